@@ -1,0 +1,1 @@
+"""Turn a folder of labelled images into a classifier that shows its reasons."""
