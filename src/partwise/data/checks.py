@@ -1,0 +1,137 @@
+"""The problems that show once every image has been decoded."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from partwise.data.dataset import Dataset
+from partwise.data.duplicates import Copies
+from partwise.data.names import TRAIN
+from partwise.data.picture import ValueRange
+from partwise.data.problems import Problem
+from partwise.data.scanning import Scan
+from partwise.data.value_range import misfit
+from partwise.data.wording import counted, quoted, some
+
+FEW_IMAGES = 5
+IMBALANCE = 10
+
+
+def image_problems(
+    dataset: Dataset, scan: Scan, value_range: ValueRange | None
+) -> Iterator[Problem]:
+    for row, message in sorted(scan.errors.items()):
+        yield Problem("unreadable", _paths(dataset, [row]), message, fatal=True)
+    if paths := _paths(dataset, np.flatnonzero(scan.has_more_frames)):
+        message = f"Only the first frame is used of {counted(len(paths), 'file')}: {some(paths)}."
+        yield Problem("several_frames", paths, message)
+    for row in np.flatnonzero(scan.is_deep).tolist():
+        darkest, brightest = scan.extremes[row].tolist()
+        if effect := misfit(darkest, brightest, scan.is_float[row], value_range):
+            paths = _paths(dataset, [row])
+            yield Problem("out_of_range", paths, f"{paths[0]} {effect}")
+
+
+def class_problems(dataset: Dataset, readable: np.ndarray) -> Iterator[Problem]:
+    training = dataset.splits == TRAIN
+    counts = np.bincount(dataset.labels[training & readable], minlength=len(dataset.classes))
+    if not counts.any():
+        message = "There are no readable training images. Training needs two classes or more."
+        yield Problem("no_training_images", (), message, fatal=True)
+        return
+    for label in np.flatnonzero(counts == 0):
+        yield _untrained_class(dataset, label)
+    trained = {name: n for name, n in zip(dataset.classes, counts.tolist(), strict=True) if n}
+    if len(trained) == 1:
+        message = f"The only class to train on is {quoted(trained)}. At least two are needed."
+        yield Problem("one_class", (), message, fatal=True)
+    for name, count in trained.items():
+        if count < FEW_IMAGES:
+            message = (
+                f"The class '{name}' has only {counted(count, 'training image')}, "
+                "so its figures can't be trusted."
+            )
+            yield Problem("tiny_class", (), message)
+    rare, common = min(trained, key=trained.__getitem__), max(trained, key=trained.__getitem__)
+    if trained[common] >= IMBALANCE * trained[rare]:
+        message = (
+            f"'{common}' has {trained[common]:,} training images and '{rare}' has "
+            f"{trained[rare]:,}, so accuracy can mislead. Go by balanced accuracy."
+        )
+        yield Problem("imbalance", (), message)
+
+
+def _untrained_class(dataset: Dataset, label: int) -> Problem:
+    name, rows = dataset.classes[label], np.flatnonzero(dataset.labels == label)
+    if len(rows) and TRAIN not in dataset.splits[rows]:
+        message = (
+            f"The class '{name}' has {dataset.splits[rows[0]]} images but no training images. "
+            "Add some, correct its name, or remove it."
+        )
+        return Problem("unknown_class", _paths(dataset, rows), message, fatal=True)
+    message = f"The class '{name}' has no readable training images. Add some, or remove it."
+    return Problem("empty_class", (), message, fatal=True)
+
+
+def copy_problems(dataset: Dataset, copies: Copies) -> Iterator[Problem]:
+    for rows in _families(copies.near):
+        yield from _problems_of_copies(dataset, rows, copies.exact)
+    if paths := _paths(dataset, copies.look_alikes):
+        message = (
+            f"{len(paths):,} images look nearly the same as many others ({some(paths)}), so they "
+            "aren't treated as copies. If they are frames of the same objects, give them groups."
+        )
+        yield Problem("look_alikes", paths, message)
+
+
+def _problems_of_copies(dataset: Dataset, rows: np.ndarray, exact: np.ndarray) -> list[Problem]:
+    paths, first = _paths(dataset, rows), rows[0]
+
+    def unlike_first(values: np.ndarray) -> int | None:
+        return next((row for row in rows.tolist() if values[row] != values[first]), None)
+
+    def both(other: int) -> str:
+        same = "the same" if exact[other] == exact[first] else "nearly the same"
+        return f"{paths[0]} and {dataset.images.name(other)} are {same} picture"
+
+    problems = []
+    if (other := unlike_first(dataset.splits)) is not None:
+        splits = f"the {dataset.splits[first]} and {dataset.splits[other]} splits"
+        message = f"{both(other)}, in {splits}, which flatters the score."
+        problems.append(Problem("leak", paths, message))
+    if (other := unlike_first(dataset.labels)) is not None:
+        one, another = (dataset.classes[label] for label in dataset.labels[[first, other]])
+        message = f"{both(other)}, labelled '{one}' and '{another}'."
+        problems.append(Problem("conflicting_labels", paths, message))
+    if not problems:
+        other = unlike_first(exact)
+        kind = "duplicate" if other is None else "near_duplicate"
+        total = f" ({len(rows):,} copies in all)" if len(rows) > 2 else ""
+        problems.append(Problem(kind, paths, f"{both(other or rows[1])}{total}."))
+    return problems
+
+
+def group_problems(dataset: Dataset) -> Iterator[Problem]:
+    if dataset.groups is None:
+        return
+    for rows in _families(dataset.groups):
+        group = dataset.groups[rows[0]]
+        splits, firsts = np.unique(dataset.splits[rows], return_index=True)
+        if group and len(splits) > 1:
+            message = (
+                f"The group '{group}' is in the {' and '.join(splits)} splits "
+                f"({some(_paths(dataset, rows[firsts]))}), which flatters the score."
+            )
+            yield Problem("group_leak", _paths(dataset, rows), message)
+
+
+def _families(values: np.ndarray) -> list[np.ndarray]:
+    """The rows of each value that occurs more than once."""
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    rows = np.flatnonzero(counts[inverse] > 1)
+    rows = rows[inverse[rows].argsort(kind="stable")]
+    return np.split(rows, counts[counts > 1].cumsum())[:-1]
+
+
+def _paths(dataset: Dataset, rows: Iterable[int]) -> tuple[str, ...]:
+    return tuple(dataset.images.name(int(row)) for row in rows)

@@ -1,0 +1,133 @@
+"""Finding copies of one picture: exact ones by hash, resized or re-encoded ones by thumbnail."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from partwise.data.picture import LUMA, Picture
+
+SIDE = 16
+# Differences between two thumbnails, in units of their contrast (their standard deviation).
+TYPICAL_DIFFERENCE = 0.035
+LARGEST_DIFFERENCE = 0.15
+TONE_DIFFERENCE = 0.1
+# More near-identical pictures than this are a fixed camera's view, not copies of one file.
+MOST_COPIES = 10
+
+_NEIGHBOURS = 4
+_STEPS_PER_CONTRAST = 2000  # The int16 range holds the extreme, which is under SIDE contrasts.
+_PAIRS_AT_ONCE = 20_000
+
+
+def digest(picture: Picture) -> bytes:
+    pixels = picture.pixels
+    content = hashlib.sha256(f"{pixels.shape} {pixels.dtype.str} {picture.windowed}".encode())
+    content.update(pixels.data)
+    return content.digest()[:16]
+
+
+class Thumbnails:
+    """Each picture's pattern of light and dark, apart from its tone (mean RGB and contrast)."""
+
+    def __init__(self, count: int) -> None:
+        self.patterns = np.zeros((count, SIDE, SIDE), np.int16)
+        self.tones = np.zeros((count, 4))
+
+    def add(self, rows: list[int], pixels: np.ndarray) -> None:
+        """Record B × H × W × C pixels. Tiny or flat pictures get no contrast, and match nothing."""
+        count, height, width, channels = pixels.shape
+        if min(height, width) < SIDE:
+            return
+        lines = _averaging(height) @ pixels.reshape(count, height, -1).astype(np.float32)
+        small = lines.reshape(count, SIDE, width, channels).swapaxes(2, 3) @ _averaging(width).T
+        small = small.swapaxes(2, 3) / np.float64(257 if pixels.dtype == np.uint16 else 1)
+        grey = small @ LUMA if channels == 3 else small[..., 0]
+        mean, contrast = grey.mean((1, 2), keepdims=True), grey.std((1, 2), keepdims=True)
+        contrast[contrast <= 1e-4 * abs(mean)] = 0
+        pattern = (grey - mean) / np.where(contrast, contrast, np.inf)
+        self.patterns[rows] = np.rint(pattern * _STEPS_PER_CONTRAST)
+        self.tones[rows, :3] = small.mean((1, 2))
+        self.tones[rows, 3] = contrast.ravel()
+
+    def near_pairs(self, rows: np.ndarray) -> np.ndarray:
+        """Pairs (P × 2) among `rows` that look the same."""
+        pairs = self._candidates(rows[self.tones[rows, 3] > 0])
+        batches = np.split(pairs, range(_PAIRS_AT_ONCE, len(pairs), _PAIRS_AT_ONCE))
+        return np.concatenate([batch[self._look_the_same(*batch.T)] for batch in batches])
+
+    def _candidates(self, rows: np.ndarray) -> np.ndarray:
+        """Each picture's few nearest neighbours by its lowest spatial frequencies.
+
+        Dropping frequencies only brings pictures closer, so the search radius loses no true pair.
+        """
+        from scipy.fft import dct
+        from scipy.spatial import KDTree
+
+        if len(rows) < 2:
+            return np.zeros((0, 2), np.int64)
+        waves = dct(np.eye(SIDE, dtype=np.float32), norm="ortho", axis=0)[:4]
+        coarse = (waves @ self.patterns[rows] @ waves.T).reshape(len(rows), -1)[:, 1:]
+        radius = TYPICAL_DIFFERENCE * SIDE * _STEPS_PER_CONTRAST
+        # The slack lets the search stop early in a crowd, where any few neighbours will do.
+        _, nearest = KDTree(coarse).query(
+            coarse, _NEIGHBOURS + 1, eps=1, distance_upper_bound=2 * radius
+        )
+        own, rank = np.nonzero(nearest < len(rows))
+        pairs = np.column_stack([rows[own], rows[nearest[own, rank]]])
+        return np.asarray(pairs[pairs[:, 0] != pairs[:, 1]])
+
+    def _look_the_same(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        difference = self.patterns[first].astype(np.float32) - self.patterns[second]
+        difference = abs(difference) / _STEPS_PER_CONTRAST
+        tone = abs(self.tones[first] - self.tones[second]).max(axis=1) / self.tones[first, 3]
+        return np.asarray(
+            (np.sqrt(np.square(difference).mean((1, 2))) < TYPICAL_DIFFERENCE)
+            # One small defect makes a different picture, however alike the rest is.
+            & (difference.max((1, 2), initial=0) < LARGEST_DIFFERENCE)
+            & (tone < TONE_DIFFERENCE)
+        )
+
+
+@dataclass(frozen=True)
+class Copies:
+    """Images with the same number in `exact`, or in `near`, are copies of one another."""
+
+    exact: np.ndarray
+    near: np.ndarray
+    look_alikes: np.ndarray
+    """The rows that have too many near copies for those to be copies."""
+
+
+def find_copies(digests: np.ndarray, thumbnails: Thumbnails, readable: np.ndarray) -> Copies:
+    everyone = np.arange(len(digests))
+    exact = everyone.copy()
+    exact[readable] = everyone[readable][first_equal(digests[readable].view("V16").ravel())]
+    originals = everyone[readable & (exact == everyone)]
+    family = connected(len(digests), thumbnails.near_pairs(originals))
+    crowded = (np.bincount(family)[family] > MOST_COPIES)[exact]
+    near = np.where(crowded, len(digests) + exact, family[exact])
+    return Copies(exact, near, np.flatnonzero(crowded))
+
+
+def first_equal(values: np.ndarray) -> np.ndarray:
+    """For each value, the index where it first occurs."""
+    _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
+    return np.asarray(first[inverse])
+
+
+def connected(count: int, pairs: np.ndarray) -> np.ndarray:
+    """A number for each of `count` items, shared by all that a chain of pairs links."""
+    from scipy.sparse import coo_array, csgraph
+
+    links = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(count, count))
+    return np.asarray(csgraph.connected_components(links, directed=False)[1], np.int64)
+
+
+@lru_cache(maxsize=64)
+def _averaging(length: int) -> np.ndarray:
+    """SIDE × length: each pixel's share in each cell, exact so that resized copies agree."""
+    edges = np.linspace(0, length, SIDE + 1)[:, None]
+    covered = np.clip(edges - np.arange(length), 0, 1)
+    return np.asarray(np.diff(covered, axis=0) * SIDE / length, np.float32)

@@ -1,0 +1,26 @@
+"""One reader per family of image files, chosen by a file's first bytes and never by its name."""
+
+from typing import BinaryIO, Protocol
+
+from partwise.data.formats import dicom, heif, pillow, tiff
+from partwise.data.picture import Picture, Shape
+
+SIGNATURE_BYTES = 132
+
+
+class Format(Protocol):
+    """What each module here provides."""
+
+    def recognises(self, start: bytes) -> bool: ...
+
+    def read_shape(self, stream: BinaryIO) -> Shape: ...
+
+    def read(self, stream: BinaryIO, reduce_above: int) -> Picture: ...
+
+
+# DICOM comes first, because its preamble may also be a valid TIFF header.
+_FORMATS: tuple[Format, ...] = (dicom, heif, tiff, pillow)
+
+
+def format_of(start: bytes) -> Format | None:
+    return next((candidate for candidate in _FORMATS if candidate.recognises(start)), None)

@@ -1,0 +1,50 @@
+"""NumPy arrays and torch tensors, with channels first or last."""
+
+import sys
+
+import numpy as np
+
+from partwise.data.picture import check_size, refusal
+
+MOST_CHANNELS = 4
+
+
+def is_tensor(value: object) -> bool:
+    # Whoever holds a tensor has imported torch, so there is no need to pay for that here.
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def as_array(value: object) -> np.ndarray:
+    if is_tensor(value):
+        import torch
+
+        assert isinstance(value, torch.Tensor)
+        # NumPy has no bfloat16.
+        return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
+    return np.asarray(value)
+
+
+def channels_last(images: object, *, stacked: bool = False) -> np.ndarray:
+    """A view as H × W × C, or as N × H × W × C of a stack."""
+    array = as_array(images)
+    shape = array.shape[stacked:]
+    if len(shape) == 2:
+        array = array[..., None]
+    elif len(shape) == 3 and _channels_come_first(shape, is_tensor(images)):
+        array = np.moveaxis(array, -3, -1)
+    if len(shape) not in (2, 3) or 0 in shape or array.shape[-1] > MOST_CHANNELS:
+        n = "N × " if stacked else ""
+        raise refusal(
+            f"its shape is {tuple(as_array(images).shape)}. Reshape it to {n}H × W, "
+            f"{n}H × W × C or {n}C × H × W, with 1 to {MOST_CHANNELS} channels.",
+            "not_an_image",
+        )
+    check_size(array.shape[-2], array.shape[-3])
+    return array
+
+
+def _channels_come_first(shape: tuple[int, ...], from_torch: bool) -> bool:
+    first, last = shape[0] <= MOST_CHANNELS, shape[-1] <= MOST_CHANNELS
+    # Where either end could be the channels, each library's own custom decides.
+    return from_torch if first and last else first

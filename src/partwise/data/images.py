@@ -1,0 +1,116 @@
+"""Collections of images that are decoded one at a time, on demand."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from partwise.data.decoding import name_of, naming_errors, read_picture, read_shape
+from partwise.data.formats.arrays import channels_last
+from partwise.data.picture import REDUCE_ABOVE, Picture, Shape, from_samples, with_known_type
+from partwise.errors import ImageError
+
+
+class Images(Protocol):
+    """Safe to read from several threads. `read` and `shape` raise ImageError."""
+
+    def __len__(self) -> int: ...
+
+    def name(self, index: int) -> str:
+        """The path, or a place in an array such as 'x_train[12]'."""
+
+    def read(self, index: int, reduce_above: int = REDUCE_ABOVE) -> Picture: ...
+
+    def shape(self, index: int) -> Shape:
+        """The upright shape, without decoding the pixels of a file."""
+
+
+class Indexable(Protocol):
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> object: ...
+
+
+@dataclass(frozen=True)
+class NotFound:
+    """Stands in for a file that a table names, so that its error can name the row."""
+
+    tried: str
+    message: str
+
+
+class ListedImages:
+    """Paths, or anything else that the decoder takes."""
+
+    def __init__(self, items: Indexable, title: str = "images") -> None:
+        self._items, self._title = items, title
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def name(self, index: int) -> str:
+        # Anything but a list may load the image just to hand it over.
+        item = self._items[index] if isinstance(self._items, list) else None
+        if isinstance(item, NotFound):
+            return item.tried
+        return name_of(item) or f"{self._title}[{index}]"
+
+    def read(self, index: int, reduce_above: int = REDUCE_ABOVE) -> Picture:
+        return read_picture(self._item(index), self.name(index), reduce_above)
+
+    def shape(self, index: int) -> Shape:
+        return read_shape(self._item(index), self.name(index))
+
+    def _item(self, index: int) -> object:
+        item = self._items[int(index)]
+        if isinstance(item, NotFound):
+            raise ImageError(item.message, kind="not_found")
+        return item
+
+
+class StackedImages:
+    """One array of many images, checked once as a whole so that reading each is cheap."""
+
+    def __init__(self, stack: object, title: str) -> None:
+        with naming_errors(title):
+            array = channels_last(stack, stacked=True)
+            self._stack = with_known_type(array) if len(array) else array
+        self._title = title
+        _, height, width, channels = array.shape
+        self._shape = Shape(height, width, 1 if channels < 3 else 3)
+
+    def __len__(self) -> int:
+        return len(self._stack)
+
+    def name(self, index: int) -> str:
+        return f"{self._title}[{index}]"
+
+    def read(self, index: int, reduce_above: int = REDUCE_ABOVE) -> Picture:
+        samples, name = self._stack[index], self.name(index)
+        with naming_errors(name):
+            picture = from_samples(samples, reduce_above)
+        return Picture(picture.pixels, picture.size, picture.mode, name)
+
+    def shape(self, index: int) -> Shape:
+        return self._shape
+
+
+class JoinedImages:
+    """Chosen rows of several collections, one after another."""
+
+    def __init__(self, parts: Sequence[tuple[Images, np.ndarray]]) -> None:
+        self._sources = [images for images, rows in parts for _ in range(len(rows))]
+        self._rows = np.concatenate([rows for _, rows in parts])
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def name(self, index: int) -> str:
+        return self._sources[index].name(self._rows.item(index))
+
+    def read(self, index: int, reduce_above: int = REDUCE_ABOVE) -> Picture:
+        return self._sources[index].read(self._rows.item(index), reduce_above)
+
+    def shape(self, index: int) -> Shape:
+        return self._sources[index].shape(self._rows.item(index))

@@ -1,0 +1,36 @@
+"""How the names of classes, splits and files are compared and ordered."""
+
+import re
+import unicodedata
+
+TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
+
+_SPLIT_SPELLINGS = {
+    "train": TRAIN,
+    "training": TRAIN,
+    "val": VALIDATION,
+    "valid": VALIDATION,
+    "validation": VALIDATION,
+    "test": TEST,
+    "testing": TEST,
+}
+
+
+def fold(name: str) -> str:
+    """One form for all spellings that differ only in case, Unicode composition or outer spaces."""
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold()).strip()
+
+
+def natural_key(name: str) -> tuple[list[tuple[int, str]], str]:
+    """Sorts '2' before '10', and in the same order on every system."""
+    key = []
+    for position, part in enumerate(re.split(r"([0-9]+)", fold(name))):
+        # Digits compare by length and then as text, since int() refuses very long numbers.
+        digits = part.lstrip("0")
+        key.append((len(digits), digits) if position % 2 else (0, part))
+    return key, name
+
+
+def split_named(name: str) -> str | None:
+    """The split that a folder name or table cell stands for, if any."""
+    return _SPLIT_SPELLINGS.get(fold(name))

@@ -1,0 +1,43 @@
+"""Reading an array whose header can't be trusted."""
+
+import math
+from typing import IO
+
+import numpy as np
+
+from partwise.data.limits import Limits
+from partwise.errors import InputError
+
+_CHUNK_BYTES = 1 << 24
+
+
+def bad_array(name: object, cause: str) -> InputError:
+    return InputError(f"{name}: {cause}", kind="bad_array")
+
+
+def read_values(
+    stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype, at_most: int, name: object
+) -> np.ndarray:
+    """The flat values that a header promised, from a stream of no more than `at_most` bytes."""
+    promised = math.prod(shape) * dtype.itemsize
+    truncated = bad_array(
+        name,
+        f"the header promises {promised:,} bytes, more than the file holds. "
+        "It is truncated or damaged; copy or download it again.",
+    )
+    if promised > at_most or min(shape, default=0) < 0:
+        raise truncated
+    if promised > (limits := Limits.from_environment()).max_array_bytes:
+        message = f"{name} is too large, with {promised:,} bytes; "
+        raise InputError(f"{message}{limits.describe('max_array_bytes')}.", kind="too_large")
+    if not promised:
+        raise bad_array(name, f"it is empty, with the shape {shape}. Save it with some images.")
+    # A compressed stream's true length is unknown, so memory grows only as data arrives.
+    data = bytearray()
+    while len(data) < promised:
+        if not (chunk := stream.read(min(_CHUNK_BYTES, promised - len(data)))):
+            raise truncated
+        data += chunk
+    if stream.read(1):  # Reaching the end also verifies a compressed stream's checksum.
+        raise bad_array(name, "it holds more than its header says. Copy or download it again.")
+    return np.frombuffer(data, dtype)
