@@ -39,7 +39,7 @@ def class_problems(dataset: Dataset, readable: np.ndarray) -> Iterator[Problem]:
         message = "There are no readable training images. Training needs two classes or more."
         yield Problem("no_training_images", (), message, fatal=True)
         return
-    for label in np.flatnonzero(counts == 0):
+    for label in np.flatnonzero(counts == 0).tolist():
         yield _untrained_class(dataset, label)
     trained = {name: n for name, n in zip(dataset.classes, counts.tolist(), strict=True) if n}
     if len(trained) == 1:

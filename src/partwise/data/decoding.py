@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
 import numpy as np
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from partwise.console import log
 from partwise.data.formats import SIGNATURE_BYTES, Format, arrays, format_of, pillow
@@ -92,7 +92,7 @@ def _explained(error: Exception) -> ImageError:
     if isinstance(error, MemoryError):
         return refusal("it is too large for the free memory. Cut it into tiles.", "too_large")
     # Codecs answer a damaged file with any kind of exception.
-    detail = "bad header" if isinstance(error, Image.UnidentifiedImageError) else error
+    detail = "bad header" if isinstance(error, UnidentifiedImageError) else error
     return refusal(f"it is truncated or damaged ({detail}). Replace or remove it.", "damaged")
 
 

@@ -70,12 +70,14 @@ class Thumbnails:
         waves = dct(np.eye(SIDE, dtype=np.float32), norm="ortho", axis=0)[:4]
         coarse = (waves @ self.patterns[rows] @ waves.T).reshape(len(rows), -1)[:, 1:]
         radius = TYPICAL_DIFFERENCE * SIDE * _STEPS_PER_CONTRAST
+        tree = KDTree(coarse)
+        order = tree.indices  # Asking in the tree's own order keeps it in the processor's cache.
         # The slack lets the search stop early in a crowd, where any few neighbours will do.
-        _, nearest = KDTree(coarse).query(
-            coarse, _NEIGHBOURS + 1, eps=1, distance_upper_bound=2 * radius
+        _, nearest = tree.query(
+            coarse[order], _NEIGHBOURS + 1, eps=1, distance_upper_bound=2 * radius
         )
         own, rank = np.nonzero(nearest < len(rows))
-        pairs = np.column_stack([rows[own], rows[nearest[own, rank]]])
+        pairs = np.column_stack([rows[order[own]], rows[nearest[own, rank]]])
         return np.asarray(pairs[pairs[:, 0] != pairs[:, 1]])
 
     def _look_the_same(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:

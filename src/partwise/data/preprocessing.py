@@ -86,4 +86,4 @@ def _stretched(pixels: np.ndarray, height: int, width: int) -> torch.Tensor:
 
 def _to_unit(images: torch.Tensor, ranges: torch.Tensor) -> torch.Tensor:
     black, white = ranges.float().T[..., None, None, None]
-    return (images - black).div_(white - black).clamp_(0, 1)
+    return torch.sub(images, black).div_(white - black).clamp_(0, 1)

@@ -23,7 +23,8 @@ def read_shape(stream: BinaryIO) -> Shape:
 
 def read(stream: BinaryIO, reduce_above: int) -> Picture:
     file = _open(stream, stop_before_pixels=False)
-    from pydicom.pixels import apply_color_lut, pixel_array
+    from pydicom.pixels.processing import apply_color_lut
+    from pydicom.pixels.utils import pixel_array
 
     try:
         stored = pixel_array(file, index=0)
@@ -61,7 +62,7 @@ def _is_grey(file: "Dataset") -> bool:
 
 def _grey(stored: np.ndarray, file: "Dataset") -> tuple[np.ndarray, bool]:
     """The values to show, and whether a window has mapped them to [0, 1]."""
-    from pydicom.pixels import apply_modality_lut
+    from pydicom.pixels.processing import apply_modality_lut
 
     inverted = file.PhotometricInterpretation == "MONOCHROME1"
     rescaled = _is_rescaled(file)
@@ -83,7 +84,7 @@ def _is_rescaled(file: "Dataset") -> bool:
 
 
 def _windowed(values: np.ndarray, file: "Dataset") -> np.ndarray | None:
-    from pydicom.pixels import apply_voi, apply_windowing
+    from pydicom.pixels.processing import apply_voi, apply_windowing
 
     if file.get("VOILUTSequence"):
         bits = file.VOILUTSequence[0].LUTDescriptor[2]

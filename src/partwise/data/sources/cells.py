@@ -7,7 +7,7 @@ import re
 import warnings
 import zipfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,10 +29,12 @@ _BYTE_ORDER_MARKS = {
 
 
 class Row(NamedTuple):
-    """A row that isn't empty, numbered as an editor shows it, with trimmed cells."""
+    """A row, numbered as an editor shows it."""
 
     number: int
     cells: list[str]
+    separators: int
+    """How many a line of text has, counting those before empty cells. 0 in a workbook."""
 
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
@@ -44,7 +46,7 @@ def bad_table(path: Path, cause: str, row: int | None = None) -> InputError:
 
 
 def read_sheets(path: Path) -> dict[str, list[Row]]:
-    """The rows of each visible sheet by its name. A text file is one sheet."""
+    """Each visible sheet's rows, trimmed and without the empty ones. A text file is one sheet."""
     _check_bytes(path, path.stat().st_size)
     data = path.read_bytes()
     if data.startswith(b"PK\x03\x04"):
@@ -60,14 +62,14 @@ def _check_bytes(path: Path, size: int) -> None:
         raise InputError(message, kind="too_large")
 
 
-def _kept(path: Path, rows: Iterable[tuple[int, Sequence[str]]]) -> list[Row]:
+def _kept(path: Path, rows: Iterable[Row]) -> list[Row]:
     limits, kept = Limits.from_environment(), list[Row]()
-    for number, untrimmed in rows:
+    for number, untrimmed, separators in rows:
         cells = [cell.strip().strip("\ufeff\u200b") for cell in untrimmed]
         while cells and not cells[-1]:
             cells.pop()
         if cells:
-            kept.append(Row(number, cells))
+            kept.append(Row(number, cells, separators))
         if len(kept) > limits.max_table_rows + 1:  # The header doesn't count.
             message = f"{path} has too many rows; {limits.describe('max_table_rows')}."
             raise InputError(message, kind="too_large")
@@ -78,7 +80,7 @@ def _decoded(path: Path, data: bytes) -> str:
     marked = [name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark)]
     if marked:
         encodings = marked[:1]
-    elif b"\0" in (start := data[:1000]):
+    elif (start := data[:1000]).count(0) > len(start) / 10:
         encodings = ["utf-16-be" if start[::2].count(0) > start[1::2].count(0) else "utf-16-le"]
     else:
         encodings = ["utf-8", "cp1252"]
@@ -92,7 +94,7 @@ def _decoded(path: Path, data: bytes) -> str:
     raise bad_table(path, "this isn't text in a known encoding. Save it as CSV in UTF-8.")
 
 
-def _text_rows(path: Path, text: str) -> Iterator[tuple[int, list[str]]]:
+def _text_rows(path: Path, text: str) -> Iterator[Row]:
     declared = re.match(r'"?sep=(.)"?[,;]*[\r\n]', text, re.IGNORECASE)  # Excel's hint
     delimiter = declared[1] if declared and declared[1] in _DELIMITERS else _delimiter(text)
     # An unclosed quote would swallow the rest of the file, and this last line with it.
@@ -104,7 +106,7 @@ def _text_rows(path: Path, text: str) -> Iterator[tuple[int, list[str]]]:
             if cells == [_END]:
                 return
             if not (declared and number == 1):
-                yield number, cells
+                yield Row(number, cells, len(cells) - 1)
             started, number = number, reader.line_num + 1
     except csv.Error as error:
         raise bad_table(path, f"{error}. Look for a quote that isn't closed.", number) from error
@@ -140,10 +142,10 @@ def _workbook_sheets(path: Path, data: bytes) -> dict[str, list[Row]]:
         raise bad_table(path, cause) from error
 
 
-def _sheet_rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
+def _sheet_rows(sheet: Any) -> Iterator[Row]:
     sheet.reset_dimensions()  # Some programs record the wrong size, which would cut rows off.
     for number, cells in enumerate(sheet.iter_rows(), start=1):
-        yield number, [_as_shown(cell) for cell in cells]
+        yield Row(number, [_as_shown(cell) for cell in cells], 0)
 
 
 def _as_shown(cell: Any) -> str:

@@ -34,7 +34,8 @@ class Grid:
 
     titles: list[str]
     rows: list[Row]
-    has_header: bool
+    separators: int
+    """In the header, or else in the first row."""
 
     def sample(self, column: int) -> list[str]:
         step = max(len(self.rows) // _SAMPLED_ROWS, 1)
@@ -55,32 +56,38 @@ class Roles:
 
 
 def find_grid(rows: list[Row], is_file: IsFile, asked_for: Collection[str]) -> Grid:
-    """Tell titles and header from data, in a sheet that isn't empty."""
+    """Tell title rows and header from data, in a sheet that isn't empty."""
     top = rows[:_SAMPLED_ROWS]
-    data_from = next((i for i, row in enumerate(top) if _names_an_image(row, is_file)), None)
+    first_image = next((i for i, row in enumerate(top) if _names_an_image(row, is_file)), None)
+    width = Counter(len(row.cells) for row in top[first_image:]).most_common(1)[0][0]
     known = _KNOWN | {_plain(title) for title in asked_for if not title.isdecimal()}
-    scores = [sum(_plain(cell) in known for cell in row.cells) for row in top[:data_from]]
-    width = Counter(len(row.cells) for row in top[data_from:]).most_common(1)[0][0]
-    could_be_header = [i for i in range(len(scores)) if len(top[i].cells) >= min(width, 2)]
-    if data_from is None:
-        at = max(could_be_header, key=lambda i: scores[i], default=None)
-    else:
-        at = max(could_be_header, key=lambda i: (scores[i], i), default=None)
-    if at is not None and scores[at] == 0 and data_from is not None:
-        # In another language, perhaps; but a row that shares a value with the data is data.
-        while at is not None and _shares_a_cell(top[at], top[data_from:]):
-            data_from = at
-            at = at - 1 if at - 1 in could_be_header else None
-        if at is not None and len(top[at].cells) < width:
-            at = None
-    if at is None:
-        body = rows[data_from:]
-        return Grid([str(column + 1) for column in range(width)], body, has_header=False)
-    header = rows[at].cells
+    if (at := _known_header(top[:first_image], known, width)) is not None:
+        return _with_header(rows[at:])
+    # Unknown titles may be in another language, but a row that shares a value with data is data.
+    start = first_image or 0
+    while start and len(top[start - 1].cells) >= width:
+        if not _shares_a_cell(top[start - 1], top[start:]):
+            return _with_header(rows[start - 1 :])
+        start -= 1
+    return Grid([str(column + 1) for column in range(width)], rows[start:], rows[start].separators)
+
+
+def _known_header(rows: list[Row], known: Collection[str], width: int) -> int | None:
+    """The row with the most known titles; a title row may have one by chance."""
+    scores = {
+        index: (score, len(row.cells) >= width)
+        for index, row in enumerate(rows)
+        if len(row.cells) >= min(width, 2)
+        and (score := sum(_plain(cell) in known for cell in row.cells))
+    }
+    return max(scores, key=scores.__getitem__, default=None)
+
+
+def _with_header(rows: list[Row]) -> Grid:
+    header = rows[0]
+    titles = [title or str(column + 1) for column, title in enumerate(header.cells)]
     # Files that were joined end to end repeat their header.
-    body = [row for row in rows[at + 1 :] if row.cells != header]
-    titles = [title or str(column + 1) for column, title in enumerate(header)]
-    return Grid(titles, body, has_header=True)
+    return Grid(titles, [row for row in rows if row.cells != header.cells], header.separators)
 
 
 def find_roles(

@@ -32,6 +32,7 @@ def list_folders(root: Path, options: TableOptions) -> Listing:
         raise InputError(_no_class_folders(root, top.images, top.others), kind="no_images")
     split_folders = _split_folders(top.folders)
     paths: list[str] = []
+    tables: list[Path] = []
     listing = Listing(ListedImages(paths), [], [], f"class folders in {root}")
     unlabelled, skipped = ([*top.images], [*top.others]) if split_folders else ([], [])
     for folder in split_folders or [root]:
@@ -39,6 +40,7 @@ def list_folders(root: Path, options: TableOptions) -> Listing:
         found = contents(_inside_namesake(folder) if split_folders else folder)
         unlabelled += found.images
         skipped += found.others
+        tables += _tables_beside(folder) if found.folders else []
         for class_folder in found.folders:
             images = [str(path) for path in images_below(class_folder, skipped)]
             paths += images
@@ -49,10 +51,9 @@ def list_folders(root: Path, options: TableOptions) -> Listing:
 
     if split_folders:
         listing.layout += f", split into {', '.join(f'{f.name}/' for f in split_folders)}"
-    for folder in split_folders or [root]:
-        for table in _tables_beside(folder):
-            apply_sidecar(listing, table, options)
-            skipped = [path for path in skipped if path != table]
+    for table in tables:
+        apply_sidecar(listing, table, options)
+    skipped = [path for path in skipped if path not in tables]
     ignored = [folder for folder in top.folders if split_folders and folder not in split_folders]
     listing.problems += _left_out(unlabelled, skipped, ignored)
     if not split_folders and len(top.folders) > 1 and all(map(_is_split, top.folders)):

@@ -1,6 +1,7 @@
 """From what a table's cell says to the file that it means."""
 
 from collections import defaultdict
+from itertools import product
 from pathlib import Path
 
 from partwise.data.files import has_image_suffix
@@ -20,19 +21,18 @@ class Locator:
 
     def matches(self, cell: str, label: str = "") -> list[Path]:
         """The files that the cell may mean: one, unless it is missing or ambiguous."""
-        relative = Path(cell.replace("\\", "/"))
-        places = [base / relative for base in self._bases]
-        if label:
-            places += [base / label / relative for base in self._bases]
-        for place in places if cell else ():
+        if not (relative := cell.replace("\\", "/")):
+            return []
+        for subfolder, base in product(["", label] if label else [""], self._bases):
+            place = base.joinpath(subfolder, relative)
+            if _is_file(place):
+                return [place]
             if found := [path for path in self._spellings(place) if _is_file(path)]:
                 return found
         return []
 
     def _spellings(self, path: Path) -> list[Path]:
         """The existing paths that differ from this one only in spelling or by an extension."""
-        if _is_file(path):
-            return [path]
         unknown: list[str] = []
         while path != path.parent and not self._entries(path):
             unknown.append(path.name)

@@ -62,7 +62,8 @@ def read_table(path: Path, options: TableOptions, *, needs_labels: bool) -> Tabl
     grid, roles, problems = _choose_sheet(path, locator, options, needs_labels)
     rows = grid.rows
     for row in rows:
-        if len(row.cells) > len(grid.titles):
+        # An unquoted separator shifts the cells after it. A note beside the table is harmless.
+        if len(row.cells) > len(grid.titles) and row.separators > grid.separators:
             cause = (
                 f"it has {len(row.cells)} cells, but the table has {len(grid.titles)} columns. "
                 "Give every column a title, and put quotes around text that contains the separator."
@@ -134,7 +135,7 @@ def _choose_sheet(
 def _required(path: Path, rows: list[Row], column: int, what: str) -> list[str]:
     cells = [row.cell(column) for row in rows]
     if empty := [row.number for row, cell in zip(rows, cells, strict=True) if not cell]:
-        also = f" So it is in row {some(list(map(str, empty[1:])))}." if empty[1:] else ""
+        also = f" It is also empty in row {some(list(map(str, empty[1:])))}." if empty[1:] else ""
         raise bad_table(path, f"the {what} is empty. Fill it in or delete the row.{also}", empty[0])
     for row, cell in zip(rows, cells, strict=True):
         if "\n" in cell or "\r" in cell:
