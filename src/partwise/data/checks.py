@@ -11,7 +11,7 @@ from partwise.data.picture import ValueRange
 from partwise.data.problems import Problem
 from partwise.data.scanning import Scan
 from partwise.data.value_range import misfit
-from partwise.data.wording import counted, quoted, some
+from partwise.wording import counted, quoted, some
 
 FEW_IMAGES = 5
 IMBALANCE = 10

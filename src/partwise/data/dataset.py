@@ -12,8 +12,8 @@ from partwise.data.images import Images, JoinedImages
 from partwise.data.limits import Limits
 from partwise.data.names import fold, natural_key
 from partwise.data.problems import Problem
-from partwise.data.wording import quoted
 from partwise.errors import InputError
+from partwise.wording import quoted
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from partwise.console import log
 from partwise.data.formats import SIGNATURE_BYTES, format_of
 from partwise.data.names import natural_key
-from partwise.data.wording import counted, some
 from partwise.errors import InputError
+from partwise.wording import counted, some
 
 # fmt: off
 IMAGE_SUFFIXES = frozenset({

@@ -11,8 +11,8 @@ from partwise.data.names import TEST
 from partwise.data.problems import Problem
 from partwise.data.sources import folders, idx, memory, npz
 from partwise.data.sources.table import TableOptions, list_table
-from partwise.data.wording import counted, some
 from partwise.errors import InputError
+from partwise.wording import counted, some
 
 if TYPE_CHECKING:
     import torch.utils.data

@@ -9,8 +9,8 @@ from pathlib import Path
 from partwise.data.files import has_image_suffix
 from partwise.data.names import fold, split_named
 from partwise.data.sources.cells import Row
-from partwise.data.wording import quoted
 from partwise.errors import InputError
+from partwise.wording import quoted
 
 # Titles are compared without case, spaces or punctuation. A second choice yields to a first.
 # fmt: off

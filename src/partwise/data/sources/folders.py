@@ -10,8 +10,8 @@ from partwise.data.problems import Problem
 from partwise.data.sources.cells import TABLE_SUFFIXES
 from partwise.data.sources.sidecar import apply_sidecar
 from partwise.data.sources.table import TableOptions
-from partwise.data.wording import counted, quoted, some
 from partwise.errors import InputError
+from partwise.wording import counted, quoted, some
 
 
 def unwrapped(folder: Path) -> Path:

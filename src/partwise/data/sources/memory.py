@@ -11,8 +11,8 @@ from partwise.data.formats.arrays import as_array, is_tensor
 from partwise.data.images import Images, ListedImages, StackedImages
 from partwise.data.names import TRAIN
 from partwise.data.problems import Problem
-from partwise.data.wording import counted, quoted
 from partwise.errors import InputError
+from partwise.wording import counted, quoted
 
 
 def list_objects(source: Any, role: str) -> Listing:

@@ -11,8 +11,8 @@ from partwise.data.names import SPLITS, TRAIN, split_named
 from partwise.data.problems import Problem
 from partwise.data.sources.binary import bad_array, read_values
 from partwise.data.sources.memory import join_arrays, list_arrays
-from partwise.data.wording import quoted
 from partwise.errors import InputError
+from partwise.wording import quoted
 
 _LABELS_WORD = {"x": "y", "images": "labels"}
 

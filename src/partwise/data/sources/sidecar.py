@@ -8,7 +8,7 @@ from partwise.data.images import NotFound
 from partwise.data.names import fold
 from partwise.data.problems import Problem
 from partwise.data.sources.table import TableOptions, read_table
-from partwise.data.wording import counted, some
+from partwise.wording import counted, some
 
 
 def apply_sidecar(listing: Listing, path: Path, options: TableOptions) -> None:

@@ -10,8 +10,8 @@ from partwise.data.problems import Problem
 from partwise.data.sources.cells import Row, bad_table, read_sheets
 from partwise.data.sources.columns import Grid, Roles, find_grid, find_roles
 from partwise.data.sources.locating import Locator
-from partwise.data.wording import quoted, some
 from partwise.errors import InputError
+from partwise.wording import quoted, some
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Counts and lists as they appear in messages."""
+"""Counts, lists and figures as messages and pages word them."""
 
 from collections.abc import Collection
 from itertools import islice
@@ -18,3 +18,19 @@ def some(items: Collection[str], most: int = 3) -> str:
 
 def quoted(names: Collection[str], most: int = 5) -> str:
     return some([f"'{name}'" for name in names], most)
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.1%}"
+
+
+def confidence_text(confidence: float) -> str:
+    """Never a rounded 100%, which would claim certainty."""
+    return "over 99.9%" if confidence > 0.999 else percent(confidence)
+
+
+def setting_text(value: object) -> str:
+    """A setting as `--set` takes it."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)

@@ -1,0 +1,1 @@
+"""The Python interface. Each command is a thin call into it."""

@@ -1,0 +1,99 @@
+"""Back-projection: showing each part by the training crops in which it is detected best."""
+
+import io
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw
+from torch import Tensor
+
+from partwise.console import progress
+from partwise.method import Classifier, Examples, Region
+from partwise.views import Reason
+
+CROPS = 4
+CROP_SIDE = 96
+GUTTER = 4
+CONTEXT = 2.0  # A crop is this many times as wide as the box that it shows.
+MOST_IMAGES = 5000
+FEWEST_PER_CLASS = 10
+
+
+@dataclass(frozen=True)
+class Sightings:
+    """Each part's strongest value in each of a sample of training images."""
+
+    examples: Examples
+    values: Tensor  # N × K
+    best: Tensor  # crops × K, positions in `examples`
+    regions: Tensor  # crops × K × 4
+
+
+@torch.no_grad()
+def sight(classifier: Classifier, training: Examples, classes: int) -> Sightings:
+    examples = training.sample_per_class(max(FEWEST_PER_CLASS, MOST_IMAGES // classes))
+    located = []
+    with progress("Finding examples", len(examples)) as advance:
+        for inputs, _ in examples.batches(32):
+            values, regions = classifier.locate(inputs)
+            located.append((values, regions.half()))
+            advance(len(inputs))
+    values, regions = (torch.cat(column) for column in zip(*located, strict=True))
+    best = values.topk(min(CROPS, len(values)), dim=0).indices
+    return Sightings(examples, values, best, regions[best, torch.arange(values.shape[1])].float())
+
+
+def crop_strips(sightings: Sightings, ids: list[int]) -> dict[int, bytes]:
+    """One JPEG per part: its crops side by side, from the images as the model saw them."""
+    strips = {}
+    for index, part in enumerate(ids):
+        images = sightings.examples.pixels[
+            sightings.examples.rows[sightings.best[:, index].numpy()]
+        ]
+        strip = Image.new("RGB", (CROPS * (CROP_SIDE + GUTTER) - GUTTER, CROP_SIDE), "white")
+        for place, (image, region) in enumerate(
+            zip(images, sightings.regions[:, index], strict=True)
+        ):
+            strip.paste(_crop(image, tuple(region.tolist())), (place * (CROP_SIDE + GUTTER), 0))
+        encoded = io.BytesIO()
+        strip.save(encoded, "JPEG", quality=80)
+        strips[part] = encoded.getvalue()
+    return strips
+
+
+def reasons(classifier: Classifier, sightings: Sightings) -> list[list[Reason]]:
+    """Each class's reasoning, most important first, with the detections that are typical for it."""
+    found = []
+    for label, (present, absent) in enumerate(zip(*classifier.plans(), strict=True)):
+        importance = present + absent
+        used = importance.argsort(descending=True, stable=True)[: int((importance > 0).sum())]
+        own = sightings.examples.labels == label
+        medians = (sightings.values[:, used][rows].median(0).values for rows in (own, ~own))
+        columns = [column.tolist() for column in (present[used], absent[used], *medians)]
+        ids = [classifier.ids[index] for index in used.tolist()]
+        found.append([Reason(*row) for row in zip(ids, *columns, strict=True)])
+    return found
+
+
+def as_image(pixels: Tensor) -> Image.Image:
+    """Channels × H × W in [0, 1] as 8-bit RGB."""
+    rgb = (pixels * 255).round().byte().expand(3, -1, -1)
+    return Image.fromarray(np.ascontiguousarray(rgb.permute(1, 2, 0).numpy()))
+
+
+def _crop(pixels: Tensor, region: Region) -> Image.Image:
+    image = as_image(pixels)
+    size = np.array(image.size)
+    low, high = np.array(region[:2]) * size, np.array(region[2:]) * size
+    side = np.minimum((high - low).max() * CONTEXT, size)
+    corner = np.clip((low + high - side) / 2, 0, size - side)
+    window = (*corner.tolist(), *np.minimum(corner + side, size).tolist())
+    crop = image.resize((CROP_SIDE, CROP_SIDE), Image.Resampling.BICUBIC, box=window)
+    if region != (0, 0, 1, 1):
+        outline = (np.array([low, high]) - corner) / side * (CROP_SIDE - 1)
+        draw = ImageDraw.Draw(crop)
+        # White inside black shows on any picture.
+        draw.rectangle(outline.flatten().tolist(), outline="black", width=2)
+        draw.rectangle(outline.flatten().tolist(), outline="white", width=1)
+    return crop

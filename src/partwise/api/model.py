@@ -1,0 +1,214 @@
+"""A trained model: predict, explain, evaluate, save and load."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Literal, TypeVar, overload
+
+import numpy as np
+import torch
+from torch import nn
+
+from partwise.api import explaining
+from partwise.api.assembly import describe, portraits, restore_classifier, whole_module
+from partwise.api.explaining import Subject
+from partwise.api.inputs import ImageInput, Pending, pending_images
+from partwise.console import log, track
+from partwise.data import ImageLike, Source, TableOptions, log_problems, open_dataset
+from partwise.data.names import fold
+from partwise.errors import ImageError, InputError
+from partwise.method import Reading
+from partwise.results import Cause, Explanation, Failure, Info, Metrics, Prediction
+from partwise.store.destination import claim
+from partwise.store.folder import Contents, read_description, read_model
+from partwise.trust.metrics import measure
+from partwise.views import Portrait
+
+T = TypeVar("T")
+OnError = Literal["raise", "keep"]
+
+PIXELS_PER_BATCH = 8 * 224 * 224
+MOST_PER_BATCH = 256
+DISPLAY_SIDE = 640
+
+
+class Model:
+    """Get one from `partwise.train` or `partwise.load`."""
+
+    def __init__(self, contents: Contents, folder: Path | None) -> None:
+        self._contents, self._config, self._folder = contents, contents.config, folder
+        self._classifier = restore_classifier(contents)
+        self._stem = contents.backbone or nn.Identity()
+
+    def __repr__(self) -> str:
+        return f"<partwise.Model {self._config.model_id}: {len(self.classes)} classes>"
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The class names, in the order of `module`'s scores."""
+        return self._config.classes
+
+    @property
+    def info(self) -> Info:
+        return describe(self._config, self._contents.scorecard, self._folder)
+
+    @cached_property
+    def module(self) -> nn.Module:
+        """Maps images in [0, 1] (N × channels × H × W, of any size) to scores (N × classes)."""
+        return whole_module(self._contents)
+
+    @property
+    def network(self) -> nn.Module:
+        """The method's own trainable network, such as a `partwise.cbc.CBC`.
+
+        On a backbone, it takes the backbone's features. Changing it doesn't change this model.
+        """
+        return restore_classifier(self._contents).network
+
+    @overload
+    def predict(self, images: ImageInput) -> list[Prediction]: ...
+    @overload
+    def predict(self, images: ImageInput, *, on_error: OnError) -> list[Prediction | Failure]: ...
+    def predict(
+        self, images: ImageInput, *, on_error: OnError = "raise"
+    ) -> list[Prediction] | list[Prediction | Failure]:
+        """Classify paths, folders, PIL images or arrays, one or many.
+
+        An unreadable image raises ImageError or, with `on_error="keep"`, gets a Failure.
+        """
+        return list(self.predict_each(images, on_error=on_error))
+
+    def predict_each(
+        self, images: ImageInput, *, on_error: OnError = "raise"
+    ) -> Iterator[Prediction | Failure]:
+        """`predict`, yielding each result as soon as it is known."""
+
+        def answer(subject: Subject, reading: Reading) -> Prediction:
+            return explaining.prediction(self._config, subject.path, reading.scores)
+
+        return self._each(self._pending(images), answer, "Predicting", on_error)
+
+    def explain(self, image: ImageLike, *, against: str | None = None) -> Explanation:
+        """Why this image gets its label, and not the runner-up or the class `against`."""
+        if isinstance(image, str | os.PathLike) and Path(image).is_dir():
+            raise InputError(f"{image} is a folder. Use explain_each.", kind="not_an_image")
+        (explanation,) = self.explain_each([image], against=against)
+        assert isinstance(explanation, Explanation)
+        return explanation
+
+    def explain_each(
+        self,
+        images: ImageInput,
+        *,
+        against: str | None = None,
+        on_error: OnError = "raise",
+        pictures: bool = True,
+    ) -> Iterator[Explanation | Failure]:
+        """Explain many images. Without `pictures`, the results are lighter and can't be drawn."""
+        rival = None if against is None else self._class_named(str(against))
+
+        def answer(subject: Subject, reading: Reading) -> Explanation:
+            return explaining.explanation(self._config, self._portraits, subject, reading, rival)
+
+        return self._each(self._pending(images), answer, "Explaining", on_error, display=pictures)
+
+    def evaluate(
+        self, data: Source, *, table: TableOptions | None = None, skip_bad: bool = False
+    ) -> Metrics:
+        """Measure the model on labelled images: on their test split, if they have one."""
+        dataset = open_dataset(data, options=table or TableOptions())
+        split = next(name for name in ("test", "validation", "train") if name in dataset.splits)
+        rows = dataset.rows(split)
+        labels = dataset.labels_for(self.classes, rows)
+        which = f"{len(rows):,} images" if split == "train" else f"the {len(rows):,} {split} images"
+        log.info("Evaluating on %s of the %s", which, dataset.layout)
+        log_problems(dataset.problems)
+
+        reduce_above = self._config.preprocessing.reduce_above
+        pending = [Pending.from_set(dataset.images, row, reduce_above) for row in rows.tolist()]
+        results = list(self._each(pending, lambda _, one: one.scores, "Evaluating", "keep"))
+        failures = tuple(result for result in results if isinstance(result, Failure))
+        if failures and (not skip_bad or len(failures) == len(results)):
+            raise ImageError(
+                f"{failures[0].error.message}\n{len(failures):,} of {len(results):,} images are "
+                "unreadable. Repair or remove them, or pass --skip-bad to leave them out.",
+                kind="unreadable",
+            )
+        scores = np.stack([one.numpy() for one in results if not isinstance(one, Failure)])
+        labels = labels[[not isinstance(one, Failure) for one in results]]
+        metrics = measure(scores, labels, self.classes, self._config.calibration.temperature)
+        return replace(metrics, skipped=failures)
+
+    def save(self, out: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write the model folder, which appears whole or not at all."""
+        with claim(Path(out), force=force) as destination:
+            destination.publish(self._contents)
+        self._folder = Path(out)
+
+    @cached_property
+    def _portraits(self) -> dict[int, Portrait]:
+        return portraits(self._contents, self._classifier)
+
+    def _pending(self, images: ImageInput) -> list[Pending]:
+        return pending_images(images, self._config.preprocessing.reduce_above)
+
+    def _class_named(self, name: str) -> str:
+        for known in self.classes:
+            if fold(known) == fold(name):
+                return known
+        raise InputError(
+            f"The model has no class '{name}'. Its classes are: {', '.join(self.classes)}.",
+            kind="unknown_class",
+        )
+
+    def _each(
+        self,
+        pending: list[Pending],
+        answer: Callable[[Subject, Reading], T],
+        description: str,
+        on_error: OnError,
+        *,
+        display: bool = False,
+    ) -> Iterator[T | Failure]:
+        if on_error not in ("raise", "keep"):
+            raise InputError(
+                f"on_error is 'raise' or 'keep', not {on_error!r}.", kind="bad_setting"
+            )
+        preprocessing = self._config.preprocessing
+        size = max(1, PIXELS_PER_BATCH // (preprocessing.height * preprocessing.width))
+        queue = track(pending, description, len(pending)) if len(pending) > size else iter(pending)
+        subjects = (self._subject(one, on_error, display=display) for one in queue)
+        while batch := list(islice(subjects, min(size, MOST_PER_BATCH))):
+            readings = iter(self._read(one for one in batch if isinstance(one, Subject)))
+            for one in batch:
+                yield answer(one, next(readings)) if isinstance(one, Subject) else one
+
+    def _subject(self, pending: Pending, on_error: OnError, *, display: bool) -> Subject | Failure:
+        try:
+            picture = pending.decode()
+        except ImageError as error:
+            if on_error == "raise":
+                raise
+            return Failure(pending.path, Cause(error.kind, str(error)))
+        preprocessing = self._config.preprocessing
+        shown = preprocessing.display(picture, DISPLAY_SIDE) if display else None
+        return Subject(pending.path, picture.size, preprocessing(picture), shown)
+
+    @torch.no_grad()
+    def _read(self, subjects: Iterable[Subject]) -> Iterable[Reading]:
+        pixels = [subject.pixels for subject in subjects]
+        return self._classifier.read(self._stem(torch.stack(pixels))) if pixels else []
+
+
+def load(folder: str | os.PathLike[str]) -> Model:
+    """Open a model folder, offline. This runs no code from it and reads nothing outside it."""
+    return Model(read_model(Path(folder).expanduser()), Path(folder))
+
+
+def read_info(folder: str | os.PathLike[str]) -> Info:
+    """Check a model folder and describe it, without building its networks."""
+    config, scorecard, _ = read_description(Path(folder).expanduser())
+    return describe(config, scorecard, Path(folder))

@@ -1,0 +1,124 @@
+"""From the user's data to examples that are checked, decoded and split."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from partwise.backbones.backbone import Backbone
+from partwise.backbones.cache import FeatureCache, cache_key
+from partwise.backbones.features import PRECISION, Features, extract_features
+from partwise.console import log
+from partwise.data import Dataset, Preprocessing, Problem, Survey, assign_folds, hold_out
+from partwise.errors import InputError
+from partwise.method import Examples, Recipe, Rows
+
+PROBLEMS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Examples to fit on, and others that then show how that fit does on unseen images."""
+
+    fit: Examples
+    check: Examples
+
+
+@dataclass(frozen=True)
+class Partition:
+    """The final model's examples, and the trials that calibrate it.
+
+    With folds, each trial has a model of its own. Without, the one trial is the final model's.
+    """
+
+    training: Examples
+    trials: Sequence[Trial]
+    uses_folds: bool
+    test: Examples
+
+
+def require_trainable(problems: Sequence[Problem], *, skip_bad: bool) -> None:
+    """Refuse for the problems that would stop training, naming the first ones."""
+    unreadable = [problem for problem in problems if problem.kind == "unreadable"]
+    fatal = [p for p in problems if p.fatal and not (skip_bad and p.kind == "unreadable")]
+    if not fatal:
+        for problem in unreadable:
+            log.warning("Skipping an image: %s", problem.message)
+        return
+    lines = [problem.message for problem in fatal[:PROBLEMS_SHOWN]]
+    if len(fatal) > PROBLEMS_SHOWN:
+        lines.append(f"{len(fatal) - PROBLEMS_SHOWN} more; `partwise check --json` lists them all.")
+    if unreadable and not skip_bad:
+        lines.append("Repair or remove the unreadable files, or pass --skip-bad to leave them out.")
+    raise InputError("\n".join(lines), kind=fatal[0].kind)
+
+
+def data_identity(dataset: Dataset, survey: Survey) -> dict[str, object]:
+    """What must not change between an interrupted run and its resumption. Paths may."""
+
+    def digest(*arrays: np.ndarray) -> str:
+        return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:8]
+
+    return {
+        "the data's list of classes": dataset.classes,
+        "the data's checksum of images": digest(survey.digests),
+        "the data's checksum of labels": digest(dataset.labels),
+        "the data's checksum of splits and groups": digest(dataset.splits, survey.clusters),
+    }
+
+
+def cached_features(
+    backbone: Backbone,
+    pixels: Rows,
+    survey: Survey,
+    preprocessing: Preprocessing,
+    shape: tuple[int, int, int],
+    folder: Path,
+) -> Features:
+    context = json.dumps([backbone.digest, asdict(preprocessing), PRECISION], sort_keys=True)
+    rows = np.flatnonzero(survey.readable).tolist()
+    keys = {row: cache_key(survey.digests[row].tobytes(), context) for row in rows}
+    cache = FeatureCache.from_environment()
+    return extract_features(backbone, pixels, keys, shape=shape, cache=cache, folder=folder)
+
+
+def partition(
+    dataset: Dataset,
+    survey: Survey,
+    recipe: Recipe,
+    seed: int,
+    *,
+    inputs: Rows,
+    pixels: Rows,
+    encode: Callable[[Tensor], Tensor],
+) -> Partition:
+    everything = Examples(
+        inputs, pixels, encode, np.arange(len(dataset)), torch.from_numpy(dataset.labels)
+    )
+    training, validation, test = (
+        everything[survey.readable & (dataset.splits == split)]
+        for split in ("train", "validation", "test")
+    )
+    whole = Partition(training, [], False, test)
+    if validation:
+        return replace(whole, trials=[Trial(training, validation)])
+
+    labels, clusters = training.labels.numpy(), survey.clusters[training.rows]
+    if recipe.folds > 1:
+        folds = assign_folds(labels, clusters, recipe.folds, seed)
+        masks = [folds == fold for fold in range(recipe.folds) if fold in folds]
+        trials = [Trial(training[~mask], training[mask]) for mask in masks]
+        return replace(whole, trials=trials, uses_folds=bool(trials))
+
+    held = hold_out(labels, clusters, recipe.validation_share, seed)
+    if not held.any():
+        # Classes of a few images round down to nothing; one fold of them is better than none.
+        held = assign_folds(labels, clusters, 4, seed) == 0
+    if not held.any():
+        return whole
+    return replace(whole, training=training[~held], trials=[Trial(training[~held], training[held])])

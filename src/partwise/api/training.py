@@ -1,0 +1,215 @@
+"""`partwise.train`: check, fit, calibrate, report and save, in turn."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from partwise.api import preparation
+from partwise.api.fitting import Fitter
+from partwise.api.model import Model
+from partwise.api.packing import Packer
+from partwise.backbones.backbone import Backbone
+from partwise.backbones.loading import fetch_backbone
+from partwise.console import log
+from partwise.data import (
+    Dataset,
+    Source,
+    TableOptions,
+    load_pixels,
+    log_problems,
+    open_dataset,
+    typical_shape,
+)
+from partwise.errors import InputError, TrainingError
+from partwise.method import Facts, Method, Recipe, Rows, Task, Wishes
+from partwise.registry import method_named
+from partwise.store.destination import Destination, claim
+from partwise.training.checkpoints import Checkpoints
+from partwise.training.devices import device_named
+from partwise.training.loop import seeded
+
+LARGEST_SIDE = 4096
+
+
+def train(
+    data: Source,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    test: "Source | None" = None,
+    method: str = "cbc",
+    backbone: str | os.PathLike[str] | None = None,
+    image_size: int | tuple[int, int] | None = None,
+    recipe: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    baseline: bool = False,
+    device: str = "cpu",
+    value_range: tuple[float, float] | None = None,
+    table: TableOptions | None = None,
+    skip_bad: bool = False,
+    private: bool = False,
+    resume: bool = False,
+    force: bool = False,
+) -> Model:
+    """Train a classifier that explains itself, and save it in the folder `out`, if one is given.
+
+    `data` and `test` are class folders, a table, IDX files, an .npz, `(images, labels)` or a torch
+    Dataset. The other arguments are the options of `partwise train`; `settings` is its `--set`.
+    """
+    chosen_method, chosen_device = method_named(method), device_named(device)
+    wishes = Wishes(
+        recipe=recipe,
+        backbone=None if backbone is None else os.fspath(backbone),
+        image_size=_checked_size(image_size),
+        settings={**(settings or {}), **({} if epochs is None else {"epochs": epochs})},
+    )
+    _require_outside(out, data, test)
+    with _destination(out, force=force) as destination, ExitStack() as open_files:
+        dataset = open_dataset(data, test=test, options=table or TableOptions())
+        log.info("Data: %s", dataset.layout)
+        plan = _plan(chosen_method, dataset, wishes)
+        checkpoints = Checkpoints(destination.checkpoints)
+        identity = {"method": method, "seed": seed, **plan.identity()}
+        if resume:
+            checkpoints.require_same(identity)
+
+        height, width = plan.task.image_size
+        survey, preprocessing, pixels = load_pixels(
+            dataset,
+            height=height,
+            width=width,
+            channels=plan.channels,
+            value_range=value_range,
+            folder=destination.scratch,
+        )
+        open_files.enter_context(closing(pixels))
+        preparation.require_trainable(survey.problems, skip_bad=skip_bad)
+        log_problems(survey.problems)
+        identity |= {"range": preprocessing.value_range} | preparation.data_identity(
+            dataset, survey
+        )
+        checkpoints.begin(identity, resume=resume)
+
+        inputs: Rows = pixels
+        if plan.backbone is not None:
+            inputs = features = preparation.cached_features(
+                plan.backbone.to(chosen_device),
+                pixels,
+                survey,
+                preprocessing,
+                plan.task.input_shape,
+                destination.scratch,
+            )
+            open_files.enter_context(closing(features))
+            plan.backbone.cpu()
+        encode = plan.backbone or torch.nn.Identity()
+        partition = preparation.partition(
+            dataset, survey, plan.recipe, seed, inputs=inputs, pixels=pixels, encode=encode
+        )
+
+        fitter = Fitter(
+            chosen_method, plan.recipe, plan.task, partition, checkpoints, seed, chosen_device
+        )
+        learner, validated = fitter.model()
+        compared: tuple[str | None, float | None] = (None, None)
+        if plan.backbone is not None:
+            compared = fitter.linear_probe(features)
+        elif baseline:
+            compared = fitter.black_box()
+
+        packer = Packer(fitter, method, dataset, _path(data), preprocessing, plan.backbone, private)
+        contents = packer.pack(learner, validated, compared)
+        if out is not None:
+            destination.publish(contents)
+    return Model(contents, None if out is None else Path(out))
+
+
+@dataclass(frozen=True)
+class _Plan:
+    recipe: Recipe
+    task: Task
+    backbone: Backbone | None
+    channels: int
+    images: int
+
+    def identity(self) -> dict[str, Any]:
+        settings = asdict(self.recipe)  # type: ignore[call-overload]
+        # A backbone may move; what it computes may not.
+        settings["backbone"] = self.backbone and f"the one with checksum {self.backbone.digest[:8]}"
+        return {
+            "the data's number of images": self.images,
+            "recipe": settings.pop("name"),
+            **settings,
+        }
+
+
+def _plan(method: Method, dataset: Dataset, wishes: Wishes) -> _Plan:
+    """Choose the recipe from the images' headers, and refuse a bad one before any long step."""
+    height, width, channels = typical_shape(dataset)
+    images = len(dataset.rows("train"))
+    recipe = method.choose_recipe(
+        Facts(images, len(dataset.classes), height, width, channels), wishes
+    )
+    backbone, shape = None, (channels, *recipe.image_size)
+    if recipe.backbone is not None:
+        backbone = fetch_backbone(recipe.backbone)
+        size = backbone.fit_size(recipe.image_size)
+        if size != recipe.image_size:
+            log.info("The backbone takes whole patches, so images are stretched to %dx%d.", *size)
+        recipe = replace(recipe, image_size=size)  # type: ignore[type-var]
+        channels, shape = backbone.channels, backbone.feature_shape(size)
+    task = Task(dataset.classes, recipe.image_size, shape, pretrained=backbone is not None)
+    with seeded():
+        method.learner(recipe, task)
+    log.info("Recipe %s", recipe.describe())
+    return _Plan(recipe, task, backbone, channels, len(dataset))
+
+
+@contextmanager
+def _destination(out: str | os.PathLike[str] | None, *, force: bool) -> Iterator[Destination]:
+    with ExitStack() as stack:
+        if out is None:
+            out = Path(
+                stack.enter_context(tempfile.TemporaryDirectory(prefix="partwise-")), "model"
+            )
+        destination = stack.enter_context(claim(Path(out), force=force))
+        try:
+            yield destination
+        except TrainingError:
+            destination.discard_checkpoints()  # Resuming would only diverge again.
+            raise
+
+
+def _checked_size(size: int | tuple[int, int] | None) -> tuple[int, int] | None:
+    if size is None:
+        return None
+    sides = np.atleast_1d(size)
+    if sides.dtype.kind != "i" or len(sides) > 2 or not all(1 <= s <= LARGEST_SIDE for s in sides):
+        raise InputError(
+            f"The image size is one side, or height and width, each from 1 to {LARGEST_SIDE} "
+            f"pixels, not {size}.",
+            kind="bad_setting",
+        )
+    return int(sides[0]), int(sides[-1])
+
+
+def _require_outside(out: str | os.PathLike[str] | None, *sources: "Source | None") -> None:
+    for folder in filter(None, map(_path, sources)):
+        if out is not None and Path(out).expanduser().resolve().is_relative_to(folder):
+            raise InputError(
+                f"{out} lies inside the data {folder}, which is never written to: the model would "
+                "be read as a class next time. Give --out a folder elsewhere.",
+                kind="destination",
+            )
+
+
+def _path(source: "Source | None") -> Path | None:
+    return Path(source).expanduser().resolve() if isinstance(source, str | os.PathLike) else None

@@ -1,0 +1,1 @@
+"""Frozen pretrained extractors, and the cache of their features."""

@@ -1,0 +1,98 @@
+"""A backbone's features for a whole data set, computed once and then read from disk."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from partwise.backbones.backbone import Backbone
+from partwise.backbones.cache import FeatureCache
+from partwise.console import log, progress
+from partwise.errors import TrainingError
+from partwise.files import require_space
+from partwise.method import Rows
+
+STORED_TYPE = np.dtype("<f2")
+PRECISION = "computed in float32, stored in float16"
+
+
+class Features:
+    """One record per image: its grid of features, channels last, and then its embedding."""
+
+    def __init__(self, path: Path, images: int, shape: tuple[int, int, int]) -> None:
+        self.depth, self.height, self.width = shape
+        self._records = np.memmap(path, STORED_TYPE, "r", shape=(images, _record_length(shape)))
+
+    def __getitem__(self, rows: np.ndarray) -> Tensor:
+        grids = torch.from_numpy(self._records[rows, : -self.depth]).float()
+        return grids.view(-1, self.height, self.width, self.depth).permute(0, 3, 1, 2)
+
+    def embeddings(self, rows: np.ndarray) -> np.ndarray:
+        return np.asarray(self._records[rows, -self.depth :], dtype=np.float32)
+
+    def close(self) -> None:
+        """Release the file, which Windows can't delete while it is mapped."""
+        del self._records
+
+
+def extract_features(
+    backbone: Backbone,
+    pixels: Rows,
+    keys: Mapping[int, str],
+    *,
+    shape: tuple[int, int, int],
+    cache: FeatureCache,
+    folder: Path,
+) -> Features:
+    """Gather the features of each row in `keys` into one file in `folder`.
+
+    The run then no longer depends on the cache, which another run may evict or clear.
+    """
+    record_size = _record_length(shape) * STORED_TYPE.itemsize
+    cache.reserve(set(keys.values()), record_size)
+    remedy = "Free some space, or choose an --out on another disk."
+    require_space(folder, len(keys) * record_size, "A working copy of the features", remedy)
+
+    path = folder / "features"
+    with path.open("wb") as file:
+        missing: dict[str, list[int]] = {}
+        for row, key in keys.items():
+            record = cache.get(key)
+            if record is None or len(record) != record_size:
+                missing.setdefault(key, []).append(row)
+            else:
+                file.seek(row * record_size)
+                file.write(record)
+        to_compute = sum(map(len, missing.values()))
+        log.info("Features: %d cached, %d to compute", len(keys) - to_compute, to_compute)
+
+        with progress("Computing features", len(missing)) as advance:
+            for key, rows in missing.items():
+                record = _compute(backbone, pixels[np.array(rows[:1])])
+                cache.put(key, record)
+                for row in rows:
+                    file.seek(row * record_size)
+                    file.write(record)
+                advance(1)
+    return Features(path, max(keys) + 1, shape)
+
+
+@torch.no_grad()
+def _compute(backbone: Backbone, image: Tensor) -> bytes:
+    # One image at a time: in a batch the last bits depend on the other images, and a resumed or
+    # partly cached run would end with other weights.
+    features, embedding = backbone.features_and_embedding(image.to(backbone.mean.device))
+    record = torch.cat([features.permute(0, 2, 3, 1).flatten(), embedding.flatten()]).half()
+    if not record.isfinite().all():
+        raise TrainingError(
+            "The backbone gave features that are NaN or too large to store. Try another one.",
+            kind="backbone",
+        )
+    return record.cpu().numpy().astype(STORED_TYPE).tobytes()
+
+
+def _record_length(shape: tuple[int, int, int]) -> int:
+    return math.prod(shape) + shape[0]

@@ -1,0 +1,189 @@
+"""From a recipe to a network, and from the network's positions back to the image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from partwise.cbc import extractors
+from partwise.cbc.components import Components
+from partwise.cbc.detection import (
+    CosineDetection,
+    Detection,
+    DistanceDetection,
+    SigmoidCosineDetection,
+)
+from partwise.cbc.extractors import Conv, ConvExtractor, Whitening
+from partwise.cbc.network import CBC
+from partwise.cbc.reasoning import Reasoning
+from partwise.cbc.settings import Recipe
+from partwise.errors import InputError
+from partwise.method import Task
+
+Size = tuple[int, int]
+
+# A backbone's cell also sees its surroundings, and a crop of one cell shows nothing recognisable.
+SMALLEST_BACKBONE_BOX = 42
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Sizes as (height, width). A *cell* is one position of the extractor's output."""
+
+    image: Size
+    stride: tuple[float, float]  # pixels from one cell to the next
+    cells: Size
+    component_pixels: Size
+    component_cells: Size
+    box: Size  # pixels that stand for one detection
+    pooled: Size
+    reasoning: Size
+
+    @property
+    def detections(self) -> Size:
+        return _positions(self.cells, self.component_cells)
+
+    def regions(self, positions: Tensor) -> Tensor:
+        """Rows and columns of detections (… × 2) as regions of the image (… × 4)."""
+        image, box = torch.tensor(self.image), torch.tensor(self.box)
+        centres = positions * torch.tensor(self.stride) + torch.tensor(self.component_pixels) / 2
+        corners = torch.cat([(centres - box / 2) / image, (centres + box / 2) / image], -1)
+        return corners.clamp(0, 1)[..., [1, 0, 3, 2]]
+
+
+def measure(recipe: Recipe, task: Task) -> Geometry:
+    """Work out every size, and refuse a recipe whose sizes don't fit."""
+    image, size = task.image_size, recipe.component_size
+    pixels = image if size == "full" else (size, size)
+    if pixels[0] > image[0] or pixels[1] > image[1]:
+        raise _misfit(f"component_size={size} is larger than the {_text(image)} px images")
+
+    if task.pretrained:
+        cells = task.input_shape[1:]
+        stride = (image[0] / cells[0], image[1] / cells[1])
+        down, across = (max(1, round(p / s)) for p, s in zip(pixels, stride, strict=True))
+        component_cells = (down, across)
+        pixels = (round(down * stride[0]), round(across * stride[1]))
+        box = (max(pixels[0], SMALLEST_BACKBONE_BOX), max(pixels[1], SMALLEST_BACKBONE_BOX))
+    else:
+        layers = layers_of(recipe)
+        field, step = extractors.receptive_field(layers)
+        if min(pixels) < field:
+            what = "--image-size" if size == "full" else "component_size"
+            raise _misfit(
+                f"the {recipe.extractor} extractor needs at least {field} px, but {what} gives it "
+                f"{_text(pixels)}"
+            )
+        cells, component_cells = _output(layers, image), _output(layers, pixels)
+        stride, box = (step, step), pixels
+
+    pooled = _pooled(recipe, _positions(cells, component_cells))
+    reasoning = _reasoning(recipe, pooled)
+    return Geometry(image, stride, cells, pixels, component_cells, box, pooled, reasoning)
+
+
+def build(recipe: Recipe, task: Task, count: int) -> CBC:
+    """An untrained network of `count` components."""
+    geometry = measure(recipe, task)
+    extractor, depth = build_extractor(recipe, task)
+    if recipe.component_space == "input":
+        shape = (count, task.input_shape[0], *geometry.component_pixels)
+    else:
+        shape = (count, depth, *geometry.component_cells)
+    components = Components(
+        torch.zeros(shape),
+        space=recipe.component_space,
+        trainable=recipe.train_components,
+        gradient_stop=recipe.gradient_stop,
+        unit_norm=recipe.component_start == "contrast",
+    )
+    reasoning = Reasoning(
+        len(task.classes),
+        count,
+        size=geometry.reasoning,
+        stacks=recipe.stacks,
+        pixel_probabilities=recipe.pixel_probabilities,
+        priors=recipe.priors,
+    )
+    return CBC(
+        extractor,
+        components,
+        _detection(recipe, count),
+        reasoning,
+        pooling=recipe.pooling,
+        standardize=recipe.standardize,
+    )
+
+
+def build_extractor(recipe: Recipe, task: Task) -> tuple[nn.Module, int]:
+    """The extractor, and the depth of its features."""
+    depth = task.input_shape[0]
+    if recipe.whiten:
+        return Whitening(depth), depth
+    if recipe.extractor == "identity":
+        return nn.Identity(), depth
+    extractor = ConvExtractor(
+        depth,
+        layers_of(recipe),
+        width=recipe.width,
+        activation=recipe.activation,
+        unit_filters=recipe.unit_filters,
+        batch_norm=recipe.batch_norm,
+        pool_first=recipe.pool_first,
+    )
+    return extractor, extractor.out_channels
+
+
+def layers_of(recipe: Recipe) -> Sequence[Conv]:
+    if recipe.extractor == "deep":
+        return extractors.deepened(extractors.FOUR_LAYER, min(recipe.image_size))
+    return {
+        "four-layer": extractors.FOUR_LAYER,
+        "two-layer": extractors.TWO_LAYER,
+        "traffic-signs": extractors.TRAFFIC_SIGNS,
+        "identity": (),
+    }[recipe.extractor]
+
+
+def _detection(recipe: Recipe, count: int) -> Detection:
+    if recipe.detection == "sigmoid-cosine":
+        return SigmoidCosineDetection(count)
+    squared = recipe.detection.startswith("squared")
+    if recipe.detection.endswith("distance"):
+        return DistanceDetection(count, squared=squared)
+    return CosineDetection(squared=squared)
+
+
+def _pooled(recipe: Recipe, detections: Size) -> Size:
+    if recipe.pooling == "global":
+        return (1, 1)
+    if recipe.pooling > min(detections):
+        raise _misfit(f"pooling={recipe.pooling} exceeds the {_text(detections)} detections")
+    return detections[0] // recipe.pooling, detections[1] // recipe.pooling
+
+
+def _reasoning(recipe: Recipe, pooled: Size) -> Size:
+    side = recipe.reasoning_size
+    size = pooled if side == "full" else (side, side)
+    if size[0] > pooled[0] or size[1] > pooled[1]:
+        raise _misfit(f"reasoning_size={side} exceeds the {_text(pooled)} pooled detections")
+    if recipe.pixel_probabilities and size == (1, 1):
+        raise _misfit("pixel_probabilities weigh positions, but this reasoning has only one")
+    return size
+
+
+def _output(layers: Sequence[Conv], size: Size) -> Size:
+    return extractors.output_side(layers, size[0]), extractors.output_side(layers, size[1])
+
+
+def _positions(outer: Size, inner: Size) -> Size:
+    return outer[0] - inner[0] + 1, outer[1] - inner[1] + 1
+
+
+def _text(size: Size) -> str:
+    return f"{size[0]}x{size[1]}"
+
+
+def _misfit(reason: str) -> InputError:
+    return InputError(f"These settings don't fit together: {reason}.", kind="bad_setting")

@@ -1,0 +1,69 @@
+"""Losses on hypothesis probabilities p (N × C) and class indices (N)."""
+
+from abc import ABC, abstractmethod
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def signed_gap(hypotheses: Tensor, labels: Tensor) -> Tensor:
+    """The argument of Eq. 2: the best wrong class's probability minus the right class's."""
+    right = hypotheses.gather(1, labels[:, None]).squeeze(1)
+    return hypotheses.scatter(1, labels[:, None], -torch.inf).amax(1) - right
+
+
+class Loss(nn.Module, ABC):
+    """The mean of a loss per image, weighted by the image's class if `class_weights` is given."""
+
+    class_weights: Tensor | None
+
+    def __init__(self, *, class_weights: Tensor | None = None) -> None:
+        super().__init__()
+        self.register_buffer("class_weights", class_weights)
+
+    @abstractmethod
+    def per_image(self, hypotheses: Tensor, labels: Tensor) -> Tensor: ...
+
+    def forward(self, hypotheses: Tensor, labels: Tensor) -> Tensor:
+        losses = self.per_image(hypotheses, labels)
+        if self.class_weights is None:
+            return losses.mean()
+        weights = self.class_weights[labels]
+        return (losses * weights).sum() / weights.sum()
+
+
+class MarginLoss(Loss):
+    """Eq. 2 with φ(x) = ReLU(x + β), the paper's standard."""
+
+    def __init__(self, margin: float = 0.3, *, class_weights: Tensor | None = None) -> None:
+        super().__init__(class_weights=class_weights)
+        self.margin = margin
+
+    def per_image(self, hypotheses: Tensor, labels: Tensor) -> Tensor:
+        return F.relu(signed_gap(hypotheses, labels) + self.margin)
+
+
+class EluLoss(Loss):
+    """Eq. 2 with φ = ELU (Sec. E.2.2)."""
+
+    def per_image(self, hypotheses: Tensor, labels: Tensor) -> Tensor:
+        return F.elu(signed_gap(hypotheses, labels))
+
+
+class SquaredErrorLoss(Loss):
+    """The mean squared error against a one-hot label, the warm-up of Sec. E.4."""
+
+    def per_image(self, hypotheses: Tensor, labels: Tensor) -> Tensor:
+        return (hypotheses - F.one_hot(labels, hypotheses.shape[1])).square().mean(1)
+
+
+class SmoothLoss(Loss):
+    """Cross-entropy on p/T. Not in the paper: a soft Eq. 2 that trains against all rivals."""
+
+    def __init__(self, temperature: float = 0.05, *, class_weights: Tensor | None = None) -> None:
+        super().__init__(class_weights=class_weights)
+        self.temperature = temperature
+
+    def per_image(self, hypotheses: Tensor, labels: Tensor) -> Tensor:
+        return F.cross_entropy(hypotheses / self.temperature, labels, reduction="none")

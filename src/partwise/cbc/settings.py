@@ -1,0 +1,100 @@
+"""Every setting of a CBC. docs/settings.md explains each one."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from partwise.cbc.components import Space
+from partwise.cbc.extractors import Activation
+from partwise.method import Schedule
+
+Count = Annotated[int, Field(ge=1, le=100_000)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Margin = Annotated[float, Field(ge=0, le=1)]
+
+ExtractorName = Literal["four-layer", "two-layer", "traffic-signs", "deep", "identity"]
+ComponentStart = Literal["noise", "means", "samples", "centres", "contrast"]
+DetectionName = Literal[
+    "cosine", "squared-cosine", "sigmoid-cosine", "distance", "squared-distance"
+]
+LossName = Literal["margin", "elu", "squared-error", "smooth"]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults are the paper's standard setting (Sec. E.1) with its MNIST extractor."""
+
+    name: str
+    image_size: tuple[int, int]
+    backbone: str | None = None
+
+    extractor: ExtractorName = "four-layer"
+    width: Annotated[float, Field(gt=0, le=16)] = 1.0
+    activation: Activation = "swish"
+    unit_filters: bool = True
+    batch_norm: bool = False
+    pool_first: bool = False
+    standardize: bool = False
+    whiten: bool = False
+
+    components: Count | None = None
+    components_per_class: Count = 1
+    component_size: Count | Literal["full"] = "full"
+    component_space: Space = "input"
+    component_start: ComponentStart = "noise"
+    component_files: str | None = None
+    train_components: bool = True
+    gradient_stop: bool = True
+
+    detection: DetectionName = "cosine"
+    pooling: Count | Literal["global"] = 1
+    reasoning_size: Count | Literal["full"] = "full"
+    stacks: Count = 1
+    pixel_probabilities: bool = False
+    priors: bool = False
+    reasoning_start: Literal["random", "identity", "biased"] = "random"
+    prune_below: Share = 0.0
+    max_per_class: Count | None = None
+
+    loss: LossName = "margin"
+    margins: Annotated[tuple[Margin, ...], Field(min_length=1)] = (0.3,)
+    temperature: Positive = 0.05
+    warmup: Share = 0.0
+    warmup_loss: LossName = "squared-error"
+    warmup_factor: Positive = 1.0
+    balance: Annotated[float, Field(ge=0, le=1)] = 0.0
+    repulsion: NonNegative = 0.0
+
+    epochs: Count = 150
+    batch_size: Annotated[int, Field(ge=2)] = 128
+    learning_rate: Positive = 0.003
+    head_factor: Positive = 1.0
+    schedule: Schedule = "plateau"
+    shift: NonNegative = 2.0
+    rotation: NonNegative = 15.0
+    flip: bool = False
+    patch_dropout: Share | Literal["auto"] = 0.0
+    clean_finish: bool = False
+
+    folds: Annotated[int, Field(ge=1, le=20)] = 1
+    validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+    baseline: Literal["softmax", "cnn", "glvq"] = "cnn"
+    baseline_rate: Positive | None = None
+
+    @property
+    def prunes(self) -> bool:
+        return self.prune_below > 0 or self.max_per_class is not None
+
+    def describe(self) -> str:
+        kind = "full-size" if self.component_size == "full" else "patch"
+        if self.backbone is not None:
+            network = f"{kind} components on the frozen backbone {self.backbone}"
+        elif self.extractor == "identity":
+            network = f"{kind} components with no extractor"
+        else:
+            network = f"a Siamese CBC from scratch with {kind} components"
+        height, width = self.image_size
+        return f"{self.name}: {network}, at {height}x{width} px, for {self.epochs} epochs"

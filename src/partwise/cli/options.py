@@ -1,0 +1,34 @@
+"""Arguments and options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Data = Annotated[
+    Path,
+    Argument(metavar="DATA", help="Class folders, a table of paths and labels, IDX files or .npz."),
+]
+ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder that `train` wrote.")]
+Inputs = Annotated[
+    list[Path],
+    # An unreadable file gets its own error row, so it must not be refused here.
+    Argument(metavar="INPUT...", readable=False, help="Images, or folders of them."),
+]
+
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Force = Annotated[bool, Option("--force", help="Replace what is already at --out.")]
+Epochs = Annotated[int | None, Option(metavar="N", help="Passes over the training images.")]
+Test = Annotated[Path | None, Option(metavar="DATA", help="Test images, if DATA has none.")]
+SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out unreadable images.")]
+Range = Annotated[
+    tuple[float, float] | None,
+    Option("--range", metavar="LO HI", help="Black and white in images deeper than 8 bits."),
+]
+
+Images = Annotated[Path | None, Option(metavar="DIR", help="Where a table's paths start from.")]
+PathColumn = Annotated[str | None, Option(metavar="NAME", help="A table's column of paths.")]
+LabelColumn = Annotated[str | None, Option(metavar="NAME", help="A table's column of labels.")]
+GroupPattern = Annotated[
+    str | None, Option(metavar="REGEX", help="Finds the patient or part in a file's name.")
+]

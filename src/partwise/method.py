@@ -1,0 +1,215 @@
+"""What a method implements. Training, storage and reports know a method through this alone.
+
+A method's network takes *inputs*: images in [0, 1], or a frozen backbone's features of them.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from partwise.views import Figure
+
+Region = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the image
+Schedule = Literal["one-cycle", "cosine", "plateau"]
+
+
+class Rows(Protocol):
+    """Random access to one tensor per image of a data set."""
+
+    def __getitem__(self, rows: np.ndarray, /) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Labelled images, read from disk a batch at a time."""
+
+    inputs: Rows
+    pixels: Rows
+    encode: Callable[[Tensor], Tensor]  # from any pixels to inputs
+    rows: np.ndarray
+    labels: Tensor
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, chosen: Tensor | np.ndarray | slice) -> "Examples":
+        """A subset, by positions or by a mask."""
+        positions = np.arange(len(self))[chosen.numpy() if isinstance(chosen, Tensor) else chosen]
+        return replace(self, rows=self.rows[positions], labels=self.labels[positions])
+
+    def read(self) -> Tensor:
+        return self.inputs[self.rows]
+
+    def batches(self, size: int) -> Iterator[tuple[Tensor, Tensor]]:
+        for start in range(0, len(self), size):
+            batch = slice(start, start + size)
+            yield self.inputs[self.rows[batch]], self.labels[batch]
+
+    def sample(self, count: int) -> "Examples":
+        """At most `count` of them, drawn at random."""
+        return self[torch.randperm(len(self))[:count]]
+
+    def sample_per_class(self, count: int) -> "Examples":
+        """At most `count` of each class, drawn at random."""
+        order = torch.randperm(len(self))
+        labels = self.labels[order]
+        return self[torch.cat([order[labels == label][:count] for label in labels.unique()])]
+
+    def of_class(self, label: int) -> "Examples":
+        return self[self.labels == label]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What a recipe is chosen from."""
+
+    images: int
+    classes: int
+    height: int
+    width: int
+    channels: int
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a network is built for."""
+
+    classes: tuple[str, ...]
+    image_size: tuple[int, int]
+    input_shape: tuple[int, int, int]
+    pretrained: bool  # whether inputs are a backbone's features
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Some epochs with one optimiser, whose learning rates are the schedule's peak.
+
+    All that the hooks change must be in the network's `state_dict`, or resuming would lose it.
+    """
+
+    epochs: int
+    batch_size: int
+    optimizer: torch.optim.Optimizer
+    schedule: Schedule
+    loss: Callable[[Tensor, Tensor], Tensor]
+    augment: Callable[[Tensor, int], Tensor] = lambda inputs, _epoch: inputs
+    before: Callable[[], None] = lambda: None
+    after_step: Callable[[], None] = lambda: None
+    after_epoch: Callable[[int], None] = lambda _epoch: None
+
+
+class Learner(Protocol):
+    """A network, from inputs to scores, and the way to train it."""
+
+    @property
+    def network(self) -> nn.Module: ...
+
+    def start(self, examples: Examples) -> None:
+        """Initialise from the data. A resumed run skips this."""
+
+    def stages(self, examples: Examples) -> Sequence[Stage]: ...
+
+
+@dataclass(frozen=True)
+class Term:
+    """One part's share of the gap between two classes."""
+
+    id: int
+    kind: str
+    value: float
+    contribution: float
+    region: Region | None
+
+
+class Reading(Protocol):
+    """One image as a trained network saw it."""
+
+    @property
+    def scores(self) -> Tensor: ...
+
+    def terms(self, label: int, rival: int) -> list[Term]:
+        """Terms that sum to `scores[label] - scores[rival]`."""
+
+    def figures(self, pixels: Tensor, label: int, rival: int) -> list[Figure]: ...
+
+
+class Classifier(Protocol):
+    """A trained network. Its K parts are what its explanations speak of."""
+
+    @property
+    def module(self) -> nn.Module:
+        """From inputs to scores, for inference."""
+
+    @property
+    def network(self) -> nn.Module:
+        """The same as it was trained, for researchers."""
+
+    @property
+    def ids(self) -> Sequence[int]: ...
+
+    def default_names(self) -> list[str]: ...
+
+    def pictures(self) -> Tensor | None:
+        """The parts themselves (K × channels × h × w), if they are pictures."""
+
+    def plans(self) -> tuple[Tensor, Tensor]:
+        """How far each class relies on each part being present, and absent: both C × K."""
+
+    def read(self, inputs: Tensor) -> Sequence[Reading]: ...
+
+    def locate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Each part's strongest value (N × K) and its region (N × K × 4)."""
+
+    def figures(self, examples: Examples, learner: Learner, *, show_images: bool) -> list[Figure]:
+        """The method's own part of the report, with or without any of the examples' images."""
+
+
+class Recipe(Protocol):
+    """A frozen dataclass of settings. Besides these, a method has its own."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def backbone(self) -> str | None: ...
+    @property
+    def image_size(self) -> tuple[int, int]: ...
+    @property
+    def epochs(self) -> int: ...
+    @property
+    def folds(self) -> int: ...
+    @property
+    def validation_share(self) -> float: ...
+
+    def describe(self) -> str:
+        """One line for the user."""
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user asked for. The method fills in the rest."""
+
+    recipe: str | None
+    backbone: str | None  # "none" asks for training from scratch
+    image_size: tuple[int, int] | None
+    settings: Mapping[str, Any]
+
+
+class Method(Protocol):
+    def choose_recipe(self, facts: Facts, wishes: Wishes) -> Recipe: ...
+
+    def parse_recipe(self, stored: Mapping[str, Any]) -> Recipe: ...
+
+    def learner(self, recipe: Any, task: Task) -> Learner:
+        """An untrained network. Raises InputError if the recipe can't work on this task."""
+
+    def black_box(self, recipe: Any, task: Task) -> tuple[str, Learner]:
+        """The baseline to train from scratch beside it, and that baseline's name."""
+
+    def weights(self, learner: Any) -> dict[str, Tensor]:
+        """All that `restore` needs from a trained learner."""
+
+    def restore(self, recipe: Any, task: Task, weights: Mapping[str, Tensor]) -> Classifier: ...

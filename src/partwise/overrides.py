@@ -1,0 +1,41 @@
+"""`--set KEY=VALUE`, applied to any method's recipe."""
+
+import difflib
+from collections.abc import Collection, Mapping
+from dataclasses import asdict
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+
+from pydantic import TypeAdapter, ValidationError
+
+from partwise.errors import InputError
+
+R = TypeVar("R")
+
+
+def with_overrides(recipe: R, overrides: Mapping[str, Any], settable: Collection[str]) -> R:
+    """A validated copy of a dataclass. Values may be of their own type, or text from a shell."""
+    hints = get_type_hints(type(recipe))
+    values = asdict(recipe)  # type: ignore[call-overload]
+    for key, value in overrides.items():
+        if key not in settable:
+            close = difflib.get_close_matches(key, settable, n=1)
+            hint = f"Did you mean {close[0]}?" if close else f"There are: {', '.join(settable)}."
+            raise InputError(f"There is no setting '{key}'. {hint}", kind="bad_setting")
+        values[key] = _parsed(value, hints[key])
+    try:
+        return TypeAdapter(type(recipe)).validate_python(values)
+    except ValidationError as error:
+        key = str(error.errors()[0]["loc"][0])
+        wanted = (one["msg"] for one in error.errors() if one["loc"][0] == key)
+        reasons = " or ".join(reason[0].lower() + reason[1:] for reason in wanted)
+        raise InputError(
+            f"{key}={overrides.get(key, values[key])} is not valid: {reasons}.", kind="bad_setting"
+        ) from None
+
+
+def _parsed(value: Any, hint: Any) -> Any:
+    if get_origin(hint) is tuple and isinstance(value, str | int | float):
+        return str(value).split(",")
+    if isinstance(value, str) and value.lower() == "none" and type(None) in get_args(hint):
+        return None
+    return str(value) if hasattr(value, "__fspath__") else value

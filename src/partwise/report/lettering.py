@@ -1,0 +1,68 @@
+"""Text on pictures, in any script, with no missing glyphs."""
+
+from functools import cache
+from itertools import groupby
+
+from matplotlib import font_manager
+from matplotlib.ft2font import FT2Font
+from PIL import ImageDraw, ImageFont
+
+from partwise.console import printable
+
+
+def write(
+    draw: ImageDraw.ImageDraw,
+    at: tuple[float, float],
+    text: str,
+    *,
+    size: int,
+    colour: str,
+    width: float = float("inf"),
+) -> None:
+    """Write one line from the left end of its baseline, shortened in the middle to fit `width`."""
+    text = shown = legible(text)
+    for kept in range(min(len(text), 200) // 2, 0, -1):
+        if sum(font.getlength(run) for font, run in _runs(shown, size)) <= width:
+            break
+        shown = f"{text[: kept - 1]}…{text[-kept:]}"
+    x, y = at
+    for font, run in _runs(shown, size):
+        draw.text((x, y), run, fill=colour, font=font, anchor="ls")
+        x += font.getlength(run)
+
+
+def legible(text: str) -> str:
+    """Spell out as an escape each character that no installed font has."""
+    line = printable(text).replace("\n", " ")
+    return "".join(char if _font_file(char) else ascii(char)[1:-1] for char in line)
+
+
+def _runs(text: str, size: int) -> list[tuple[ImageFont.FreeTypeFont, str]]:
+    return [(_font(file, size), "".join(chars)) for file, chars in groupby(text, _font_file)]
+
+
+@cache
+def _font_file(char: str) -> str | None:
+    bundled = str(font_manager.findfont("DejaVu Sans"))
+    if _has(bundled, char):
+        return bundled
+    return next((file for file in _system_fonts() if _has(file, char)), None)
+
+
+@cache
+def _system_fonts() -> list[str]:
+    files = [file for file in font_manager.findSystemFonts() if "lastresort" not in file.lower()]
+    return sorted(files, key=lambda file: ("Bold" in file, "Sans" not in file, file))
+
+
+def _has(file: str, char: str) -> bool:
+    try:
+        face = FT2Font(file)
+    except (OSError, RuntimeError):
+        return False
+    return bool(face.scalable and face.get_char_index(ord(char)))
+
+
+@cache
+def _font(file: str, size: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(file, size)

@@ -1,0 +1,125 @@
+"""config.json: all that a model is, apart from its tensors and pictures."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import TypeAdapter, ValidationError
+
+from partwise.backbones.backbone import Normalisation
+from partwise.data import Preprocessing
+from partwise.errors import ModelError
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Part:
+    """A component or concept. Its id is never reused."""
+
+    id: int
+    name: str
+
+
+@dataclass(frozen=True)
+class BackboneEntry:
+    name: str
+    normalisation: Normalisation
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Confidence is the label's share of softmax(scores / temperature)."""
+
+    temperature: float
+    fitted_on: Literal["out-of-fold", "held-out", "training"]
+    images: int
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """How the model was made. None of it affects a prediction."""
+
+    partwise_version: str
+    created: str
+    seed: int
+    data: str | None
+    training_images: int
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Config:
+    method: str
+    classes: tuple[str, ...]
+    preprocessing: Preprocessing
+    backbone: BackboneEntry | None
+    input_shape: tuple[int, int, int]
+    settings: dict[str, Any]
+    parts: tuple[Part, ...]
+    calibration: Calibration
+    model_id: str
+    provenance: Provenance
+
+    def __post_init__(self) -> None:
+        if len(set(self.classes)) != len(self.classes) or len(self.classes) < 2:
+            raise ValueError("a model needs two or more distinct classes")
+        if not self.calibration.temperature > 0:
+            raise ValueError("the calibration temperature must be positive")
+
+
+_CONFIG = TypeAdapter(Config)
+_DIGESTS = TypeAdapter(dict[str, str])
+
+
+def dump_config(config: Config, digests: dict[str, str]) -> bytes:
+    """Serialise a config with the digests of the folder's other files, under one checksum."""
+    document = {"format_version": FORMAT_VERSION, **_CONFIG.dump_python(config), "files": digests}
+    return dump_json({**document, "checksum": fingerprint(document)})
+
+
+def parse_config(content: bytes) -> tuple[Config, dict[str, str]]:
+    """The reverse of `dump_config`. Whatever the bytes, the only error is ModelError."""
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise damaged(f"config.json is not valid JSON ({error})") from error
+    version = document.get("format_version") if isinstance(document, dict) else None
+    if type(version) is not int or version < 1:
+        raise ModelError("config.json is not that of a partwise model.", kind="not_a_model")
+    if version > FORMAT_VERSION:
+        raise ModelError(
+            f"The model has format {version}, but this release of partwise reads formats up to "
+            f"{FORMAT_VERSION}. Upgrade partwise.",
+            kind="newer_format",
+        )
+    if document.pop("checksum", None) != fingerprint(document):
+        raise damaged("config.json was edited after it was saved")
+    try:
+        return _CONFIG.validate_python(document), _DIGESTS.validate_python(document.get("files"))
+    except ValidationError as error:
+        raise damaged(f"config.json is invalid ({first_complaint(error)})") from error
+
+
+def fingerprint(document: object) -> str:
+    """A digest of JSON's meaning, which survives changes of indentation and line ends."""
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
+
+
+def dump_json(document: object) -> bytes:
+    # A file name that isn't valid Unicode has lone surrogates, which become JSON escapes.
+    text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+    return text.encode("utf-8", "backslashreplace")
+
+
+def first_complaint(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
+
+
+def damaged(cause: str) -> ModelError:
+    return ModelError(
+        f"The model is damaged: {cause}. Restore it from a copy, or train it again.",
+        kind="damaged_model",
+    )

@@ -1,0 +1,186 @@
+"""Reading and writing the files of a model folder."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import safetensors.torch
+from pydantic import TypeAdapter, ValidationError
+from safetensors import SafetensorError
+from torch import Tensor
+
+from partwise.backbones.backbone import Backbone
+from partwise.backbones.loading import SAVED_FILES, open_backbone, save_backbone
+from partwise.errors import InputError, ModelError
+from partwise.files import flush_to_disk
+from partwise.results import Metrics
+from partwise.store.config import (
+    Config,
+    damaged,
+    dump_config,
+    dump_json,
+    fingerprint,
+    first_complaint,
+    parse_config,
+)
+
+CONFIG = "config.json"
+WEIGHTS = "weights.safetensors"
+METRICS = "metrics.json"
+REPORT = "report.html"
+_BACKBONE_FILES = tuple(f"backbone/{name}" for name in SAVED_FILES)
+_CROPS = re.compile(r"examples/([0-9]{1,9})\.jpg")
+_LITTER = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\._.*")
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    """metrics.json: how the model and its black-box baseline did on the same unseen images."""
+
+    scored_on: str
+    metrics: Metrics | None
+    baseline: str | None
+    baseline_accuracy: float | None
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A whole model in memory, so that nothing is read from its folder after loading."""
+
+    config: Config
+    weights: Mapping[str, Tensor]
+    backbone: Backbone | None
+    scorecard: Scorecard
+    crops: Mapping[int, bytes]
+    report: bytes | None
+
+
+_SCORECARD = TypeAdapter(Scorecard)
+
+
+def write_model(contents: Contents, folder: Path) -> None:
+    """Fill a new folder. `Destination` then moves it into place."""
+    files = {
+        WEIGHTS: safetensors.torch.save(dict(contents.weights)),
+        METRICS: dump_json(_SCORECARD.dump_python(contents.scorecard)),
+        **{f"examples/{part}.jpg": strip for part, strip in contents.crops.items()},
+    }
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    if contents.backbone is not None:
+        save_backbone(contents.backbone, folder / "backbone")
+    digests = {name: _digest(folder / name) for name in sorted(_files_in(folder))}
+    # The report is only for reading, so a model still loads without it.
+    if contents.report is not None:
+        (folder / REPORT).write_bytes(contents.report)
+    (folder / CONFIG).write_bytes(dump_config(contents.config, digests))
+    for name in _files_in(folder):
+        flush_to_disk(folder / name)
+
+
+def read_model(folder: Path) -> Contents:
+    config, scorecard, names = read_description(folder)
+    try:
+        weights = safetensors.torch.load((folder / WEIGHTS).read_bytes())
+    except SafetensorError as error:
+        raise _at(folder, damaged(f"{WEIGHTS} can't be read ({error})")) from error
+    matches = filter(None, map(_CROPS.fullmatch, names))
+    crops = {int(match[1]): (folder / match[0]).read_bytes() for match in matches}
+    report = folder / REPORT
+    has_report = report.is_file() and not report.is_symlink()
+    backbone = _read_backbone(folder, config)
+    return Contents(
+        config, weights, backbone, scorecard, crops, report.read_bytes() if has_report else None
+    )
+
+
+def read_description(folder: Path) -> tuple[Config, Scorecard, list[str]]:
+    """Check every file of a model, and return its config, scorecard and the files' names."""
+    try:
+        if not (folder / CONFIG).is_file():
+            reason = f"It has no {CONFIG}" if folder.is_dir() else "There is no such folder"
+            raise ModelError(
+                f"{reason}. Give the folder that `partwise train --out` wrote.", kind="not_a_model"
+            )
+        config, digests = parse_config(_inside(folder, CONFIG).read_bytes())
+        required = {WEIGHTS, METRICS, *(_BACKBONE_FILES if config.backbone else ())}
+        for name in sorted(required | set(digests)):
+            if not _belongs_in_model(name):
+                raise damaged(f"{CONFIG} lists '{name}', which is no part of a model")
+            if _digest(_inside(folder, name)) != digests.get(name):
+                raise damaged(f"{name} was cut short or changed after it was saved")
+        scorecard = _SCORECARD.validate_python(json.loads((folder / METRICS).read_bytes()))
+    except ModelError as error:
+        raise _at(folder, error) from error
+    except ValidationError as error:
+        raise _at(folder, damaged(f"{METRICS} is invalid ({first_complaint(error)})")) from error
+    except (OSError, ValueError) as error:
+        raise _at(folder, damaged(f"it can't be read ({error})")) from error
+    return config, scorecard, list(digests)
+
+
+def foreign_files(folder: Path) -> list[str]:
+    """What deleting this folder would destroy besides a model, even a damaged one."""
+    names = [name for name in _files_in(folder) if not _LITTER.fullmatch(Path(name).name)]
+    if not _was_a_model(folder):
+        return sorted(names)
+    return sorted(name for name in names if not _belongs_in_model(name))
+
+
+def _was_a_model(folder: Path) -> bool:
+    if all((folder / name).is_file() for name in (WEIGHTS, METRICS, REPORT)):
+        return True
+    config = folder / CONFIG
+    return config.is_file() and b'"partwise_version"' in config.read_bytes()
+
+
+def _belongs_in_model(name: str) -> bool:
+    fixed = (CONFIG, WEIGHTS, METRICS, REPORT, *_BACKBONE_FILES)
+    return name in fixed or _CROPS.fullmatch(name) is not None
+
+
+def _read_backbone(folder: Path, config: Config) -> Backbone | None:
+    if config.backbone is None:
+        return None
+    # transformers would act on other files here, such as an adapter that names another model.
+    for name in _files_in(folder / "backbone"):
+        if name not in SAVED_FILES and not _LITTER.fullmatch(name):
+            raise _at(folder, damaged(f"backbone/{name} was added after it was saved"))
+    entry = config.backbone
+    try:
+        return open_backbone(folder / "backbone", entry.normalisation, name=entry.name)
+    except InputError as error:
+        raise _at(folder, ModelError(str(error), kind="damaged_model")) from error
+
+
+def _inside(folder: Path, name: str) -> Path:
+    path = folder / name
+    if not path.resolve().is_relative_to(folder.resolve()):
+        raise damaged(f"{name} is a link to a file outside the folder")
+    if not path.is_file():
+        raise damaged(f"{name} is missing")
+    return path
+
+
+def _digest(path: Path) -> str:
+    if path.suffix == ".json":
+        try:
+            return fingerprint(json.loads(path.read_bytes()))
+        except (ValueError, RecursionError):
+            return "not JSON"
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _files_in(folder: Path) -> Iterator[str]:
+    for path in folder.rglob("*"):
+        if path.is_symlink() or not path.is_dir():
+            yield path.relative_to(folder).as_posix()
+
+
+def _at(folder: Path, error: ModelError) -> ModelError:
+    return ModelError(f"{folder}: {error}", kind=error.kind)

@@ -1,0 +1,163 @@
+"""The training loop, for every method and every baseline."""
+
+import math
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from partwise.console import progress
+from partwise.errors import TrainingError
+from partwise.method import Examples, Learner, Schedule, Stage
+from partwise.training.checkpoints import Checkpoint, Position
+
+WARM_UP_SHARE = 0.25
+PLATEAU_PATIENCE = 5
+PLATEAU_DECAY = 0.9
+SCORING_BATCH = 64
+
+
+@contextmanager
+def seeded(*key: object) -> Iterator[None]:
+    """Draw random numbers that depend on `key` alone, and leave the caller's generator as it was.
+
+    Everything random in training is drawn on the CPU.
+    """
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(zlib.crc32(repr(key).encode()))
+        yield
+
+
+def fit(
+    make_learner: Callable[[], Learner],
+    examples: Examples,
+    *,
+    watched: Examples,
+    name: str,
+    seed: int,
+    device: torch.device,
+    checkpoint: Checkpoint,
+) -> Learner:
+    """Train a new learner, or go on from its checkpoint, and return it on the CPU.
+
+    The loss on the `watched` examples drives the plateau schedule.
+    """
+    with seeded(seed, name):
+        learner = make_learner()
+        position = checkpoint.restore(learner.network)
+        if position is None:
+            learner.start(examples)
+            position = Position()
+    network = learner.network.to(device)
+    stages = learner.stages(examples)
+
+    with progress(
+        name, _steps(stages, examples), done=_done(stages, examples, position)
+    ) as advance:
+        for index, stage in list(enumerate(stages))[position.stage :]:
+            peaks = [group["lr"] for group in stage.optimizer.param_groups]
+            if position.stage == index and position.epoch > 0:
+                checkpoint.restore_optimizer(stage.optimizer)
+            else:
+                position = Position(stage=index)
+                with seeded(seed, name, index):
+                    stage.before()
+            while position.epoch < stage.epochs:
+                with seeded(seed, name, index, position.epoch):
+                    for _ in _run_epoch(network, stage, examples, position, peaks, device):
+                        advance(1)
+                    stage.after_epoch(position.epoch)
+                if stage.schedule == "plateau":
+                    _watch_plateau(network, stage, watched, position, device)
+                position.epoch += 1
+                checkpoint.save(position, network, stage.optimizer)
+    network.cpu().eval()
+    return learner
+
+
+@torch.no_grad()
+def score(network: nn.Module, examples: Examples, description: str) -> Tensor:
+    """The network's scores for each example: N × C."""
+    network.eval()
+    batches = []
+    with progress(description, len(examples)) as advance:
+        for inputs, _ in examples.batches(SCORING_BATCH):
+            batches.append(network(inputs))
+            advance(len(inputs))
+    return torch.cat(batches)
+
+
+def _run_epoch(
+    network: nn.Module,
+    stage: Stage,
+    examples: Examples,
+    position: Position,
+    peaks: Sequence[float],
+    device: torch.device,
+) -> Iterator[None]:
+    """Yield after each step."""
+    network.train()
+    steps = _steps_per_epoch(stage, examples)
+    # Even batches, because a last batch of one would be noise and would break batch norm.
+    for step, batch in enumerate(torch.randperm(len(examples)).tensor_split(steps)):
+        elapsed = (position.epoch * steps + step + 0.5) / (stage.epochs * steps)
+        for group, peak in zip(stage.optimizer.param_groups, peaks, strict=True):
+            group["lr"] = peak * _rate(stage.schedule, elapsed) * position.decay
+        inputs = examples.inputs[examples.rows[batch.numpy()]].to(device)
+        inputs = stage.augment(inputs, position.epoch)
+        loss = stage.loss(network(inputs), examples.labels[batch].to(device))
+        if not loss.isfinite():
+            raise TrainingError(
+                f"Training diverged: the loss became {loss.item()} in epoch {position.epoch + 1}. "
+                "No model was saved. Try a lower rate with --set learning_rate=….",
+                kind="diverged",
+            )
+        stage.optimizer.zero_grad()
+        loss.backward()
+        stage.optimizer.step()
+        stage.after_step()
+        yield
+
+
+def _rate(schedule: Schedule, elapsed: float) -> float:
+    """The share of the peak learning rate to use when this share of the stage has passed."""
+    if schedule == "plateau":
+        return 1.0
+    if schedule == "one-cycle":
+        if elapsed < WARM_UP_SHARE:
+            return elapsed / WARM_UP_SHARE
+        elapsed = (elapsed - WARM_UP_SHARE) / (1 - WARM_UP_SHARE)
+    return (1 + math.cos(math.pi * elapsed)) / 2
+
+
+@torch.no_grad()
+def _watch_plateau(
+    network: nn.Module, stage: Stage, watched: Examples, position: Position, device: torch.device
+) -> None:
+    network.eval()
+    loss = sum(
+        float(stage.loss(network(inputs.to(device)), labels.to(device))) * len(labels)
+        for inputs, labels in watched.batches(SCORING_BATCH)
+    )
+    if loss < position.best_loss:
+        position.best_loss, position.epochs_since_best = loss, 0
+        return
+    position.epochs_since_best += 1
+    if position.epochs_since_best == PLATEAU_PATIENCE:
+        position.decay *= PLATEAU_DECAY
+        position.epochs_since_best = 0
+
+
+def _steps_per_epoch(stage: Stage, examples: Examples) -> int:
+    return max(1, min(math.ceil(len(examples) / stage.batch_size), len(examples) // 2))
+
+
+def _steps(stages: Sequence[Stage], examples: Examples) -> int:
+    return sum(stage.epochs * _steps_per_epoch(stage, examples) for stage in stages)
+
+
+def _done(stages: Sequence[Stage], examples: Examples, position: Position) -> int:
+    in_stage = position.epoch * _steps_per_epoch(stages[position.stage], examples)
+    return _steps(stages[: position.stage], examples) + in_stage
