@@ -49,8 +49,7 @@ def run(data: Path, folder: Path, seed: int) -> dict[str, float]:
     started = time.perf_counter()
     model = partwise.train(data, folder, seed=seed, force=True)
     info, seconds = model.info, time.perf_counter() - started
-    metrics = json.loads((folder / "metrics.json").read_text("utf-8"))["metrics"]
-    figures = {key: metrics[key] for key in ("accuracy", "calibration_error")}
+    figures = {"accuracy": info.accuracy, "calibration_error": model.metrics.calibration_error}
     figures |= {"epochs": info.epochs, "seconds": seconds}
     if info.baseline_accuracy is not None:
         figures |= {"baseline": info.baseline_accuracy, **readability(model, folder, data)}
@@ -90,8 +89,9 @@ def test_detections(
         features = cached_features(
             contents.backbone, pixels, survey, preprocessing, config.input_shape, Path(name)
         )
+        whiten = contents.backbone.whitening
         batches = (features[rows[start : start + 32]] for start in range(0, len(rows), 32))
-        detections = torch.cat([network.detect(batch).amax((2, 3)) for batch in batches])
+        detections = torch.cat([network.detect(whiten(one)).amax((2, 3)) for one in batches])
     return detections, torch.from_numpy(dataset.labels_for(config.classes, rows))
 
 

@@ -111,13 +111,15 @@ class Metrics(Result):
     """How well a model did on labelled images.
 
     `accuracy_interval` is the 95% Wilson interval. `confusion[i][j]` counts images of
-    `classes[i]` that were given `classes[j]`.
+    `classes[i]` that were given `classes[j]`. `mean_gap` is over the right answers.
     """
 
     images: int
     accuracy: float
     accuracy_interval: tuple[float, float]
     balanced_accuracy: float
+    top5_accuracy: float
+    mean_gap: float | None
     classes: tuple[str, ...]
     per_class: dict[str, ClassMetrics]
     confusion: tuple[tuple[int, ...], ...]

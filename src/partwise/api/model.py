@@ -55,6 +55,11 @@ class Model:
     def info(self) -> Info:
         return describe(self._config, self._contents.scorecard, self._folder)
 
+    @property
+    def metrics(self) -> Metrics | None:
+        """How the model scored at the end of training, if any image could be held out."""
+        return self._contents.scorecard.metrics
+
     @cached_property
     def module(self) -> nn.Module:
         """Maps images in [0, 1] (N × channels × H × W, of any size) to scores (N × classes)."""

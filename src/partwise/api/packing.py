@@ -6,8 +6,6 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-import safetensors.torch
-
 from partwise import __version__
 from partwise.api.exemplars import crop_strips, sight
 from partwise.api.fitting import Fitter, Scored, scored
@@ -17,7 +15,7 @@ from partwise.console import log
 from partwise.data import Dataset, Preprocessing
 from partwise.method import Classifier, Learner
 from partwise.store.config import BackboneEntry, Calibration, Config, Part, Provenance, fingerprint
-from partwise.store.folder import Contents, Scorecard
+from partwise.store.folder import Contents, Scorecard, dump_weights
 from partwise.training.loop import seeded
 from partwise.trust.calibration import fit_temperature
 from partwise.trust.metrics import measure
@@ -53,7 +51,9 @@ class Packer:
             metrics = measure(outcome.scores, outcome.labels, classes, calibration.temperature)
         scorecard = Scorecard("test" if test else "validation", metrics, *baseline)
         config = self._config(classifier, calibration, _caveats(calibration, scorecard))
-        config = replace(config, model_id=self._model_id(config, safetensors.torch.save(weights)))
+        config = replace(
+            config, model_id=self._model_id(config, dump_weights(weights, self.backbone))
+        )
 
         with seeded(fitter.seed, "report"):
             sightings = sight(classifier, training, len(classes))

@@ -13,12 +13,15 @@ from torch import Tensor
 from partwise.backbones.backbone import Backbone
 from partwise.backbones.cache import FeatureCache, cache_key
 from partwise.backbones.features import PRECISION, Features, extract_features
+from partwise.backbones.whitening import fit_whitening
 from partwise.console import log
 from partwise.data import Dataset, Preprocessing, Problem, Survey, assign_folds, hold_out
 from partwise.errors import InputError
 from partwise.method import Examples, Recipe, Rows
+from partwise.training.loop import seeded
 
 PROBLEMS_SHOWN = 10
+WHITENING_IMAGES = 256
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,14 @@ def cached_features(
     keys = {row: cache_key(survey.digests[row].tobytes(), context) for row in rows}
     cache = FeatureCache.from_environment()
     return extract_features(backbone, pixels, keys, shape=shape, cache=cache, folder=folder)
+
+
+def whiten(backbone: Backbone, features: Features, training: Examples, survey: Survey) -> None:
+    """Fit the backbone's whitening to training images, and apply it to the working copy."""
+    with seeded("whitening"):
+        sample = training.sample(WHITENING_IMAGES)
+    backbone.whitening = fit_whitening(inputs for inputs, _ in sample.batches(8))
+    features.transform_(backbone.whitening, np.flatnonzero(survey.readable))
 
 
 def partition(

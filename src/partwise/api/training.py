@@ -114,6 +114,8 @@ def train(
         partition = preparation.partition(
             dataset, survey, plan.recipe, seed, inputs=inputs, pixels=pixels, encode=encode
         )
+        if plan.backbone is not None and plan.recipe.whiten:
+            preparation.whiten(plan.backbone, features, partition.training, survey)
 
         fitter = Fitter(
             chosen_method, plan.recipe, plan.task, partition, checkpoints, seed, chosen_device

@@ -34,6 +34,7 @@ class Backbone(nn.Module):
         super().__init__()
         self.model = model.eval().requires_grad_(False)
         self.normalisation = normalisation
+        self.whitening: nn.Module = nn.Identity()  # Training may fit one.
         self.register_buffer("mean", torch.tensor(normalisation.mean)[:, None, None])
         self.register_buffer("std", torch.tensor(normalisation.std)[:, None, None])
 
@@ -66,10 +67,11 @@ class Backbone(nn.Module):
         return depth, rows, columns
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.features_and_embedding(images)[0]
+        features: Tensor = self.whitening(self.features_and_embedding(images)[0])
+        return features
 
     def features_and_embedding(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The grid of features, and the whole image's embedding (N × D) for the baseline."""
+        """The grid of features before whitening, and the whole image's embedding (N × D) for the baseline."""
         # The plain ViT alone must be asked to accept other sizes than its own.
         resizable = {"interpolate_pos_encoding": True} if self._is("vit") else {}
         hidden = self.model((images - self.mean) / self.std, **resizable).last_hidden_state
@@ -86,7 +88,7 @@ class Backbone(nn.Module):
 
     @cached_property
     def digest(self) -> str:
-        """Identifies what the backbone computes, whatever its name or its tensors' names."""
+        """Identifies what the pretrained model computes, whatever its name or its tensors' names."""
         tensors = sorted(
             hashlib.sha256(tensor.cpu().contiguous().numpy().tobytes()).hexdigest()
             for tensor in self.model.state_dict().values()

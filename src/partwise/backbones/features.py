@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from partwise.backbones.backbone import Backbone
 from partwise.backbones.cache import FeatureCache
-from partwise.console import log, progress
+from partwise.console import log, progress, track
 from partwise.errors import TrainingError
 from partwise.files import require_space
 from partwise.method import Rows
@@ -25,6 +25,7 @@ class Features:
     def __init__(self, path: Path, images: int, shape: tuple[int, int, int]) -> None:
         self.depth, self.height, self.width = shape
         self._records = np.memmap(path, STORED_TYPE, "r", shape=(images, _record_length(shape)))
+        self._path = path
 
     def __getitem__(self, rows: np.ndarray) -> Tensor:
         grids = torch.from_numpy(self._records[rows, : -self.depth]).float()
@@ -32,6 +33,16 @@ class Features:
 
     def embeddings(self, rows: np.ndarray) -> np.ndarray:
         return np.asarray(self._records[rows, -self.depth :], dtype=np.float32)
+
+    @torch.no_grad()
+    def transform_(self, transformation: nn.Module, rows: np.ndarray) -> None:
+        """Replace these images' grids by a transformation of the same shape, once for all epochs."""
+        record_size = self._records[0].nbytes
+        with self._path.open("r+b") as file:
+            for row in track(rows.tolist(), "Whitening features", len(rows)):
+                grid = transformation(self[np.array([row])]).permute(0, 2, 3, 1)
+                file.seek(row * record_size)
+                file.write(grid.numpy().astype(STORED_TYPE).tobytes())
 
     def close(self) -> None:
         """Release the file, which Windows can't delete while it is mapped."""

@@ -69,7 +69,9 @@ def _download(name: str) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
-        folder = Path(snapshot_download(name, local_files_only=True))
+        folder = Path(
+            snapshot_download(name, allow_patterns=_PUBLISHED_FILES, local_files_only=True)
+        )
         if (folder / "preprocessor_config.json").exists() and _is_complete(folder):
             return folder
     except (OSError, ValueError):

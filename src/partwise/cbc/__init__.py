@@ -15,7 +15,6 @@ from partwise.cbc.extractors import (
     Conv,
     ConvExtractor,
     Standardize,
-    Whitening,
 )
 from partwise.cbc.losses import EluLoss, MarginLoss, SmoothLoss, SquaredErrorLoss
 from partwise.cbc.network import CBC, FoldedCBC
@@ -41,6 +40,5 @@ __all__ = [
     "SmoothLoss",
     "SquaredErrorLoss",
     "Standardize",
-    "Whitening",
     "pictures",
 ]

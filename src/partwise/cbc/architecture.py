@@ -14,7 +14,7 @@ from partwise.cbc.detection import (
     DistanceDetection,
     SigmoidCosineDetection,
 )
-from partwise.cbc.extractors import Conv, ConvExtractor, Whitening
+from partwise.cbc.extractors import Conv, ConvExtractor
 from partwise.cbc.network import CBC
 from partwise.cbc.reasoning import Reasoning
 from partwise.cbc.settings import Recipe
@@ -119,8 +119,6 @@ def build(recipe: Recipe, task: Task, count: int) -> CBC:
 def build_extractor(recipe: Recipe, task: Task) -> tuple[nn.Module, int]:
     """The extractor, and the depth of its features."""
     depth = task.input_shape[0]
-    if recipe.whiten:
-        return Whitening(depth), depth
     if recipe.extractor == "identity":
         return nn.Identity(), depth
     extractor = ConvExtractor(

@@ -112,31 +112,3 @@ class Standardize(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         variance, mean = torch.var_mean(images, (1, 2, 3), correction=0, keepdim=True)
         return ((images - mean) / floored_root(variance)).clamp(-2, 2) / 4 + 0.5
-
-
-class Whitening(nn.Module):
-    """Centres and decorrelates a pretrained backbone's features, each position on its own.
-
-    Not in the paper. Raw cosines are ruled by a few broad directions (object or background, head
-    or body), and what tells similar classes apart lies in the faint ones.
-    """
-
-    mean: Tensor
-    matrix: Tensor
-
-    def __init__(self, depth: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(depth))
-        self.register_buffer("matrix", torch.eye(depth))
-
-    @torch.no_grad()
-    def fit_(self, features: Tensor, shrinkage: float = 0.1) -> None:
-        """Fit to features (N × D × H × W). Shrinkage keeps empty directions from blowing up."""
-        vectors = features.movedim(1, -1).flatten(0, 2)
-        self.mean.copy_(vectors.mean(0))
-        centred = vectors - self.mean
-        variances, axes = torch.linalg.eigh((centred.T @ centred / len(centred)).double())
-        self.matrix.copy_(axes / floored_root(variances + shrinkage * variances.mean()))
-
-    def forward(self, features: Tensor) -> Tensor:
-        return ((features.movedim(1, -1) - self.mean) @ self.matrix).movedim(-1, 1)

@@ -11,7 +11,6 @@ from partwise.cbc import architecture, losses, starts, upkeep
 from partwise.cbc.augmentation import drop_patches, jitter
 from partwise.cbc.components import evaluating
 from partwise.cbc.detection import CosineDetection, DistanceDetection
-from partwise.cbc.extractors import Whitening
 from partwise.cbc.figures import MOST_COMPONENTS
 from partwise.cbc.mining import bearable_dropout, defined_by_lack, mine
 from partwise.cbc.settings import LossName, Recipe
@@ -50,8 +49,6 @@ class CBCLearner:
     def start(self, examples: Examples) -> None:
         network = self.network
         with evaluating(network):
-            if isinstance(network.extractor, Whitening):
-                network.extractor.fit_(self._sample(examples).read())
             owners = starts.assign_owners(len(network.components), len(self.task.classes), examples)
             starts.start_reasoning(network.reasoning, self.recipe, owners)
             network.components.values.copy_(self._first_components(examples, owners))

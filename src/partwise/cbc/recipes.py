@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 from partwise.cbc.compatibility import require_compatible
-from partwise.cbc.paper_recipes import PAPER_RECIPES
+from partwise.cbc.paper_recipes import ON_A_BACKBONE, PAPER_RECIPES
 from partwise.cbc.settings import Recipe
 from partwise.errors import InputError
 from partwise.method import Facts, Wishes
@@ -18,13 +18,6 @@ LARGEST_SMALL_SIDE = 64
 SMALLEST_SIDE = 28
 # Above this many images, one held-out split says enough and folds would only cost time.
 MOST_IMAGES_FOR_FOLDS = 5000
-
-ON_A_BACKBONE: dict[str, Any] = {
-    "extractor": "identity",
-    "component_space": "feature",
-    "shift": 0.0,
-    "rotation": 0.0,
-}
 
 
 def choose(facts: Facts, wishes: Wishes) -> Recipe:

@@ -19,6 +19,11 @@ Inputs = Annotated[
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Force = Annotated[bool, Option("--force", help="Replace what is already at --out.")]
 Epochs = Annotated[int | None, Option(metavar="N", help="Passes over the training images.")]
+Seed = Annotated[int, Option(metavar="N", min=0, help="The same seed gives the same model.")]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change one of the recipe's settings."),
+]
 Test = Annotated[Path | None, Option(metavar="DATA", help="Test images, if DATA has none.")]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out unreadable images.")]
 Range = Annotated[

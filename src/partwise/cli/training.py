@@ -41,14 +41,9 @@ def train(
     recipe: Annotated[
         str | None, Option(metavar="NAME", help="By default, chosen from the images.")
     ] = None,
-    settings: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Change one of the recipe's settings."),
-    ] = None,
+    settings: options.Settings = None,
     epochs: options.Epochs = None,
-    seed: Annotated[
-        int, Option(metavar="N", min=0, help="The same seed gives the same model.")
-    ] = 0,
+    seed: options.Seed = 0,
     baseline: Annotated[
         bool, Option("--baseline", help="From scratch, also train a black box to compare with.")
     ] = False,

@@ -1,13 +1,20 @@
 """Pages and pictures, made from results and views alone."""
 
 from partwise.report.overlay import overlay
-from partwise.report.pages import explanations_page, figure_view, notebook_view, report_page
+from partwise.report.pages import (
+    explanations_page,
+    figure_page,
+    figure_view,
+    notebook_view,
+    report_page,
+)
 from partwise.report.summary import Mistake, Report
 
 __all__ = [
     "Mistake",
     "Report",
     "explanations_page",
+    "figure_page",
     "figure_view",
     "notebook_view",
     "overlay",

@@ -42,6 +42,10 @@ def notebook_view(explanation: Explanation) -> str:
     return _render("notebook.html", digest=digest, figure=None, portraits=_shown([digest]))
 
 
+def figure_page(figure: Figure) -> str:
+    return _render("figure.html", figure=figure, portraits=[])
+
+
 def figure_view(figure: Figure) -> str:
     return _render("notebook.html", digest=None, figure=figure, portraits=[])
 

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from partwise.backbones.backbone import Backbone
 from partwise.backbones.loading import SAVED_FILES, open_backbone, save_backbone
+from partwise.backbones.whitening import Whitening
 from partwise.errors import InputError, ModelError
 from partwise.files import flush_to_disk
 from partwise.results import Metrics
@@ -61,10 +62,16 @@ class Contents:
 _SCORECARD = TypeAdapter(Scorecard)
 
 
+def dump_weights(weights: Mapping[str, Tensor], backbone: Backbone | None) -> bytes:
+    """All that training fitted: the method's tensors, and the backbone's whitening."""
+    whitening = backbone.whitening.state_dict(prefix="whitening.") if backbone else {}
+    return safetensors.torch.save({**weights, **whitening})
+
+
 def write_model(contents: Contents, folder: Path) -> None:
     """Fill a new folder. `Destination` then moves it into place."""
     files = {
-        WEIGHTS: safetensors.torch.save(dict(contents.weights)),
+        WEIGHTS: dump_weights(contents.weights, contents.backbone),
         METRICS: dump_json(_SCORECARD.dump_python(contents.scorecard)),
         **{f"examples/{part}.jpg": strip for part, strip in contents.crops.items()},
     }
@@ -93,6 +100,10 @@ def read_model(folder: Path) -> Contents:
     report = folder / REPORT
     has_report = report.is_file() and not report.is_symlink()
     backbone = _read_backbone(folder, config)
+    if backbone is not None and {"whitening.mean", "whitening.matrix"} <= weights.keys():
+        backbone.whitening = Whitening(
+            weights.pop("whitening.mean"), weights.pop("whitening.matrix")
+        )
     return Contents(
         config, weights, backbone, scorecard, crops, report.read_bytes() if has_report else None
     )

@@ -17,7 +17,8 @@ def measure(
     correct = predicted == labels
     confusion = np.zeros((len(classes), len(classes)), dtype=int)
     np.add.at(confusion, (labels, predicted), 1)
-    leads = _leads(scores)
+    leads, rows = _leads(scores), np.arange(len(labels))
+    ranks = (np.argsort(-scores, axis=1, kind="stable") == labels[:, None]).argmax(axis=1)
     per_class = {
         name: _against_the_rest(labels == index, predicted == index, leads[:, index])
         for index, name in enumerate(classes)
@@ -29,6 +30,8 @@ def measure(
         accuracy=float(correct.mean()),
         accuracy_interval=(float(interval.low), float(interval.high)),
         balanced_accuracy=float(np.mean(sensitivities)),
+        top5_accuracy=float((ranks < 5).mean()),
+        mean_gap=float(leads[rows, labels][correct].mean()) if correct.any() else None,
         classes=tuple(classes),
         per_class=per_class,
         confusion=tuple(map(tuple, confusion.tolist())),

@@ -1,0 +1,38 @@
+"""Whitening of a backbone's features.
+
+Raw cosines are ruled by a few broad directions (object or background, head or body), and what
+tells similar classes apart lies in the faint ones.
+"""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+SHRINKAGE = 0.1  # Keeps directions that hold only noise from blowing up.
+
+
+class Whitening(nn.Module):
+    """Centres and decorrelates features (N × D × H × W), each cell on its own, so none mix."""
+
+    mean: Tensor
+    matrix: Tensor
+
+    def __init__(self, mean: Tensor, matrix: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("mean", mean.contiguous())
+        self.register_buffer("matrix", matrix.contiguous())
+
+    def forward(self, features: Tensor) -> Tensor:
+        return ((features.movedim(1, -1) - self.mean) @ self.matrix).movedim(-1, 1)
+
+
+def fit_whitening(batches: Iterable[Tensor]) -> Whitening:
+    count, sums, products = 0, torch.zeros(()).double(), torch.zeros(()).double()
+    for features in batches:
+        cells = features.movedim(1, -1).flatten(0, 2).double()
+        count, sums, products = count + len(cells), sums + cells.sum(0), products + cells.T @ cells
+    mean = sums / count
+    variances, axes = torch.linalg.eigh(products / count - mean.outer(mean))
+    spreads = (variances + SHRINKAGE * variances.mean()).clamp_min(1e-12).sqrt()
+    return Whitening(mean.float(), (axes / spreads).float())

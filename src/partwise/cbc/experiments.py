@@ -1,0 +1,76 @@
+"""What the paper reports for each experiment, and the measurements that only a CBC has."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import torch
+
+from partwise.cbc.reasoning import Reasoning
+
+STRONG = 0.75  # The z of Sec. 4.2.
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Its recipe has the same name. Accuracies are the paper's means over three runs."""
+
+    name: str
+    data: str
+    about: str
+    paper_accuracy: float
+    paper_baseline_accuracy: float | None = None
+    top5: bool = False  # whether the paper's figure is top-5 accuracy
+
+
+ABLATION = "cbc-ablation"
+
+EXPERIMENTS = {
+    experiment.name: experiment
+    for experiment in (
+        Experiment("cbc-mnist-10", "MNIST", "10 full-size components", 0.9927),
+        Experiment("cbc-mnist-9", "MNIST", "9 components, so negative reasoning", 0.9932),
+        Experiment("cbc-mnist-8", "MNIST", "8 components, so negative reasoning", 0.9907),
+        Experiment("cbc-mnist-identity", "MNIST", "no extractor, margin 0.3", 0.835, 0.817),
+        Experiment(
+            "cbc-mnist-identity-low-margin", "MNIST", "no extractor, margin 0.1", 0.895, 0.817
+        ),
+        Experiment("cbc-mnist-alpha", "MNIST", "8 patches, trained pixel probabilities", 0.9733),
+        Experiment("cbc-mnist-uniform", "MNIST", "8 patches, uniform pixel probabilities", 0.9733),
+        Experiment("cbc-gtsrb", "GTSRB", "43 full-size components", 0.972, 0.975),
+        Experiment("cbc-cifar10", "CIFAR-10", "10 full-size components", 0.772, 0.799),
+        Experiment("cbc-imagenet", "any", "the ImageNet recipe, on ResNet-50", 0.824, top5=True),
+        Experiment(ABLATION, "MNIST", "each switch of the ablation study", 0.9927),
+    )
+}
+
+# Sec. E.2.2. The first choice of each switch is the standard setting.
+_SWITCHES: tuple[tuple[dict[str, Any], ...], ...] = (
+    ({}, {"activation": "relu"}),
+    ({}, {"unit_filters": False}),
+    ({}, {"batch_norm": True}),
+    ({}, {"detection": "squared-cosine"}),
+    ({}, {"loss": "elu"}, *({"margins": (margin,)} for margin in (0.1, 0.5, 0.7, 0.9))),
+)
+
+
+def ablation_variants(*, full_grid: bool) -> list[dict[str, Any]]:
+    """The standard setting first, then one switch at a time, or all 96 combinations."""
+    grid = [{k: v for choice in row for k, v in choice.items()} for row in product(*_SWITCHES)]
+    return [variant for variant in grid if full_grid or len(variant) <= 1]
+
+
+@torch.no_grad()
+def negative_shares(reasoning: Reasoning) -> list[float]:
+    """For each class, the share of its reasoning that asks for something to be absent."""
+    return reasoning.weights()[1].sum((2, 3, 4)).mean(1).tolist()
+
+
+@torch.no_grad()
+def strong_counts(reasoning: Reasoning) -> tuple[float, float]:
+    """Components per class with a strong r⁺ anywhere, and with a strong r⁻."""
+    positive, negative = (
+        float((kind.amax((1, 3, 4)) > STRONG).sum(1).float().mean())
+        for kind in (reasoning.positive, reasoning.negative)
+    )
+    return positive, negative
