@@ -3,8 +3,11 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import HealthCheck, settings
-from support import unavailable
+from support import shapes, unavailable, write_backbone, write_classes
+
+import partwise
 
 settings.register_profile(
     "seeded",
@@ -22,6 +25,45 @@ def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PARTWISE_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """Class folders of generated shapes, with a test split."""
+    folder = tmp_path_factory.mktemp("photos")
+    write_classes(folder / "train", *shapes(24))
+    write_classes(folder / "test", *shapes(8, seed=1))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    return write_backbone(tmp_path_factory.mktemp("backbone"))
+
+
+@pytest.fixture(scope="session")
+def scratch_model(tmp_path_factory, photos):
+    """A model folder, which tests must copy before they change it."""
+    out = tmp_path_factory.mktemp("models") / "scratch"
+    partwise.train(photos, out, epochs=6, settings={"width": 0.25})
+    return out
+
+
+@pytest.fixture(scope="session")
+def patch_model(tmp_path_factory, photos, backbone):
+    out = tmp_path_factory.mktemp("models") / "patches"
+    partwise.train(photos, out, backbone=backbone, image_size=84, epochs=5)
+    return out
+
+
+@pytest.fixture(params=["scratch_model", "patch_model"])
+def any_model(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from partwise.data import ImageLike, Images, Picture, decode, find_images
-from partwise.data.decoding import name_of
+from partwise.data.decoding import name_of, warn_of_frames
 from partwise.errors import InputError
 
 ImageInput: TypeAlias = "ImageLike | Iterable[ImageLike]"
@@ -25,7 +25,7 @@ class Pending:
 
     @classmethod
     def from_set(cls, images: Images, row: int, reduce_above: int) -> Self:
-        return cls(images.name(row), partial(images.read, row, reduce_above))
+        return cls(images.name(row), lambda: warn_of_frames(images.read(row, reduce_above)))
 
 
 def pending_images(images: ImageInput, reduce_above: int) -> list[Pending]:

@@ -130,6 +130,8 @@ class Model:
         labels = dataset.labels_for(self.classes, rows)
         which = f"{len(rows):,} images" if split == "train" else f"the {len(rows):,} {split} images"
         log.info("Evaluating on %s of the %s", which, dataset.layout)
+        if fatal := [problem for problem in dataset.problems if problem.fatal]:
+            raise InputError(fatal[0].message, kind=fatal[0].kind)
         log_problems(dataset.problems)
 
         reduce_above = self._config.preprocessing.reduce_above

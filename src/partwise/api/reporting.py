@@ -9,7 +9,6 @@ from partwise.api import explaining
 from partwise.api.assembly import describe, portraits
 from partwise.api.exemplars import Sightings, reasons
 from partwise.api.fitting import Scored
-from partwise.api.inputs import Pending
 from partwise.data import Images
 from partwise.errors import ImageError
 from partwise.method import Classifier
@@ -83,13 +82,13 @@ def _mistakes(
         (reading,) = classifier.read(example.read())
         if reading.scores.argmax() == example.labels[0]:
             continue
-        pending = Pending.from_set(images, int(example.rows[0]), config.preprocessing.reduce_above)
+        row = int(example.rows[0])
         try:
-            picture = pending.decode()
+            picture = images.read(row, config.preprocessing.reduce_above)
         except ImageError:  # Removed while training ran, which is no reason to lose the model.
             continue
         subject = explaining.Subject(
-            pending.path,
+            images.name(row),
             picture.size,
             example.pixels[example.rows][0],
             config.preprocessing.display(picture, MISTAKE_SIDE),

@@ -148,15 +148,15 @@ def _variant(title: str, model: Model | None) -> Variant:
 
 
 def _plate(variants: tuple[Variant, ...], models: list[Model | None]) -> Plate:
-    rows = []
+    rows: list[tuple[str, list[Tile]]] = []
     for variant, model in zip(variants, models, strict=True):
         if model is None:
             rows.append((f"{variant.settings}: diverged", []))
             continue
         figures = f"{percent(variant.accuracy)}, gap {variant.mean_gap or 0:.2f}"
         components = _network(model).components
-        pictures = components.values.detach().numpy() if components.space == "input" else []
-        rows.append((f"{variant.settings}: {figures}", [Tile(picture) for picture in pictures]))
+        pictures = components.values.detach()[: None if components.space == "input" else 0]
+        rows.append((f"{variant.settings}: {figures}", [Tile(one.numpy()) for one in pictures]))
     return Plate(
         "The ablation study",
         "Each row shows the components of one variant, with its accuracy and its mean gap on right "

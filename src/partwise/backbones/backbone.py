@@ -71,7 +71,7 @@ class Backbone(nn.Module):
         return features
 
     def features_and_embedding(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The grid of features before whitening, and the whole image's embedding (N × D) for the baseline."""
+        """The features before whitening, and the whole image's embedding (N × D)."""
         # The plain ViT alone must be asked to accept other sizes than its own.
         resizable = {"interpolate_pos_encoding": True} if self._is("vit") else {}
         hidden = self.model((images - self.mean) / self.std, **resizable).last_hidden_state
@@ -88,7 +88,7 @@ class Backbone(nn.Module):
 
     @cached_property
     def digest(self) -> str:
-        """Identifies what the pretrained model computes, whatever its name or its tensors' names."""
+        """Identifies what the pretrained model computes, whatever it or its tensors are called."""
         tensors = sorted(
             hashlib.sha256(tensor.cpu().contiguous().numpy().tobytes()).hexdigest()
             for tensor in self.model.state_dict().values()

@@ -36,7 +36,7 @@ class Features:
 
     @torch.no_grad()
     def transform_(self, transformation: nn.Module, rows: np.ndarray) -> None:
-        """Replace these images' grids by a transformation of the same shape, once for all epochs."""
+        """Replace these images' grids by a transformation of the same shape."""
         record_size = self._records[0].nbytes
         with self._path.open("r+b") as file:
             for row in track(rows.tolist(), "Whitening features", len(rows)):

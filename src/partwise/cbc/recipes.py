@@ -52,9 +52,10 @@ def scratch(facts: Facts) -> dict[str, Any]:
         "component_start": "means",
         "reasoning_start": "identity",
         "loss": "smooth",
+        "temperature": 0.1,
         "balance": 0.5,
         # Few images need more passes, but not as many steps in all.
-        "epochs": max(6, min(60, round(1400 / math.sqrt(facts.images)))),
+        "epochs": max(8, min(60, round(1400 / math.sqrt(facts.images)))),
         "batch_size": 64 if facts.images > 5000 else 32,
         "learning_rate": 0.01,
         "schedule": "one-cycle",

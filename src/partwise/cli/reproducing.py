@@ -38,7 +38,8 @@ def reproduce(
     json: options.Json = False,
 ) -> None:
     """List the paper's experiments, or run one and compare."""
-    from partwise.api.reproducing import ABLATION, Run, experiment_named
+    from partwise.api.reproducing import Run, experiment_named
+    from partwise.cbc.experiments import ABLATION
 
     if experiment is None:
         _list_experiments(json)
@@ -62,7 +63,7 @@ def reproduce(
 
 
 def _list_experiments(json: bool) -> None:
-    from partwise.api.reproducing import EXPERIMENTS
+    from partwise.cbc.experiments import EXPERIMENTS
 
     if json:
         print_json({"experiments": [asdict(one) for one in EXPERIMENTS.values()]})

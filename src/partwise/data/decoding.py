@@ -32,7 +32,10 @@ def decode(image: ImageLike, *, reduce_above: int = REDUCE_ABOVE) -> Picture:
 
     An image of more than `reduce_above` pixels is halved until it has no more.
     """
-    picture = read_picture(image, name_of(image) or "the image", reduce_above)
+    return warn_of_frames(read_picture(image, name_of(image) or "the image", reduce_above))
+
+
+def warn_of_frames(picture: Picture) -> Picture:
     if picture.has_more_frames:
         log.warning("%s has several frames; only the first is used.", picture.name)
     return picture

@@ -1,0 +1,160 @@
+import csv
+import io
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from PIL import Image
+from support import SHAPES, shapes, snapshot, write_classes
+
+import partwise
+
+PREDICT_FIELDS = {"path", "model_id", "label", "confidence", "scores", "runner_up", "gap"}
+PREDICT_FIELDS |= {"rejected", "reject_reason"}
+AWKWARD = {"bar": "=1+1", "cross": "[red]x\x1b[2J", "ring": "<script>é猫"}
+
+
+def lines(result):
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def test_help_answers_without_torch():
+    command = [sys.executable, "-X", "importtime", "-m", "partwise", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "explain" in done.stdout
+    assert "typer" in done.stderr
+    assert "torch" not in done.stderr
+
+
+def test_train_and_info(run, photos, tmp_path):
+    arguments = ("train", photos, "--out", tmp_path / "m", "--epochs", 4, "--set", "width=0.25")
+    result = run(*arguments, "--image-size", "30x40", "--json")
+    (printed,) = lines(result)
+    assert printed["model"] == str(tmp_path / "m")
+    assert (printed["classes"], printed["epochs"]) == (list(SHAPES), 4)
+    assert (printed["scored_on"], printed["baseline_accuracy"]) == ("test", None)
+    assert "Recipe scratch" in result.stderr
+    assert "stretched to 30x40 px" in run("info", tmp_path / "m").stdout
+    assert "--force" in run(*arguments, status=2).stderr
+    assert "95% interval" in run(*arguments, "--force").stdout
+
+
+def test_predict(run, scratch_model, photos):
+    printed = lines(run("predict", scratch_model, photos / "test", "--json"))
+    rows = list(csv.DictReader(io.StringIO(run("predict", scratch_model, photos / "test").stdout)))
+    assert all(one.keys() == PREDICT_FIELDS for one in printed)
+    assert [row["label"] for row in rows] == [name for name in SHAPES for _ in range(8)]
+    assert [row["path"] for row in rows] == [one["path"] for one in printed]
+
+
+@pytest.mark.parametrize("command", ["predict", "explain"])
+def test_a_bad_file_gets_an_error_row_and_the_rest_are_done(run, scratch_model, tmp_path, command):
+    write_classes(tmp_path, *shapes(1))
+    (tmp_path / "cross/1.png").write_bytes(b"")
+    result = run(command, scratch_model, tmp_path, tmp_path / "gone.png", "--json", status=3)
+    answers = [one.get("label") or one["error"]["kind"] for one in lines(result)]
+    assert answers == ["bar", "empty", "ring", "not_found"]
+
+
+def test_explain(run, patch_model, photos):
+    image = photos / "test/bar/0.png"
+    (printed,) = lines(run("explain", patch_model, image, "--json"))
+    assert printed.keys() == PREDICT_FIELDS | {"against", "margin", "sentence", "evidence"}
+    assert printed["evidence"][0].keys() == {"id", "name", "kind", "value", "contribution", "box"}
+    assert printed["sentence"] in run("explain", patch_model, image).stdout
+
+
+def test_a_page_replaces_only_an_earlier_page(run, scratch_model, photos, tmp_path):
+    arguments = ("explain", scratch_model, photos / "test/bar", "--out", tmp_path / "why.html")
+    run(*arguments)
+    run(*arguments)
+    assert (tmp_path / "why.html").read_text(encoding="utf-8").count("<article") == 8
+    (tmp_path / "why.html").write_text("my thesis")
+    run(*arguments, status=2)
+    assert (tmp_path / "why.html").read_text() == "my thesis"
+
+
+def test_overlays_of_namesakes_stay_apart(run, patch_model, photos, tmp_path):
+    images = (photos / "train/bar/0.png", photos / "test/bar/0.png")
+    run("explain", patch_model, *images, "--out", tmp_path)
+    assert snapshot(tmp_path).keys() == {"0.explained.png", "0-2.explained.png"}
+    with Image.open(tmp_path / "0.explained.png") as overlay:
+        assert overlay.width > 640
+
+
+def test_evaluate(run, scratch_model, photos, tmp_path):
+    (printed,) = lines(run("evaluate", scratch_model, photos, "--json"))
+    assert printed["confusion"] == [[8, 0, 0], [0, 8, 0], [0, 0, 8]]
+    assert printed["per_class"]["bar"].keys() > {"sensitivity", "specificity", "f1", "auroc"}
+    data = shutil.copytree(photos / "test", tmp_path / "data")
+    (data / "bar/0.png").write_bytes(b"")
+    assert "--skip-bad" in run("evaluate", scratch_model, data, status=2).stderr
+    assert "on 23 images" in run("evaluate", scratch_model, data, "--skip-bad", status=3).stdout
+
+
+def test_check(run, photos, tmp_path):
+    assert "No problems found" in run("check", photos).stdout
+    data = shutil.copytree(photos, tmp_path / "data")
+    shutil.copy(data / "train/bar/1.png", data / "test/bar/copy.png")
+    (data / "train/ring/empty.jpg").touch()
+    (printed,) = lines(run("check", data, "--json", status=3))
+    assert (printed["images"], printed["classes"]["bar"]) == (97, 33)
+    assert {problem["kind"] for problem in printed["problems"]} == {"leak", "unreadable"}
+
+
+def test_cache(run, photos, backbone, tmp_path, monkeypatch):
+    monkeypatch.setenv("PARTWISE_CACHE", str(tmp_path))
+    partwise.train(photos / "test", backbone=backbone, image_size=56, epochs=1)
+    assert lines(run("cache", "--json"))[0]["entries"] == 24
+    assert "0 images" in run("cache", "--clear").stdout
+
+
+def test_demo(run, tmp_path):
+    (printed,) = lines(run("demo", "--out", tmp_path, "--epochs", 2, "--json"))
+    assert printed["accuracy"] > 0.85
+    assert printed["scored_images"] == 1000
+    assert (tmp_path / "explanation.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [
+        ("train nowhere --out m", "nowhere"),
+        ("train . --out ../m --set width", "KEY=VALUE"),
+        ("train . --out ../m --image-size big", "HEIGHTxWIDTH"),
+        ("predict nowhere a.png", "no such folder"),
+        ("info .", "no config.json"),
+        ("reproduce cbc-mnist-100", "Did you mean cbc-mnist-10"),
+        ("reproduce cbc-gtsrb", "needs --data"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_changes_nothing(
+    run, tmp_path, monkeypatch, arguments, reason
+):
+    monkeypatch.chdir(tmp_path)
+    result = run(*arguments.split(), status=2)
+    assert reason in result.stderr
+    assert not result.stdout
+    assert not list(tmp_path.iterdir())
+
+
+def test_names_stay_text(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    images, labels = shapes(10)
+    partwise.train((images, [AWKWARD[label] for label in labels]), "m", epochs=8)
+    files = ("@a.png", "b.png", "c.png")
+    for name, image in zip(files, images[::10], strict=True):
+        Image.fromarray(image).save(name)
+
+    def table(*options):
+        return list(csv.reader(io.StringIO(run("predict", "m", *files, *options).stdout)))
+
+    assert table()[1][:2] == ["'@a.png", "'=1+1"]
+    assert table("--raw-csv")[1][:2] == ["@a.png", "=1+1"]
+    assert [one["label"] for one in lines(run("predict", "m", *files, "--json"))] == [
+        *AWKWARD.values()
+    ]
+    for command in (("info", "m"), ("predict", "m", *files), ("explain", "m", *files)):
+        assert r"[red]x\x1b[2J" in run(*command).stdout
