@@ -143,7 +143,7 @@ def test_a_mistake_gets_one_message_and_changes_nothing(
 def test_names_stay_text(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     images, labels = shapes(10)
-    partwise.train((images, [AWKWARD[label] for label in labels]), "m", epochs=8)
+    partwise.train((images, [AWKWARD[label] for label in labels]), "m", epochs=20)
     files = ("@a.png", "b.png", "c.png")
     for name, image in zip(files, images[::10], strict=True):
         Image.fromarray(image).save(name)

@@ -100,7 +100,8 @@ def _clauses(items: Sequence[Evidence]) -> str:
     names: dict[str, list[str]] = {}
     for item in items:
         names.setdefault(item.kind, []).append(f"“{item.name}”")
-    return " and ".join(
+    # The comma keeps "a is absent and b and c are present" from being misread.
+    return (", and " if len(items) > 2 else " and ").join(
         f"{', '.join(first)} and {last} are {kind}" if first else f"{last} is {kind}"
         for kind, (*first, last) in names.items()
     )

@@ -4,6 +4,7 @@ import difflib
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,7 @@ class Reproduction(Result):
     baseline: str | None
     baseline_accuracy: float | None
     paper_baseline_accuracy: float | None
-    negative_classes: tuple[str, ...]  # those that mostly ask for components to be absent
+    negative_classes: tuple[str, ...]  # those whose heaviest reason is an absence
     strong_positive_per_class: float
     strong_negative_per_class: float
     page: str | None
@@ -103,7 +104,6 @@ class Run:
         info, metrics, reasoning = model.info, model.metrics, _network(model).reasoning
         if metrics is None:
             raise InputError("These data are too few to score a model on.", kind="no_images")
-        shares = zip(model.classes, experiments.negative_shares(reasoning), strict=True)
         strong_positive, strong_negative = experiments.strong_counts(reasoning)
         return Reproduction(
             experiment=self.experiment.name,
@@ -120,7 +120,7 @@ class Run:
             baseline=info.baseline,
             baseline_accuracy=info.baseline_accuracy,
             paper_baseline_accuracy=self.experiment.paper_baseline_accuracy,
-            negative_classes=tuple(name for name, share in shares if share > 0.5),
+            negative_classes=tuple(compress(model.classes, experiments.led_by_absence(reasoning))),
             strong_positive_per_class=strong_positive,
             strong_negative_per_class=strong_negative,
             page=None if page is None else str(page),

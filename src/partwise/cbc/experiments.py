@@ -61,9 +61,10 @@ def ablation_variants(*, full_grid: bool) -> list[dict[str, Any]]:
 
 
 @torch.no_grad()
-def negative_shares(reasoning: Reasoning) -> list[float]:
-    """For each class, the share of its reasoning that asks for something to be absent."""
-    return reasoning.weights()[1].sum((2, 3, 4)).mean(1).tolist()
+def led_by_absence(reasoning: Reasoning) -> list[bool]:
+    """For each class, whether its heaviest reason is that a component must be absent."""
+    positive, negative = (kind.sum((3, 4)).mean(1).amax(1) for kind in reasoning.weights())
+    return (negative > positive).tolist()
 
 
 @torch.no_grad()

@@ -71,7 +71,7 @@ _ONE_CYCLE: Settings = {
 _HEAD_START: Settings = {"component_start": "means", "reasoning_start": "identity"}
 _NARROW: Settings = {**_ONE_CYCLE, "width": 0.5, "pool_first": True}
 _DIGITS: Settings = {**_NARROW, **_HEAD_START, "epochs": 6}
-_PIXELS: Settings = {**_ONE_CYCLE, **_HEAD_START, "epochs": 5, "shift": 0.0, "rotation": 0.0}
+_PIXELS: Settings = {**_ONE_CYCLE, **_HEAD_START, "epochs": 5, "shift": 0.0, "rotation": 0.0, "baseline_rate": 0.0001}
 _STROKES: Settings = {
     **_NARROW,
     "component_start": "samples",

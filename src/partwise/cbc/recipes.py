@@ -57,7 +57,10 @@ def scratch(facts: Facts) -> dict[str, Any]:
         # Few images need more passes, but not as many steps in all.
         "epochs": max(8, min(60, round(1400 / math.sqrt(facts.images)))),
         "batch_size": 64 if facts.images > 5000 else 32,
-        "learning_rate": 0.01,
+        # Colour photographs stall at the rate that suits strokes and signs.
+        "learning_rate": 0.01 if facts.channels == 1 else 0.003,
+        # Components that move slowly stay recognisable.
+        "head_factor": 0.3 if facts.channels == 1 else 1.0,
         "schedule": "one-cycle",
         "rotation": 10.0,
         "clean_finish": True,
@@ -68,11 +71,13 @@ def scratch(facts: Facts) -> dict[str, Any]:
 
 def patches(facts: Facts) -> dict[str, Any]:
     """A few local components for each class, in a frozen backbone's whitened features."""
+    # Many rivals call for more parts and a sharper loss; against few, those only overfit.
+    many_rivals = facts.classes > 10
     return {
         **ON_A_BACKBONE,
         "backbone": DEFAULT_BACKBONE,
         "whiten": True,
-        "components_per_class": 5,
+        "components_per_class": 5 if many_rivals else 4,
         "component_size": 1,
         "component_start": "contrast",
         "detection": "sigmoid-cosine",
@@ -80,8 +85,8 @@ def patches(facts: Facts) -> dict[str, Any]:
         "reasoning_start": "identity",
         "max_per_class": 10,
         "loss": "smooth",
-        "temperature": 0.08,
-        "balance": 0.5,
+        "temperature": 0.08 if many_rivals else 0.12,
+        "balance": 1.0,
         "repulsion": 10.0,
         "epochs": 14,
         "batch_size": max(4, min(64, facts.images // 20)),

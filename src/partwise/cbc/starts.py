@@ -98,13 +98,16 @@ def start_reasoning(reasoning: Reasoning, recipe: Recipe, owners: Tensor) -> Non
 
 
 def start_from_lack(reasoning: Reasoning, owners: Tensor, label: int) -> None:
-    """Give half of this class's reasoning to the absence of the other classes' components.
+    """Give a third of this class's reasoning to the absence of the others' first components.
 
     It keeps components of its own, though no other class may use them. With none, it would win
     whenever an unseen defect looks fainter than those in training, which is most of the time.
     """
     own = owners == label
-    reasoning.b[label, :, ~own] = min(1.0, float(own.sum() / (~own).sum()))
+    # As few as it has of its own, or pruning would take most of that third away again.
+    turns = torch.arange(len(owners)) - torch.searchsorted(owners, owners)
+    denied = turns.masked_fill(own, len(owners)).argsort(stable=True)[: int(own.sum())]
+    reasoning.b[label, :, denied[~own[denied]]] = 0.5
     reasoning.restrict_(~own | (torch.arange(len(reasoning.a)) == label)[:, None])
 
 

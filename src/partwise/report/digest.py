@@ -51,7 +51,7 @@ class Digest:
     def largest(self) -> float:
         """The length of a full bar."""
         sizes = [abs(item.contribution) for _, item in self.shown]
-        return max([*sizes, abs(self.others), abs(self.explanation.margin), 1e-9])
+        return max([*sizes, abs(self.others), 1e-9])
 
     @property
     def marks(self) -> list[Mark]:
