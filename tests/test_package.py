@@ -2,6 +2,7 @@
 
 import ast
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -43,6 +44,11 @@ def test_imports_point_down():
 @pytest.mark.parametrize("name", partwise.__all__)
 def test_each_public_name_resolves(name):
     assert getattr(partwise, name).__name__.endswith(name)
+
+
+def test_the_example_of_a_users_own_loop_learns():
+    example = runpy.run_path(str(ROOT / "examples/own_loop.py"))
+    assert example["accuracy"] > 0.9
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

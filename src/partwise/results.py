@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from partwise.views import Illustrations
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 Box = tuple[int, int, int, int]
 
@@ -26,6 +29,7 @@ class Prediction(Result):
 
     `confidence` is the calibrated chance that the label is right. `scores` are the method's own
     probabilities and need not sum to 1; `gap` is the label's score minus the runner-up's.
+    `class_probabilities` are the scores scaled to sum to 1 (Eq. 5 of the CBC paper).
     """
 
     path: str | None
@@ -33,6 +37,7 @@ class Prediction(Result):
     label: str
     confidence: float
     scores: dict[str, float]
+    class_probabilities: dict[str, float]
     runner_up: str
     gap: float
     rejected: bool | None
@@ -73,6 +78,12 @@ class Explanation(Prediction):
         from partwise.report import explanations_page
 
         return explanations_page([self])
+
+    def to_image(self) -> "Image":
+        """The image with its boxes and a key, as `explain --out DIR` writes it."""
+        from partwise.report import overlay
+
+        return overlay(self)
 
     def _repr_html_(self) -> str:
         from partwise.report import notebook_view

@@ -33,6 +33,8 @@ def test_a_prediction_is_consistent(model):
         first, second = sorted(one.scores, key=one.scores.get, reverse=True)[:2]
         assert (one.label, one.runner_up) == (first, second)
         assert one.gap == pytest.approx(one.scores[first] - one.scores[second])
+        share = one.scores[first] / sum(one.scores.values())
+        assert one.class_probabilities[first] == pytest.approx(share, abs=1e-5)
         assert 1 / 3 <= one.confidence <= 1
         assert json.loads(json.dumps(one.to_dict()))["model_id"] == model.info.model_id
 

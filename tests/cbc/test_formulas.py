@@ -93,6 +93,7 @@ def test_class_probabilities_follow_eq_5():
     [
         (cbc.MarginLoss(0.3), (0 + 0.5) / 2),
         (cbc.MarginLoss(0.3, class_weights=torch.tensor([1.0, 3.0, 1.0])), 0.5 * 3 / 4),
+        (cbc.SmoothLoss(0.001, margin=0.3), 0.5 / 0.001 / 2),
         (cbc.EluLoss(), (math.exp(-0.7) - 1 + 0.2) / 2),
         (cbc.SquaredErrorLoss(), (0.01 + 0.04 + 0.01 + 0.36 + 0.36 + 0.25) / 6),
         (
@@ -103,7 +104,7 @@ def test_class_probabilities_follow_eq_5():
 )
 def test_losses(loss, expected):
     hypotheses = torch.tensor([[0.9, 0.2, 0.1], [0.6, 0.4, 0.5]])
-    assert loss(hypotheses, torch.tensor([0, 1])).item() == pytest.approx(expected, abs=1e-6)
+    assert loss(hypotheses, torch.tensor([0, 1])).item() == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize("layers", [cbc.FOUR_LAYER, cbc.TWO_LAYER, cbc.TRAFFIC_SIGNS])

@@ -43,6 +43,35 @@ def test_cutting_off_what_matters_least_hurts_least(golden):
     assert sum(kept) > 1.5 * sum(reversed_)
 
 
+def test_a_component_projects_back_to_the_digit_that_it_shows(golden):
+    network, expected = golden("CBC_10")
+    found = pictures.back_project(network, expected["test_images"], count=1)
+    assert expected["test_labels"][found.images[:, 0]].tolist() == expected["r_pos"].argmax(0).tolist()
+
+    network, _ = golden("alpha_CBC")
+    found = pictures.back_project(network, expected["test_images"])
+    detections = network.detect(expected["test_images"])
+    there = detections[found.images, torch.arange(8)[:, None], found.rows, found.columns]
+    assert_close(there[:, 0], detections.amax((0, 2, 3)))
+
+
+def test_shared_components_and_evolution(golden):
+    network, expected = golden("CBC_10")
+    evolution, owner = pictures.Evolution(network), int(expected["r_pos"][:, 3].argmax())
+    assert pictures.shared_components(network) == {}
+    network.reasoning.a[(owner + 1) % 10, 0, 3] = 1
+    assert pictures.shared_components(network) == {3: sorted([owner, (owner + 1) % 10])}
+    network.components.values.zero_()
+    evolution.record()
+    assert_close(evolution.frames, torch.stack([expected["components"], 0 * expected["components"]]))
+
+
+def test_gap_histograms():
+    hypotheses = torch.tensor([[0.9, 0.1], [0.5, 0.4], [0.2, 0.3]])
+    right, wrong = pictures.gap_histograms(hypotheses, torch.tensor([0, 0, 0]), bins=2)
+    assert (right.tolist(), wrong.tolist()) == ([1, 1], [1, 0])
+
+
 @pytest.mark.parametrize("private", [False, True])
 def test_a_spatial_model_shows_the_papers_figures(tmp_path, private):
     images, labels = shapes(10)

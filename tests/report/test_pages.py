@@ -8,7 +8,6 @@ from playwright.sync_api import sync_playwright
 from support import shapes, unavailable
 
 import partwise
-from partwise.report import overlay
 from partwise.report.digest import FOR_LABEL, Digest
 from partwise.report.lettering import legible
 
@@ -79,7 +78,7 @@ def test_boxes_lie_where_the_evidence_says(show, patch_model):
 
 
 def test_an_overlay_draws_the_boxes_on_the_image(patch_model):
-    drawn = np.array(overlay(partwise.load(patch_model).explain(IMAGE)))[20:660, 20:660]
+    drawn = np.array(partwise.load(patch_model).explain(IMAGE).to_image())[20:660, 20:660]
     assert (drawn == tuple(bytes.fromhex(FOR_LABEL[1:]))).all(axis=2).sum() > 1000
 
 

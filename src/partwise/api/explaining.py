@@ -9,6 +9,7 @@ import numpy as np
 from PIL.Image import Image
 from torch import Tensor
 
+from partwise.cbc import ClassProbabilities
 from partwise.method import Reading, Region
 from partwise.results import Box, Evidence, Explanation, Prediction
 from partwise.store.config import Config
@@ -17,6 +18,7 @@ from partwise.views import Illustrations, Portrait
 
 NAMED_IN_A_SENTENCE = 3
 NEGLIGIBLE_SHARE = 0.1
+_CLASS_PROBABILITIES = ClassProbabilities()
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Subject:
 
 
 def prediction(config: Config, path: str | None, scores: Tensor) -> Prediction:
-    values = scores.tolist()
+    values, shares = scores.tolist(), _CLASS_PROBABILITIES(scores[None])[0].tolist()
     first, second = scores.argsort(descending=True, stable=True)[:2].tolist()
     return Prediction(
         path=path,
@@ -38,6 +40,7 @@ def prediction(config: Config, path: str | None, scores: Tensor) -> Prediction:
         label=config.classes[first],
         confidence=float(confidences(np.array([values]), config.calibration.temperature)[0]),
         scores=dict(zip(config.classes, values, strict=True)),
+        class_probabilities=dict(zip(config.classes, shares, strict=True)),
         runner_up=config.classes[second],
         gap=values[first] - values[second],
         rejected=None,

@@ -60,6 +60,7 @@ def _ignored(recipe: Recipe, asked_for: Collection[str]) -> Iterator[str]:
         "component_start": (not has_files, "no component_files"),
         "margins": ("margin" in losses, "loss=margin"),
         "temperature": ("smooth" in losses, "loss=smooth"),
+        "smooth_margin": ("smooth" in losses, "loss=smooth"),
         "warmup_loss": (recipe.warmup > 0, "a warmup above 0"),
         "warmup_factor": (recipe.warmup > 0, "a warmup above 0"),
     }

@@ -89,7 +89,7 @@ class CBCLearner:
         prune_first: bool = False,
     ) -> Stage:
         recipe, network = self.recipe, self.network
-        loss = _loss(loss_name, margin, recipe.temperature, weights).to(network.reasoning.a.device)
+        loss = _loss(loss_name, margin, recipe, weights).to(network.reasoning.a.device)
 
         def penalised(hypotheses: Tensor, labels: Tensor) -> Tensor:
             total: Tensor = loss(hypotheses, labels)
@@ -220,11 +220,11 @@ def projection(network: nn.Module) -> Callable[[], None]:
     return project
 
 
-def _loss(name: LossName, margin: float, temperature: float, weights: Tensor) -> losses.Loss:
+def _loss(name: LossName, margin: float, recipe: Recipe, weights: Tensor) -> losses.Loss:
     if name == "margin":
         return losses.MarginLoss(margin, class_weights=weights)
     if name == "smooth":
-        return losses.SmoothLoss(temperature, class_weights=weights)
+        return losses.SmoothLoss(recipe.temperature, recipe.smooth_margin, class_weights=weights)
     return (losses.EluLoss if name == "elu" else losses.SquaredErrorLoss)(class_weights=weights)
 
 

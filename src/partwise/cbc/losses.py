@@ -59,11 +59,18 @@ class SquaredErrorLoss(Loss):
 
 
 class SmoothLoss(Loss):
-    """Cross-entropy on p/T. Not in the paper: a soft Eq. 2 that trains against all rivals."""
+    """Cross-entropy on p/T, with `margin` taken off the right class's p.
 
-    def __init__(self, temperature: float = 0.05, *, class_weights: Tensor | None = None) -> None:
+    Not in the paper: a soft Eq. 2 that trains against all rivals at once.
+    """
+
+    def __init__(
+        self, temperature: float = 0.05, margin: float = 0.0, *, class_weights: Tensor | None = None
+    ) -> None:
         super().__init__(class_weights=class_weights)
         self.temperature = temperature
+        self.margin = margin
 
     def per_image(self, hypotheses: Tensor, labels: Tensor) -> Tensor:
-        return F.cross_entropy(hypotheses / self.temperature, labels, reduction="none")
+        handicapped = hypotheses - self.margin * F.one_hot(labels, hypotheses.shape[1])
+        return F.cross_entropy(handicapped / self.temperature, labels, reduction="none")

@@ -70,7 +70,7 @@ _ONE_CYCLE: Settings = {
 }
 _HEAD_START: Settings = {"component_start": "means", "reasoning_start": "identity"}
 _NARROW: Settings = {**_ONE_CYCLE, "width": 0.5, "pool_first": True}
-_DIGITS: Settings = {**_NARROW, **_HEAD_START, "epochs": 6}
+_DIGITS: Settings = {**_NARROW, **_HEAD_START, "loss": "smooth", "epochs": 6}
 _PIXELS: Settings = {**_ONE_CYCLE, **_HEAD_START, "epochs": 5, "shift": 0.0, "rotation": 0.0, "baseline_rate": 0.0001}
 _STROKES: Settings = {
     **_NARROW,
@@ -79,12 +79,12 @@ _STROKES: Settings = {
     "temperature": 0.02,
     "head_factor": 3.0,
     "shift": 1.0,
-    "epochs": 6,
+    "epochs": 3,
 }
 
 # What each fast schedule changes in the published recipe.
 _SHORTCUTS: dict[str, Settings] = {
-    "cbc-mnist-10": _DIGITS,
+    "cbc-mnist-10": {**_DIGITS, "smooth_margin": 0.1},
     "cbc-mnist-9": _DIGITS,
     "cbc-mnist-8": _DIGITS,
     "cbc-mnist-identity": _PIXELS,

@@ -39,6 +39,57 @@ def reasoning_matrices(network: CBC, stack: int = 0) -> Tensor:
     return (kinds * reasoning.pixel_probabilities[:, :, None, None]).sum((4, 5))[:, stack]
 
 
+class Evolution:
+    """The components over the course of training. Call `record` as often as you like."""
+
+    def __init__(self, network: CBC) -> None:
+        self._network = network
+        self._frames: list[Tensor] = []
+        self.record()
+
+    def record(self) -> None:
+        self._frames.append(self._network.components.values.detach().cpu().clone())
+
+    @property
+    def frames(self) -> Tensor:
+        """Records × K × channels × h × w, the first being the start."""
+        return torch.stack(self._frames)
+
+
+class BackProjection(NamedTuple):
+    """Where each component is detected best. Each tensor is K × count, best first."""
+
+    detections: Tensor
+    images: Tensor  # indices into the batch
+    rows: Tensor  # with `columns`, the position in the detection map
+    columns: Tensor
+
+
+@torch.no_grad()
+def back_project(network: CBC, images: Tensor, count: int = 4) -> BackProjection:
+    """Fig. 6: for each component, the `count` images of a batch that show it best, and where."""
+    detections = network.detect(images).transpose(0, 1)
+    strongest, where = detections.flatten(2).max(2)
+    best = strongest.topk(min(count, len(images)))
+    positions = torch.unravel_index(where.gather(1, best.indices), detections.shape[2:])
+    return BackProjection(best.values, best.indices, *positions)
+
+
+@torch.no_grad()
+def shared_components(network: CBC, above: float = 0.75) -> dict[int, list[int]]:
+    """Sec. 4.2: each component with r⁺ `above` this in several classes, and those classes."""
+    needed = (network.reasoning.positive.amax((1, 3, 4)) > above).T
+    users = {k: classes.nonzero().flatten().tolist() for k, classes in enumerate(needed)}
+    return {k: classes for k, classes in users.items() if len(classes) > 1}
+
+
+def gap_histograms(hypotheses: Tensor, labels: Tensor, bins: int = 25) -> tuple[Tensor, Tensor]:
+    """Counts of the gap in equal bins on [0, 1]: for right answers, and for wrong ones."""
+    best = hypotheses.detach().topk(2)
+    gaps, right = best.values[:, 0] - best.values[:, 1], best.indices[:, 0] == labels
+    return gaps[right].histc(bins, 0, 1), gaps[~right].histc(bins, 0, 1)
+
+
 @torch.no_grad()
 def detection_heatmaps(network: CBC, image: Tensor, size: tuple[int, int]) -> Tensor:
     """Fig. 20: each component's d at every position, as K × `size`."""

@@ -52,15 +52,13 @@ def scratch(facts: Facts) -> dict[str, Any]:
         "component_start": "means",
         "reasoning_start": "identity",
         "loss": "smooth",
-        "temperature": 0.1,
+        "smooth_margin": 0.1,
         "balance": 0.5,
         # Few images need more passes, but not as many steps in all.
-        "epochs": max(8, min(60, round(1400 / math.sqrt(facts.images)))),
+        "epochs": max(8, min(60, round(900 / math.sqrt(facts.images)))),
         "batch_size": 64 if facts.images > 5000 else 32,
         # Colour photographs stall at the rate that suits strokes and signs.
         "learning_rate": 0.01 if facts.channels == 1 else 0.003,
-        # Components that move slowly stay recognisable.
-        "head_factor": 0.3 if facts.channels == 1 else 1.0,
         "schedule": "one-cycle",
         "rotation": 10.0,
         "clean_finish": True,

@@ -62,6 +62,7 @@ class Recipe:
     loss: LossName = "margin"
     margins: Annotated[tuple[Margin, ...], Field(min_length=1)] = (0.3,)
     temperature: Positive = 0.05
+    smooth_margin: Margin = 0.0
     warmup: Share = 0.0
     warmup_loss: LossName = "squared-error"
     warmup_factor: Positive = 1.0
