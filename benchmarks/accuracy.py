@@ -74,7 +74,6 @@ def readability(model: partwise.Model, folder: Path, data: Path) -> dict[str, fl
         "own_lowest": float(own.min()),
         "others_median": float(others.median()),
         "others_highest": float(others.max()),
-        "most_absent": float(negative.sum(1).max()),
     }
 
 

@@ -61,7 +61,9 @@ def test_baselines(patch_model, scratch_model, photos):
 def test_tiny_and_lopsided_classes_train_with_a_warning(counts, on_backbone, backbone, logged):
     images, labels = shapes(200)
     rows = [200 * label + row for label, count in enumerate(counts) for row in range(count)]
-    options = {"backbone": backbone, "image_size": 56, "epochs": 2} if on_backbone else {"epochs": 8}
+    options = (
+        {"backbone": backbone, "image_size": 56, "epochs": 2} if on_backbone else {"epochs": 8}
+    )
     model = partwise.train((images[rows], [labels[row] for row in rows]), **options)
     assert model.classes == SHAPES
     assert model.info.warnings

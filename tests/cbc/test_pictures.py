@@ -46,7 +46,9 @@ def test_cutting_off_what_matters_least_hurts_least(golden):
 def test_a_component_projects_back_to_the_digit_that_it_shows(golden):
     network, expected = golden("CBC_10")
     found = pictures.back_project(network, expected["test_images"], count=1)
-    assert expected["test_labels"][found.images[:, 0]].tolist() == expected["r_pos"].argmax(0).tolist()
+    assert (
+        expected["test_labels"][found.images[:, 0]].tolist() == expected["r_pos"].argmax(0).tolist()
+    )
 
     network, _ = golden("alpha_CBC")
     found = pictures.back_project(network, expected["test_images"])
@@ -63,7 +65,9 @@ def test_shared_components_and_evolution(golden):
     assert pictures.shared_components(network) == {3: sorted([owner, (owner + 1) % 10])}
     network.components.values.zero_()
     evolution.record()
-    assert_close(evolution.frames, torch.stack([expected["components"], 0 * expected["components"]]))
+    assert_close(
+        evolution.frames, torch.stack([expected["components"], 0 * expected["components"]])
+    )
 
 
 def test_gap_histograms():

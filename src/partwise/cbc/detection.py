@@ -76,13 +76,13 @@ class SigmoidCosineDetection(_Cosine):
 
     @torch.no_grad()
     def centre_between_(self, absent: Tensor, present: Tensor) -> None:
-        """Map each component's two typical cosines to about 0.22 and 0.85, unless one is NaN.
+        """Map each component's two typical cosines to about 0.25 and 0.9, unless one is NaN.
 
         A steeper curve would flatten the high cosines, where similar classes are told apart.
         """
         known = (present - absent).isfinite()
-        self.centre[known] = absent.lerp(present, 0.42)[known]
-        self.slope[known] = 3 / (present - absent).clamp_min(0.15)[known]
+        self.centre[known] = absent.lerp(present, 0.33)[known]
+        self.slope[known] = 3.4 / (present - absent).clamp_min(0.15)[known]
 
     def probability(self, similarity: Tensor) -> Tensor:
         centre, slope = self.centre[:, None, None], self.slope[:, None, None]

@@ -71,7 +71,14 @@ _ONE_CYCLE: Settings = {
 _HEAD_START: Settings = {"component_start": "means", "reasoning_start": "identity"}
 _NARROW: Settings = {**_ONE_CYCLE, "width": 0.5, "pool_first": True}
 _DIGITS: Settings = {**_NARROW, **_HEAD_START, "loss": "smooth", "epochs": 6}
-_PIXELS: Settings = {**_ONE_CYCLE, **_HEAD_START, "epochs": 5, "shift": 0.0, "rotation": 0.0, "baseline_rate": 0.0001}
+_PIXELS: Settings = {
+    **_ONE_CYCLE,
+    **_HEAD_START,
+    "epochs": 5,
+    "shift": 0.0,
+    "rotation": 0.0,
+    "baseline_rate": 0.0001,
+}
 _STROKES: Settings = {
     **_NARROW,
     "component_start": "samples",
@@ -97,6 +104,7 @@ _SHORTCUTS: dict[str, Settings] = {
         "image_size": (32, 32),
         "extractor": "four-layer",
         "loss": "smooth",
+        "smooth_margin": 0.1,
         "epochs": 8,
         "baseline_rate": None,
     },
@@ -105,7 +113,11 @@ _SHORTCUTS: dict[str, Settings] = {
         "pool_first": True,
         "loss": "smooth",
         "warmup": 0.0,
-        "epochs": 10,
+        "standardize": True,
+        "batch_norm": True,
+        # Components that needn't pass through the extractor let it learn several times faster.
+        "component_space": "feature",
+        "epochs": 12,
         "learning_rate": 0.002,
         "head_factor": 3.0,
         "rotation": 0.0,

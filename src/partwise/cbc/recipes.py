@@ -69,13 +69,13 @@ def scratch(facts: Facts) -> dict[str, Any]:
 
 def patches(facts: Facts) -> dict[str, Any]:
     """A few local components for each class, in a frozen backbone's whitened features."""
-    # Many rivals call for more parts and a sharper loss; against few, those only overfit.
+    # Many rivals call for more parts and larger steps; against few, those only overfit.
     many_rivals = facts.classes > 10
     return {
         **ON_A_BACKBONE,
         "backbone": DEFAULT_BACKBONE,
         "whiten": True,
-        "components_per_class": 5 if many_rivals else 4,
+        "components_per_class": 6 if many_rivals else 4,
         "component_size": 1,
         "component_start": "contrast",
         "detection": "sigmoid-cosine",
@@ -83,12 +83,12 @@ def patches(facts: Facts) -> dict[str, Any]:
         "reasoning_start": "identity",
         "max_per_class": 10,
         "loss": "smooth",
-        "temperature": 0.08 if many_rivals else 0.12,
+        "temperature": 0.11,
         "balance": 1.0,
         "repulsion": 10.0,
         "epochs": 14,
         "batch_size": max(4, min(64, facts.images // 20)),
-        "learning_rate": 0.01,
+        "learning_rate": 0.015 if many_rivals else 0.01,
         "schedule": "cosine",
         "patch_dropout": "auto",
         "clean_finish": True,
