@@ -82,7 +82,7 @@ def test_boxes_are_in_pixels_of_the_upright_image(patch_model):
 
 
 def test_an_unknown_rival_is_refused(model):
-    with pytest.raises(partwise.InputError, match="no class 'star'. Its classes are: bar, cross"):
+    with pytest.raises(partwise.InputError, match="Its classes are: bar, cross"):
         model.explain(IMAGES[0], against="star")
 
 

@@ -67,7 +67,7 @@ def test_damaged_entries_are_recomputed(train, cache):
 
 def test_a_run_that_cant_fit_says_so_before_computing(train, cache, monkeypatch):
     monkeypatch.setenv("PARTWISE_CACHE_SIZE", "2kB")
-    with pytest.raises(partwise.InputError, match="capped at 2 kB. Raise PARTWISE_CACHE_SIZE"):
+    with pytest.raises(partwise.InputError, match=r"capped at 2 kB\. Raise PARTWISE_CACHE_SIZE"):
         train()
     assert cache.usage().entries == 0
 

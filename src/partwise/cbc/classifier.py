@@ -29,11 +29,13 @@ class TrainedCBC:
 
     def default_names(self) -> list[str]:
         """Call each component after the class that most needs it present, its main one first."""
+        names = [f"component {part}" for part in self.ids]
+        if self.geometry.reasoning != (1, 1):
+            return names  # Every class uses every stroke somewhere, so none owns it.
         present, absent = self.plans()
         reliance, owners = present.max(0)
         whole = self.geometry.detections == (1, 1)
         totals, seen = Counter(owners[reliance > 0].tolist()), Counter[int]()
-        names = [f"component {part}" for part in self.ids]
         for index in reliance.argsort(descending=True, stable=True).tolist():
             owner = int(owners[index])
             if reliance[index] > absent[owner, index]:

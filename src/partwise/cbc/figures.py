@@ -175,9 +175,15 @@ class Artist:
 
     def _detections(self, pixels: Tensor, detections: Tensor, shown: Sequence[int]) -> Plate:
         heats = self._centred(detections[list(shown)])
+        caption = "The detection probability at every position, upsampled."
+        if self.geometry.reasoning != (1, 1):
+            caption += (
+                " This model reasons by position, so the table above calls a component absent if "
+                "it is missing where it weighs most, even if it is found elsewhere."
+            )
         return Plate(
             "Where each component was detected",
-            "The detection probability at every position, upsampled.",
+            caption,
             [f"#{self.ids[index]}" for index in shown],
             [("", [Tile(_array(pixels), _array(heat)) for heat in heats])],
         )
