@@ -18,6 +18,8 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+# The models are tiny, and their last bits shouldn't depend on the number of cores.
+torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -30,7 +30,8 @@ def test_it_opens_whole_and_answers_as_it_did(folder, tmp_path):
         assert explanation.confidence == pytest.approx(expected["confidence"], abs=1e-3)
         found = {item["id"]: item for item in explanation.to_dict()["evidence"]}
         for item in expected["evidence"]:
-            assert {key: found[item["id"]][key] for key in item} == pytest.approx(item, abs=1e-4)
+            for key, value in item.items():
+                assert found[item["id"]][key] == pytest.approx(value, abs=1e-4)
         assert "Training crops" in explanation.to_html()
     model.save(tmp_path / "copy")
     assert snapshot(tmp_path / "copy").keys() == snapshot(folder).keys()
