@@ -6,8 +6,10 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 from support import shapes, unavailable, write_backbone, write_classes
+from typer.testing import CliRunner
 
 import partwise
+from partwise.cli import app
 
 settings.register_profile(
     "seeded",
@@ -63,7 +65,14 @@ def patch_model(tmp_path_factory, photos, backbone):
     return out
 
 
-@pytest.fixture(params=["scratch_model", "patch_model"])
+@pytest.fixture(scope="session")
+def icaps_model(tmp_path_factory, photos):
+    out = tmp_path_factory.mktemp("models") / "icaps"
+    partwise.train(photos, out, method="icaps", epochs=10, settings={"width": 4, "batch_size": 12})
+    return out
+
+
+@pytest.fixture(params=["scratch_model", "patch_model", "icaps_model"])
 def any_model(request):
     return request.getfixturevalue(request.param)
 
@@ -85,3 +94,15 @@ def logged(caplog):
     logger.addHandler(caplog.handler)
     yield caplog
     logger.removeHandler(caplog.handler)
+
+
+@pytest.fixture
+def run():
+    """Runs the command in this process, and checks its exit status."""
+
+    def invoke(*arguments, status=0):
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return invoke

@@ -16,7 +16,7 @@ import partwise
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"errors", "wording", "console", "files", "overrides", "results", "views", "method"},
-    {"data", "backbones"},
+    {"data", "backbones", "augmentation"},
     {"cbc", "icaps"},
     {"registry", "training", "store"},
     {"trust"},
@@ -26,7 +26,7 @@ LAYERS = [
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 # Results draw themselves in a notebook; training and trust know a method only by its protocol.
-LATE = {("results", "report"), ("views", "report")}
+LATE = {("results", "report")}
 FORBIDDEN = {(a, b) for a in ("cbc", "icaps", "training", "trust") for b in {"cbc", "icaps"} - {a}}
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from partwise import cbc
+    from partwise import cbc, icaps
     from partwise.api.checking import Findings, check
     from partwise.api.model import Model, load
     from partwise.api.training import train
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         Evidence,
         Explanation,
         Failure,
+        Generated,
         Info,
         Metrics,
         Prediction,
@@ -28,6 +29,7 @@ __all__ = [
     "Explanation",
     "Failure",
     "Findings",
+    "Generated",
     "ImageError",
     "Info",
     "InputError",
@@ -41,6 +43,7 @@ __all__ = [
     "TrainingError",
     "cbc",
     "check",
+    "icaps",
     "load",
     "train",
 ]
@@ -51,8 +54,8 @@ _MODULES = ("errors", "results", "data", "api.checking", "api.model", "api.train
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name == "cbc":
-            return import_module("partwise.cbc")
+        if name in ("cbc", "icaps"):
+            return import_module(f"partwise.{name}")
         if name in __all__:
             for module in _MODULES:
                 if name in (found := vars(import_module(f"partwise.{module}"))):

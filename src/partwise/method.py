@@ -14,7 +14,9 @@ from torch import Tensor, nn
 from partwise.views import Figure
 
 Region = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the image
-Schedule = Literal["one-cycle", "cosine", "plateau"]
+Schedule = Literal["one-cycle", "cosine", "plateau", "late-decay"]
+# Given inputs, labels and the share of the stage that has passed, backpropagates and gives a loss.
+Turn = Callable[[Tensor, Tensor, float], Tensor]
 
 
 class Rows(Protocol):
@@ -59,6 +61,10 @@ class Examples:
         labels = self.labels[order]
         return self[torch.cat([order[labels == label][:count] for label in labels.unique()])]
 
+    def class_weights(self, classes: int, balance: float) -> Tensor:
+        """At `balance` 0 every image weighs the same, and at 1 every class does."""
+        return self.labels.bincount(minlength=classes).clamp_min(1).float() ** -balance
+
     def of_class(self, label: int) -> "Examples":
         return self[self.labels == label]
 
@@ -84,10 +90,17 @@ class Task:
     pretrained: bool  # whether inputs are a backbone's features
 
 
+def shuffled_batches(labels: Tensor, steps: int) -> Sequence[Tensor]:
+    # Even batches, because a last batch of one would be noise and would break batch norm.
+    return torch.randperm(len(labels)).tensor_split(steps)
+
+
 @dataclass(frozen=True)
 class Stage:
     """Some epochs with one optimiser, whose learning rates are the schedule's peak.
 
+    A batch follows the gradient of `loss`, which takes scores and labels. A stage that needs more
+    gives `turns` instead, and the optimiser steps after each of them.
     All that the hooks change must be in the network's `state_dict`, or resuming would lose it.
     """
 
@@ -96,6 +109,8 @@ class Stage:
     optimizer: torch.optim.Optimizer
     schedule: Schedule
     loss: Callable[[Tensor, Tensor], Tensor]
+    turns: Sequence[Turn] = ()
+    batches: Callable[[Tensor, int], Sequence[Tensor]] = shuffled_batches
     augment: Callable[[Tensor, int], Tensor] = lambda inputs, _epoch: inputs
     before: Callable[[], None] = lambda: None
     after_step: Callable[[], None] = lambda: None
@@ -137,6 +152,14 @@ class Reading(Protocol):
     def figures(self, pixels: Tensor, label: int, rival: int) -> list[Figure]: ...
 
 
+@dataclass(frozen=True)
+class Review:
+    """A method's own part of the report."""
+
+    figures: Sequence[Figure]
+    warnings: Sequence[str] = ()
+
+
 class Classifier(Protocol):
     """A trained network. Its K parts are what its explanations speak of."""
 
@@ -156,16 +179,21 @@ class Classifier(Protocol):
     def pictures(self) -> Tensor | None:
         """The parts themselves (K × channels × h × w), if they are pictures."""
 
-    def plans(self) -> tuple[Tensor, Tensor]:
+    def plans(self) -> tuple[Tensor, Tensor] | None:
         """How far each class relies on each part being present, and absent: both C × K."""
+
+    def spans(self) -> Tensor | None:
+        """For parts that are scales and so have no plans: the two ends of each, K × 2."""
 
     def read(self, inputs: Tensor) -> Sequence[Reading]: ...
 
     def locate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Each part's strongest value (N × K) and its region (N × K × 4)."""
 
-    def figures(self, examples: Examples, learner: Learner, *, show_images: bool) -> list[Figure]:
-        """The method's own part of the report, with or without any of the examples' images."""
+    def review(
+        self, training: Examples, unseen: Examples, learner: Learner | None, *, show_images: bool
+    ) -> Review:
+        """With or without any of the examples' images. An edited model has no learner."""
 
 
 class Recipe(Protocol):
@@ -201,6 +229,9 @@ class Wishes:
 
 
 class Method(Protocol):
+    title: str
+    part: str  # what it calls one of its parts
+
     def choose_recipe(self, facts: Facts, wishes: Wishes) -> Recipe: ...
 
     def parse_recipe(self, stored: Mapping[str, Any]) -> Recipe: ...

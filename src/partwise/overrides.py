@@ -3,13 +3,18 @@
 import difflib
 from collections.abc import Collection, Mapping
 from dataclasses import asdict
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from partwise.errors import InputError
 
 R = TypeVar("R")
+
+Count = Annotated[int, Field(ge=1, le=100_000)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(ge=0, lt=1)]
 
 
 def with_overrides(recipe: R, overrides: Mapping[str, Any], settable: Collection[str]) -> R:

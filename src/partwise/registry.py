@@ -2,9 +2,10 @@
 
 from partwise.cbc.method import CBCMethod
 from partwise.errors import InputError
+from partwise.icaps.method import ICapsMethod
 from partwise.method import Method
 
-METHODS: dict[str, Method] = {"cbc": CBCMethod()}
+METHODS: dict[str, Method] = {"cbc": CBCMethod(), "icaps": ICapsMethod()}
 
 
 def method_named(name: str) -> Method:

@@ -46,11 +46,12 @@ class Prediction(Result):
 
 @dataclass(frozen=True)
 class Evidence(Result):
-    """One component's share of a decision.
+    """One component's or concept's share of a decision.
 
-    `value` is its detection probability and `kind` says whether that makes it `present` or
-    `absent`. A positive `contribution` speaks for the label. `box` is left, top, right, bottom in
-    pixels of the upright image, right and bottom exclusive; what is absent has none.
+    A component's `value` is its detection probability, and `kind` says whether that makes it
+    `present` or `absent`. A `concept` lies from −1 to 1. A positive `contribution` speaks for the
+    label. `box` is left, top, right, bottom in pixels of the upright image, right and bottom
+    exclusive; only what is present has one.
     """
 
     id: int
@@ -59,6 +60,13 @@ class Evidence(Result):
     value: float
     contribution: float
     box: Box | None
+
+    @property
+    def state(self) -> str:
+        """`present` or `absent`, and for a concept `high` or `low`."""
+        if self.kind != "concept":
+            return self.kind
+        return "high" if self.value > 0 else "low"
 
 
 @dataclass(frozen=True)
@@ -89,6 +97,37 @@ class Explanation(Prediction):
         from partwise.report import notebook_view
 
         return notebook_view(self)
+
+
+@dataclass(frozen=True)
+class Generated(Result):
+    """A drawn image. It has a `path` if it was written, and otherwise the `image` itself.
+
+    `label` is the class whose concepts it has, and `read_as` the class that the model gives it.
+    """
+
+    path: str | None
+    label: str
+    read_as: str
+    concepts: tuple[float, ...]
+    image: "Image | None" = field(repr=False, compare=False, metadata=_NOT_IN_JSON)
+
+
+@dataclass(frozen=True)
+class Bias(Result):
+    """How far one property of the images, measured from `pixels` or read from the `table`, is
+    `tied` to the class: the shares of its variance that follow the concepts and the residual.
+
+    `accuracy_shuffled` is the accuracy once each image has another's value of the property.
+    """
+
+    property: str
+    source: str
+    tied: bool
+    from_concepts: float
+    from_residual: float
+    accuracy: float | None
+    accuracy_shuffled: float | None
 
 
 @dataclass(frozen=True)

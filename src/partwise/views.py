@@ -20,15 +20,8 @@ class Tile:
     caption: str = ""
 
 
-class _Drawable:
-    def _repr_html_(self: Figure) -> str:  # type: ignore[misc]
-        from partwise.report import figure_view
-
-        return figure_view(self)
-
-
 @dataclass(frozen=True)
-class Plate(_Drawable):
+class Plate:
     """A table of tiles, with a heading for each row and column."""
 
     title: str
@@ -38,7 +31,7 @@ class Plate(_Drawable):
 
 
 @dataclass(frozen=True)
-class Chart(_Drawable):
+class Chart:
     """Histograms or curves over one axis: a y for each x, in each named series."""
 
     title: str
@@ -50,17 +43,42 @@ class Chart(_Drawable):
     steps: bool = False
 
 
-Figure = Plate | Chart
+@dataclass(frozen=True)
+class Scatter:
+    """The same images as dots (N × 2) in each named panel, coloured by class."""
+
+    title: str
+    caption: str
+    panels: Mapping[str, np.ndarray]
+    labels: np.ndarray
+    classes: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+Figure = Plate | Chart | Scatter | Table
 
 
 @dataclass(frozen=True)
 class Portrait:
-    """What a component looks like."""
+    """What a component or concept looks like."""
 
     id: int
     name: str
     picture: np.ndarray | None  # the component itself, if it lives in input space
     crops: bytes | None  # a JPEG strip of the training crops where it was detected best
+    span: tuple[float, float] | None = None  # a concept's two ends, which its crops then show
+
+    def place(self, value: float) -> float:
+        """Where a value lies between the two ends, from 0 to 1."""
+        low, high = self.span or (0, 1)
+        return min(1, max(0, (value - low) / (high - low))) if high > low else 0.5
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def test_evidence_is_sorted_and_sums_to_the_margin(model, against):
         contributions = [item.contribution for item in one.evidence]
         assert sum(contributions) == pytest.approx(one.margin, abs=1e-5)
         assert contributions == sorted(contributions, key=abs, reverse=True)
-        assert all((item.box is None) == (item.kind == "absent") for item in one.evidence)
+        assert all((item.box is None) == (item.kind != "present") for item in one.evidence)
         assert one.label in one.sentence
 
 

@@ -52,7 +52,8 @@ def report_of(folder):
 @pytest.mark.parametrize("width", [360, 1100])
 def test_the_report(show, any_model, width):
     text = show(report_of(any_model), width).inner_text("main")
-    for heading in ("Confusion matrix", "How each class is recognised", "The worst mistakes"):
+    own = "Traversals" if any_model.name == "icaps" else "How each class is recognised"
+    for heading in ("Confusion matrix", own, "The worst mistakes"):
         assert heading in text
 
 

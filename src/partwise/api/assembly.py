@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from partwise.data import Preprocessing
 from partwise.data.picture import LUMA
 from partwise.errors import InputError
-from partwise.method import Classifier, Task
+from partwise.method import Classifier, Recipe, Task
 from partwise.registry import method_named
 from partwise.results import Info
 from partwise.store.config import FORMAT_VERSION, Config, damaged
@@ -36,13 +36,17 @@ class Stretch(nn.Module):
         return images.expand(-1, self.channels, -1, -1)
 
 
+def recipe_and_task(config: Config) -> tuple[Recipe, Task]:
+    size = (config.preprocessing.height, config.preprocessing.width)
+    task = Task(config.classes, size, config.input_shape, pretrained=config.backbone is not None)
+    return method_named(config.method).parse_recipe(config.settings), task
+
+
 def restore_classifier(contents: Contents) -> Classifier:
     config = contents.config
     method = method_named(config.method)
-    size = (config.preprocessing.height, config.preprocessing.width)
-    task = Task(config.classes, size, config.input_shape, pretrained=config.backbone is not None)
     try:
-        classifier = method.restore(method.parse_recipe(config.settings), task, contents.weights)
+        classifier = method.restore(*recipe_and_task(config), contents.weights)
     except (InputError, KeyError, RuntimeError, ValueError) as error:
         raise damaged(f"its weights don't fit its settings ({error})") from error
     if list(classifier.ids) != [part.id for part in config.parts]:
@@ -59,13 +63,14 @@ def whole_module(contents: Contents) -> nn.Module:
 
 @torch.no_grad()
 def portraits(contents: Contents, classifier: Classifier) -> dict[int, Portrait]:
-    pictures = classifier.pictures()
+    pictures, spans = classifier.pictures(), classifier.spans()
     return {
         part.id: Portrait(
             part.id,
             part.name,
             picture=None if pictures is None else pictures[index].numpy(),
             crops=contents.crops.get(part.id),
+            span=None if spans is None else tuple(spans[index].tolist()),
         )
         for index, part in enumerate(contents.config.parts)
     }

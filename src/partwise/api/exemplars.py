@@ -29,6 +29,11 @@ class Sightings:
     best: Tensor  # crops × K, positions in `examples`
     regions: Tensor  # crops × K × 4
 
+    def typical(self, classes: int) -> Tensor:
+        """Each part's median value in each class: C × K."""
+        own = (self.values[self.examples.labels == label] for label in range(classes))
+        return torch.stack([values.median(0).values for values in own])
+
 
 @torch.no_grad()
 def sight(classifier: Classifier, training: Examples, classes: int) -> Sightings:
@@ -40,7 +45,10 @@ def sight(classifier: Classifier, training: Examples, classes: int) -> Sightings
             located.append((values, regions.half()))
             advance(len(inputs))
     values, regions = (torch.cat(column) for column in zip(*located, strict=True))
-    best = values.topk(min(CROPS, len(values)), dim=0).indices
+    ranked = values.argsort(dim=0, descending=True, stable=True)
+    best = ranked[:CROPS]
+    if classifier.spans() is not None:  # A scale is shown by its two ends, the low one first.
+        best = torch.cat([ranked[: CROPS // 2], ranked[-CROPS // 2 :]]).flip(0)
     return Sightings(examples, values, best, regions[best, torch.arange(values.shape[1])].float())
 
 
@@ -65,7 +73,7 @@ def crop_strips(sightings: Sightings, ids: list[int]) -> dict[int, bytes]:
 def reasons(classifier: Classifier, sightings: Sightings) -> list[list[Reason]]:
     """Each class's reasoning, most important first, with the detections that are typical for it."""
     found = []
-    for label, (present, absent) in enumerate(zip(*classifier.plans(), strict=True)):
+    for label, (present, absent) in enumerate(zip(*classifier.plans() or (), strict=True)):
         importance = present + absent
         used = importance.argsort(descending=True, stable=True)[: int((importance > 0).sum())]
         own = sightings.examples.labels == label

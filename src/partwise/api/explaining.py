@@ -94,6 +94,8 @@ def sentence(label: str, against: str, evidence: Sequence[Evidence]) -> str:
     if not reasons:
         return f"This is “{label}” rather than “{against}”, but nothing in it clearly decides that."
     although = f", although {_clauses(doubts)}" if doubts else ""
+    if doubts and doubts[0].kind == "concept":  # It is the rival's value that is large.
+        although = f", although “{doubts[0].name}” speaks for “{against}”"
     return (
         f"This is “{label}” rather than “{against}” mainly because {_clauses(reasons)}{although}."
     )
@@ -102,7 +104,7 @@ def sentence(label: str, against: str, evidence: Sequence[Evidence]) -> str:
 def _clauses(items: Sequence[Evidence]) -> str:
     names: dict[str, list[str]] = {}
     for item in items:
-        names.setdefault(item.kind, []).append(f"“{item.name}”")
+        names.setdefault(item.state, []).append(f"“{item.name}”")
     # The comma keeps "a is absent and b and c are present" from being misread.
     return (", and " if len(items) > 2 else " and ").join(
         f"{', '.join(first)} and {last} are {kind}" if first else f"{last} is {kind}"

@@ -1,7 +1,7 @@
 """A trained model: predict, explain, evaluate, save and load."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -10,9 +10,9 @@ from typing import Literal, TypeVar, overload
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from partwise.api import explaining
+from partwise.api import explaining, generating
 from partwise.api.assembly import describe, portraits, restore_classifier, whole_module
 from partwise.api.explaining import Subject
 from partwise.api.inputs import ImageInput, Pending, pending_images
@@ -20,8 +20,9 @@ from partwise.console import log, track
 from partwise.data import ImageLike, Source, TableOptions, log_problems, open_dataset
 from partwise.data.names import fold
 from partwise.errors import ImageError, InputError
+from partwise.icaps.trained import TrainedICaps
 from partwise.method import Reading
-from partwise.results import Cause, Explanation, Failure, Info, Metrics, Prediction
+from partwise.results import Cause, Explanation, Failure, Generated, Info, Metrics, Prediction
 from partwise.store.destination import claim
 from partwise.store.folder import Contents, read_description, read_model
 from partwise.trust.metrics import measure
@@ -33,6 +34,7 @@ OnError = Literal["raise", "keep"]
 PIXELS_PER_BATCH = 8 * 224 * 224
 MOST_PER_BATCH = 256
 DISPLAY_SIDE = 640
+MOST_GENERATED = 1_000_000
 
 
 class Model:
@@ -67,7 +69,7 @@ class Model:
 
     @property
     def network(self) -> nn.Module:
-        """The method's own trainable network, such as a `partwise.cbc.CBC`.
+        """The method's own trainable network, a `partwise.cbc.CBC` or `partwise.icaps.ICaps`.
 
         On a backbone, it takes the backbone's features. Changing it doesn't change this model.
         """
@@ -149,6 +151,45 @@ class Model:
         metrics = measure(scores, labels, self.classes, self._config.calibration.temperature)
         return replace(metrics, skipped=failures)
 
+    def generate(
+        self,
+        count: int = 10,
+        *,
+        out: str | os.PathLike[str] | None = None,
+        classes: Sequence[str] | None = None,
+        concepts: Mapping[int, float] | Mapping[str, float] | None = None,
+        concepts_from: "ImageInput | None" = None,
+        style_from: "ImageInput | None" = None,
+        seed: int = 0,
+    ) -> list[Generated]:
+        """Draw `count` new images for each class, or for each image in `concepts_from` (iCaps).
+
+        `concepts` holds some of them, by id or name, at a value. All that isn't a concept comes
+        from a random image of `style_from`, or is drawn at random. `out` gets class folders.
+        """
+        icaps = self._icaps("generate images")
+        if not 1 <= count <= MOST_GENERATED:
+            raise InputError(f"The count runs from 1 to {MOST_GENERATED:,}.", kind="bad_setting")
+        if classes is not None and concepts_from is not None:
+            message = "Images that give their concepts also give the class. Leave out --class."
+            raise InputError(message, kind="bad_setting")
+        wanted = [classes] if isinstance(classes, str) else classes or self.classes
+        labels = torch.tensor([self.classes.index(self._class_named(str(one))) for one in wanted])
+        donated = None
+        if concepts_from is not None:
+            labels, donated, _ = self._codes(icaps, concepts_from)
+        drawn = generating.generate(
+            icaps,
+            labels.repeat_interleave(count),
+            concepts=None if donated is None else donated.repeat_interleave(count, 0),
+            residuals=None if style_from is None else self._codes(icaps, style_from)[2],
+            fixed={self._config.part(key).id: value for key, value in (concepts or {}).items()},
+            seed=seed,
+        )
+        if out is None:
+            return list(drawn)
+        return generating.write_class_folders(drawn, self.classes, Path(out).expanduser())
+
     def save(self, out: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the model folder, which appears whole or not at all."""
         with claim(Path(out), force=force) as destination:
@@ -158,6 +199,26 @@ class Model:
     @cached_property
     def _portraits(self) -> dict[int, Portrait]:
         return portraits(self._contents, self._classifier)
+
+    def _icaps(self, purpose: str) -> TrainedICaps:
+        if not isinstance(self._classifier, TrainedICaps):
+            raise InputError(
+                f"Only an iCaps model can {purpose}. Train one with --method icaps.",
+                kind="wrong_method",
+            )
+        return self._classifier
+
+    @torch.no_grad()
+    def _codes(self, icaps: TrainedICaps, images: ImageInput) -> tuple[Tensor, ...]:
+        """Each image's label, concepts and residual."""
+
+        def answer(subject: Subject, reading: Reading) -> tuple[Tensor, ...]:
+            return reading.scores.argmax()[None], *icaps.network.encode(subject.pixels[None])
+
+        rows = list(self._each(self._pending(images), answer, "Encoding", "raise"))
+        if not rows:
+            raise InputError("The list of images is empty.", kind="no_images")
+        return tuple(torch.cat(column) for column in zip(*rows, strict=True))
 
     def _pending(self, images: ImageInput) -> list[Pending]:
         return pending_images(images, self._config.preprocessing.reduce_above)

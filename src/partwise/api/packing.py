@@ -50,18 +50,22 @@ class Packer:
         if outcome is not None:
             metrics = measure(outcome.scores, outcome.labels, classes, calibration.temperature)
         scorecard = Scorecard("test" if test else "validation", metrics, *baseline)
-        config = self._config(classifier, calibration, _caveats(calibration, scorecard))
+        with seeded(fitter.seed, "report"):
+            sightings = sight(classifier, training, len(classes))
+            unseen = outcome.examples if outcome else training
+            review = classifier.review(training, unseen, learner, show_images=not self.private)
+        caveats = [*_caveats(calibration, scorecard), *review.warnings]
+        for caveat in caveats:
+            log.warning("%s", caveat)
+        config = self._config(classifier, calibration, caveats)
         config = replace(
             config, model_id=self._model_id(config, dump_weights(weights, self.backbone))
         )
 
-        with seeded(fitter.seed, "report"):
-            sightings = sight(classifier, training, len(classes))
-            figures = classifier.figures(training, learner, show_images=not self.private)
         crops = {} if self.private else crop_strips(sightings, list(classifier.ids))
         contents = Contents(config, weights, self.backbone, scorecard, crops, report=None)
         images = None if self.private else self.dataset.images
-        report = render_report(contents, classifier, sightings, figures, outcome, images)
+        report = render_report(contents, classifier, sightings, review.figures, outcome, images)
         return replace(contents, report=report)
 
     def _calibrate(self, classifier: Classifier, validated: Scored | None) -> Calibration:
@@ -117,7 +121,7 @@ class Packer:
 
 
 def _caveats(calibration: Calibration, scorecard: Scorecard) -> list[str]:
-    """Warn of each figure that can't be trusted, and return the warnings for the model to keep."""
+    """A warning for each figure that can't be trusted."""
     caveats = []
     if calibration.fitted_on == "training":
         caveats.append(
@@ -135,8 +139,6 @@ def _caveats(calibration: Calibration, scorecard: Scorecard) -> list[str]:
                 f"Fewer than {FEW_TO_SCORE} {scorecard.scored_on} images stand behind the figures "
                 f"for {quoted(few)}, so those can't be trusted."
             )
-    for caveat in caveats:
-        log.warning("%s", caveat)
     return caveats
 
 

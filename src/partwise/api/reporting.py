@@ -12,6 +12,7 @@ from partwise.api.fitting import Scored
 from partwise.data import Images
 from partwise.errors import ImageError
 from partwise.method import Classifier
+from partwise.registry import method_named
 from partwise.report import Mistake, Report, report_page
 from partwise.store.folder import Contents
 from partwise.views import Chart, Figure
@@ -30,12 +31,16 @@ def render_report(
     images: Images | None,
 ) -> bytes:
     """Without `images`, the report shows and names none of the user's."""
+    method = method_named(contents.config.method)
     report = Report(
         info=describe(contents.config, contents.scorecard, None),
+        method=method.title,
+        part=method.part,
         metrics=contents.scorecard.metrics,
         calibrated_on=contents.config.calibration.fitted_on,
         portraits=portraits(contents, classifier),
         reasons=reasons(classifier, sightings),
+        typical=sightings.typical(len(contents.config.classes)).numpy(),
         figures=[*([_gap_histogram(outcome)] if outcome else []), *figures],
         mistakes=_mistakes(contents, classifier, outcome, images) if outcome and images else None,
     )

@@ -140,6 +140,7 @@ def layers_of(recipe: Recipe) -> Sequence[Conv]:
         "four-layer": extractors.FOUR_LAYER,
         "two-layer": extractors.TWO_LAYER,
         "traffic-signs": extractors.TRAFFIC_SIGNS,
+        "six-layer": extractors.SIX_LAYER,
         "identity": (),
     }[recipe.extractor]
 

@@ -8,10 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from partwise.cbc import architecture
-from partwise.cbc.augmentation import jitter
 from partwise.cbc.detection import EPSILON
 from partwise.cbc.extractors import Standardize
-from partwise.cbc.learner import class_weights, component_count, projection
+from partwise.cbc.learner import component_count, projection
 from partwise.cbc.losses import signed_gap
 from partwise.cbc.settings import Recipe
 from partwise.cbc.starts import class_mean
@@ -69,7 +68,7 @@ class Baseline:
 
     def stages(self, examples: Examples) -> Sequence[Stage]:
         recipe = self.recipe
-        weights = class_weights(examples.labels, len(self.task.classes), recipe.balance)
+        weights = examples.class_weights(len(self.task.classes), recipe.balance)
 
         def cross_entropy(scores: Tensor, labels: Tensor) -> Tensor:
             return F.cross_entropy(scores, labels, weights.to(scores.device))
@@ -77,7 +76,7 @@ class Baseline:
         def augment(images: Tensor, epoch: int) -> Tensor:
             if recipe.clean_finish and epoch == recipe.epochs - 1:
                 return images
-            return jitter(images, shift=recipe.shift, rotation=recipe.rotation, flip=recipe.flip)
+            return recipe.jitter(images)
 
         rate = recipe.baseline_rate or min(recipe.learning_rate, HIGHEST_SOFTMAX_RATE)
         stage = Stage(
@@ -101,7 +100,8 @@ def _softmax_head(recipe: Recipe, task: Task) -> nn.Module:
 
 def _equivalent_cnn(recipe: Recipe, task: Task) -> nn.Module:
     """Sec. E.3: the non-standard extractor, a convolution for detection, a layer for reasoning."""
-    non_standard = replace(recipe, activation="relu", unit_filters=False, batch_norm=True)
+    batch_norm = recipe.batch_norm or True
+    non_standard = replace(recipe, activation="relu", unit_filters=False, batch_norm=batch_norm)
     extractor, depth = architecture.build_extractor(non_standard, task)
     geometry, count = architecture.measure(recipe, task), component_count(recipe, task)
     rows, columns = geometry.pooled

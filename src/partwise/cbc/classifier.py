@@ -11,7 +11,7 @@ from partwise.cbc.architecture import Geometry
 from partwise.cbc.evidence import Trace, split_gap, trace
 from partwise.cbc.figures import Artist
 from partwise.cbc.network import CBC
-from partwise.method import Examples, Learner, Term
+from partwise.method import Examples, Learner, Review, Term
 from partwise.views import Figure
 
 DETECTED = 0.5
@@ -52,6 +52,9 @@ class TrainedCBC:
         """Averaged over a class's stacks, and summed over positions."""
         return self.module.positive.sum((3, 4)).mean(1), self.module.negative.sum((3, 4)).mean(1)
 
+    def spans(self) -> None:
+        return None
+
     def read(self, inputs: Tensor) -> list["Reading"]:
         traces = trace(self.module, inputs)
         return [Reading(self, *pair) for pair in zip(inputs, traces, strict=True)]
@@ -62,9 +65,11 @@ class TrainedCBC:
         positions = torch.stack(torch.unravel_index(where, detections.shape[2:]), -1)
         return strongest, self.geometry.regions(positions)
 
-    def figures(self, examples: Examples, learner: Learner, *, show_images: bool) -> list[Figure]:
-        history = learner.network.get_buffer("notes.history")
-        return self.artist().of_model(examples, history, show_images=show_images)
+    def review(
+        self, training: Examples, unseen: Examples, learner: Learner | None, *, show_images: bool
+    ) -> Review:
+        history = learner.network.get_buffer("notes.history") if learner else torch.zeros(0, 0)
+        return Review(self.artist().of_model(training, history, show_images=show_images))
 
     def artist(self) -> Artist:
         return Artist(self.network, self.ids, self.geometry, self.classes)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from partwise.cbc.detection import floored_root, unit
 
 Activation = Literal["swish", "relu"]
+BatchNorm = bool | Literal["every"]
 
 
 class Conv(NamedTuple):
@@ -23,6 +24,15 @@ class Conv(NamedTuple):
 FOUR_LAYER = (Conv(32, 3), Conv(64, 3, pool=True), Conv(64, 3), Conv(128, 3, pool=True))  # E.2.2
 TWO_LAYER = (Conv(32, 5), Conv(64, 3))  # E.2.5, for patch components
 TRAFFIC_SIGNS = (Conv(32, 7), Conv(64, 3, pool=True), Conv(64, 5), Conv(128, 3))  # E.3
+# Not in the paper. It sees 32 px as one position, so a sign may lie anywhere in its frame.
+SIX_LAYER = (
+    Conv(16, 3),
+    Conv(32, 3, pool=True),
+    Conv(64, 3),
+    Conv(64, 3, pool=True),
+    Conv(128, 3),
+    Conv(256, 3),
+)
 
 
 class UnitConv2d(nn.Conv2d):
@@ -45,6 +55,7 @@ class ConvExtractor(nn.Sequential):
     Its non-standard setting is `activation="relu", unit_filters=False, batch_norm=True`.
     `width` scales the number of filters in every layer. `pool_first` pools before activating,
     which is faster and differs only where all of a window lies in Swish's negative dip.
+    `batch_norm="every"` normalises before each activation instead of once.
     """
 
     def __init__(
@@ -55,7 +66,7 @@ class ConvExtractor(nn.Sequential):
         width: float = 1.0,
         activation: Activation = "swish",
         unit_filters: bool = True,
-        batch_norm: bool = False,
+        batch_norm: BatchNorm = False,
         pool_first: bool = False,
     ) -> None:
         super().__init__()
@@ -68,8 +79,10 @@ class ConvExtractor(nn.Sequential):
             after: list[nn.Module] = [nn.SiLU() if activation == "swish" else nn.ReLU()]
             if layer.pool:
                 after.insert(0 if pool_first else 1, nn.MaxPool2d(2))
+            if batch_norm == "every":
+                after.insert(int(layer.pool and pool_first), nn.BatchNorm2d(filters))
             self.extend(after)
-            if batch_norm and index == normalised:
+            if batch_norm is True and index == normalised:
                 self.append(nn.BatchNorm2d(filters))
             channels = filters
         self.out_channels = channels

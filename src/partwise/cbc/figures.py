@@ -41,7 +41,7 @@ class Artist:
         if self._drawable:
             found.append(self._reasoning_matrices())
             # Components may have started as training images.
-            if self.network.components.values.requires_grad and show_images:
+            if self.network.components.values.requires_grad and show_images and len(history):
                 found.append(self._evolution(history))
         if self._spatial:
             found.append(self._learned_plans())

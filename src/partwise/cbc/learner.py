@@ -7,8 +7,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from partwise.augmentation import drop_patches
 from partwise.cbc import architecture, losses, starts, upkeep
-from partwise.cbc.augmentation import drop_patches, jitter
 from partwise.cbc.components import evaluating
 from partwise.cbc.detection import CosineDetection, DistanceDetection
 from partwise.cbc.figures import MOST_COMPONENTS
@@ -61,7 +61,7 @@ class CBCLearner:
     def stages(self, examples: Examples) -> Sequence[Stage]:
         """Perhaps a warm-up, then a stage for each margin, then perhaps pruning and a refit."""
         recipe = self.recipe
-        weights = class_weights(examples.labels, len(self.task.classes), recipe.balance)
+        weights = examples.class_weights(len(self.task.classes), recipe.balance)
         stage = partial(self._stage, examples, weights)
         main_end = recipe.epochs - (round(recipe.epochs * REFIT_SHARE) if recipe.prunes else 0)
         warmup_end = min(round(recipe.epochs * recipe.warmup), main_end - 1)
@@ -131,7 +131,7 @@ class CBCLearner:
             return drop_patches(inputs, float(self.notes.patch_dropout))
         if recipe.patch_dropout:
             return drop_patches(inputs, recipe.patch_dropout)
-        return jitter(inputs, shift=recipe.shift, rotation=recipe.rotation, flip=recipe.flip)
+        return recipe.jitter(inputs)
 
     def _optimizer(self, rate: float) -> torch.optim.Optimizer:
         network = self.network
@@ -201,11 +201,6 @@ def component_count(recipe: Recipe, task: Task) -> int:
     if recipe.component_files is not None:
         return len(starts.component_files(recipe.component_files))
     return recipe.components or recipe.components_per_class * len(task.classes)
-
-
-def class_weights(labels: Tensor, classes: int, balance: float) -> Tensor:
-    """At `balance` 0 every image weighs the same, and at 1 every class does."""
-    return labels.bincount(minlength=classes).clamp_min(1).float() ** -balance
 
 
 def projection(network: nn.Module) -> Callable[[], None]:

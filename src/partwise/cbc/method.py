@@ -27,6 +27,8 @@ _COMPONENT_DIMENSION = {
 
 
 class CBCMethod:
+    title, part = "CBC", "component"
+
     def choose_recipe(self, facts: Facts, wishes: Wishes) -> Recipe:
         return recipes.choose(facts, wishes)
 

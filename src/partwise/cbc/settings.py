@@ -4,18 +4,17 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import Field
+from torch import Tensor
 
+from partwise.augmentation import jitter
 from partwise.cbc.components import Space
-from partwise.cbc.extractors import Activation
+from partwise.cbc.extractors import Activation, BatchNorm
 from partwise.method import Schedule
+from partwise.overrides import Count, NonNegative, Positive, Share
 
-Count = Annotated[int, Field(ge=1, le=100_000)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Share = Annotated[float, Field(ge=0, lt=1)]
 Margin = Annotated[float, Field(ge=0, le=1)]
 
-ExtractorName = Literal["four-layer", "two-layer", "traffic-signs", "deep", "identity"]
+ExtractorName = Literal["four-layer", "two-layer", "traffic-signs", "six-layer", "deep", "identity"]
 ComponentStart = Literal["noise", "means", "samples", "centres", "contrast"]
 DetectionName = Literal[
     "cosine", "squared-cosine", "sigmoid-cosine", "distance", "squared-distance"
@@ -35,7 +34,7 @@ class Recipe:
     width: Annotated[float, Field(gt=0, le=16)] = 1.0
     activation: Activation = "swish"
     unit_filters: bool = True
-    batch_norm: bool = False
+    batch_norm: BatchNorm = False
     pool_first: bool = False
     standardize: bool = False
     whiten: bool = False
@@ -76,6 +75,7 @@ class Recipe:
     schedule: Schedule = "plateau"
     shift: NonNegative = 2.0
     rotation: NonNegative = 15.0
+    zoom: Share = 0.0
     flip: bool = False
     patch_dropout: Share | Literal["auto"] = 0.0
     clean_finish: bool = False
@@ -88,6 +88,11 @@ class Recipe:
     @property
     def prunes(self) -> bool:
         return self.prune_below > 0 or self.max_per_class is not None
+
+    def jitter(self, images: Tensor) -> Tensor:
+        return jitter(
+            images, shift=self.shift, rotation=self.rotation, flip=self.flip, zoom=self.zoom
+        )
 
     def describe(self) -> str:
         kind = "full-size" if self.component_size == "full" else "patch"

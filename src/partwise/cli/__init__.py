@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from partwise import __version__
-from partwise.cli import inspecting, predicting, reproducing, training
+from partwise.cli import generating, inspecting, predicting, reproducing, training
 from partwise.cli.running import guarded, prepare_streams
 
 app = typer.Typer(
@@ -27,6 +27,7 @@ for command in (
     predicting.predict,
     predicting.explain,
     inspecting.evaluate,
+    generating.generate,
     reproducing.reproduce,
     inspecting.cache,
 ):

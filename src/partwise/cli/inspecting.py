@@ -48,13 +48,14 @@ def info(model: options.ModelFolder, json: options.Json = False) -> None:
         print_json(about.to_dict())
         return
     height, width = about.image_size
+    part = "concept" if about.method == "icaps" else "component"
     images = f"{'grey' if about.channels == 1 else 'colour'}, stretched to {height}x{width} px"
     if about.value_range is not None:
         images += "; deep images run from {:g} to {:g}".format(*about.value_range)
     source = f" from {about.data}" if about.data else ""
     rows = [
         ("Model", f"{about.model_id}, in format {about.format_version}"),
-        ("Method", f"{about.method}, with {counted(about.components, 'component')}"),
+        ("Method", f"{about.method}, with {counted(about.components, part)}"),
         ("Classes", f"{len(about.classes)}: {some(about.classes, 12)}"),
         ("Backbone", about.backbone or "none: trained from scratch"),
         ("Images", images),

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from partwise.errors import InputError
+
 Data = Annotated[
     Path,
     Argument(metavar="DATA", help="Class folders, a table of paths and labels, IDX files or .npz."),
@@ -37,3 +39,14 @@ LabelColumn = Annotated[str | None, Option(metavar="NAME", help="A table's colum
 GroupPattern = Annotated[
     str | None, Option(metavar="REGEX", help="Finds the patient or part in a file's name.")
 ]
+
+
+def parse_pairs(pairs: list[str] | None, option: str, form: str) -> list[tuple[str, str]]:
+    """Split each of an option's values at its first '='."""
+    parsed = []
+    for pair in pairs or ():
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError(f"{option} takes {form}, not '{pair}'.", kind="bad_setting")
+        parsed.append((key.strip(), value.strip()))
+    return parsed

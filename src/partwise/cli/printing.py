@@ -92,10 +92,12 @@ def print_explanation(explanation: Explanation) -> None:
     say(explanation.sentence)
     shown, folded = explanation.evidence[:EVIDENCE_SHOWN], explanation.evidence[EVIDENCE_SHOWN:]
     rows = [("  id", "component", "is", "box", "detection", "contribution")]
+    if shown and shown[0].kind == "concept":
+        rows = [("  id", "concept", "is", "", "value", "contribution")]
     for item in shown:
         box = ",".join(map(str, item.box or ()))
         figures = (f"{item.value:.2f}", f"{item.contribution:+.4f}")
-        rows.append((f"  {item.id}", item.name, item.kind, box, *figures))
+        rows.append((f"  {item.id}", item.name, item.state, box, *figures))
     if folded:
         others = sum(item.contribution for item in folded)
         rows.append(("", f"{len(folded)} more", "", "", "", f"{others:+.4f}"))

@@ -13,7 +13,7 @@ from partwise.errors import InputError
 from partwise.wording import percent, some
 
 if TYPE_CHECKING:
-    from partwise.api.reproducing import Reproduction
+    from partwise.api.reproducing import cbc, icaps
 
 
 def reproduce(
@@ -37,55 +37,92 @@ def reproduce(
     force: options.Force = False,
     json: options.Json = False,
 ) -> None:
-    """List the paper's experiments, or run one and compare."""
-    from partwise.api.reproducing import Run, experiment_named
-    from partwise.cbc.experiments import ABLATION
+    """List the papers' experiments, or run one and compare."""
+    from partwise.api.reproducing import cbc, experiment_named, icaps
+    from partwise.cbc.experiments import ABLATION, Experiment
 
     if experiment is None:
         _list_experiments(json)
         return
     chosen = experiment_named(experiment)
     if data is None:
-        needed = "labelled images" if chosen.top5 else f"a copy of {chosen.data}"
+        needed = "labelled images" if chosen.data == "any" else f"a copy of {chosen.data}"
         raise InputError(f"{experiment} needs --data, with {needed}.", kind="no_images")
     if full_grid and experiment != ABLATION:
         raise InputError(f"--full-grid applies only to {ABLATION}.", kind="bad_setting")
     overrides = {**parse_settings(settings), **({} if epochs is None else {"epochs": epochs})}
-    run = Run(chosen, data, out, paper_schedule, overrides, seed, force)
-    if experiment == ABLATION:
-        result = run.ablation(full_grid=full_grid)
+    result: cbc.Reproduction | icaps.Reproduction
+    if not isinstance(chosen, Experiment):
+        result = icaps.run(
+            chosen,
+            data,
+            out,
+            paper_schedule=paper_schedule,
+            settings=overrides,
+            seed=seed,
+            force=force,
+            baseline=baseline,
+        )
     else:
-        result = run.single(baseline=baseline)
+        run = cbc.Run(chosen, data, out, paper_schedule, overrides, seed, force)
+        is_grid = experiment == ABLATION
+        result = run.ablation(full_grid=full_grid) if is_grid else run.single(baseline=baseline)
     if json:
         print_json(result.to_dict())
+        return
+    say(
+        f"{result.experiment}: {result.schedule} schedule, {result.epochs} epochs, seed "
+        f"{result.seed}, {result.seconds:.0f} s, scored on {result.scored_on} images"
+    )
+    if isinstance(result, cbc.Reproduction):
+        _print_cbc(result)
     else:
-        _print_reproduction(result)
+        _print_icaps(result)
+    if result.page is not None:
+        say(f"Pictures: {result.page}")
 
 
 def _list_experiments(json: bool) -> None:
-    from partwise.cbc.experiments import EXPERIMENTS
+    from partwise.api.reproducing import EXPERIMENTS
 
     if json:
         print_json({"experiments": [asdict(one) for one in EXPERIMENTS.values()]})
         return
     rows = [
-        (one.name, one.data, one.about, f"{'top-5 ' * one.top5}{one.paper_accuracy:.2%}")
+        (one.name, one.data, one.about, measure + precise(one.paper_accuracy))
         for one in EXPERIMENTS.values()
+        for measure in ["top-5 " if getattr(one, "top5", False) else ""]
     ]
     print_table([("experiment", "data", "what", "paper"), *rows], text_columns=3)
 
 
-def _print_reproduction(result: "Reproduction") -> None:
-    def precise(share: float | None) -> str:
-        return percent(None) if share is None else f"{share:.2%}"
+def precise(share: float | None) -> str:
+    return percent(None) if share is None else f"{share:.2%}"
 
+
+def _print_icaps(result: "icaps.Reproduction") -> None:
+    rows = [("Accuracy", precise(result.accuracy), precise(result.paper_accuracy))]
+    rows += [(f"Baseline: {name}", precise(one), "") for name, one in result.baselines.items()]
+    rows += [(f"Quoted: {name}", "not run", precise(one)) for name, one in result.quoted.items()]
+    print_table([("", "here", "paper"), *rows])
+    say()
+    columns = {
+        one.name: {"accuracy": one.accuracy, **vars(one.measures)} for one in result.variants
+    }
+    columns = columns or {"here": vars(result.measures)}
+    figures = [
+        (name.replace("_", " "), *(f"{column[name]:.3g}" for column in columns.values()))
+        for name in next(iter(columns.values()))
+    ]
+    print_table([("", *columns), *figures])
+    say(f"Swaps are judged by a plain CNN of {precise(result.judge_accuracy)} accuracy.")
+    say(f"Fréchet distances use {result.feature_network}, so they are not comparable with FID.")
+
+
+def _print_cbc(result: "cbc.Reproduction") -> None:
     def gap(value: float | None) -> str:
         return percent(None) if value is None else f"{value:.2f}"
 
-    say(
-        f"{result.experiment}: {result.schedule} schedule, {result.epochs} epochs, seed "
-        f"{result.seed}, {result.seconds:.0f} s, scored on {result.scored_on} images"
-    )
     rows = [("", "here", "paper")]
     if result.paper_measure == "accuracy":
         rows.append(("Accuracy", precise(result.accuracy), precise(result.paper_accuracy)))
@@ -107,5 +144,3 @@ def _print_reproduction(result: "Reproduction") -> None:
         say()
         grid = [(one.settings, precise(one.accuracy), gap(one.mean_gap)) for one in result.variants]
         print_table([("variant", "accuracy", "gap"), *grid])
-    if result.page is not None:
-        say(f"Pictures: {result.page}")

@@ -30,7 +30,9 @@ def train(
     data: options.Data,
     out: Annotated[Path, Option(metavar="MODEL", help="The folder to save the model in.")],
     test: options.Test = None,
-    method: Annotated[str, Option(metavar="NAME", help="The method.")] = "cbc",
+    method: Annotated[
+        str, Option(metavar="cbc|icaps", help="Reason over parts, or over concepts.")
+    ] = "cbc",
     backbone: Annotated[
         str | None,
         Option(metavar="NAME|DIR|none", help="A pretrained extractor, or none to train one."),
@@ -89,13 +91,8 @@ def train(
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, str]:
-    settings = {}
-    for pair in pairs or ():
-        key, equals, value = pair.partition("=")
-        if not equals:
-            raise InputError(f"--set takes KEY=VALUE, not '{pair}'.", kind="bad_setting")
-        settings[key.strip().replace("-", "_")] = value.strip()
-    return settings
+    parsed = options.parse_pairs(pairs, "--set", "KEY=VALUE")
+    return {key.replace("-", "_"): value for key, value in parsed}
 
 
 def _parse_size(text: str | None) -> tuple[int, int] | None:

@@ -1,6 +1,5 @@
 """Decoded images in a scratch file, so that training decodes once and needs little memory."""
 
-import shutil
 import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +17,7 @@ from partwise.data.scanning import Scan
 from partwise.data.surveying import Survey, conclude
 from partwise.data.value_range import own_range
 from partwise.errors import InputError
+from partwise.files import require_space
 
 _UNREADABLE = -1
 
@@ -54,12 +54,8 @@ class _Spool:
             self._file.write(pixels.tobytes())
 
     def _check_room(self, needed: int) -> None:
-        if needed > (free := shutil.disk_usage(self.path.parent).free):
-            raise InputError(
-                f"The decoded images need about {needed / 1e6:,.0f} MB in {self.path.parent}, "
-                f"which has {free / 1e6:,.0f} MB free. Make room, or use a smaller --image-size.",
-                kind="no_space",
-            )
+        remedy = "Make room, or use a smaller --image-size."
+        require_space(self.path.parent, needed, "A copy of the decoded images", remedy)
 
 
 class Pixels:
@@ -110,6 +106,7 @@ def load_pixels(
     width: int,
     channels: int,
     value_range: ValueRange | None = None,
+    choose_range: bool = True,
     folder: Path,
 ) -> tuple[Survey, Preprocessing, Pixels]:
     """Survey a data set and, in the same pass, spool its pixels to a file in `folder`."""
@@ -122,6 +119,8 @@ def load_pixels(
         scan = Scan(dataset.images, spool.add)
         scan.run()
     found = conclude(dataset, scan, value_range)
+    if not choose_range:  # A trained model's range stands, even if it is None.
+        found = replace(found, value_range=value_range)
     if found.value_range and value_range is None:
         log.info(
             "Images deeper than 8 bits are read with %g as black and %g as white "

@@ -4,7 +4,6 @@ from partwise.report.overlay import overlay
 from partwise.report.pages import (
     explanations_page,
     figure_page,
-    figure_view,
     notebook_view,
     report_page,
 )
@@ -15,7 +14,6 @@ __all__ = [
     "Report",
     "explanations_page",
     "figure_page",
-    "figure_view",
     "notebook_view",
     "overlay",
     "report_page",

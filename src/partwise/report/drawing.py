@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.colors import to_hex
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
-from partwise.views import Chart, Tile
+from partwise.views import Chart, Scatter, Tile
 
 TILE_SIDE = 160
 LOSSLESS_UP_TO = 128
@@ -83,3 +84,26 @@ def plot(chart: Chart) -> Plot:
         for name, y in series.items()
     }
     return Plot(lines, ticks(x_span), ticks(y_span))
+
+
+@dataclass(frozen=True)
+class Dots:
+    """One class in one panel of a scatter, in percent of the frame."""
+
+    name: str
+    colour: str
+    path: str  # an SVG path of zero-length strokes
+    middle: tuple[float, float]
+
+
+def dots(scatter: Scatter, panel: str) -> list[Dots]:
+    points = scatter.panels[panel].astype(float)
+    points = 4 + 92 * (points - points.min(0)) / np.maximum(np.ptp(points, axis=0), 1e-9)
+    palette = colormaps["tab10" if len(scatter.classes) <= 10 else "tab20"]
+    found = []
+    for label in np.unique(scatter.labels).tolist():
+        own = points[scatter.labels == label].round(1)
+        path = "".join(f"M{x},{y}h0" for x, y in own)
+        colour = to_hex(palette(label % palette.N))
+        found.append(Dots(scatter.classes[label], colour, path, tuple(np.median(own, axis=0))))
+    return found

@@ -77,7 +77,7 @@ def _draw_key(draw: ImageDraw.ImageDraw, digest: Digest, left: int) -> None:
     line(f"confidence {confidence_text(explanation.confidence)}", colour=MUTED)
     y += LINE // 3
     for number, item in digest.shown:
-        row(item.name, f"{item.kind} {item.value:.2f}", item.contribution)
+        row(item.name, f"{item.state} {item.value:.2f}", item.contribution)
         _draw_badge(draw, left, y - 17, number, item.contribution)
     if digest.folded:
         row(f"{len(digest.folded)} others", "", digest.others)
@@ -85,4 +85,5 @@ def _draw_key(draw: ImageDraw.ImageDraw, digest: Digest, left: int) -> None:
     y += LINE // 3
     line(f"Blue, solid, + : for {explanation.label}", colour=FOR_LABEL)
     line(f"Orange, dashed, − : for {explanation.against}", colour=FOR_RIVAL)
-    line("What is absent has no box.", colour=MUTED)
+    if any(item.kind == "absent" for _, item in digest.shown):
+        line("What is absent has no box.", colour=MUTED)

@@ -13,7 +13,7 @@ from partwise.report import drawing
 from partwise.report.digest import FOR_LABEL, FOR_RIVAL, Digest
 from partwise.report.summary import Report
 from partwise.results import Explanation, Failure
-from partwise.views import Chart, Figure, Portrait, Tile
+from partwise.views import Figure, Portrait, Tile
 from partwise.wording import confidence_text, percent, setting_text
 
 
@@ -39,15 +39,11 @@ def explanations_page(results: Sequence[Explanation | Failure]) -> str:
 
 def notebook_view(explanation: Explanation) -> str:
     digest = Digest.of(explanation)
-    return _render("notebook.html", digest=digest, figure=None, portraits=_shown([digest]))
+    return _render("notebook.html", digest=digest, portraits=_shown([digest]))
 
 
 def figure_page(figure: Figure) -> str:
     return _render("figure.html", figure=figure, portraits=[])
-
-
-def figure_view(figure: Figure) -> str:
-    return _render("notebook.html", digest=None, figure=figure, portraits=[])
 
 
 def _shown(digests: Iterable[Digest]) -> list[Portrait]:
@@ -78,16 +74,18 @@ def _environment() -> Environment:
         "anchor": lambda crops: f"crops-{hashlib.sha256(crops).hexdigest()[:12]}",
         "confidence": confidence_text,
         "confusion_uri": lambda rows: drawing.data_uri(drawing.confusion_image(np.array(rows))),
+        "dots": drawing.dots,
+        "form": lambda figure: type(figure).__name__,
         "percent": percent,
         "picture_uri": lambda picture: _tile_uri(Tile(picture)),
         "plot": drawing.plot,
         "setting": setting_text,
         "signed": lambda value: f"{value:+.3f}".replace("-", "−"),
+        "short": lambda value: f"{value:+.2f}".replace("-", "−"),
         "thousands": "{:,}".format,
         "tile_uri": _tile_uri,
         "uri": lambda picture: Markup(drawing.data_uri(picture)),
     }
-    environment.tests["chart"] = lambda figure: isinstance(figure, Chart)
     environment.globals |= {"FOR_LABEL": FOR_LABEL, "FOR_RIVAL": FOR_RIVAL}
     return environment
 

@@ -36,10 +36,13 @@ class Use(NamedTuple):
 @dataclass(frozen=True)
 class Report:
     info: Info
+    method: str
+    part: str  # what the method calls one of its parts
     metrics: Metrics | None
     calibrated_on: str
     portraits: Mapping[int, Portrait]
-    reasons: Sequence[Sequence[Reason]]  # for each class, most important first
+    reasons: Sequence[Sequence[Reason]]  # for each class, most important first; none for concepts
+    typical: np.ndarray  # classes × parts: the median value on a class's training images
     figures: Sequence[Figure]
     mistakes: Sequence[Mistake] | None  # None if the user's images are left out
 
@@ -54,6 +57,11 @@ class Report:
         return [
             Confusion(classes[i], classes[j], int(counts[i, j])) for i, j in pairs if counts[i, j]
         ]
+
+    def classes_along(self, index: int) -> list[tuple[str, float]]:
+        """The classes with their typical value of one part, lowest first."""
+        pairs = zip(self.info.classes, self.typical[:, index].tolist(), strict=True)
+        return sorted(pairs, key=lambda pair: pair[1])
 
     @cached_property
     def uses(self) -> dict[int, list[Use]]:

@@ -9,7 +9,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from partwise.backbones.backbone import Normalisation
 from partwise.data import Preprocessing
-from partwise.errors import ModelError
+from partwise.errors import InputError, ModelError
+from partwise.wording import some
 
 FORMAT_VERSION = 1
 
@@ -67,6 +68,15 @@ class Config:
             raise ValueError("a model needs two or more distinct classes")
         if not self.calibration.temperature > 0:
             raise ValueError("the calibration temperature must be positive")
+
+    def part(self, key: int | str) -> Part:
+        """The part with this id or, failing that, this name."""
+        by_id = [part for part in self.parts if str(part.id) == str(key).removeprefix("#")]
+        for part in by_id or [part for part in self.parts if part.name == key]:
+            return part
+        ids = some([str(part.id) for part in self.parts], 12)
+        message = f"The model has no component or concept '{key}'. Its ids are {ids}."
+        raise InputError(message, kind="unknown_part")
 
 
 _CONFIG = TypeAdapter(Config)

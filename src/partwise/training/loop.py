@@ -17,6 +17,7 @@ WARM_UP_SHARE = 0.25
 PLATEAU_PATIENCE = 5
 PLATEAU_DECAY = 0.9
 SCORING_BATCH = 64
+CPU = torch.device("cpu")
 
 
 @contextmanager
@@ -34,11 +35,11 @@ def fit(
     make_learner: Callable[[], Learner],
     examples: Examples,
     *,
-    watched: Examples,
     name: str,
     seed: int,
-    device: torch.device,
-    checkpoint: Checkpoint,
+    watched: Examples | None = None,
+    device: torch.device = CPU,
+    checkpoint: Checkpoint | None = None,
 ) -> Learner:
     """Train a new learner, or go on from its checkpoint, and return it on the CPU.
 
@@ -46,7 +47,7 @@ def fit(
     """
     with seeded(seed, name):
         learner = make_learner()
-        position = checkpoint.restore(learner.network)
+        position = checkpoint.restore(learner.network) if checkpoint else None
         if position is None:
             learner.start(examples)
             position = Position()
@@ -58,7 +59,7 @@ def fit(
     ) as advance:
         for index, stage in list(enumerate(stages))[position.stage :]:
             peaks = [group["lr"] for group in stage.optimizer.param_groups]
-            if position.stage == index and position.epoch > 0:
+            if checkpoint and position.stage == index and position.epoch > 0:
                 checkpoint.restore_optimizer(stage.optimizer)
             else:
                 position = Position(stage=index)
@@ -70,9 +71,10 @@ def fit(
                         advance(1)
                     stage.after_epoch(position.epoch)
                 if stage.schedule == "plateau":
-                    _watch_plateau(network, stage, watched, position, device)
+                    _watch_plateau(network, stage, watched or examples, position, device)
                 position.epoch += 1
-                checkpoint.save(position, network, stage.optimizer)
+                if checkpoint:
+                    checkpoint.save(position, network, stage.optimizer)
     network.cpu().eval()
     return learner
 
@@ -100,31 +102,41 @@ def _run_epoch(
     """Yield after each step."""
     network.train()
     steps = _steps_per_epoch(stage, examples)
-    # Even batches, because a last batch of one would be noise and would break batch norm.
-    for step, batch in enumerate(torch.randperm(len(examples)).tensor_split(steps)):
+
+    def descend(inputs: Tensor, labels: Tensor, _elapsed: float) -> Tensor:
+        loss = stage.loss(network(inputs), labels)
+        loss.backward()
+        return loss
+
+    for step, batch in enumerate(stage.batches(examples.labels, steps)):
         elapsed = (position.epoch * steps + step + 0.5) / (stage.epochs * steps)
         for group, peak in zip(stage.optimizer.param_groups, peaks, strict=True):
             group["lr"] = peak * _rate(stage.schedule, elapsed) * position.decay
         inputs = examples.inputs[examples.rows[batch.numpy()]].to(device)
         inputs = stage.augment(inputs, position.epoch)
-        loss = stage.loss(network(inputs), examples.labels[batch].to(device))
-        if not loss.isfinite():
-            raise TrainingError(
-                f"Training diverged: the loss became {loss.item()} in epoch {position.epoch + 1}. "
-                "No model was saved. Try a lower rate with --set learning_rate=….",
-                kind="diverged",
-            )
-        stage.optimizer.zero_grad()
-        loss.backward()
-        stage.optimizer.step()
+        for turn in stage.turns or [descend]:
+            stage.optimizer.zero_grad()
+            _require_finite(turn(inputs, examples.labels[batch].to(device), elapsed), position)
+            stage.optimizer.step()
         stage.after_step()
         yield
+
+
+def _require_finite(loss: Tensor, position: Position) -> None:
+    if not loss.isfinite():
+        raise TrainingError(
+            f"Training diverged: the loss became {loss.item()} in epoch {position.epoch + 1}. "
+            "No model was saved. Try a lower rate with --set learning_rate=….",
+            kind="diverged",
+        )
 
 
 def _rate(schedule: Schedule, elapsed: float) -> float:
     """The share of the peak learning rate to use when this share of the stage has passed."""
     if schedule == "plateau":
         return 1.0
+    if schedule == "late-decay":
+        return min(1.0, 2 * (1 - elapsed))
     if schedule == "one-cycle":
         if elapsed < WARM_UP_SHARE:
             return elapsed / WARM_UP_SHARE

@@ -9,7 +9,7 @@ from partwise.data.dataset import Dataset, Listing
 from partwise.data.files import contents, has_image_suffix
 from partwise.data.names import TEST
 from partwise.data.problems import Problem
-from partwise.data.sources import folders, idx, memory, npz
+from partwise.data.sources import celeba, folders, idx, memory, npz, svhn
 from partwise.data.sources.table import TableOptions, list_table
 from partwise.errors import InputError
 from partwise.wording import counted, some
@@ -26,7 +26,7 @@ _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2", ".7z", ".rar")
 def open_dataset(
     source: Source, *, test: "Source | None" = None, options: TableOptions = _NO_OPTIONS
 ) -> Dataset:
-    """List class folders, a table, IDX files, an .npz, (images, labels) or a torch Dataset.
+    """List class folders, a table, IDX files, an .npz, SVHN, CelebA or Python objects.
 
     `test` replaces the source's own test split. Nothing is decoded, and data that can only be
     evaluated on, such as a single class, opens too: `survey` says what would stop training.
@@ -63,10 +63,18 @@ def _list_path(path: Path, options: TableOptions) -> Listing:
         raise InputError(f"{path} doesn't exist. Check the path.", kind="not_found")
     if path.is_dir():
         root = folders.unwrapped(path)
+        if attributes := celeba.attribute_list(path) or celeba.attribute_list(root):
+            return celeba.list_celeba(attributes, options)
         found = contents(root)
         if files := idx.image_files(found.others):
             return idx.list_idx(files)
+        if files := svhn.mat_files(found.others):
+            return svhn.list_mat(files)
         return folders.list_folders(root, options)
+    if path.name == celeba.ATTRIBUTES:
+        return celeba.list_celeba(path, options)
+    if path.suffix.lower() == ".mat":
+        return svhn.list_mat([path])
     if path.suffix.lower() == ".npz":
         return npz.list_npz(path)
     if idx.is_idx(path):

@@ -7,13 +7,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
-def jitter(images: Tensor, *, shift: float, rotation: float, flip: bool) -> Tensor:
-    """Shift by up to ± `shift` pixels, rotate by up to ± `rotation` degrees, and mirror half."""
+def jitter(
+    images: Tensor, *, shift: float, rotation: float, flip: bool, zoom: float = 0.0
+) -> Tensor:
+    """Shift (± pixels), rotate (± degrees), scale each axis (± a share), and mirror half."""
     count, _, height, width = images.shape
     if flip:
         mirrored = (torch.rand(count, 1, 1, 1) < 0.5).to(images.device)
         images = torch.where(mirrored, images.flip(3), images)
-    if not (shift or rotation):
+    if not (shift or rotation or zoom):
         return images
     turn, across, down = torch.rand(3, count) * 2 - 1
     angle = turn * math.radians(rotation)
@@ -25,6 +27,8 @@ def jitter(images: Tensor, *, shift: float, rotation: float, flip: bool) -> Tens
         (angle.sin() * width / height, angle.cos(), 2 * down / height),
     )
     affine = torch.stack([torch.stack(row, 1) for row in rows], 1).to(images.device)
+    if zoom:
+        affine[:, :, :2] *= 1 + zoom * (torch.rand(count, 1, 2) * 2 - 1).to(images.device)
     grid = F.affine_grid(affine, list(images.shape), align_corners=False)
     return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
 

@@ -1,6 +1,5 @@
-"""`partwise reproduce`: run one of a paper's experiments, and set our figures beside its own."""
+"""The CBC paper's experiments."""
 
-import difflib
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -11,7 +10,7 @@ from typing import Any
 from partwise.api.model import Model
 from partwise.api.training import train
 from partwise.cbc import CBC, experiments
-from partwise.cbc.experiments import ABLATION, EXPERIMENTS, Experiment
+from partwise.cbc.experiments import ABLATION, Experiment
 from partwise.console import log
 from partwise.errors import InputError, TrainingError
 from partwise.files import write_atomically
@@ -125,14 +124,6 @@ class Run:
             strong_negative_per_class=strong_negative,
             page=None if page is None else str(page),
         )
-
-
-def experiment_named(name: str) -> Experiment:
-    if name not in EXPERIMENTS:
-        close = difflib.get_close_matches(name, EXPERIMENTS, n=1)
-        hint = f"Did you mean {close[0]}?" if close else "`partwise reproduce` lists them."
-        raise InputError(f"There is no experiment '{name}'. {hint}", kind="unknown_experiment")
-    return EXPERIMENTS[name]
 
 
 def _network(model: Model) -> CBC:

@@ -1,0 +1,94 @@
+"""CelebA: its images, its list of attributes and, if they are there, its splits and identities."""
+
+import re
+from pathlib import Path
+
+from partwise.data.dataset import Listing
+from partwise.data.images import ListedImages
+from partwise.data.names import SPLITS, TRAIN, fold
+from partwise.data.sources.table import TableOptions
+from partwise.errors import InputError
+from partwise.wording import quoted
+
+ATTRIBUTES = "list_attr_celeba.txt"
+PARTITION = "list_eval_partition.txt"
+IDENTITIES = "identity_CelebA.txt"
+IMAGES = "img_align_celeba"
+DEFAULT_LABEL = "Male"  # The iCaps paper's task.
+
+
+def attribute_list(folder: Path) -> Path | None:
+    places = (folder / ATTRIBUTES, folder / "Anno" / ATTRIBUTES)
+    return next((place for place in places if place.is_file()), None)
+
+
+def list_celeba(path: Path, options: TableOptions) -> Listing:
+    """One attribute is the label, and the others become columns."""
+    lines = _lines(path)
+    if lines and len(lines[0][1]) == 1 and lines[0][1][0].isdigit():
+        promised = int(lines.pop(0)[1][0])
+        if promised > len(lines) - 1:
+            raise _bad(path, f"it promises {promised:,} images, and lists fewer. Copy it again")
+    if not lines:
+        raise _bad(path, "it is empty. Copy it again")
+    (_, titles), *rows = lines
+    for number, cells in rows:
+        if len(cells) != len(titles) + 1 or not set(cells[1:]) <= {"1", "-1"}:
+            raise _bad(path, f"line {number} isn't a file name and {len(titles)} of 1 or -1")
+    wanted = options.label_column or DEFAULT_LABEL
+    label = next((title for title in titles if fold(title) == fold(wanted)), None)
+    if label is None:
+        raise _bad(path, f"it has no '{wanted}'. Give --label-column one of {quoted(titles, 40)}")
+
+    names = [cells[0] for _, cells in rows]
+    columns = {title: [cells[i] for _, cells in rows] for i, title in enumerate(titles, 1)}
+    labels = [label if cell == "1" else f"not {label}" for cell in columns.pop(label)]
+    root = path.parent.parent if path.parent.name == "Anno" else path.parent
+    folder = options.images or _image_folder(root, path)
+    return Listing(
+        ListedImages([str(folder / name) for name in names]),
+        labels,
+        _splits(root, names),
+        f"CelebA in {root}, labelled by {label}",
+        groups=_lookup(_beside(root, IDENTITIES, "Anno"), names),
+        columns=columns,
+    )
+
+
+def _splits(root: Path, names: list[str]) -> list[str]:
+    path = _beside(root, PARTITION, "Eval")
+    cells = _lookup(path, names)
+    if path is None or cells is None:
+        return [TRAIN] * len(names)
+    for name, cell in zip(names, cells, strict=True):
+        if cell not in ("0", "1", "2"):
+            raise _bad(path, f"it gives {name} no split of 0, 1 or 2. Copy it again")
+    return [SPLITS[int(cell)] for cell in cells]
+
+
+def _lookup(path: Path | None, names: list[str]) -> list[str] | None:
+    if path is None:
+        return None
+    values = {cells[0]: cells[-1] for _, cells in _lines(path)}
+    return [values.get(name, "") for name in names]
+
+
+def _beside(root: Path, name: str, subfolder: str) -> Path | None:
+    return next((p for p in (root / name, root / subfolder / name) if p.is_file()), None)
+
+
+def _image_folder(root: Path, attributes: Path) -> Path:
+    for folder in (root / IMAGES / IMAGES, root / IMAGES, root / "Img" / IMAGES):
+        if folder.is_dir():
+            return folder
+    raise _bad(attributes, f"there is no {IMAGES}/ beside it. Unpack it there, or pass --images")
+
+
+def _lines(path: Path) -> list[tuple[int, list[str]]]:
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    numbered = enumerate(re.split(r"\r\n?|\n", text), 1)
+    return [(number, line.split()) for number, line in numbered if line.strip()]
+
+
+def _bad(path: Path, cause: str) -> InputError:
+    return InputError(f"{path}: {cause}.", kind="bad_table")

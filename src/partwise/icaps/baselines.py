@@ -1,0 +1,45 @@
+"""The classifiers that iCaps is compared with: a plain CNN, and its own capsules alone."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from partwise.icaps.classifiers import Lengths, PlainCNN
+from partwise.icaps.learner import ALONE_FACTOR, build_classifier
+from partwise.icaps.losses import margin_loss
+from partwise.icaps.settings import Recipe
+from partwise.method import Examples, Stage, Task
+
+NAMES = {"cnn": "a plain CNN of the same size", "capsules": "the capsule classifier alone"}
+
+
+class Baseline:
+    """Trains for all of the recipe's epochs, with its augmentation."""
+
+    def __init__(self, recipe: Recipe, task: Task) -> None:
+        self.recipe, self.task = recipe, task
+        self.network: nn.Module = (
+            PlainCNN(task.input_shape, len(task.classes))
+            if recipe.baseline == "cnn"
+            else Lengths(build_classifier(recipe, task))
+        )
+
+    def start(self, examples: Examples) -> None:
+        """Random weights are all that it needs."""
+
+    def stages(self, examples: Examples) -> Sequence[Stage]:
+        recipe = self.recipe
+        weights = examples.class_weights(len(self.task.classes), recipe.balance)
+        loss = F.cross_entropy if recipe.baseline == "cnn" else margin_loss
+        rate = recipe.learning_rate * ALONE_FACTOR
+        stage = Stage(
+            epochs=recipe.epochs,
+            batch_size=recipe.batch_size,
+            optimizer=torch.optim.Adam(self.network.parameters(), rate, fused=True),
+            schedule="one-cycle",
+            loss=lambda scores, labels: loss(scores, labels, weights.to(scores.device)),
+            augment=lambda images, _epoch: recipe.jitter(images),
+        )
+        return [stage]

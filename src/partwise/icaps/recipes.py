@@ -1,0 +1,94 @@
+"""Named recipes, and the rule that sizes them for the data."""
+
+import math
+from dataclasses import fields
+from typing import Any
+
+from partwise.errors import InputError
+from partwise.icaps.settings import Recipe
+from partwise.method import Facts, Wishes
+from partwise.overrides import with_overrides
+
+Settings = dict[str, Any]
+
+SIDES = (16, 64)  # Images are stretched into this range, unless the user asks for another size.
+SMALLEST_SIDE = 8
+DIGIT_VALUES = 28 * 28  # The losses were balanced on images of this many values.
+PLENTY = 10_000
+
+SETTABLE = tuple(f.name for f in fields(Recipe) if f.name not in ("name", "image_size"))
+
+TO_THE_LETTER: Settings = {
+    "classifier": "full",
+    "separation_weight": 0.0,
+    "encoder_sees_concepts": False,
+    "matching_weight": 0.0,
+    "rereading_weight": 0.0,
+    "critic_sees_traversals": False,
+    "classes_from_real_only": False,
+    "two_class_batches": True,
+    "classifier_first": 0.0,
+    "alternate": True,
+    "fade_in": 0.0,
+    # The paper gives neither. DeepCaps trains for 100 epochs from this rate.
+    "epochs": 100,
+    "learning_rate": 0.001,
+}
+
+# Sec. 4 gives the sizes of c and r.
+_DATA_SETS: dict[str, Settings] = {
+    "icaps-mnist": {"concepts": 4, "residuals": 8},
+    "icaps-svhn": {"concepts": 4, "residuals": 8, "image_size": (32, 32)},
+    "icaps-celeba": {"concepts": 8, "residuals": 16, "image_size": (64, 64), "flip": True},
+}
+NAMED: dict[str, Settings] = {
+    "default": {},
+    "paper": TO_THE_LETTER,
+    **_DATA_SETS,
+    **{f"{name}-paper": settings | TO_THE_LETTER for name, settings in _DATA_SETS.items()},
+}
+
+
+def choose(facts: Facts, wishes: Wishes) -> Recipe:
+    name = wishes.recipe or "default"
+    if name not in NAMED:
+        raise _refusal(f"iCaps has no recipe '{name}'. It has: {', '.join(NAMED)}.")
+    if wishes.backbone not in (None, "none"):
+        raise _refusal("iCaps draws pixels, so it trains from scratch. Leave out --backbone.")
+    size = wishes.image_size or NAMED[name].get("image_size") or _own_size(facts)
+    if min(size) < SMALLEST_SIDE:
+        raise _refusal(f"iCaps needs an --image-size of at least {SMALLEST_SIDE} px.")
+    settings: Settings = _sized(facts, size) | NAMED[name] | {"image_size": size}
+    return with_overrides(Recipe(name=name, **settings), wishes.settings, SETTABLE)
+
+
+def concepts_for(classes: int) -> int:
+    """Enough for every class's mean to lie 1.1 from the others, inside the unit ball."""
+    return max(4, math.ceil(2 * math.log2(max(classes, 1)) - 2.7))
+
+
+def _sized(facts: Facts, size: tuple[int, int]) -> Settings:
+    values = facts.channels * size[0] * size[1]
+    plain = values <= 2 * DIGIT_VALUES
+    return {
+        "concepts": concepts_for(facts.classes),
+        "residuals": 8 if plain else 16,
+        "width": 16 if plain else 24,
+        # L_recon sums over pixels, and would drown the other losses on a larger image.
+        "reconstruction_weight": round((DIGIT_VALUES / values) ** 0.75, 3),
+        "rereading_weight": 0.0 if plain else 30.0,
+        "epochs": max(6, min(60, round(1300 / math.sqrt(facts.images)))),
+        "batch_size": 64 if facts.images >= PLENTY else 32,
+        "augment_drawing": facts.images < PLENTY,
+        "validation_share": min(0.1, 3000 / facts.images),
+    }
+
+
+def _own_size(facts: Facts) -> tuple[int, int]:
+    shrink = min(1, SIDES[1] / max(facts.height, facts.width))
+    height, width = (max(SIDES[0], round(side * shrink)) for side in (facts.height, facts.width))
+    return height, width
+
+
+def _refusal(message: str) -> InputError:
+    return InputError(message, kind="bad_setting")
