@@ -15,7 +15,17 @@ import partwise
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    {"errors", "wording", "console", "files", "overrides", "results", "views", "method"},
+    {
+        "errors",
+        "wording",
+        "console",
+        "files",
+        "overrides",
+        "results",
+        "findings",
+        "views",
+        "method",
+    },
     {"data", "backbones", "augmentation"},
     {"cbc", "icaps"},
     {"registry", "training", "store"},

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from partwise.api.training import train
     from partwise.data import Problem, TableOptions
     from partwise.errors import ImageError, InputError, ModelError, PartwiseError, TrainingError
+    from partwise.findings import Audit, Robustness
     from partwise.results import (
         ClassMetrics,
         Evidence,
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "Audit",
     "ClassMetrics",
     "Evidence",
     "Explanation",
@@ -39,6 +41,7 @@ __all__ = [
     "PartwiseError",
     "Prediction",
     "Problem",
+    "Robustness",
     "TableOptions",
     "TrainingError",
     "cbc",
@@ -49,7 +52,7 @@ __all__ = [
 ]
 
 # Importing torch takes seconds, so each name is imported on first use, lightest module first.
-_MODULES = ("errors", "results", "data", "api.checking", "api.model", "api.training")
+_MODULES = ("errors", "results", "findings", "data", "api.checking", "api.model", "api.training")
 
 if not TYPE_CHECKING:
 

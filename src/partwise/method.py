@@ -3,15 +3,19 @@
 A method's network takes *inputs*: images in [0, 1], or a frozen backbone's features of them.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from partwise.views import Figure
+
+LONGEST_EMBEDDING = 1024
 
 Region = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the image
 Schedule = Literal["one-cycle", "cosine", "plateau", "late-decay"]
@@ -34,6 +38,7 @@ class Examples:
     encode: Callable[[Tensor], Tensor]  # from any pixels to inputs
     rows: np.ndarray
     labels: Tensor
+    embeddings: Callable[[np.ndarray], np.ndarray] | None = None  # a backbone's, for some rows
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -47,9 +52,12 @@ class Examples:
         return self.inputs[self.rows]
 
     def batches(self, size: int) -> Iterator[tuple[Tensor, Tensor]]:
+        return ((chunk.read(), chunk.labels) for chunk in self.chunks(size))
+
+    def chunks(self, size: int) -> Iterator["Examples"]:
         for start in range(0, len(self), size):
-            batch = slice(start, start + size)
-            yield self.inputs[self.rows[batch]], self.labels[batch]
+            chunk = slice(start, start + size)
+            yield replace(self, rows=self.rows[chunk], labels=self.labels[chunk])
 
     def sample(self, count: int) -> "Examples":
         """At most `count` of them, drawn at random."""
@@ -140,11 +148,22 @@ class Term:
     region: Region | None
 
 
+def as_embedding(features: Tensor) -> Tensor:
+    """A map of features (N × D × H × W), averaged over blocks until it is short, and flattened."""
+    _, depth, height, width = features.shape
+    block = math.ceil(math.sqrt(depth * height * width / LONGEST_EMBEDDING))
+    return F.avg_pool2d(features, (min(block, height), min(block, width))).flatten(1)
+
+
 class Reading(Protocol):
     """One image as a trained network saw it."""
 
     @property
     def scores(self) -> Tensor: ...
+
+    @property
+    def embedding(self) -> Tensor:
+        """As `Classifier.assess` gives it."""
 
     def terms(self, label: int, rival: int) -> list[Term]:
         """Terms that sum to `scores[label] - scores[rival]`."""
@@ -186,6 +205,12 @@ class Classifier(Protocol):
         """For parts that are scales and so have no plans: the two ends of each, K × 2."""
 
     def read(self, inputs: Tensor) -> Sequence[Reading]: ...
+
+    def assess(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Scores, and embeddings (N × D) in which similar images have a high cosine."""
+
+    def certify(self, inputs: Tensor) -> Tensor | None:
+        """L2 radii (N) within which the labels can't change, if this network can prove any."""
 
     def locate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Each part's strongest value (N × K) and its region (N × K × 4)."""

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 Box = tuple[int, int, int, int]
 
-_NOT_IN_JSON = {"json": False}
+NOT_IN_JSON = {"json": False}
 
 
 class Result:
@@ -30,6 +30,8 @@ class Prediction(Result):
     `confidence` is the calibrated chance that the label is right. `scores` are the method's own
     probabilities and need not sum to 1; `gap` is the label's score minus the runner-up's.
     `class_probabilities` are the scores scaled to sum to 1 (Eq. 5 of the CBC paper).
+    A `rejected` image still has its best label; `reject_reason` is `ambiguous` or `unfamiliar`.
+    With a certified model, no change within `certified_radius` (L2) alters the label.
     """
 
     path: str | None
@@ -42,6 +44,7 @@ class Prediction(Result):
     gap: float
     rejected: bool | None
     reject_reason: str | None
+    certified_radius: float | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ class Explanation(Prediction):
     sentence: str
     evidence: tuple[Evidence, ...]
     _illustrations: Illustrations | None = field(
-        default=None, repr=False, compare=False, metadata=_NOT_IN_JSON
+        default=None, repr=False, compare=False, metadata=NOT_IN_JSON
     )
 
     def to_html(self) -> str:
@@ -110,24 +113,7 @@ class Generated(Result):
     label: str
     read_as: str
     concepts: tuple[float, ...]
-    image: "Image | None" = field(repr=False, compare=False, metadata=_NOT_IN_JSON)
-
-
-@dataclass(frozen=True)
-class Bias(Result):
-    """How far one property of the images, measured from `pixels` or read from the `table`, is
-    `tied` to the class: the shares of its variance that follow the concepts and the residual.
-
-    `accuracy_shuffled` is the accuracy once each image has another's value of the property.
-    """
-
-    property: str
-    source: str
-    tied: bool
-    from_concepts: float
-    from_residual: float
-    accuracy: float | None
-    accuracy_shuffled: float | None
+    image: "Image | None" = field(repr=False, compare=False, metadata=NOT_IN_JSON)
 
 
 @dataclass(frozen=True)
@@ -154,6 +140,16 @@ class ClassMetrics(Result):
     precision: float | None
     f1: float | None
     auroc: float | None
+    rejected_share: float | None = None
+    missed_share: float | None = None  # given another label, and not rejected
+
+
+@dataclass(frozen=True)
+class GroupMetrics(Result):
+    images: int
+    accuracy: float
+    rejected_share: float | None
+    accuracy_when_accepted: float | None
 
 
 @dataclass(frozen=True)
@@ -162,6 +158,8 @@ class Metrics(Result):
 
     `accuracy_interval` is the 95% Wilson interval. `confusion[i][j]` counts images of
     `classes[i]` that were given `classes[j]`. `mean_gap` is over the right answers.
+    `brier_score` is the mean squared distance of the confidence from being right (1) or wrong (0).
+    `certified_accuracy` is the share that is right and certified, for each of some radii.
     """
 
     images: int
@@ -177,6 +175,11 @@ class Metrics(Result):
     rejected_share: float | None
     accuracy_when_accepted: float | None
     skipped: tuple[Failure, ...] = ()
+    unfamiliar_share: float | None = None
+    brier_score: float | None = None
+    constant_brier_score: float | None = None
+    per_group: dict[str, GroupMetrics] = field(default_factory=dict)
+    certified_accuracy: dict[str, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -212,6 +215,8 @@ class Info(Result):
     baseline: str | None
     baseline_accuracy: float | None
     warnings: tuple[str, ...]
+    rejected_share: float | None = None
+    accuracy_when_accepted: float | None = None
 
 
 def _plain(value: Any) -> Any:

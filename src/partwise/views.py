@@ -41,6 +41,7 @@ class Chart:
     x: np.ndarray
     series: Mapping[str, np.ndarray]
     steps: bool = False
+    dots: bool = False  # on the first series
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,13 @@ class Illustrations:
     size: tuple[int, int]  # of the user's upright image, to which boxes refer
     portraits: Mapping[int, Portrait]
     figures: Callable[[], Sequence[Figure]]
+
+
+@dataclass(frozen=True)
+class AuditPictures:
+    charts: Sequence[Chart]
+    doubted: Sequence[Tile]  # the first of the images whose label is in doubt
+    suspects: Mapping[int, bytes]  # a JPEG strip of crops for each
 
 
 @dataclass(frozen=True)

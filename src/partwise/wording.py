@@ -29,6 +29,13 @@ def confidence_text(confidence: float) -> str:
     return "over 99.9%" if confidence > 0.999 else percent(confidence)
 
 
+def rejection_text(reason: str) -> str:
+    cause = (
+        "it is unlike the training images" if reason == "unfamiliar" else "the call is too close"
+    )
+    return f"Rejected as {reason}: {cause}."
+
+
 def setting_text(value: object) -> str:
     """A setting as `--set` takes it."""
     if isinstance(value, list | tuple):

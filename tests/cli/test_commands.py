@@ -12,7 +12,7 @@ from support import SHAPES, shapes, snapshot, write_classes
 import partwise
 
 PREDICT_FIELDS = {"path", "model_id", "label", "confidence", "scores", "runner_up", "gap"}
-PREDICT_FIELDS |= {"class_probabilities", "rejected", "reject_reason"}
+PREDICT_FIELDS |= {"class_probabilities", "rejected", "reject_reason", "certified_radius"}
 AWKWARD = {"bar": "=1+1", "cross": "[red]x\x1b[2J", "ring": "<script>é猫"}
 
 

@@ -26,7 +26,7 @@ DEFAULT = PAPER | {
     "class_similarity": {C_C, E, G},
     "separation": {C_C},
     "matching": {E},
-    "rereading": {G},
+    "marks": {G},
 }
 
 
@@ -39,7 +39,7 @@ def moved_by(monkeypatch):
         network.critic.realness.weight.data *= 1000  # Steep enough for the penalty to apply.
         objective = icaps.Objective(
             network,
-            icaps.LossWeights(rereading=1),
+            icaps.LossWeights(marks=1),
             critic_sees_traversals=departures,
             classes_from_real_only=departures,
         )

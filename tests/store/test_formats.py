@@ -26,6 +26,8 @@ def test_it_opens_whole_and_answers_as_it_did(folder, tmp_path):
         explanation = model.explain(FIXTURES / expected["path"])
         assert explanation.model_id == expected["model_id"]
         assert explanation.label == expected["label"]
+        assert explanation.rejected == expected.get("rejected")
+        assert explanation.reject_reason == expected.get("reject_reason")
         assert explanation.scores == pytest.approx(expected["scores"], abs=1e-4)
         assert explanation.confidence == pytest.approx(expected["confidence"], abs=1e-3)
         found = {item["id"]: item for item in explanation.to_dict()["evidence"]}

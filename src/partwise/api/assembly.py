@@ -13,7 +13,7 @@ from partwise.errors import InputError
 from partwise.method import Classifier, Recipe, Task
 from partwise.registry import method_named
 from partwise.results import Info
-from partwise.store.config import FORMAT_VERSION, Config, damaged
+from partwise.store.config import Config, damaged
 from partwise.store.folder import Contents, Scorecard
 from partwise.views import Portrait
 
@@ -82,7 +82,7 @@ def describe(config: Config, scorecard: Scorecard, folder: Path | None) -> Info:
     return Info(
         model=None if folder is None else str(folder),
         model_id=config.model_id,
-        format_version=FORMAT_VERSION,
+        format_version=config.format_version,
         partwise_version=provenance.partwise_version,
         method=config.method,
         classes=config.classes,
@@ -106,4 +106,6 @@ def describe(config: Config, scorecard: Scorecard, folder: Path | None) -> Info:
         baseline=scorecard.baseline,
         baseline_accuracy=scorecard.baseline_accuracy,
         warnings=provenance.warnings,
+        rejected_share=metrics.rejected_share if metrics else None,
+        accuracy_when_accepted=metrics.accuracy_when_accepted if metrics else None,
     )

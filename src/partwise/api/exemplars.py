@@ -27,7 +27,7 @@ class Sightings:
     examples: Examples
     values: Tensor  # N × K
     best: Tensor  # crops × K, positions in `examples`
-    regions: Tensor  # crops × K × 4
+    regions: Tensor  # N × K × 4, in half precision
 
     def typical(self, classes: int) -> Tensor:
         """Each part's median value in each class: C × K."""
@@ -49,25 +49,25 @@ def sight(classifier: Classifier, training: Examples, classes: int) -> Sightings
     best = ranked[:CROPS]
     if classifier.spans() is not None:  # A scale is shown by its two ends, the low one first.
         best = torch.cat([ranked[: CROPS // 2], ranked[-CROPS // 2 :]]).flip(0)
-    return Sightings(examples, values, best, regions[best, torch.arange(values.shape[1])].float())
+    return Sightings(examples, values, best, regions)
 
 
 def crop_strips(sightings: Sightings, ids: list[int]) -> dict[int, bytes]:
-    """One JPEG per part: its crops side by side, from the images as the model saw them."""
-    strips = {}
-    for index, part in enumerate(ids):
-        images = sightings.examples.pixels[
-            sightings.examples.rows[sightings.best[:, index].numpy()]
-        ]
-        strip = Image.new("RGB", (CROPS * (CROP_SIDE + GUTTER) - GUTTER, CROP_SIDE), "white")
-        for place, (image, region) in enumerate(
-            zip(images, sightings.regions[:, index], strict=True)
-        ):
-            strip.paste(_crop(image, tuple(region.tolist())), (place * (CROP_SIDE + GUTTER), 0))
-        encoded = io.BytesIO()
-        strip.save(encoded, "JPEG", quality=80)
-        strips[part] = encoded.getvalue()
-    return strips
+    return {part: crop_strip(sightings, index) for index, part in enumerate(ids)}
+
+
+def crop_strip(sightings: Sightings, index: int) -> bytes:
+    """A JPEG of one part's crops side by side, from the images as the model saw them."""
+    best = sightings.best[:, index]
+    images = sightings.examples.pixels[sightings.examples.rows[best.numpy()]]
+    strip = Image.new("RGB", (CROPS * (CROP_SIDE + GUTTER) - GUTTER, CROP_SIDE), "white")
+    for place, (image, region) in enumerate(
+        zip(images, sightings.regions[best, index], strict=True)
+    ):
+        strip.paste(_crop(image, tuple(region.tolist())), (place * (CROP_SIDE + GUTTER), 0))
+    encoded = io.BytesIO()
+    strip.save(encoded, "JPEG", quality=80)
+    return encoded.getvalue()
 
 
 def reasons(classifier: Classifier, sightings: Sightings) -> list[list[Reason]]:

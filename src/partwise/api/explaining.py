@@ -9,8 +9,9 @@ import numpy as np
 from PIL.Image import Image
 from torch import Tensor
 
+from partwise.api.assessing import Assessed, Seen
 from partwise.cbc import ClassProbabilities
-from partwise.method import Reading, Region
+from partwise.method import Region
 from partwise.results import Box, Evidence, Explanation, Prediction
 from partwise.store.config import Config
 from partwise.trust.calibration import confidences
@@ -31,9 +32,11 @@ class Subject:
     display: Image | None
 
 
-def prediction(config: Config, path: str | None, scores: Tensor) -> Prediction:
+def prediction(config: Config, path: str | None, seen: Seen) -> Prediction:
+    scores = seen.reading.scores
     values, shares = scores.tolist(), _CLASS_PROBABILITIES(scores[None])[0].tolist()
     first, second = scores.argsort(descending=True, stable=True)[:2].tolist()
+    reasons = Assessed(scores[None].numpy(), np.array([seen.familiarity])).reasons(config)
     return Prediction(
         path=path,
         model_id=config.model_id,
@@ -43,8 +46,9 @@ def prediction(config: Config, path: str | None, scores: Tensor) -> Prediction:
         class_probabilities=dict(zip(config.classes, shares, strict=True)),
         runner_up=config.classes[second],
         gap=values[first] - values[second],
-        rejected=None,
-        reject_reason=None,
+        rejected=None if reasons is None else bool(reasons[0]),
+        reject_reason=None if reasons is None else str(reasons[0]) or None,
+        certified_radius=seen.radius,
     )
 
 
@@ -52,11 +56,11 @@ def explanation(
     config: Config,
     portraits: Mapping[int, Portrait],
     subject: Subject,
-    reading: Reading,
+    seen: Seen,
     against: str | None,
 ) -> Explanation:
     """Against the class that was asked for or, if that is the label itself, the runner-up."""
-    predicted = prediction(config, subject.path, reading.scores)
+    predicted, reading = prediction(config, subject.path, seen), seen.reading
     if against is None or against == predicted.label:
         against = predicted.runner_up
     label, rival = config.classes.index(predicted.label), config.classes.index(against)

@@ -1,7 +1,7 @@
 """Fitting the model, the folds that calibrate it, and its baseline."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -129,7 +129,7 @@ def scored(network: torch.nn.Module, examples: Examples, description: str) -> Sc
 def joined(parts: list[Examples]) -> Examples:
     first = parts[0]
     rows, labels = np.concatenate([p.rows for p in parts]), torch.cat([p.labels for p in parts])
-    return Examples(first.inputs, first.pixels, first.encode, rows, labels)
+    return replace(first, rows=rows, labels=labels)
 
 
 def _diverged(symptom: str) -> TrainingError:

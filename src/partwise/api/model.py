@@ -14,18 +14,22 @@ from torch import Tensor, nn
 
 from partwise.api import explaining, generating
 from partwise.api.assembly import describe, portraits, restore_classifier, whole_module
+from partwise.api.assessing import Assessed, Assessor, Seen, measure_assessed
+from partwise.api.exemplars import as_image
 from partwise.api.explaining import Subject
 from partwise.api.inputs import ImageInput, Pending, pending_images
+from partwise.api.studying import open_study
 from partwise.console import log, track
 from partwise.data import ImageLike, Source, TableOptions, log_problems, open_dataset
-from partwise.data.names import fold
+from partwise.data.names import class_named
 from partwise.errors import ImageError, InputError
+from partwise.findings import Audit, Robustness
 from partwise.icaps.trained import TrainedICaps
-from partwise.method import Reading
 from partwise.results import Cause, Explanation, Failure, Generated, Info, Metrics, Prediction
 from partwise.store.destination import claim
 from partwise.store.folder import Contents, read_description, read_model
-from partwise.trust.metrics import measure
+from partwise.training.loop import seeded
+from partwise.trust.attacks import require_foolbox
 from partwise.views import Portrait
 
 T = TypeVar("T")
@@ -43,7 +47,7 @@ class Model:
     def __init__(self, contents: Contents, folder: Path | None) -> None:
         self._contents, self._config, self._folder = contents, contents.config, folder
         self._classifier = restore_classifier(contents)
-        self._stem = contents.backbone or nn.Identity()
+        self._assessor = Assessor(self._classifier, contents.backbone, contents.references)
 
     def __repr__(self) -> str:
         return f"<partwise.Model {self._config.model_id}: {len(self.classes)} classes>"
@@ -61,6 +65,11 @@ class Model:
     def metrics(self) -> Metrics | None:
         """How the model scored at the end of training, if any image could be held out."""
         return self._contents.scorecard.metrics
+
+    @property
+    def is_certified(self) -> bool:
+        """Whether each prediction has a `certified_radius`."""
+        return self._classifier.certify(torch.zeros(1, *self._config.input_shape)) is not None
 
     @cached_property
     def module(self) -> nn.Module:
@@ -93,8 +102,8 @@ class Model:
     ) -> Iterator[Prediction | Failure]:
         """`predict`, yielding each result as soon as it is known."""
 
-        def answer(subject: Subject, reading: Reading) -> Prediction:
-            return explaining.prediction(self._config, subject.path, reading.scores)
+        def answer(subject: Subject, seen: Seen) -> Prediction:
+            return explaining.prediction(self._config, subject.path, seen)
 
         return self._each(self._pending(images), answer, "Predicting", on_error)
 
@@ -117,8 +126,8 @@ class Model:
         """Explain many images. Without `pictures`, the results are lighter and can't be drawn."""
         rival = None if against is None else self._class_named(str(against))
 
-        def answer(subject: Subject, reading: Reading) -> Explanation:
-            return explaining.explanation(self._config, self._portraits, subject, reading, rival)
+        def answer(subject: Subject, seen: Seen) -> Explanation:
+            return explaining.explanation(self._config, self._portraits, subject, seen, rival)
 
         return self._each(self._pending(images), answer, "Explaining", on_error, display=pictures)
 
@@ -138,7 +147,11 @@ class Model:
 
         reduce_above = self._config.preprocessing.reduce_above
         pending = [Pending.from_set(dataset.images, row, reduce_above) for row in rows.tolist()]
-        results = list(self._each(pending, lambda _, one: one.scores, "Evaluating", "keep"))
+
+        def answer(_subject: Subject, seen: Seen) -> tuple[list[float], float, float | None]:
+            return seen.reading.scores.tolist(), seen.familiarity, seen.radius
+
+        results = list(self._each(pending, answer, "Evaluating", "keep"))
         failures = tuple(result for result in results if isinstance(result, Failure))
         if failures and (not skip_bad or len(failures) == len(results)):
             raise ImageError(
@@ -146,10 +159,47 @@ class Model:
                 "unreadable. Repair or remove them, or pass --skip-bad to leave them out.",
                 kind="unreadable",
             )
-        scores = np.stack([one.numpy() for one in results if not isinstance(one, Failure)])
-        labels = labels[[not isinstance(one, Failure) for one in results]]
-        metrics = measure(scores, labels, self.classes, self._config.calibration.temperature)
-        return replace(metrics, skipped=failures)
+        read = [not isinstance(one, Failure) for one in results]
+        answers = (one for one in results if not isinstance(one, Failure))
+        scores, familiar, radii = map(np.array, zip(*answers, strict=True))
+        found = Assessed(scores, familiar, None if radii[0] is None else radii)
+        groups = None if dataset.groups is None else dataset.groups[rows[read]]
+        return replace(
+            measure_assessed(self._config, found, labels[read], groups), skipped=failures
+        )
+
+    def audit(
+        self,
+        data: Source,
+        *,
+        masks: str | os.PathLike[str] | None = None,
+        table: TableOptions | None = None,
+        skip_bad: bool = False,
+    ) -> Audit:
+        """Check the model, its explanations and these data, for whoever must sign it off."""
+        from partwise.api.auditing import audit
+
+        folder = None if masks is None else Path(masks).expanduser()
+        with open_study(self._contents, data, table, skip_bad=skip_bad) as study, seeded("audit"):
+            return audit(self._config, self.info, self._assessor, study, folder)
+
+    def attack(
+        self,
+        data: Source,
+        *,
+        limit: int | None = None,
+        effort: float | None = None,
+        seed: int = 0,
+        table: TableOptions | None = None,
+        skip_bad: bool = False,
+    ) -> Robustness:
+        """Attack `limit` of the test images. `effort` scales every attack's number of steps."""
+        from partwise.api.attacking import attack, checked_budget
+
+        require_foolbox()
+        limit, effort = checked_budget(self._config, limit, effort)
+        with open_study(self._contents, data, table, skip_bad=skip_bad) as study, seeded(seed):
+            return attack(self._config, self._assessor, study, self._explain_pixels, limit, effort)
 
     def generate(
         self,
@@ -200,6 +250,15 @@ class Model:
     def _portraits(self) -> dict[int, Portrait]:
         return portraits(self._contents, self._classifier)
 
+    def _explain_pixels(self, pixels: Tensor, against: str) -> Explanation:
+        """For an image that is preprocessed already, and must not be rounded to 8 bits."""
+        image = as_image(pixels)
+        subject, (seen,) = (
+            Subject(None, image.size, pixels, image),
+            self._assessor.read(pixels[None]),
+        )
+        return explaining.explanation(self._config, self._portraits, subject, seen, against)
+
     def _icaps(self, purpose: str) -> TrainedICaps:
         if not isinstance(self._classifier, TrainedICaps):
             raise InputError(
@@ -212,8 +271,8 @@ class Model:
     def _codes(self, icaps: TrainedICaps, images: ImageInput) -> tuple[Tensor, ...]:
         """Each image's label, concepts and residual."""
 
-        def answer(subject: Subject, reading: Reading) -> tuple[Tensor, ...]:
-            return reading.scores.argmax()[None], *icaps.network.encode(subject.pixels[None])
+        def answer(subject: Subject, seen: Seen) -> tuple[Tensor, ...]:
+            return seen.reading.scores.argmax()[None], *icaps.network.encode(subject.pixels[None])
 
         rows = list(self._each(self._pending(images), answer, "Encoding", "raise"))
         if not rows:
@@ -224,18 +283,12 @@ class Model:
         return pending_images(images, self._config.preprocessing.reduce_above)
 
     def _class_named(self, name: str) -> str:
-        for known in self.classes:
-            if fold(known) == fold(name):
-                return known
-        raise InputError(
-            f"The model has no class '{name}'. Its classes are: {', '.join(self.classes)}.",
-            kind="unknown_class",
-        )
+        return class_named(name, self.classes)
 
     def _each(
         self,
         pending: list[Pending],
-        answer: Callable[[Subject, Reading], T],
+        answer: Callable[[Subject, Seen], T],
         description: str,
         on_error: OnError,
         *,
@@ -265,10 +318,9 @@ class Model:
         shown = preprocessing.display(picture, DISPLAY_SIDE) if display else None
         return Subject(pending.path, picture.size, preprocessing(picture), shown)
 
-    @torch.no_grad()
-    def _read(self, subjects: Iterable[Subject]) -> Iterable[Reading]:
+    def _read(self, subjects: Iterable[Subject]) -> Iterable[Seen]:
         pixels = [subject.pixels for subject in subjects]
-        return self._classifier.read(self._stem(torch.stack(pixels))) if pixels else []
+        return self._assessor.read(torch.stack(pixels)) if pixels else []
 
 
 def load(folder: str | os.PathLike[str]) -> Model:

@@ -2,23 +2,38 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from torch import Tensor
+
 from partwise import __version__
+from partwise.api.abstaining import fit_references
+from partwise.api.assessing import Assessed, Assessor, measure_assessed
 from partwise.api.exemplars import crop_strips, sight
 from partwise.api.fitting import Fitter, Scored, scored
 from partwise.api.reporting import render_report
+from partwise.api.suspecting import find_suspects, shortcut_warnings
 from partwise.backbones.backbone import Backbone
 from partwise.console import log
-from partwise.data import Dataset, Preprocessing
+from partwise.data import Dataset, Preprocessing, Survey
 from partwise.method import Classifier, Learner
-from partwise.store.config import BackboneEntry, Calibration, Config, Part, Provenance, fingerprint
+from partwise.store.config import (
+    BackboneEntry,
+    Calibration,
+    Config,
+    Part,
+    Policy,
+    Provenance,
+    Rejection,
+    fingerprint,
+)
 from partwise.store.folder import Contents, Scorecard, dump_weights
 from partwise.training.loop import seeded
 from partwise.trust.calibration import fit_temperature
-from partwise.trust.metrics import measure
+from partwise.trust.rejection import fit_rejection
 from partwise.wording import quoted
 
 FEW_TO_CALIBRATE = 50
@@ -30,56 +45,77 @@ class Packer:
     fitter: Fitter
     method_name: str
     dataset: Dataset
+    survey: Survey
     data_path: Path | None
     preprocessing: Preprocessing
     backbone: Backbone | None
+    policy: Policy
     private: bool
 
     def pack(
-        self, learner: Learner, validated: Scored | None, baseline: tuple[str | None, float | None]
+        self,
+        weights: Mapping[str, Tensor],
+        validated: Scored | None,
+        baseline: tuple[str | None, float | None],
+        learner: Learner | None,
+        names: Mapping[int, str] | None = None,
     ) -> Contents:
-        """Calibrate, score, find each part's examples and write the report."""
-        fitter, classes = self.fitter, self.fitter.task.classes
+        """Calibrate, fit the reject rule, score, find each part's examples and write the report."""
+        fitter, clusters = self.fitter, self.survey.clusters
         training, test = fitter.partition.training, fitter.partition.test
-        weights = fitter.method.weights(learner)
         classifier = fitter.method.restore(fitter.recipe, fitter.task, weights)
+        assessor = Assessor(classifier, self.backbone, references=None)
 
-        calibration = self._calibrate(classifier, validated)
-        outcome = scored(classifier.module, test, "Testing") if test else validated
-        metrics = None
-        if outcome is not None:
-            metrics = measure(outcome.scores, outcome.labels, classes, calibration.temperature)
+        unseen = validated or scored(classifier.module, training, "Calibrating")
+        with seeded(fitter.seed, "references"):
+            references, familiar = fit_references(assessor, training, unseen, clusters)
+        rule, broken_promises = fit_rejection(unseen.scores, familiar, unseen.labels, self.policy)
+        config = self._config(
+            classifier, self._calibrate(unseen, validated is not None), rule, names or {}
+        )
+
+        outcome, found = validated, Assessed(unseen.scores, familiar)
+        if test:
+            found = replace(assessor, references=references).of_examples(test, "Testing")
+            outcome = Scored(test, found.scores)
+        metrics = measure_assessed(config, found, outcome.labels) if outcome else None
         scorecard = Scorecard("test" if test else "validation", metrics, *baseline)
+
         with seeded(fitter.seed, "report"):
-            sightings = sight(classifier, training, len(classes))
-            unseen = outcome.examples if outcome else training
-            review = classifier.review(training, unseen, learner, show_images=not self.private)
-        caveats = [*_caveats(calibration, scorecard), *review.warnings]
+            sightings = sight(classifier, training, len(config.classes))
+            shown = outcome.examples if outcome else training
+            review = classifier.review(training, shown, learner, show_images=not self.private)
+        groups = None if self.private else self.dataset.groups
+        suspects = find_suspects(config, classifier, training, clusters, groups, sightings)
+        caveats = (*_caveats(config.calibration, scorecard), *broken_promises, *review.warnings)
+        caveats += tuple(shortcut_warnings([one.suspect for one in suspects]))
         for caveat in caveats:
             log.warning("%s", caveat)
-        config = self._config(classifier, calibration, caveats)
         config = replace(
-            config, model_id=self._model_id(config, dump_weights(weights, self.backbone))
+            config,
+            model_id=self._model_id(config, dump_weights(weights, self.backbone, references)),
+            provenance=replace(config.provenance, warnings=caveats),
         )
 
         crops = {} if self.private else crop_strips(sightings, list(classifier.ids))
-        contents = Contents(config, weights, self.backbone, scorecard, crops, report=None)
+        contents = Contents(config, weights, self.backbone, scorecard, crops, None, references)
         images = None if self.private else self.dataset.images
         report = render_report(contents, classifier, sightings, review.figures, outcome, images)
         return replace(contents, report=report)
 
-    def _calibrate(self, classifier: Classifier, validated: Scored | None) -> Calibration:
-        partition = self.fitter.partition
-        used = validated or scored(classifier.module, partition.training, "Calibrating")
+    def _calibrate(self, used: Scored, is_unseen: bool) -> Calibration:
         temperature, images = fit_temperature(used.scores, used.labels), len(used.labels)
-        if validated is None:
+        if not is_unseen:
             return Calibration(temperature, "training", images)
-        return Calibration(
-            temperature, "out-of-fold" if partition.uses_folds else "held-out", images
-        )
+        uses_folds = self.fitter.partition.uses_folds
+        return Calibration(temperature, "out-of-fold" if uses_folds else "held-out", images)
 
     def _config(
-        self, classifier: Classifier, calibration: Calibration, caveats: list[str]
+        self,
+        classifier: Classifier,
+        calibration: Calibration,
+        rule: Rejection,
+        names: Mapping[int, str],
     ) -> Config:
         fitter, backbone = self.fitter, None
         settings = asdict(fitter.recipe)  # type: ignore[call-overload]
@@ -87,6 +123,7 @@ class Packer:
             settings = {key: _without_folders(value) for key, value in settings.items()}
         if self.backbone is not None:
             backbone = BackboneEntry(settings["backbone"], self.backbone.normalisation)
+        defaults = zip(classifier.ids, classifier.default_names(), strict=True)
         return Config(
             method=self.method_name,
             classes=fitter.task.classes,
@@ -94,7 +131,7 @@ class Packer:
             backbone=backbone,
             input_shape=fitter.task.input_shape,
             settings=json.loads(json.dumps(settings)),  # As it will be after loading.
-            parts=tuple(map(Part, classifier.ids, classifier.default_names())),
+            parts=tuple(Part(part, names.get(part, default)) for part, default in defaults),
             calibration=calibration,
             model_id="",
             provenance=Provenance(
@@ -103,8 +140,9 @@ class Packer:
                 seed=fitter.seed,
                 data=None if self.private or not self.data_path else str(self.data_path),
                 training_images=len(fitter.partition.training),
-                warnings=tuple(caveats),
+                warnings=(),
             ),
+            rejection=rule,
         )
 
     def _model_id(self, config: Config, weights: bytes) -> str:
@@ -116,6 +154,7 @@ class Packer:
                 config.classes,
                 asdict(config.preprocessing),
                 config.calibration.temperature,
+                config.rejection and asdict(config.rejection),
             ]
         )[:12]
 
@@ -125,8 +164,8 @@ def _caveats(calibration: Calibration, scorecard: Scorecard) -> list[str]:
     caveats = []
     if calibration.fitted_on == "training":
         caveats.append(
-            "No image could be held out, so confidence was calibrated on the training images "
-            "and will be too high."
+            "No image could be held out, so confidence and the reject rule were fitted on the "
+            "training images. Confidence will be too high."
         )
     elif calibration.images < FEW_TO_CALIBRATE:
         caveats.append(

@@ -2,13 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from partwise.backbones.backbone import Backbone
 from partwise.backbones.cache import FeatureCache, cache_key
@@ -98,19 +97,19 @@ def whiten(backbone: Backbone, features: Features, training: Examples, survey: S
     features.transform_(backbone.whitening, np.flatnonzero(survey.readable))
 
 
+def all_examples(
+    labels: np.ndarray, pixels: Rows, backbone: Backbone | None, features: Features | None
+) -> Examples:
+    """One for each row of a data set, readable or not."""
+    rows, classes = np.arange(len(labels)), torch.from_numpy(labels)
+    if backbone is None or features is None:
+        return Examples(pixels, pixels, torch.nn.Identity(), rows, classes)
+    return Examples(features, pixels, backbone, rows, classes, features.embeddings)
+
+
 def partition(
-    dataset: Dataset,
-    survey: Survey,
-    recipe: Recipe,
-    seed: int,
-    *,
-    inputs: Rows,
-    pixels: Rows,
-    encode: Callable[[Tensor], Tensor],
+    dataset: Dataset, survey: Survey, everything: Examples, recipe: Recipe, seed: int
 ) -> Partition:
-    everything = Examples(
-        inputs, pixels, encode, np.arange(len(dataset)), torch.from_numpy(dataset.labels)
-    )
     training, validation, test = (
         everything[survey.readable & (dataset.splits == split)]
         for split in ("train", "validation", "test")

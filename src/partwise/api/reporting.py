@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 
 from partwise.api import explaining
 from partwise.api.assembly import describe, portraits
+from partwise.api.assessing import Assessor
 from partwise.api.exemplars import Sightings, reasons
 from partwise.api.fitting import Scored
 from partwise.data import Images
@@ -14,12 +14,13 @@ from partwise.errors import ImageError
 from partwise.method import Classifier
 from partwise.registry import method_named
 from partwise.report import Mistake, Report, report_page
+from partwise.report.charts import trust_charts
 from partwise.store.folder import Contents
+from partwise.trust.calibration import confidences
 from partwise.views import Chart, Figure
 
 MISTAKES_SHOWN = 6
 MISTAKE_SIDE = 480
-GAP_BINS = 25
 
 
 def render_report(
@@ -41,34 +42,18 @@ def render_report(
         portraits=portraits(contents, classifier),
         reasons=reasons(classifier, sightings),
         typical=sightings.typical(len(contents.config.classes)).numpy(),
-        figures=[*([_gap_histogram(outcome)] if outcome else []), *figures],
+        charts=_charts(contents, outcome) if outcome else [],
+        figures=figures,
         mistakes=_mistakes(contents, classifier, outcome, images) if outcome and images else None,
     )
     return report_page(report).encode()
 
 
-def _gap_histogram(outcome: Scored) -> Chart:
-    second, first = np.partition(outcome.scores, -2, axis=1)[:, -2:].T
-    gaps, right = first - second, outcome.scores.argmax(axis=1) == outcome.labels
-    edges = np.linspace(0, max(float(gaps.max()), 1e-6), GAP_BINS + 1)
-    series = {
-        f"{name} ({mask.sum():,})": np.histogram(gaps[mask], edges)[0] / mask.sum()
-        for name, mask in (("right answers", right), ("wrong answers", ~right))
-        if mask.any()
-    }
-    return Chart(
-        "The gap of right and wrong answers",
-        "The gap is the winner's score minus the runner-up's. The further apart the two "
-        "histograms lie, the better a small gap warns of a mistake.",
-        "gap",
-        "share of those answers",
-        (edges[:-1] + edges[1:]) / 2,
-        series,
-        steps=True,
-    )
+def _charts(contents: Contents, outcome: Scored) -> list[Chart]:
+    confidence = confidences(outcome.scores, contents.config.calibration.temperature)
+    return trust_charts(outcome.scores, outcome.labels, confidence)
 
 
-@torch.no_grad()
 def _mistakes(
     contents: Contents, classifier: Classifier, outcome: Scored, images: Images
 ) -> list[Mistake]:
@@ -78,14 +63,14 @@ def _mistakes(
     left out, since it can only explain itself.
     """
     config, shown = contents.config, portraits(contents, classifier)
+    assessor = Assessor(classifier, contents.backbone, contents.references)
     losses = (
         outcome.scores.max(axis=1) - outcome.scores[np.arange(len(outcome.labels)), outcome.labels]
     )
     mistakes: list[Mistake] = []
     for position in np.argsort(-losses, kind="stable")[: np.count_nonzero(losses)]:
         example = outcome.examples[position : position + 1]
-        (reading,) = classifier.read(example.read())
-        if reading.scores.argmax() == example.labels[0]:
+        if classifier.module(example.read()).argmax() == example.labels[0]:
             continue
         row = int(example.rows[0])
         try:
@@ -99,9 +84,8 @@ def _mistakes(
             config.preprocessing.display(picture, MISTAKE_SIDE),
         )
         truth = config.classes[int(example.labels[0])]
-        mistakes.append(
-            Mistake(truth, explaining.explanation(config, shown, subject, reading, truth))
-        )
+        (seen,) = assessor.read(subject.pixels[None])
+        mistakes.append(Mistake(truth, explaining.explanation(config, shown, subject, seen, truth)))
         if len(mistakes) == MISTAKES_SHOWN:
             break
     return mistakes

@@ -3,14 +3,14 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from partwise.api.preparation import cached_features, require_trainable
+from partwise.api.preparation import all_examples, cached_features, require_trainable
 from partwise.console import log
 from partwise.data import Dataset, Source, Survey, TableOptions, load_pixels, open_dataset
 from partwise.method import Examples, Rows
@@ -84,11 +84,11 @@ def open_study(
         problems = [problem for problem in survey.problems if problem.kind not in _HARMLESS]
         require_trainable(problems, skip_bad=skip_bad and bool(survey.readable.any()))
 
-        inputs: Rows = pixels
+        everything = all_examples(labels, pixels, None, None)
         if backbone is not None:
             shape = config.input_shape
             features = cached_features(backbone, pixels, survey, preprocessing, shape, folder)
-            inputs = _Mapped(stack.enter_context(closing(features)), backbone.whitening)
-        rows, encode = np.arange(len(dataset)), backbone or nn.Identity()
-        everything = Examples(inputs, pixels, encode, rows, torch.from_numpy(labels))
+            stack.enter_context(closing(features))
+            everything = all_examples(labels, pixels, backbone, features)
+            everything = replace(everything, inputs=_Mapped(features, backbone.whitening))
         yield Study(dataset, survey, everything, folder)

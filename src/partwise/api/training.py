@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from partwise.api import preparation
+from partwise.api.abstaining import checked_policy
 from partwise.api.fitting import Fitter
 from partwise.api.model import Model
 from partwise.api.packing import Packer
@@ -28,7 +28,7 @@ from partwise.data import (
     typical_shape,
 )
 from partwise.errors import InputError, TrainingError
-from partwise.method import Facts, Method, Recipe, Rows, Task, Wishes
+from partwise.method import Facts, Method, Recipe, Task, Wishes
 from partwise.registry import method_named
 from partwise.store.destination import Destination, claim
 from partwise.training.checkpoints import Checkpoints
@@ -51,6 +51,10 @@ def train(
     epochs: int | None = None,
     seed: int = 0,
     baseline: bool = False,
+    reject_rate: float | None = None,
+    max_error: float | None = None,
+    positive: str | None = None,
+    min_recall: float | None = None,
     device: str = "cpu",
     value_range: tuple[float, float] | None = None,
     table: TableOptions | None = None,
@@ -75,6 +79,7 @@ def train(
     with _destination(out, force=force) as destination, ExitStack() as open_files:
         dataset = open_dataset(data, test=test, options=table or TableOptions())
         log.info("Data: %s", dataset.layout)
+        policy = checked_policy(dataset.classes, reject_rate, max_error, positive, min_recall)
         plan = _plan(chosen_method, dataset, wishes)
         checkpoints = Checkpoints(destination.checkpoints)
         identity = {"method": method, "seed": seed, **plan.identity()}
@@ -98,9 +103,9 @@ def train(
         )
         checkpoints.begin(identity, resume=resume)
 
-        inputs: Rows = pixels
+        features = None
         if plan.backbone is not None:
-            inputs = features = preparation.cached_features(
+            features = preparation.cached_features(
                 plan.backbone.to(chosen_device),
                 pixels,
                 survey,
@@ -110,11 +115,9 @@ def train(
             )
             open_files.enter_context(closing(features))
             plan.backbone.cpu()
-        encode = plan.backbone or torch.nn.Identity()
-        partition = preparation.partition(
-            dataset, survey, plan.recipe, seed, inputs=inputs, pixels=pixels, encode=encode
-        )
-        if plan.backbone is not None and plan.recipe.whiten:
+        everything = preparation.all_examples(dataset.labels, pixels, plan.backbone, features)
+        partition = preparation.partition(dataset, survey, everything, plan.recipe, seed)
+        if plan.backbone and features and plan.recipe.whiten:
             preparation.whiten(plan.backbone, features, partition.training, survey)
 
         fitter = Fitter(
@@ -122,13 +125,23 @@ def train(
         )
         learner, validated = fitter.model()
         compared: tuple[str | None, float | None] = (None, None)
-        if plan.backbone is not None:
+        if features is not None:
             compared = fitter.linear_probe(features)
         elif baseline:
             compared = fitter.black_box()
 
-        packer = Packer(fitter, method, dataset, _path(data), preprocessing, plan.backbone, private)
-        contents = packer.pack(learner, validated, compared)
+        packer = Packer(
+            fitter,
+            method,
+            dataset,
+            survey,
+            _path(data),
+            preprocessing,
+            plan.backbone,
+            policy,
+            private,
+        )
+        contents = packer.pack(chosen_method.weights(learner), validated, compared, learner)
         if out is not None:
             destination.publish(contents)
     return Model(contents, None if out is None else Path(out))

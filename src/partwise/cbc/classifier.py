@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from partwise.cbc import certificates
 from partwise.cbc.architecture import Geometry
 from partwise.cbc.evidence import Trace, split_gap, trace
 from partwise.cbc.figures import Artist
 from partwise.cbc.network import CBC
-from partwise.method import Examples, Learner, Review, Term
+from partwise.method import Examples, Learner, Review, Term, as_embedding
 from partwise.views import Figure
 
 DETECTED = 0.5
@@ -59,6 +60,17 @@ class TrainedCBC:
         traces = trace(self.module, inputs)
         return [Reading(self, *pair) for pair in zip(inputs, traces, strict=True)]
 
+    def assess(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.module.extractor(inputs)
+        return self.module.classify(features), as_embedding(features)
+
+    def certify(self, inputs: Tensor) -> Tensor | None:
+        if not certificates.is_certifiable(self.module, self.geometry.image):
+            return None
+        return torch.cat(
+            [certificates.certified_radii(self.module, one) for one in inputs.split(32)]
+        )
+
     def locate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         detections = self.module.detect(inputs)
         strongest, where = detections.flatten(2).max(2)
@@ -84,6 +96,10 @@ class Reading:
     @property
     def scores(self) -> Tensor:
         return self.traced.hypotheses
+
+    @property
+    def embedding(self) -> Tensor:
+        return as_embedding(self.traced.features[None])[0]
 
     def terms(self, label: int, rival: int) -> list[Term]:
         split = split_gap(self.model.module, self.traced, label, rival)

@@ -23,7 +23,7 @@ def _contradictions(recipe: Recipe) -> Iterator[str]:
             yield "the backbone is the extractor, so extractor must be identity"
         if recipe.component_space == "input":
             yield "a backbone's features are cached, so component_space must be feature"
-        if recipe.shift or recipe.rotation or recipe.flip or recipe.standardize:
+        if recipe.shift or recipe.rotation or recipe.zoom or recipe.flip or recipe.standardize:
             yield "a backbone's features are cached, so its images can't be moved or standardised"
     elif recipe.whiten:
         yield "whiten is fitted once, so it needs a frozen backbone"

@@ -14,6 +14,7 @@ from partwise.cbc.reasoning import agreement
 class Trace:
     """One image's pass through the reasoning, with what an explanation needs from it."""
 
+    features: Tensor  # D × rows × columns
     detections: Tensor  # K × H′ × W′, before pooling
     pooled: Tensor  # K × H × W
     sources: Tensor  # K × H × W, flat indices into H′ × W′
@@ -42,10 +43,13 @@ class Split:
 
 def trace(network: FoldedCBC, images: Tensor) -> list[Trace]:
     """Run a batch through the network, keeping the steps between."""
-    detections = network.detect(images)
+    features = network.extractor(images)
+    detections = network.detection(features, network.component_features)
     pooled, sources = pool(detections, network.pooling)
     maps = agreement(pooled, network.positive, network.negative)
-    return [Trace(*steps) for steps in zip(detections, pooled, sources, maps, strict=True)]
+    return [
+        Trace(*steps) for steps in zip(features, detections, pooled, sources, maps, strict=True)
+    ]
 
 
 def placed_weights(network: FoldedCBC, traced: Trace, label: int) -> tuple[Tensor, Tensor]:

@@ -1,12 +1,15 @@
 """What the paper reports for each experiment, and the measurements that only a CBC has."""
 
+import copy
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 import torch
 
+from partwise.cbc.network import CBC
 from partwise.cbc.reasoning import Reasoning
+from partwise.method import Examples
 
 STRONG = 0.75  # The z of Sec. 4.2.
 
@@ -61,10 +64,20 @@ def ablation_variants(*, full_grid: bool) -> list[dict[str, Any]]:
 
 
 @torch.no_grad()
-def led_by_absence(reasoning: Reasoning) -> list[bool]:
-    """For each class, whether its heaviest reason is that a component must be absent."""
-    positive, negative = (kind.sum((3, 4)).mean(1).amax(1) for kind in reasoning.weights())
-    return (negative > positive).tolist()
+def won_by_absence(network: CBC, examples: Examples) -> list[bool]:
+    """For each class, whether it loses most of its right answers without its negative reasoning."""
+    stripped = copy.deepcopy(network)
+    stripped.reasoning.b.zero_()
+    whole, without = network.fold(), stripped.fold()
+    right, kept = torch.zeros(2, len(network.reasoning.a))
+    for inputs, labels in examples.batches(64):
+        features, own = whole.extractor(inputs), labels[:, None]
+        hypotheses = whole.classify(features)
+        weakened = hypotheses.scatter(1, own, without.classify(features).gather(1, own))
+        wins = hypotheses.argmax(1) == labels
+        right.index_add_(0, labels, wins.float())
+        kept.index_add_(0, labels, (wins & (weakened.argmax(1) == labels)).float())
+    return [bool(lost) for lost in kept < right / 2]
 
 
 @torch.no_grad()

@@ -104,7 +104,10 @@ class FoldedCBC(nn.Module):
         return detections
 
     def forward(self, images: Tensor) -> Tensor:
-        features = self.extractor(images)
+        return self.classify(self.extractor(images))
+
+    def classify(self, features: Tensor) -> Tensor:
+        """p from the extractor's output."""
         pooled = _pooled_detection(self.detection, features, self.component_features, self.pooling)
         return agreement(pooled, self.positive, self.negative).amax((2, 3, 4))
 

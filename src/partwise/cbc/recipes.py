@@ -97,7 +97,28 @@ def patches(facts: Facts) -> dict[str, Any]:
     }
 
 
-AUTOMATIC = {"scratch": scratch, "patches": patches}
+def certified(facts: Facts) -> dict[str, Any]:
+    """No extractor, and distances to components, so that each prediction has a proven radius."""
+    return {
+        "extractor": "identity",
+        "detection": "squared-distance",
+        "components_per_class": 8,
+        "stacks": 4,
+        "component_start": "samples",
+        "reasoning_start": "identity",
+        "margins": (0.07,),
+        "epochs": max(10, min(60, round(2400 / math.sqrt(facts.images)))),
+        "batch_size": 128 if facts.images > 5000 else 32,
+        "learning_rate": 0.02,
+        "schedule": "one-cycle",
+        "shift": 0.0,
+        "rotation": 0.0,
+        "validation_share": min(0.1, 3000 / facts.images),
+        "baseline": "glvq",
+    }
+
+
+AUTOMATIC = {"scratch": scratch, "patches": patches, "certified": certified}
 SETTABLE = tuple(
     field.name for field in fields(Recipe) if field.name not in ("name", "image_size", "backbone")
 )

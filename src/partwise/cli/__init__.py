@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from partwise import __version__
-from partwise.cli import generating, inspecting, predicting, reproducing, training
+from partwise.cli import examining, generating, inspecting, predicting, reproducing, training
 from partwise.cli.running import guarded, prepare_streams
 
 app = typer.Typer(
@@ -27,6 +27,8 @@ for command in (
     predicting.predict,
     predicting.explain,
     inspecting.evaluate,
+    examining.audit,
+    examining.attack,
     generating.generate,
     reproducing.reproduce,
     inspecting.cache,

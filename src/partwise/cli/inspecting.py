@@ -1,15 +1,16 @@
 """The commands that describe data, models and the cache: check, info, evaluate and cache."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
 
 import partwise
 from partwise.cli import options
-from partwise.cli.printing import accuracy_rows, print_json, print_table, say, score_rows
+from partwise.cli.printing import metric_rows, print_json, print_table, say, score_rows
 from partwise.cli.running import Status
 from partwise.console import log
 from partwise.files import human_size
@@ -75,24 +76,20 @@ def evaluate(
     images: options.Images = None,
     path_column: options.PathColumn = None,
     label_column: options.LabelColumn = None,
+    group_pattern: options.GroupPattern = None,
     skip_bad: options.SkipBad = False,
     json: options.Json = False,
 ) -> None:
     """Measure a model on labelled images: on their test split, if they have one."""
-    table = partwise.TableOptions(images, path_column, label_column)
+    table = partwise.TableOptions(images, path_column, label_column, group_pattern)
     metrics = partwise.load(model).evaluate(data, table=table, skip_bad=skip_bad)
     if json:
         print_json(metrics.to_dict())
     else:
-        overall = accuracy_rows(metrics, counted(metrics.images, "image"))
-        print_table(
-            [*overall, ("Calibration error", percent(metrics.calibration_error))], text_columns=2
-        )
-        say()
-        rows = [("class", "images", "sensitivity", "specificity", "precision", "F1", "AUROC")]
-        for name, figures in metrics.per_class.items():
-            rows.append((name, f"{figures.images:,}", *map(percent, astuple(figures)[1:])))  # type: ignore[arg-type]
-        print_table(rows)
+        print_table(metric_rows(metrics), text_columns=2)
+        titles = ("sensitivity", "specificity", "precision", "F1", "AUROC", "rejected", "missed")
+        _print_members("class", titles, metrics.per_class)
+        _print_members("group", ("accuracy", "rejected", "when accepted"), metrics.per_group)
     for failure in metrics.skipped:
         log.warning("Skipped an image: %s", failure.error.message)
     if metrics.skipped:
@@ -121,6 +118,17 @@ def cache(
         ("Cap", f"{human_size(usage.cap_bytes)} (PARTWISE_CACHE_SIZE changes it)"),
     ]
     print_table(rows, text_columns=2)
+
+
+def _print_members(kind: str, titles: Sequence[str], members: Mapping[str, Any]) -> None:
+    """Each member is a count of images, followed by shares."""
+    if members:
+        rows = [
+            (name, f"{one.images:,}", *map(percent, astuple(one)[1:]))
+            for name, one in members.items()
+        ]
+        say()
+        print_table([(kind, "images", *titles), *rows])
 
 
 def _print_findings(findings: "partwise.Findings") -> None:

@@ -33,6 +33,17 @@ Range = Annotated[
     Option("--range", metavar="LO HI", help="Black and white in images deeper than 8 bits."),
 ]
 
+RejectRate = Annotated[
+    float | None, Option(metavar="SHARE", help="Reject this share of familiar images (0.05).")
+]
+MaxError = Annotated[
+    float | None, Option(metavar="SHARE", help="Reject enough to keep the error under this.")
+]
+Positive = Annotated[str | None, Option(metavar="CLASS", help="A class that must not be missed.")]
+MinRecall = Annotated[
+    float | None, Option(metavar="SHARE", help="Label or reject this share of that class.")
+]
+
 Images = Annotated[Path | None, Option(metavar="DIR", help="Where a table's paths start from.")]
 PathColumn = Annotated[str | None, Option(metavar="NAME", help="A table's column of paths.")]
 LabelColumn = Annotated[str | None, Option(metavar="NAME", help="A table's column of labels.")]

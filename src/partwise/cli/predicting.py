@@ -26,8 +26,9 @@ def predict(
     json: options.Json = False,
 ) -> None:
     """Label images, as CSV with a row for each."""
-    results = partwise.load(model).predict_each(inputs, on_error="keep")
-    table = None if json else PredictionCsv(raw=raw_csv)
+    loaded = partwise.load(model)
+    results = loaded.predict_each(inputs, on_error="keep")
+    table = None if json else PredictionCsv(raw=raw_csv, certified=loaded.is_certified)
     failures: list[Failure] = []
     for result in _noting(failures, results):
         if table is None:

@@ -10,7 +10,7 @@ from rich.cells import cell_len
 
 from partwise.console import printable
 from partwise.results import Explanation, Failure, Info, Metrics, Prediction
-from partwise.wording import confidence_text, percent
+from partwise.wording import confidence_text, counted, percent, rejection_text
 
 CSV_COLUMNS = (
     "path",
@@ -48,18 +48,20 @@ def print_table(rows: Iterable[Sequence[object]], *, text_columns: int = 1) -> N
 
 
 class PredictionCsv:
-    def __init__(self, *, raw: bool) -> None:
-        self._raw = raw
+    def __init__(self, *, raw: bool, certified: bool) -> None:
+        self._raw, self._columns = raw, CSV_COLUMNS + ("certified_radius",) * certified
         self._writer = csv.writer(sys.stdout, lineterminator="\n")
-        self._writer.writerow(CSV_COLUMNS)
+        self._writer.writerow(self._columns)
 
     def write(self, result: Prediction | Failure) -> None:
-        fields = result.to_dict()
+        fields = dict(vars(result))
         if isinstance(result, Failure):
             fields["error"] = result.error.message
-        self._writer.writerow(self._cell(fields.get(column)) for column in CSV_COLUMNS)
+        self._writer.writerow(self._cell(fields.get(column)) for column in self._columns)
 
     def _cell(self, value: object) -> object:
+        if isinstance(value, bool):
+            return str(value).lower()
         if isinstance(value, float):
             return f"{value:.6f}"
         if not isinstance(value, str) or self._raw:
@@ -72,10 +74,25 @@ def accuracy_rows(scored: Info | Metrics, images: str) -> list[tuple[str, str]]:
     if scored.accuracy_interval is None:
         return [("Accuracy", "not measured: there were too few images to hold any out")]
     low, high = map(percent, scored.accuracy_interval)
-    return [
+    rows = [
         ("Accuracy", f"{percent(scored.accuracy)} (95% interval {low} to {high}) on {images}"),
         ("Balanced accuracy", percent(scored.balanced_accuracy)),
     ]
+    if scored.rejected_share is not None:
+        rest = f", and {percent(scored.accuracy_when_accepted)} of the rest are right"
+        rows.append(
+            ("Rejected", percent(scored.rejected_share) + rest * (scored.rejected_share < 1))
+        )
+    return rows
+
+
+def metric_rows(metrics: Metrics) -> list[tuple[str, str]]:
+    rows = accuracy_rows(metrics, counted(metrics.images, "image"))
+    rows.append(("Calibration error", percent(metrics.calibration_error)))
+    if metrics.certified_accuracy:
+        shares = metrics.certified_accuracy.items()
+        rows.append(("Certified", ", ".join(f"{percent(v)} at radius {k}" for k, v in shares)))
+    return rows
 
 
 def score_rows(info: Info) -> list[tuple[str, str]]:
@@ -83,12 +100,14 @@ def score_rows(info: Info) -> list[tuple[str, str]]:
     if info.baseline is not None:
         baseline = f"{percent(info.baseline_accuracy)} by {info.baseline}"
     scores = accuracy_rows(info, f"{info.scored_images:,} {info.scored_on} images")
-    return [*scores, ("Black-box baseline", baseline)]
+    return [*scores[:2], ("Black-box baseline", baseline), *scores[2:]]
 
 
 def print_explanation(explanation: Explanation) -> None:
     confidence = confidence_text(explanation.confidence)
     say(f"{explanation.path}: {explanation.label}, confidence {confidence}")
+    if explanation.reject_reason:
+        say(rejection_text(explanation.reject_reason))
     say(explanation.sentence)
     shown, folded = explanation.evidence[:EVIDENCE_SHOWN], explanation.evidence[EVIDENCE_SHOWN:]
     rows = [("  id", "component", "is", "box", "detection", "contribution")]

@@ -135,7 +135,7 @@ def _print_cbc(result: "cbc.Reproduction") -> None:
         rows.append((f"Baseline: {result.baseline}", *map(precise, figures)))  # type: ignore[arg-type]
     print_table(rows)
     say(f"Mean gap of right answers: {gap(result.mean_gap)}")
-    say(f"Classes led by negative reasoning: {some(result.negative_classes, 10) or 'none'}")
+    say(f"Classes won by negative reasoning: {some(result.negative_classes, 10) or 'none'}")
     say(
         f"Strong components per class: {result.strong_positive_per_class:.1f} positive, "
         f"{result.strong_negative_per_class:.1f} negative"

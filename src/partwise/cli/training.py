@@ -49,6 +49,10 @@ def train(
     baseline: Annotated[
         bool, Option("--baseline", help="From scratch, also train a black box to compare with.")
     ] = False,
+    reject_rate: options.RejectRate = None,
+    max_error: options.MaxError = None,
+    positive: options.Positive = None,
+    min_recall: options.MinRecall = None,
     device: Annotated[str, Option(metavar="D", help="A PyTorch device.")] = "cpu",
     value_range: options.Range = None,
     images: options.Images = None,
@@ -79,6 +83,10 @@ def train(
         epochs=epochs,
         seed=seed,
         baseline=baseline,
+        reject_rate=reject_rate,
+        max_error=max_error,
+        positive=positive,
+        min_recall=min_recall,
         device=device,
         value_range=value_range,
         table=partwise.TableOptions(images, path_column, label_column, group_pattern),

@@ -2,6 +2,10 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
+
+from partwise.errors import InputError
+from partwise.wording import some
 
 TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
 
@@ -34,3 +38,12 @@ def natural_key(name: str) -> tuple[list[tuple[int, str]], str]:
 def split_named(name: str) -> str | None:
     """The split that a folder name or table cell stands for, if any."""
     return _SPLIT_SPELLINGS.get(fold(name))
+
+
+def class_named(name: str, classes: Sequence[str]) -> str:
+    for known in classes:
+        if fold(known) == fold(name):
+            return known
+    raise InputError(
+        f"There is no class '{name}'. The classes are: {some(classes, 50)}.", kind="unknown_class"
+    )

@@ -9,12 +9,12 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.preprocessing import OneHotEncoder
 from torch import Tensor
 
+from partwise.findings import Bias
 from partwise.icaps import properties
 from partwise.icaps.atlas import encode_all
 from partwise.icaps.measures import correlation, draw_all
 from partwise.icaps.network import Codes, ICaps
 from partwise.method import Examples
-from partwise.results import Bias
 
 IMAGES = 2000
 FEWEST_IMAGES = 30

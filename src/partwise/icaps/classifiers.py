@@ -83,6 +83,10 @@ class ConvClassifier(nn.Module):
         self.classes = classes
         self.network = PlainCNN(image_shape, classes * concepts)
 
+    @property
+    def stem(self) -> nn.Module:
+        return self.network.body[0]
+
     def features(self, images: Tensor) -> Tensor:
         return self.network.features(images)
 
@@ -98,7 +102,7 @@ class PlainCNN(nn.Module):
 
     def __init__(self, image_shape: ImageShape, outputs: int) -> None:
         super().__init__()
-        self.body, channels = small_stem(image_shape), STEM_CHANNELS
+        self.body, channels = nn.Sequential(small_stem(image_shape)), STEM_CHANNELS
         for shape in SMALL_CELLS:
             for stride in (2, 1, 1):
                 self.body.append(_block(channels, shape.channels, kernel=3, stride=stride))

@@ -76,7 +76,8 @@ def separation_loss(concepts: Tensor, labels: Tensor, distance: float) -> Tensor
     sees c alone, then can't tell which to draw.
     """
     shortfalls: Tensor = F.relu(distance - length(_class_differences(concepts, labels)))
-    return shortfalls.square().sum() / len(labels.unique())
+    classes: int = len(labels.unique())
+    return shortfalls.square().sum() / classes
 
 
 def _class_differences(concepts: Tensor, labels: Tensor) -> Tensor:

@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from partwise.augmentation import jitter
 from partwise.icaps import losses
 from partwise.icaps.capsules import length
 from partwise.icaps.classifiers import selected
@@ -23,11 +22,12 @@ FADED_IN = (
     "class_similarity",
     "residual_similarity",
     "contrast",
-    "rereading",
+    "marks",
 )
 PENALTY_CHANCE = 0.25  # L_LGP needs a second derivative, and every fourth step is enough.
 TRAVERSED_SHARE = 0.25
 SMALLEST_CHANGE = 0.25
+MARK_POSITIONS = 8
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class LossWeights:
     penalty: float = 10.0  # L_LGP
     separation: float = 200.0  # not in the paper
     matching: float = 8.0  # not in the paper
-    rereading: float = 0.0  # not in the paper
+    marks: float = 0.0  # not in the paper
 
 
 class Objective(nn.Module):
@@ -113,9 +113,8 @@ class Objective(nn.Module):
             found["contrast"] = F.cross_entropy(network.change_detector(*pairs.chunk(2)), changed)
             if self.critic_sees_traversals:
                 fakes = torch.cat([fakes, pairs])
-        if weights.rereading:
-            half = max(1, len(labels) // 2)
-            found["rereading"] = _reread(network, swapped[:half], labels[:half])
+        if weights.marks:
+            found["marks"] = _missed_marks(network, rebuilt, images)
         return found | self._judge(network, images, labels, fakes)
 
     def total(self, found: Mapping[str, Tensor], fade: float = 1.0) -> Tensor:
@@ -137,7 +136,7 @@ class Objective(nn.Module):
         Three passes do that, since most losses don't depend on the networks they must spare.
         """
         for_critic = {"critic", "penalty", "real_class"}
-        for_generator = {"adversarial", "rereading"}
+        for_generator = {"adversarial", "marks"}
         spared = {"critic"} if self.classes_from_real_only else set()
         passes = (
             (for_critic, {"critic"}),
@@ -184,18 +183,25 @@ def partners(labels: Tensor) -> Tensor:
     return (chance + (labels[:, None] != labels)).argmax(1)
 
 
-def _reread(network: ICaps, swapped: Tensor, labels: Tensor) -> Tensor:
-    """L_M on swaps: C_C must find the class in what G draws.
+def _missed_marks(network: ICaps, rebuilt: Tensor, images: Tensor) -> Tensor:
+    """How far C_C's strongest early responses, wherever they lie, differ in the two images.
 
-    C_G is too shallow to notice a small mark, so G would never learn to draw one. The swaps are
-    jittered, so that G can't get by with a pattern that fools only this classifier.
+    L_recon averages away a small mark that may lie anywhere, and C_G is too shallow to miss it.
     """
-    classifier, training = network.classifier, network.classifier.training
-    moved = jitter(swapped, shift=2, rotation=15, flip=False, zoom=0.15)
-    # Drawings must stay out of batch norm's statistics.
-    capsules = classifier.classify(classifier.eval().features(moved))
-    classifier.train(training)
-    return losses.margin_loss(length(capsules), labels)
+    stem = network.classifier.stem
+    training = stem.training
+    stem.eval()  # Drawings must stay out of batch norm's statistics.
+    with torch.no_grad():
+        wanted = _strongest(stem(images))
+    drawn = _strongest(stem(rebuilt))
+    stem.train(training)
+    return F.mse_loss(drawn, wanted)
+
+
+def _strongest(maps: Tensor) -> Tensor:
+    """Several positions, so that a speck can't stand in for a mark."""
+    responses = maps.flatten(2)
+    return responses.topk(min(MARK_POSITIONS, responses.shape[2])).values
 
 
 def _traverse(network: ICaps, concepts: Tensor, residuals: Tensor) -> tuple[Tensor, Tensor]:

@@ -15,6 +15,7 @@ SIDES = (16, 64)  # Images are stretched into this range, unless the user asks f
 SMALLEST_SIDE = 8
 DIGIT_VALUES = 28 * 28  # The losses were balanced on images of this many values.
 PLENTY = 10_000
+FEW_CLASSES = 10
 
 SETTABLE = tuple(f.name for f in fields(Recipe) if f.name not in ("name", "image_size"))
 
@@ -23,7 +24,7 @@ TO_THE_LETTER: Settings = {
     "separation_weight": 0.0,
     "encoder_sees_concepts": False,
     "matching_weight": 0.0,
-    "rereading_weight": 0.0,
+    "marks_weight": 0.0,
     "critic_sees_traversals": False,
     "classes_from_real_only": False,
     "two_class_batches": True,
@@ -70,14 +71,18 @@ def concepts_for(classes: int) -> int:
 def _sized(facts: Facts, size: tuple[int, int]) -> Settings:
     values = facts.channels * size[0] * size[1]
     plain = values <= 2 * DIGIT_VALUES
+    # With many classes a batch has an image or two of each, and their means are mostly noise.
+    steadiness = min(1, FEW_CLASSES / facts.classes)
     return {
+        "separation_weight": round(Recipe.separation_weight * steadiness**2, 1),
+        "concept_weight": round(Recipe.concept_weight * steadiness, 1),
         "concepts": concepts_for(facts.classes),
         "residuals": 8 if plain else 16,
         "width": 16 if plain else 24,
         # L_recon sums over pixels, and would drown the other losses on a larger image.
         "reconstruction_weight": round((DIGIT_VALUES / values) ** 0.75, 3),
-        "rereading_weight": 0.0 if plain else 30.0,
-        "epochs": max(6, min(60, round(1300 / math.sqrt(facts.images)))),
+        "marks_weight": 30.0 if max(size) > 32 else 0.0,
+        "epochs": max(6, min(60, round(1300 / math.sqrt(facts.images) / steadiness**0.25))),
         "batch_size": 64 if facts.images >= PLENTY else 32,
         "augment_drawing": facts.images < PLENTY,
         "validation_share": min(0.1, 3000 / facts.images),

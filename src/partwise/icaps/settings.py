@@ -46,7 +46,7 @@ class Recipe:
     class_distance: Annotated[float, Field(gt=0, lt=2)] = 1.1
     encoder_sees_concepts: bool = True
     matching_weight: NonNegative = LossWeights.matching
-    rereading_weight: NonNegative = LossWeights.rereading
+    marks_weight: NonNegative = LossWeights.marks
     critic_sees_traversals: bool = True
     classes_from_real_only: bool = True
     two_class_batches: bool = False

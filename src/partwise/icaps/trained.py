@@ -37,7 +37,14 @@ class TrainedICaps:
         return self.atlas.ranges
 
     def read(self, inputs: Tensor) -> list["Reading"]:
-        return [Reading(self, capsules) for capsules in self.module.classifier(inputs)]
+        return [Reading(self, *pair) for pair in zip(*self._pass(inputs), strict=True)]
+
+    def assess(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        capsules, embeddings = self._pass(inputs)
+        return length(capsules), embeddings
+
+    def certify(self, inputs: Tensor) -> None:
+        return None
 
     def locate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         capsules = self.module.classifier(inputs)
@@ -49,11 +56,16 @@ class TrainedICaps:
     ) -> Review:
         return review(self.network, self.atlas, self.classes, training, unseen, show_images)
 
+    def _pass(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.module.classifier.features(inputs)
+        return self.module.classifier.classify(features), features.flatten(1)
+
 
 @dataclass(frozen=True)
 class Reading:
     model: TrainedICaps
     capsules: Tensor  # C × L
+    embedding: Tensor
 
     @property
     def scores(self) -> Tensor:

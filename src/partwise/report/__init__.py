@@ -2,6 +2,8 @@
 
 from partwise.report.overlay import overlay
 from partwise.report.pages import (
+    attack_page,
+    audit_page,
     explanations_page,
     figure_page,
     notebook_view,
@@ -12,6 +14,8 @@ from partwise.report.summary import Mistake, Report
 __all__ = [
     "Mistake",
     "Report",
+    "attack_page",
+    "audit_page",
     "explanations_page",
     "figure_page",
     "notebook_view",

@@ -67,7 +67,8 @@ def plot(chart: Chart) -> Plot:
         x = np.column_stack([x - half, x + half]).ravel()
         series = {name: y.repeat(2) for name, y in series.items()}
     values = np.concatenate([[0.0], *series.values()])
-    x_span, y_span = (x[0], x[-1]), (values.max() * 1.05 or 1.0, values.min())
+    x_span = (0, 100) if chart.dots else (x[0], x[-1])
+    y_span = (values.max() * 1.05 or 1.0, values.min())
 
     def percent(value: np.ndarray | float, span: tuple[float, float]) -> np.ndarray:
         return np.asarray(100 * (value - span[0]) / (span[1] - span[0])).round(2)

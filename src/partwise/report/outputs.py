@@ -1,4 +1,4 @@
-"""Explanations on disk: one page, or a folder of overlays."""
+"""Pages on disk, and folders of overlays."""
 
 import io
 from itertools import count
@@ -11,7 +11,6 @@ from partwise.report.overlay import overlay
 from partwise.report.pages import explanations_page
 from partwise.results import Explanation, Failure
 
-_PAGE_SIGNATURE = b'<h1 class="brand">partwise explanation'
 _LONGEST_STEM = 50  # In characters, of up to four bytes each, within a limit of 255 bytes.
 
 
@@ -24,8 +23,7 @@ class Outputs:
         self._results: list[Explanation | Failure] = []
         self._names: set[str] = set()
         if self._is_page:
-            if out.exists() and not force and _PAGE_SIGNATURE not in out.read_bytes():
-                raise _refusal(f"{out} exists and is not a page of explanations. Pass --force.")
+            require_page_replaceable(out, "explanation", force=force)
         elif out.is_file() or (not out.exists() and out.suffix.lower() in (".png", ".jpg", ".pdf")):
             raise _refusal(f"--out is a page ending in .html or a folder for overlays, not {out}.")
 
@@ -40,9 +38,8 @@ class Outputs:
 
     def finish(self) -> None:
         if self._is_page:
-            self.out.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(self.out, explanations_page(self._results).encode())
-        if self._is_page or self._names:
+            write_page(self.out, explanations_page(self._results))
+        elif self._names:
             log.info("Wrote %s", self.out)
 
     def _name_for(self, explanation: Explanation) -> str:
@@ -52,6 +49,24 @@ class Outputs:
         name = next(name for name in names if name.casefold() not in self._names)
         self._names.add(name.casefold())
         return name
+
+
+def require_page_replaceable(out: Path, kind: str, *, force: bool) -> None:
+    """A page replaces an earlier one of its kind, and any other file only if forced to."""
+    if out.is_dir():
+        raise _refusal(f"{out} is a folder. Give --out a page ending in .html.")
+    if (
+        out.exists()
+        and not force
+        and f'class="brand">partwise {kind}'.encode() not in out.read_bytes()
+    ):
+        raise _refusal(f"{out} exists and is not a page of {kind}s. Pass --force.")
+
+
+def write_page(out: Path, page: str) -> None:
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(out, page.encode())
+    log.info("Wrote %s", out)
 
 
 def _refusal(message: str) -> InputError:

@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw
 from partwise.report.digest import FOR_LABEL, FOR_RIVAL, Digest, Mark
 from partwise.report.lettering import write
 from partwise.results import Explanation
-from partwise.wording import confidence_text
+from partwise.wording import confidence_text, rejection_text
 
 IMAGE_SIDE = 640
 KEY_WIDTH = 520
@@ -23,7 +23,7 @@ def overlay(explanation: Explanation) -> Image.Image:
     size = (max(1, round(width * scale)), max(1, round(height * scale)))
     smoothing = Image.Resampling.NEAREST if scale > 6 else Image.Resampling.LANCZOS
 
-    key_height = (len(digest.shown) + 8) * LINE
+    key_height = (len(digest.shown) + 9) * LINE
     page = (size[0] + KEY_WIDTH + 3 * MARGIN, max(size[1], key_height) + 2 * MARGIN)
     canvas = Image.new("RGB", page, "white")
     canvas.paste(digest.illustrations.image.resize(size, smoothing), (MARGIN, MARGIN))
@@ -75,6 +75,8 @@ def _draw_key(draw: ImageDraw.ImageDraw, digest: Digest, left: int) -> None:
 
     line(explanation.label, size=24)
     line(f"confidence {confidence_text(explanation.confidence)}", colour=MUTED)
+    if explanation.reject_reason:
+        line(rejection_text(explanation.reject_reason), colour=FOR_RIVAL)
     y += LINE // 3
     for number, item in digest.shown:
         row(item.name, f"{item.state} {item.value:.2f}", item.contribution)

@@ -3,18 +3,21 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from functools import cache
+from pathlib import PurePath
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from partwise.console import printable
+from partwise.findings import Audit, Robustness
 from partwise.report import drawing
+from partwise.report.concerns import concerns
 from partwise.report.digest import FOR_LABEL, FOR_RIVAL, Digest
 from partwise.report.summary import Report
-from partwise.results import Explanation, Failure
-from partwise.views import Figure, Portrait, Tile
-from partwise.wording import confidence_text, percent, setting_text
+from partwise.results import Explanation, Failure, Info
+from partwise.views import AuditPictures, Figure, Portrait, Tile
+from partwise.wording import confidence_text, percent, rejection_text, setting_text
 
 
 def report_page(report: Report) -> str:
@@ -35,6 +38,24 @@ def explanations_page(results: Sequence[Explanation | Failure]) -> str:
     return _render(
         "explanations.html", digests=digests, failures=failures, portraits=_shown(digests)
     )
+
+
+def audit_page(audit: Audit, info: Info, layout: str, pictures: AuditPictures) -> str:
+    listed = [*concerns(audit), *(one for one in info.warnings if "shortcut" not in one)]
+    return _render(
+        "audit.html", audit=audit, concerns=listed, layout=layout, pictures=pictures, portraits=[]
+    )
+
+
+def attack_page(
+    result: Robustness,
+    charts: Sequence[Figure],
+    examples: Sequence[tuple[str, Explanation, Explanation]],
+) -> str:
+    """Each example is a title, and an explanation before and after the attack."""
+    pairs = [(title, Digest.of(before), Digest.of(after)) for title, before, after in examples]
+    portraits = _shown(digest for _, *digests in pairs for digest in digests)
+    return _render("attack.html", result=result, charts=charts, pairs=pairs, portraits=portraits)
 
 
 def notebook_view(explanation: Explanation) -> str:
@@ -72,6 +93,7 @@ def _environment() -> Environment:
     environment.filters |= {
         # By content, as one notebook may show components of several models.
         "anchor": lambda crops: f"crops-{hashlib.sha256(crops).hexdigest()[:12]}",
+        "basename": lambda path: PurePath(path).name,
         "confidence": confidence_text,
         "confusion_uri": lambda rows: drawing.data_uri(drawing.confusion_image(np.array(rows))),
         "dots": drawing.dots,
@@ -79,6 +101,7 @@ def _environment() -> Environment:
         "percent": percent,
         "picture_uri": lambda picture: _tile_uri(Tile(picture)),
         "plot": drawing.plot,
+        "rejection": rejection_text,
         "setting": setting_text,
         "signed": lambda value: f"{value:+.3f}".replace("-", "−"),
         "short": lambda value: f"{value:+.2f}".replace("-", "−"),

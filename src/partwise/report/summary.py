@@ -43,6 +43,7 @@ class Report:
     portraits: Mapping[int, Portrait]
     reasons: Sequence[Sequence[Reason]]  # for each class, most important first; none for concepts
     typical: np.ndarray  # classes × parts: the median value on a class's training images
+    charts: Sequence[Figure]  # of the results
     figures: Sequence[Figure]
     mistakes: Sequence[Mistake] | None  # None if the user's images are left out
 

@@ -12,7 +12,8 @@ from partwise.data import Preprocessing
 from partwise.errors import InputError, ModelError
 from partwise.wording import some
 
-FORMAT_VERSION = 1
+# Format 2 adds the reject rule. A model of format 1 reads as one that has none.
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,29 @@ class Calibration:
 
 
 @dataclass(frozen=True)
+class Policy:
+    """What the user asked of the reject rule. `positive` is a class's index."""
+
+    reject_rate: float | None = None
+    max_error: float | None = None
+    positive: int | None = None
+    min_recall: float | None = None
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """An image below any of the minima is rejected."""
+
+    policy: Policy
+    min_familiarity: float
+    min_score: float
+    min_gap: float
+    paper_score: float  # These two are only for comparing with the CBC paper's Table 2.
+    paper_gap: float
+    min_lead: float = 0.0  # over the positive class
+
+
+@dataclass(frozen=True)
 class Provenance:
     """How the model was made. None of it affects a prediction."""
 
@@ -62,12 +86,19 @@ class Config:
     calibration: Calibration
     model_id: str
     provenance: Provenance
+    rejection: Rejection | None = None
+    format_version: int = FORMAT_VERSION
 
     def __post_init__(self) -> None:
         if len(set(self.classes)) != len(self.classes) or len(self.classes) < 2:
             raise ValueError("a model needs two or more distinct classes")
         if not self.calibration.temperature > 0:
             raise ValueError("the calibration temperature must be positive")
+        if self.rejection and self.rejection.policy.positive not in (
+            None,
+            *range(len(self.classes)),
+        ):
+            raise ValueError("the positive class must be one of the classes")
 
     def part(self, key: int | str) -> Part:
         """The part with this id or, failing that, this name."""
@@ -85,7 +116,7 @@ _DIGESTS = TypeAdapter(dict[str, str])
 
 def dump_config(config: Config, digests: dict[str, str]) -> bytes:
     """Serialise a config with the digests of the folder's other files, under one checksum."""
-    document = {"format_version": FORMAT_VERSION, **_CONFIG.dump_python(config), "files": digests}
+    document = {**_CONFIG.dump_python(config), "format_version": FORMAT_VERSION, "files": digests}
     return dump_json({**document, "checksum": fingerprint(document)})
 
 

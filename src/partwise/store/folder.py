@@ -33,6 +33,7 @@ WEIGHTS = "weights.safetensors"
 METRICS = "metrics.json"
 REPORT = "report.html"
 _BACKBONE_FILES = tuple(f"backbone/{name}" for name in SAVED_FILES)
+_REFERENCES = "familiarity.references"
 _CROPS = re.compile(r"examples/([0-9]{1,9})\.jpg")
 _LITTER = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\._.*")
 
@@ -57,21 +58,25 @@ class Contents:
     scorecard: Scorecard
     crops: Mapping[int, bytes]
     report: bytes | None
+    references: Tensor | None = None  # embeddings of training images, to tell what is familiar
 
 
 _SCORECARD = TypeAdapter(Scorecard)
 
 
-def dump_weights(weights: Mapping[str, Tensor], backbone: Backbone | None) -> bytes:
-    """All that training fitted: the method's tensors, and the backbone's whitening."""
+def dump_weights(
+    weights: Mapping[str, Tensor], backbone: Backbone | None, references: Tensor | None
+) -> bytes:
+    """All that training fitted: the method's tensors, the whitening and the references."""
+    kept = {} if references is None else {_REFERENCES: references}
     whitening = backbone.whitening.state_dict(prefix="whitening.") if backbone else {}
-    return safetensors.torch.save({**weights, **whitening})
+    return safetensors.torch.save({**weights, **whitening, **kept})
 
 
 def write_model(contents: Contents, folder: Path) -> None:
     """Fill a new folder. `Destination` then moves it into place."""
     files = {
-        WEIGHTS: dump_weights(contents.weights, contents.backbone),
+        WEIGHTS: dump_weights(contents.weights, contents.backbone, contents.references),
         METRICS: dump_json(_SCORECARD.dump_python(contents.scorecard)),
         **{f"examples/{part}.jpg": strip for part, strip in contents.crops.items()},
     }
@@ -104,9 +109,8 @@ def read_model(folder: Path) -> Contents:
         backbone.whitening = Whitening(
             weights.pop("whitening.mean"), weights.pop("whitening.matrix")
         )
-    return Contents(
-        config, weights, backbone, scorecard, crops, report.read_bytes() if has_report else None
-    )
+    references, page = weights.pop(_REFERENCES, None), report.read_bytes() if has_report else None
+    return Contents(config, weights, backbone, scorecard, crops, page, references)
 
 
 def read_description(folder: Path) -> tuple[Config, Scorecard, list[str]]:

@@ -1,1 +1,1 @@
-"""How far a model can be trusted: calibration and measurement."""
+"""How far a model can be trusted: calibration, rejection, attacks and audits."""

@@ -32,7 +32,11 @@ def fit_temperature(scores: np.ndarray, labels: np.ndarray) -> float:
     return math.exp(minimize_scalar(surprise, bounds=bounds, method="bounded").x)
 
 
+def confidence_bins(confidence: np.ndarray) -> np.ndarray:
+    return np.asarray(np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1))
+
+
 def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
     """Expected calibration error: |confidence − accuracy|, averaged over equal-width bins."""
-    bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+    bins = confidence_bins(confidence)
     return float(np.abs(np.bincount(bins, weights=confidence - correct)).sum() / len(correct))

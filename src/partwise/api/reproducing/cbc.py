@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from partwise.api.model import Model
+from partwise.api.studying import open_study
 from partwise.api.training import train
 from partwise.cbc import CBC, experiments
 from partwise.cbc.experiments import ABLATION, Experiment
@@ -45,7 +46,7 @@ class Reproduction(Result):
     baseline: str | None
     baseline_accuracy: float | None
     paper_baseline_accuracy: float | None
-    negative_classes: tuple[str, ...]  # those whose heaviest reason is an absence
+    negative_classes: tuple[str, ...]  # those that lose without their negative reasoning
     strong_positive_per_class: float
     strong_negative_per_class: float
     page: str | None
@@ -104,6 +105,8 @@ class Run:
         if metrics is None:
             raise InputError("These data are too few to score a model on.", kind="no_images")
         strong_positive, strong_negative = experiments.strong_counts(reasoning)
+        with open_study(model._contents, self.data) as study:
+            by_absence = experiments.won_by_absence(_network(model), study.unseen)
         return Reproduction(
             experiment=self.experiment.name,
             schedule="paper" if self.paper_schedule else "fast",
@@ -119,7 +122,7 @@ class Run:
             baseline=info.baseline,
             baseline_accuracy=info.baseline_accuracy,
             paper_baseline_accuracy=self.experiment.paper_baseline_accuracy,
-            negative_classes=tuple(compress(model.classes, experiments.led_by_absence(reasoning))),
+            negative_classes=tuple(compress(model.classes, by_absence)),
             strong_positive_per_class=strong_positive,
             strong_negative_per_class=strong_negative,
             page=None if page is None else str(page),
