@@ -1,10 +1,12 @@
 import logging
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+from playwright.sync_api import sync_playwright
 from support import shapes, unavailable, write_backbone, write_classes
 from typer.testing import CliRunner
 
@@ -85,6 +87,15 @@ def shared():
     if not folder.is_dir():
         unavailable(f"needs the reference data in {folder} (or set PARTWISE_SHARED)")
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
+    if (program := next(found, None)) is None:
+        unavailable("needs Chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture

@@ -30,8 +30,9 @@ LAYERS = [
     {"cbc", "icaps"},
     {"registry", "training", "store"},
     {"trust"},
-    {"report"},
+    {"editing", "report"},
     {"api"},
+    {"server"},
     {"cli", "__main__", "__init__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}

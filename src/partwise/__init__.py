@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from partwise.api.training import train
     from partwise.data import Problem, TableOptions
     from partwise.errors import ImageError, InputError, ModelError, PartwiseError, TrainingError
-    from partwise.findings import Audit, Robustness
+    from partwise.findings import Audit, Edit, Robustness, Suspect
     from partwise.results import (
         ClassMetrics,
         Evidence,
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Audit",
     "ClassMetrics",
+    "Edit",
     "Evidence",
     "Explanation",
     "Failure",
@@ -42,6 +43,7 @@ __all__ = [
     "Prediction",
     "Problem",
     "Robustness",
+    "Suspect",
     "TableOptions",
     "TrainingError",
     "cbc",

@@ -5,6 +5,7 @@ import time
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import TypeVar
 
@@ -49,10 +50,32 @@ if log.level == logging.NOTSET:
     log.setLevel(logging.INFO)
 
 
+Listener = Callable[[str, float], None]  # Takes a step's description, and the share that is done.
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    """Send this thread's progress to a function, instead of drawing it."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
 @contextmanager
 def progress(description: str, total: int, *, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Show a bar with the time left, and yield the function that advances it."""
-    if not log.isEnabledFor(logging.INFO):
+    if listener := _listener.get():
+
+        def advance(steps: int) -> None:
+            nonlocal done
+            done += steps
+            listener(description, done / max(total, 1))
+
+        yield advance
+    elif not log.isEnabledFor(logging.INFO):
         yield lambda _steps: None
     elif _stderr.is_terminal or _stderr.is_jupyter:
         columns = (

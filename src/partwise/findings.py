@@ -1,4 +1,4 @@
-"""What `audit` and `attack` answer with. Field names are those of the command line's JSON."""
+"""What `audit`, `attack` and `edit` answer with, under the field names of their JSON."""
 
 from dataclasses import dataclass, field
 
@@ -138,3 +138,28 @@ class Robustness(_WithPage):
     rules: tuple[RuleScore, ...]
     stickers: StickerScore
     certificates_broken: int | None
+
+
+@dataclass(frozen=True)
+class Repair(Result):
+    """A sway is the share of other classes' images that a banned thing wins, once pasted in."""
+
+    worked: bool
+    sway_before: float
+    sway_after: float
+
+
+@dataclass(frozen=True)
+class Edit(Result):
+    """An entry of a model's edit log. `repair` is None unless a local component was banned."""
+
+    made: str
+    parent_id: str
+    model_id: str
+    changes: tuple[str, ...]
+    removed: tuple[int, ...]
+    added: tuple[int, ...]
+    scored_on: str
+    accuracy_before: float | None
+    accuracy_after: float | None
+    repair: Repair | None

@@ -36,6 +36,13 @@ def rejection_text(reason: str) -> str:
     return f"Rejected as {reason}: {cause}."
 
 
+def repair_text(worked: bool, before: float, after: float) -> str:
+    return (
+        f"The ban {'worked' if worked else 'did not work'}: pasted into other classes' images, "
+        f"what it detected won {before:.0%} of them before, and wins {after:.0%} now."
+    )
+
+
 def setting_text(value: object) -> str:
     """A setting as `--set` takes it."""
     if isinstance(value, list | tuple):

@@ -1,11 +1,8 @@
 """The pages, in a real browser."""
 
-import shutil
-
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
-from support import shapes, unavailable
+from support import shapes
 
 import partwise
 from partwise.report.digest import FOR_LABEL, Digest
@@ -13,15 +10,6 @@ from partwise.report.lettering import legible
 
 IMAGE = shapes(1, seed=3)[0][0]
 MARKUP = "<script>alert(1)</script><img src=x>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
-    if (program := next(found, None)) is None:
-        unavailable("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture

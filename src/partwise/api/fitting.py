@@ -1,11 +1,11 @@
 """Fitting the model, the folds that calibrate it, and its baseline."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from partwise.api.preparation import Partition
 from partwise.backbones.features import Features
@@ -44,11 +44,23 @@ class Fitter:
     seed: int
     device: torch.device
 
-    def model(self) -> tuple[Learner, Scored | None]:
-        """The final learner, and the held-out or out-of-fold scores, if the data allow any."""
+    def final(self) -> Learner:
         learner = self._fit(self._learner, self.partition.training, "Training")
         self._require_sane(learner)
-        return learner, self._validate(self._learner, learner, "Fold")
+        return learner
+
+    def folds(self) -> list[Learner]:
+        """A learner for each fold, if the partition has folds."""
+        return self._folds(self._learner, "Fold")
+
+    def validate(self, final: nn.Module, folds: Sequence[nn.Module]) -> Scored | None:
+        """The held-out or out-of-fold scores, if the data allow any."""
+        checks = [trial.check for trial in self.partition.trials]
+        if not checks:
+            return None
+        pairs = zip(folds or [final], checks, strict=True)
+        scores = [scored(network, check, "Validating").scores for network, check in pairs]
+        return Scored(joined(checks), np.concatenate(scores))
 
     def black_box(self) -> tuple[str, float | None]:
         """Train the method's baseline from scratch: its name, and its accuracy."""
@@ -58,10 +70,11 @@ class Fitter:
 
         with seeded():
             name, _ = self.method.black_box(self.recipe, self.task)
-        learner = self._fit(make, self.partition.training, "Baseline")
+        network = self._fit(make, self.partition.training, "Baseline").network
         if self.partition.test:
-            return name, scored(learner.network, self.partition.test, "Testing").accuracy
-        validated = self._validate(make, learner, "Baseline fold")
+            return name, scored(network, self.partition.test, "Testing").accuracy
+        folds = [learner.network for learner in self._folds(make, "Baseline fold")]
+        validated = self.validate(network, folds)
         return name, validated.accuracy if validated else None
 
     def linear_probe(self, features: Features) -> tuple[str, float | None]:
@@ -84,16 +97,12 @@ class Fitter:
     def _learner(self) -> Learner:
         return self.method.learner(self.recipe, self.task)
 
-    def _validate(self, make: Callable[[], Learner], final: Learner, title: str) -> Scored | None:
-        trials = self.partition.trials
-        if not trials:
-            return None
-        scores = []
-        for number, trial in enumerate(trials, 1):
-            name = f"{title} {number} of {len(trials)}"
-            learner = self._fit(make, trial.fit, name) if self.partition.uses_folds else final
-            scores.append(scored(learner.network, trial.check, "Validating").scores)
-        return Scored(joined([trial.check for trial in trials]), np.concatenate(scores))
+    def _folds(self, make: Callable[[], Learner], title: str) -> list[Learner]:
+        trials = self.partition.trials if self.partition.uses_folds else ()
+        return [
+            self._fit(make, trial.fit, f"{title} {number} of {len(trials)}")
+            for number, trial in enumerate(trials, 1)
+        ]
 
     def _fit(self, make: Callable[[], Learner], examples: Examples, name: str) -> Learner:
         # A fold's own check must not steer it, and the final model has seen every fold.
@@ -119,7 +128,7 @@ class Fitter:
             raise _diverged(f"it gives every image the class '{self.task.classes[predicted[0]]}'")
 
 
-def scored(network: torch.nn.Module, examples: Examples, description: str) -> Scored:
+def scored(network: nn.Module, examples: Examples, description: str) -> Scored:
     scores: Tensor = score(network, examples, description)
     if not scores.isfinite().all():
         raise _diverged("its scores are NaN")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -12,18 +13,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from partwise.api import explaining, generating
+from partwise.api import editing, explaining, generating
+from partwise.api.abstaining import checked_policy
 from partwise.api.assembly import describe, portraits, restore_classifier, whole_module
 from partwise.api.assessing import Assessed, Assessor, Seen, measure_assessed
 from partwise.api.exemplars import as_image
 from partwise.api.explaining import Subject
 from partwise.api.inputs import ImageInput, Pending, pending_images
+from partwise.api.preparation import source_path
 from partwise.api.studying import open_study
 from partwise.console import log, track
 from partwise.data import ImageLike, Source, TableOptions, log_problems, open_dataset
 from partwise.data.names import class_named
+from partwise.editing.changes import Addition, Hold, checked_changes
 from partwise.errors import ImageError, InputError
-from partwise.findings import Audit, Robustness
+from partwise.findings import Audit, Edit, Robustness, Suspect
 from partwise.icaps.trained import TrainedICaps
 from partwise.results import Cause, Explanation, Failure, Generated, Info, Metrics, Prediction
 from partwise.store.destination import claim
@@ -65,6 +69,16 @@ class Model:
     def metrics(self) -> Metrics | None:
         """How the model scored at the end of training, if any image could be held out."""
         return self._contents.scorecard.metrics
+
+    @property
+    def suspects(self) -> tuple[Suspect, ...]:
+        """The components that looked like shortcuts at the end of training, worst first."""
+        return self._contents.scorecard.suspects
+
+    @property
+    def edits(self) -> tuple[Edit, ...]:
+        """The edit log, oldest first."""
+        return self._contents.edits
 
     @property
     def is_certified(self) -> bool:
@@ -239,6 +253,60 @@ class Model:
         if out is None:
             return list(drawn)
         return generating.write_class_folders(drawn, self.classes, Path(out).expanduser())
+
+    def edit(
+        self,
+        out: str | os.PathLike[str] | None = None,
+        *,
+        names: Mapping[int, str] | Mapping[str, str] | None = None,
+        ban: Iterable[int | str] = (),
+        keep: int | None = None,
+        merge: bool = False,
+        hold: Iterable[Hold] = (),
+        add: Iterable[Addition] = (),
+        anchor: bool = False,
+        reject_rate: float | None = None,
+        max_error: float | None = None,
+        positive: str | None = None,
+        min_recall: float | None = None,
+        data: "Source | None" = None,
+        test: "Source | None" = None,
+        table: TableOptions | None = None,
+        skip_bad: bool = False,
+        force: bool = False,
+    ) -> "Model":
+        """A corrected model, saved in `out` if that is given. This one stays as it is.
+
+        `hold` has (class, id, state) and `add` has (class, image, box). The rest are the options
+        of `partwise edit`. The result's `edits[-1]` says how it went.
+        """
+        asked = (reject_rate, max_error, positive, min_recall)
+        policy = None if asked == (None,) * 4 else checked_policy(self.classes, *asked)
+        changes = checked_changes(
+            self._config,
+            names=names or {},
+            ban=ban,
+            hold=hold,
+            add=add,
+            keep=keep,
+            merge=merge,
+            anchor=anchor,
+            policy=policy,
+        )
+        source = editing.training_data(self._config, data) if changes.reshapes or policy else None
+        with ExitStack() as stack:
+            if out is not None:
+                editing.require_apart(Path(out), self._folder, source, test)
+                destination = stack.enter_context(claim(Path(out), force=force))
+            if source is None:
+                contents = editing.rename(self._contents, changes)
+            else:
+                opened = open_study(self._contents, source, table, test=test, skip_bad=skip_bad)
+                study = stack.enter_context(opened)
+                contents = editing.Editor(self._contents, changes, study, source_path(source)).run()
+            if out is not None:
+                destination.publish(contents)
+        return Model(contents, None if out is None else Path(out))
 
     def save(self, out: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the model folder, which appears whole or not at all."""

@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from torch import Tensor
@@ -19,6 +20,7 @@ from partwise.api.suspecting import find_suspects, shortcut_warnings
 from partwise.backbones.backbone import Backbone
 from partwise.console import log
 from partwise.data import Dataset, Preprocessing, Survey
+from partwise.editing.history import History
 from partwise.method import Classifier, Learner
 from partwise.store.config import (
     BackboneEntry,
@@ -55,15 +57,18 @@ class Packer:
     def pack(
         self,
         weights: Mapping[str, Tensor],
-        validated: Scored | None,
+        history: History,
         baseline: tuple[str | None, float | None],
-        learner: Learner | None,
+        *,
+        learner: Learner | None = None,
         names: Mapping[int, str] | None = None,
     ) -> Contents:
         """Calibrate, fit the reject rule, score, find each part's examples and write the report."""
         fitter, clusters = self.fitter, self.survey.clusters
         training, test = fitter.partition.training, fitter.partition.test
-        classifier = fitter.method.restore(fitter.recipe, fitter.task, weights)
+        restore = partial(fitter.method.restore, fitter.recipe, fitter.task)
+        classifier, folds = restore(weights), [restore(own).module for own in history.fold_weights]
+        validated = fitter.validate(classifier.module, folds)
         assessor = Assessor(classifier, self.backbone, references=None)
 
         unseen = validated or scored(classifier.module, training, "Calibrating")
@@ -79,16 +84,19 @@ class Packer:
             found = replace(assessor, references=references).of_examples(test, "Testing")
             outcome = Scored(test, found.scores)
         metrics = measure_assessed(config, found, outcome.labels) if outcome else None
-        scorecard = Scorecard("test" if test else "validation", metrics, *baseline)
 
         with seeded(fitter.seed, "report"):
             sightings = sight(classifier, training, len(config.classes))
             shown = outcome.examples if outcome else training
             review = classifier.review(training, shown, learner, show_images=not self.private)
         groups = None if self.private else self.dataset.groups
-        suspects = find_suspects(config, classifier, training, clusters, groups, sightings)
+        suspects = tuple(
+            one.suspect
+            for one in find_suspects(config, classifier, training, clusters, groups, sightings)
+        )
+        scorecard = Scorecard("test" if test else "validation", metrics, *baseline, suspects)
         caveats = (*_caveats(config.calibration, scorecard), *broken_promises, *review.warnings)
-        caveats += tuple(shortcut_warnings([one.suspect for one in suspects]))
+        caveats += tuple(shortcut_warnings(suspects))
         for caveat in caveats:
             log.warning("%s", caveat)
         config = replace(
@@ -98,7 +106,11 @@ class Packer:
         )
 
         crops = {} if self.private else crop_strips(sightings, list(classifier.ids))
-        contents = Contents(config, weights, self.backbone, scorecard, crops, None, references)
+        checks = [trial.check.rows for trial in fitter.partition.trials]
+        kept = replace(history, checks=checks).to_tensors(self.survey.digests)
+        contents = Contents(
+            config, weights, self.backbone, scorecard, crops, None, references, kept
+        )
         images = None if self.private else self.dataset.images
         report = render_report(contents, classifier, sightings, review.figures, outcome, images)
         return replace(contents, report=report)
@@ -123,7 +135,6 @@ class Packer:
             settings = {key: _without_folders(value) for key, value in settings.items()}
         if self.backbone is not None:
             backbone = BackboneEntry(settings["backbone"], self.backbone.normalisation)
-        defaults = zip(classifier.ids, classifier.default_names(), strict=True)
         return Config(
             method=self.method_name,
             classes=fitter.task.classes,
@@ -131,7 +142,7 @@ class Packer:
             backbone=backbone,
             input_shape=fitter.task.input_shape,
             settings=json.loads(json.dumps(settings)),  # As it will be after loading.
-            parts=tuple(Part(part, names.get(part, default)) for part, default in defaults),
+            parts=_parts(classifier, names),
             calibration=calibration,
             model_id="",
             provenance=Provenance(
@@ -157,6 +168,15 @@ class Packer:
                 config.rejection and asdict(config.rejection),
             ]
         )[:12]
+
+
+def _parts(classifier: Classifier, names: Mapping[int, str]) -> tuple[Part, ...]:
+    """Under their given names, or else under a default that none of those has."""
+    taken = {names[part] for part in classifier.ids if part in names}
+    return tuple(
+        Part(part, names.get(part, f"component {part}" if default in taken else default))
+        for part, default in zip(classifier.ids, classifier.default_names(), strict=True)
+    )
 
 
 def _caveats(calibration: Calibration, scorecard: Scorecard) -> list[str]:

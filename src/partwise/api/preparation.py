@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -14,7 +15,7 @@ from partwise.backbones.cache import FeatureCache, cache_key
 from partwise.backbones.features import PRECISION, Features, extract_features
 from partwise.backbones.whitening import fit_whitening
 from partwise.console import log
-from partwise.data import Dataset, Preprocessing, Problem, Survey, assign_folds, hold_out
+from partwise.data import Dataset, Preprocessing, Problem, Source, Survey, assign_folds, hold_out
 from partwise.errors import InputError
 from partwise.method import Examples, Recipe, Rows
 from partwise.training.loop import seeded
@@ -132,3 +133,17 @@ def partition(
     if not held.any():
         return whole
     return replace(whole, training=training[~held], trials=[Trial(training[~held], training[held])])
+
+
+def require_outside(out: str | os.PathLike[str] | None, *sources: "Source | None") -> None:
+    for folder in filter(None, map(source_path, sources)):
+        if out is not None and Path(out).expanduser().resolve().is_relative_to(folder):
+            raise InputError(
+                f"{out} lies inside the data {folder}, which is never written to: the model would "
+                "be read as a class next time. Give --out a folder elsewhere.",
+                kind="destination",
+            )
+
+
+def source_path(source: "Source | None") -> Path | None:
+    return Path(source).expanduser().resolve() if isinstance(source, str | os.PathLike) else None

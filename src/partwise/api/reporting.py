@@ -42,6 +42,7 @@ def render_report(
         portraits=portraits(contents, classifier),
         reasons=reasons(classifier, sightings),
         typical=sightings.typical(len(contents.config.classes)).numpy(),
+        suspects=contents.scorecard.suspects,
         charts=_charts(contents, outcome) if outcome else [],
         figures=figures,
         mistakes=_mistakes(contents, classifier, outcome, images) if outcome and images else None,

@@ -62,11 +62,16 @@ class _Mapped:
 
 @contextmanager
 def open_study(
-    contents: Contents, data: Source, table: TableOptions | None = None, *, skip_bad: bool = False
+    contents: Contents,
+    data: Source,
+    table: TableOptions | None = None,
+    *,
+    test: "Source | None" = None,
+    skip_bad: bool = False,
 ) -> Iterator[Study]:
     config, backbone = contents.config, contents.backbone
     preprocessing = config.preprocessing
-    dataset = open_dataset(data, options=table or TableOptions())
+    dataset = open_dataset(data, test=test, options=table or TableOptions())
     labels = dataset.labels_for(config.classes, np.arange(len(dataset)))
     log.info("Data: %s", dataset.layout)
     with ExitStack() as stack:

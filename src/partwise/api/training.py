@@ -15,6 +15,7 @@ from partwise.api.abstaining import checked_policy
 from partwise.api.fitting import Fitter
 from partwise.api.model import Model
 from partwise.api.packing import Packer
+from partwise.api.preparation import require_outside, source_path
 from partwise.backbones.backbone import Backbone
 from partwise.backbones.loading import fetch_backbone
 from partwise.console import log
@@ -27,6 +28,7 @@ from partwise.data import (
     open_dataset,
     typical_shape,
 )
+from partwise.editing.history import History
 from partwise.errors import InputError, TrainingError
 from partwise.method import Facts, Method, Recipe, Task, Wishes
 from partwise.registry import method_named
@@ -75,7 +77,7 @@ def train(
         image_size=_checked_size(image_size),
         settings={**(settings or {}), **({} if epochs is None else {"epochs": epochs})},
     )
-    _require_outside(out, data, test)
+    require_outside(out, data, test)
     with _destination(out, force=force) as destination, ExitStack() as open_files:
         dataset = open_dataset(data, test=test, options=table or TableOptions())
         log.info("Data: %s", dataset.layout)
@@ -123,7 +125,8 @@ def train(
         fitter = Fitter(
             chosen_method, plan.recipe, plan.task, partition, checkpoints, seed, chosen_device
         )
-        learner, validated = fitter.model()
+        learner = fitter.final()
+        history = History(fold_weights=[chosen_method.weights(fold) for fold in fitter.folds()])
         compared: tuple[str | None, float | None] = (None, None)
         if features is not None:
             compared = fitter.linear_probe(features)
@@ -135,13 +138,13 @@ def train(
             method,
             dataset,
             survey,
-            _path(data),
+            source_path(data),
             preprocessing,
             plan.backbone,
             policy,
             private,
         )
-        contents = packer.pack(chosen_method.weights(learner), validated, compared, learner)
+        contents = packer.pack(chosen_method.weights(learner), history, compared, learner=learner)
         if out is not None:
             destination.publish(contents)
     return Model(contents, None if out is None else Path(out))
@@ -214,17 +217,3 @@ def _checked_size(size: int | tuple[int, int] | None) -> tuple[int, int] | None:
             kind="bad_setting",
         )
     return int(sides[0]), int(sides[-1])
-
-
-def _require_outside(out: str | os.PathLike[str] | None, *sources: "Source | None") -> None:
-    for folder in filter(None, map(_path, sources)):
-        if out is not None and Path(out).expanduser().resolve().is_relative_to(folder):
-            raise InputError(
-                f"{out} lies inside the data {folder}, which is never written to: the model would "
-                "be read as a class next time. Give --out a folder elsewhere.",
-                kind="destination",
-            )
-
-
-def _path(source: "Source | None") -> Path | None:
-    return Path(source).expanduser().resolve() if isinstance(source, str | os.PathLike) else None

@@ -89,7 +89,7 @@ class CBCLearner:
         prune_first: bool = False,
     ) -> Stage:
         recipe, network = self.recipe, self.network
-        loss = _loss(loss_name, margin, recipe, weights).to(network.reasoning.a.device)
+        loss = build_loss(loss_name, margin, recipe, weights).to(network.reasoning.a.device)
 
         def penalised(hypotheses: Tensor, labels: Tensor) -> Tensor:
             total: Tensor = loss(hypotheses, labels)
@@ -215,7 +215,7 @@ def projection(network: nn.Module) -> Callable[[], None]:
     return project
 
 
-def _loss(name: LossName, margin: float, recipe: Recipe, weights: Tensor) -> losses.Loss:
+def build_loss(name: LossName, margin: float, recipe: Recipe, weights: Tensor) -> losses.Loss:
     if name == "margin":
         return losses.MarginLoss(margin, class_weights=weights)
     if name == "smooth":

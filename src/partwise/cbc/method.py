@@ -14,7 +14,7 @@ from partwise.cbc.settings import Recipe
 from partwise.method import Facts, Learner, Task, Wishes
 
 # The tensors that have an entry for each component, and the dimension that counts them.
-_COMPONENT_DIMENSION = {
+COMPONENT_DIMENSION = {
     "components.values": 0,
     "detection.centre": 0,
     "detection.log_sigma": 0,
@@ -47,13 +47,14 @@ class CBCMethod:
         state = learner.network.state_dict().items()
         weights = {name: value for name, value in state if not name.startswith("notes.")}
         weights["ids"] = ids
-        for name in weights.keys() & _COMPONENT_DIMENSION.keys():
-            weights[name] = weights[name].index_select(_COMPONENT_DIMENSION[name], ids)
+        for name in weights.keys() & COMPONENT_DIMENSION.keys():
+            weights[name] = weights[name].index_select(COMPONENT_DIMENSION[name], ids)
         return {name: tensor.contiguous() for name, tensor in weights.items()}
 
     def restore(self, recipe: Recipe, task: Task, weights: Mapping[str, Tensor]) -> TrainedCBC:
         state = dict(weights)
         ids = state.pop("ids").tolist()
+        state.pop("held", None)  # Only an edit needs to know what is held.
         with torch.random.fork_rng(devices=[]):  # Loading must not move the user's generator.
             network = architecture.build(recipe, task, len(ids))
         network.load_state_dict(state)

@@ -8,7 +8,15 @@ from typing import Annotated
 import typer
 
 from partwise import __version__
-from partwise.cli import examining, generating, inspecting, predicting, reproducing, training
+from partwise.cli import (
+    editing,
+    examining,
+    generating,
+    inspecting,
+    predicting,
+    reproducing,
+    training,
+)
 from partwise.cli.running import guarded, prepare_streams
 
 app = typer.Typer(
@@ -29,7 +37,9 @@ for command in (
     inspecting.evaluate,
     examining.audit,
     examining.attack,
+    editing.edit,
     generating.generate,
+    editing.serve,
     reproducing.reproduce,
     inspecting.cache,
 ):

@@ -27,6 +27,9 @@ Settings = Annotated[
     Option("--set", metavar="KEY=VALUE", help="Change one of the recipe's settings."),
 ]
 Test = Annotated[Path | None, Option(metavar="DATA", help="Test images, if DATA has none.")]
+TrainingData = Annotated[
+    Path | None, Option("--data", metavar="DATA", help="The training data, if they have moved.")
+]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out unreadable images.")]
 Range = Annotated[
     tuple[float, float] | None,

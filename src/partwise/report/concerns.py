@@ -12,7 +12,7 @@ FEWEST_IMAGES = 10
 
 
 def concerns(audit: Audit) -> Iterator[str]:
-    metrics = audit.metrics
+    metrics, boxes = audit.metrics, audit.faithfulness
     if audit.scored_on == "train":
         yield "These data have no test split. If the model trained on them, the figures flatter it."
     if audit.leaks:
@@ -21,8 +21,11 @@ def concerns(audit: Audit) -> Iterator[str]:
         yield f"The model may take a shortcut, through {quoted(strong)}."
     if tied := [one.property for one in audit.bias or () if one.tied]:
         yield f"The class is tied to {quoted(tied)}."
-    if audit.faithfulness.passed is False:
-        yield "Hiding the evidence boxes barely changes the answers, so don't rely on the boxes."
+    if boxes.passed is False:
+        yield (
+            f"The boxes fail their test: hiding them costs {percent(boxes.evidence_drop)} of the "
+            f"gap, and hiding random ones {percent(boxes.random_drop)}."
+        )
     if metrics.calibration_error > MISCALIBRATED_FROM:
         yield f"Confidence is off by {percent(metrics.calibration_error)} on average."
     if (metrics.rejected_share or 0) > REJECTING_FROM:

@@ -1,7 +1,7 @@
 """Single-file pages: no script, and nothing from the network."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import PurePath
 
@@ -56,6 +56,14 @@ def attack_page(
     pairs = [(title, Digest.of(before), Digest.of(after)) for title, before, after in examples]
     portraits = _shown(digest for _, *digests in pairs for digest in digests)
     return _render("attack.html", result=result, charts=charts, pairs=pairs, portraits=portraits)
+
+
+def routes_page(schema: Mapping[str, object]) -> str:
+    return _render("routes.html", schema=schema, portraits=[])
+
+
+def stylesheet() -> str:
+    return _render("style.css")
 
 
 def notebook_view(explanation: Explanation) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from partwise.findings import Suspect
 from partwise.results import Explanation, Info, Metrics
 from partwise.views import Figure, Portrait, Reason
 
@@ -43,6 +44,7 @@ class Report:
     portraits: Mapping[int, Portrait]
     reasons: Sequence[Sequence[Reason]]  # for each class, most important first; none for concepts
     typical: np.ndarray  # classes × parts: the median value on a class's training images
+    suspects: Sequence[Suspect]
     charts: Sequence[Figure]  # of the results
     figures: Sequence[Figure]
     mistakes: Sequence[Mistake] | None  # None if the user's images are left out

@@ -12,7 +12,7 @@ from partwise.data import Preprocessing
 from partwise.errors import InputError, ModelError
 from partwise.wording import some
 
-# Format 2 adds the reject rule. A model of format 1 reads as one that has none.
+# Format 2 adds the reject rule and what edits need. Format 1 reads as a model without them.
 FORMAT_VERSION = 2
 
 
@@ -87,6 +87,7 @@ class Config:
     model_id: str
     provenance: Provenance
     rejection: Rejection | None = None
+    ids_used: int = 0  # by edits, including those of parts that are gone
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self) -> None:
@@ -99,6 +100,10 @@ class Config:
             *range(len(self.classes)),
         ):
             raise ValueError("the positive class must be one of the classes")
+
+    @property
+    def next_id(self) -> int:
+        return max(self.ids_used, *(part.id + 1 for part in self.parts))
 
     def part(self, key: int | str) -> Part:
         """The part with this id or, failing that, this name."""

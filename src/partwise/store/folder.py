@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import safetensors.torch
@@ -17,6 +17,7 @@ from partwise.backbones.loading import SAVED_FILES, open_backbone, save_backbone
 from partwise.backbones.whitening import Whitening
 from partwise.errors import InputError, ModelError
 from partwise.files import flush_to_disk
+from partwise.findings import Edit, Suspect
 from partwise.results import Metrics
 from partwise.store.config import (
     Config,
@@ -32,6 +33,8 @@ CONFIG = "config.json"
 WEIGHTS = "weights.safetensors"
 METRICS = "metrics.json"
 REPORT = "report.html"
+HISTORY = "history.safetensors"
+EDITS = "edits.json"
 _BACKBONE_FILES = tuple(f"backbone/{name}" for name in SAVED_FILES)
 _REFERENCES = "familiarity.references"
 _CROPS = re.compile(r"examples/([0-9]{1,9})\.jpg")
@@ -46,6 +49,7 @@ class Scorecard:
     metrics: Metrics | None
     baseline: str | None
     baseline_accuracy: float | None
+    suspects: tuple[Suspect, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -59,9 +63,12 @@ class Contents:
     crops: Mapping[int, bytes]
     report: bytes | None
     references: Tensor | None = None  # embeddings of training images, to tell what is familiar
+    history: Mapping[str, Tensor] = field(default_factory=dict)  # what an edit goes on from
+    edits: tuple[Edit, ...] = ()
 
 
 _SCORECARD = TypeAdapter(Scorecard)
+_EDITS = TypeAdapter(tuple[Edit, ...])
 
 
 def dump_weights(
@@ -80,6 +87,10 @@ def write_model(contents: Contents, folder: Path) -> None:
         METRICS: dump_json(_SCORECARD.dump_python(contents.scorecard)),
         **{f"examples/{part}.jpg": strip for part, strip in contents.crops.items()},
     }
+    if contents.history:
+        files[HISTORY] = safetensors.torch.save(dict(contents.history))
+    if contents.edits:
+        files[EDITS] = dump_json(_EDITS.dump_python(contents.edits))
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
@@ -96,10 +107,9 @@ def write_model(contents: Contents, folder: Path) -> None:
 
 def read_model(folder: Path) -> Contents:
     config, scorecard, names = read_description(folder)
-    try:
-        weights = safetensors.torch.load((folder / WEIGHTS).read_bytes())
-    except SafetensorError as error:
-        raise _at(folder, damaged(f"{WEIGHTS} can't be read ({error})")) from error
+    weights = _read_tensors(folder, WEIGHTS)
+    history = _read_tensors(folder, HISTORY) if HISTORY in names else {}
+    edits = _read_edits(folder) if EDITS in names else ()
     matches = filter(None, map(_CROPS.fullmatch, names))
     crops = {int(match[1]): (folder / match[0]).read_bytes() for match in matches}
     report = folder / REPORT
@@ -110,7 +120,7 @@ def read_model(folder: Path) -> Contents:
             weights.pop("whitening.mean"), weights.pop("whitening.matrix")
         )
     references, page = weights.pop(_REFERENCES, None), report.read_bytes() if has_report else None
-    return Contents(config, weights, backbone, scorecard, crops, page, references)
+    return Contents(config, weights, backbone, scorecard, crops, page, references, history, edits)
 
 
 def read_description(folder: Path) -> tuple[Config, Scorecard, list[str]]:
@@ -154,8 +164,22 @@ def _was_a_model(folder: Path) -> bool:
 
 
 def _belongs_in_model(name: str) -> bool:
-    fixed = (CONFIG, WEIGHTS, METRICS, REPORT, *_BACKBONE_FILES)
+    fixed = (CONFIG, WEIGHTS, METRICS, REPORT, HISTORY, EDITS, *_BACKBONE_FILES)
     return name in fixed or _CROPS.fullmatch(name) is not None
+
+
+def _read_tensors(folder: Path, name: str) -> dict[str, Tensor]:
+    try:
+        return safetensors.torch.load((folder / name).read_bytes())
+    except SafetensorError as error:
+        raise _at(folder, damaged(f"{name} can't be read ({error})")) from error
+
+
+def _read_edits(folder: Path) -> tuple[Edit, ...]:
+    try:
+        return _EDITS.validate_python(json.loads((folder / EDITS).read_bytes()))
+    except ValueError as error:
+        raise _at(folder, damaged(f"{EDITS} is invalid")) from error
 
 
 def _read_backbone(folder: Path, config: Config) -> Backbone | None:

@@ -1,0 +1,1 @@
+"""Correcting a model: what a user asks for, and the repair of a shortcut."""
