@@ -21,6 +21,7 @@ import partwise
 from partwise.api.preparation import cached_features
 from partwise.data import load_pixels, open_dataset
 from partwise.store.folder import read_model
+from partwise.training.devices import form_team
 
 
 def main() -> None:
@@ -87,7 +88,13 @@ def test_detections(
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
         survey, preprocessing, pixels = load_pixels(dataset, **size, folder=Path(name))
         features = cached_features(
-            contents.backbone, pixels, survey, preprocessing, config.input_shape, Path(name)
+            contents.backbone,
+            pixels,
+            survey,
+            preprocessing,
+            config.input_shape,
+            Path(name),
+            form_team("auto"),
         )
         whiten = contents.backbone.whitening
         batches = (features[rows[start : start + 32]] for start in range(0, len(rows), 32))

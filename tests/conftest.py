@@ -27,9 +27,10 @@ torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _private_cache(tmp_path_factory):
+def _own_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PARTWISE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("PARTWISE_PRECISION", "float32")  # Whatever the processor.
         yield
 
 

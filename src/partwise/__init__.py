@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from partwise.api.training import train
     from partwise.data import Problem, TableOptions
     from partwise.errors import ImageError, InputError, ModelError, PartwiseError, TrainingError
-    from partwise.findings import Audit, Edit, Robustness, Suspect
+    from partwise.findings import Audit, Edit, Export, Robustness, Suspect
     from partwise.results import (
         ClassMetrics,
         Evidence,
@@ -30,6 +30,7 @@ __all__ = [
     "Edit",
     "Evidence",
     "Explanation",
+    "Export",
     "Failure",
     "Findings",
     "Generated",

@@ -50,6 +50,17 @@ if log.level == logging.NOTSET:
     log.setLevel(logging.INFO)
 
 
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Print only errors, in a process whose leader says all the rest."""
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
 Listener = Callable[[str, float], None]  # Takes a step's description, and the share that is done.
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 

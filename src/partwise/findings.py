@@ -163,3 +163,15 @@ class Edit(Result):
     accuracy_before: float | None
     accuracy_after: float | None
     repair: Repair | None
+
+
+@dataclass(frozen=True)
+class Export(Result):
+    """An ONNX file, and its largest differences from the model on the images checked."""
+
+    path: str
+    bytes: int
+    images_checked: int
+    score_difference: float
+    contribution_difference: float
+    labels_changed: int

@@ -6,7 +6,7 @@ A method's network takes *inputs*: images in [0, 1], or a frozen backbone's feat
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -171,6 +171,21 @@ class Reading(Protocol):
     def figures(self, pixels: Tensor, label: int, rival: int) -> list[Figure]: ...
 
 
+class Account(NamedTuple):
+    """A batch's explanations against the runners-up, as tensors."""
+
+    scores: Tensor
+    embeddings: Tensor
+    contributions: Tensor  # N × K
+    regions: Tensor | None  # N × K × 4, with zeros for a part that isn't present
+
+
+def best_two(scores: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's label and runner-up. Of equal scores, the first wins."""
+    labels = scores.argmax(1, keepdim=True)
+    return labels[:, 0], scores.scatter(1, labels, -torch.inf).argmax(1)
+
+
 @dataclass(frozen=True)
 class Review:
     """A method's own part of the report."""
@@ -206,6 +221,9 @@ class Classifier(Protocol):
 
     def read(self, inputs: Tensor) -> Sequence[Reading]: ...
 
+    def account(self, inputs: Tensor) -> Account:
+        """What `read` gives, in operations that can be exported."""
+
     def assess(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Scores, and embeddings (N × D) in which similar images have a high cosine."""
 
@@ -221,6 +239,16 @@ class Classifier(Protocol):
         """With or without any of the examples' images. An edited model has no learner."""
 
 
+@dataclass(frozen=True)
+class Finetuning:
+    """How a backbone's last blocks train."""
+
+    blocks: int
+    epochs: int
+    rate: float
+    flip: bool
+
+
 class Recipe(Protocol):
     """A frozen dataclass of settings. Besides these, a method has its own."""
 
@@ -230,6 +258,8 @@ class Recipe(Protocol):
     def backbone(self) -> str | None: ...
     @property
     def whiten(self) -> bool: ...
+    @property
+    def finetuning(self) -> Finetuning | None: ...
     @property
     def image_size(self) -> tuple[int, int]: ...
     @property
@@ -251,6 +281,7 @@ class Wishes:
     backbone: str | None  # "none" asks for training from scratch
     image_size: tuple[int, int] | None
     settings: Mapping[str, Any]
+    finetune: bool = False
 
 
 class Method(Protocol):

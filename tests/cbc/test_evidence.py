@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 from partwise import cbc
 from partwise.cbc import pictures
-from partwise.cbc.evidence import split_gap, trace
+from partwise.cbc.evidence import Split, split_gap, trace
 
 
 @st.composite
@@ -32,18 +32,23 @@ def networks(draw):
     return cbc.CBC(nn.Identity(), components, detection, reasoning, pooling=pooling)
 
 
+def split_of(folded, traced, label, rival):
+    split = split_gap(folded, traced, torch.tensor([label]), torch.tensor([rival]))
+    return Split(*(batch[0] for batch in split))
+
+
 @given(networks(), st.permutations(range(3)))
 def test_contributions_sum_to_the_gap(network, order):
     image, folded = torch.randn(1, 2, 9, 9), network.fold()
-    (traced,) = trace(folded, image)
-    split = split_gap(folded, traced, *order[:2])
+    traced = trace(folded, image)
+    split = split_of(folded, traced, *order[:2])
     hypotheses = network(image)[0].detach()
-    assert_close(traced.hypotheses, hypotheses)
+    assert_close(traced.hypotheses[0], hypotheses)
     gap = float(hypotheses[order[0]] - hypotheses[order[1]])
     assert float(split.contributions[split.relevant].sum()) == pytest.approx(gap, abs=1e-6)
     rows, columns = split.positions.T
     assert_close(
-        traced.detections[torch.arange(len(rows)), rows, columns].double(), split.detections
+        traced.detections[0, torch.arange(len(rows)), rows, columns].double(), split.detections
     )
 
 
@@ -65,9 +70,9 @@ def test_a_part_speaks_for_its_class_when_present_and_against_it_when_absent():
     folded = cbc.CBC(*layers, pooling="global").fold()
     image = torch.zeros(1, 2, 4, 5)
     image[0, 0, 1, 3] = 1
-    (traced,) = trace(folded, image)
-    split = split_gap(folded, traced, 0, 1)
+    traced = trace(folded, image)
+    split = split_of(folded, traced, 0, 1)
     assert split.detections.tolist() == [1, 0]
     assert split.contributions.tolist() == pytest.approx([0.5, 0.5])
     assert split.positions[0].tolist() == [1, 3]
-    assert split_gap(folded, traced, 1, 0).contributions.tolist() == pytest.approx([-0.5, -0.5])
+    assert split_of(folded, traced, 1, 0).contributions.tolist() == pytest.approx([-0.5, -0.5])

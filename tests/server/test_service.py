@@ -41,9 +41,9 @@ def test_eight_clients_get_the_answers_of_predict(serve, patch_model, photos):
     paths = sorted(photos.glob("test/*/*"))
     expected = dict(zip(paths, partwise.load(patch_model).predict(paths), strict=True))
     asked = (paths * 20)[:400]
-    with httpx.Client(base_url=serve(patch_model), trust_env=False, timeout=60) as client:
-        with ThreadPoolExecutor(8) as pool:
-            answers = list(pool.map(lambda one: client.post("/predict", files=upload(one)), asked))
+    client = httpx.Client(base_url=serve(patch_model), trust_env=False, timeout=60)
+    with client, ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(lambda one: client.post("/predict", files=upload(one)), asked))
     assert [answer.status_code for answer in answers] == [200] * 400
     for path, answer in zip(asked, answers, strict=True):
         assert answer.json()["label"] == expected[path].label

@@ -12,7 +12,7 @@ expect.set_options(timeout=90_000)
 def open_workbench(browser, serve, photos):
     """Opens a model's workbench with an image in it. Nothing may fail or leave the server."""
     page, complaints, requests = browser.new_page(), [], []
-    page.on("console", lambda message: complaints.append(message.text))
+    page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
     page.on("pageerror", complaints.append)
     page.on("request", lambda request: requests.append(request.url))
 

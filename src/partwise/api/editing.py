@@ -30,7 +30,7 @@ from partwise.report.renaming import renamed
 from partwise.store.config import Config, Part, Policy
 from partwise.store.folder import Contents
 from partwise.training.checkpoints import Checkpoints
-from partwise.training.loop import CPU, seeded
+from partwise.training.loop import seeded
 from partwise.wording import quoted
 
 LARGEST_LOCAL_SIDE = 0.5
@@ -115,7 +115,7 @@ class Editor:
         (recipe, task), seed = recipe_and_task(config), config.provenance.seed
         partition, method = self._partition(everything, history), method_named(config.method)
         checkpoints = Checkpoints(self.study.folder)
-        fitter = Fitter(method, recipe, task, partition, checkpoints, seed, CPU)
+        fitter = Fitter(method, recipe, task, partition, checkpoints, seed, self.study.team)
 
         weights, folds = contents.weights, list(history.fold_weights)
         if retrain:

@@ -8,11 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from partwise.api.preparation import Partition
+from partwise.backbones.backbone import Backbone
 from partwise.backbones.features import Features
 from partwise.errors import TrainingError
-from partwise.method import Examples, Learner, Method, Recipe, Task
+from partwise.method import Examples, Finetuning, Learner, Method, Recipe, Task
+from partwise.team import Team
 from partwise.training import probe
 from partwise.training.checkpoints import Checkpoints
+from partwise.training.finetuning import Finetuner
 from partwise.training.loop import fit, score, seeded
 
 COLLAPSE_SAMPLE = 500
@@ -42,12 +45,18 @@ class Fitter:
     partition: Partition
     checkpoints: Checkpoints
     seed: int
-    device: torch.device
+    team: Team
 
     def final(self) -> Learner:
         learner = self._fit(self._learner, self.partition.training, "Training")
         self._require_sane(learner)
         return learner
+
+    def finetune_(self, backbone: Backbone, learner: Learner, settings: Finetuning) -> None:
+        """Go on training the final learner, together with the backbone's last blocks."""
+        images = replace(self.partition.training, inputs=self.partition.training.pixels)
+        self._fit(lambda: Finetuner(backbone, learner, settings), images, "Fine-tuning")
+        backbone.freeze_()
 
     def folds(self) -> list[Learner]:
         """A learner for each fold, if the partition has folds."""
@@ -71,14 +80,19 @@ class Fitter:
         with seeded():
             name, _ = self.method.black_box(self.recipe, self.task)
         network = self._fit(make, self.partition.training, "Baseline").network
-        if self.partition.test:
-            return name, scored(network, self.partition.test, "Testing").accuracy
-        folds = [learner.network for learner in self._folds(make, "Baseline fold")]
+        test = self.partition.test
+        folds = [] if test else [learner.network for learner in self._folds(make, "Baseline fold")]
+        if not self.team.leads:
+            return name, None
+        if test:
+            return name, scored(network, test, "Testing").accuracy
         validated = self.validate(network, folds)
         return name, validated.accuracy if validated else None
 
     def linear_probe(self, features: Features) -> tuple[str, float | None]:
         """The baseline on a backbone, tuned on the same trials that calibrate the model."""
+        if not self.team.leads:
+            return probe.NAME, None
         training, test = self.partition.training, self.partition.test
         known = joined([training, *(trial.check for trial in self.partition.trials)])
         rows, first = np.unique(known.rows, return_index=True)
@@ -115,7 +129,7 @@ class Fitter:
             watched=watched,
             name=name,
             seed=self.seed,
-            device=self.device,
+            team=self.team,
             checkpoint=self.checkpoints[name],
         )
 

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from partwise.api import editing, explaining, generating
+from partwise.api import editing, explaining, exporting, generating
 from partwise.api.abstaining import checked_policy
 from partwise.api.assembly import describe, portraits, restore_classifier, whole_module
 from partwise.api.assessing import Assessed, Assessor, Seen, measure_assessed
@@ -27,11 +27,12 @@ from partwise.data import ImageLike, Source, TableOptions, log_problems, open_da
 from partwise.data.names import class_named
 from partwise.editing.changes import Addition, Hold, checked_changes
 from partwise.errors import ImageError, InputError
-from partwise.findings import Audit, Edit, Robustness, Suspect
+from partwise.findings import Audit, Edit, Export, Robustness, Suspect
 from partwise.icaps.trained import TrainedICaps
 from partwise.results import Cause, Explanation, Failure, Generated, Info, Metrics, Prediction
 from partwise.store.destination import claim
 from partwise.store.folder import Contents, read_description, read_model
+from partwise.training.devices import form_team
 from partwise.training.loop import seeded
 from partwise.trust.attacks import require_foolbox
 from partwise.views import Portrait
@@ -301,12 +302,22 @@ class Model:
             if source is None:
                 contents = editing.rename(self._contents, changes)
             else:
-                opened = open_study(self._contents, source, table, test=test, skip_bad=skip_bad)
+                team = form_team("auto")  # As in training, whose cached features it then finds.
+                opened = open_study(
+                    self._contents, source, table, test=test, skip_bad=skip_bad, team=team
+                )
                 study = stack.enter_context(opened)
                 contents = editing.Editor(self._contents, changes, study, source_path(source)).run()
             if out is not None:
                 destination.publish(contents)
         return Model(contents, None if out is None else Path(out))
+
+    def export(
+        self, out: str | os.PathLike[str], *, check: ImageInput = (), force: bool = False
+    ) -> Export:
+        """Write one ONNX file, if it agrees with this model on made-up images and on `check`."""
+        path, own = Path(out).expanduser(), self._pending(check)
+        return exporting.export(self._contents, self._assessor, path, own, force=force)
 
     def save(self, out: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the model folder, which appears whole or not at all."""

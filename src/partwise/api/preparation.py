@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,13 @@ import torch
 
 from partwise.backbones.backbone import Backbone
 from partwise.backbones.cache import FeatureCache, cache_key
-from partwise.backbones.features import PRECISION, Features, extract_features
+from partwise.backbones.features import Features, extract_features, precision_of
 from partwise.backbones.whitening import fit_whitening
 from partwise.console import log
 from partwise.data import Dataset, Preprocessing, Problem, Source, Survey, assign_folds, hold_out
 from partwise.errors import InputError
 from partwise.method import Examples, Recipe, Rows
+from partwise.team import Team
 from partwise.training.loop import seeded
 
 PROBLEMS_SHOWN = 10
@@ -43,6 +45,12 @@ class Partition:
     trials: Sequence[Trial]
     uses_folds: bool
     test: Examples
+
+    def reading(self, features: Features) -> "Partition":
+        """The same images, through other features."""
+        moved = partial(replace, inputs=features, embeddings=features.embeddings)
+        trials = [Trial(moved(trial.fit), moved(trial.check)) for trial in self.trials]
+        return Partition(moved(self.training), trials, self.uses_folds, moved(self.test))
 
 
 def require_trainable(problems: Sequence[Problem], *, skip_bad: bool) -> None:
@@ -82,19 +90,28 @@ def cached_features(
     preprocessing: Preprocessing,
     shape: tuple[int, int, int],
     folder: Path,
+    team: Team,
 ) -> Features:
-    context = json.dumps([backbone.digest, asdict(preprocessing), PRECISION], sort_keys=True)
+    context = json.dumps(
+        [backbone.digest, asdict(preprocessing), precision_of(team)], sort_keys=True
+    )
     rows = np.flatnonzero(survey.readable).tolist()
     keys = {row: cache_key(survey.digests[row].tobytes(), context) for row in rows}
     cache = FeatureCache.from_environment()
-    return extract_features(backbone, pixels, keys, shape=shape, cache=cache, folder=folder)
+    return extract_features(
+        backbone, pixels, keys, shape=shape, cache=cache, folder=folder, team=team
+    )
 
 
-def whiten(backbone: Backbone, features: Features, training: Examples, survey: Survey) -> None:
+def whiten(
+    backbone: Backbone, features: Features, training: Examples, survey: Survey, team: Team
+) -> None:
     """Fit the backbone's whitening to training images, and apply it to the working copy."""
     with seeded("whitening"):
         sample = training.sample(WHITENING_IMAGES)
-    backbone.whitening = fit_whitening(inputs for inputs, _ in sample.batches(8))
+    # Another processor could flip the signs of the axes.
+    fitted = fit_whitening(inputs for inputs, _ in sample.batches(8)) if team.leads else None
+    backbone.whitening = team.from_leader(fitted) or backbone.whitening
     features.transform_(backbone.whitening, np.flatnonzero(survey.readable))
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from partwise.api.studying import Study
 from partwise.backbones.cache import FeatureCache, cache_key
-from partwise.backbones.features import PRECISION, extract_features
+from partwise.backbones.features import extract_features, precision_of
 from partwise.editing.repair import Paste, Pasted
 from partwise.method import Examples
 from partwise.store.folder import Contents
@@ -43,12 +43,15 @@ def repaired(contents: Contents, study: Study, pastes: Sequence[Paste]) -> Itera
     elif backbone is None:
         yield replace(everything, inputs=pixels, pixels=pixels)
     else:
-        rows, context = np.array(sorted(pixels.by_target)), json.dumps([backbone.digest, PRECISION])
+        rows = np.array(sorted(pixels.by_target))
+        context = json.dumps([backbone.digest, precision_of(study.team)])
         digests = (hashlib.sha256(pixels[row].numpy().tobytes()).digest() for row in rows[:, None])
         keys = {int(row): cache_key(one, context) for row, one in zip(rows, digests, strict=True)}
         (folder := study.folder / "repaired").mkdir()
         cache, shape = FeatureCache.from_environment(), contents.config.input_shape
-        features = extract_features(backbone, pixels, keys, shape=shape, cache=cache, folder=folder)
+        features = extract_features(
+            backbone, pixels, keys, shape=shape, cache=cache, folder=folder, team=study.team
+        )
         with closing(features):
             inputs = _Patched(
                 everything.inputs.__getitem__, lambda r: backbone.whitening(features[r]), rows

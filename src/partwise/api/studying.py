@@ -15,6 +15,7 @@ from partwise.console import log
 from partwise.data import Dataset, Source, Survey, TableOptions, load_pixels, open_dataset
 from partwise.method import Examples, Rows
 from partwise.store.folder import Contents
+from partwise.team import ALONE, Team
 
 # These stop training, but a model can be examined on such data.
 _HARMLESS = ("no_training_images", "one_class", "empty_class", "unknown_class")
@@ -28,6 +29,7 @@ class Study:
     survey: Survey
     everything: Examples  # one for each row of the data set, readable or not
     folder: Path  # for scratch files
+    team: Team
 
     def split(self, name: str) -> Examples:
         return self.everything[self.survey.readable & (self.dataset.splits == name)]
@@ -68,6 +70,7 @@ def open_study(
     *,
     test: "Source | None" = None,
     skip_bad: bool = False,
+    team: Team = ALONE,
 ) -> Iterator[Study]:
     config, backbone = contents.config, contents.backbone
     preprocessing = config.preprocessing
@@ -92,8 +95,8 @@ def open_study(
         everything = all_examples(labels, pixels, None, None)
         if backbone is not None:
             shape = config.input_shape
-            features = cached_features(backbone, pixels, survey, preprocessing, shape, folder)
+            features = cached_features(backbone, pixels, survey, preprocessing, shape, folder, team)
             stack.enter_context(closing(features))
             everything = all_examples(labels, pixels, backbone, features)
             everything = replace(everything, inputs=_Mapped(features, backbone.whitening))
-        yield Study(dataset, survey, everything, folder)
+        yield Study(dataset, survey, everything, folder, team)

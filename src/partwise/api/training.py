@@ -17,8 +17,9 @@ from partwise.api.model import Model
 from partwise.api.packing import Packer
 from partwise.api.preparation import require_outside, source_path
 from partwise.backbones.backbone import Backbone
+from partwise.backbones.features import Features
 from partwise.backbones.loading import fetch_backbone
-from partwise.console import log
+from partwise.console import log, silenced
 from partwise.data import (
     Dataset,
     Source,
@@ -32,9 +33,10 @@ from partwise.editing.history import History
 from partwise.errors import InputError, TrainingError
 from partwise.method import Facts, Method, Recipe, Task, Wishes
 from partwise.registry import method_named
-from partwise.store.destination import Destination, claim
+from partwise.store.destination import Destination, assist, claim
+from partwise.team import ALONE, Team
 from partwise.training.checkpoints import Checkpoints
-from partwise.training.devices import device_named
+from partwise.training.devices import form_team
 from partwise.training.loop import seeded
 
 LARGEST_SIDE = 4096
@@ -57,7 +59,9 @@ def train(
     max_error: float | None = None,
     positive: str | None = None,
     min_recall: float | None = None,
-    device: str = "cpu",
+    finetune: bool = False,
+    device: str = "auto",
+    distributed: bool = False,
     value_range: tuple[float, float] | None = None,
     table: TableOptions | None = None,
     skip_bad: bool = False,
@@ -69,21 +73,25 @@ def train(
 
     `data` and `test` are class folders, a table, IDX files, an .npz, `(images, labels)` or a torch
     Dataset. The other arguments are the options of `partwise train`; `settings` is its `--set`.
+    With `distributed`, every process that `torchrun` started must make this same call.
     """
-    chosen_method, chosen_device = method_named(method), device_named(device)
+    chosen_method, team = method_named(method), form_team(device, distributed=distributed)
     wishes = Wishes(
         recipe=recipe,
         backbone=None if backbone is None else os.fspath(backbone),
         image_size=_checked_size(image_size),
         settings={**(settings or {}), **({} if epochs is None else {"epochs": epochs})},
+        finetune=finetune,
     )
     require_outside(out, data, test)
-    with _destination(out, force=force) as destination, ExitStack() as open_files:
+    with _destination(out, team, force=force) as destination, ExitStack() as open_files:
+        if team != ALONE:
+            log.info("Training on %s", team)
         dataset = open_dataset(data, test=test, options=table or TableOptions())
         log.info("Data: %s", dataset.layout)
         policy = checked_policy(dataset.classes, reject_rate, max_error, positive, min_recall)
         plan = _plan(chosen_method, dataset, wishes)
-        checkpoints = Checkpoints(destination.checkpoints)
+        checkpoints = Checkpoints(destination.checkpoints, team)
         identity = {"method": method, "seed": seed, **plan.identity()}
         if resume:
             checkpoints.require_same(identity)
@@ -103,28 +111,26 @@ def train(
         identity |= {"range": preprocessing.value_range} | preparation.data_identity(
             dataset, survey
         )
+        if any(other != identity for other in team.from_all(identity)):
+            message = "The processes were given different data or settings. Give each the same."
+            raise InputError(message, kind="bad_setting")
         checkpoints.begin(identity, resume=resume)
 
-        features = None
-        if plan.backbone is not None:
-            features = preparation.cached_features(
-                plan.backbone.to(chosen_device),
-                pixels,
-                survey,
-                preprocessing,
-                plan.task.input_shape,
-                destination.scratch,
+        def features_from(backbone: Backbone) -> Features:
+            folder = Path(tempfile.mkdtemp(dir=destination.scratch))
+            shape = plan.task.input_shape
+            found = preparation.cached_features(
+                backbone, pixels, survey, preprocessing, shape, folder, team
             )
-            open_files.enter_context(closing(features))
-            plan.backbone.cpu()
+            return open_files.enter_context(closing(found))
+
+        features = features_from(plan.backbone) if plan.backbone else None
         everything = preparation.all_examples(dataset.labels, pixels, plan.backbone, features)
         partition = preparation.partition(dataset, survey, everything, plan.recipe, seed)
         if plan.backbone and features and plan.recipe.whiten:
-            preparation.whiten(plan.backbone, features, partition.training, survey)
+            preparation.whiten(plan.backbone, features, partition.training, survey, team)
 
-        fitter = Fitter(
-            chosen_method, plan.recipe, plan.task, partition, checkpoints, seed, chosen_device
-        )
+        fitter = Fitter(chosen_method, plan.recipe, plan.task, partition, checkpoints, seed, team)
         learner = fitter.final()
         history = History(fold_weights=[chosen_method.weights(fold) for fold in fitter.folds()])
         compared: tuple[str | None, float | None] = (None, None)
@@ -133,20 +139,32 @@ def train(
         elif baseline:
             compared = fitter.black_box()
 
-        packer = Packer(
-            fitter,
-            method,
-            dataset,
-            survey,
-            source_path(data),
-            preprocessing,
-            plan.backbone,
-            policy,
-            private,
-        )
-        contents = packer.pack(chosen_method.weights(learner), history, compared, learner=learner)
-        if out is not None:
-            destination.publish(contents)
+        if plan.backbone and plan.recipe.finetuning:
+            fitter.finetune_(plan.backbone, learner, plan.recipe.finetuning)
+            tuned = features_from(plan.backbone)
+            tuned.transform_(plan.backbone.whitening, np.flatnonzero(survey.readable))
+            fitter = replace(fitter, partition=partition.reading(tuned))
+
+        contents = None
+        if team.leads:
+            packer = Packer(
+                fitter,
+                method,
+                dataset,
+                survey,
+                source_path(data),
+                preprocessing,
+                plan.backbone,
+                policy,
+                private,
+            )
+            contents = packer.pack(
+                chosen_method.weights(learner), history, compared, learner=learner
+            )
+            if out is not None:
+                destination.publish(contents)
+        contents = team.from_leader(contents)
+    assert contents is not None
     return Model(contents, None if out is None else Path(out))
 
 
@@ -192,17 +210,25 @@ def _plan(method: Method, dataset: Dataset, wishes: Wishes) -> _Plan:
 
 
 @contextmanager
-def _destination(out: str | os.PathLike[str] | None, *, force: bool) -> Iterator[Destination]:
+def _destination(
+    out: str | os.PathLike[str] | None, team: Team, *, force: bool
+) -> Iterator[Destination]:
     with ExitStack() as stack:
         if out is None:
             out = Path(
                 stack.enter_context(tempfile.TemporaryDirectory(prefix="partwise-")), "model"
             )
-        destination = stack.enter_context(claim(Path(out), force=force))
+        if team.leads:
+            destination = stack.enter_context(claim(Path(out), force=force))
+        team.from_leader(None)  # Claiming clears the scratch space, so the others wait for it.
+        if not team.leads:
+            destination = stack.enter_context(assist(Path(out), team.rank))
+            stack.enter_context(silenced())
         try:
             yield destination
-        except TrainingError:
-            destination.discard_checkpoints()  # Resuming would only diverge again.
+        except TrainingError as error:
+            if team.leads and error.kind != "process_lost":
+                destination.discard_checkpoints()  # Resuming would only diverge again.
             raise
 
 

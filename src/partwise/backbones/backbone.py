@@ -82,6 +82,15 @@ class Backbone(nn.Module):
         patches = hidden[:, -rows * columns :].unflatten(1, (rows, columns))
         return patches.permute(0, 3, 1, 2), hidden[:, 0]
 
+    def unfreeze_(self, blocks: int) -> list[Tensor]:
+        """Let the last blocks train, and return their parameters."""
+        tuned = _blocks(self.model)[-blocks:]
+        return [one for block in tuned for one in block.requires_grad_().parameters()]
+
+    def freeze_(self) -> None:
+        self.model.requires_grad_(False).zero_grad()
+        vars(self).pop("digest", None)
+
     def train(self, mode: bool = True) -> Self:
         """Stay in evaluation mode, so that a user's training loop can't move batch norm."""
         return super().train(False)
@@ -104,3 +113,10 @@ class Backbone(nn.Module):
 
     def _is(self, model_type: str) -> bool:
         return bool(self.model.config.model_type == model_type)
+
+
+def _blocks(module: nn.Module) -> list[nn.Module]:
+    """transformers calls the residual block of each supported architecture a layer."""
+    if type(module).__name__.endswith("Layer"):
+        return [module]
+    return [block for child in module.children() for block in _blocks(child)]

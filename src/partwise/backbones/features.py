@@ -1,7 +1,7 @@
 """A backbone's features for a whole data set, computed once and then read from disk."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +14,9 @@ from partwise.console import log, progress, track
 from partwise.errors import TrainingError
 from partwise.files import require_space
 from partwise.method import Rows
+from partwise.team import Team
 
 STORED_TYPE = np.dtype("<f2")
-PRECISION = "computed in float32, stored in float16"
 
 
 class Features:
@@ -49,6 +49,11 @@ class Features:
         del self._records
 
 
+def precision_of(team: Team) -> str:
+    """Part of a cache key."""
+    return f"computed in {'bfloat16' if team.bfloat16 else 'float32'}, stored in float16"
+
+
 def extract_features(
     backbone: Backbone,
     pixels: Rows,
@@ -57,6 +62,7 @@ def extract_features(
     shape: tuple[int, int, int],
     cache: FeatureCache,
     folder: Path,
+    team: Team,
 ) -> Features:
     """Gather the features of each row in `keys` into one file in `folder`.
 
@@ -77,25 +83,39 @@ def extract_features(
             else:
                 file.seek(row * record_size)
                 file.write(record)
+        # Members on other machines have other caches.
+        missing = {key: rows for own in team.from_all(missing) for key, rows in own.items()}
         to_compute = sum(map(len, missing.values()))
         log.info("Features: %d cached, %d to compute", len(keys) - to_compute, to_compute)
 
-        with progress("Computing features", len(missing)) as advance:
-            for key, rows in missing.items():
-                record = _compute(backbone, pixels[np.array(rows[:1])])
-                cache.put(key, record)
-                for row in rows:
-                    file.seek(row * record_size)
-                    file.write(record)
-                advance(1)
+        records = _records(backbone, pixels, [rows[0] for rows in missing.values()], team)
+        for key, record in zip(missing, records, strict=True):
+            cache.put(key, record)
+            for row in missing[key]:
+                file.seek(row * record_size)
+                file.write(record)
     return Features(path, max(keys) + 1, shape)
 
 
+def _records(backbone: Backbone, pixels: Rows, rows: list[int], team: Team) -> Iterator[bytes]:
+    """Each member computes a share of them, and receives the rest."""
+    backbone.to(team.device)
+    with progress("Computing features", len(rows)) as advance:
+        for start in range(0, len(rows), team.size):
+            turn = rows[start : start + team.size]
+            own = turn[team.rank : team.rank + 1]
+            record = _compute(backbone, pixels[np.array(own)], team) if own else b""
+            yield from team.from_all(record)[: len(turn)]
+            advance(len(turn))
+    backbone.cpu()
+
+
 @torch.no_grad()
-def _compute(backbone: Backbone, image: Tensor) -> bytes:
+def _compute(backbone: Backbone, image: Tensor, team: Team) -> bytes:
     # One image at a time: in a batch the last bits depend on the other images, and a resumed or
     # partly cached run would end with other weights.
-    features, embedding = backbone.features_and_embedding(image.to(backbone.mean.device))
+    with team.mixed_precision():
+        features, embedding = backbone.features_and_embedding(image.to(team.device))
     record = torch.cat([features.permute(0, 2, 3, 1).flatten(), embedding.flatten()]).half()
     if not record.isfinite().all():
         raise TrainingError(

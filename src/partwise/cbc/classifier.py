@@ -9,10 +9,10 @@ from torch import Tensor
 
 from partwise.cbc import certificates
 from partwise.cbc.architecture import Geometry
-from partwise.cbc.evidence import Trace, split_gap, trace
+from partwise.cbc.evidence import Split, Trace, split_gap, trace
 from partwise.cbc.figures import Artist
 from partwise.cbc.network import CBC
-from partwise.method import Examples, Learner, Review, Term, as_embedding
+from partwise.method import Account, Examples, Learner, Review, Term, as_embedding, best_two
 from partwise.views import Figure
 
 DETECTED = 0.5
@@ -57,8 +57,17 @@ class TrainedCBC:
         return None
 
     def read(self, inputs: Tensor) -> list["Reading"]:
-        traces = trace(self.module, inputs)
+        traces = trace(self.module, inputs).of_each_image()
         return [Reading(self, *pair) for pair in zip(inputs, traces, strict=True)]
+
+    def account(self, inputs: Tensor) -> Account:
+        traced = trace(self.module, inputs)
+        split = split_gap(self.module, traced, *best_two(traced.hypotheses), dtype=inputs.dtype)
+        present = split.relevant & (split.detections >= DETECTED)
+        regions = self.geometry.regions(split.positions) * present[:, :, None]
+        return Account(
+            traced.hypotheses, as_embedding(traced.features), split.contributions, regions
+        )
 
     def assess(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         features = self.module.extractor(inputs)
@@ -95,14 +104,14 @@ class Reading:
 
     @property
     def scores(self) -> Tensor:
-        return self.traced.hypotheses
+        return self.traced.hypotheses[0]
 
     @property
     def embedding(self) -> Tensor:
-        return as_embedding(self.traced.features[None])[0]
+        return as_embedding(self.traced.features)[0]
 
     def terms(self, label: int, rival: int) -> list[Term]:
-        split = split_gap(self.model.module, self.traced, label, rival)
+        split = self._split(label, rival)
         kept = split.relevant.nonzero().flatten()
         regions = self.model.geometry.regions(split.positions[kept])
         columns = (kept, split.detections[kept], split.contributions[kept], regions)
@@ -117,8 +126,14 @@ class Reading:
         ]
 
     def figures(self, pixels: Tensor, label: int, rival: int) -> list[Figure]:
-        split = split_gap(self.model.module, self.traced, label, rival)
+        split = self._split(label, rival)
         ranking = split.contributions.abs().argsort(descending=True)[: int(split.relevant.sum())]
         return self.model.artist().of_image(
-            self.inputs, pixels, self.traced.detections, ranking.tolist(), (label, rival)
+            self.inputs, pixels, self.traced.detections[0], ranking.tolist(), (label, rival)
         )
+
+    def _split(self, label: int, rival: int) -> Split:
+        split = split_gap(
+            self.model.module, self.traced, torch.tensor([label]), torch.tensor([rival])
+        )
+        return Split(*(batch[0] for batch in split))

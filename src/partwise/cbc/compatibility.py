@@ -6,6 +6,7 @@ from partwise.cbc.settings import Recipe
 from partwise.errors import InputError
 
 _CONVOLUTION_SWITCHES = ("width", "activation", "unit_filters", "batch_norm", "pool_first")
+_FINETUNING_KEYS = ("finetune_epochs", "finetune_rate", "finetune_flip")
 
 
 def require_compatible(recipe: Recipe, *, asked_for: Collection[str]) -> None:
@@ -27,6 +28,10 @@ def _contradictions(recipe: Recipe) -> Iterator[str]:
             yield "a backbone's features are cached, so its images can't be moved or standardised"
     elif recipe.whiten:
         yield "whiten is fitted once, so it needs a frozen backbone"
+    if recipe.finetuning and recipe.backbone is None:
+        yield "--finetune trains a backbone's last blocks, so it needs a backbone"
+    elif recipe.finetuning and recipe.folds > 1:
+        yield "a fine-tuned backbone has seen every fold, so folds must be 1 (use --finetune)"
     start = "files" if recipe.component_files else recipe.component_start
     if start == "contrast":
         if recipe.component_space == "input":
@@ -54,6 +59,7 @@ def _ignored(recipe: Recipe, asked_for: Collection[str]) -> Iterator[str]:
     has_component_path = has_convolutions and recipe.component_space == "input"
     conditions = {
         **dict.fromkeys(_CONVOLUTION_SWITCHES, (has_convolutions, "a convolutional extractor")),
+        **dict.fromkeys(_FINETUNING_KEYS, (recipe.finetuning is not None, "--finetune")),
         "gradient_stop": (has_component_path, "components that pass through an extractor"),
         "components": (not has_files, "no component_files, whose number decides"),
         "components_per_class": (not has_files and not recipe.components, "no fixed total"),

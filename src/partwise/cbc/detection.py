@@ -130,7 +130,9 @@ def unit(stack: Tensor) -> Tensor:
 def _window_energy(features: Tensor, components: Tensor) -> Tensor:
     """‖u‖² for each window u of the components' size: N × 1 × H′ × W′."""
     energy = features.square().sum(1, keepdim=True)
-    return F.avg_pool2d(energy, components.shape[2:], stride=1, divisor_override=1)
+    height, width = components.shape[2:]
+    # Not divisor_override=1, which the ONNX exporter silently drops.
+    return F.avg_pool2d(energy, (height, width), stride=1) * (height * width)
 
 
 def _sliding_dot(features: Tensor, components: Tensor) -> Tensor:

@@ -1,39 +1,36 @@
-"""The exact split of a probability gap over the components."""
+"""The exact split of a probability gap over the components.
 
-from dataclasses import dataclass
+It works on batches and never branches on a value, so the same code goes into an ONNX file.
+"""
+
+from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from partwise.cbc.network import FoldedCBC, pool
 from partwise.cbc.reasoning import agreement
 
 
-@dataclass(frozen=True)
-class Trace:
-    """One image's pass through the reasoning, with what an explanation needs from it."""
+class Trace(NamedTuple):
+    """A batch's pass through the reasoning, with what an explanation needs from it."""
 
-    features: Tensor  # D × rows × columns
-    detections: Tensor  # K × H′ × W′, before pooling
-    pooled: Tensor  # K × H × W
-    sources: Tensor  # K × H × W, flat indices into H′ × W′
-    maps: Tensor  # C × stacks × placements down × placements across
+    features: Tensor  # N × D × rows × columns
+    detections: Tensor  # N × K × H′ × W′, before pooling
+    pooled: Tensor  # N × K × H × W
+    sources: Tensor  # N × K × H × W, flat indices into H′ × W′
+    maps: Tensor  # N × C × stacks × placements down × placements across
 
     @property
     def hypotheses(self) -> Tensor:
-        return self.maps.amax((1, 2, 3))
+        return self.maps.amax((2, 3, 4))
 
-    def best_match(self, label: int) -> tuple[int, int, int]:
-        """The stack, row and column that give this class its probability."""
-        maps = self.maps[label]
-        stack, row, column = torch.unravel_index(maps.argmax(), maps.shape)
-        return int(stack), int(row), int(column)
+    def of_each_image(self) -> list["Trace"]:
+        return [Trace(*steps) for steps in zip(*(step.split(1) for step in self), strict=True)]
 
 
-@dataclass(frozen=True)
-class Split:
-    """p[label] − p[rival] as one term per component. Every tensor's first dimension is K."""
+class Split(NamedTuple):
+    """p[label] − p[rival] as one term per component. Every tensor starts with N × K."""
 
     contributions: Tensor
     relevant: Tensor  # whether either class reasons over the component
@@ -41,51 +38,67 @@ class Split:
     positions: Tensor  # that position's row and column before pooling
 
 
-def trace(network: FoldedCBC, images: Tensor) -> list[Trace]:
-    """Run a batch through the network, keeping the steps between."""
+def trace(network: FoldedCBC, images: Tensor) -> Trace:
     features = network.extractor(images)
     detections = network.detection(features, network.component_features)
     pooled, sources = pool(detections, network.pooling)
     maps = agreement(pooled, network.positive, network.negative)
-    return [
-        Trace(*steps) for steps in zip(features, detections, pooled, sources, maps, strict=True)
-    ]
+    return Trace(features, detections, pooled, sources, maps)
 
 
-def placed_weights(network: FoldedCBC, traced: Trace, label: int) -> tuple[Tensor, Tensor]:
-    """α·r̄⁺ and α·r̄⁻ of a class's best stack, where it matched best: each K × H × W."""
-    stack, row, column = traced.best_match(label)
-    rows, columns = traced.maps.shape[2:]
-    padding = (column, columns - 1 - column, row, rows - 1 - row)
-    positive, negative = network.positive[label, stack], network.negative[label, stack]
-    return F.pad(positive, padding), F.pad(negative, padding)
-
-
-def split_gap(network: FoldedCBC, traced: Trace, label: int, rival: int) -> Split:
+def split_gap(
+    network: FoldedCBC,
+    traced: Trace,
+    labels: Tensor,
+    rivals: Tensor,
+    dtype: torch.dtype = torch.float64,
+) -> Split:
     """Split the gap as Σ (ΔP − ΔM)·(d − ½), where P and M weigh detection and non-detection.
 
     A term is positive when the label's part is present or the rival's part is absent.
     """
-    own_positive, own_negative = (w.double() for w in placed_weights(network, traced, label))
-    rival_positive, rival_negative = (w.double() for w in placed_weights(network, traced, rival))
-    pooled = traced.pooled.double()
+    own_positive, own_negative = _placed_weights(network, traced, labels, dtype)
+    rival_positive, rival_negative = _placed_weights(network, traced, rivals, dtype)
+    pooled = traced.pooled.flatten(2).to(dtype)
     terms = ((own_positive - own_negative) - (rival_positive - rival_negative)) * (pooled - 0.5)
-    terms = terms.flatten(1)
 
     # Centring on ½ leaves out half of each class's total weight. The totals are both 1 and cancel,
     # unless a position is all-indefinite; the components then share the rest by their weight.
     own, other = own_positive + own_negative, rival_positive + rival_negative
-    weight = (own + other).flatten(1)
-    share = weight.sum(1) / weight.sum().clamp_min(torch.finfo(torch.double).tiny)
-    contributions = terms.sum(1) + share * (own.sum() - other.sum()) / 2
+    weight = (own + other).sum(2)
+    share = weight / weight.sum(1, keepdim=True).clamp_min(torch.finfo(dtype).tiny)
+    contributions = terms.sum(2) + share * (own - other).sum((1, 2))[:, None] / 2
 
-    along_total = terms * contributions.sign()[:, None]
-    strongest = along_total.masked_fill(weight == 0, -torch.inf).argmax(1, keepdim=True)
-    sources = traced.sources.flatten(1).gather(1, strongest).squeeze(1)
-    width = traced.detections.shape[2]
+    along_total = terms * contributions.sign()[:, :, None]
+    strongest = along_total.masked_fill(own + other == 0, -torch.inf).argmax(2, keepdim=True)
+    sources = traced.sources.flatten(2).gather(2, strongest).squeeze(2)
+    width = traced.detections.shape[3]
     return Split(
         contributions=contributions,
         relevant=share > 0,
-        detections=pooled.flatten(1).gather(1, strongest).squeeze(1),
-        positions=torch.stack([sources // width, sources % width], 1),
+        detections=pooled.gather(2, strongest).squeeze(2),
+        positions=torch.stack([sources // width, sources % width], 2),
     )
+
+
+def _placed_weights(
+    network: FoldedCBC, traced: Trace, labels: Tensor, dtype: torch.dtype
+) -> tuple[Tensor, Tensor]:
+    """α·r̄⁺ and α·r̄⁻ of each label's best stack, where it matched best: each N × K × H·W."""
+    stacks, rows, columns = traced.maps.shape[2:]
+    matches = traced.maps.flatten(2).argmax(2).gather(1, labels[:, None]).squeeze(1)
+    chosen = labels * stacks + matches // (rows * columns)
+    height, width = traced.pooled.shape[2:]
+    down = _shifts(matches // columns % rows, height - rows + 1, height).to(dtype)
+    across = _shifts(matches % columns, width - columns + 1, width).to(dtype)
+
+    def placed(weights: Tensor) -> Tensor:
+        stack = weights.flatten(0, 1).index_select(0, chosen).to(dtype)
+        return (stack if rows * columns == 1 else down.mT @ stack @ across).flatten(2)
+
+    return placed(network.positive), placed(network.negative)
+
+
+def _shifts(offsets: Tensor, length: int, within: int) -> Tensor:
+    """Matrices (N × 1 × length × within) that move a vector to these offsets in a longer one."""
+    return offsets[:, None, None, None] + torch.arange(length)[:, None] == torch.arange(within)

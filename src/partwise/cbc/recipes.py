@@ -36,6 +36,10 @@ def choose(facts: Facts, wishes: Wishes) -> Recipe:
                 kind="bad_setting",
             )
         settings["backbone"] = wishes.backbone
+    if wishes.finetune:
+        # A backbone that had seen every fold would make out-of-fold scores too good.
+        held_out = min(0.15, 3000 / facts.images)
+        settings |= {"finetune_blocks": 3, "folds": 1, "validation_share": held_out}
     own_size = BACKBONE_SIZE if settings.get("backbone") else _small_size(facts)
     settings["image_size"] = wishes.image_size or settings.get("image_size", own_size)
     recipe = with_overrides(Recipe(name=name, **settings), wishes.settings, SETTABLE)
@@ -127,7 +131,8 @@ SETTABLE = tuple(
 def _default_name(facts: Facts, wishes: Wishes) -> str:
     if wishes.backbone is not None:
         return "scratch" if wishes.backbone == "none" else "patches"
-    return "scratch" if max(facts.height, facts.width) <= LARGEST_SMALL_SIDE else "patches"
+    is_small = max(facts.height, facts.width) <= LARGEST_SMALL_SIDE
+    return "scratch" if is_small and not wishes.finetune else "patches"
 
 
 def _named(name: str, facts: Facts) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from torch import Tensor
 from partwise.augmentation import jitter
 from partwise.cbc.components import Space
 from partwise.cbc.extractors import Activation, BatchNorm
-from partwise.method import Schedule
+from partwise.method import Finetuning, Schedule
 from partwise.overrides import Count, NonNegative, Positive, Share
 
 Margin = Annotated[float, Field(ge=0, le=1)]
@@ -80,6 +80,11 @@ class Recipe:
     patch_dropout: Share | Literal["auto"] = 0.0
     clean_finish: bool = False
 
+    finetune_blocks: Annotated[int, Field(ge=0)] = 0
+    finetune_epochs: Count = 5
+    finetune_rate: Positive = 1e-4
+    finetune_flip: bool = True
+
     folds: Annotated[int, Field(ge=1, le=20)] = 1
     validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
     baseline: Literal["softmax", "cnn", "glvq"] = "cnn"
@@ -89,6 +94,11 @@ class Recipe:
     def prunes(self) -> bool:
         return self.prune_below > 0 or self.max_per_class is not None
 
+    @property
+    def finetuning(self) -> Finetuning | None:
+        schedule = (self.finetune_epochs, self.finetune_rate, self.finetune_flip)
+        return Finetuning(self.finetune_blocks, *schedule) if self.finetune_blocks else None
+
     def jitter(self, images: Tensor) -> Tensor:
         return jitter(
             images, shift=self.shift, rotation=self.rotation, flip=self.flip, zoom=self.zoom
@@ -97,7 +107,8 @@ class Recipe:
     def describe(self) -> str:
         kind = "full-size" if self.component_size == "full" else "patch"
         if self.backbone is not None:
-            network = f"{kind} components on the frozen backbone {self.backbone}"
+            state = "fine-tuned" if self.finetuning else "frozen"
+            network = f"{kind} components on the {state} backbone {self.backbone}"
         elif self.extractor == "identity":
             network = f"{kind} components with no extractor"
         else:

@@ -11,6 +11,7 @@ from partwise import __version__
 from partwise.cli import (
     editing,
     examining,
+    exporting,
     generating,
     inspecting,
     predicting,
@@ -40,6 +41,7 @@ for command in (
     editing.edit,
     generating.generate,
     editing.serve,
+    exporting.export,
     reproducing.reproduce,
     inspecting.cache,
 ):

@@ -1,5 +1,6 @@
 """The commands that make a model: demo and train."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated
@@ -53,7 +54,10 @@ def train(
     max_error: options.MaxError = None,
     positive: options.Positive = None,
     min_recall: options.MinRecall = None,
-    device: Annotated[str, Option(metavar="D", help="A PyTorch device.")] = "cpu",
+    finetune: Annotated[
+        bool, Option("--finetune", help="Also train the backbone's last blocks.")
+    ] = False,
+    device: Annotated[str, Option(metavar="D", help="cpu, cuda, cuda:1 or mps.")] = "auto",
     value_range: options.Range = None,
     images: options.Images = None,
     path_column: options.PathColumn = None,
@@ -87,7 +91,9 @@ def train(
         max_error=max_error,
         positive=positive,
         min_recall=min_recall,
+        finetune=finetune,
         device=device,
+        distributed=True,
         value_range=value_range,
         table=partwise.TableOptions(images, path_column, label_column, group_pattern),
         skip_bad=skip_bad,
@@ -95,7 +101,8 @@ def train(
         resume=resume,
         force=force,
     )
-    _print_outcome(model.info, json)
+    if os.environ.get("WORLD_SIZE", "1") == "1" or os.environ.get("RANK", "0") == "0":
+        _print_outcome(model.info, json)
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, str]:

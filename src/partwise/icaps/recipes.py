@@ -54,8 +54,9 @@ def choose(facts: Facts, wishes: Wishes) -> Recipe:
     name = wishes.recipe or "default"
     if name not in NAMED:
         raise _refusal(f"iCaps has no recipe '{name}'. It has: {', '.join(NAMED)}.")
-    if wishes.backbone not in (None, "none"):
-        raise _refusal("iCaps draws pixels, so it trains from scratch. Leave out --backbone.")
+    if wishes.finetune or wishes.backbone not in (None, "none"):
+        option = "--finetune" if wishes.finetune else "--backbone"
+        raise _refusal(f"iCaps draws pixels, so it trains from scratch. Leave out {option}.")
     size = wishes.image_size or NAMED[name].get("image_size") or _own_size(facts)
     if min(size) < SMALLEST_SIDE:
         raise _refusal(f"iCaps needs an --image-size of at least {SMALLEST_SIDE} px.")

@@ -17,6 +17,7 @@ Size = Annotated[int, Field(ge=1, le=128)]
 class Recipe:
     backbone: ClassVar[None] = None
     whiten: ClassVar[bool] = False
+    finetuning: ClassVar[None] = None
     folds: ClassVar[int] = 1
 
     name: str

@@ -13,7 +13,7 @@ from partwise.icaps.capsules import length
 from partwise.icaps.classifiers import Lengths, selected
 from partwise.icaps.network import ICaps
 from partwise.icaps.review import review
-from partwise.method import Examples, Learner, Review, Term
+from partwise.method import Account, Examples, Learner, Review, Term, best_two
 from partwise.views import Figure
 
 
@@ -38,6 +38,14 @@ class TrainedICaps:
 
     def read(self, inputs: Tensor) -> list["Reading"]:
         return [Reading(self, *pair) for pair in zip(*self._pass(inputs), strict=True)]
+
+    def account(self, inputs: Tensor) -> Account:
+        capsules, embeddings = self._pass(inputs)
+        scores, shares = length(capsules), length_shares(capsules)
+        labels, rivals = best_two(scores)
+        return Account(
+            scores, embeddings, selected(shares, labels) - selected(shares, rivals), None
+        )
 
     def assess(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         capsules, embeddings = self._pass(inputs)

@@ -99,6 +99,22 @@ def claim(out: Path, *, force: bool) -> Iterator[Destination]:
 
 
 @contextlib.contextmanager
+def assist(out: Path, rank: int) -> Iterator[Destination]:
+    """Scratch space for a process that helps the one that has claimed `out`."""
+    destination = Destination(out.expanduser().resolve(), force=False)
+    shared = destination.scratch
+    destination.scratch = shared / f"rank-{rank}"
+    destination.scratch.mkdir(parents=True, exist_ok=True)
+    try:
+        yield destination
+    finally:
+        shutil.rmtree(destination.scratch, ignore_errors=True)
+        for folder in (shared, destination.work):  # On another machine, no one else tidies.
+            with contextlib.suppress(OSError):
+                folder.rmdir()
+
+
+@contextlib.contextmanager
 def _exclusive(out: Path) -> Iterator[None]:
     path = out.with_name(f".{out.name}.partwise-lock")
     lock = FileLock(path, blocking=False)

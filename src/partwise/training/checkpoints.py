@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from partwise.console import log
 from partwise.errors import InputError
 from partwise.files import write_atomically
+from partwise.team import ALONE, Team
 
 _IDENTITY = "run.json"
 
@@ -35,13 +36,15 @@ class Position:
 class Checkpoint:
     """The state of one network's fit after its last finished epoch."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, team: Team = ALONE) -> None:
+        self.path, self.team = path, team
         self._optimizer_state: dict[int, dict[str, Tensor]] = defaultdict(dict)
 
     def save(
         self, position: Position, network: nn.Module, optimizer: torch.optim.Optimizer
     ) -> None:
+        if not self.team.leads:
+            return
         tensors = {f"network/{name}": value for name, value in network.state_dict().items()}
         for index, state in optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer/{index}/{name}": value for name, value in state.items()}
@@ -52,9 +55,10 @@ class Checkpoint:
 
     def restore(self, network: nn.Module) -> Position | None:
         """Load the network's state, or return None if there is none to go on from."""
-        if not self.path.exists():
+        is_here = self.team.leads and self.path.exists()
+        stored = self.team.from_leader(self.path.read_bytes() if is_here else None)
+        if stored is None:
             return None
-        stored = self.path.read_bytes()
         try:
             if stored[-4:] != _checksum(stored[:-4]):
                 raise SafetensorError("wrong checksum")
@@ -86,11 +90,11 @@ class Checkpoint:
 class Checkpoints:
     """The checkpoints of one run, which are only valid for the same data and settings."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, team: Team = ALONE) -> None:
+        self.folder, self.team = folder, team
 
     def __getitem__(self, name: str) -> Checkpoint:
-        return Checkpoint(self.folder / f"{name}.checkpoint")
+        return Checkpoint(self.folder / f"{name}.checkpoint", self.team)
 
     def require_same(self, identity: Mapping[str, Any]) -> None:
         """Refuse if an unfinished run here differs in any of these respects."""
@@ -103,6 +107,8 @@ class Checkpoints:
 
     def begin(self, identity: Mapping[str, Any], *, resume: bool) -> None:
         """Keep an identical run's progress. With `resume`, refuse to discard another's."""
+        if not self.team.leads:
+            return
         if resume:
             self.require_same(identity)
         if self._stored() is None:
@@ -126,7 +132,7 @@ class Checkpoints:
             return None
 
     def _differences(self, identity: Mapping[str, Any]) -> list[str]:
-        stored = self._stored()
+        stored = self._stored() if self.team.leads else None
         if stored is None:
             return []
         return [

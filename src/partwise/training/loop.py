@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -11,13 +11,13 @@ from torch import Tensor, nn
 from partwise.console import progress
 from partwise.errors import TrainingError
 from partwise.method import Examples, Learner, Schedule, Stage
+from partwise.team import ALONE, Team
 from partwise.training.checkpoints import Checkpoint, Position
 
 WARM_UP_SHARE = 0.25
 PLATEAU_PATIENCE = 5
 PLATEAU_DECAY = 0.9
 SCORING_BATCH = 64
-CPU = torch.device("cpu")
 
 
 @contextmanager
@@ -38,7 +38,7 @@ def fit(
     name: str,
     seed: int,
     watched: Examples | None = None,
-    device: torch.device = CPU,
+    team: Team = ALONE,
     checkpoint: Checkpoint | None = None,
 ) -> Learner:
     """Train a new learner, or go on from its checkpoint, and return it on the CPU.
@@ -51,7 +51,8 @@ def fit(
         if position is None:
             learner.start(examples)
             position = Position()
-    network = learner.network.to(device)
+    network = learner.network.to(team.device)
+    team.follow_leader_(network)
     stages = learner.stages(examples)
 
     with progress(
@@ -65,13 +66,16 @@ def fit(
                 position = Position(stage=index)
                 with seeded(seed, name, index):
                     stage.before()
+                team.follow_leader_(network)
             while position.epoch < stage.epochs:
                 with seeded(seed, name, index, position.epoch):
-                    for _ in _run_epoch(network, stage, examples, position, peaks, device):
+                    for _ in _run_epoch(network, stage, examples, position, peaks, team):
                         advance(1)
                     stage.after_epoch(position.epoch)
+                team.follow_leader_(network)  # Each member has its own batch norm statistics.
                 if stage.schedule == "plateau":
-                    _watch_plateau(network, stage, watched or examples, position, device)
+                    loss = _total_loss(network, stage, watched or examples, team)
+                    _watch_plateau(loss, position)
                 position.epoch += 1
                 if checkpoint:
                     checkpoint.save(position, network, stage.optimizer)
@@ -97,26 +101,34 @@ def _run_epoch(
     examples: Examples,
     position: Position,
     peaks: Sequence[float],
-    device: torch.device,
+    team: Team,
 ) -> Iterator[None]:
     """Yield after each step."""
     network.train()
     steps = _steps_per_epoch(stage, examples)
 
     def descend(inputs: Tensor, labels: Tensor, _elapsed: float) -> Tensor:
-        loss = stage.loss(network(inputs), labels)
+        # A CPU keeps bfloat16 for the frozen backbone, so that a fit is the same on any processor.
+        with nullcontext() if team.device.type == "cpu" else team.mixed_precision():
+            scores = network(inputs)
+        loss = stage.loss(scores.float(), labels)
         loss.backward()
         return loss
 
-    for step, batch in enumerate(stage.batches(examples.labels, steps)):
+    batches = stage.batches(examples.labels, steps)
+    if not team.leads:  # The same batches as the others, but not the same noise.
+        torch.default_generator.manual_seed(torch.initial_seed() + team.rank)
+    trained = [one for group in stage.optimizer.param_groups for one in group["params"]]
+    for step, batch in enumerate(map(team.share_of, batches)):
         elapsed = (position.epoch * steps + step + 0.5) / (stage.epochs * steps)
         for group, peak in zip(stage.optimizer.param_groups, peaks, strict=True):
             group["lr"] = peak * _rate(stage.schedule, elapsed) * position.decay
-        inputs = examples.inputs[examples.rows[batch.numpy()]].to(device)
+        inputs = examples.inputs[examples.rows[batch.numpy()]].to(team.device)
         inputs = stage.augment(inputs, position.epoch)
         for turn in stage.turns or [descend]:
             stage.optimizer.zero_grad()
-            _require_finite(turn(inputs, examples.labels[batch].to(device), elapsed), position)
+            loss = turn(inputs, examples.labels[batch].to(team.device), elapsed)
+            _require_finite(team.average_(trained, loss, len(batch)), position)
             stage.optimizer.step()
         stage.after_step()
         yield
@@ -145,14 +157,16 @@ def _rate(schedule: Schedule, elapsed: float) -> float:
 
 
 @torch.no_grad()
-def _watch_plateau(
-    network: nn.Module, stage: Stage, watched: Examples, position: Position, device: torch.device
-) -> None:
+def _total_loss(network: nn.Module, stage: Stage, watched: Examples, team: Team) -> float:
     network.eval()
-    loss = sum(
-        float(stage.loss(network(inputs.to(device)), labels.to(device))) * len(labels)
-        for inputs, labels in watched.batches(SCORING_BATCH)
+    own = sum(
+        float(stage.loss(network(inputs.to(team.device)), labels.to(team.device))) * len(labels)
+        for inputs, labels in watched[team.rank :: team.size].batches(SCORING_BATCH)
     )
+    return sum(team.from_all(own))
+
+
+def _watch_plateau(loss: float, position: Position) -> None:
     if loss < position.best_loss:
         position.best_loss, position.epochs_since_best = loss, 0
         return

@@ -275,6 +275,7 @@ document.ondrop = reporting((event) => {
   showTab("image");
   return open(event.dataTransfer.files[0]);
 });
+$("locked").onsubmit = (event) => event.preventDefault();
 $("against").onchange = reporting(explain);
 $("class").onchange = $("find").oninput = showCards;
 $("canvas").onpointerdown = startBox;

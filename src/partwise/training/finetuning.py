@@ -1,0 +1,49 @@
+"""Training a backbone's last blocks together with a network that already reads its features."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from partwise.augmentation import jitter
+from partwise.backbones.backbone import Backbone
+from partwise.method import Examples, Finetuning, Learner, Stage
+
+BATCH = 8
+HEAD_FACTOR = 0.3  # On the rates at which the network last trained.
+SHIFT = 1 / 32  # Of the side: half a cell, so that a defect on the border stays in view.
+
+
+class Finetuner:
+    """A learner whose inputs are pixels. It changes the backbone and `head` in place.
+
+    Starting from a trained head keeps its first, random gradients from spoiling the features.
+    """
+
+    def __init__(self, backbone: Backbone, head: Learner, settings: Finetuning) -> None:
+        self.backbone, self.head, self.settings = backbone, head, settings
+        self.network = nn.Sequential(backbone, head.network)
+
+    def start(self, examples: Examples) -> None:
+        """Both parts are trained already."""
+
+    def stages(self, examples: Examples) -> Sequence[Stage]:
+        settings, last = self.settings, self.head.stages(examples)[-1]
+        groups = [{"params": self.backbone.unfreeze_(settings.blocks), "lr": settings.rate}]
+        for group in last.optimizer.param_groups:
+            groups.append({"params": group["params"], "lr": group["lr"] * HEAD_FACTOR})
+
+        def augment(images: Tensor, _epoch: int) -> Tensor:
+            shift = round(SHIFT * min(images.shape[2:]))
+            return jitter(images, shift=shift, rotation=0, flip=settings.flip)
+
+        stage = Stage(
+            epochs=settings.epochs,
+            batch_size=BATCH,
+            optimizer=torch.optim.Adam(groups, fused=True),
+            schedule="one-cycle",
+            loss=last.loss,
+            augment=augment,
+            after_step=last.after_step,
+        )
+        return [stage]

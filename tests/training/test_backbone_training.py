@@ -1,0 +1,71 @@
+"""Fine-tuning, and the precision at which a backbone runs."""
+
+import numpy as np
+import pytest
+import torch
+from support import scores, shapes, write_backbone
+
+import partwise
+from partwise.backbones.loading import fetch_backbone
+from partwise.training.devices import device_named
+
+IMAGES = shapes(4, seed=5)[0]
+BRIEFLY = {"finetune_blocks": 1, "finetune_epochs": 2, "finetune_rate": 0.003}
+
+
+@pytest.mark.parametrize("kind", ["dinov2", "vit", "resnet", "regnet", "convnext"])
+def test_only_the_last_block_is_unfrozen(kind, tmp_path):
+    backbone = fetch_backbone(str(write_backbone(tmp_path, kind)))
+    tuned, everything = backbone.unfreeze_(1), list(backbone.parameters())
+    assert [id(one) for one in everything if one.requires_grad] == list(map(id, tuned))
+    assert len(tuned) > 2
+    assert not everything[0].requires_grad
+
+
+def test_a_fine_tuned_model_keeps_its_backbone_and_reports_on_it(photos, backbone, tmp_path):
+    options = {"backbone": backbone, "image_size": 56, "epochs": 5, "settings": BRIEFLY}
+    trained = partwise.train(photos, tmp_path / "model", finetune=True, **options)
+    model = partwise.load(tmp_path / "model")
+    assert model._contents.backbone.digest == trained._contents.backbone.digest
+    assert model._contents.backbone.digest != fetch_backbone(str(backbone)).digest
+    assert model._config.calibration.fitted_on == "held-out"
+    measured = model.evaluate(photos)
+    assert measured.accuracy == model.metrics.accuracy
+    assert measured.brier_score == pytest.approx(model.metrics.brier_score, abs=2e-3)
+    assert model.edit(keep=6).info.components == 6
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"finetune": True, "backbone": "none"}, "needs a backbone"),
+        ({"finetune": True, "method": "icaps"}, "Leave out --finetune"),
+        ({"finetune": True, "settings": {"folds": 4}}, "folds must be 1"),
+        ({"settings": {"finetune_epochs": 2}}, "only with --finetune"),
+    ],
+)
+def test_refusals(photos, options, cause):
+    with pytest.raises(partwise.InputError, match=cause):
+        partwise.train(photos, **options)
+
+
+def test_bfloat16_features_are_close_and_cached_apart(
+    photos, backbone, patch_model, monkeypatch, logged
+):
+    monkeypatch.setenv("PARTWISE_PRECISION", "bfloat16")
+    mixed = partwise.train(photos, backbone=backbone, image_size=84, epochs=5)
+    assert "0 cached, 96 to compute" in logged.text
+    full = partwise.load(patch_model)
+    assert mixed.info.model_id != full.info.model_id
+    assert mixed.evaluate(photos).accuracy == pytest.approx(full.info.accuracy, abs=0.13)
+    answers = scores(mixed, IMAGES)
+    monkeypatch.setenv("PARTWISE_PRECISION", "float32")
+    assert np.array_equal(scores(mixed, IMAGES), answers)
+
+
+def test_auto_prefers_an_accelerator(monkeypatch):
+    monkeypatch.setattr(torch, "ones", lambda *_, **__: torch.tensor(1))
+    for cuda, mps, expected in ((True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")):
+        monkeypatch.setattr(torch.cuda, "is_available", lambda found=cuda: found)
+        monkeypatch.setattr(torch.mps, "is_available", lambda found=mps: found)
+        assert device_named("auto").type == expected
