@@ -3,13 +3,19 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: demo test lint
+DATA ?= ../shared/data
+
+.PHONY: bench demo test lint
 
 demo: $(INSTALLED)
 	$(BIN)/partwise demo --force
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# ROWS picks some of the rows that `benchmarks/speed.py --help` lists.
+bench: $(INSTALLED)
+	$(BIN)/python benchmarks/speed.py $(DATA) $(ROWS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

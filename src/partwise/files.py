@@ -1,13 +1,18 @@
-"""Writing files so that a crash or a full disk never leaves half of one."""
+"""Writing files so that a crash or a full disk loses nothing."""
 
 import os
 import shutil
+import tempfile
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
+
+import numpy as np
 
 from partwise.errors import InputError
 
 PARTIAL_SUFFIX = ".partial"
+LARGEST_IN_MEMORY = 1 << 24
 
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
@@ -26,6 +31,18 @@ def flush_to_disk(path: Path) -> None:
     # Windows flushes only a file that is open for writing.
     with path.open("r+b") as file:
         os.fsync(file.fileno())
+
+
+def spilled(chunks: Iterable[bytes]) -> np.ndarray:
+    """The bytes as one array. A large one maps a temporary file, whose memory can be reclaimed."""
+    with tempfile.SpooledTemporaryFile(LARGEST_IN_MEMORY) as file:
+        # Not through the map, where a full disk kills the process instead of raising OSError.
+        size = sum(map(file.write, chunks))
+        if size > LARGEST_IN_MEMORY:
+            file.flush()
+            return np.asarray(np.memmap(file, np.uint8, "r+"))
+        file.seek(0)
+        return np.frombuffer(bytearray(file.read()), np.uint8)
 
 
 def require_space(folder: Path, needed: int, purpose: str, remedy: str) -> None:

@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 from partwise import cbc
 from partwise.cbc import pictures
-from partwise.cbc.evidence import Split, split_gap, trace
+from partwise.cbc.evidence import Split, centroids, split_gap, trace
 
 
 @st.composite
@@ -76,3 +76,10 @@ def test_a_part_speaks_for_its_class_when_present_and_against_it_when_absent():
     assert split.contributions.tolist() == pytest.approx([0.5, 0.5])
     assert split.positions[0].tolist() == [1, 3]
     assert split_of(folded, traced, 1, 0).contributions.tolist() == pytest.approx([-0.5, -0.5])
+
+
+def test_a_box_moves_between_the_cells_that_share_a_detection():
+    detections = torch.zeros(1, 3, 5, 5)
+    detections[0, 0, 2, 2:4] = detections[0, 1, 0, 4] = 1
+    moved = centroids(detections, torch.tensor([[[2, 2], [0, 4], [3, 1]]]))
+    assert_close(moved, torch.tensor([[[2, 2.5], [0, 4], [3, 1]]]), atol=1e-3, rtol=0)

@@ -39,6 +39,7 @@ class Geometry:
     box: Size  # pixels that stand for one detection
     pooled: Size
     reasoning: Size
+    fine_boxes: bool = False  # whether a box may lie between cells
 
     @property
     def detections(self) -> Size:
@@ -80,7 +81,9 @@ def measure(recipe: Recipe, task: Task) -> Geometry:
 
     pooled = _pooled(recipe, _positions(cells, component_cells))
     reasoning = _reasoning(recipe, pooled)
-    return Geometry(image, stride, cells, pixels, component_cells, box, pooled, reasoning)
+    return Geometry(
+        image, stride, cells, pixels, component_cells, box, pooled, reasoning, recipe.fine_boxes
+    )
 
 
 def build(recipe: Recipe, task: Task, count: int) -> CBC:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from partwise.cbc import certificates
 from partwise.cbc.architecture import Geometry
-from partwise.cbc.evidence import Split, Trace, split_gap, trace
+from partwise.cbc.evidence import Split, Trace, centroids, split_gap, trace
 from partwise.cbc.figures import Artist
 from partwise.cbc.network import CBC
 from partwise.method import Account, Examples, Learner, Review, Term, as_embedding, best_two
@@ -64,7 +64,7 @@ class TrainedCBC:
         traced = trace(self.module, inputs)
         split = split_gap(self.module, traced, *best_two(traced.hypotheses), dtype=inputs.dtype)
         present = split.relevant & (split.detections >= DETECTED)
-        regions = self.geometry.regions(split.positions) * present[:, :, None]
+        regions = self.regions(traced, split.positions) * present[:, :, None]
         return Account(
             traced.hypotheses, as_embedding(traced.features), split.contributions, regions
         )
@@ -92,6 +92,11 @@ class TrainedCBC:
         history = learner.network.get_buffer("notes.history") if learner else torch.zeros(0, 0)
         return Review(self.artist().of_model(training, history, show_images=show_images))
 
+    def regions(self, traced: Trace, positions: Tensor) -> Tensor:
+        if self.geometry.fine_boxes:
+            positions = centroids(traced.detections, positions)
+        return self.geometry.regions(positions)
+
     def artist(self) -> Artist:
         return Artist(self.network, self.ids, self.geometry, self.classes)
 
@@ -113,7 +118,7 @@ class Reading:
     def terms(self, label: int, rival: int) -> list[Term]:
         split = self._split(label, rival)
         kept = split.relevant.nonzero().flatten()
-        regions = self.model.geometry.regions(split.positions[kept])
+        regions = self.model.regions(self.traced, split.positions[None])[0, kept]
         columns = (kept, split.detections[kept], split.contributions[kept], regions)
         return [
             Term(self.model.ids[index], "present", value, contribution, tuple(region))

@@ -81,6 +81,21 @@ def split_gap(
     )
 
 
+def centroids(detections: Tensor, positions: Tensor) -> Tensor:
+    """Move positions (N × K × 2) to the centre of what is detected above average around them.
+
+    A small defect seldom lies in the middle of a cell, and the cells beside it show where it does.
+    """
+    height, width = detections.shape[2:]
+    rows = (positions[:, :, :1] + torch.arange(-1, 2)).clamp(0, height - 1)[:, :, :, None]
+    columns = (positions[:, :, 1:] + torch.arange(-1, 2)).clamp(0, width - 1)[:, :, None, :]
+    around = detections.flatten(2).gather(2, (rows * width + columns).flatten(2))
+    # The offset keeps a flat neighbourhood at its middle.
+    mass = ((around - around.mean(2, keepdim=True)).clamp_min(0) + 1e-4).unflatten(2, (3, 3))
+    moments = torch.stack([(mass * rows).sum((2, 3)), (mass * columns).sum((2, 3))], 2)
+    return moments / mass.sum((2, 3))[:, :, None]
+
+
 def _placed_weights(
     network: FoldedCBC, traced: Trace, labels: Tensor, dtype: torch.dtype
 ) -> tuple[Tensor, Tensor]:

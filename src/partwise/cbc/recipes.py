@@ -83,6 +83,7 @@ def patches(facts: Facts) -> dict[str, Any]:
         "component_size": 1,
         "component_start": "contrast",
         "detection": "sigmoid-cosine",
+        "fine_boxes": True,
         "pooling": "global",
         "reasoning_start": "identity",
         "max_per_class": 10,

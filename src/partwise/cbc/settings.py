@@ -49,6 +49,7 @@ class Recipe:
     gradient_stop: bool = True
 
     detection: DetectionName = "cosine"
+    fine_boxes: bool = False
     pooling: Count | Literal["global"] = 1
     reasoning_size: Count | Literal["full"] = "full"
     stacks: Count = 1

@@ -10,6 +10,7 @@ from partwise.cbc.network import CBC
 from partwise.method import Examples
 
 CROWDED = 0.7  # Components repel each other above this cosine.
+MOST_COMPARED = 512
 CENTRING_IMAGES = 400
 CENTRING_IMAGES_PER_CLASS = 8
 
@@ -17,7 +18,12 @@ CENTRING_IMAGES_PER_CLASS = 8
 def crowding(network: CBC) -> Tensor:
     """A penalty on components that resemble each other, which would say one thing twice."""
     units = F.normalize(network.component_features().flatten(1))
-    return F.relu((units @ units.T).triu(1) - CROWDED).square().sum() / len(units)
+    if len(units) <= MOST_COMPARED:
+        return F.relu((units @ units.T).triu(1) - CROWDED).square().sum() / len(units)
+    # All pairs of thousands would cost more than the batch does. A sample has the same mean.
+    some = torch.randperm(len(units))[:MOST_COMPARED].to(units.device)
+    cosines = (units[some] @ units.T).scatter(1, some[:, None], 0)
+    return F.relu(cosines - CROWDED).square().sum() / (2 * MOST_COMPARED)
 
 
 @torch.no_grad()

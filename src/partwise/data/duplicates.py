@@ -1,12 +1,15 @@
 """Finding copies of one picture: exact ones by hash, resized or re-encoded ones by thumbnail."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import repeat
 
 import numpy as np
 
 from partwise.data.picture import LUMA, Picture
+from partwise.files import spilled
 
 SIDE = 16
 # Differences between two thumbnails, in units of their contrast (their standard deviation).
@@ -18,7 +21,7 @@ MOST_COPIES = 10
 
 _NEIGHBOURS = 4
 _STEPS_PER_CONTRAST = 2000  # The int16 range holds the extreme, which is under SIDE contrasts.
-_PAIRS_AT_ONCE = 20_000
+_ROWS_AT_ONCE = 4000
 
 
 def digest(picture: Picture) -> bytes:
@@ -32,7 +35,8 @@ class Thumbnails:
     """Each picture's pattern of light and dark, apart from its tone (mean RGB and contrast)."""
 
     def __init__(self, count: int) -> None:
-        self.patterns = np.zeros((count, SIDE, SIDE), np.int16)
+        blanks = repeat(np.zeros((SIDE, SIDE), np.int16).tobytes(), count)
+        self.patterns = spilled(blanks).view(np.int16).reshape(count, SIDE, SIDE)
         self.tones = np.zeros((count, 4))
 
     def add(self, rows: list[int], pixels: np.ndarray) -> None:
@@ -53,11 +57,11 @@ class Thumbnails:
 
     def near_pairs(self, rows: np.ndarray) -> np.ndarray:
         """Pairs (P × 2) among `rows` that look the same."""
-        pairs = self._candidates(rows[self.tones[rows, 3] > 0])
-        batches = np.split(pairs, range(_PAIRS_AT_ONCE, len(pairs), _PAIRS_AT_ONCE))
-        return np.concatenate([batch[self._look_the_same(*batch.T)] for batch in batches])
+        batches = self._candidates(rows[self.tones[rows, 3] > 0])
+        found = [pairs[self._look_the_same(*pairs.T)] for pairs in batches]
+        return np.concatenate([np.zeros((0, 2), np.int64), *found])
 
-    def _candidates(self, rows: np.ndarray) -> np.ndarray:
+    def _candidates(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         """Each picture's few nearest neighbours by its lowest spatial frequencies.
 
         Dropping frequencies only brings pictures closer, so the search radius loses no true pair.
@@ -66,19 +70,21 @@ class Thumbnails:
         from scipy.spatial import KDTree
 
         if len(rows) < 2:
-            return np.zeros((0, 2), np.int64)
+            return
         waves = dct(np.eye(SIDE, dtype=np.float32), norm="ortho", axis=0)[:4]
-        coarse = (waves @ self.patterns[rows] @ waves.T).reshape(len(rows), -1)[:, 1:]
+        parts = ((waves @ self.patterns[some] @ waves.T).reshape(-1, 16) for some in _batches(rows))
+        coarse = spilled(one[:, 1:].astype(float).tobytes() for one in parts).view(float)
         radius = TYPICAL_DIFFERENCE * SIDE * _STEPS_PER_CONTRAST
-        tree = KDTree(coarse)
-        order = tree.indices  # Asking in the tree's own order keeps it in the processor's cache.
-        # The slack lets the search stop early in a crowd, where any few neighbours will do.
-        _, nearest = tree.query(
-            coarse[order], _NEIGHBOURS + 1, eps=1, distance_upper_bound=2 * radius
-        )
-        own, rank = np.nonzero(nearest < len(rows))
-        pairs = np.column_stack([rows[order[own]], rows[nearest[own, rank]]])
-        return np.asarray(pairs[pairs[:, 0] != pairs[:, 1]])
+        tree = KDTree(coarse.reshape(len(rows), -1))
+        # Asking in the tree's own order keeps it in the processor's cache.
+        for asked in _batches(tree.indices):
+            # The slack lets the search stop early in a crowd, where any few neighbours will do.
+            _, nearest = tree.query(
+                tree.data[asked], _NEIGHBOURS + 1, eps=1, distance_upper_bound=2 * radius
+            )
+            own, rank = np.nonzero(nearest < len(rows))
+            pairs = np.column_stack([rows[asked[own]], rows[nearest[own, rank]]])
+            yield pairs[pairs[:, 0] != pairs[:, 1]]
 
     def _look_the_same(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         difference = self.patterns[first].astype(np.float32) - self.patterns[second]
@@ -125,6 +131,10 @@ def connected(count: int, pairs: np.ndarray) -> np.ndarray:
 
     links = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(count, count))
     return np.asarray(csgraph.connected_components(links, directed=False)[1], np.int64)
+
+
+def _batches(rows: np.ndarray) -> list[np.ndarray]:
+    return np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
 
 
 @lru_cache(maxsize=64)

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 NEAR = 0.08  # Of the image's side.
-BORDER = 0.16
+BORDER = 0.12  # Two of a backbone's 16 cells. Three would be most of the image.
 FLAT = 0.04
 IDENTICAL = 0.12  # The difference between two crops, against the variation inside one.
 FEWEST_GROUPS = 3

@@ -1,14 +1,16 @@
 """Reading an array whose header can't be trusted."""
 
 import math
+from collections.abc import Iterator
 from typing import IO
 
 import numpy as np
 
 from partwise.data.limits import Limits
 from partwise.errors import InputError
+from partwise.files import spilled
 
-_CHUNK_BYTES = 1 << 24
+_CHUNK_BYTES = 1 << 22
 
 
 def bad_array(name: object, cause: str) -> InputError:
@@ -32,12 +34,15 @@ def read_values(
         raise InputError(f"{message}{limits.describe('max_array_bytes')}.", kind="too_large")
     if not promised:
         raise bad_array(name, f"it is empty, with the shape {shape}. Save it with some images.")
-    # A compressed stream's true length is unknown, so memory grows only as data arrives.
-    data = bytearray()
-    while len(data) < promised:
-        if not (chunk := stream.read(min(_CHUNK_BYTES, promised - len(data)))):
-            raise truncated
-        data += chunk
+    # A compressed stream's true length is unknown, so space is taken only as data arrives.
+    if len(data := spilled(_chunks(stream, promised))) < promised:
+        raise truncated
     if stream.read(1):  # Reaching the end also verifies a compressed stream's checksum.
         raise bad_array(name, "it holds more than its header says. Copy or download it again.")
-    return np.frombuffer(data, dtype)
+    return data.view(dtype)
+
+
+def _chunks(stream: IO[bytes], left: int) -> Iterator[bytes]:
+    while left and (chunk := stream.read(min(_CHUNK_BYTES, left))):
+        left -= len(chunk)
+        yield chunk
