@@ -13,6 +13,7 @@ from support import scores, shapes
 import partwise
 from partwise.cbc import recipes
 from partwise.cbc.paper_recipes import PAPER_RECIPES
+from partwise.icaps.recipes import SETTABLE as ICAPS_KEYS
 from partwise.method import Facts, Wishes
 
 DATA = shapes(10)
@@ -152,9 +153,10 @@ def test_each_paper_recipe_is_consistent(name):
     assert recipes.choose(Facts(500, 10, 32, 32, 3), Wishes(name, None, None, {})).name == name
 
 
-def test_the_documented_keys_are_the_settable_ones():
+@pytest.mark.parametrize(("method", "keys"), [("CBC", recipes.SETTABLE), ("iCaps", ICAPS_KEYS)])
+def test_the_documented_keys_are_the_settable_ones(method, keys):
     page = (Path(__file__).parents[2] / "docs/settings.md").read_text(encoding="utf-8")
     first_cells = re.findall(
-        r"^\| (`[^|]*) \|", page.split("## CBC keys")[1].split("\n## ")[0], re.M
+        r"^\| (`[^|]*) \|", page.split(f"## {method} keys")[1].split("\n## ")[0], re.M
     )
-    assert set(re.findall(r"`(\w+)`", " ".join(first_cells))) == set(recipes.SETTABLE)
+    assert set(re.findall(r"`(\w+)`", " ".join(first_cells))) == set(keys)
