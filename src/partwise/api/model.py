@@ -1,13 +1,12 @@
 """A trained model: predict, explain, evaluate, save and load."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
-from typing import Literal, TypeVar, overload
+from typing import overload
 
 import numpy as np
 import torch
@@ -21,15 +20,16 @@ from partwise.api.exemplars import as_image
 from partwise.api.explaining import Subject
 from partwise.api.inputs import ImageInput, Pending, pending_images
 from partwise.api.preparation import source_path
+from partwise.api.streaming import OnError, Stream
 from partwise.api.studying import open_study
-from partwise.console import log, track
+from partwise.console import log
 from partwise.data import ImageLike, Source, TableOptions, log_problems, open_dataset
 from partwise.data.names import class_named
 from partwise.editing.changes import Addition, Hold, checked_changes
 from partwise.errors import ImageError, InputError
 from partwise.findings import Audit, Edit, Export, Robustness, Suspect
 from partwise.icaps.trained import TrainedICaps
-from partwise.results import Cause, Explanation, Failure, Generated, Info, Metrics, Prediction
+from partwise.results import Explanation, Failure, Generated, Info, Metrics, Prediction
 from partwise.store.destination import claim
 from partwise.store.folder import Contents, read_description, read_model
 from partwise.training.devices import form_team
@@ -37,12 +37,6 @@ from partwise.training.loop import seeded
 from partwise.trust.attacks import require_foolbox
 from partwise.views import Portrait
 
-T = TypeVar("T")
-OnError = Literal["raise", "keep"]
-
-PIXELS_PER_BATCH = 8 * 224 * 224
-MOST_PER_BATCH = 256
-DISPLAY_SIDE = 640
 MOST_GENERATED = 1_000_000
 
 
@@ -53,6 +47,7 @@ class Model:
         self._contents, self._config, self._folder = contents, contents.config, folder
         self._classifier = restore_classifier(contents)
         self._assessor = Assessor(self._classifier, contents.backbone, contents.references)
+        self._stream = Stream(self._config.preprocessing, self._assessor)
 
     def __repr__(self) -> str:
         return f"<partwise.Model {self._config.model_id}: {len(self.classes)} classes>"
@@ -120,7 +115,7 @@ class Model:
         def answer(subject: Subject, seen: Seen) -> Prediction:
             return explaining.prediction(self._config, subject.path, seen)
 
-        return self._each(self._pending(images), answer, "Predicting", on_error)
+        return self._stream.each(self._pending(images), answer, "Predicting", on_error)
 
     def explain(self, image: ImageLike, *, against: str | None = None) -> Explanation:
         """Why this image gets its label, and not the runner-up or the class `against`."""
@@ -144,7 +139,9 @@ class Model:
         def answer(subject: Subject, seen: Seen) -> Explanation:
             return explaining.explanation(self._config, self._portraits, subject, seen, rival)
 
-        return self._each(self._pending(images), answer, "Explaining", on_error, display=pictures)
+        return self._stream.each(
+            self._pending(images), answer, "Explaining", on_error, display=pictures
+        )
 
     def evaluate(
         self, data: Source, *, table: TableOptions | None = None, skip_bad: bool = False
@@ -166,7 +163,7 @@ class Model:
         def answer(_subject: Subject, seen: Seen) -> tuple[list[float], float, float | None]:
             return seen.reading.scores.tolist(), seen.familiarity, seen.radius
 
-        results = list(self._each(pending, answer, "Evaluating", "keep"))
+        results = list(self._stream.each(pending, answer, "Evaluating", "keep"))
         failures = tuple(result for result in results if isinstance(result, Failure))
         if failures and (not skip_bad or len(failures) == len(results)):
             raise ImageError(
@@ -353,7 +350,7 @@ class Model:
         def answer(subject: Subject, seen: Seen) -> tuple[Tensor, ...]:
             return seen.reading.scores.argmax()[None], *icaps.network.encode(subject.pixels[None])
 
-        rows = list(self._each(self._pending(images), answer, "Encoding", "raise"))
+        rows = list(self._stream.each(self._pending(images), answer, "Encoding", "raise"))
         if not rows:
             raise InputError("The list of images is empty.", kind="no_images")
         return tuple(torch.cat(column) for column in zip(*rows, strict=True))
@@ -363,43 +360,6 @@ class Model:
 
     def _class_named(self, name: str) -> str:
         return class_named(name, self.classes)
-
-    def _each(
-        self,
-        pending: list[Pending],
-        answer: Callable[[Subject, Seen], T],
-        description: str,
-        on_error: OnError,
-        *,
-        display: bool = False,
-    ) -> Iterator[T | Failure]:
-        if on_error not in ("raise", "keep"):
-            raise InputError(
-                f"on_error is 'raise' or 'keep', not {on_error!r}.", kind="bad_setting"
-            )
-        preprocessing = self._config.preprocessing
-        size = max(1, PIXELS_PER_BATCH // (preprocessing.height * preprocessing.width))
-        queue = track(pending, description, len(pending)) if len(pending) > size else iter(pending)
-        subjects = (self._subject(one, on_error, display=display) for one in queue)
-        while batch := list(islice(subjects, min(size, MOST_PER_BATCH))):
-            readings = iter(self._read(one for one in batch if isinstance(one, Subject)))
-            for one in batch:
-                yield answer(one, next(readings)) if isinstance(one, Subject) else one
-
-    def _subject(self, pending: Pending, on_error: OnError, *, display: bool) -> Subject | Failure:
-        try:
-            picture = pending.decode()
-        except ImageError as error:
-            if on_error == "raise":
-                raise
-            return Failure(pending.path, Cause(error.kind, str(error)))
-        preprocessing = self._config.preprocessing
-        shown = preprocessing.display(picture, DISPLAY_SIDE) if display else None
-        return Subject(pending.path, picture.size, preprocessing(picture), shown)
-
-    def _read(self, subjects: Iterable[Subject]) -> Iterable[Seen]:
-        pixels = [subject.pixels for subject in subjects]
-        return self._assessor.read(torch.stack(pixels)) if pixels else []
 
 
 def load(folder: str | os.PathLike[str]) -> Model:

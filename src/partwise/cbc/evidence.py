@@ -116,4 +116,6 @@ def _placed_weights(
 
 def _shifts(offsets: Tensor, length: int, within: int) -> Tensor:
     """Matrices (N × 1 × length × within) that move a vector to these offsets in a longer one."""
-    return offsets[:, None, None, None] + torch.arange(length)[:, None] == torch.arange(within)
+    return torch.eq(
+        offsets[:, None, None, None] + torch.arange(length)[:, None], torch.arange(within)
+    )

@@ -19,7 +19,8 @@ class Graph(nn.Module):
         self.config, self.references = contents.config, contents.references
         self.classifier, self.head, self.backbone = classifier, classifier.module, contents.backbone
         deep = self.config.preprocessing.value_range
-        self.dtype, self.value_range = (torch.float32, deep) if deep else (torch.uint8, (0, 255))
+        self.dtype = torch.float32 if deep else torch.uint8
+        self.value_range = deep or (0.0, 255.0)
         self.eval()
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:

@@ -85,4 +85,4 @@ def _class_differences(concepts: Tensor, labels: Tensor) -> Tensor:
     members = (labels.unique()[:, None] == labels).to(concepts.dtype)
     means = members @ concepts / members.sum(1, keepdim=True)
     first, second = torch.triu_indices(len(means), len(means), 1, device=means.device)
-    return means[first] - means[second]
+    return torch.sub(means[first], means[second])

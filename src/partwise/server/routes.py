@@ -14,8 +14,9 @@ from pydantic import Base64Bytes, BaseModel, ConfigDict
 from starlette.exceptions import HTTPException
 
 from partwise import __version__
-from partwise.api.model import DISPLAY_SIDE, Model
+from partwise.api.model import Model
 from partwise.api.overview import overview, redrawn
+from partwise.api.streaming import DISPLAY_SIDE
 from partwise.data import decode
 from partwise.errors import InputError
 from partwise.report.pages import routes_page, stylesheet

@@ -87,7 +87,9 @@ function showCards() {
     const note = `Must be ${present >= absent ? "present" : "absent"}: ${percent(present + absent)} of the reasoning.`;
     return card(parts.get(id), note, holdControl(name, id));
   });
-  $("reasons").replaceChildren(...reasons);
+  const used = new Set((model.reasons[name] ?? []).map(({ id }) => id));
+  const unused = model.parts.filter(({ id }) => !used.has(id));
+  $("reasons").replaceChildren(...reasons, ...unused.map((part) => card(part, "Doesn't matter.", holdControl(name, part.id))));
   showPending();
 }
 
