@@ -1,5 +1,6 @@
 """A backbone's features for a whole data set, computed once and then read from disk."""
 
+import copy
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -99,7 +100,8 @@ def extract_features(
 
 def _records(backbone: Backbone, pixels: Rows, rows: list[int], team: Team) -> Iterator[bytes]:
     """Each member computes a share of them, and receives the rest."""
-    backbone.to(team.device)
+    if rows and team.device.type != "cpu":  # The original may be answering requests meanwhile.
+        backbone = copy.deepcopy(backbone).to(team.device)
     with progress("Computing features", len(rows)) as advance:
         for start in range(0, len(rows), team.size):
             turn = rows[start : start + team.size]
@@ -107,7 +109,6 @@ def _records(backbone: Backbone, pixels: Rows, rows: list[int], team: Team) -> I
             record = _compute(backbone, pixels[np.array(own)], team) if own else b""
             yield from team.from_all(record)[: len(turn)]
             advance(len(turn))
-    backbone.cpu()
 
 
 @torch.no_grad()

@@ -1,5 +1,6 @@
 """Where training runs: on which device, at which precision and in how many processes."""
 
+import atexit
 import os
 from dataclasses import replace
 from datetime import timedelta
@@ -24,6 +25,7 @@ def form_team(device_name: str, *, distributed: bool = False) -> Team:
         state = PartialState(cpu=True, backend="gloo", timeout=PATIENCE)
     else:
         state = PartialState(timeout=PATIENCE)
+    atexit.register(state.destroy_process_group)
     team = Team(state.device, rank=state.process_index, size=state.num_processes)
     # One precision for all, or a feature would depend on who computed it.
     return replace(team, bfloat16=all(team.from_all(uses_bfloat16(team.device))))
