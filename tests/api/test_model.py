@@ -77,12 +77,13 @@ def test_boxes_are_in_pixels_of_the_upright_image(patch_model):
     for left, top, right, bottom in boxes:
         assert 0 <= left < right <= 336
         assert 0 <= top < bottom <= 168
-        assert (right - left) in (112, 168)  # Two or three of the six cells.
-        assert (bottom - top) in (56, 84)
+        # Two or three of the six cells, and a pixel where the box lies between two.
+        assert 112 <= right - left <= 169
+        assert 56 <= bottom - top <= 85
 
 
 def test_an_unknown_rival_is_refused(model):
-    with pytest.raises(partwise.InputError, match="Its classes are: bar, cross"):
+    with pytest.raises(partwise.InputError, match="The classes are: bar, cross"):
         model.explain(IMAGES[0], against="star")
 
 

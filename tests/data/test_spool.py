@@ -73,7 +73,7 @@ def test_each_image_is_decoded_once_and_the_data_is_untouched(load, tmp_path, wr
 
 def test_too_little_space_is_refused(load, scene, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _folder: SimpleNamespace(free=1000))
-    with pytest.raises(InputError, match=r"need about.*Make room"):
+    with pytest.raises(InputError, match=r"needs 17.3 kB.*Make room"):
         load(open_dataset(([scene()] * 3, [0, 1, 2])))
 
 

@@ -24,7 +24,7 @@ def test_a_contribution_is_a_concepts_share_of_the_two_lengths(icaps_model):
         assert (item.kind, item.box) == ("concept", None)
         assert item.value == pytest.approx(own[item.id].item(), abs=1e-5)
         assert item.contribution == pytest.approx(expected.item(), abs=1e-5)
-    assert f"“{why.evidence[0].name}” " in why.sentence
+    assert f"“{why.evidence[0].name}”" in why.sentence
     assert "it would look like this" in why.to_html()
 
 

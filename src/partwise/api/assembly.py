@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from partwise.data import Preprocessing
 from partwise.data.picture import LUMA
-from partwise.errors import InputError
+from partwise.errors import InputError, ModelError
 from partwise.method import Classifier, Recipe, Task
 from partwise.registry import method_named
 from partwise.results import Info
@@ -44,7 +44,10 @@ def recipe_and_task(config: Config) -> tuple[Recipe, Task]:
 
 def restore_classifier(contents: Contents) -> Classifier:
     config = contents.config
-    method = method_named(config.method)
+    try:
+        method = method_named(config.method)
+    except InputError as error:
+        raise ModelError(f"{error} Upgrade partwise.", kind=error.kind) from error
     try:
         classifier = method.restore(*recipe_and_task(config), contents.weights)
     except (InputError, KeyError, RuntimeError, ValueError) as error:

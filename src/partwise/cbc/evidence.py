@@ -93,7 +93,7 @@ def centroids(detections: Tensor, positions: Tensor) -> Tensor:
     # The offset keeps a flat neighbourhood at its middle.
     mass = ((around - around.mean(2, keepdim=True)).clamp_min(0) + 1e-4).unflatten(2, (3, 3))
     moments = torch.stack([(mass * rows).sum((2, 3)), (mass * columns).sum((2, 3))], 2)
-    return moments / mass.sum((2, 3))[:, :, None]
+    return moments.div(mass.sum((2, 3))[:, :, None])
 
 
 def _placed_weights(

@@ -59,7 +59,7 @@ def uses_bfloat16(device: torch.device) -> bool:
 def _has_bfloat16(device: torch.device) -> bool:
     # Elsewhere PyTorch emulates it, which is slower than float32.
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     if device.type == "mps":
         return bool(torch.backends.mps.is_macos_or_newer(14, 0))
     return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
