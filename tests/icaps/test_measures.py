@@ -5,9 +5,9 @@ import pytest
 import torch
 from torch import nn
 
-from partwise.icaps import Codes, measures, probes, properties
+from partwise.icaps import Codes, Generator, measures, probes, properties
 from partwise.icaps.bias import check_bias
-from partwise.icaps.review import collisions, dead_residual
+from partwise.icaps.review import collisions, dead_residual, failed_drawing
 from partwise.method import Examples
 
 
@@ -39,6 +39,16 @@ def test_the_warnings():
     assert collisions(apart, "abc") == dead_residual(6, 8) == dead_residual(2, 2) == []
     assert "'b' and 'c'" in collisions(collided, "abc")[0]
     assert "only 3 of its 8" in dead_residual(3, 8)[0]
+    images = torch.rand(9, 1, 4, 4)
+    assert failed_drawing(images * 0.9, images) == []
+    assert "generator has failed" in failed_drawing(images * 0, images)[0]
+
+
+def test_the_generator_starts_at_the_images_mean_colour():
+    generator, colour = Generator((3, 28, 28), 4, 8), torch.tensor([0.03, 0.5, 0.9])
+    generator.start_at_(colour[None, :, None, None])
+    drawn = generator(torch.zeros(1, 4), torch.zeros(1, 8)).mean((0, 2, 3))
+    assert drawn.tolist() == pytest.approx(colour.tolist(), abs=0.02)
 
 
 def test_overlap_and_watermarks():

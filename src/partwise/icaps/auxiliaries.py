@@ -73,6 +73,15 @@ class Generator(nn.Module):
             )
         self.draw.extend([_conv(depth, channels * BLOCK**2), nn.PixelShuffle(BLOCK)])
 
+    @torch.no_grad()
+    def start_at_(self, images: Tensor) -> None:
+        """Start from these images' mean colour.
+
+        From grey, mostly black images push every logit so far down that the sigmoid never recovers.
+        """
+        logits = images.mean((0, 2, 3)).logit(eps=0.01)
+        self.draw[-2].get_parameter("bias").copy_(logits.repeat_interleave(BLOCK**2))
+
     def forward(self, concepts: Tensor, residuals: Tensor) -> Tensor:
         maps = self.seed(torch.cat([CONCEPT_SCALE * concepts, residuals], 1)).permute(0, 3, 1, 2)
         logits: Tensor = self.draw(maps)[:, :, : self.size[0], : self.size[1]]

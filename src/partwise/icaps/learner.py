@@ -16,6 +16,7 @@ from partwise.method import Examples, Stage, Task, shuffled_batches
 
 ALONE_FACTOR = 2.0  # The classifier's rate while it trains alone.
 RATE_FACTORS = {"critic": 0.5, "classifier": 0.25}
+COLOUR_IMAGES = 256
 ATLAS_IMAGES = 5000
 FEWEST_PER_CLASS = 20
 
@@ -48,6 +49,7 @@ class ICapsLearner:
     def start(self, examples: Examples) -> None:
         weights = examples.class_weights(len(self.task.classes), self.recipe.balance)
         self.network.objective.class_weights.copy_(weights)
+        self.network.icaps.generator.start_at_(examples.sample(COLOUR_IMAGES).read())
 
     def stages(self, examples: Examples) -> Sequence[Stage]:
         recipe = self.recipe

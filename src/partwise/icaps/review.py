@@ -9,6 +9,7 @@ from torch import Tensor
 
 from partwise.icaps import figures, probes
 from partwise.icaps.atlas import Atlas, encode_all
+from partwise.icaps.measures import draw_all
 from partwise.icaps.network import Codes, ICaps
 from partwise.method import Examples, Review
 from partwise.views import Figure, Scatter, Table
@@ -16,6 +17,7 @@ from partwise.wording import percent
 
 PROBE_IMAGES = 10_000
 MAP_IMAGES = 600
+REBUILT_IMAGES = 256
 CLASSES_SHOWN = 10
 COLLIDING_COSINE = 0.9
 FEWEST_LIVE = 4
@@ -33,6 +35,8 @@ def review(
     codes = encode_all(network, checked)
     found = probes.probe(encode_all(network, known), known.labels, codes, checked.labels)
     live = probes.live_dimensions(codes.residuals)
+
+    rebuilt = draw_all(network, Codes(*(code[:REBUILT_IMAGES] for code in codes)))
 
     plates: list[Figure] = []
     if show_images:
@@ -52,7 +56,11 @@ def review(
             _information_table(codes, checked.labels),
             *_maps(codes, checked.labels, classes),
         ],
-        [*collisions(atlas.class_means, classes), *dead_residual(live, network.residuals)],
+        [
+            *collisions(atlas.class_means, classes),
+            *dead_residual(live, network.residuals),
+            *failed_drawing(rebuilt, checked[:REBUILT_IMAGES].read()),
+        ],
     )
 
 
@@ -76,6 +84,16 @@ def dead_residual(live: int, residuals: int) -> list[str]:
     return [
         f"The residual has died: it varies in only {live} of its {residuals} dimensions, so style "
         "may have moved into the concepts. Train for more epochs, or lower the setting kl_weight."
+    ]
+
+
+def failed_drawing(rebuilt: Tensor, images: Tensor) -> list[str]:
+    """C_C learns without G, so accuracy stays high when G draws nothing."""
+    if len(images) < 2 or F.mse_loss(rebuilt, images) < images.var(0).mean():
+        return []
+    return [
+        "The generator has failed: its reconstructions are no closer than the mean image, so its "
+        "pictures and the bias check mean nothing. Train for more epochs, or lower learning_rate."
     ]
 
 
