@@ -1,5 +1,6 @@
 """From a graph to the bytes of an ONNX file, and back to something that runs."""
 
+import copy
 import json
 import logging
 import warnings
@@ -16,12 +17,16 @@ import torch
 from partwise import __version__
 from partwise.export.graph import Graph
 
-OPSET = 18  # The first whose Resize can antialias.
+OPSET = 20  # Resize can antialias from 18, and GELU is one operation from 20.
 Runner = Callable[[np.ndarray], dict[str, np.ndarray]]
 
 
 @torch.no_grad()
 def to_onnx(graph: Graph) -> bytes:
+    if graph.backbone is not None and graph.backbone.patch_size is not None:
+        # The fused attention is exported with a search for NaNs, which costs a twentieth.
+        graph = copy.deepcopy(graph)
+        graph.backbone.model.set_attn_implementation("eager")  # type: ignore[union-attr]
     # Tracing would take a size of 1, or two equal sizes, for a rule.
     example = torch.zeros(2, 37, 41, 3, dtype=graph.dtype)
     with _quiet_exporter():

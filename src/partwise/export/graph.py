@@ -16,7 +16,8 @@ class Graph(nn.Module):
 
     def __init__(self, contents: Contents, classifier: Classifier) -> None:
         super().__init__()
-        self.config, self.references = contents.config, contents.references
+        self.config = contents.config
+        self.references = None if contents.references is None else contents.references.float()
         self.classifier, self.head, self.backbone = classifier, classifier.module, contents.backbone
         deep = self.config.preprocessing.value_range
         self.dtype = torch.float32 if deep else torch.uint8
