@@ -5,6 +5,7 @@ A method's network takes *inputs*: images in [0, 1], or a frozen backbone's feat
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -13,6 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from partwise.console import progress
 from partwise.views import Figure
 
 LONGEST_EMBEDDING = 1024
@@ -58,6 +60,25 @@ class Examples:
         for start in range(0, len(self), size):
             chunk = slice(start, start + size)
             yield replace(self, rows=self.rows[chunk], labels=self.labels[chunk])
+
+    def collect(
+        self, size: int, compute: Callable[["Examples"], Sequence[Tensor]], title: str | None = None
+    ) -> list[Tensor]:
+        """Results with a row for each example, computed a chunk at a time.
+
+        They are allocated once. Small tensors kept between large ones fragment the heap, which
+        would then grow with every chunk.
+        """
+        columns: list[Tensor] = []
+        with progress(title, len(self)) if title else nullcontext() as advance:
+            for index, chunk in enumerate(self.chunks(size)):
+                parts = compute(chunk)
+                columns = columns or [one.new_empty(len(self), *one.shape[1:]) for one in parts]
+                for column, part in zip(columns, parts, strict=True):
+                    column[index * size : (index + 1) * size] = part
+                if advance:
+                    advance(len(chunk))
+        return columns
 
     def sample(self, count: int) -> "Examples":
         """At most `count` of them, drawn at random."""

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from partwise.backbones.backbone import Backbone
-from partwise.console import progress
 from partwise.method import Classifier, Examples, Reading
 from partwise.results import Metrics
 from partwise.store.config import Config
@@ -91,17 +90,14 @@ class Assessor:
     def embeddings(self, examples: Examples) -> Tensor:
         if examples.embeddings is not None:
             return torch.from_numpy(examples.embeddings(examples.rows))
-        return torch.cat([self.classifier.assess(one)[1] for one, _ in examples.batches(BATCH)])
+        return examples.collect(BATCH, lambda batch: self.classifier.assess(batch.read()))[1]
 
     @torch.no_grad()
     def of_examples(self, examples: Examples, description: str) -> Assessed:
-        scores, familiar, radii = [], [], []
-        with progress(description, len(examples)) as advance:
-            for batch in examples.chunks(BATCH):
-                found, own = self.classifier.assess(inputs := batch.read())
-                scores.append(found)
-                familiar.append(self.familiarity(self.embeddings(batch) if self.backbone else own))
-                if (certified := self.classifier.certify(inputs)) is not None:
-                    radii.append(certified)
-                advance(len(batch))
-        return Assessed(*(torch.cat(one).numpy() for one in (scores, familiar, radii) if one))
+        def assessed(batch: Examples) -> list[Tensor]:
+            scores, own = self.classifier.assess(inputs := batch.read())
+            familiar = self.familiarity(self.embeddings(batch) if self.backbone else own)
+            radii = self.classifier.certify(inputs)
+            return [scores, familiar] if radii is None else [scores, familiar, radii]
+
+        return Assessed(*(one.numpy() for one in examples.collect(BATCH, assessed, description)))

@@ -8,7 +8,6 @@ import torch
 from PIL import Image, ImageDraw
 from torch import Tensor
 
-from partwise.console import progress
 from partwise.method import Classifier, Examples, Region
 from partwise.views import Reason
 
@@ -38,13 +37,12 @@ class Sightings:
 @torch.no_grad()
 def sight(classifier: Classifier, training: Examples, classes: int) -> Sightings:
     examples = training.sample_per_class(max(FEWEST_PER_CLASS, MOST_IMAGES // classes))
-    located = []
-    with progress("Finding examples", len(examples)) as advance:
-        for inputs, _ in examples.batches(32):
-            values, regions = classifier.locate(inputs)
-            located.append((values, regions.half()))
-            advance(len(inputs))
-    values, regions = (torch.cat(column) for column in zip(*located, strict=True))
+
+    def located(batch: Examples) -> tuple[Tensor, Tensor]:
+        values, regions = classifier.locate(batch.read())
+        return values, regions.half()
+
+    values, regions = examples.collect(32, located, "Finding examples")
     ranked = values.argsort(dim=0, descending=True, stable=True)
     best = ranked[:CROPS]
     if classifier.spans() is not None:  # A scale is shown by its two ends, the low one first.

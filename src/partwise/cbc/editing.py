@@ -174,8 +174,8 @@ class Draft:
     def refit(self, examples: Examples) -> tuple["ReasoningRefit", Examples]:
         """A learner for the reasoning alone, and the detections that it learns from."""
         trained, sample = self.restore(), _sample(examples, self.task)
-        maps = (trained.module.detect(inputs) for inputs, _ in sample.batches(32))
-        detections = torch.cat([pool(one, trained.network.pooling)[0] for one in maps])
+        detect, pooling = trained.module.detect, trained.network.pooling
+        (detections,) = sample.collect(32, lambda batch: pool(detect(batch.read()), pooling)[:1])
         detected = replace(sample, inputs=detections, rows=np.arange(len(sample)))
         return ReasoningRefit(self, trained.network.reasoning), detected
 

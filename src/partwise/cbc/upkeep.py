@@ -64,6 +64,9 @@ def centre_detection(network: CBC, examples: Examples) -> None:
 
 def _best_similarities(network: CBC, examples: Examples) -> Tensor:
     components = network.component_features()
-    batches = (inputs.to(components.device) for inputs, _ in examples.batches(32))
-    maps = (network.detection.similarity(network.features(one), components) for one in batches)
-    return torch.cat([similarities.amax((2, 3)) for similarities in maps])
+
+    def best(batch: Examples) -> list[Tensor]:
+        features = network.features(batch.read().to(components.device))
+        return [network.detection.similarity(features, components).amax((2, 3))]
+
+    return examples.collect(32, best)[0]

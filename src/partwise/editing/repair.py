@@ -38,9 +38,10 @@ class Shortcut:
     @classmethod
     @torch.no_grad()
     def find(cls, classifier: Classifier, examples: Examples, positions: list[int]) -> "Shortcut":
-        located = (classifier.locate(inputs) for inputs, _ in examples.batches(32))
-        columns = zip(*((v[:, positions], r[:, positions]) for v, r in located), strict=True)
-        return cls(examples, *map(torch.cat, columns))
+        def located(batch: Examples) -> list[Tensor]:
+            return [one[:, positions] for one in classifier.locate(batch.read())]
+
+        return cls(examples, *examples.collect(32, located))
 
     def by_class(self) -> Iterator[tuple[int, "Shortcut"]]:
         """Apart, the components that fire most in one class and those of another."""

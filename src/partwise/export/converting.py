@@ -49,7 +49,10 @@ def to_onnx(graph: Graph) -> bytes:
 
 
 def runner(content: bytes) -> Runner:
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    # It takes turns with PyTorch, whose cores its idle threads must not keep busy.
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
     return lambda images: dict(zip(names, session.run(names, {"image": images}), strict=True))
 

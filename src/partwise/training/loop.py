@@ -87,12 +87,7 @@ def fit(
 def score(network: nn.Module, examples: Examples, description: str) -> Tensor:
     """The network's scores for each example: N × C."""
     network.eval()
-    batches = []
-    with progress(description, len(examples)) as advance:
-        for inputs, _ in examples.batches(SCORING_BATCH):
-            batches.append(network(inputs))
-            advance(len(inputs))
-    return torch.cat(batches)
+    return examples.collect(SCORING_BATCH, lambda batch: [network(batch.read())], description)[0]
 
 
 def _run_epoch(
