@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from partwise.backbones.backbone import Backbone
 from partwise.backbones.cache import FeatureCache
+from partwise.backbones.workers import side_by_side
 from partwise.console import log, progress, track
 from partwise.errors import TrainingError
 from partwise.files import require_space
@@ -102,12 +103,16 @@ def _records(backbone: Backbone, pixels: Rows, rows: list[int], team: Team) -> I
     """Each member computes a share of them, and receives the rest."""
     if rows and team.device.type != "cpu":  # The original may be answering requests meanwhile.
         backbone = copy.deepcopy(backbone).to(team.device)
+
+    def compute(row: int) -> bytes:
+        return _compute(backbone, pixels[np.array([row])], team)
+
+    each_of = side_by_side if team.device.type == "cpu" else map
+    own = each_of(compute, rows[team.rank :: team.size])
     with progress("Computing features", len(rows)) as advance:
         for start in range(0, len(rows), team.size):
-            turn = rows[start : start + team.size]
-            own = turn[team.rank : team.rank + 1]
-            record = _compute(backbone, pixels[np.array(own)], team) if own else b""
-            yield from team.from_all(record)[: len(turn)]
+            turn = team.from_all(next(own, b""))[: len(rows) - start]
+            yield from turn
             advance(len(turn))
 
 

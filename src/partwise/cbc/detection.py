@@ -152,7 +152,10 @@ class _BestCosine(torch.autograd.Function):
     @staticmethod
     def forward(ctx: torch.autograd.function.FunctionCtx, patches: Tensor, units: Tensor) -> Tensor:
         norms = patches.norm(dim=2, keepdim=True).clamp_min(EPSILON**0.5)
-        best, where = (patches @ units.T).div_(norms).max(1)
+        # As a channels-last convolution and pooling: twice as fast as a product and a max on AMD.
+        dots = F.conv2d(patches[:, None].permute(0, 3, 1, 2), units[:, :, None, None])
+        cosines, window = dots.div_(norms.mT[:, None]), (1, patches.shape[1])
+        best, where = (one.flatten(1) for one in F.max_pool2d_with_indices(cosines, window))
         ctx.save_for_backward(patches, norms, where)
         return best
 
