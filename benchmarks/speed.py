@@ -32,7 +32,7 @@ from partwise.method import Facts, Task, Wishes
 from partwise.training.devices import form_team
 from partwise.training.loop import fit
 
-ROWS = ("train", "predict", "mnist", "siamese", "onnx", "head")
+ROWS = ("train", "predict", "mnist", "siamese", "onnx", "head", "bfloat16")
 BARE_EVERY = 10  # The bare pass times every tenth image, and is scaled.
 PAPER_EPOCHS, TIMED_EPOCHS, FAST_EPOCHS = 150, 2, 4
 MEAN, STD = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[:, :, None, None]
@@ -178,6 +178,13 @@ class Bench:
         features = resnet(images).last_hidden_state
         bare, head = take_turns(self.rounds, lambda: resnet(images), lambda: folded(features))
         show("The folded head at ImageNet's size over ResNet-50", head, bare)
+
+    @torch.inference_mode()
+    def bfloat16(self):
+        images, backbone = read_photos(list(find_images([self.data / "birds"]))[:16]), self.backbone
+        mixed = torch.autocast("cpu", torch.bfloat16)(backbone)
+        full, half = take_turns(self.rounds, lambda: backbone(images), lambda: mixed(images))
+        show("The backbone in float32 over bfloat16", full, half)
 
 
 def digit_recipe(name, epochs):
