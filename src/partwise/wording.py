@@ -21,7 +21,12 @@ def quoted(names: Collection[str], most: int = 5) -> str:
 
 
 def percent(share: float | None) -> str:
-    return "–" if share is None else f"{share:.1%}"
+    """100.0% and 0.0% mean all and none, so a few mistakes are never rounded away."""
+    if share is None:
+        return "–"
+    text = f"{share:.1%}"
+    is_all_or_none = round(share, 9) in (0, 1)
+    return text if is_all_or_none else {"100.0%": ">99.9%", "0.0%": "<0.1%"}.get(text, text)
 
 
 def confidence_text(confidence: float) -> str:

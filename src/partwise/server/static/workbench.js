@@ -4,7 +4,10 @@ const POLL_MS = 300;
 const DRAWING_SIDE_REM = 22;
 
 const $ = (id) => document.getElementById(id);
-const percent = (share) => (share === null ? "–" : `${(100 * share).toFixed(1)}%`);
+const percent = (share) => {
+  if (share === null) return "–";
+  return share >= 0.9995 && share < 1 - 1e-6 ? ">99.9%" : `${(100 * share).toFixed(1)}%`;
+};
 
 let model; // The draft if there is one, and otherwise the served model.
 let image = null; // { file, width, height, box }
