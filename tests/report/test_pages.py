@@ -7,6 +7,8 @@ from support import shapes
 import partwise
 from partwise.report.digest import FOR_LABEL, Digest
 from partwise.report.lettering import legible
+from partwise.report.pages import figure_page
+from partwise.views import Plate, Tile
 
 IMAGE = shapes(1, seed=3)[0][0]
 MARKUP = "<script>alert(1)</script><img src=x>"
@@ -94,3 +96,11 @@ def test_a_report_of_200_classes_stays_short(show, tmp_path):
 
 def test_a_character_that_no_font_has_is_spelled_out():
     assert legible("é\U0010fffd") == r"é\U0010fffd"
+
+
+def test_long_class_names_leave_a_grid_of_pictures_even(show):
+    names = ["stop", *(f"priority_at_crossing_{number}" for number in range(9))]
+    tiles = [Tile(np.zeros((3, 8, 8)))] * len(names)
+    page = show(figure_page(Plate("Swaps", "", names, [("stop", tiles)])))
+    lefts = [image.bounding_box()["x"] for image in page.locator(".plate img").all()]
+    assert np.ptp(np.diff(lefts)) < 1
