@@ -18,7 +18,7 @@ from partwise.wording import percent
 PROBE_IMAGES = 10_000
 MAP_IMAGES = 600
 REBUILT_IMAGES = 256
-CLASSES_SHOWN = 10
+IMAGES_SHOWN = 10
 COLLIDING_COSINE = 0.9
 FEWEST_LIVE = 4
 
@@ -40,7 +40,8 @@ def review(
 
     plates: list[Figure] = []
     if show_images:
-        shown = checked.sample_per_class(1).sample(CLASSES_SHOWN)
+        each = max(1, IMAGES_SHOWN // len(classes))
+        shown = checked.sample_per_class(each).sample(IMAGES_SHOWN)
         shown = shown[shown.labels.argsort()]
         names = [classes[label] for label in shown.labels]
         plates += [
