@@ -81,6 +81,8 @@ class ICapsLearner:
 
         def turn(only: Collection[str], images: Tensor, labels: Tensor, elapsed: float) -> Tensor:
             found = objective(icaps, images, labels)
+            if elapsed < recipe.matching_delay:
+                found.pop("matching", None)
             fade = min(1.0, elapsed / recipe.fade_in) if recipe.fade_in else 1.0
             objective.backward(icaps, found, fade=fade, only=only)
             return objective.total(found)
@@ -89,10 +91,11 @@ class ICapsLearner:
             if epoch == epochs - 1:
                 self._chart(examples)
 
+        factors = RATE_FACTORS | dict.fromkeys(("encoder", "generator"), recipe.drawing_rate)
         groups = [
             {
                 "params": list(network.parameters()),
-                "lr": recipe.learning_rate * RATE_FACTORS.get(name, 1.0),
+                "lr": recipe.learning_rate * factors.get(name, 1.0),
                 # Little momentum steadies the adversarial game, which C_C has no part in.
                 "betas": (0.9 if name == "classifier" else 0.5, 0.999),
             }

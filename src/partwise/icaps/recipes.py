@@ -13,11 +13,23 @@ Settings = dict[str, Any]
 
 SIDES = (16, 64)  # Images are stretched into this range, unless the user asks for another size.
 SMALLEST_SIDE = 8
+SMALL_SIDE = 32  # Above it, E, G and D_G gain a layer.
 DIGIT_VALUES = 28 * 28  # The losses were balanced on images of this many values.
 PLENTY = 10_000
 FEW_CLASSES = 10
 
 SETTABLE = tuple(f.name for f in fields(Recipe) if f.name not in ("name", "image_size"))
+
+FOR_LARGE_IMAGES: Settings = {
+    "marks_weight": 30.0,
+    # At the full rate μ swings ever wider, until G's sigmoid saturates for good.
+    "drawing_rate": 0.33,
+    # Whitening magnifies the gradient of an untrained μ, which then drowns L_recon's.
+    "matching_delay": 0.35,
+    # A steep critic rewards G for colours beyond any real image's.
+    "penalty_weight": 40.0,
+    "adversarial_weight": 0.1,
+}
 
 TO_THE_LETTER: Settings = {
     "classifier": "full",
@@ -82,11 +94,11 @@ def _sized(facts: Facts, size: tuple[int, int]) -> Settings:
         "width": 16 if plain else 24,
         # L_recon sums over pixels, and would drown the other losses on a larger image.
         "reconstruction_weight": round((DIGIT_VALUES / values) ** 0.75, 3),
-        "marks_weight": 30.0 if max(size) > 32 else 0.0,
         "epochs": max(6, min(60, round(1300 / math.sqrt(facts.images) / steadiness**0.25))),
         "batch_size": 64 if facts.images >= PLENTY else 32,
         "augment_drawing": facts.images < PLENTY,
         "validation_share": min(0.1, 3000 / facts.images),
+        **(FOR_LARGE_IMAGES if max(size) > SMALL_SIDE else {}),
     }
 
 

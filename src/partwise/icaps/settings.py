@@ -47,6 +47,7 @@ class Recipe:
     class_distance: Annotated[float, Field(gt=0, lt=2)] = 1.1
     encoder_sees_concepts: bool = True
     matching_weight: NonNegative = LossWeights.matching
+    matching_delay: Share = 0.0
     marks_weight: NonNegative = LossWeights.marks
     critic_sees_traversals: bool = True
     classes_from_real_only: bool = True
@@ -58,6 +59,7 @@ class Recipe:
     epochs: Count = 6
     batch_size: Annotated[int, Field(ge=2)] = 64
     learning_rate: Positive = 0.002
+    drawing_rate: Positive = 1.0
     balance: Annotated[float, Field(ge=0, le=1)] = 0.5
     shift: NonNegative = 2.0
     rotation: NonNegative = 10.0
