@@ -1,11 +1,16 @@
-PYTHON ?= python3
 VENV ?= .venv
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := $(VENV)/Scripts
+else
+PYTHON ?= python3
 BIN := $(VENV)/bin
+endif
 INSTALLED := $(VENV)/.installed
 
 DATA ?= ../shared/data
 
-.PHONY: bench demo test lint
+.PHONY: bench bench-shipping demo test test-timm lint
 
 demo: $(INSTALLED)
 	$(BIN)/partwise demo --force
@@ -13,13 +18,25 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
+# timm needs torchvision, which must match torch, so it gets an environment without our pins.
+test-timm:
+	$(PYTHON) -m venv $(VENV)/timm
+	$(VENV)/timm/$(notdir $(BIN))/pip install --quiet --editable ".[dev,timm]"
+	$(VENV)/timm/$(notdir $(BIN))/pytest tests/backbones/test_timm.py
+
 # ROWS picks some of the rows that `benchmarks/speed.py --help` lists.
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/speed.py $(DATA) $(ROWS)
+	$(if $(ROWS),,$(BIN)/python benchmarks/inspection.py $(DATA) speed)
+	$(if $(ROWS),,$(MAKE) bench-shipping)
+
+bench-shipping: $(INSTALLED)
+	$(BIN)/python benchmarks/shipping.py $(DATA) $(ROWS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
 $(INSTALLED): pyproject.toml constraints.txt

@@ -1,8 +1,9 @@
 """Train with default settings, and print the figures that docs/results.md states.
 
-    python benchmarks/accuracy.py DATA [DATA ...] [--seeds 0 1 2] [--out DIR]
+    python benchmarks/accuracy.py DATA [DATA ...] [--seeds 0 1 2] [--out DIR] [--masks DIR]
 
 Each DATA must have a test split. With no DATA, this times `partwise demo` instead.
+Where DIR/NAME of --masks holds a set's masks, its boxes are tested as `audit` tests them.
 """
 
 import argparse
@@ -18,10 +19,13 @@ import torch
 import torch.nn.functional as F
 
 import partwise
-from partwise.api.preparation import cached_features
-from partwise.data import load_pixels, open_dataset
-from partwise.store.folder import read_model
-from partwise.training.devices import form_team
+from partwise.audit.box_tests import run_box_tests
+from partwise.audit.masks import find_masks
+from partwise.backbones.preparation import PreparedData
+from partwise.core.seeding import seeded
+from partwise.model import contents_of
+from partwise.store.contents import Contents
+from partwise.training.devices import join_processes
 
 
 def main() -> None:
@@ -29,14 +33,18 @@ def main() -> None:
     parser.add_argument("data", nargs="*", type=Path)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--out", type=Path, help="keep the models here")
+    parser.add_argument("--masks", type=Path, help="a folder of masks for each set that has some")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         out = arguments.out or Path(scratch)
         if not arguments.data:
             show("demo", time_demo(out))
         for data in arguments.data:
-            runs = [run(data, out / f"{data.name}-{seed}", seed) for seed in arguments.seeds]
-            show(f"{data.name}, mean", {key: mean(one[key] for one in runs) for key in runs[0]})
+            masks = arguments.masks and arguments.masks / data.name
+            masks = masks if masks and masks.is_dir() else None
+            runs = [run(data, out / f"{data.name}-{seed}", seed, masks) for seed in arguments.seeds]
+            keys = [key for key in runs[0] if all(key in one for one in runs)]
+            show(f"{data.name}, mean", {key: mean(one[key] for one in runs) for key in keys})
 
 
 def time_demo(out: Path) -> dict[str, float]:
@@ -46,60 +54,52 @@ def time_demo(out: Path) -> dict[str, float]:
     return {"accuracy": json.loads(printed)["accuracy"], "seconds": time.perf_counter() - started}
 
 
-def run(data: Path, folder: Path, seed: int) -> dict[str, float]:
+def run(data: Path, folder: Path, seed: int, masks: Path | None) -> dict[str, float]:
     started = time.perf_counter()
     model = partwise.train(data, folder, seed=seed, force=True)
     info, seconds = model.info, time.perf_counter() - started
     figures = {"accuracy": info.accuracy, "calibration_error": model.metrics.calibration_error}
     figures |= {"epochs": info.epochs, "seconds": seconds}
     if info.baseline_accuracy is not None:
-        figures |= {"baseline": info.baseline_accuracy, **readability(model, folder, data)}
-    show(f"{data.name}, seed {seed}", figures)
+        contents = contents_of(model)
+        # From the feature cache, which spares a second pass of the backbone.
+        with contents.encoded(data, processes=join_processes("auto")) as encoded:
+            figures |= {"baseline": info.baseline_accuracy, **readability(contents, encoded)}
+            figures |= boxes(contents, encoded, masks) if masks else {}
+    show(f"{data.name}, seed {seed}, {info.view}", figures)
     return figures
 
 
 @torch.no_grad()
-def readability(model: partwise.Model, folder: Path, data: Path) -> dict[str, float]:
+def readability(contents: Contents, data: PreparedData) -> dict[str, float]:
     """How few and distinct the components are, and how each class's main one behaves on test."""
-    network = model.network
-    positive, negative = (weights.sum((1, 3, 4)) for weights in network.reasoning.weights())
-    units = F.normalize(network.component_features().flatten(1))
-    detections, labels = test_detections(network, folder, data)
-    mains = list(enumerate(detections[:, positive.argmax(1)].T))
-    own = torch.stack([main[labels == label].quantile(0.5) for label, main in mains])
-    others = torch.stack([main[labels != label].quantile(0.5) for label, main in mains])
+    classifier, test = contents.runtime.classifier, data.split("test")
+    present, absent = classifier.plans()
+    units = F.normalize(classifier.network.component_features().flatten(1))
+    detections = test.collect(32, lambda batch: classifier.locate(batch.read()))[0]
+    owners = present.argmax(0).unique().tolist()  # A class may be known only by what it lacks.
+    mains = [(test.labels == label, detections[:, present[label].argmax()]) for label in owners]
+    own = torch.stack([main[members].quantile(0.5) for members, main in mains])
+    others = torch.stack([main[~members].quantile(0.5) for members, main in mains])
     return {
-        "most_per_class": int((positive + negative > 0).sum(1).max()),
+        "components": len(units),
+        "without_box": sum(part.whole_image for part in contents.config.parts),
+        "most_per_class": int((present + absent > 0).sum(1).max()),
         "highest_cosine": float((units @ units.T).triu(1).max()),
-        "own_median": float(own.median()),
         "own_lowest": float(own.min()),
-        "others_median": float(others.median()),
         "others_highest": float(others.max()),
     }
 
 
-def test_detections(
-    network: torch.nn.Module, folder: Path, data: Path
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """From the feature cache, which spares a second pass of the backbone."""
-    contents, dataset = read_model(folder), open_dataset(data)
-    config, rows = contents.config, dataset.rows("test")
-    size = {key: getattr(config.preprocessing, key) for key in ("height", "width", "channels")}
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
-        survey, preprocessing, pixels = load_pixels(dataset, **size, folder=Path(name))
-        features = cached_features(
-            contents.backbone,
-            pixels,
-            survey,
-            preprocessing,
-            config.input_shape,
-            Path(name),
-            form_team("auto"),
-        )
-        whiten = contents.backbone.whitening
-        batches = (features[rows[start : start + 32]] for start in range(0, len(rows), 32))
-        detections = torch.cat([network.detect(whiten(one)).amax((2, 3)) for one in batches])
-    return detections, torch.from_numpy(dataset.labels_for(config.classes, rows))
+def boxes(contents: Contents, data: PreparedData, masks: Path) -> dict[str, float]:
+    """How often the top box is near the mask, and each class's gap lost by hiding boxes."""
+    with seeded(0):
+        found = run_box_tests(contents, data, data.split("test"), find_masks(masks, data))
+    figures = {"near_mask": found.pointing.near.share}
+    for name, one in found.faithfulness.per_class.items():
+        if one.passed is not None:
+            figures |= {f"{name}_top": one.evidence_drop, f"{name}_random": one.random_drop}
+    return figures
 
 
 def show(title: str, figures: dict[str, float]) -> None:

@@ -8,8 +8,8 @@ import argparse
 import numpy as np
 
 import partwise
+from partwise.core.wording import percent
 from partwise.data import open_dataset
-from partwise.wording import percent
 
 
 def rejected(model, images):

@@ -1,13 +1,21 @@
+"""Slow imports wait for their fixtures: xdist reads this file before it starts any worker."""
+
+import itertools
 import logging
 import os
 import shutil
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
-import torch
+from children import Child
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
-from playwright.sync_api import sync_playwright
+from PIL import Image
 from support import shapes, unavailable, write_backbone, write_classes
+from threadpoolctl import threadpool_limits
 from typer.testing import CliRunner
 
 import partwise
@@ -22,13 +30,16 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
-# The models are tiny, and their last bits shouldn't depend on the number of cores.
-torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_environment(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
+    import torch
+
+    # The models are tiny, and their last bits shouldn't depend on the number of cores.
+    torch.set_num_threads(1)
+    with threadpool_limits(1), pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OMP_NUM_THREADS", "1")  # For children, and libraries that load later.
         patch.setenv("PARTWISE_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("PARTWISE_PRECISION", "float32")  # Whatever the processor.
         yield
@@ -36,43 +47,102 @@ def _own_environment(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _seeded():
+    import torch
+
     torch.manual_seed(0)
 
 
 @pytest.fixture(scope="session")
-def photos(tmp_path_factory):
-    """Class folders of generated shapes, with a test split."""
-    folder = tmp_path_factory.mktemp("photos")
-    write_classes(folder / "train", *shapes(24))
-    write_classes(folder / "test", *shapes(8, seed=1))
+def once(tmp_path_factory):
+    """`once(name, write)` is a folder that `write(folder)` makes once, for all of xdist's workers.
+
+    Tests must copy it before they change it.
+    """
+    own = tmp_path_factory.getbasetemp()
+    root = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "once"
+
+    def folder(name, write):
+        (home := root / name).mkdir(parents=True, exist_ok=True)
+        with FileLock(root / f"{name}.lock"):
+            if not (done := root / f"{name}.done").exists():
+                write(home / name)
+                done.touch()
+        return home / name
+
     return folder
 
 
 @pytest.fixture(scope="session")
-def backbone(tmp_path_factory):
-    return write_backbone(tmp_path_factory.mktemp("backbone"))
+def photos(once):
+    """Class folders of generated shapes, with a test split."""
+
+    def write(folder):
+        write_classes(folder / "train", *shapes(24))
+        write_classes(folder / "test", *shapes(8, seed=1))
+
+    return once("photos", write)
 
 
 @pytest.fixture(scope="session")
-def scratch_model(tmp_path_factory, photos):
+def backbone(once):
+    return once("backbone", write_backbone)
+
+
+@pytest.fixture(scope="session")
+def scratch_model(once, photos):
     """A model folder, which tests must copy before they change it."""
-    out = tmp_path_factory.mktemp("models") / "scratch"
-    partwise.train(photos, out, epochs=6, settings={"width": 0.25})
-    return out
+    return once("scratch", partial(partwise.train, photos, epochs=6, settings={"width": 0.25}))
 
 
 @pytest.fixture(scope="session")
-def patch_model(tmp_path_factory, photos, backbone):
-    out = tmp_path_factory.mktemp("models") / "patches"
-    partwise.train(photos, out, backbone=backbone, image_size=84, epochs=5)
-    return out
+def patch_model(once, photos, backbone):
+    options = {"backbone": backbone, "image_size": 84, "epochs": 5}
+    return once("patches", partial(partwise.train, photos, **options))
 
 
 @pytest.fixture(scope="session")
-def icaps_model(tmp_path_factory, photos):
-    out = tmp_path_factory.mktemp("models") / "icaps"
-    partwise.train(photos, out, method="icaps", epochs=10, settings={"width": 4, "batch_size": 12})
-    return out
+def icaps_model(once, photos):
+    options = {"method": "icaps", "epochs": 10, "settings": {"width": 4, "batch_size": 12}}
+    return once("icaps", partial(partwise.train, photos, **options))
+
+
+@pytest.fixture(scope="session")
+def good_parts(once):
+    from support import write_plates
+
+    return once("good-parts", partial(write_plates, good=48))
+
+
+@pytest.fixture(scope="session")
+def inspection_model(once, good_parts, backbone):
+    """It has seen good plates only."""
+    return once("inspection", partial(partwise.train, good_parts, backbone=backbone, image_size=56))
+
+
+@pytest.fixture(scope="session")
+def defect_model(once, backbone):
+    """It has seen good plates and cracks, but no rust."""
+    from support import write_plates
+
+    data = once("cracked-parts", partial(write_plates, good=48, crack=12))
+    options = {"backbone": backbone, "image_size": 56, "epochs": 6, "normal": "good"}
+    options["settings"] = {"components_per_class": 1}  # More would each learn one place.
+    return once("defects", partial(partwise.train, data, **options))
+
+
+@pytest.fixture(scope="session")
+def marked_plates(once):
+    from support import write_faulty_plates
+
+    return once("marked-plates", write_faulty_plates)
+
+
+@pytest.fixture(scope="session")
+def labels_model(once, marked_plates, backbone):
+    """A plate may have a crack, rust, both or neither."""
+    options = {"backbone": backbone, "image_size": 112, "multi_label": True}
+    settings = {"epochs": 4, "whiten": False}  # A random backbone's noise would drown the faults.
+    return once("labels", partial(partwise.train, marked_plates, settings=settings, **options))
 
 
 @pytest.fixture(params=["scratch_model", "patch_model", "icaps_model"])
@@ -92,6 +162,8 @@ def shared():
 
 @pytest.fixture(scope="module")
 def browser():
+    from playwright.sync_api import sync_playwright
+
     found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
     if (program := next(found, None)) is None:
         unavailable("needs Chromium on the PATH")
@@ -118,3 +190,37 @@ def run():
         return result
 
     return invoke
+
+
+@pytest.fixture
+def python():
+    """Starts a `Child`, as in `python("-m", "partwise", ...)`, and ends it with the test."""
+    with ExitStack() as stack:
+        yield lambda *arguments: stack.enter_context(closing(Child(*arguments)))
+
+
+@pytest.fixture
+def scene():
+    """Makes smooth RGB pictures, a different one for each seed."""
+
+    def make(seed=0, size=(48, 32)):
+        blobs = np.random.default_rng(seed).integers(0, 256, (5, 5, 3), np.uint8)
+        return np.array(Image.fromarray(blobs).resize(size, Image.Resampling.BICUBIC))
+
+    return make
+
+
+@pytest.fixture
+def write(tmp_path, scene):
+    """Writes files below tmp_path, each with a new picture unless one is given."""
+    seeds = itertools.count(1000)
+
+    def write_files(*names, pixels=None):
+        for name in names:
+            path = tmp_path / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            image = Image.fromarray(scene(next(seeds)) if pixels is None else pixels)
+            image.save(path, Image.registered_extensions().get(path.suffix.lower(), "PNG"))
+        return path
+
+    return write_files

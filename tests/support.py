@@ -7,7 +7,12 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
+from partwise.inference.decision import Calibration
+from partwise.inference.readout import Readout
+from partwise.inference.record import Record
+
 SHAPES = ("bar", "cross", "ring")
+FAULTS = ("crack", "rust")
 
 
 def unavailable(reason):
@@ -37,6 +42,14 @@ def shapes(each, *, seed=0, side=28):
     return np.stack(images), labels
 
 
+def fine_checks(each, side):
+    """Noise, of which one class has a pattern that any reduction averages away."""
+    images = np.random.default_rng(0).integers(90, 110, (2 * each, side, side)).astype(np.uint8)
+    pattern = 80 * (-1) ** np.add.outer(np.arange(side), np.arange(side))
+    images[:each] = images[:each] + pattern
+    return images, ["checked"] * each + ["plain"] * each
+
+
 def write_classes(folder, images, labels):
     for index, (image, label) in enumerate(zip(images, labels, strict=True)):
         (folder / label).mkdir(parents=True, exist_ok=True)
@@ -44,7 +57,7 @@ def write_classes(folder, images, labels):
     return folder
 
 
-def write_backbone(folder, kind="dinov2", seed=0):
+def write_backbone(folder, kind="dinov2", seed=0, blocks=1):
     """A transformers model of a few thousand random weights."""
     import torch
     import transformers
@@ -54,8 +67,11 @@ def write_backbone(folder, kind="dinov2", seed=0):
     elif kind.startswith("convnext"):
         sizes = {"num_stages": 2, "hidden_sizes": [8, 16], "depths": [1, 1]}
     else:
-        sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+        sizes = {"hidden_size": 16, "num_hidden_layers": blocks, "num_attention_heads": 2}
         sizes |= {"intermediate_size": 32, "patch_size": 14, "image_size": 56}
+    if kind in ("clip", "siglip"):
+        text = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+        sizes = {"vision_config": sizes, "text_config": text | {"intermediate_size": 8}}
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         config = transformers.CONFIG_MAPPING[kind](**sizes)
@@ -71,3 +87,69 @@ def snapshot(folder):
 
 def scores(model, images):
     return np.array([list(one.scores.values()) for one in model.predict(images)])
+
+
+def measured(scores, labels, classes, temperature, rule=None, familiarity=None, groups=None):
+    """The metrics of a model that gave these scores."""
+    from partwise.evaluation.metrics import measure  # Slow, and conftest.py imports this file.
+
+    calibration = Calibration(temperature, "held-out", len(labels))
+    readout = Readout(
+        model_id="", classes=tuple(classes), parts=(), calibration=calibration, rejection=rule
+    )
+    return measure(readout, Record(scores, familiarity), labels, groups)
+
+
+def plates(count, fault=None, *, seed=0):
+    """Smooth 56 px plates. A fault fills one of their 4 × 4 cells, whose box comes with it."""
+    generator = np.random.default_rng([seed, *(fault or "").encode()])
+    for _ in range(count):
+        tones = Image.fromarray(generator.integers(150, 210, (8, 8), np.uint8))
+        pixels = np.array(tones.resize((56, 56), Image.Resampling.BICUBIC).convert("RGB"))
+        x, y = (14 * generator.integers(0, 4, 2)).tolist()
+        cell = pixels[y : y + 14, x : x + 14]
+        if fault == "rust":
+            cell[:] = (200, 60, 0)
+        elif fault == "crack":
+            cell[:, 2:12] = 0
+        yield pixels, (x, y, x + 14, y + 14)
+
+
+def write_plates(folder, **counts):
+    """MVTec's layout, with `counts` training images of each class. Rust and cracks are tested."""
+    for split, seed, own in (
+        ("train", 0, counts),
+        ("test", 1, {"good": 12, "crack": 5, "rust": 5}),
+    ):
+        for name, count in own.items():
+            (folder / split / name).mkdir(parents=True)
+            for index, (pixels, box) in enumerate(plates(count, name, seed=seed)):
+                Image.fromarray(pixels).save(folder / split / name / f"{index}.png")
+                if split == "test" and name != "good":
+                    (masks := folder / "ground_truth" / name).mkdir(parents=True, exist_ok=True)
+                    (mask := Image.new("L", (56, 56))).paste(255, box)
+                    mask.save(masks / f"{index}_mask.png")
+    return folder
+
+
+def faulty_plates(sets, *, seed=0):
+    """A plate for each set of FAULTS, with the box of each."""
+    generator = np.random.default_rng(seed)
+    for faults, (pixels, _) in zip(sets, plates(len(sets), seed=seed), strict=True):
+        boxes = {}
+        for fault, cell in zip(faults, generator.permutation(16).tolist(), strict=False):
+            x, y = 14 * (cell % 4), 14 * (cell // 4)
+            pixels[y : y + 14, x : x + 14] = (200, 60, 0) if fault == "rust" else (0, 0, 90)
+            boxes[fault] = (x, y, x + 14, y + 14)
+        yield pixels, boxes
+
+
+def write_faulty_plates(folder):
+    """Tables of lists, in which images go in turn from no fault to both."""
+    for seed, (split, turns) in enumerate({"train": 12, "test": 6}.items()):
+        sets = [(), FAULTS[:1], FAULTS[1:], FAULTS] * turns
+        (folder / split).mkdir(parents=True)
+        for index, (pixels, _) in enumerate(faulty_plates(sets, seed=seed)):
+            Image.fromarray(pixels).save(folder / split / f"{index}.png")
+        rows = (f"{split}/{index}.png,{'|'.join(faults)}\n" for index, faults in enumerate(sets))
+        (folder / f"{split}.csv").write_text("path,labels\n" + "".join(rows))

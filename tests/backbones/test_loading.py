@@ -1,18 +1,22 @@
 import json
+import sys
+from unittest.mock import Mock
 
 import huggingface_hub
 import pytest
 import safetensors.torch
 import torch
-from support import shapes, unavailable, write_backbone
+import transformers
+from support import scores, shapes, unavailable, write_backbone
 
 import partwise
-from partwise.backbones.backbone import CONVOLUTIONAL, TRANSFORMERS
-from partwise.backbones.loading import fetch_backbone, save_backbone
+from partwise.backbones.adapters.transformers import CONVOLUTIONAL, TRANSFORMERS, TWO_TOWERS
+from partwise.backbones.backbone import WEIGHTS
+from partwise.backbones.loading import fetch_backbone, given_backbone, save_backbone
 from partwise.backbones.whitening import fit_whitening
 
 
-@pytest.mark.parametrize("kind", TRANSFORMERS + CONVOLUTIONAL)
+@pytest.mark.parametrize("kind", TRANSFORMERS + CONVOLUTIONAL + TWO_TOWERS)
 def test_each_kind_gives_a_grid_and_survives_saving(kind, tmp_path):
     backbone = fetch_backbone(str(write_backbone(tmp_path / "first", kind)))
     save_backbone(backbone, tmp_path / "second")
@@ -24,6 +28,61 @@ def test_each_kind_gives_a_grid_and_survives_saving(kind, tmp_path):
     assert again.digest == backbone.digest
 
 
+@pytest.mark.parametrize("kind", TWO_TOWERS)
+def test_of_two_towers_the_vision_tower_is_read_and_kept(kind, tmp_path):
+    backbone = fetch_backbone(str(write_backbone(tmp_path / "both", kind)))
+    tower = transformers.AutoModel.from_pretrained(tmp_path / "both").vision_model
+    images = torch.rand(2, 3, 56, 56)
+    features, embedding = backbone.features_and_embedding(images)
+    output = tower((images - backbone.mean) / backbone.std)
+    cells = output.last_hidden_state
+    cells = tower.post_layernorm(cells[:, 1:]) if kind == "clip" else cells
+    torch.testing.assert_close(features.flatten(2).mT, cells)
+    torch.testing.assert_close(embedding, output.pooler_output)
+    assert backbone.normalisation.mean[0] == {"clip": 0.48145466, "siglip": 0.5}[kind]
+    save_backbone(backbone, tmp_path / "one")
+    assert not any("text" in key for key in safetensors.torch.load_file(tmp_path / "one" / WEIGHTS))
+
+
+def test_a_model_of_transformers_is_copied_into_the_model(photos, backbone, tmp_path):
+    module = transformers.AutoModelForImageClassification.from_pretrained(backbone).train()
+    options = {"image_size": 42, "epochs": 2}
+    partwise.train(photos, tmp_path / "model", backbone=module, **options)
+    model, images = partwise.load(tmp_path / "model"), shapes(1)[0]
+    assert model.info.backbone == "Dinov2ForImageClassification given in Python"
+    from_folder = partwise.train(photos, backbone=backbone, **options)
+    assert scores(model, images) == pytest.approx(scores(from_folder, images))
+    assert module.training
+    assert all(one.requires_grad for one in module.parameters())
+
+
+def test_a_module_that_would_not_open_again_is_refused(photos, backbone):
+    with pytest.raises(partwise.InputError, match=r"can't be a Conv2d.*transformers or timm"):
+        partwise.train(photos, backbone=torch.nn.Conv2d(3, 8, 3))
+    with pytest.raises(partwise.InputError, match="is a name, a folder"):
+        partwise.train(photos, backbone=False)
+    altered = transformers.AutoModel.from_pretrained(backbone)
+    altered.layernorm.eps = 1.0
+    with pytest.raises(partwise.InputError, match="computes something else"):
+        given_backbone(altered)
+
+
+def test_pickled_weights_are_refused_with_the_way_to_convert_them(tmp_path):
+    (write_backbone(tmp_path) / WEIGHTS).rename(tmp_path / "pytorch_model.bin")
+    with pytest.raises(partwise.InputError, match=r"no model.safetensors.*save_pretrained"):
+        fetch_backbone(str(tmp_path))
+
+
+def test_without_timm_its_models_name_the_extra(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "timm", None)
+    monkeypatch.delitem(sys.modules, "partwise.backbones.adapters.timm", raising=False)
+    (tmp_path / "config.json").write_text('{"architecture": "resnet18"}')
+    (tmp_path / WEIGHTS).touch()
+    for name in ("timm/resnet18", str(tmp_path)):
+        with pytest.raises(partwise.InputError, match="needs the 'timm' extra"):
+            fetch_backbone(name)
+
+
 def test_sizes_become_whole_patches_so_that_nothing_is_cropped(backbone):
     assert fetch_backbone(str(backbone)).fit_size((100, 5)) == (98, 14)
 
@@ -33,8 +92,38 @@ def test_a_failed_download_names_both_ways_out(monkeypatch):
         raise OSError("no route")
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", offline)
-    with pytest.raises(partwise.InputError, match=r"(?s)no route.*--backbone DIR.*--backbone none"):
+    with pytest.raises(
+        partwise.InputError, match=r"(?s)no route.*pass it as `backbone`.*backbone='none'"
+    ):
         partwise.train(shapes(3, side=80))
+
+
+@pytest.mark.parametrize(
+    ("kind", "cause"),
+    [
+        ("GatedRepoError", "is gated. Accept its terms.*hf auth login"),
+        ("RepositoryNotFoundError", "Check its name"),
+        ("HfHubHTTPError", "401 Client Error. The token has expired"),
+    ],
+)
+def test_the_hubs_refusal_keeps_its_cause(monkeypatch, kind, cause):
+    def refuse(*_, **__):
+        message = "401 Client Error.\n\nThe token has expired."
+        raise getattr(huggingface_hub.errors, kind)(message, response=Mock(headers={}))
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", refuse)
+    with pytest.raises(partwise.InputError, match=cause):
+        fetch_backbone("someone/model")
+
+
+@pytest.mark.parametrize("kind", ["dinov2", "resnet"])
+def test_a_loaded_backbone_no_longer_depends_on_its_file(kind, tmp_path):
+    path = write_backbone(tmp_path, kind) / "model.safetensors"
+    backbone, images = fetch_backbone(str(tmp_path)), torch.rand(1, 3, 56, 56)
+    before = backbone(images)
+    with path.open("r+b") as file:
+        file.write(bytes(path.stat().st_size))
+    assert torch.equal(backbone(images), before)
 
 
 def test_missing_tensors_are_not_made_up(tmp_path):

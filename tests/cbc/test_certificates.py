@@ -52,8 +52,8 @@ def test_the_directional_bound_is_the_better_one_in_many_dimensions(squared):
 
 
 def test_nothing_else_is_certified():
-    network = network_of(0, squared=True, stacks=1, sigma=1.0)
-    assert is_certifiable(network, (2, 2))
-    assert not is_certifiable(network, (4, 4))
-    network.extractor[0] = nn.Sigmoid()
-    assert not is_certifiable(network, (2, 2))
+    parts = (cbc.Components(torch.rand(4, 1, 2, 2)), cbc.DistanceDetection(4), cbc.Reasoning(2, 4))
+    assert is_certifiable(cbc.CBC(nn.Identity(), *parts), (2, 2))
+    assert not is_certifiable(cbc.CBC(nn.Identity(), *parts), (4, 4))
+    assert not is_certifiable(cbc.CBC(nn.Sigmoid(), *parts), (2, 2))
+    assert not is_certifiable(cbc.CBC(nn.Identity(), *parts, standardize=True), (2, 2))

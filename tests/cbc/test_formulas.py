@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from partwise import cbc
-from partwise.cbc import extractors
+from partwise.cbc.nn import extractors
 
 
 def cosine(u, v):

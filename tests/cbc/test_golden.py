@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from partwise.cbc.reasoning import agreement
+from partwise.cbc.nn.reasoning import agreement
 
 MODELS = ["CBC_10", "CBC_9", "CBC_8", "alpha_CBC", "diameter_CBC"]
 assert_close = partial(torch.testing.assert_close, atol=5e-5, rtol=0)

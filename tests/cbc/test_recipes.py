@@ -1,6 +1,7 @@
 """Whatever trains also saves, predicts and explains exactly; the rest is refused with a reason."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -11,10 +12,12 @@ from PIL import Image
 from support import scores, shapes
 
 import partwise
-from partwise.cbc import recipes
-from partwise.cbc.paper_recipes import PAPER_RECIPES
-from partwise.icaps.recipes import SETTABLE as ICAPS_KEYS
-from partwise.method import Facts, Wishes
+from partwise.cbc import Reasoning
+from partwise.cbc.recipes import defaults as recipes
+from partwise.cbc.recipes.paper import PAPER_RECIPES
+from partwise.cbc.training.starts import start_reasoning
+from partwise.core.method import DataProfile, RecipeOptions
+from partwise.icaps.recipes.defaults import SETTABLE as ICAPS_KEYS
 
 DATA = shapes(10)
 UNSEEN = shapes(1, seed=1)[0]
@@ -88,17 +91,23 @@ CHOICES = {
 }
 
 
-@settings(max_examples=30)
-@given(st.fixed_dictionaries({}, optional={k: st.sampled_from(v) for k, v in CHOICES.items()}))
-def test_any_combination_is_whole_or_refused(tmp_path, chosen):
-    try:
-        model = partwise.train(DATA, epochs=3, settings=chosen | {"batch_size": 8})
-    except partwise.PartwiseError as error:
-        refusal = error
-    else:
-        assert_whole(model, tmp_path)
-        return
-    assert refusal.kind in ("bad_setting", "diverged")
+def test_any_combination_is_whole_or_refused(tmp_path):
+    endings = Counter()
+
+    @settings(max_examples=30)
+    @given(st.fixed_dictionaries({}, optional={k: st.sampled_from(v) for k, v in CHOICES.items()}))
+    def attempt(chosen):
+        try:
+            model = partwise.train(DATA, epochs=3, settings=chosen | {"batch_size": 8})
+        except partwise.PartwiseError as error:
+            endings[error.kind] += 1
+        else:
+            assert_whole(model, tmp_path)
+            endings["whole"] += 1
+
+    attempt()
+    assert endings.keys() <= {"whole", "bad_setting", "diverged"}
+    assert endings["whole"] > 2 * endings["diverged"]
 
 
 @pytest.mark.parametrize(
@@ -144,13 +153,40 @@ def test_pruning_by_priors_removes_components_and_keeps_their_ids():
     [(28, None, "scratch"), (64, None, "scratch"), (65, None, "patches"), (900, "none", "scratch")],
 )
 def test_the_recipe_follows_the_image_size(side, backbone, expected):
-    recipe = recipes.choose(Facts(500, 3, side, side, 3), Wishes(None, backbone, None, {}))
+    recipe = recipes.choose(
+        DataProfile(500, 3, side, side, 3), RecipeOptions(None, backbone, None, {})
+    )
     assert recipe.name == expected
 
 
 @pytest.mark.parametrize("name", PAPER_RECIPES)
 def test_each_paper_recipe_is_consistent(name):
-    assert recipes.choose(Facts(500, 10, 32, 32, 3), Wishes(name, None, None, {})).name == name
+    assert (
+        recipes.choose(DataProfile(500, 10, 32, 32, 3), RecipeOptions(name, None, None, {})).name
+        == name
+    )
+
+
+@pytest.mark.parametrize("classes", [3, 50])
+def test_the_imagenet_margin_is_within_reach_of_its_start(classes):
+    profile = DataProfile(500, classes, 224, 224, 3)
+    recipe = recipes.choose(profile, RecipeOptions("cbc-imagenet", None, None, {}))
+    reasoning, owners = Reasoning(classes, 5 * classes), torch.arange(5 * classes) // 5
+    with torch.no_grad():
+        start_reasoning(reasoning, recipe, owners)
+        best, second = reasoning((owners == 0).float()[None])[0].topk(2).values
+    assert 4 * recipe.margins[0] < best - second < 4 / classes
+
+
+def test_mixed_precision_is_only_on_request(monkeypatch):
+    def components(precision, **settings):
+        monkeypatch.setenv("PARTWISE_PRECISION", precision)
+        model = partwise.train(DATA, epochs=4, settings={"width": 0.25, **settings}, report=False)
+        return model.network.components.values
+
+    plain = components("float32")
+    assert torch.equal(components("bfloat16"), plain)
+    assert not torch.equal(components("bfloat16", mixed_precision=True), plain)
 
 
 @pytest.mark.parametrize(("method", "keys"), [("CBC", recipes.SETTABLE), ("iCaps", ICAPS_KEYS)])

@@ -10,9 +10,10 @@ from torch import nn
 from torch.testing import assert_close
 
 from partwise import cbc
-from partwise.cbc.learner import CBCLearner
-from partwise.cbc.settings import Recipe
-from partwise.method import Examples, Task
+from partwise.cbc.recipes.settings import Recipe
+from partwise.cbc.training.learner import CBCLearner
+from partwise.core.examples import Examples
+from partwise.core.method import Task
 
 RECIPE = Recipe("test", (28, 28), width=0.25, epochs=3)
 DETECTIONS = [

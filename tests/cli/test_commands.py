@@ -13,6 +13,8 @@ import partwise
 
 PREDICT_FIELDS = {"path", "model_id", "label", "confidence", "scores", "runner_up", "gap"}
 PREDICT_FIELDS |= {"class_probabilities", "rejected", "reject_reason", "certified_radius"}
+PREDICT_FIELDS |= {"probabilities", "plausible", "familiarity", "unusualness"}
+PREDICT_FIELDS |= {"labels", "uncertain"}
 AWKWARD = {"bar": "=1+1", "cross": "[red]x\x1b[2J", "ring": "<script>é猫"}
 
 
@@ -61,8 +63,10 @@ def test_a_bad_file_gets_an_error_row_and_the_rest_are_done(run, scratch_model, 
 def test_explain(run, patch_model, photos):
     image = photos / "test/bar/0.png"
     (printed,) = lines(run("explain", patch_model, image, "--json"))
-    assert printed.keys() == PREDICT_FIELDS | {"against", "margin", "sentence", "evidence"}
-    assert printed["evidence"][0].keys() == {"id", "name", "kind", "value", "contribution", "box"}
+    own = {"against", "margin", "sentence", "evidence", "per_label"}
+    assert printed.keys() == PREDICT_FIELDS | own
+    fields = {"id", "name", "kind", "value", "contribution", "box", "whole_image"}
+    assert printed["evidence"][0].keys() == fields
     assert printed["sentence"] in run("explain", patch_model, image).stdout
 
 
@@ -112,7 +116,7 @@ def test_cache(run, photos, backbone, tmp_path, monkeypatch):
 
 
 def test_demo(run, tmp_path):
-    (printed,) = lines(run("demo", "--out", tmp_path, "--epochs", 2, "--json"))
+    (printed,) = lines(run("demo", "--out", tmp_path, "--epochs", 1, "--json"))
     assert printed["accuracy"] > 0.85
     assert printed["scored_images"] == 1000
     assert (tmp_path / "explanation.html").exists()

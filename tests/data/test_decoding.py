@@ -1,21 +1,18 @@
-import io
-import struct
 import sys
-import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pillow_heif
 import pytest
-import tifffile
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from image_files import distance, encoded, png, tiff
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
+from partwise.core.errors import ImageError, InputError
 from partwise.data import decode
-from partwise.data.decoding import read_shape
-from partwise.errors import ImageError, InputError
+from partwise.data.decoding import count_pixels, read_shape
 
 # What a camera does to the upright picture before it stores it under each EXIF orientation.
 STORED_AS = {
@@ -27,41 +24,6 @@ STORED_AS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_270,
 }
-
-
-def encoded(image, format, **options):
-    buffer = io.BytesIO()
-    if format == "HEIF":
-        pillow_heif.encode(image.mode, image.size, image.tobytes(), buffer, quality=95, **options)
-    else:
-        image.save(buffer, format, **options)
-    return buffer.getvalue()
-
-
-def tiff(samples, **options):
-    buffer = io.BytesIO()
-    tifffile.imwrite(buffer, samples, **options)
-    return buffer.getvalue()
-
-
-def png(rows, width, bits, colour_type, transparent=None):
-    """Pillow can't write 16-bit colour or 4-bit grey."""
-
-    def chunk(kind, data):
-        return struct.pack(f">I4s{len(data)}sI", len(data), kind, data, zlib.crc32(kind + data))
-
-    header = struct.pack(">IIBBBBB", width, len(rows), bits, colour_type, 0, 0, 0)
-    return (
-        b"\x89PNG\r\n\x1a\n"
-        + chunk(b"IHDR", header)
-        + (chunk(b"tRNS", np.array(transparent, ">u2").tobytes()) if transparent else b"")
-        + chunk(b"IDAT", zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows)))
-        + chunk(b"IEND", b"")
-    )
-
-
-def distance(first, second):
-    return np.abs(first.astype(float) - second).mean()
 
 
 @pytest.mark.parametrize("format", ["JPEG", "WEBP", "TIFF", "PNG", "HEIF"])
@@ -94,33 +56,6 @@ def test_16_bit_png_keeps_every_bit(colour_type, channels):
     np.testing.assert_array_equal(picture.pixels, values, strict=True)
     assert picture.mode.startswith("16-bit")
     assert read_shape(data, "x") == (5, 7, channels)
-
-
-@pytest.mark.parametrize("dtype", ["u2", "i1", "i2", "u4", "i4", "f2", "f4", "f8"])
-@pytest.mark.parametrize("layout", ["grey", "interleaved", "planar"])
-@pytest.mark.parametrize("byteorder", "<>")
-@pytest.mark.parametrize("compression", [None, "zlib"])
-def test_deep_tiff_keeps_its_raw_values(dtype, layout, byteorder, compression):
-    low, high = {"i1": (-100, 100), "u2": (0, 4096), "u4": (0, 2**32)}.get(dtype, (-900, 2000))
-    values = np.random.default_rng(0).integers(low, high, (5, 7, 1 if layout == "grey" else 3))
-    samples, options = {
-        "grey": (values[..., 0], {}),
-        "interleaved": (values, {"photometric": "rgb"}),
-        "planar": (values.transpose(2, 0, 1), {"photometric": "rgb", "planarconfig": "separate"}),
-    }[layout]
-    data = tiff(samples.astype(dtype), byteorder=byteorder, compression=compression, **options)
-    np.testing.assert_allclose(decode(data).pixels, values, rtol=1e-6)
-
-
-def test_16_bit_tiff_with_white_as_zero_is_inverted():
-    data = tiff(np.array([[0, 65535]], np.uint16), photometric="miniswhite")
-    assert decode(data).pixels.ravel().tolist() == [65535, 0]
-
-
-def test_a_fourth_fluorescence_channel_is_not_taken_for_alpha():
-    data = tiff(np.ones((5, 7, 4), np.uint16), photometric="minisblack", planarconfig="contig")
-    with pytest.raises(ImageError, match="4 channels"):
-        decode(data)
 
 
 @pytest.mark.parametrize(
@@ -296,6 +231,60 @@ def test_public_heif_samples(shared):
     twin = decode(folder / "RGB_16__128x128.png").pixels / 257
     assert distance(decode(folder / "RGB_10__128x128.heif").pixels, twin) < 2
     for name in ("RGB_8__128x128.heif", "L_8__128x128.heif"):
-        expected = np.atleast_3d(pillow_heif.open_heif(folder / name))
+        expected = np.atleast_3d(pillow_heif.open_heif(folder / name).to_pillow())
         np.testing.assert_array_equal(decode(folder / name).pixels, expected)
     assert read_shape(folder / "arrow.heic", "x") == (4032, 3024, 3)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP", "HEIF"])
+def test_pixels_are_counted_without_decoding_them(monkeypatch, scene, format):
+    data = encoded(Image.fromarray(scene()), format)
+    monkeypatch.delattr(ImageFile.ImageFile, "load_prepare")
+    assert count_pixels(data) == 48 * 32
+
+
+def test_a_header_alone_gives_the_count_or_the_refusal():
+    assert count_pixels(png([np.zeros(1)] * 6000, 8000, 8, 2)) == 48_000_000
+    with pytest.raises(ImageError, match="too large"):
+        count_pixels(png([np.zeros(1)] * 1000, 1_000_000, 8, 0))
+
+
+@pytest.mark.parametrize("form", ["PNG", "WEBP", "TIFF", "PIL", "array", "float", "16-bit PNG"])
+def test_a_fourth_band_with_no_opaque_pixel_is_left_out(scene, logged, form):
+    bands = np.dstack([scene(), scene(1)[..., 0] // 2 + 1])
+    image = {
+        "PIL": Image.fromarray(bands),
+        "array": bands,
+        "float": bands.astype(np.float32),
+        "16-bit PNG": png(bands.astype(">u2"), 48, 16, 6),
+    }.get(form)
+    if image is None:
+        image = encoded(Image.fromarray(bands), form, lossless=True)
+    np.testing.assert_array_equal(decode(image).pixels, scene())
+    (message,) = logged.messages
+    assert "extra band" in message
+
+
+def test_a_faint_drawing_keeps_its_transparency(logged):
+    strokes = np.array([[[0, 0, 0, 0], [0, 0, 0, 204]]], np.uint8)
+    for image in (strokes, Image.fromarray(strokes)):
+        assert decode(image).pixels.tolist() == [[[255] * 3, [51] * 3]]
+    assert not logged.messages
+
+
+def test_a_soft_cutout_keeps_its_transparency(scene, logged):
+    alpha = np.tile(np.linspace(-50, 245, 48).clip(0).astype(np.uint8), (32, 1))
+    bands = np.dstack([scene(), alpha])
+    for format in ("PNG", "WEBP", "HEIF"):
+        assert decode(encoded(Image.fromarray(bands), format)).pixels[:, 0].min() > 250
+    assert (
+        decode(png((bands * np.uint16(257)).astype(">u2"), 48, 16, 6)).pixels[:, 0].min() == 65535
+    )
+    assert not logged.messages
+
+
+def test_reduction_does_not_turn_transparency_into_an_extra_band(scene):
+    alpha = np.zeros((32, 48), np.uint8)
+    alpha[0, 0] = 255
+    picture = decode(Image.fromarray(np.dstack([scene(), alpha])), reduce_above=100)
+    assert picture.pixels[1:].min() == 255

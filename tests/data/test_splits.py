@@ -9,7 +9,7 @@ labels_and_clusters = st.lists(
 ).map(lambda rows: np.array(rows).T)
 
 LABELS = np.repeat([0, 1, 2], [500, 100, 10])
-ALONE = np.arange(len(LABELS))
+SINGLE_PROCESS = np.arange(len(LABELS))
 
 
 @given(labels_and_clusters, st.floats(0, 1), st.integers(0, 9))
@@ -29,10 +29,10 @@ def test_folds_keep_clusters_whole_and_every_class_in_training(data, folds, seed
 
 
 def test_hold_out_is_stratified_and_seeded():
-    held = hold_out(LABELS, ALONE, 0.2, seed=0)
+    held = hold_out(LABELS, SINGLE_PROCESS, 0.2, seed=0)
     assert np.bincount(LABELS[held]).tolist() == [100, 20, 2]
-    assert (held == hold_out(LABELS, ALONE, 0.2, seed=0)).all()
-    assert (held != hold_out(LABELS, ALONE, 0.2, seed=1)).any()
+    assert (held == hold_out(LABELS, SINGLE_PROCESS, 0.2, seed=0)).all()
+    assert (held != hold_out(LABELS, SINGLE_PROCESS, 0.2, seed=1)).any()
 
 
 def test_one_huge_cluster_does_not_empty_the_validation_split():
@@ -41,7 +41,7 @@ def test_one_huge_cluster_does_not_empty_the_validation_split():
 
 
 def test_folds_are_stratified():
-    fold = assign_folds(LABELS, ALONE // 2, 5, seed=0)
+    fold = assign_folds(LABELS, SINGLE_PROCESS // 2, 5, seed=0)
     assert [np.bincount(LABELS[fold == k]).tolist() for k in range(5)] == [[100, 20, 2]] * 5
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFile
 
+from partwise.core.errors import InputError
 from partwise.data import Problem, TableOptions, log_problems, open_dataset, survey, typical_shape
-from partwise.errors import InputError
 
 
 def of_kind(found, kind):
@@ -82,6 +82,23 @@ def test_a_fixed_camera_does_not_make_one_huge_cluster(scene):
     found = survey(open_dataset((scene() // 2 + noise, np.arange(300) % 2)))
     assert [problem.kind for problem in found.problems] == ["look_alikes"]
     assert len(set(found.clusters)) == 300
+
+
+def test_copies_are_found_in_a_crowd_of_similar_frames(scene):
+    generator = np.random.default_rng(0)
+    frames = scene(size=(16, 16)) // 2 + generator.integers(0, 24, (2000, 16, 16, 3), np.uint8)
+    copies = frames[:50] + (generator.random((50, 16, 16, 3)) < 0.1)
+    found = survey(open_dataset((np.concatenate([frames, copies]), np.arange(2050) % 2)))
+    assert found.clusters[2000:].tolist() == found.clusters[:50].tolist()
+    assert len(set(found.clusters)) == 2000
+
+
+def test_extra_bands_share_one_warning_that_names_the_composited_too(scene):
+    images = [np.dstack([scene(seed), scene(9)[..., 0] // 2]) for seed in range(3)]
+    images[2][0, 0, 3] = 255
+    (problem,) = of_kind(survey(open_dataset((images, [0, 1, 1]))), "extra_band")
+    assert problem.paths == ("images[0]", "images[1]")
+    assert "applied to 1 other (images[2])" in problem.message
 
 
 def test_groups_and_copies_join_into_clusters(tmp_path, write, scene):

@@ -6,12 +6,22 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from support import scores, shapes, snapshot
+from support import scores, shapes, snapshot, write_classes
 
 import partwise
-from partwise.editing.history import History
-from partwise.editing.repair import Paste, Pasted, Shortcut, plan_repair
-from partwise.method import Examples
+from partwise.cbc.editing.draft import Draft
+from partwise.cbc.editing.refitting import _with_bearable_holds
+from partwise.core.examples import Examples
+from partwise.core.results import ClassTally, Repair
+from partwise.core.wording import percent
+from partwise.editing.log import tally
+from partwise.editing.naming import names_after
+from partwise.editing.pasting import Pasted
+from partwise.editing.repair import Shortcut, plan_repair
+from partwise.editing.summary import remarks
+from partwise.inference.readout import Part
+from partwise.model import contents_of
+from partwise.training.history import History, Paste
 
 IMAGES, LABELS = shapes(4, seed=9)
 
@@ -22,7 +32,7 @@ def model(request):
 
 
 def ids(model):
-    return [part.id for part in model._config.parts]
+    return [part.id for part in contents_of(model).config.parts]
 
 
 def test_a_name_reaches_sentences_and_the_report_and_needs_no_data(run, any_model, tmp_path):
@@ -45,7 +55,8 @@ def test_a_hold_stays_through_later_edits(model, tmp_path):
     model.edit(tmp_path / "a", hold=[("ring", part, "absent"), ("cross", part, "indefinite")])
     edited = partwise.load(tmp_path / "a").edit(merge=True, anchor=True)
     reasoning, at = edited.network.reasoning, ids(edited).index(part)
-    assert (reasoning.negative[2, :, at] == 1).all()
+    assert (reasoning.negative[2, :, at] > 0.1).all()
+    assert (reasoning.positive[2, :, at] == 0).all()
     assert (reasoning.indefinite[1, :, at] == 1).all()
     assert [edit.parent_id for edit in edited.edits] == [
         model.info.model_id,
@@ -59,8 +70,11 @@ def test_pruning_leaves_each_class_a_component_and_recalibrates(patch_model):
     assert len(ids(new)) == 3
     assert set(ids(new)) < set(ids(old))
     assert new.network.reasoning.importance().sum(1).tolist() == pytest.approx([1] * 3, abs=1e-4)
-    assert new._config.calibration.fitted_on == "out-of-fold"
-    assert new._config.calibration.temperature != old._config.calibration.temperature
+    assert contents_of(new).config.calibration.fitted_on == "out-of-fold"
+    assert (
+        contents_of(new).config.calibration.temperature
+        != contents_of(old).config.calibration.temperature
+    )
     assert new.edits[-1].accuracy_before == old.info.accuracy
 
 
@@ -114,14 +128,21 @@ def test_a_sticker_is_found_and_its_ban_works():
     assert repaired.edit(keep=5, data=data, test=reverse).info.accuracy > 0.8
 
 
-def test_a_ban_on_a_backbone_keeps_what_is_held(patch_model):
+def test_a_ban_on_a_backbone_keeps_what_is_held_or_named(patch_model):
     old = partwise.load(patch_model)
     banned, held = ids(old)[0], ids(old)[-1]
-    new = old.edit(ban=[banned], hold=[("bar", held, "absent")], names={held: "mine"})
+    names = {part: f"mine {part}" for part in ids(old)[1:-1]}
+    new = old.edit(names=names).edit(
+        ban=[banned], hold=[("bar", held, "absent")], names={held: "mine"}
+    )
+    assert all(contents_of(new).config.part(name).id == part for part, name in names.items())
     assert banned not in ids(new)
-    assert new._config.part("mine").id == held
-    assert len({part.name for part in new._config.parts}) == len(ids(new))
-    assert 0 <= new.edits[-1].repair.sway_after <= 1
+    assert contents_of(new).config.part("mine").id == held
+    assert len({part.name for part in contents_of(new).config.parts}) == len(ids(new))
+    present, absent = contents_of(new).runtime.classifier.plans()
+    bar, position = new.classes.index("bar"), ids(new).index(held)
+    assert absent[bar, position] > present[bar, position] == 0
+    assert new.edits[-1].repair is not None
 
 
 def test_the_repair_gives_every_class_the_shortcut_at_the_same_rate():
@@ -158,7 +179,7 @@ def test_moved_data_are_asked_for(run, photos, tmp_path):
     assert "is gone. Give them with --data" in run(*command, status=2).stderr
     with pytest.raises(partwise.InputError, match="aren't the images"):
         partwise.load(tmp_path / "m").edit(keep=2, data=shapes(5, seed=77))
-    assert "before and" in run(*command, "--data", tmp_path / "moved").stdout
+    assert "On the same 24 test images" in run(*command, "--data", tmp_path / "moved").stdout
 
 
 @pytest.mark.parametrize(
@@ -188,3 +209,110 @@ def test_more_refusals(scratch_model, icaps_model):
         model.edit(add=[("bar", IMAGES[0], (0, 0, 29, 5))])
     with pytest.raises(partwise.InputError, match="can be named"):
         partwise.load(icaps_model).edit(ban=[0])
+
+
+def plans(model):
+    """For each class, each component's weight: positive if it must be present."""
+    present, absent = contents_of(model).runtime.classifier.plans()
+    rows = (dict(zip(ids(model), row, strict=True)) for row in (present - absent).tolist())
+    return dict(zip(model.classes, rows, strict=True))
+
+
+def test_a_hold_changes_no_other_class_and_adds_no_need(model):
+    before = plans(model)
+    part = max(before["bar"], key=before["bar"].get)
+    edited = model.edit(hold=[("ring", part, "absent")])
+    after = plans(edited)
+    assert (after["bar"], after["cross"]) == (before["bar"], before["cross"])
+    assert after["ring"].pop(part) < 0
+    assert all(before["ring"][one] > 0.05 for one, need in after["ring"].items() if need > 0.05)
+    assert np.array_equal(scores(edited, IMAGES)[:, :2], scores(model, IMAGES)[:, :2])
+
+
+def test_pruning_spares_named_components_or_says_that_it_could_not(patch_model):
+    old = partwise.load(patch_model)
+    doomed = sorted(set(ids(old)) - set(ids(old.edit(keep=3))))[:2]
+    named = old.edit(names=dict(zip(doomed, ("stem", "leaf"), strict=True)))
+    assert set(doomed) < set(ids(named.edit(keep=3)))
+    (lost,) = (edit := named.edit(keep=1).edits[-1]).lost_names
+    assert lost in ("stem", "leaf")
+    assert f"went with their components: '{lost}'" in " ".join(remarks(edit))
+
+
+def test_a_new_component_never_gets_an_old_name():
+    old, new = [Part(0, "cat part"), Part(1, "dog part")], [Part(1, "x"), Part(2, "cat part")]
+    names = names_after(old, [*new, Part(3, "dog part 3")], {1: "dog part 3"})
+    assert [names[part] for part in (1, 2, 3)] == ["dog part 3", "cat part 2", "component 3"]
+
+
+@pytest.mark.parametrize(
+    ("repair", "verdict"),
+    [
+        (Repair(True, 0.9, 0.0), "#4 worked"),
+        (Repair(False, 0.9, 0.8), "#4 did not work"),
+        (Repair(True, 0.0, 0.0), "#4 had little to undo"),
+        (None, "#4 is untested"),
+    ],
+)
+def test_every_ban_has_a_verdict_and_claims_no_more_than_it_shows(repair, verdict):
+    edit = partwise.Edit("", "a", "b", (), (4,), (), "test", 1, 1, repair, banned=(4,))
+    assert verdict in next(remarks(edit))
+
+
+def test_a_new_rule_shows_what_it_hands_to_a_person(run, scratch_model, photos, tmp_path):
+    printed = run("edit", scratch_model, "--reject-rate", 0.6, "--out", tmp_path / "new").stdout
+    old, new = (partwise.load(one).evaluate(photos) for one in (scratch_model, tmp_path / "new"))
+    assert old.rejected_share < new.rejected_share
+    shares = [percent(one.rejected_share) for one in (old, new)]
+    assert ["Handed", "to", "a", "person", *shares] in map(str.split, printed.splitlines())
+    after = partwise.load(tmp_path / "new").edits[-1].after
+    for name, one in new.per_class.items():
+        assert after.per_class[name] == ClassTally(8, one.missed.images, one.handed_over.images)
+    assert f"“{after.worst_class}”: missed of 8" in printed
+
+
+def test_the_worst_class_is_the_one_that_misses_most(scratch_model):
+    images, labels = shapes(4, seed=5)
+    swapped = ["cross" if label == "ring" else label for label in labels[:-1]] + labels[-1:]
+    worst = tally(partwise.load(scratch_model).evaluate((images, swapped))).worst_class
+    assert worst == "cross"
+
+
+def test_more_data_are_compared_on_the_same_images_and_not_said_to_be_learnt(
+    model, photos, tmp_path, logged
+):
+    more = shutil.copytree(photos / "train", tmp_path / "more")
+    write_classes(tmp_path / "new", *shapes(2, seed=31))
+    for path in tmp_path.glob("new/*/*"):
+        path.rename(more / path.parent.name / f"new-{path.name}")
+    edited = model.edit(data=more, reject_rate=0.3)
+    edit = edited.edits[-1]
+    assert (model.info.scored_on, edit.scored_on) == ("test", "validation")
+    assert edit.before.images == edit.after.images != model.info.scored_images
+    assert edit.accuracy_before == edit.accuracy_after
+    assert edit.before.rejected_share < edit.after.rejected_share
+    assert edit.unlearnt_images == 6
+    assert "didn't train on them" in next(remarks(edit))
+    assert "doesn't train on new images" in logged.text
+    assert edited.info.training_images == model.info.training_images
+
+
+@pytest.mark.parametrize(("own_detection", "weight"), [(0.9, 1), (0.45, 0.5), (0.3, 0.25)])
+def test_a_hold_is_as_heavy_as_the_data_bear(scratch_model, own_detection, weight):
+    contents, each_its_own = contents_of(partwise.load(scratch_model)), torch.eye(3)
+    a = each_its_own.view(3, 1, 3, 1, 1)
+    weights = {**contents.weights, "reasoning.a": a, "reasoning.b": 0 * a}
+    draft = Draft.of(contents.recipe, contents.config.task, weights).hold(2, 0, "absent")
+    # A cross scores (0.1 + 0.9 w) / (1 + w) as a ring, which must stay below its own score.
+    found = torch.where(each_its_own.bool(), own_detection, 0.1)
+    detections = Examples(found, found, torch.nn.Identity(), np.arange(3), torch.arange(3))
+    lightened = _with_bearable_holds(draft, torch.ones(3, dtype=torch.bool), detections)
+    assert lightened.tensors["reasoning.b"][2, 0, 0].item() == weight
+
+
+def test_a_hold_keeps_its_weight_in_later_training(scratch_model, photos, monkeypatch):
+    monkeypatch.setattr("partwise.cbc.editing.refitting.HOLD_WEIGHTS", (1 / 4,))
+    edited = partwise.load(scratch_model).edit(hold=[("ring", 0, "absent")])
+    trained_on = partwise.train(photos, from_model=edited, report=False)
+    before, after = (one.network.reasoning.negative[2, 0, 0].item() for one in (edited, trained_on))
+    assert 0 < before == after < 1

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from partwise import icaps
-from partwise.icaps.capsules import route
-from partwise.icaps.learner import two_class_batches
-from partwise.icaps.matching import ResidualMatching
-from partwise.icaps.objective import partners
-from partwise.icaps.recipes import concepts_for
+from partwise.icaps.nn.capsules import route
+from partwise.icaps.nn.matching import ResidualMatching, level_means_
+from partwise.icaps.nn.objective import partners
+from partwise.icaps.recipes.defaults import concepts_for
+from partwise.icaps.training.learner import two_class_batches
 
 
 def naive_squash(vector):
@@ -135,6 +135,26 @@ def test_matching_moves_the_classes_together_and_ignores_scale():
         matching(mean, labels).backward()
         optimizer.step()
     assert (mean[labels == 0].mean(0) - mean[labels == 1].mean(0)).norm() < 0.3 < mean.std()
+
+
+def test_matching_parts_r_from_the_concepts_within_a_class():
+    concepts, labels = torch.randn(64, 2), torch.zeros(64, dtype=torch.long)
+    mean = (torch.randn(64, 3) + 2 * concepts[:, :1]).requires_grad_()
+    matching, optimizer = ResidualMatching(1, 3, 2), torch.optim.Adam([mean], 0.05)
+    for _ in range(100):
+        optimizer.zero_grad()
+        matching(mean, labels, concepts).backward()
+        optimizer.step()
+    assert torch.cat([concepts, mean], 1).T.corrcoef()[:2, 2:].abs().max() < 0.3
+
+
+def test_levelling_removes_the_classes_means_and_little_else():
+    labels, layer = torch.arange(900) % 3, torch.nn.Linear(5, 2).requires_grad_(False)
+    features = torch.cat([F.one_hot(labels), torch.randn(900, 2)], 1)
+    before = layer(features).view(300, 3, 2)
+    level_means_(layer.weight, layer.bias, features, labels)
+    expected = before - before.mean(0) + before.mean((0, 1))
+    assert_close(layer(features).view(300, 3, 2), expected, atol=1e-3, rtol=0)
 
 
 @given(st.lists(st.integers(0, 3), min_size=2).filter(lambda labels: len(set(labels)) > 1))

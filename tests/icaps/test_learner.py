@@ -5,9 +5,10 @@ import pytest
 import torch
 from torch import nn
 
-from partwise.icaps import recipes
-from partwise.icaps.learner import ICapsLearner
-from partwise.method import Examples, Facts, Task, Wishes
+from partwise.core.examples import Examples
+from partwise.core.method import DataProfile, RecipeOptions, Task
+from partwise.icaps.recipes import defaults as recipes
+from partwise.icaps.training.learner import ICapsLearner
 
 LABELS = torch.arange(12) % 2
 
@@ -15,12 +16,12 @@ LABELS = torch.arange(12) % 2
 def together(side, **settings):
     """The networks, their joint stage, and a batch for it."""
     torch.manual_seed(0)
-    wishes = Wishes(None, None, None, {"width": 2, **settings})
-    recipe = recipes.choose(Facts(len(LABELS), 2, side, side, 1), wishes)
+    wishes = RecipeOptions(None, None, None, {"width": 2, **settings})
+    recipe = recipes.choose(DataProfile(len(LABELS), 2, side, side, 1), wishes)
     learner = ICapsLearner(recipe, Task(("a", "b"), (side, side), (1, side, side), False))
     images = torch.rand(len(LABELS), 1, side, side)
     examples = Examples(images, images, nn.Identity(), np.arange(len(LABELS)), LABELS)
-    return learner.network.icaps, learner.stages(examples)[-1], images
+    return learner.network.icaps, learner.stages(examples)[-1], examples
 
 
 @pytest.mark.parametrize(("side", "rate"), [(32, 0.002), (33, 0.00066)])
@@ -37,8 +38,8 @@ def test_only_large_images_slow_the_encoder_and_generator(side, rate):
 )
 def test_matching_waits_on_large_images(side, elapsed, matched):
     def gradient(**settings):
-        network, stage, images = together(side, **settings)
-        stage.turns[0](images, LABELS, elapsed)
+        network, stage, batch = together(side, **settings)
+        stage.turns[0](batch, elapsed)
         return network.encoder.trunk.linear.weight.grad
 
     assert torch.equal(gradient(), gradient(matching_weight=0)) is not matched

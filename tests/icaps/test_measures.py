@@ -3,12 +3,15 @@ import math
 import numpy as np
 import pytest
 import torch
+from scipy.stats import spearmanr
 from torch import nn
 
+from partwise.core.examples import Examples
 from partwise.icaps import Codes, Generator, measures, probes, properties
 from partwise.icaps.bias import check_bias
-from partwise.icaps.review import collisions, dead_residual, failed_drawing
-from partwise.method import Examples
+from partwise.icaps.columns import fit_columns
+from partwise.icaps.diagnostics import collisions, copies, dead_residual, failed_drawing
+from partwise.icaps.distinctness import distinctness
 
 
 def test_only_the_mlp_probe_finds_a_label_hidden_in_the_spread():
@@ -42,6 +45,41 @@ def test_the_warnings():
     images = torch.rand(9, 1, 4, 4)
     assert failed_drawing(images * 0.9, images) == []
     assert "generator has failed" in failed_drawing(images * 0, images)[0]
+    assert "keep 43" in failed_drawing(images.lerp(images.mean(0), 0.8), images)[0]
+
+
+def test_distinctness_and_its_warnings():
+    labels, noise = torch.arange(2000) % 2, torch.randn(2000, 3)
+    code = 2.0 * labels[:, None] - 1
+    found = distinctness(code + noise, labels)
+    assert found.mean_correlation == pytest.approx(0.5, abs=0.06)
+    assert [*found.within, found.within_overall] == pytest.approx([0.5] * 4, abs=0.06)
+    assert copies(found) == []
+    assert "only repeat the class" in copies(distinctness(code + noise / 20, labels))[0]
+    assert ": #0 and #2 correlate" in copies(distinctness(code + noise[:, [0, 1, 0]], labels))[0]
+
+
+def test_which_concept_follows_a_column():
+    labels, (age, noise) = torch.arange(600) % 2, torch.randn(2, 600)
+    sites = torch.randint(3, (600,))
+    concepts = torch.stack(
+        [age.exp(), 9.0 * (sites == 1) + 18 * (sites == 0), labels + noise / 9], 1
+    )
+    columns = {
+        "age": [*map(str, age.tolist())],
+        "site": ["abc"[site] for site in sites],
+        "twin": [*map(str, labels.tolist())],
+    }
+    examples = Examples(age, age, nn.Identity(), np.arange(600), labels)
+    of_age, of_site, twin = fit_columns(Codes(concepts, torch.randn(600, 2)), examples, columns)
+    assert of_age.correlations == pytest.approx([abs(spearmanr(age, c)[0]) for c in concepts.T])
+    assert of_age.accuracy_from_concepts is None
+    assert (of_site.correlations[1], of_site.accuracy_from_concepts) == pytest.approx(
+        (1, 1), abs=0.02
+    )
+    assert of_site.from_residual < 0.1
+    # It goes with the class, and so with a concept, but no concept follows it.
+    assert twin.correlations[2] > 0.8 > 0.01 > max(twin.correlations_within_classes)
 
 
 def test_the_generator_starts_at_the_images_mean_colour():
@@ -85,7 +123,10 @@ class Painter(nn.Module):
     def forward(self, images):
         return images.mean((2, 3))
 
-    def encode(self, images):
+    def reduced(self, images):
+        return images
+
+    def encode(self, images, _features):
         codes = [self(images), torch.rand(len(images), 3)]
         return Codes(*(codes[::-1] if self.slot else codes))
 

@@ -5,13 +5,22 @@ import json
 import numpy as np
 import pytest
 import torch
-from support import SHAPES, shapes, snapshot
+from support import SHAPES, shapes, snapshot, write_classes
 
 import partwise
-from partwise.api.generating import folder_names
-from partwise.icaps import recipes
+from partwise.generation.folders import folder_names
+from partwise.icaps.recipes import defaults as recipes
 
 IMAGES, LABELS = shapes(4, seed=7)
+
+
+@pytest.fixture(scope="module")
+def thumbnails(tmp_path_factory):
+    """Class folders at the smallest size that iCaps picks by itself."""
+    folder = tmp_path_factory.mktemp("thumbnails")
+    write_classes(folder / "train", *shapes(24, side=16))
+    write_classes(folder / "test", *shapes(3, seed=1, side=16))
+    return folder
 
 
 def test_a_contribution_is_a_concepts_share_of_the_two_lengths(icaps_model):
@@ -35,8 +44,17 @@ def test_prediction_runs_only_the_classifier(icaps_model):
 
 def test_the_report_has_each_part(icaps_model):
     page = (icaps_model / "report.html").read_text(encoding="utf-8")
-    for title in ("Reconstructions", "Swaps", "Traversals", "Probes", "Mutual information", "Maps"):
+    for title in (
+        "Reconstructions",
+        "Swaps",
+        "Do the concepts differ",
+        "Probes",
+        "Mutual information",
+        "Maps",
+    ):
         assert f"<h3>{title}" in page
+    concepts = page[page.index('id="concepts"') : page.index('id="mistakes"')]
+    assert concepts.count('class="plate grid') == partwise.load(icaps_model).info.components
 
 
 def test_a_private_report_shows_no_image_and_warns_of_a_dead_residual(tmp_path):
@@ -50,7 +68,8 @@ def test_a_private_report_shows_no_image_and_warns_of_a_dead_residual(tmp_path):
 
 def test_the_papers_recipe_has_no_departure_and_trains():
     settings = {"classifier": "small", "width": 2, "batch_size": 8}
-    model = partwise.train(shapes(12), method="icaps", recipe="paper", epochs=4, settings=settings)
+    options = {"recipe": "paper", "image_size": 16, "epochs": 4, "settings": settings}
+    model = partwise.train(shapes(12), method="icaps", **options)
     assert model.evaluate((IMAGES, LABELS)).accuracy > 0.6
     assert recipes.TO_THE_LETTER.keys() <= model.info.settings.keys()
 
@@ -58,7 +77,8 @@ def test_the_papers_recipe_has_no_departure_and_trains():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"backbone": "facebook/dinov2-small"}, "Leave out --backbone"),
+        ({"backbone": "facebook/dinov2-small", "recipe": "paper"}, "Leave out one of them"),
+        ({"backbone": "none", "settings": {"depth": 6}}, "with that depth it reads a backbone"),
         ({"recipe": "patches"}, "no recipe 'patches'"),
         ({"image_size": 4}, "at least 8 px"),
         ({"settings": {"concepts": 0}}, "concepts=0 is not valid"),
@@ -106,7 +126,7 @@ def test_generate_refuses_and_writes_nothing(run, icaps_model, tmp_path, options
 
 
 def test_only_icaps_generates(scratch_model):
-    with pytest.raises(partwise.InputError, match="--method icaps"):
+    with pytest.raises(partwise.InputError, match="method='icaps'"):
         partwise.load(scratch_model).generate()
 
 
@@ -115,17 +135,48 @@ def test_class_names_stay_inside_the_folder_and_apart():
     assert list(names.values()) == ["-.-up", "a-b", "A-b-2", "-nul", "größe"]
 
 
-def test_reproduce_sets_quoted_figures_apart(run, photos):
-    options = ("--data", photos, "--epochs", 8, "--set", "width=2")
+def test_reproduce_sets_quoted_figures_apart(run, thumbnails):
+    options = ("--data", thumbnails, "--epochs", 3, "--set", "width=2", "--set", "batch_size=12")
     printed = run("reproduce", "icaps-mnist", *options).stdout
     assert "Quoted: Table 2, label from r of LORD" in printed
     assert "Baseline: the capsule classifier alone" in printed
     assert "not comparable with FID" in printed
 
 
-def test_the_ablation_trains_each_variant(run, photos):
-    options = ("--data", photos, "--epochs", 4, "--set", "width=2", "--set", "batch_size=8")
+def test_the_factors_need_no_data_and_reach_the_report(run, monkeypatch, tmp_path):
+    monkeypatch.setattr("partwise.reproduce.faces.SPLITS", {"train": 100, "test": 40})
+    options = ("--epochs", 4, "--set", "width=2", "--set", "batch_size=10", "--no-baseline")
+    printed = run("reproduce", "icaps-factors", *options, "--out", tmp_path / "m").stdout
+    assert "beard: best rank correlation" in printed
+    assert "<td>beard</td>" in (tmp_path / "m/report.html").read_text(encoding="utf-8")
+    assert "its own images" in run("reproduce", "icaps-factors", "--data", ".", status=2).stderr
+
+
+def test_parity_keeps_the_digit_as_a_column(run, thumbnails, tmp_path):
+    images, names = shapes(12, side=16)
+    digits = np.unique(names, return_inverse=True)[1]
+    np.savez(tmp_path / "d.npz", x_train=images, y_train=digits, x_test=255 - images, y_test=digits)
+    options = (
+        "--epochs",
+        6,
+        "--set",
+        "width=2",
+        "--set",
+        "batch_size=6",
+        "--no-baseline",
+        "--json",
+    )
+    printed = run("reproduce", "icaps-parity", "--data", tmp_path / "d.npz", *options).stdout
+    (column,) = json.loads(printed)["measures"]["columns"]
+    assert (column["name"], len(column["correlations"])) == ("digit", 8)
+    assert "needs digits" in run("reproduce", "icaps-parity", "--data", thumbnails, status=2).stderr
+
+
+def test_the_ablation_trains_each_variant(run, thumbnails, monkeypatch):
+    monkeypatch.setattr("partwise.icaps.diagnostics.diagnose", lambda *_: ([], []))  # It is slow.
+    options = ("--data", thumbnails, "--epochs", 4, "--set", "width=2", "--set", "batch_size=8")
+    options += ("--set", "classifier_first=0.75")  # Steps that also draw cost the most.
     printed = json.loads(run("reproduce", "icaps-ablation", *options, "--json").stdout)
     variants = {one["name"]: one["measures"] for one in printed["variants"]}
-    assert len({json.dumps(one) for one in variants.values()}) == 7
+    assert len({json.dumps(one) for one in variants.values()}) == 10
     assert variants["no E"]["live_dimensions"] == 0

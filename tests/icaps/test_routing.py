@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from partwise import icaps
-from partwise.icaps import objective as module
+from partwise.icaps.nn import objective as module
 
 C_C, E, CRITIC, G, D_CR = module.NETWORKS
 PAPER = {

@@ -1,17 +1,28 @@
 """The pages, in a real browser."""
 
+from dataclasses import replace
+from itertools import combinations
+
 import numpy as np
 import pytest
 from support import shapes
 
 import partwise
-from partwise.report.digest import FOR_LABEL, Digest
+from partwise.core.figures import Chart, Plate, Tile
+from partwise.core.results import Evidence
+from partwise.report import explanations_page
+from partwise.report.colours import class_colour
+from partwise.report.explanations import shortened
 from partwise.report.lettering import legible
-from partwise.report.pages import figure_page
-from partwise.views import Plate, Tile
+from partwise.report.pages import _coded, render
 
 IMAGE = shapes(1, seed=3)[0][0]
+TALL = IMAGE.repeat(12, axis=0).repeat(4, axis=1)
 MARKUP = "<script>alert(1)</script><img src=x>"
+CLIPPED = """[...document.querySelectorAll(".scroll, .plate, .row, .portrait")]
+    .filter(one => one.scrollWidth > one.clientWidth + 1).map(one => one.className)"""
+RECTANGLES = """all => all.map(one => one.getBoundingClientRect()).filter(one => one.width)
+    .map(one => [one.left, one.top, one.right, one.bottom])"""
 
 
 @pytest.fixture
@@ -30,6 +41,7 @@ def show(browser, tmp_path):
         assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert not page.evaluate(CLIPPED)
         return page
 
     return open_page
@@ -39,12 +51,78 @@ def report_of(folder):
     return (folder / "report.html").read_text(encoding="utf-8")
 
 
+def with_boxes(folder):
+    """An explanation of the tall image, whatever the model finds in it."""
+    explanation = partwise.load(folder).explain(TALL)
+    boxes = ((4, 10, 40, 118), (60, 200, 112, 336))
+    pairs = zip(explanation.evidence, boxes, strict=False)
+    evidence = tuple(replace(item, kind="present", box=box) for item, box in pairs)
+    return replace(explanation, evidence=evidence)
+
+
+def rectangles(page, selector):
+    """Those of the elements that are in view."""
+    return np.array(page.eval_on_selector_all(selector, RECTANGLES))
+
+
 @pytest.mark.parametrize("width", [360, 1100])
-def test_the_report(show, any_model, width):
-    text = show(report_of(any_model), width).inner_text("main")
+def test_the_report_puts_outcomes_then_reasons_then_charts(show, any_model, width):
+    page = show(report_of(any_model), width)
+    text = page.inner_text("main")
     own = "Traversals" if any_model.name == "icaps" else "How each class is recognised"
-    for heading in ("Confusion matrix", own, "The worst mistakes"):
-        assert heading in text
+    headings = ("Missed", "Confusion matrix", own, "The worst mistakes", "Reliability")
+    assert sorted(headings, key=text.index) == list(headings)
+    assert "reject" not in page.inner_text("#results").lower()
+    metrics = partwise.load(any_model).metrics.per_class
+    rows = page.locator(".outcomes tbody tr").all()
+    shown = {row.locator("bdi").inner_text(): row.locator("b").all_inner_texts() for row in rows}
+    assert shown == {
+        name: [str(count.images) for count in (one.found, one.missed, one.handed_over)]
+        for name, one in metrics.items()
+    }
+    assert list(shown) == sorted(shown, key=lambda name: -metrics[name].missed.images)
+    edges = rectangles(page, ".examples .crop")
+    assert (edges[:, 2:] - edges[:, :2]).min() >= 128
+
+
+def test_a_concepts_traversals_lie_beside_it(show, icaps_model):
+    cards = show(report_of(icaps_model)).locator("#concepts .component").all()
+    assert len(cards) == partwise.load(icaps_model).info.components
+    assert all(card.locator(".plate img").count() == 16 for card in cards)
+
+
+def test_paper_cuts_no_card_or_row(show, patch_model):
+    page = show(report_of(patch_model))
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 700, "height": 940})  # Letter, less its margins
+    assert not page.evaluate(CLIPPED)
+    rule = "all => all.map(one => getComputedStyle(one).breakInside)"
+    assert set(page.eval_on_selector_all(".cards p, .component, .row", rule)) == {"avoid"}
+
+
+@pytest.mark.parametrize(
+    ("handed", "unfamiliar", "words"),
+    [
+        (0, 0, "the model decided every image"),
+        (3, 3, "3 images, unlike the training images"),
+        (1, 0, "1 image, too close to call"),
+        (3, 1, "1 image unlike the training images, and 2 too close to call"),
+    ],
+)
+def test_only_the_causes_that_occurred_are_named(patch_model, handed, unfamiliar, words):
+    model = partwise.load(patch_model)
+    shares = {"rejected_share": handed / 24, "unfamiliar_share": unfamiliar / 24}
+    context = {"metrics": replace(model.metrics, **shares), "info": model.info}
+    page = render("training/report/results.html", data={"reasons": []}, **context)
+    assert f"<small> {words} </small>" in " ".join(page.replace("</small>", " </small>").split())
+
+
+def test_a_reliability_chart_of_one_dot_has_its_diagonal(show):
+    series = {"measured": np.array([90.0]), "if calibrated": np.array([97.0])}
+    chart = Chart("Reliability", "", "confidence", "right", np.array([97.0]), series, dots=True)
+    page = show(render("reproduce/ablation.html", shown=[chart]))
+    assert page.get_attribute("polyline.series-1", "points") == "0,100 100,0"
+    assert page.get_attribute("polyline.dot", "points") == "97.0,10.0 97.0,10.0"
 
 
 @pytest.mark.parametrize("width", [360, 1100])
@@ -58,19 +136,102 @@ def test_the_rows_of_an_explanation_add_up(show, any_model, width):
     assert gap == pytest.approx(explanation.margin, abs=0.0005)
 
 
-def test_boxes_lie_where_the_evidence_says(show, patch_model):
-    explanation = partwise.load(patch_model).explain(IMAGE.repeat(4, axis=0).repeat(8, axis=1))
-    mark = Digest.of(explanation).marks[-1]
+def test_boxes_and_heat_maps_lie_on_the_image_in_its_own_shape(show, patch_model):
+    explanation = with_boxes(patch_model)
     page = show(explanation.to_html())
-    canvas, box = page.locator(".canvas").bounding_box(), page.locator(".box").last.bounding_box()
-    left, top = box["x"] - canvas["x"], box["y"] - canvas["y"]
-    drawn = np.array([left, top, left + box["width"], top + box["height"]]) * 224 / canvas["width"]
-    assert drawn == pytest.approx(mark.box, abs=0.5)
+    (image,) = rectangles(page, ".marked use")
+    assert image[3] - image[1] > 700
+    drawn = rectangles(page, ".marked .outline") - np.tile(image[:2], 2)
+    boxes = [mark.item.box for mark in shortened(explanation).layout.marks]
+    assert drawn * 112 / (image[2] - image[0]) == pytest.approx(np.array(boxes), abs=1)
+    heat = rectangles(page, ".plate img")
+    assert (heat[:, 3] - heat[:, 1]) / (heat[:, 2] - heat[:, 0]) == pytest.approx(3, abs=0.05)
 
 
-def test_an_overlay_draws_the_boxes_on_the_image(patch_model):
-    drawn = np.array(partwise.load(patch_model).explain(IMAGE).to_image())[20:660, 20:660]
-    assert (drawn == tuple(bytes.fromhex(FOR_LABEL[1:]))).all(axis=2).sum() > 1000
+@pytest.mark.parametrize("width", [360, 1100])
+def test_labels_of_crowded_boxes_are_ids_and_stay_apart(show, patch_model, width):
+    crowd = [
+        Evidence(990 + at, "spot", "present", 0.9, 0.1 * (-1) ** at, (80 + at, 0, 112, 40))
+        for at in range(10)
+    ]
+    explanation = replace(partwise.load(patch_model).explain(TALL), evidence=tuple(crowd))
+    page, ids = show(explanation.to_html(), width), [f"#{item.id}" for item in crowd]
+    assert page.locator(".subject > button text").all_text_contents() == ids[::-1]
+    assert page.locator(".row > .name .badge").all_inner_texts() == ids
+    for one, other in combinations(rectangles(page, ".label"), 2):
+        assert (np.maximum(one[:2], other[:2]) >= np.minimum(one[2:], other[2:])).any()
+
+
+def test_a_crop_is_larger_on_a_click(show, patch_model):
+    page = show(with_boxes(patch_model).to_html())
+    for button in (".single > .zoom", ".examples .zoom"):
+        page.locator(button).first.click()
+        edges = rectangles(page, ".enlarged .crop")
+        assert (edges[:, 2:] - edges[:, :2]).min() > 256
+        page.keyboard.press("Escape")
+        assert page.locator(".enlarged:visible").count() == 0
+
+
+def test_abstaining_is_the_title_and_the_heading(show, patch_model):
+    explanation = partwise.load(patch_model).explain(IMAGE)
+    page = show(replace(explanation, rejected=True, reject_reason="unfamiliar").to_html())
+    assert page.title() == "Handed to a person: unlike the training images"
+    assert page.inner_text("h2").startswith(page.title())
+    assert "%" not in page.inner_text("header")
+
+
+def test_evidence_needs_no_crops_box_or_value(show, patch_model):
+    evidence = (
+        Evidence(-1, "threshold", "threshold", 0.5, -0.3, None),
+        Evidence(901, "spot", "unusual", 0.9, 0.2, (4, 4, 12, 12)),
+        Evidence(902, "edge", "absent", None, 0.1, None),
+    )
+    explanation = replace(partwise.load(patch_model).explain(IMAGE), evidence=evidence)
+    names = show(explanation.to_html()).locator(".row > .name").all_inner_texts()
+    assert names == ["#901 spot", "#902 edge", "threshold"]
+    assert explanation.to_image().width > 640
+    assert len(explanation.to_figure().axes[0].images) == 2
+
+
+def test_a_component_without_a_box_says_why(show, patch_model):
+    evidence = (Evidence(900, "tint", "present", 0.9, 0.2, None, whole_image=True),)
+    page = show(replace(partwise.load(patch_model).explain(IMAGE), evidence=evidence).to_html())
+    assert "depends on the whole image" in page.inner_text(".rows")
+    assert "#900" in page.inner_text(".subject .legend")
+
+
+def test_an_audit_fits_a_phone_and_enlarges_its_pictures(show, patch_model, photos):
+    page = show(partwise.load(patch_model).audit(photos).to_html(), 360)
+    small = rectangles(page, ".shots .square")[0]
+    page.locator(".shots .zoom").first.click()
+    (large,) = rectangles(page, ".enlarged use")
+    assert large[2] - large[0] > 1.5 * (small[2] - small[0]) >= 1.5 * 128
+
+
+def test_many_images_get_an_index_and_a_bounded_page(
+    show, run, patch_model, photos, tmp_path, monkeypatch, logged
+):
+    monkeypatch.setattr(explanations_page, "MOST_IN_FULL", 2)
+    monkeypatch.setattr(explanations_page, "MOST_EXPLAINED", 5)
+    run("explain", patch_model, photos / "test/bar", "--out", tmp_path / "why.html")
+    page = show((tmp_path / "why.html").read_text(encoding="utf-8"), 360)
+    assert [page.locator(kind).count() for kind in (".plate", "article")] == [2, 5]
+    assert page.locator("#index tbody tr").count() == 3
+    assert "give --out a folder" in logged.text
+    link = page.locator("#index a").last
+    assert link.get_attribute("title") == page.text_content(f"{link.get_attribute('href')} .path")
+
+
+def test_a_class_keeps_its_colour_as_label_and_as_rival(show, patch_model):
+    model = partwise.load(patch_model)
+    explanation = model.explain(IMAGE)
+    for label, against, share in (("ring", "bar", 0.1), ("bar", "ring", -0.1)):
+        for_ring = (Evidence(0, "arc", "present", 0.9, share, (4, 4, 20, 20)),)
+        why = replace(explanation, label=label, against=against, evidence=for_ring)
+        colour = tuple(bytes.fromhex(class_colour(model.classes.index("ring"))[1:]))
+        outline = show(why.to_html()).locator(".outline").first
+        assert outline.evaluate("one => getComputedStyle(one).stroke") == f"rgb{colour}"
+        assert (np.array(why.to_image())[:, :660] == colour).all(axis=2).sum() > 1000
 
 
 def test_markup_in_names_stays_text(show, tmp_path):
@@ -94,6 +255,14 @@ def test_a_report_of_200_classes_stays_short(show, tmp_path):
     assert show(html).evaluate("document.documentElement.scrollHeight") < 22_000
 
 
+def test_a_messages_options_are_set_as_code():
+    message = "a--b/<i>.png: `check` it, with --skip-bad or `skip_bad=True`."
+    assert _coded(message) == (
+        "a--b/&lt;i&gt;.png: <code>check</code> it, with <code>--skip-bad</code> or "
+        "<code>skip_bad=True</code>."
+    )
+
+
 def test_a_character_that_no_font_has_is_spelled_out():
     assert legible("é\U0010fffd") == r"é\U0010fffd"
 
@@ -101,6 +270,7 @@ def test_a_character_that_no_font_has_is_spelled_out():
 def test_long_class_names_leave_a_grid_of_pictures_even(show):
     names = ["stop", *(f"priority_at_crossing_{number}" for number in range(9))]
     tiles = [Tile(np.zeros((3, 8, 8)))] * len(names)
-    page = show(figure_page(Plate("Swaps", "", names, [("stop", tiles)])))
+    plate = Plate("Swaps", "", names, [("stop", tiles)])
+    page = show(render("reproduce/ablation.html", shown=[plate]))
     lefts = [image.bounding_box()["x"] for image in page.locator(".plate img").all()]
     assert np.ptp(np.diff(lefts)) < 1

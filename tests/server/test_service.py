@@ -52,11 +52,12 @@ def test_eight_clients_get_the_answers_of_predict(serve, patch_model, photos):
 
 def test_predictions_go_on_during_a_refit(workbench, image, monkeypatch):
     client, release = client_of(workbench), threading.Event()
-    monkeypatch.setattr(workbench.served, "edit", lambda **_: release.wait(60) and None)
+    monkeypatch.setattr(workbench.served, "edit", lambda **_: release.wait(60) and workbench.served)
     assert client.post("/workbench/apply", json={"keep": 2}).status_code == 202
     assert client.post("/predict", files=upload(image)).json()["label"] == "ring"
     assert client.get("/workbench/job").json()["running"]
     assert client.post("/workbench/apply", json={"keep": 2}).status_code == 409
+    assert client.post("/workbench/cancel").status_code == 200
     release.set()
 
 

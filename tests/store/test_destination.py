@@ -24,7 +24,7 @@ def occupied(patch_model, tmp_path):
 
 def test_a_model_is_replaced_only_by_force(model, occupied):
     before = snapshot(occupied)
-    with pytest.raises(partwise.InputError, match="Pass --force"):
+    with pytest.raises(partwise.InputError, match="Pass `force=True`"):
         model.save(occupied)
     assert snapshot(occupied) == before
     model.save(occupied, force=True)
@@ -57,7 +57,15 @@ def test_a_folder_in_use_by_another_run_is_refused(model, tmp_path):
     assert partwise.load(tmp_path / "m").classes == model.classes
 
 
-@pytest.mark.parametrize("operation", ["write_bytes", "rename"])
+def test_saving_needs_nothing_that_windows_lacks(model, occupied, monkeypatch):
+    monkeypatch.delattr(Path, "is_mount")
+    monkeypatch.setattr(shutil, "rmtree", lambda *_, **__: None)  # As if all were still open.
+    for _ in range(2):
+        model.save(occupied, force=True)
+    assert partwise.load(occupied).info.model_id == model.info.model_id
+
+
+@pytest.mark.parametrize("operation", ["write_bytes", "replace"])
 def test_a_full_disk_at_any_step_leaves_the_previous_model(model, occupied, operation):
     before, real = snapshot(occupied), getattr(Path, operation)
 
@@ -71,7 +79,7 @@ def test_a_full_disk_at_any_step_leaves_the_previous_model(model, occupied, oper
 
         return perhaps_fail
 
-    for step in range(2 if operation == "rename" else len(snapshot(model.info.model))):
+    for step in range(2 if operation == "replace" else len(snapshot(model.info.model))):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(Path, operation, failing_at(step))
             with pytest.raises(OSError, match="No space"):

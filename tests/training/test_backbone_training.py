@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-import torch
 from support import scores, shapes, write_backbone
 
 import partwise
 from partwise.backbones.loading import fetch_backbone
-from partwise.training.devices import device_named
+from partwise.model import contents_of
 
 IMAGES = shapes(4, seed=5)[0]
 BRIEFLY = {"finetune_blocks": 1, "finetune_epochs": 2, "finetune_rate": 0.003}
@@ -26,9 +25,9 @@ def test_a_fine_tuned_model_keeps_its_backbone_and_reports_on_it(photos, backbon
     options = {"backbone": backbone, "image_size": 56, "epochs": 5, "settings": BRIEFLY}
     trained = partwise.train(photos, tmp_path / "model", finetune=True, **options)
     model = partwise.load(tmp_path / "model")
-    assert model._contents.backbone.digest == trained._contents.backbone.digest
-    assert model._contents.backbone.digest != fetch_backbone(str(backbone)).digest
-    assert model._config.calibration.fitted_on == "held-out"
+    assert contents_of(model).backbone.digest == contents_of(trained).backbone.digest
+    assert contents_of(model).backbone.digest != fetch_backbone(str(backbone)).digest
+    assert contents_of(model).config.calibration.fitted_on == "held-out"
     measured = model.evaluate(photos)
     assert measured.accuracy == model.metrics.accuracy
     assert measured.brier_score == pytest.approx(model.metrics.brier_score, abs=2e-3)
@@ -39,9 +38,9 @@ def test_a_fine_tuned_model_keeps_its_backbone_and_reports_on_it(photos, backbon
     ("options", "cause"),
     [
         ({"finetune": True, "backbone": "none"}, "needs a backbone"),
-        ({"finetune": True, "method": "icaps"}, "Leave out --finetune"),
+        ({"finetune": True, "method": "icaps"}, "Leave out `finetune"),
         ({"finetune": True, "settings": {"folds": 4}}, "folds must be 1"),
-        ({"settings": {"finetune_epochs": 2}}, "only with --finetune"),
+        ({"settings": {"finetune_epochs": 2}}, "only with `finetune"),
     ],
 )
 def test_refusals(photos, options, cause):
@@ -52,20 +51,13 @@ def test_refusals(photos, options, cause):
 def test_bfloat16_features_are_close_and_cached_apart(
     photos, backbone, patch_model, monkeypatch, logged
 ):
+    partwise.train(photos, backbone=backbone, image_size=84, epochs=1, report=False)
     monkeypatch.setenv("PARTWISE_PRECISION", "bfloat16")
     mixed = partwise.train(photos, backbone=backbone, image_size=84, epochs=5)
-    assert "0 cached, 96 to compute" in logged.text
+    assert "24 cached, 72 to compute" in logged.text  # Test images are always in float32.
     full = partwise.load(patch_model)
     assert mixed.info.model_id != full.info.model_id
     assert mixed.evaluate(photos).accuracy == pytest.approx(full.info.accuracy, abs=0.13)
     answers = scores(mixed, IMAGES)
     monkeypatch.setenv("PARTWISE_PRECISION", "float32")
     assert np.array_equal(scores(mixed, IMAGES), answers)
-
-
-def test_auto_prefers_an_accelerator(monkeypatch):
-    monkeypatch.setattr(torch, "ones", lambda *_, **__: torch.tensor(1))
-    for cuda, mps, expected in ((True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")):
-        monkeypatch.setattr(torch.cuda, "is_available", lambda found=cuda: found)
-        monkeypatch.setattr(torch.mps, "is_available", lambda found=mps: found)
-        assert device_named("auto").type == expected

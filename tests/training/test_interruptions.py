@@ -5,7 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
+from functools import partial
 
 import pytest
 from support import shapes, snapshot, write_classes
@@ -14,7 +14,7 @@ import partwise
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
-SCRATCH = ["--epochs", "24", "--set", "width=0.25"]
+SCRATCH = ["--epochs", "10", "--set", "width=0.25"]
 # Runs the command, and kills itself just before the given call of a function.
 DYING = """
 import itertools, os, pkgutil, signal, sys
@@ -28,36 +28,31 @@ def dying(*args, **kwargs):
 setattr(owner, name, dying)
 main()
 """
+CRAMPED = """
+import resource
+from partwise.cli import main
+resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+main()
+"""
 
 
-def start(*arguments, program=("-m", "partwise"), **options):
-    command = [sys.executable, *program, "train", *map(str, arguments)]
-    # One thread, so that two runs at once don't starve each other.
-    environment = os.environ | {"OMP_NUM_THREADS": "1"}
-    return subprocess.Popen(
-        command,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        env=environment,
-        **options,
-    )
+@pytest.fixture
+def start(python):
+    return partial(python, "-m", "partwise", "train")
 
 
-def finish(process):
-    _, messages = process.communicate(timeout=240)
-    return process.returncode, messages
+@pytest.fixture
+def killed_at(python):
+    def train(owner, name, call, *arguments):
+        child = python("-c", DYING, owner, name, call, "train", *arguments)
+        assert child.wait() == -signal.SIGKILL, child.stderr
+
+    return train
 
 
-def killed_at(owner, name, call, *arguments):
-    status, messages = finish(start(*arguments, program=("-c", DYING, owner, name, str(call))))
-    assert status == -signal.SIGKILL, messages
-
-
-def await_checkpoint(process, out):
-    while not list(out.parent.glob(f".{out.name}.partwise/checkpoints/*.checkpoint")):
-        assert process.poll() is None, finish(process)
-        time.sleep(0.005)
+def await_checkpoint(child, out):
+    folder = out.parent / f".{out.name}.partwise/checkpoints"
+    child.run_until(lambda: list(folder.glob("*.checkpoint")))
 
 
 def weights(folder):
@@ -66,8 +61,10 @@ def weights(folder):
 
 @pytest.fixture(scope="module")
 def unbroken(photos, tmp_path_factory):
+    """From a fresh interpreter, so that equal weights owe nothing to the children's one parent."""
     out = tmp_path_factory.mktemp("unbroken") / "model"
-    assert finish(start(photos, "--out", out, *SCRATCH))[0] == 0
+    command = [sys.executable, "-m", "partwise", "train", photos, "--out", out, *SCRATCH]
+    subprocess.run(command, check=True)
     return out
 
 
@@ -78,64 +75,60 @@ def out(patch_model, tmp_path):
 
 
 @pytest.mark.parametrize(("name", "status"), [("SIGKILL", -9), ("SIGINT", 130)])
-def test_a_stopped_run_keeps_the_old_model_and_resumes(photos, out, unbroken, name, status):
+def test_a_stopped_run_keeps_the_old_model_and_resumes(start, photos, out, unbroken, name, status):
     arguments, before = (photos, "--out", out, "--force", *SCRATCH), snapshot(out)
-    process = start(*arguments, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
-    await_checkpoint(process, out)
-    process.send_signal(getattr(signal, name))
-    stopped, messages = finish(process)
-    assert stopped == status
-    assert "Traceback" not in messages
+    stopped = start(*arguments)
+    await_checkpoint(stopped, out)
+    stopped.send_signal(getattr(signal, name))
+    assert stopped.wait() == status
+    assert "Traceback" not in stopped.stderr
     assert snapshot(out) == before
 
-    status, messages = finish(start(*arguments, "--resume"))
-    assert status == 0
-    assert "Resuming" in messages
+    resumed = start(*arguments, "--resume")
+    assert resumed.wait() == 0
+    assert "Resuming" in resumed.stderr
     assert weights(out) == weights(unbroken)
     assert list(out.parent.iterdir()) == [out]
 
 
-def test_a_kill_between_the_two_renames_leaves_no_half_model(photos, out, scratch_model):
+def test_a_kill_between_the_two_renames_leaves_no_half_model(killed_at, photos, out, scratch_model):
     before = snapshot(out)
-    killed_at("pathlib:Path", "rename", 2, photos, "--out", out, "--force", "--epochs", 3)
+    killed_at(
+        "partwise.store.destination", "move", 2, photos, "--out", out, "--force", "--epochs", 3
+    )
     assert not out.exists()
     with pytest.raises(partwise.InputError, match="already holds a model"):
         partwise.load(scratch_model).save(out)
     assert snapshot(out) == before
 
 
-def test_a_full_disk_fails_cleanly(photos, out):
-    import resource
-
-    def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
-
+def test_a_full_disk_fails_cleanly(python, photos, out):
     before = snapshot(out)
-    status, messages = finish(start(photos, "--out", out, "--force", preexec_fn=limit_files))
-    assert status == 1
-    assert "Free some space" in messages
-    assert "Traceback" not in messages
+    child = python("-c", CRAMPED, "train", photos, "--out", out, "--force")
+    assert child.wait() == 1
+    assert "Free some space" in child.stderr
+    assert "Traceback" not in child.stderr
     assert snapshot(out) == before
 
 
 def test_kills_in_extraction_and_in_a_fold_resume_to_the_same_model(
-    photos, backbone, tmp_path, monkeypatch
+    start, killed_at, photos, backbone, tmp_path, monkeypatch
 ):
     def arguments(name):
         monkeypatch.setenv("PARTWISE_CACHE", str(tmp_path / f"{name}-cache"))
         options = ("--backbone", backbone, "--image-size", 56, "--epochs", 7, "--resume")
-        return photos, "--out", tmp_path / name, *options
+        return photos, "--out", tmp_path / name, *options, "--set", "batch_size=24"
 
-    assert finish(start(*arguments("whole")))[0] == 0
+    assert start(*arguments("whole")).wait() == 0
     killed_at("partwise.backbones.cache:FeatureCache", "put", 41, *arguments("broken"))
     killed_at("partwise.training.checkpoints:Checkpoint", "save", 11, *arguments("broken"))
-    assert finish(start(*arguments("broken")))[0] == 0
+    assert start(*arguments("broken")).wait() == 0
     assert weights(tmp_path / "broken") == weights(tmp_path / "whole")
     ids = {partwise.load(tmp_path / name).info.model_id for name in ("broken", "whole")}
     assert len(ids) == 1  # The id covers the calibration, and so the folds.
 
 
-def test_resuming_with_other_data_or_settings_is_refused(tmp_path):
+def test_resuming_with_other_data_or_settings_is_refused(killed_at, tmp_path):
     data, out = write_classes(tmp_path / "data", *shapes(6)), tmp_path / "model"
     killed_at("partwise.training.checkpoints:Checkpoint", "save", 3, data, "--out", out)
     with pytest.raises(partwise.InputError, match="epochs was 60 and is now 5"):
@@ -148,7 +141,7 @@ def test_resuming_with_other_data_or_settings_is_refused(tmp_path):
     assert list(tmp_path.glob(".model.partwise/checkpoints/*.checkpoint"))
 
 
-def test_a_second_run_aimed_at_the_same_folder_is_refused(photos, tmp_path, unbroken):
+def test_a_second_run_aimed_at_the_same_folder_is_refused(start, photos, tmp_path, unbroken):
     first = start(photos, "--out", tmp_path / "model", *SCRATCH)
     await_checkpoint(first, tmp_path / "model")
     first.send_signal(signal.SIGSTOP)
@@ -157,15 +150,15 @@ def test_a_second_run_aimed_at_the_same_folder_is_refused(photos, tmp_path, unbr
             partwise.train(photos, tmp_path / "model", force=True)
     finally:
         first.send_signal(signal.SIGCONT)
-    assert finish(first)[0] == 0
+    assert first.wait() == 0
     assert weights(tmp_path / "model") == weights(unbroken)
 
 
-def test_two_runs_share_one_cache(photos, backbone, tmp_path, monkeypatch, logged):
+def test_two_runs_share_one_cache(start, photos, backbone, tmp_path, monkeypatch, logged):
     monkeypatch.setenv("PARTWISE_CACHE", str(tmp_path / "cache"))
-    options = ("--backbone", backbone, "--image-size", 56, "--epochs", 2)
+    options = ("--backbone", backbone, "--image-size", 56, "--epochs", 2, "--set", "folds=1")
     runs = [start(photos, "--out", tmp_path / name, *options) for name in "ab"]
-    assert [finish(run)[0] for run in runs] == [0, 0]
+    assert [run.wait() for run in runs] == [0, 0]
     assert weights(tmp_path / "a") == weights(tmp_path / "b")
-    partwise.train(photos, backbone=backbone, image_size=56, epochs=2)
+    partwise.train(photos, backbone=backbone, image_size=56, epochs=2, settings={"folds": 1})
     assert "96 cached, 0 to compute" in logged.text

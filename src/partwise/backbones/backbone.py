@@ -1,19 +1,25 @@
 """A frozen pretrained network as a map from images to a grid of features."""
 
+import copy
 import hashlib
 import json
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
-from partwise.errors import InputError
+from partwise.core.arguments import argument
+from partwise.core.errors import bad_setting
 
-TRANSFORMERS = ("dinov2", "dinov2_with_registers", "dinov3_vit", "vit")
-CONVOLUTIONAL = ("convnext", "convnextv2", "regnet", "resnet")
+CONFIG, WEIGHTS = SAVED_FILES = ("config.json", "model.safetensors")
+
+Reading = tuple[Tensor, Tensor]  # features (N × D × rows × columns) and embeddings (N × D)
 
 
 @dataclass(frozen=True)
@@ -24,8 +30,11 @@ class Normalisation:
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
 
 
-class Backbone(nn.Module):
-    """Images (N × channels × H × W in [0, 1]) to features (N × D × rows × columns)."""
+class Backbone(nn.Module, ABC):
+    """Images (N × channels × H × W in [0, 1]) to features (N × D × rows × columns).
+
+    The abstract methods are all that an adapter adds, for the library whose `model` it holds.
+    """
 
     mean: Tensor
     std: Tensor
@@ -38,14 +47,62 @@ class Backbone(nn.Module):
         self.register_buffer("mean", torch.tensor(normalisation.mean)[:, None, None])
         self.register_buffer("std", torch.tensor(normalisation.std)[:, None, None])
 
-    @property
-    def channels(self) -> int:
-        return int(self.model.config.num_channels)
+    @classmethod
+    @abstractmethod
+    def open(cls, folder: Path, normalisation: Normalisation | None) -> Self:
+        """Without a `normalisation`, the folder gives it. Runs no code from it, and is offline."""
+
+    @classmethod
+    @abstractmethod
+    def publish(cls, model: Any, folder: Path) -> nn.Module:
+        """Save one of the library's models in its own format, and give the part that is read."""
 
     @property
+    @abstractmethod
     def patch_size(self) -> int | None:
-        config = self.model.config
-        return int(config.patch_size) if config.model_type in TRANSFORMERS else None
+        """None unless it is a plain transformer, whose blocks all give the same grid."""
+
+    @property
+    @abstractmethod
+    def blocks(self) -> Sequence[nn.Module]: ...
+
+    @property
+    @abstractmethod
+    def architecture(self) -> dict[str, Any]:
+        """All besides its tensors that decides what it computes."""
+
+    @abstractmethod
+    def read(self, normalised: Tensor, depths: Sequence[int]) -> list[Reading]:
+        """`at_depths`, for images that are normalised already."""
+
+    @abstractmethod
+    def cut_(self, depth: int) -> None:
+        """Remove a plain transformer's later blocks."""
+
+    @abstractmethod
+    def unfuse_attention_(self) -> None:
+        """Compute attention with plain matrix products."""
+
+    @property
+    def channels(self) -> int:
+        return len(self.normalisation.mean)
+
+    @property
+    def depth(self) -> int:
+        """Its number of blocks."""
+        return len(self.blocks)
+
+    def truncated(self, depth: int | None) -> Self:
+        """One that ends after this many blocks, with the final norm, and keeps no others."""
+        if depth is None or depth == self.depth:
+            return self
+        if depth > self.depth:
+            raise bad_setting(f"The backbone has {self.depth} blocks, so depth can't be {depth}.")
+        if self.patch_size is None:
+            raise bad_setting("Only a plain transformer can be read before its end: omit depth.")
+        shorter = type(self)(copy.deepcopy(self.model), self.normalisation)
+        shorter.cut_(depth)
+        return shorter
 
     def fit_size(self, size: tuple[int, int]) -> tuple[int, int]:
         """The nearest size of whole patches. A transformer would silently crop the remainder."""
@@ -57,34 +114,29 @@ class Backbone(nn.Module):
     def feature_shape(self, size: tuple[int, int]) -> tuple[int, int, int]:
         try:
             features = self(torch.zeros(1, self.channels, *size, device=self.mean.device))
-        except RuntimeError as error:
-            raise InputError(
+        except (AssertionError, RuntimeError) as error:
+            raise bad_setting(
                 f"The backbone can't take images of {size[0]}x{size[1]} pixels ({error}). "
-                "Choose another --image-size.",
-                kind="bad_setting",
+                f"Choose another {argument('image_size')}."
             ) from error
-        _, depth, rows, columns = features.shape
-        return depth, rows, columns
+        _, channels, rows, columns = features.shape
+        return channels, rows, columns
 
     def forward(self, images: Tensor) -> Tensor:
         features: Tensor = self.whitening(self.features_and_embedding(images)[0])
         return features
 
-    def features_and_embedding(self, images: Tensor) -> tuple[Tensor, Tensor]:
+    def features_and_embedding(self, images: Tensor) -> Reading:
         """The features before whitening, and the whole image's embedding (N × D)."""
-        # The plain ViT alone must be asked to accept other sizes than its own.
-        resizable = {"interpolate_pos_encoding": True} if self._is("vit") else {}
-        hidden = self.model((images - self.mean) / self.std, **resizable).last_hidden_state
-        if self.patch_size is None:
-            return hidden, hidden.mean((2, 3))
-        rows, columns = (side // self.patch_size for side in images.shape[2:])
-        # The class token and any register tokens come first.
-        patches = hidden[:, -rows * columns :].unflatten(1, (rows, columns))
-        return patches.permute(0, 3, 1, 2), hidden[:, 0]
+        return self.at_depths(images, [self.depth])[0]
+
+    def at_depths(self, images: Tensor, depths: Sequence[int]) -> list[Reading]:
+        """From one pass, the features and embedding of the backbone truncated at each depth."""
+        return self.read((images - self.mean) / self.std, depths)
 
     def unfreeze_(self, blocks: int) -> list[Tensor]:
         """Let the last blocks train, and return their parameters."""
-        tuned = _blocks(self.model)[-blocks:]
+        tuned = self.blocks[-blocks:]
         return [one for block in tuned for one in block.requires_grad_().parameters()]
 
     def freeze_(self) -> None:
@@ -102,21 +154,5 @@ class Backbone(nn.Module):
             hashlib.sha256(tensor.cpu().contiguous().numpy().tobytes()).hexdigest()
             for tensor in self.model.state_dict().values()
         )
-        incidental = ("architectures", "transformers_version", "id2label", "label2id", "dtype")
-        architecture = {
-            key: value
-            for key, value in self.model.config.to_diff_dict().items()
-            if key not in incidental and not key.startswith("_")
-        }
-        description = [tensors, architecture, self.normalisation.mean, self.normalisation.std]
+        description = [tensors, self.architecture, self.normalisation.mean, self.normalisation.std]
         return hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()
-
-    def _is(self, model_type: str) -> bool:
-        return bool(self.model.config.model_type == model_type)
-
-
-def _blocks(module: nn.Module) -> list[nn.Module]:
-    """transformers calls the residual block of each supported architecture a layer."""
-    if type(module).__name__.endswith("Layer"):
-        return [module]
-    return [block for child in module.children() for block in _blocks(child)]

@@ -13,9 +13,10 @@ from pathlib import Path
 import platformdirs
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
-from partwise.errors import InputError
-from partwise.files import PARTIAL_SUFFIX, human_size, require_space, write_atomically
-from partwise.results import Result
+from partwise.core.arguments import argument
+from partwise.core.errors import InputError, bad_setting
+from partwise.core.files import PARTIAL_SUFFIX, human_size, require_space, write_atomically
+from partwise.core.results import Result
 
 DEFAULT_CAP = 20 * 10**9
 _ENTRY_NAME = re.compile(r"[0-9a-f]{40}\.features")
@@ -54,9 +55,8 @@ class FeatureCache:
         try:
             return cls(Path(folder).expanduser(), int(TypeAdapter(ByteSize).validate_python(cap)))
         except ValidationError:
-            raise InputError(
-                f"PARTWISE_CACHE_SIZE is '{cap}', which is not a size. Write it like 50GB.",
-                kind="bad_setting",
+            raise bad_setting(
+                f"PARTWISE_CACHE_SIZE is '{cap}', which is not a size. Write it like 50GB."
             ) from None
 
     def get(self, key: str) -> bytes | None:
@@ -88,7 +88,7 @@ class FeatureCache:
             raise InputError(
                 f"The features of these {len(own):,} images take {human_size(needed)}, but the "
                 f"cache is capped at {human_size(self.cap)}. Raise PARTWISE_CACHE_SIZE, or use a "
-                "smaller --image-size.",
+                f"smaller {argument('image_size')}.",
                 kind="cache_size",
             )
         missing = sum(not path.exists() for path in own)

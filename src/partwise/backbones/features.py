@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +13,13 @@ from torch import Tensor, nn
 from partwise.backbones.backbone import Backbone
 from partwise.backbones.cache import FeatureCache
 from partwise.backbones.workers import side_by_side
-from partwise.console import log, progress, track
-from partwise.errors import TrainingError
-from partwise.files import require_space
-from partwise.method import Rows
-from partwise.team import Team
+from partwise.core.arguments import argument
+from partwise.core.console import log, progress, track
+from partwise.core.errors import TrainingError
+from partwise.core.examples import Rows
+from partwise.core.files import require_space
+from partwise.core.processes import ProcessGroup
+from partwise.core.workspace import Workspace
 
 STORED_TYPE = np.dtype("<f2")
 
@@ -51,77 +54,87 @@ class Features:
         del self._records
 
 
-def precision_of(team: Team) -> str:
-    """Part of a cache key."""
-    return f"computed in {'bfloat16' if team.bfloat16 else 'float32'}, stored in float16"
-
-
 def extract_features(
-    backbone: Backbone,
+    backbones: Sequence[Backbone],
     pixels: Rows,
-    keys: Mapping[int, str],
-    *,
+    keys: Mapping[int, tuple[str, ...]],
+    mixed: Container[int],
     shape: tuple[int, int, int],
-    cache: FeatureCache,
-    folder: Path,
-    team: Team,
-) -> Features:
-    """Gather the features of each row in `keys` into one file in `folder`.
+    workspace: Workspace,
+) -> list[Features]:
+    """Gather each backbone's features of the rows in `keys` into a scratch file.
 
-    The run then no longer depends on the cache, which another run may evict or clear.
+    The run then no longer depends on the cache, which another run may evict or clear. The rows in
+    `mixed` are computed in bfloat16.
     """
-    record_size = _record_length(shape) * STORED_TYPE.itemsize
-    cache.reserve(set(keys.values()), record_size)
-    remedy = "Free some space, or choose an --out on another disk."
-    require_space(folder, len(keys) * record_size, "A working copy of the features", remedy)
+    cache, folder = FeatureCache.from_environment(), workspace.new_folder()
+    processes, record_size = workspace.processes, _record_length(shape) * STORED_TYPE.itemsize
+    cache.reserve({key for own in keys.values() for key in own}, record_size)
+    remedy = f"Free some space, or choose an {argument('out')} on another disk."
+    needed = len(backbones) * len(keys) * record_size
+    require_space(folder, needed, "A working copy of the features", remedy)
 
-    path = folder / "features"
-    with path.open("wb") as file:
-        missing: dict[str, list[int]] = {}
-        for row, key in keys.items():
-            record = cache.get(key)
-            if record is None or len(record) != record_size:
-                missing.setdefault(key, []).append(row)
-            else:
+    paths = [folder / f"features-{backbone.depth}" for backbone in backbones]
+    with ExitStack() as stack:
+        files = [stack.enter_context(path.open("wb")) for path in paths]
+
+        def write(row: int, records: Sequence[bytes]) -> None:
+            for file, record in zip(files, records, strict=True):
                 file.seek(row * record_size)
                 file.write(record)
+
+        missing: dict[tuple[str, ...], list[int]] = {}
+        for row, own in keys.items():
+            cached = [cache.get(key) or b"" for key in own]
+            if all(len(record) == record_size for record in cached):
+                write(row, cached)
+            else:
+                missing.setdefault(own, []).append(row)
         # Members on other machines have other caches.
-        missing = {key: rows for own in team.from_all(missing) for key, rows in own.items()}
+        missing = {key: rows for its in processes.from_all(missing) for key, rows in its.items()}
         to_compute = sum(map(len, missing.values()))
         log.info("Features: %d cached, %d to compute", len(keys) - to_compute, to_compute)
 
-        records = _records(backbone, pixels, [rows[0] for rows in missing.values()], team)
-        for key, record in zip(missing, records, strict=True):
-            cache.put(key, record)
-            for row in missing[key]:
-                file.seek(row * record_size)
-                file.write(record)
-    return Features(path, max(keys) + 1, shape)
+        firsts = [rows[0] for rows in missing.values()]
+        computed = _records(backbones, pixels, firsts, mixed, processes)
+        for own, records in zip(missing, computed, strict=True):
+            for key, record in zip(own, records, strict=True):
+                cache.put(key, record)
+            for row in missing[own]:
+                write(row, records)
+    return [Features(path, max(keys) + 1, shape) for path in paths]
 
 
-def _records(backbone: Backbone, pixels: Rows, rows: list[int], team: Team) -> Iterator[bytes]:
+def _records(
+    backbones: Sequence[Backbone],
+    pixels: Rows,
+    rows: list[int],
+    mixed: Container[int],
+    processes: ProcessGroup,
+) -> Iterator[list[bytes]]:
     """Each member computes a share of them, and receives the rest."""
-    if rows and team.device.type != "cpu":  # The original may be answering requests meanwhile.
-        backbone = copy.deepcopy(backbone).to(team.device)
+    deepest, depths = backbones[-1], [backbone.depth for backbone in backbones]
+    if rows and processes.device.type != "cpu":  # The original may be answering requests meanwhile.
+        deepest = copy.deepcopy(deepest).to(processes.device)
 
-    def compute(row: int) -> bytes:
-        return _compute(backbone, pixels[np.array([row])], team)
+    @torch.no_grad()
+    def compute(row: int) -> list[bytes]:
+        # One image at a time: in a batch the last bits depend on the other images, and a resumed
+        # or partly cached run would end with other weights.
+        with processes.mixed_precision() if row in mixed else nullcontext():
+            readings = deepest.at_depths(pixels[np.array([row])].to(processes.device), depths)
+        return [_record(*reading) for reading in readings]
 
-    each_of = side_by_side if team.device.type == "cpu" else map
-    own = each_of(compute, rows[team.rank :: team.size])
+    each_of = side_by_side if processes.device.type == "cpu" else map
+    own = each_of(compute, rows[processes.rank :: processes.size])
     with progress("Computing features", len(rows)) as advance:
-        for start in range(0, len(rows), team.size):
-            turn = team.from_all(next(own, b""))[: len(rows) - start]
+        for start in range(0, len(rows), processes.size):
+            turn = processes.from_all(next(own, list[bytes]()))[: len(rows) - start]
             yield from turn
             advance(len(turn))
 
 
-@torch.no_grad()
-def _compute(backbone: Backbone, image: Tensor, team: Team) -> bytes:
-    # One image at a time: in a batch the last bits depend on the other images, and a resumed or
-    # partly cached run would end with other weights.
-    with team.mixed_precision():
-        features, embedding = backbone.features_and_embedding(image.to(team.device))
+def _record(features: Tensor, embedding: Tensor) -> bytes:
     record = torch.cat([features.permute(0, 2, 3, 1).flatten(), embedding.flatten()]).half()
     if not record.isfinite().all():
         raise TrainingError(

@@ -1,152 +1,201 @@
-"""Fetching, saving and reopening backbones. Importing transformers is slow, so it happens late."""
+"""Fetching, saving and reopening backbones, each through its library's adapter."""
 
+import copy
 import json
+import os
+import tempfile
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import torch
+from safetensors import SafetensorError
+from torch import nn
 
-from partwise.backbones.backbone import CONVOLUTIONAL, TRANSFORMERS, Backbone, Normalisation
-from partwise.console import log
-from partwise.errors import InputError
+from partwise.backbones.backbone import CONFIG, SAVED_FILES, WEIGHTS, Backbone, Normalisation
+from partwise.backbones.normalisation import PREPROCESSOR
+from partwise.core.arguments import argument
+from partwise.core.console import log
+from partwise.core.errors import InputError, PartwiseError, bad_setting, missing_extra
+from partwise.core.memory import exhausted_memory
+from partwise.core.seeding import seeded
 
-SAVED_FILES = ("config.json", "model.safetensors")
-_PUBLISHED_FILES = ["config.json", "preprocessor_config.json", "model*.safetensors*"]
-# Through these keys a config could make transformers fetch code or read other files.
-_UNTRUSTED_KEYS = ("auto_map", "custom_pipelines", "quantization_config", "transformers_weights")
+_PUBLISHED_FILES = [CONFIG, PREPROCESSOR, "model*.safetensors*"]
+_SAFETENSORS_BY = {
+    "timm": "timm.models.save_for_hf(model, DIR, safe_serialization=True)",
+    "transformers": "model.save_pretrained(DIR)",
+}
+_TRIAL_SIZE = (224, 224)
+
+
+def given_backbone(given: object) -> tuple[str | None, Backbone | None]:
+    """The name of what a user passed and, if that was a module, a copy of it."""
+    if isinstance(given, nn.Module):
+        name = f"{type(given).__name__} given in Python"
+        return name, _copy_of(given, name)
+    if not isinstance(given, str | os.PathLike | None):
+        raise bad_setting(
+            f"{argument('backbone')} is a name, a folder, or a model of transformers or timm, "
+            f"not a {type(given).__name__}."
+        )
+    return None if given is None else os.fspath(given), None
 
 
 def fetch_backbone(name: str) -> Backbone:
     """Open a local folder, or a model on the Hugging Face Hub, downloading it only once."""
     folder = Path(name).expanduser()
     if not folder.is_dir():
-        folder = _download(name)
-    return open_backbone(folder, _published_normalisation(folder), name=name)
+        folder = _download(_repository(name))
+    return open_backbone(folder, None, name=name)
 
 
-def open_backbone(folder: Path, normalisation: Normalisation, *, name: str) -> Backbone:
-    """Load a folder in the publisher's format. Runs no code from it and uses no network."""
-    with _quiet_transformers() as transformers:
-        try:
-            settings = _trusted_settings(folder, name)
-            config = transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
-            model, loaded = transformers.AutoModel.from_pretrained(
-                folder,
-                config=config,
-                dtype=torch.float32,
-                local_files_only=True,
-                trust_remote_code=False,
-                use_safetensors=True,
-                output_loading_info=True,
-                **({"add_pooling_layer": False} if config.model_type == "vit" else {}),
+def open_backbone(folder: Path, normalisation: Normalisation | None, *, name: str) -> Backbone:
+    """Load a folder in the publisher's format. Runs no code from it and uses no network.
+
+    Without a `normalisation`, the folder gives it.
+    """
+    with _explaining_failure(name):
+        library = _library_of(folder)
+        # transformers also reads them from several files, which this one lists.
+        shards = library == "transformers" and (folder / f"{WEIGHTS}.index.json").exists()
+        if not (shards or (folder / WEIGHTS).exists()):
+            raise ValueError(
+                f"it has no {WEIGHTS}, and pickled weights are never read. If you trust them, "
+                f"load them with {library}, run {_SAFETENSORS_BY[library]} and pass DIR"
             )
-        except InputError:
-            raise
-        except Exception as error:  # transformers has no error type of its own.
-            raise _unusable(name, f"it can't be loaded ({_first_line(error)})") from error
-    # transformers would fill in missing tensors at random, and only log it.
-    if missing := [key for key in loaded["missing_keys"] if not _is_unused(key)]:
-        raise _unusable(name, f"its weights lack {len(missing)} tensors, such as {min(missing)}")
-    if len(normalisation.mean) != config.num_channels or config.num_channels not in (1, 3):
-        raise _unusable(name, f"it takes {config.num_channels} channels, with no mean for each")
-    return Backbone(model, normalisation)
+        backbone = _adapter(library, name).open(folder, normalisation)
+        if backbone.channels not in (1, 3):
+            raise ValueError(f"it takes {backbone.channels} channels, not 1 or 3")
+    # They may still map their file: overwriting it would change them, and Windows couldn't move it.
+    for tensor in (*backbone.parameters(), *backbone.buffers()):
+        tensor.data = tensor.data.clone()
+    return backbone
 
 
 def save_backbone(backbone: Backbone, folder: Path) -> None:
-    """Save in the publisher's format: transformers renames a `state_dict`'s tensors over time."""
-    from safetensors import SafetensorError
-
+    """Save in the publisher's format: libraries rename a `state_dict`'s tensors over time."""
     try:
-        with _quiet_transformers():
-            backbone.model.save_pretrained(folder)
+        backbone.publish(backbone.model, folder)
     except SafetensorError as error:  # How safetensors reports a full disk.
         raise OSError(f"{folder}: {error}") from error
 
 
+def _library_of(folder: Path) -> str:
+    settings = json.loads((folder / CONFIG).read_bytes())
+    return "timm" if "architecture" in settings else "transformers"
+
+
+def _adapter(library: str, name: str) -> type[Backbone]:
+    if library == "timm":
+        with _needing_timm(name):
+            from partwise.backbones.adapters.timm import TimmBackbone
+        return TimmBackbone
+    from partwise.backbones.adapters.transformers import TransformersBackbone
+
+    return TransformersBackbone
+
+
+def _repository(name: str) -> str:
+    if not name.startswith("timm/"):
+        return name
+    with _explaining_failure(name), _needing_timm(name):
+        from partwise.backbones.adapters.timm import repository_of
+    return repository_of(name)
+
+
+def _copy_of(module: nn.Module, name: str) -> Backbone:
+    """Through a folder, which shows now whether a saved model will compute the same."""
+    libraries = {kind.__module__.partition(".")[0] for kind in type(module).__mro__}
+    if (library := next((one for one in _SAFETENSORS_BY if one in libraries), None)) is None:
+        raise InputError(
+            f"The backbone can't be a {type(module).__name__}: a model folder holds no code, so it "
+            "could not be opened again. Give a model of transformers or timm, with your weights "
+            "loaded into it. Or train your module in a loop of your own, as the extractor of a "
+            "partwise.cbc.CBC (see docs/cbc.md).",
+            kind="backbone",
+        )
+    adapter = _adapter(library, name)
+    with tempfile.TemporaryDirectory() as folder, _explaining_failure(name), seeded():
+        trunk = adapter.publish(copy.deepcopy(module).float().cpu(), Path(folder))
+        reopened = open_backbone(Path(folder), None, name=name)
+        original = adapter(trunk, reopened.normalisation)
+        image = torch.rand(1, reopened.channels, *original.fit_size(_TRIAL_SIZE))
+        if not torch.allclose(original(image), reopened(image), rtol=1e-3, atol=1e-3):
+            raise ValueError(
+                f"once saved by {library} it computes something else, so it must have been changed "
+                "in a way that its config doesn't record"
+            )
+    return reopened
+
+
 def _download(name: str) -> Path:
     from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
     try:
         folder = Path(
             snapshot_download(name, allow_patterns=_PUBLISHED_FILES, local_files_only=True)
         )
-        if (folder / "preprocessor_config.json").exists() and _is_complete(folder):
+        if _is_downloaded(folder):
             return folder
     except (OSError, ValueError):
         pass  # Not downloaded yet.
     log.info("Downloading the backbone %s", name)
     try:
         return Path(snapshot_download(name, allow_patterns=_PUBLISHED_FILES))
+    except GatedRepoError as error:
+        raise InputError(
+            f"The backbone '{name}' is gated. Accept its terms on its Hugging Face page, then run "
+            "`hf auth login` or set HF_TOKEN.",
+            kind="backbone",
+        ) from error
+    except RepositoryNotFoundError as error:
+        raise InputError(
+            f"The backbone '{name}' is neither a folder nor a public model on Hugging Face. Check "
+            "its name or, if it is private, run `hf auth login` or set HF_TOKEN.",
+            kind="backbone",
+        ) from error
     except Exception as error:  # Network errors share no base class.
         raise InputError(
-            f"The backbone '{name}' is not a folder and could not be downloaded "
-            f"({_first_line(error)}).\nOn a machine that is online, run `hf download {name} "
-            "--local-dir DIR`, copy that folder here and pass --backbone DIR. "
-            "Or train from scratch with --backbone none.",
+            f"The backbone '{name}' is not a folder and could not be downloaded ({_cause(error)}).",
+            f"On a machine that is online, run `hf download {name} --local-dir DIR`, copy that "
+            f"folder here and pass it as {argument('backbone')}. Or train from scratch with "
+            f"{argument('backbone', 'none')}.",
             kind="backbone",
         ) from error
 
 
-def _is_complete(folder: Path) -> bool:
-    return all((folder / name).exists() for name in SAVED_FILES)
-
-
-def _trusted_settings(folder: Path, name: str) -> dict[str, Any]:
-    settings = json.loads((folder / "config.json").read_bytes())
-    if settings.get("model_type") not in TRANSFORMERS + CONVOLUTIONAL:
-        supported = ", ".join(sorted(TRANSFORMERS + CONVOLUTIONAL))
-        raise _unusable(name, f"its type is '{settings.get('model_type')}', not one of {supported}")
-    return {
-        key: value
-        for key, value in settings.items()
-        if not (key in _UNTRUSTED_KEYS or key.startswith("_") or "implementation" in key)
-    }
-
-
-def _published_normalisation(folder: Path) -> Normalisation:
-    path = folder / "preprocessor_config.json"
-    if not path.exists():
-        log.info("%s has no %s, so ImageNet's normalisation is used", folder, path.name)
-        return Normalisation()
-    try:
-        published = json.loads(path.read_bytes())
-        if not published.get("do_normalize", True):
-            return Normalisation((0.0,) * 3, (1.0,) * 3)
-        mean, std = (tuple(map(float, published[key])) for key in ("image_mean", "image_std"))
-    except (AttributeError, KeyError, OSError, TypeError, ValueError) as error:
-        raise _unusable(str(folder), f"{path.name} has no image_mean and image_std") from error
-    return Normalisation(mean, std)
-
-
-def _is_unused(key: str) -> bool:
-    return key.endswith(("mask_token", "num_batches_tracked"))
+def _is_downloaded(folder: Path) -> bool:
+    if not all((folder / name).exists() for name in SAVED_FILES):
+        return False
+    return (folder / PREPROCESSOR).exists() or _library_of(folder) == "timm"
 
 
 @contextmanager
-def _quiet_transformers() -> Iterator[Any]:
-    import transformers
-    from transformers.utils import logging
-
-    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
+def _needing_timm(name: str) -> Iterator[None]:
     try:
-        yield transformers
-    finally:
-        logging.set_verbosity(verbosity)
-        if had_bars:
-            logging.enable_progress_bar()
+        yield
+    except ImportError as error:
+        message = missing_extra("timm", f"The backbone '{name}'")
+        raise InputError(message, kind="missing_extra") from error
 
 
-def _unusable(name: str, reason: str) -> InputError:
-    return InputError(
-        f"The backbone '{name}' can't be used: {reason}. A backbone is a transformers model with "
-        "config.json and safetensors weights; --backbone none trains without one.",
-        kind="backbone",
-    )
+@contextmanager
+def _explaining_failure(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Neither library has an error type of its own.
+        if isinstance(error, PartwiseError) or exhausted_memory(error):
+            raise
+        raise InputError(
+            f"The backbone '{name}' can't be used: {_cause(error).rstrip('.')}. A backbone is a "
+            "model of transformers or timm, with config.json and safetensors weights; "
+            f"{argument('backbone', 'none')} trains without one.",
+            kind="backbone",
+        ) from error
 
 
-def _first_line(error: Exception) -> str:
-    return next(iter(str(error).strip().splitlines()), type(error).__name__)
+def _cause(error: Exception) -> str:
+    """The Hub's errors begin with a bare status, and give the reason some lines later."""
+    return textwrap.shorten(str(error), 400) or type(error).__name__

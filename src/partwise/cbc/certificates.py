@@ -1,22 +1,23 @@
-"""Certified L2 radii, for a CBC with no extractor and distance detection. See docs/trust.md."""
+"""Certified L2 radii, for a CBC with no extractor and distance detection. See docs/cbc.md."""
 
+import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from partwise.cbc.detection import DistanceDetection
-from partwise.cbc.network import FoldedCBC
+from partwise.cbc.nn.detection import DistanceDetection
+from partwise.cbc.nn.network import CBC, FoldedCBC
 
 BISECTIONS = 20
 ROUNDING = 1e-5  # Predictions are float32, so a bound must clear the error of that.
 
 
-def is_certifiable(network: FoldedCBC, image_size: tuple[int, int]) -> bool:
+def is_certifiable(network: CBC, image_size: tuple[int, int]) -> bool:
     return (
         isinstance(network.detection, DistanceDetection)
-        and all(isinstance(step, nn.Identity) for step in network.extractor)
-        and network.component_features.shape[2:] == image_size
+        and all(isinstance(step, nn.Identity) for step in (network.prepare, network.extractor))
+        and network.components.values.shape[2:] == image_size
     )
 
 
@@ -26,7 +27,7 @@ def certified_radii(network: FoldedCBC, images: Tensor) -> Tensor:
     gaps = _Gaps.of(network, images)
     # No two images in [0, 1] lie further apart than this.
     passed = torch.zeros_like(gaps.bias)
-    failed = torch.full_like(passed, images[0].numel() ** 0.5)
+    failed = torch.full_like(passed, math.prod(images.shape[1:]) ** 0.5)
     for _ in range(BISECTIONS):
         middle = (passed + failed) / 2
         holds = (gaps.interval_bound(middle) > ROUNDING) | (
@@ -34,7 +35,7 @@ def certified_radii(network: FoldedCBC, images: Tensor) -> Tensor:
         )
         passed, failed = torch.where(holds, middle, passed), torch.where(holds, failed, middle)
     # One of the winner's stacks must beat every stack of every rival.
-    return passed.view(len(images), network.positive.shape[1], -1).amin(2).amax(1)
+    return torch.unflatten(passed, 1, (network.positive.shape[1], -1)).amin(2).amax(1)
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,8 @@ class _Gaps:
             pairs = values[winners][:, :, None] - values[rivals].flatten(1, 2)[:, None]
             return pairs.flatten(1, 2)
 
-        offsets = images.double().flatten(1)[:, None] - network.component_features.double().flatten(
-            1
-        )
+        components = network.component_features.double().flatten(1)
+        offsets = images.double().flatten(1)[:, None] - components
         distances = offsets.norm(dim=2, keepdim=True)
         units = torch.where(distances > 0, offsets / distances, 0)
         return cls(
@@ -90,6 +90,7 @@ class _Gaps:
         else:
             tau, bend = radius / sigma, (-(radius**2) / (2 * rho * sigma)).exp()
         terms, helps = self.weights * self.detections(rho), self.weights > 0
-        level = terms * torch.where(helps, bend, tau.cosh())
-        slope = terms * torch.where(helps, bend * tau, tau.sinh())
+        rising, falling = tau.exp(), (-tau).exp()  # ONNX Runtime has no cosh or sinh in float64.
+        level = terms * torch.where(helps, bend, (rising + falling) / 2)
+        slope = terms * torch.where(helps, bend * tau, (rising - falling) / 2)
         return self.bias + level.sum(2) - ((slope @ self.gram) * slope).sum(2).abs().sqrt()

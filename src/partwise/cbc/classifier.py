@@ -1,144 +1,141 @@
 """A trained CBC, as the rest of partwise sees it."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
 
 from partwise.cbc import certificates
-from partwise.cbc.architecture import Geometry
-from partwise.cbc.evidence import Split, Trace, centroids, split_gap, trace
-from partwise.cbc.figures import Artist
-from partwise.cbc.network import CBC
-from partwise.method import Account, Examples, Learner, Review, Term, as_embedding, best_two
-from partwise.views import Figure
+from partwise.cbc.evidence import Split, Trace, centroids, peaks, split_gap, split_scores, trace
+from partwise.cbc.figures import Figures
+from partwise.cbc.nn.network import CBC
+from partwise.cbc.recipes import architecture
+from partwise.cbc.recipes.architecture import Geometry
+from partwise.cbc.recipes.settings import Recipe
+from partwise.core.classifier import Choice, Terms, as_embedding
+from partwise.core.examples import Examples
+from partwise.core.figures import Figure, Portrait
+from partwise.core.learner import Learner
+from partwise.core.method import Task, Weights
+from partwise.core.results import Caveat
+from partwise.inference.record import Kind
+from partwise.inference.sentence import ITEMS_SHOWN
 
 DETECTED = 0.5
 
 
 class TrainedCBC:
     def __init__(
-        self, network: CBC, ids: Sequence[int], geometry: Geometry, classes: Sequence[str]
+        self,
+        network: CBC,
+        ids: Sequence[int],
+        geometry: Geometry,
+        classes: Sequence[str],
+        whole_image: Tensor,
     ) -> None:
-        self.network = network.eval()
-        self.module = network.fold()
-        self.ids = ids
-        self.geometry = geometry
-        self.classes = classes
+        self.network, self.module = network.eval(), network.fold()
+        self.ids, self.geometry, self.classes = ids, geometry, classes
+        self.whole_image = whole_image  # for each component, whether its box would mislead
 
-    def default_names(self) -> list[str]:
-        """Call each component after the class that most needs it present, its main one first."""
+    def portraits(self) -> list[Portrait]:
+        components, marks = self.network.components, self.whole_image.tolist()
+        pictures = components.values.detach().numpy()
+        return [
+            Portrait(part, name, picture if components.space == "input" else None, whole_image=mark)
+            for part, name, picture, mark in zip(
+                self.ids, self._default_names(), pictures, marks, strict=True
+            )
+        ]
+
+    def plans(self) -> tuple[Tensor, Tensor]:
+        """Averaged over a class's stacks, and summed over positions."""
+        return self.module.positive.sum((3, 4)).mean(1), self.module.negative.sum((3, 4)).mean(1)
+
+    def assess(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        traced = trace(self.module, inputs)
+        return traced.hypotheses, as_embedding(traced.features)
+
+    def explain(self, inputs: Tensor, choose: Choice, dtype: torch.dtype) -> Terms:
+        traced = trace(self.module, inputs)
+        split = self._split(traced, choose, dtype)
+        kinds = torch.where(split.detections >= DETECTED, int(Kind.PRESENT), int(Kind.ABSENT))
+        kinds, positions = kinds * split.relevant, split.positions
+        if self.geometry.fine_boxes:
+            positions = centroids(traced.detections, positions)
+        # The best match of something that isn't there lies anywhere, so absence has no box.
+        boxed = (kinds == int(Kind.PRESENT)) & ~self.whole_image.to(kinds.device)
+        regions = self.geometry.grid.regions(positions) * boxed[:, :, None]
+        scores, embeddings = traced.hypotheses, as_embedding(traced.features)
+        return Terms(scores, embeddings, split.contributions, split.detections, kinds, regions)
+
+    def locate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        strongest, positions = peaks(self.module.detect(inputs))
+        return strongest, self.geometry.grid.regions(positions)
+
+    @torch.no_grad()
+    def figures(self, inputs: Tensor, pixels: Tensor, label: int, rival: int) -> list[Figure]:
+        traced = trace(self.module, inputs[None])
+        split = split_gap(self.module, traced, torch.tensor([label]), torch.tensor([rival]))
+        ranking = split.contributions[0].abs().argsort(descending=True)[: int(split.relevant.sum())]
+        # As in the table of evidence: of the largest, what is present comes first.
+        absent = (split.detections[0] < DETECTED).tolist()
+        shown = sorted(ranking[:ITEMS_SHOWN].tolist(), key=absent.__getitem__)
+        drawer = Figures(self.network, self.ids, self.geometry, self.classes)
+        return drawer.of_image(inputs, pixels, shown, (label, rival))
+
+    def diagnose(
+        self,
+        training: Examples,
+        unseen: Examples,
+        learner: Learner | None,
+        *,
+        show_images: bool,
+        columns: Mapping[str, Sequence[str]],
+    ) -> tuple[list[Figure], list[Caveat]]:
+        history = learner.network.get_buffer("notes.history") if learner else torch.zeros(0, 0)
+        drawer = Figures(self.network, self.ids, self.geometry, self.classes)
+        return drawer.of_model(training, history, show_images=show_images), []
+
+    def _split(self, traced: Trace, choose: Choice, dtype: torch.dtype) -> Split:
+        return split_gap(self.module, traced, *choose(traced.hypotheses), dtype=dtype)
+
+    def _default_names(self) -> list[str]:
+        """Call each component after the class that most needs it present."""
         names = [f"component {part}" for part in self.ids]
         if self.geometry.reasoning != (1, 1):
             return names  # Every class uses every stroke somewhere, so none owns it.
         present, absent = self.plans()
         reliance, owners = present.max(0)
         whole = self.geometry.detections == (1, 1)
-        totals, seen = Counter(owners[reliance > 0].tolist()), Counter[int]()
-        for index in reliance.argsort(descending=True, stable=True).tolist():
-            owner = int(owners[index])
+        totals = Counter(owners[reliance > 0].tolist())
+        for index, owner in enumerate(owners.tolist()):
             if reliance[index] > absent[owner, index]:
-                seen[owner] += 1
                 name = f"{self.classes[owner]} {'pattern' if whole else 'part'}"
-                names[index] = name if totals[owner] == 1 else f"{name} {seen[owner]}"
+                names[index] = name if totals[owner] == 1 else f"{name} {self.ids[index]}"
         return names
 
-    def pictures(self) -> Tensor | None:
-        components = self.network.components
-        return components.values.detach() if components.space == "input" else None
 
-    def plans(self) -> tuple[Tensor, Tensor]:
-        """Averaged over a class's stacks, and summed over positions."""
-        return self.module.positive.sum((3, 4)).mean(1), self.module.negative.sum((3, 4)).mean(1)
-
-    def spans(self) -> None:
-        return None
-
-    def read(self, inputs: Tensor) -> list["Reading"]:
-        traces = trace(self.module, inputs).of_each_image()
-        return [Reading(self, *pair) for pair in zip(inputs, traces, strict=True)]
-
-    def account(self, inputs: Tensor) -> Account:
-        traced = trace(self.module, inputs)
-        split = split_gap(self.module, traced, *best_two(traced.hypotheses), dtype=inputs.dtype)
-        present = split.relevant & (split.detections >= DETECTED)
-        regions = self.regions(traced, split.positions) * present[:, :, None]
-        return Account(
-            traced.hypotheses, as_embedding(traced.features), split.contributions, regions
-        )
-
-    def assess(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.module.extractor(inputs)
-        return self.module.classify(features), as_embedding(features)
-
-    def certify(self, inputs: Tensor) -> Tensor | None:
-        if not certificates.is_certifiable(self.module, self.geometry.image):
-            return None
-        return torch.cat(
-            [certificates.certified_radii(self.module, one) for one in inputs.split(32)]
-        )
-
-    def locate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        detections = self.module.detect(inputs)
-        strongest, where = detections.flatten(2).max(2)
-        positions = torch.stack(torch.unravel_index(where, detections.shape[2:]), -1)
-        return strongest, self.geometry.regions(positions)
-
-    def review(
-        self, training: Examples, unseen: Examples, learner: Learner | None, *, show_images: bool
-    ) -> Review:
-        history = learner.network.get_buffer("notes.history") if learner else torch.zeros(0, 0)
-        return Review(self.artist().of_model(training, history, show_images=show_images))
-
-    def regions(self, traced: Trace, positions: Tensor) -> Tensor:
-        if self.geometry.fine_boxes:
-            positions = centroids(traced.detections, positions)
-        return self.geometry.regions(positions)
-
-    def artist(self) -> Artist:
-        return Artist(self.network, self.ids, self.geometry, self.classes)
+class CertifiedCBC(TrainedCBC):
+    def certify(self, inputs: Tensor) -> Tensor:
+        return certificates.certified_radii(self.module, inputs)
 
 
-@dataclass(frozen=True)
-class Reading:
-    model: TrainedCBC
-    inputs: Tensor
-    traced: Trace
+class MultiLabelCBC(TrainedCBC):
+    """No label has a rival, so one pass explains them all."""
 
-    @property
-    def scores(self) -> Tensor:
-        return self.traced.hypotheses[0]
+    def _split(self, traced: Trace, choose: Choice, dtype: torch.dtype) -> Split:
+        return split_scores(self.module, traced, dtype)
 
-    @property
-    def embedding(self) -> Tensor:
-        return as_embedding(self.traced.features)[0]
 
-    def terms(self, label: int, rival: int) -> list[Term]:
-        split = self._split(label, rival)
-        kept = split.relevant.nonzero().flatten()
-        regions = self.model.regions(self.traced, split.positions[None])[0, kept]
-        columns = (kept, split.detections[kept], split.contributions[kept], regions)
-        return [
-            Term(self.model.ids[index], "present", value, contribution, tuple(region))
-            if value >= DETECTED
-            # The best match of something that isn't there lies anywhere, so absence has no box.
-            else Term(self.model.ids[index], "absent", value, contribution, None)
-            for index, value, contribution, region in zip(
-                *(column.tolist() for column in columns), strict=True
-            )
-        ]
-
-    def figures(self, pixels: Tensor, label: int, rival: int) -> list[Figure]:
-        split = self._split(label, rival)
-        ranking = split.contributions.abs().argsort(descending=True)[: int(split.relevant.sum())]
-        return self.model.artist().of_image(
-            self.inputs, pixels, self.traced.detections[0], ranking.tolist(), (label, rival)
-        )
-
-    def _split(self, label: int, rival: int) -> Split:
-        split = split_gap(
-            self.model.module, self.traced, torch.tensor([label]), torch.tensor([rival])
-        )
-        return Split(*(batch[0] for batch in split))
+def restore(recipe: Recipe, task: Task, weights: Weights) -> TrainedCBC:
+    state = dict(weights)
+    ids = state.pop("ids").tolist()
+    whole_image = state.pop("whole_image", torch.zeros(len(ids), dtype=torch.bool))
+    state.pop("held", None)  # Only an edit needs to know what is held.
+    with torch.random.fork_rng(devices=[]):  # Loading must not move the user's generator.
+        network = architecture.build(recipe, task, len(ids))
+    network.load_state_dict(state)
+    kind = CertifiedCBC if certificates.is_certifiable(network, task.image_size) else TrainedCBC
+    kind = MultiLabelCBC if task.multi_label else kind
+    return kind(network, ids, architecture.measure(recipe, task), task.classes, whole_image)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from partwise.cbc.network import FoldedCBC, pool
-from partwise.cbc.reasoning import agreement
+from partwise.cbc.nn.network import FoldedCBC, pool
+from partwise.cbc.nn.reasoning import agreement
 
 
 class Trace(NamedTuple):
@@ -24,9 +24,6 @@ class Trace(NamedTuple):
     @property
     def hypotheses(self) -> Tensor:
         return self.maps.amax((2, 3, 4))
-
-    def of_each_image(self) -> list["Trace"]:
-        return [Trace(*steps) for steps in zip(*(step.split(1) for step in self), strict=True)]
 
 
 class Split(NamedTuple):
@@ -81,6 +78,18 @@ def split_gap(
     )
 
 
+def split_scores(network: FoldedCBC, traced: Trace, dtype: torch.dtype = torch.float64) -> Split:
+    """With plain reasoning, split each class's own p − ½ as Σ (P − M)·(d − ½): N × C × K."""
+    detections, sources = traced.pooled.flatten(1).to(dtype), traced.sources.flatten(1)
+    plans, width = (network.positive - network.negative).flatten(1), traced.detections.shape[3]
+    return Split(
+        contributions=plans.to(dtype) * (detections[:, None] - 0.5),
+        relevant=torch.ones_like(sources, dtype=torch.bool),
+        detections=detections,
+        positions=torch.stack([sources // width, sources % width], 2),
+    )
+
+
 def centroids(detections: Tensor, positions: Tensor) -> Tensor:
     """Move positions (N × K × 2) to the centre of what is detected above average around them.
 
@@ -119,3 +128,9 @@ def _shifts(offsets: Tensor, length: int, within: int) -> Tensor:
     return torch.eq(
         offsets[:, None, None, None] + torch.arange(length)[:, None], torch.arange(within)
     )
+
+
+def peaks(detections: Tensor) -> tuple[Tensor, Tensor]:
+    """Each map's strongest detection (N × K), and its row and column (N × K × 2)."""
+    strongest, where = detections.flatten(2).max(2)
+    return strongest, torch.stack(torch.unravel_index(where, detections.shape[2:]), -1)

@@ -9,11 +9,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from partwise.cbc import pictures
-from partwise.cbc.architecture import Geometry
-from partwise.cbc.extractors import ConvExtractor
-from partwise.cbc.network import CBC
-from partwise.method import Examples
-from partwise.views import Chart, Figure, Plate, Tile
+from partwise.cbc.nn.extractors import ConvExtractor
+from partwise.cbc.nn.network import CBC
+from partwise.cbc.recipes.architecture import Geometry
+from partwise.core.examples import Examples
+from partwise.core.figures import Chart, Figure, Plate, Tile
 
 MOST_CLASSES = 12
 MOST_COMPONENTS = 16
@@ -27,7 +27,7 @@ EVENT_HEADINGS = (
 
 
 @dataclass(frozen=True)
-class Artist:
+class Figures:
     """Draws whichever of the pictures apply to this network."""
 
     network: CBC
@@ -56,13 +56,12 @@ class Artist:
         self,
         inputs: Tensor,
         pixels: Tensor,
-        detections: Tensor,
         ranking: Sequence[int],
         labels: Sequence[int],
     ) -> list[Figure]:
         found: list[Figure] = []
         if self.geometry.detections != (1, 1) and ranking:
-            found.append(self._detections(pixels, detections, ranking[:MOST_HEATMAPS]))
+            found.append(self._detections(inputs, pixels, ranking[:MOST_HEATMAPS]))
         if self._spatial:
             found.append(self._agreement(inputs, pixels, labels))
         return found
@@ -129,7 +128,7 @@ class Artist:
         for label, name in enumerate(self._shown_classes):
             own = examples.of_class(label)[:1]
             whole = own.pixels[own.rows]
-            worth = pictures.worth(self.network, own.read()[0], label, self.geometry.image)
+            worth = pictures.worth(self.network, own.read()[0], label, self.geometry.grid.image)
             versions = torch.cat([whole, pictures.cut_off(whole, worth)])
             hypotheses = self.network(examples.encode(versions))
             captions = (
@@ -173,8 +172,8 @@ class Artist:
             steps=True,
         )
 
-    def _detections(self, pixels: Tensor, detections: Tensor, shown: Sequence[int]) -> Plate:
-        heats = self._centred(detections[list(shown)])
+    def _detections(self, inputs: Tensor, pixels: Tensor, shown: Sequence[int]) -> Plate:
+        heats = self._centred(inputs, list(shown))
         caption = "The detection probability at every position, upsampled."
         if self.geometry.reasoning != (1, 1):
             caption += (
@@ -211,29 +210,25 @@ class Artist:
                 yield label, name if stacks == 1 else f"{name}, stack {stack + 1}", stack
 
     def _heatmaps(self, matched: pictures.Match) -> list[Tensor]:
-        return list(pictures.heatmaps(matched, self.geometry.image))
+        return list(pictures.heatmaps(matched, self.geometry.grid.image))
 
     def _reconstructions(self, matched: pictures.Match) -> list[Tensor]:
         if not self._drawable:
             return []
-        drawn = torch.stack(pictures.reconstructions(self.network, matched, self.geometry.image))
+        drawn = torch.stack(
+            pictures.reconstructions(self.network, matched, self.geometry.grid.image)
+        )
         return list(drawn / drawn.max().clamp_min(1e-6))
 
-    def _centred(self, detections: Tensor) -> Tensor:
-        """Upsample so that each detection lies at the centre of the window that it describes."""
-        geometry = self.geometry
-        height, width = (
-            min(side, round(count * step))
-            for side, count, step in zip(
-                geometry.image, geometry.detections, geometry.stride, strict=True
-            )
-        )
-        top, left = (
-            max(0, round((window - step) / 2))
-            for window, step in zip(geometry.component_pixels, geometry.stride, strict=True)
-        )
-        right, bottom = geometry.image[1] - width - left, geometry.image[0] - height - top
-        return F.pad(pictures.upsample(detections, (height, width)), (left, right, top, bottom))
+    def _centred(self, inputs: Tensor, shown: list[int]) -> Tensor:
+        """Heat maps in which each detection lies at the centre of the window that it describes."""
+        grid = self.geometry.grid
+        covered = np.minimum(grid.image, np.multiply(self.geometry.detections, grid.stride).round())
+        height, width = covered.astype(int).tolist()
+        top, left = (np.subtract(grid.window, grid.stride) / 2).round().clip(0).astype(int).tolist()
+        right, bottom = grid.image[1] - width - left, grid.image[0] - height - top
+        heats = pictures.detection_heatmaps(self.network, inputs, (height, width))
+        return F.pad(heats[shown], (left, right, top, bottom))
 
 
 def _array(tensor: Tensor) -> np.ndarray:

@@ -1,36 +1,35 @@
 """CBC as a method of partwise."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import torch
+import torch.nn.functional as F
 from pydantic import TypeAdapter
 from torch import Tensor
 
-from partwise.cbc import architecture, baselines, recipes
-from partwise.cbc.classifier import TrainedCBC
-from partwise.cbc.learner import CBCLearner
-from partwise.cbc.settings import Recipe
-from partwise.method import Facts, Learner, Task, Wishes
-
-# The tensors that have an entry for each component, and the dimension that counts them.
-COMPONENT_DIMENSION = {
-    "components.values": 0,
-    "detection.centre": 0,
-    "detection.log_sigma": 0,
-    "detection.slope": 0,
-    "reasoning.a": 2,
-    "reasoning.allowed": 1,
-    "reasoning.b": 2,
-    "reasoning.prior_logits": 0,
-}
+from partwise.backbones.sizes import DEFAULT_BACKBONE
+from partwise.cbc.classifier import TrainedCBC, restore
+from partwise.cbc.editing.continuing import ContinuedLearner
+from partwise.cbc.editing.draft import COMPONENT_DIMENSION, Draft
+from partwise.cbc.editing.reshaping import CBCReshaping
+from partwise.cbc.recipes import defaults
+from partwise.cbc.recipes.settings import Recipe
+from partwise.cbc.training import baselines
+from partwise.cbc.training.learner import CBCLearner
+from partwise.cbc.training.locality import depends_on_whole_image
+from partwise.cbc.training.thresholds import best_shift, shifted
+from partwise.core.examples import Examples
+from partwise.core.learner import Learner
+from partwise.core.method import DataProfile, PartChanges, RecipeOptions, Start, Task, Weights
 
 
 class CBCMethod:
     title, part = "CBC", "component"
+    default_backbone = DEFAULT_BACKBONE
+    takes_several_labels = True
 
-    def choose_recipe(self, facts: Facts, wishes: Wishes) -> Recipe:
-        return recipes.choose(facts, wishes)
+    def choose_recipe(self, profile: DataProfile, options: RecipeOptions) -> Recipe:
+        return defaults.choose(profile, options)
 
     def parse_recipe(self, stored: Mapping[str, Any]) -> Recipe:
         return TypeAdapter(Recipe).validate_python(stored)
@@ -42,20 +41,56 @@ class CBCMethod:
         return baselines.NAMES[recipe.baseline], baselines.Baseline(recipe, task)
 
     def weights(self, learner: CBCLearner) -> dict[str, Tensor]:
-        """Without the components that no class reasons over. The rest keep their ids."""
-        ids = (learner.network.reasoning.importance() > 0).any(0).nonzero().flatten()
+        positions, marks = learner.survivors()
         state = learner.network.state_dict().items()
         weights = {name: value for name, value in state if not name.startswith("notes.")}
-        weights["ids"] = ids
         for name in weights.keys() & COMPONENT_DIMENSION.keys():
-            weights[name] = weights[name].index_select(COMPONENT_DIMENSION[name], ids)
-        return {name: tensor.contiguous() for name, tensor in weights.items()}
+            weights[name] = weights[name].index_select(COMPONENT_DIMENSION[name], positions)
+        return {name: tensor.contiguous() for name, tensor in (weights | marks).items()}
 
-    def restore(self, recipe: Recipe, task: Task, weights: Mapping[str, Tensor]) -> TrainedCBC:
-        state = dict(weights)
-        ids = state.pop("ids").tolist()
-        state.pop("held", None)  # Only an edit needs to know what is held.
-        with torch.random.fork_rng(devices=[]):  # Loading must not move the user's generator.
-            network = architecture.build(recipe, task, len(ids))
-        network.load_state_dict(state)
-        return TrainedCBC(network, ids, architecture.measure(recipe, task), task.classes)
+    def continued(self, recipe: Recipe, task: Task, start: Start) -> ContinuedLearner:
+        return ContinuedLearner(recipe, task, start)
+
+    def likeness(self, old: Weights, new: Weights) -> dict[int, float]:
+        was, now = (
+            dict(zip(one["ids"].tolist(), one["components.values"].flatten(1), strict=True))
+            for one in (old, new)
+        )
+        return {id: float(F.cosine_similarity(was[id], now[id], 0)) for id in was.keys() & now}
+
+    def refine(
+        self,
+        recipe: Recipe,
+        task: Task,
+        fits: Sequence[Weights],
+        training: Examples,
+        unseen: Sequence[Examples],
+    ) -> list[Weights]:
+        final, *folds = fits
+        known = final.get("tested")  # by an earlier model, which this one went on from
+        fits = (final := {name: one for name, one in final.items() if name != "tested"}, *folds)
+        if recipe.fit_thresholds and recipe.has_thresholds and unseen:
+            networks = [restore(recipe, task, one).network for one in folds or [final]]
+            shift = best_shift(list(zip(networks, unseen, strict=True)))
+            final, *folds = (shifted(one, shift) for one in fits)
+        if recipe.test_boxes and recipe.reads_cells:
+            marks = depends_on_whole_image(restore(recipe, task, final), training, known)
+            final = {**final, "whole_image": marks}
+        return [final, *folds]
+
+    def restore(self, recipe: Recipe, task: Task, weights: Weights) -> TrainedCBC:
+        return restore(recipe, task, weights)
+
+    def holds(self, recipe: Recipe, task: Task, weights: Weights) -> list[tuple[int, int, str]]:
+        return Draft.of(recipe, task, weights).holds
+
+    def reshaping(
+        self,
+        recipe: Recipe,
+        task: Task,
+        weights: Weights,
+        changes: PartChanges,
+        next_id: int,
+        fit: Callable[[Learner, Examples], object],
+    ) -> CBCReshaping:
+        return CBCReshaping(Draft.of(recipe, task, weights), changes, next_id, fit)

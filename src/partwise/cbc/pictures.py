@@ -10,8 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from partwise.cbc.network import CBC, pool
-from partwise.cbc.reasoning import agreement
+from partwise.cbc.evidence import peaks
+from partwise.cbc.nn.network import CBC, pool
+from partwise.cbc.nn.reasoning import agreement
 
 
 class Events(NamedTuple):
@@ -68,11 +69,10 @@ class BackProjection(NamedTuple):
 @torch.no_grad()
 def back_project(network: CBC, images: Tensor, count: int = 4) -> BackProjection:
     """Fig. 6: for each component, the `count` images of a batch that show it best, and where."""
-    detections = network.detect(images).transpose(0, 1)
-    strongest, where = detections.flatten(2).max(2)
+    strongest, positions = peaks(network.detect(images).transpose(0, 1))
     best = strongest.topk(min(count, len(images)))
-    positions = torch.unravel_index(where.gather(1, best.indices), detections.shape[2:])
-    return BackProjection(best.values, best.indices, *positions)
+    rows, columns = (place.gather(1, best.indices) for place in positions.unbind(2))
+    return BackProjection(best.values, best.indices, rows, columns)
 
 
 @torch.no_grad()

@@ -3,21 +3,13 @@
 Commands import the API only when they run, so that `--help` answers without importing torch.
 """
 
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
 from partwise import __version__
-from partwise.cli import (
-    editing,
-    examining,
-    exporting,
-    generating,
-    inspecting,
-    predicting,
-    reproducing,
-    training,
-)
+from partwise.cli.options import with_table_flags
 from partwise.cli.running import guarded, prepare_streams
 
 app = typer.Typer(
@@ -28,24 +20,13 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-for command in (
-    training.demo,
-    inspecting.check,
-    training.train,
-    inspecting.info,
-    predicting.predict,
-    predicting.explain,
-    inspecting.evaluate,
-    examining.audit,
-    examining.attack,
-    editing.edit,
-    generating.generate,
-    editing.serve,
-    exporting.export,
-    reproducing.reproduce,
-    inspecting.cache,
-):
-    app.command()(guarded(command))
+# In the order of the work, which the help keeps.
+COMMANDS = (
+    *("demo", "check", "train", "info", "predict", "explain", "evaluate", "audit", "attack"),
+    *("review", "compare", "drift", "edit", "generate", "serve", "export", "reproduce", "cache"),
+)
+for name in COMMANDS:
+    app.command()(guarded(with_table_flags(resolve_name(f"partwise.cli.commands.{name}:{name}"))))
 
 
 def _show_version(asked: bool) -> None:

@@ -1,27 +1,37 @@
 """Arguments and options that several commands take."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeAlias
 
 from typer import Argument, Option
 
-from partwise.errors import InputError
+import partwise
+from partwise.core.errors import bad_setting
 
 Data = Annotated[
     Path,
     Argument(metavar="DATA", help="Class folders, a table of paths and labels, IDX files or .npz."),
 ]
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder that `train` wrote.")]
+ModelOrFile = Annotated[
+    Path, Argument(metavar="MODEL", help="A folder that `train` wrote, or an exported FILE.onnx.")
+]
 Inputs = Annotated[
     list[Path],
     # An unreadable file gets its own error row, so it must not be refused here.
     Argument(metavar="INPUT...", readable=False, help="Images, or folders of them."),
 ]
 
+Page = Annotated[Path, Option(metavar="PAGE.html", help="The page to write.")]
+OptionalPage = Annotated[Path | None, Option(metavar="PAGE.html", help="Also write a page.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Force = Annotated[bool, Option("--force", help="Replace what is already at --out.")]
 Epochs = Annotated[int | None, Option(metavar="N", help="Passes over the training images.")]
 Seed = Annotated[int, Option(metavar="N", min=0, help="The same seed gives the same model.")]
+Device = Annotated[str, Option(metavar="D", help="cpu, cuda, cuda:1, mps or auto.")]
 Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change one of the recipe's settings."),
@@ -47,12 +57,39 @@ MinRecall = Annotated[
     float | None, Option(metavar="SHARE", help="Label or reject this share of that class.")
 ]
 
-Images = Annotated[Path | None, Option(metavar="DIR", help="Where a table's paths start from.")]
-PathColumn = Annotated[str | None, Option(metavar="NAME", help="A table's column of paths.")]
-LabelColumn = Annotated[str | None, Option(metavar="NAME", help="A table's column of labels.")]
-GroupPattern = Annotated[
-    str | None, Option(metavar="REGEX", help="Finds the patient or part in a file's name.")
+Normal = Annotated[
+    str | None, Option(metavar="CLASS", help="The class of good parts, which may be the only one.")
 ]
+MultiLabel = Annotated[
+    bool, Option("--multi-label", help="An image may have any number of labels, or none.")
+]
+FalseAlarms = Annotated[
+    float | None, Option(metavar="RATE", help="The most good parts that may be flagged (0.05).")
+]
+MissCost = Annotated[
+    float | None, Option(metavar="N", help="Instead, how many false alarms one miss is worth.")
+]
+
+Table: TypeAlias = "partwise.TableOptions | None"
+TABLE_FLAGS = {
+    "images": Annotated[
+        Path | None, Option(metavar="DIR", help="Where a table's paths start from.")
+    ],
+    "path_column": Annotated[str | None, Option(metavar="NAME", help="A table's column of paths.")],
+    "label_column": Annotated[
+        str | None, Option(metavar="NAME", help="A table's column of labels.")
+    ],
+    "group_pattern": Annotated[
+        str | None, Option(metavar="REGEX", help="Finds the patient or part in a file's name.")
+    ],
+    "encoding": Annotated[
+        str | None, Option(metavar="NAME", help="A table's code page, such as cp1251.")
+    ],
+    "labels_from": Annotated[
+        str | None,
+        Option(metavar="WHAT", help="What gives a folder's classes: folders, subfolders or names."),
+    ],
+}
 
 
 def parse_pairs(pairs: list[str] | None, option: str, form: str) -> list[tuple[str, str]]:
@@ -61,6 +98,31 @@ def parse_pairs(pairs: list[str] | None, option: str, form: str) -> list[tuple[s
     for pair in pairs or ():
         key, equals, value = pair.partition("=")
         if not equals:
-            raise InputError(f"{option} takes {form}, not '{pair}'.", kind="bad_setting")
+            raise bad_setting(f"{option} takes {form}, not '{pair}'.")
         parsed.append((key.strip(), value.strip()))
     return parsed
+
+
+def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
+    parsed = parse_pairs(pairs, "--set", "KEY=VALUE")
+    return {key.replace("-", "_"): value for key, value in parsed}
+
+
+def with_table_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Show a command's `table` as one flag for each of TableOptions' fields."""
+    signature = inspect.signature(command)
+    if "table" not in signature.parameters:
+        return command
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        table = partwise.TableOptions(**{name: given.pop(name) for name in TABLE_FLAGS})
+        command(**given, table=table)
+
+    parameters = []
+    for own in signature.parameters.values():
+        flags = TABLE_FLAGS if own.name == "table" else {own.name: own.annotation}
+        parameters += [own.replace(name=name, annotation=hint) for name, hint in flags.items()]
+    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {one.name: one.annotation for one in parameters}
+    return run

@@ -1,29 +1,21 @@
 """Results on standard output, where a user's text stays text."""
 
 import csv
+import io
 import json
-import sys
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from rich.cells import cell_len
+import rich.table
+from rich.console import Console
+from rich.text import Text
 
-from partwise.console import printable
-from partwise.results import Explanation, Failure, Info, Metrics, Prediction
-from partwise.wording import confidence_text, counted, percent, rejection_text
+from partwise.core.console import printable
+from partwise.core.results import Count, DetectionMetrics, Info, Metrics
+from partwise.core.wording import counted, percent, threshold_text
 
-CSV_COLUMNS = (
-    "path",
-    "label",
-    "confidence",
-    "runner_up",
-    "gap",
-    "rejected",
-    "reject_reason",
-    "error",
-)
-_FORMULA_STARTS = tuple("=+-@＝＋－＠")
-EVIDENCE_SHOWN = 10
+SHORTFALLS = ("near_chance", "below_baseline", "missed_class")  # A summary starts with these.
 
 
 def say(text: str = "") -> None:
@@ -34,40 +26,44 @@ def print_json(document: Mapping[str, Any]) -> None:
     print(json.dumps(document, allow_nan=False), flush=True)
 
 
+def print_csv_row(cells: Iterable[object]) -> None:
+    # The writer quotes only the line breaks that it would end a row with, so it must have both.
+    csv.writer(row := io.StringIO(), lineterminator="\r\n").writerow(cells)
+    print(row.getvalue().removesuffix("\r\n"))
+
+
 def print_table(rows: Iterable[Sequence[object]], *, text_columns: int = 1) -> None:
     """The first `text_columns` are aligned left, and the figures after them right."""
-    cells = [[printable(str(cell)).replace("\n", "\\n") for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padded = (
-            cell + gap if index < text_columns else gap + cell
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-            for gap in [" " * (width - cell_len(cell))]
+    table = rich.table.Table.grid(padding=(0, 2))
+    for row in rows:
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    for column in table.columns[text_columns:]:
+        column.justify = "right"
+    for line in Console(width=100_000).render_lines(table, pad=False):
+        print("".join(segment.text for segment in line).rstrip())
+
+
+def detection_rows(detection: DetectionMetrics | None) -> list[tuple[str, str]]:
+    if detection is None:
+        return []
+
+    def text(count: Count | None, total: int, lacking: str) -> str:
+        if count is None:
+            return f"unmeasured: there was no {lacking} to test on"
+        low, high = map(percent, count.interval)
+        return (
+            f"{count.images:,} of {total:,}, {percent(count.share)} (95% interval {low} to {high})"
         )
-        print("  ".join(padded).rstrip())
 
-
-class PredictionCsv:
-    def __init__(self, *, raw: bool, certified: bool) -> None:
-        self._raw, self._columns = raw, CSV_COLUMNS + ("certified_radius",) * certified
-        self._writer = csv.writer(sys.stdout, lineterminator="\n")
-        self._writer.writerow(self._columns)
-
-    def write(self, result: Prediction | Failure) -> None:
-        fields = dict(vars(result))
-        if isinstance(result, Failure):
-            fields["error"] = result.error.message
-        self._writer.writerow(self._cell(fields.get(column)) for column in self._columns)
-
-    def _cell(self, value: object) -> object:
-        if isinstance(value, bool):
-            return str(value).lower()
-        if isinstance(value, float):
-            return f"{value:.6f}"
-        if not isinstance(value, str) or self._raw:
-            return value
-        is_formula = value.lstrip().startswith(_FORMULA_STARTS)
-        return f"'{printable(value)}" if is_formula else printable(value)
+    rows = [
+        ("Defects found", text(detection.found, detection.defects, "defect")),
+        ("Defects missed", text(detection.missed, detection.defects, "defect")),
+        ("False alarms", text(detection.false_alarms, detection.normal, "normal image")),
+    ]
+    if len(detection.per_kind) > 1:
+        kinds = (f"{kind} {found} of {of}" for kind, (found, of) in detection.per_kind.items())
+        rows.append(("Found by kind", ", ".join(kinds)))
+    return rows
 
 
 def accuracy_rows(scored: Info | Metrics, images: str) -> list[tuple[str, str]]:
@@ -78,16 +74,26 @@ def accuracy_rows(scored: Info | Metrics, images: str) -> list[tuple[str, str]]:
         ("Accuracy", f"{percent(scored.accuracy)} (95% interval {low} to {high}) on {images}"),
         ("Balanced accuracy", percent(scored.balanced_accuracy)),
     ]
+    if scored.multi_label:
+        rows = [
+            ("Mean average precision", f"{percent(scored.mean_average_precision)} on {images}"),
+            ("Macro F1", percent(scored.macro_f1)),
+            ("Every label right", f"{percent(scored.accuracy)} (95% interval {low} to {high})"),
+        ]
     if scored.rejected_share is not None:
         rest = f", and {percent(scored.accuracy_when_accepted)} of the rest are right"
         rows.append(
-            ("Rejected", percent(scored.rejected_share) + rest * (scored.rejected_share < 1))
+            (
+                "Handed to a person",
+                percent(scored.rejected_share) + rest * (scored.rejected_share < 1),
+            )
         )
     return rows
 
 
 def metric_rows(metrics: Metrics) -> list[tuple[str, str]]:
-    rows = accuracy_rows(metrics, counted(metrics.images, "image"))
+    rows = detection_rows(metrics.detection)
+    rows += accuracy_rows(metrics, counted(metrics.images, "image"))
     rows.append(("Calibration error", percent(metrics.calibration_error)))
     if metrics.certified_accuracy:
         shares = metrics.certified_accuracy.items()
@@ -98,28 +104,29 @@ def metric_rows(metrics: Metrics) -> list[tuple[str, str]]:
 def score_rows(info: Info) -> list[tuple[str, str]]:
     baseline = "not fitted; --baseline trains one, which doubles the time"
     if info.baseline is not None:
-        baseline = f"{percent(info.baseline_accuracy)} by {info.baseline}"
+        figures = percent(info.baseline_accuracy)
+        if info.multi_label:
+            means = (info.baseline_mean_average_precision, info.baseline_macro_f1)
+            figures = " and ".join(map(percent, means))
+        baseline = f"{figures} by {info.baseline}"
     scores = accuracy_rows(info, f"{info.scored_images:,} {info.scored_on} images")
-    return [*scores[:2], ("Black-box baseline", baseline), *scores[2:]]
+    rows = [*scores[:2], ("Black-box baseline", baseline), *scores[2:]]
+    if info.detection is None:
+        return rows
+    threshold = ("Threshold", threshold_text(info.false_alarms, info.miss_cost))
+    if not info.components:  # Accuracy says nothing more, and there is no baseline.
+        rows = [*scores[2:], ("Measured on", f"{info.scored_images:,} {info.scored_on} images")]
+    return [*detection_rows(info.detection), threshold, *rows]
 
 
-def print_explanation(explanation: Explanation) -> None:
-    confidence = confidence_text(explanation.confidence)
-    say(f"{explanation.path}: {explanation.label}, confidence {confidence}")
-    if explanation.reject_reason:
-        say(rejection_text(explanation.reject_reason))
-    say(explanation.sentence)
-    shown, folded = explanation.evidence[:EVIDENCE_SHOWN], explanation.evidence[EVIDENCE_SHOWN:]
-    rows = [("  id", "component", "is", "box", "detection", "contribution")]
-    if shown and shown[0].kind == "concept":
-        rows = [("  id", "concept", "is", "", "value", "contribution")]
-    for item in shown:
-        box = ",".join(map(str, item.box or ()))
-        figures = (f"{item.value:.2f}", f"{item.contribution:+.4f}")
-        rows.append((f"  {item.id}", item.name, item.state, box, *figures))
-    if folded:
-        others = sum(item.contribution for item in folded)
-        rows.append(("", f"{len(folded)} more", "", "", "", f"{others:+.4f}"))
-    rows.append(("", "gap", "", "", "", f"{explanation.margin:+.4f}"))
-    print_table(rows, text_columns=4)
-    say()
+def print_outcome(info: Info, json: bool, **more_paths: Path) -> None:
+    paths = {"model": info.model, "report": Path(str(info.model), "report.html"), **more_paths}
+    places = {name: str(path) for name, path in paths.items()}
+    if json:
+        print_json(info.to_dict() | places)
+    else:
+        rows = [(name.capitalize(), place) for name, place in places.items()]
+        for caveat in info.caveats:
+            if caveat.kind in SHORTFALLS:
+                say(caveat.message)
+        print_table([*score_rows(info), ("View", str(info.view)), *rows], text_columns=2)

@@ -5,14 +5,18 @@ import functools
 import io
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import NoReturn
 
 import typer
 
-from partwise.console import log
-from partwise.errors import InputError, PartwiseError
+from partwise.core.arguments import spelled
+from partwise.core.console import log
+from partwise.core.errors import InputError, PartwiseError
+from partwise.core.memory import exhausted_memory
+from partwise.core.results import Failure
 
 
 class Status(IntEnum):
@@ -22,29 +26,56 @@ class Status(IntEnum):
     INTERRUPTED = 130
 
 
+_FLAGS = {"classes": "class", "from_model": "from", "settings": "set", "value_range": "range"}
+_WAYS_TO_FIT = {
+    "image_size": "a smaller --image-size",
+    "settings": "a smaller --set batch_size=N",
+    "limit": "a smaller --limit",
+}
+
+
+def as_flag(name: str, value: object) -> str:
+    flag = "--" + _FLAGS.get(name, name).replace("_", "-")
+    return flag if value is None or value is True else f"{flag} {value}"
+
+
 def guarded(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(*args: object, **kwargs: object) -> None:
         resumable = " Run it again with --resume to go on." if "resume" in kwargs else ""
         try:
-            command(*args, **kwargs)
+            with spelled(as_flag):
+                command(*args, **kwargs)
             sys.stdout.flush()
-        except PartwiseError as error:
-            _stop(str(error), Status.REFUSED if isinstance(error, InputError) else Status.FAILED)
         except KeyboardInterrupt:
-            _stop(f"Interrupted.{resumable}", Status.INTERRUPTED)
+            _stop(Status.INTERRUPTED, f"Interrupted.{resumable}")
         except BrokenPipeError:
             # The reader, such as `head`, has enough. Python's own flush at exit would fail again.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             raise typer.Exit(Status.FAILED) from None
-        except OSError as error:
+        except PartwiseError as error:
+            _stop(Status.REFUSED if isinstance(error, InputError) else Status.FAILED, *error.lines)
+        except ModuleNotFoundError as error:  # As on a PC that was set up for ONNX files alone.
+            remedy = "For all of partwise, run `pip install .` in its checkout."
+            _stop(Status.REFUSED, f"This needs {error.name}, which is not installed. {remedy}")
+        except Exception as error:
+            if memory := exhausted_memory(error):
+                _stop(Status.FAILED, f"Out of {memory}. {_ways_to_fit(memory, kwargs)}")
+            if not isinstance(error, OSError):
+                raise
             remedy = " Free some space." if error.errno in (errno.ENOSPC, errno.EFBIG) else ""
             where = f"{error.filename}: " if error.filename else ""
-            _stop(f"{where}{error.strerror or error}.{remedy}{resumable}", Status.FAILED)
-        except MemoryError:
-            _stop("Out of memory. Try a smaller --image-size.", Status.FAILED)
+            _stop(Status.FAILED, f"{where}{error.strerror or error}.{remedy}{resumable}")
 
     return run
+
+
+def _ways_to_fit(memory: str, options: Collection[str]) -> str:
+    """Only those that this command has."""
+    ways = [way for option, way in _WAYS_TO_FIT.items() if option in options]
+    if memory != "memory" and "device" in options:
+        ways.append("--device cpu")
+    return "Close other programs that use it" + (f", or try {' or '.join(ways)}." if ways else ".")
 
 
 def prepare_streams() -> None:
@@ -55,6 +86,23 @@ def prepare_streams() -> None:
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
-def _stop(message: str, status: Status) -> NoReturn:
+def _stop(status: Status, message: str, *more: str) -> NoReturn:
     (log.warning if status == Status.INTERRUPTED else log.error)("%s", message)
+    for line in more:
+        log.info("  %s", line)
     raise typer.Exit(status)
+
+
+@contextmanager
+def noting_failures() -> Iterator[Callable[[object], None]]:
+    """Yields a function that warns of an unreadable image. Any of those sets the exit status."""
+    failures = []
+
+    def note(result: object) -> None:
+        if isinstance(result, Failure):
+            log.warning("%s", result.error.message)
+            failures.append(result)
+
+    yield note
+    if failures:
+        raise typer.Exit(Status.PARTLY_DONE)

@@ -1,17 +1,18 @@
 """The problems that show once every image has been decoded."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from partwise.core.arguments import argument
+from partwise.core.wording import counted, quoted, some
 from partwise.data.dataset import Dataset
+from partwise.data.decoding import EXTRA_BAND
 from partwise.data.duplicates import Copies
 from partwise.data.names import TRAIN
 from partwise.data.picture import ValueRange
 from partwise.data.problems import Problem
 from partwise.data.scanning import Scan
-from partwise.data.value_range import misfit
-from partwise.wording import counted, quoted, some
 
 FEW_IMAGES = 5
 IMBALANCE = 10
@@ -25,25 +26,41 @@ def image_problems(
     if paths := _paths(dataset, np.flatnonzero(scan.has_more_frames)):
         message = f"Only the first frame is used of {counted(len(paths), 'file')}: {some(paths)}."
         yield Problem("several_frames", paths, message)
-    for row in np.flatnonzero(scan.is_deep).tolist():
-        darkest, brightest = scan.extremes[row].tolist()
-        if effect := misfit(darkest, brightest, scan.is_float[row], value_range):
+    if paths := _paths(dataset, np.flatnonzero(scan.has_extra_band)):
+        message = (
+            f"{EXTRA_BAND.capitalize()} is left out of "
+            f"{counted(len(paths), 'image')}: {some(paths)}."
+        )
+        if blended := _paths(dataset, np.flatnonzero(scan.is_composited)):
+            message += (
+                f" Transparency is applied to {counted(len(blended), 'other')} ({some(blended)}). "
+                "If theirs is the same band, save them without it."
+            )
+        yield Problem("extra_band", paths, message)
+    for row, levels in scan.deep_levels():
+        if effect := levels.misfit(value_range):
             paths = _paths(dataset, [row])
             yield Problem("out_of_range", paths, f"{paths[0]} {effect}")
 
 
 def class_problems(dataset: Dataset, readable: np.ndarray) -> Iterator[Problem]:
     training = dataset.splits == TRAIN
-    counts = np.bincount(dataset.labels[training & readable], minlength=len(dataset.classes))
-    if not counts.any():
+    counts = dataset.counts(training & readable)
+    if not (training & readable).any():
         message = "There are no readable training images. Training needs two classes or more."
         yield Problem("no_training_images", (), message, fatal=True)
         return
-    for label in np.flatnonzero(counts == 0).tolist():
+    if dataset.multi_label:
+        yield from _label_problems(dataset.classes, dataset.labels[training & readable])
+        return
+    for label in np.flatnonzero(counts[: len(dataset.taught)] == 0).tolist():
         yield _untrained_class(dataset, label)
     trained = {name: n for name, n in zip(dataset.classes, counts.tolist(), strict=True) if n}
-    if len(trained) == 1:
-        message = f"The only class to train on is {quoted(trained)}. At least two are needed."
+    if len(trained) == 1 and dataset.normal is None:
+        message = (
+            f"The only class to train on is {quoted(trained)}. At least two are needed, unless "
+            f"these are good parts: then pass {argument('normal', *trained)}."
+        )
         yield Problem("one_class", (), message, fatal=True)
     for name, count in trained.items():
         if count < FEW_IMAGES:
@@ -53,12 +70,40 @@ def class_problems(dataset: Dataset, readable: np.ndarray) -> Iterator[Problem]:
             )
             yield Problem("tiny_class", (), message)
     rare, common = min(trained, key=trained.__getitem__), max(trained, key=trained.__getitem__)
-    if trained[common] >= IMBALANCE * trained[rare]:
+    if trained[common] >= IMBALANCE * trained[rare] and common != dataset.normal:
         message = (
             f"'{common}' has {trained[common]:,} training images and '{rare}' has "
             f"{trained[rare]:,}, so accuracy can mislead. Go by balanced accuracy."
         )
         yield Problem("imbalance", (), message)
+
+
+def _label_problems(names: Sequence[str], labels: np.ndarray) -> Iterator[Problem]:
+    """Each of several labels is learnt from the training images with it and those without."""
+    if len(names) < 2:
+        message = (
+            f"The data have {counted(len(names), 'label')}, and {argument('multi_label')} needs "
+            "two or more. Without it, give the images that lack the label a class of their own."
+        )
+        yield Problem("one_class", (), message, fatal=True)
+    elif labels.sum(axis=1).max() < 2:
+        message = (
+            f"No training image has more than one of the labels {quoted(names)}. If they exclude "
+            f"each other, leave out {argument('multi_label')}. If they are lists, put '|' between "
+            "their items."
+        )
+        yield Problem("single_labels", (), message)
+    for name, having in zip(names, labels.sum(axis=0).tolist(), strict=True):
+        count, verb = min((having, "with"), (len(labels) - having, "without"))
+        if not count:
+            message = f"There is no training image {verb} '{name}'. Add some, or remove that label."
+            yield Problem("empty_class", (), message, fatal=True)
+        elif count < FEW_IMAGES:
+            message = (
+                f"There {'is' if count == 1 else 'are'} only {counted(count, 'training image')} "
+                f"{verb} '{name}', so that label's figures can't be trusted."
+            )
+            yield Problem("tiny_class", (), message)
 
 
 def _untrained_class(dataset: Dataset, label: int) -> Problem:
@@ -88,7 +133,7 @@ def _problems_of_copies(dataset: Dataset, rows: np.ndarray, exact: np.ndarray) -
     paths, first = _paths(dataset, rows), rows[0]
 
     def unlike_first(values: np.ndarray) -> int | None:
-        return next((row for row in rows.tolist() if values[row] != values[first]), None)
+        return next((row for row in rows.tolist() if np.any(values[row] != values[first])), None)
 
     def both(other: int) -> str:
         same = "the same" if exact[other] == exact[first] else "nearly the same"
@@ -100,7 +145,7 @@ def _problems_of_copies(dataset: Dataset, rows: np.ndarray, exact: np.ndarray) -
         message = f"{both(other)}, in {splits}, which flatters the score."
         problems.append(Problem("leak", paths, message))
     if (other := unlike_first(dataset.labels)) is not None:
-        one, another = (dataset.classes[label] for label in dataset.labels[[first, other]])
+        one, another = map(dataset.label_of, (first, other))
         message = f"{both(other)}, labelled '{one}' and '{another}'."
         problems.append(Problem("conflicting_labels", paths, message))
     if not problems:

@@ -4,16 +4,27 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from itertools import chain, compress
+from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from partwise.core.errors import InputError
+from partwise.core.wording import quoted
 from partwise.data.images import Images, JoinedImages
+from partwise.data.label_sets import SEPARATOR, labels_in, marked
 from partwise.data.limits import Limits
-from partwise.data.names import fold, natural_key
+from partwise.data.names import casefold, natural_key
 from partwise.data.problems import Problem
-from partwise.errors import InputError
-from partwise.wording import quoted
+
+
+class Correction(NamedTuple):
+    """A label for one of a data set's images, or for one more."""
+
+    path: str
+    label: str
+    group: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +34,7 @@ class Dataset:
     images: Images
     classes: tuple[str, ...]
     labels: np.ndarray
-    """Indices into `classes`."""
+    """Indices into `classes` or, if an image may have several, a mask of images × classes."""
     splits: np.ndarray
     """'train', 'validation' or 'test'."""
     groups: np.ndarray | None
@@ -31,24 +42,57 @@ class Dataset:
     columns: Mapping[str, Sequence[str]]
     layout: str
     problems: tuple[Problem, ...]
+    masks: Path | None = None
+    """The folder of masks that came with the images, such as MVTec's ground_truth/."""
+    corrections: tuple[Correction, ...] = ()
+    """Those that have been laid over it."""
+    normal: str | None = None
+    """The class of good parts. With one, the last class is `unusual`."""
+    kinds: np.ndarray | None = None
+    """With a normal class, each image's class as the data name it."""
 
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def taught(self) -> tuple[str, ...]:
+        """The classes that need training images."""
+        return self.classes if self.normal is None else self.classes[:-1]
+
+    @property
+    def multi_label(self) -> bool:
+        return self.labels.ndim == 2
+
+    def label_of(self, row: int) -> str:
+        own = self.labels[row]
+        return marked(self.classes, own) if self.multi_label else self.classes[own]
+
+    def counts(self, rows: np.ndarray) -> np.ndarray:
+        """How many of these images each class has."""
+        own = self.labels[rows]
+        return own.sum(0) if self.multi_label else np.bincount(own, minlength=len(self.classes))
+
     def rows(self, split: str) -> np.ndarray:
         return np.flatnonzero(self.splits == split)
 
+    def groups_and_kinds(self, rows: np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:
+        """What figures are broken down by, for these rows."""
+        groups, kinds = (None if one is None else one[rows] for one in (self.groups, self.kinds))
+        return groups, kinds
+
     def labels_for(self, classes: Sequence[str], rows: np.ndarray) -> np.ndarray:
-        """The labels of `rows` as indices into a trained model's classes, matched by name."""
-        position = {fold(name): index for index, name in enumerate(classes)}
-        translated = np.array([position.get(fold(name), -1) for name in self.classes], np.int64)
-        own = self.labels[rows]
-        if unknown := [self.classes[label] for label in np.unique(own[translated[own] < 0])]:
+        """The labels of `rows` in terms of a trained model's classes, matched by name."""
+        position = {casefold(name): index for index, name in enumerate(classes)}
+        translated = np.array([position.get(casefold(name), -1) for name in self.classes], np.int64)
+        if unknown := list(compress(self.classes, (self.counts(rows) > 0) & (translated < 0))):
             raise InputError(
                 f"The model doesn't know {quoted(unknown)}; its classes are {quoted(classes, 10)}. "
                 "Rename or remove those images' class, or train with it.",
                 kind="unknown_class",
             )
+        own = self.labels[rows]
+        if self.multi_label:
+            return np.asarray(own @ (translated[:, None] == np.arange(len(classes))))
         return np.asarray(translated[own])
 
 
@@ -65,6 +109,18 @@ class Listing:
     class_folders: list[str] = field(default_factory=list)
     """Classes that exist even if they have no image."""
     problems: list[Problem] = field(default_factory=list)
+    masks: Path | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def names(self) -> list[str]:
+        return [self.images.name(row) for row in range(len(self))]
+
+    @classmethod
+    def chain(cls, listings: Sequence[Self], layout: str) -> Self:
+        """Every row of each listing, one after another."""
+        return cls.join([(listing, range(len(listing))) for listing in listings], layout)
 
     @classmethod
     def join(cls, parts: Sequence[tuple[Self, Sequence[int]]], layout: str) -> Self:
@@ -89,10 +145,22 @@ class Listing:
             {title: joined([part.columns.get(title) for part in listings]) for title in titles},
             [name for listing in listings for name in listing.class_folders],
             [problem for listing in listings for problem in listing.problems],
+            next((listing.masks for listing in reversed(listings) if listing.masks), None),
         )
 
-    def to_dataset(self) -> Dataset:
-        class_of, merges = _merge_spellings(Counter(self.labels + self.class_folders))
+    def one_row_an_image(self) -> Self:
+        """Where several rows each give an image one of its labels, the first gets them all."""
+        rows = defaultdict(list)
+        for row, image in enumerate(zip(self.names(), self.splits, strict=True)):
+            rows[image].append(row)
+        merged = self.join([(self, [own[0] for own in rows.values()])], self.layout)
+        merged.labels = [SEPARATOR.join(self.labels[row] for row in own) for own in rows.values()]
+        return merged
+
+    def to_dataset(self, *, multi_label: bool = False) -> Dataset:
+        uses = self.labels + self.class_folders
+        names = chain.from_iterable(map(labels_in, uses)) if multi_label else uses
+        class_of, merges = _merge_spellings(Counter(names))
         classes = sorted(set(class_of.values()), key=natural_key)
         if len(classes) > (limits := Limits.from_environment()).max_classes:
             raise InputError(
@@ -101,15 +169,22 @@ class Listing:
                 kind="too_many_classes",
             )
         position = {name: index for index, name in enumerate(classes)}
+        if multi_label:
+            labels = np.zeros((len(self), len(classes)), bool)
+            for row, text in enumerate(self.labels):
+                labels[row, [position[class_of[label]] for label in labels_in(text)]] = True
+        else:
+            labels = np.array([position[class_of[label]] for label in self.labels], np.int64)
         return Dataset(
             images=self.images,
             classes=tuple(classes),
-            labels=np.array([position[class_of[label]] for label in self.labels], np.int64),
+            labels=labels,
             splits=np.array(self.splits, "U10"),
             groups=np.array(self.groups) if self.groups and any(self.groups) else None,
             columns=self.columns,
             layout=self.layout,
             problems=(*self.problems, *merges),
+            masks=self.masks,
         )
 
 
@@ -117,7 +192,7 @@ def _merge_spellings(uses: Counter[str]) -> tuple[dict[str, str], list[Problem]]
     """Map each spelling to its class's most common one."""
     variants = defaultdict(list)
     for spelling, _count in uses.most_common():
-        variants[fold(spelling)].append(spelling)
+        variants[casefold(spelling)].append(spelling)
     class_of, problems = {}, []
     for spellings in variants.values():
         name = unicodedata.normalize("NFC", spellings[0]).strip() or spellings[0]

@@ -2,53 +2,77 @@
 
 import io
 import os
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, TypeAlias
+from typing import IO, TYPE_CHECKING, BinaryIO, TypeAlias
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from partwise.console import log
-from partwise.data.formats import SIGNATURE_BYTES, Format, arrays, format_of, pillow
+from partwise.core.console import log
+from partwise.core.errors import ImageError, PartwiseError
+from partwise.data.formats import SIGNATURE_BYTES, Format, arrays, foreign, format_of, pillow
+from partwise.data.formats.open_files import contents_of, is_open_file
+from partwise.data.formats.samples import from_samples, tells_depth
 from partwise.data.formats.settings import decoder_settings
-from partwise.data.picture import REDUCE_ABOVE, Picture, Shape, from_samples, refusal, too_large
-from partwise.errors import ImageError, PartwiseError
+from partwise.data.picture import REDUCE_ABOVE, Picture, Shape, refusal, too_large, unsupported
 
 if TYPE_CHECKING:
     import torch
 
-ImageLike: TypeAlias = "str | os.PathLike[str] | bytes | Image.Image | np.ndarray | torch.Tensor"
+ImageLike: TypeAlias = (
+    "str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray | torch.Tensor"
+)
+
+EXTRA_BAND = "an extra band (such as infrared, or an alpha with no opaque pixel)"
+
+# How Pillow and libheif word a feature that they lack. They raise the same types for damage.
+_LACKING = re.compile(r"unsupported|not supported|cannot handle|no decod|MAX_TEXT", re.IGNORECASE)
 
 # A list may hold one lazily opened image twice, and loading it isn't thread-safe.
 _callers_images = threading.Lock()
 
 
 def decode(image: ImageLike, *, reduce_above: int = REDUCE_ABOVE) -> Picture:
-    """Decode a file, its bytes, a PIL image or an array, or raise ImageError.
+    """Decode one image, or raise ImageError.
 
-    An image of more than `reduce_above` pixels is halved until it has no more.
+    Args:
+        image: A path, a file's bytes, a file open in binary mode, a PIL image, or an RGB or grey
+            array or tensor.
+        reduce_above: An image of more pixels than this is halved until it has no more.
     """
     return warn_of_frames(read_picture(image, name_of(image) or "the image", reduce_above))
 
 
+def count_pixels(image: ImageLike) -> int:
+    """How many pixels `decode` would unpack, from the header alone. It raises the same errors."""
+    height, width, _ = read_shape(image, name_of(image) or "the image")
+    return height * width
+
+
 def warn_of_frames(picture: Picture) -> Picture:
+    """Warn of the frames and bands that were left out."""
     if picture.has_more_frames:
         log.warning("%s has several frames; only the first is used.", picture.name)
+    if picture.has_extra_band:
+        log.warning("%s has %s; it is left out.", picture.name, EXTRA_BAND)
     return picture
 
 
 def read_picture(image: object, name: str, reduce_above: int) -> Picture:
-    """`decode` without its warning, for data sets, which warn once for all their files."""
+    """`decode` without its warnings, for data sets, which warn once for all their files."""
     with naming_errors(name), decoder_settings:
         if isinstance(image, Image.Image):
             with _callers_images:
                 picture = pillow.convert(image, reduce_above)
-        elif _is_array(image):
-            picture = from_samples(arrays.channels_last(image), reduce_above)
+        elif arrays.is_array(image):
+            samples = arrays.channels_last(image)
+            is_known = tells_depth(samples.dtype, in_memory=True)
+            picture = from_samples(samples, reduce_above, depth_is_known=is_known)
         else:
             with _opened(image) as (stream, reader):
                 picture = reader.read(stream, reduce_above)
@@ -60,7 +84,7 @@ def read_shape(image: object, name: str) -> Shape:
     with naming_errors(name), decoder_settings:
         if isinstance(image, Image.Image):
             return pillow.shape_of(image)
-        if _is_array(image):
+        if arrays.is_array(image):
             height, width, channels = arrays.channels_last(image).shape
             return Shape(height, width, 1 if channels < 3 else 3)
         with _opened(image) as (stream, reader):
@@ -68,7 +92,8 @@ def read_shape(image: object, name: str) -> Shape:
 
 
 def name_of(image: object) -> str | None:
-    return os.fsdecode(image) if isinstance(image, str | os.PathLike) else None
+    path = getattr(image, "name", None) if is_open_file(image) else image
+    return os.fsdecode(path) if isinstance(path, str | os.PathLike) else None
 
 
 @contextmanager
@@ -95,12 +120,10 @@ def _explained(error: Exception) -> ImageError:
     if isinstance(error, MemoryError):
         return refusal("it is too large for the free memory. Cut it into tiles.", "too_large")
     # Codecs answer a damaged file with any kind of exception.
-    detail = "bad header" if isinstance(error, UnidentifiedImageError) else error
+    detail = "bad header" if isinstance(error, UnidentifiedImageError) else str(error).strip()
+    if isinstance(error, NotImplementedError) or _LACKING.search(detail):
+        return unsupported(f"a variant of its format ({detail})")
     return refusal(f"it is truncated or damaged ({detail}). Replace or remove it.", "damaged")
-
-
-def _is_array(image: object) -> bool:
-    return isinstance(image, np.ndarray) or arrays.is_tensor(image)
 
 
 @contextmanager
@@ -110,21 +133,21 @@ def _opened(image: object) -> Iterator[tuple[BinaryIO, Format]]:
         if not start:
             raise refusal("it is empty. Replace or remove it.", "empty")
         if (reader := format_of(start)) is None:
-            raise refusal(
-                "it isn't an image in a known format. Convert it to PNG or JPEG, or remove it.",
-                "not_an_image",
-            )
+            raise foreign.refusal_of(start)
         stream.seek(0)
         yield stream, reader
 
 
 def _stream(image: object) -> BinaryIO:
-    if isinstance(image, bytes | bytearray):
+    if isinstance(image, bytes | bytearray | memoryview):
         return io.BytesIO(image)
+    if is_open_file(image):
+        # A copy, because libtiff reads by descriptor, which bypasses a wrapper such as gzip's.
+        return io.BytesIO(contents_of(image))
     if (name := name_of(image)) is None:
         raise refusal(
             f"it is of type {type(image).__name__}. "
-            "Give a path, bytes, a PIL image, an array or a tensor.",
+            "Give a path, bytes, an open file, a PIL image, an array or a tensor.",
             "not_an_image",
         )
     path = Path(name)

@@ -8,8 +8,9 @@ from itertools import repeat
 
 import numpy as np
 
+from partwise.core.files import spilled
+from partwise.data.neighbours import close_pairs
 from partwise.data.picture import LUMA, Picture
-from partwise.files import spilled
 
 SIDE = 16
 # Differences between two thumbnails, in units of their contrast (their standard deviation).
@@ -67,24 +68,14 @@ class Thumbnails:
         Dropping frequencies only brings pictures closer, so the search radius loses no true pair.
         """
         from scipy.fft import dct
-        from scipy.spatial import KDTree
 
         if len(rows) < 2:
             return
         waves = dct(np.eye(SIDE, dtype=np.float32), norm="ortho", axis=0)[:4]
         parts = ((waves @ self.patterns[some] @ waves.T).reshape(-1, 16) for some in _batches(rows))
-        coarse = spilled(one[:, 1:].astype(float).tobytes() for one in parts).view(float)
+        coarse = spilled(one[:, 1:].astype(np.float32).tobytes() for one in parts).view(np.float32)
         radius = TYPICAL_DIFFERENCE * SIDE * _STEPS_PER_CONTRAST
-        tree = KDTree(coarse.reshape(len(rows), -1))
-        # Asking in the tree's own order keeps it in the processor's cache.
-        for asked in _batches(tree.indices):
-            # The slack lets the search stop early in a crowd, where any few neighbours will do.
-            _, nearest = tree.query(
-                tree.data[asked], _NEIGHBOURS + 1, eps=1, distance_upper_bound=2 * radius
-            )
-            own, rank = np.nonzero(nearest < len(rows))
-            pairs = np.column_stack([rows[asked[own]], rows[nearest[own, rank]]])
-            yield pairs[pairs[:, 0] != pairs[:, 1]]
+        yield from _batches(rows[close_pairs(coarse.reshape(len(rows), -1), radius, _NEIGHBOURS)])
 
     def _look_the_same(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         difference = self.patterns[first].astype(np.float32) - self.patterns[second]

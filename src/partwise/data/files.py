@@ -2,21 +2,28 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from partwise.console import log
+from partwise.core.console import log
+from partwise.core.errors import InputError
+from partwise.core.wording import counted, some
 from partwise.data.formats import SIGNATURE_BYTES, format_of
+from partwise.data.limits import Limits
 from partwise.data.names import natural_key
-from partwise.errors import InputError
-from partwise.wording import counted, some
 
 # fmt: off
-IMAGE_SUFFIXES = frozenset({
+SLIDE_SUFFIXES = frozenset({".svs", ".ndpi", ".scn", ".bif", ".mrxs", ".vms", ".vmu", ".svslide"})
+IMAGE_SUFFIXES = SLIDE_SUFFIXES | frozenset({
     ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".avif", ".gif", ".bmp",
-    ".tif", ".tiff", ".svs", ".ndpi", ".jp2", ".j2k", ".pbm", ".pgm", ".ppm", ".pnm", ".pfm",
+    ".tif", ".tiff", ".btf", ".qptiff", ".jp2", ".j2k", ".pbm", ".pgm", ".ppm", ".pnm", ".pfm",
     ".heic", ".heif", ".hif", ".dcm", ".dicom", ".ima",
+})
+_RAW_SUFFIXES = frozenset({
+    ".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".sr2", ".orf", ".rw2", ".raf", ".pef",
+    ".srw", ".x3f", ".3fr", ".iiq", ".mrw", ".erf", ".rwl",
 })
 _LITTER = frozenset({
     "__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information",
@@ -52,14 +59,57 @@ def contents(folder: Path) -> Contents:
     return found
 
 
-def images_below(folder: Path, skipped: list[Path]) -> Iterator[Path]:
-    """The images at any depth. Other files are added to `skipped`."""
-    pending = [folder]
-    while pending:
-        found = contents(pending.pop())
-        skipped += found.others
-        yield from found.images
-        pending += reversed(found.folders)
+class Folder:
+    """A folder that is listed when it is first asked about, and only once."""
+
+    def __init__(self, path: Path, depth: int = 0) -> None:
+        self.path, self._depth = path, depth
+        self.name = path.name if depth else absolute(path).name
+
+    @cached_property
+    def _contents(self) -> Contents:
+        if self._depth > (limits := Limits.from_environment()).max_folder_depth:
+            raise InputError(
+                f"{self.path} lies {self._depth} folders deep; "
+                f"{limits.describe('max_folder_depth')}.",
+                kind="too_deep",
+            )
+        return contents(self.path)
+
+    @cached_property
+    def folders(self) -> list["Folder"]:
+        return [Folder(path, self._depth + 1) for path in self._contents.folders]
+
+    @property
+    def images(self) -> list[Path]:
+        return self._contents.images
+
+    @property
+    def others(self) -> list[Path]:
+        return self._contents.others
+
+    def walk(self, skip: Callable[["Folder"], bool] = lambda _: False) -> Iterator["Folder"]:
+        """This folder and those below it, in natural order."""
+        pending = [self]
+        while pending:
+            if not skip(folder := pending.pop()):
+                yield folder
+                pending += reversed(folder.folders)
+
+    def is_unreadable(self) -> bool:
+        try:
+            _ = self._contents
+        except InputError:
+            return True
+        return False
+
+    def has_images(self) -> bool:
+        return any(folder.images for folder in self.walk(skip=Folder.is_unreadable))
+
+
+def absolute(path: str | Path) -> Path:
+    # Not resolve(): two links to one file are two images, and a link has a name of its own.
+    return Path(os.path.abspath(path))  # noqa: PTH100
 
 
 def find_images(inputs: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
@@ -67,7 +117,9 @@ def find_images(inputs: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
     skipped: list[Path] = []
     for path in map(Path, inputs):
         if _is_folder(path):
-            yield from images_below(path, skipped)
+            for folder in Folder(path).walk():
+                skipped += folder.others
+                yield from folder.images
         else:
             yield path
     if skipped:
@@ -77,7 +129,10 @@ def find_images(inputs: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
 def describe_skipped(files: list[Path]) -> str:
     suffixes = Counter(file.suffix.lower() or "no extension" for file in files)
     kinds = some([f"{suffix}: {count:,}" for suffix, count in suffixes.most_common()], 5)
-    return f"Skipped {counted(len(files), 'file')} not in a known image format ({kinds})."
+    line = f"Skipped {counted(len(files), 'file')} not in a known image format ({kinds})."
+    if raw := sorted(suffix[1:].upper() for suffix in suffixes.keys() & _RAW_SUFFIXES):
+        return f"{line} Camera raw ({some(raw)}) isn't read: export it as TIFF, PNG or JPEG."
+    return line
 
 
 def has_image_suffix(name: str) -> bool:

@@ -1,15 +1,17 @@
 """Collections of images that are decoded one at a time, on demand."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
+from partwise.core.errors import ImageError
 from partwise.data.decoding import name_of, naming_errors, read_picture, read_shape
 from partwise.data.formats.arrays import channels_last
-from partwise.data.picture import REDUCE_ABOVE, Picture, Shape, from_samples, with_known_type
-from partwise.errors import ImageError
+from partwise.data.formats.open_files import contents_of, is_open_file, is_stream
+from partwise.data.formats.samples import from_samples, tells_depth, with_known_type
+from partwise.data.picture import REDUCE_ABOVE, Picture, Shape
 
 
 class Images(Protocol):
@@ -45,6 +47,7 @@ class ListedImages:
 
     def __init__(self, items: Indexable, title: str = "images") -> None:
         self._items, self._title = items, title
+        self._used_up: dict[int, bytes] = {}  # What streams held, by id: each can be read once.
 
     def __len__(self) -> int:
         return len(self._items)
@@ -66,6 +69,11 @@ class ListedImages:
         item = self._items[int(index)]
         if isinstance(item, NotFound):
             raise ImageError(item.message, kind="not_found")
+        if isinstance(self._items, list) and is_open_file(item):
+            with naming_errors(self.name(index)):
+                if id(item) not in self._used_up and is_stream(item):
+                    self._used_up[id(item)] = contents_of(item)
+            return self._used_up.get(id(item), item)
         return item
 
 
@@ -76,7 +84,7 @@ class StackedImages:
         with naming_errors(title):
             array = channels_last(stack, stacked=True)
             self._stack = with_known_type(array) if len(array) else array
-        self._title = title
+        self._title, self._depth_is_known = title, tells_depth(array.dtype, in_memory=True)
         _, height, width, channels = array.shape
         self._shape = Shape(height, width, 1 if channels < 3 else 3)
 
@@ -89,8 +97,8 @@ class StackedImages:
     def read(self, index: int, reduce_above: int = REDUCE_ABOVE) -> Picture:
         samples, name = self._stack[index], self.name(index)
         with naming_errors(name):
-            picture = from_samples(samples, reduce_above)
-        return Picture(picture.pixels, picture.size, picture.mode, name)
+            picture = from_samples(samples, reduce_above, depth_is_known=self._depth_is_known)
+        return replace(picture, name=name)
 
     def shape(self, index: int) -> Shape:
         return self._shape

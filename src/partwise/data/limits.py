@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, fields
 from typing import Self
 
-from partwise.errors import InputError
+from partwise.core.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,7 @@ class Limits:
 
     max_pixels: int = 300_000_000
     max_classes: int = 25_000
+    max_folder_depth: int = 64
     max_table_rows: int = 10_000_000
     max_table_bytes: int = 2_000_000_000
     max_array_bytes: int = 16_000_000_000

@@ -4,10 +4,13 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from partwise.errors import InputError
-from partwise.wording import some
+from partwise.core.errors import InputError
+from partwise.core.wording import some
 
 TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
+
+NORMAL_NAMES = frozenset({"good", "ok", "normal"})
+"""Names that mark the class of good parts without being told."""
 
 _SPLIT_SPELLINGS = {
     "train": TRAIN,
@@ -20,7 +23,7 @@ _SPLIT_SPELLINGS = {
 }
 
 
-def fold(name: str) -> str:
+def casefold(name: str) -> str:
     """One form for all spellings that differ only in case, Unicode composition or outer spaces."""
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold()).strip()
 
@@ -28,21 +31,32 @@ def fold(name: str) -> str:
 def natural_key(name: str) -> tuple[list[tuple[int, str]], str]:
     """Sorts '2' before '10', and in the same order on every system."""
     key = []
-    for position, part in enumerate(re.split(r"([0-9]+)", fold(name))):
+    for position, part in enumerate(re.split(r"([0-9]+)", casefold(name))):
         # Digits compare by length and then as text, since int() refuses very long numbers.
         digits = part.lstrip("0")
         key.append((len(digits), digits) if position % 2 else (0, part))
     return key, name
 
 
+def words_in(name: str) -> list[str]:
+    """'TrainSet_2' is 'train', 'set' and '2'."""
+    return re.findall(r"\d+|[^\W\d_]+", casefold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
+
+
 def split_named(name: str) -> str | None:
     """The split that a folder name or table cell stands for, if any."""
-    return _SPLIT_SPELLINGS.get(fold(name))
+    return _SPLIT_SPELLINGS.get(casefold(name))
+
+
+def split_within(name: str) -> str | None:
+    """The one split that a longer name mentions, as 'train_images' and 'test1' do."""
+    splits = {split for word in words_in(name) if (split := _SPLIT_SPELLINGS.get(word))}
+    return splits.pop() if len(splits) == 1 else None
 
 
 def class_named(name: str, classes: Sequence[str]) -> str:
     for known in classes:
-        if fold(known) == fold(name):
+        if casefold(known) == casefold(name):
             return known
     raise InputError(
         f"There is no class '{name}'. The classes are: {some(classes, 50)}.", kind="unknown_class"

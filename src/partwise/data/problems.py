@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from partwise.console import log
+from partwise.core.console import log
 
 WARNINGS_PER_KIND = 3
 
@@ -29,4 +29,4 @@ def log_problems(problems: Iterable[Problem]) -> None:
         for message in of_kind[:WARNINGS_PER_KIND]:
             log.warning("%s", message)
         if rest := len(of_kind[WARNINGS_PER_KIND:]):
-            log.warning("%d more of kind '%s'; `partwise check --json` lists all.", rest, kind)
+            log.warning("%d more of kind '%s'; `check` lists all.", rest, kind)

@@ -5,14 +5,16 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 
-from partwise.console import progress
+from partwise.core.console import progress
+from partwise.core.errors import ImageError
 from partwise.data.duplicates import Thumbnails, digest
 from partwise.data.images import Images
-from partwise.data.picture import Picture
-from partwise.errors import ImageError
+from partwise.data.picture import Picture, ValueRange
+from partwise.data.value_range import Levels
 
 _MOST_THREADS = 4
 _MOST_ROWS_PER_TASK = 256
@@ -22,8 +24,15 @@ OnBatch = Callable[[list[int], np.ndarray], None]
 """Receives rows and their B × H × W × C pixels, from any thread."""
 
 
+class Notes(NamedTuple):
+    by_row: list[np.ndarray]
+    errors: dict[int, str]
+    sizes: Counter[tuple[int, int]]
+    modes: Counter[str]
+
+
 class Scan:
-    """Facts about each image, by row. Threads write to different rows."""
+    """What is known about each image, by row. Threads write to different rows."""
 
     def __init__(self, images: Images, on_batch: OnBatch | None = None) -> None:
         count = len(images)
@@ -31,9 +40,10 @@ class Scan:
         self.digests = np.zeros((count, 16), np.uint8)
         self.thumbnails = Thumbnails(count)
         self.fixed_ranges = np.full((count, 2), np.nan, np.float32)
-        self.extremes = np.full((count, 2), np.nan)  # Of the images that have no fixed range.
-        self.is_float = np.zeros(count, bool)
+        self.levels = np.full((count, len(Levels._fields)), np.nan)  # Where no range is fixed.
         self.has_more_frames = np.zeros(count, bool)
+        self.has_extra_band = np.zeros(count, bool)
+        self.is_composited = np.zeros(count, bool)
         self.sizes: Counter[tuple[int, int]] = Counter()
         self.modes: Counter[str] = Counter()
         self._images, self._on_batch = images, on_batch
@@ -47,12 +57,38 @@ class Scan:
 
     @property
     def is_deep(self) -> np.ndarray:
-        return np.asarray(~np.isnan(self.extremes[:, 0]))
+        return np.asarray(~np.isnan(self.levels[:, 0]))
 
-    def run(self) -> None:
-        rows = range(len(self._images))
+    def deep_levels(self) -> Iterator[tuple[int, Levels]]:
+        for row in np.flatnonzero(self.is_deep).tolist():
+            yield row, Levels(*self.levels[row].tolist())
+
+    def ranges(self, chosen: ValueRange | None) -> np.ndarray:
+        """Each image's black and white (N × 2), given the range chosen in training."""
+        ranges = self.fixed_ranges.copy()
+        for row, levels in self.deep_levels():
+            ranges[row] = levels.range(chosen)
+        return ranges
+
+    def notes(self, rows: slice) -> Notes:
+        """All that this scan has found, if it ran on these rows alone."""
+        return Notes([one[rows] for one in self._by_row()], self.errors, self.sizes, self.modes)
+
+    def adopt(self, rows: slice, notes: Notes) -> None:
+        """Take over what another process's scan found."""
+        for own, found in zip(self._by_row(), notes.by_row, strict=True):
+            own[rows] = found
+        self.errors = dict(sorted((self.errors | notes.errors).items()))
+        self.sizes, self.modes = self.sizes + notes.sizes, self.modes + notes.modes
+
+    def _by_row(self) -> list[np.ndarray]:
+        held = (*vars(self).values(), *vars(self.thumbnails).values())
+        return [one for one in held if isinstance(one, np.ndarray)]
+
+    def run(self, share: slice = slice(None)) -> None:
+        rows = range(len(self._images))[share]
         step = min(len(rows) // 100 + 1, _MOST_ROWS_PER_TASK)
-        tasks = [rows[start : start + step] for start in rows[::step]]
+        tasks = [rows[start : start + step] for start in range(0, len(rows), step)]
         with (
             progress("Reading images", len(rows)) as advance,
             ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool,
@@ -85,7 +121,7 @@ class Scan:
             except ImageError as error:
                 self.errors[row] = str(error)
                 continue
-            kind = picture.pixels.shape, picture.pixels.dtype, picture.windowed
+            kind = picture.pixels.shape, picture.pixels.dtype, picture.fixed_range
             if batch and (kind != batch_kind or len(batch) * picture.pixels.nbytes > _BATCH_BYTES):
                 yield batch
                 batch = {}
@@ -99,10 +135,11 @@ class Scan:
         self.digests[rows] = digests.reshape(len(rows), -1)
         self.thumbnails.add(rows, pixels)
         self.has_more_frames[rows] = [picture.has_more_frames for picture in pictures]
-        self.is_float[rows] = pixels.dtype.kind == "f"
+        self.has_extra_band[rows] = [picture.has_extra_band for picture in pictures]
+        self.is_composited[rows] = [picture.is_composited for picture in pictures]
         if fixed_range := pictures[0].fixed_range:
             self.fixed_ranges[rows] = fixed_range
         else:
-            self.extremes[rows] = np.column_stack([pixels.min((1, 2, 3)), pixels.max((1, 2, 3))])
+            self.levels[rows] = [Levels.of(picture) for picture in pictures]
         if self._on_batch:
             self._on_batch(rows, pixels)

@@ -11,6 +11,14 @@ import numpy as np
 ALWAYS_TRAIN = -1
 
 
+def strata(labels: np.ndarray) -> np.ndarray:
+    """Each image's class. With a mask of several labels, that is its rarest, or one for none."""
+    if labels.ndim == 1:
+        return labels
+    counts = np.where(labels, labels.sum(axis=0), np.inf)
+    return np.asarray(np.where(labels.any(axis=1), counts.argmin(axis=1), labels.shape[1]))
+
+
 def hold_out(labels: np.ndarray, clusters: np.ndarray, share: float, seed: int) -> np.ndarray:
     """Mark about `share` of each class, always leaving it at least one training image."""
     if not len(labels):
@@ -19,9 +27,9 @@ def hold_out(labels: np.ndarray, clusters: np.ndarray, share: float, seed: int) 
     wanted = share * np.bincount(found.stratum, found.size)[found.stratum]
     # An oversized cluster goes last, so that it doesn't keep the smaller ones out.
     order = found.shuffled(seed, then_by=found.size >= 2 * wanted)
-    sizes, strata = found.size[order], found.stratum[order]
+    sizes, stratum = found.size[order], found.stratum[order]
     before = sizes.cumsum() - sizes
-    before -= before[np.searchsorted(strata, strata)]
+    before -= before[np.searchsorted(stratum, stratum)]
     held = np.zeros(len(order), bool)
     held[order] = before + sizes / 2 < wanted[order]
     held[found.one_of_each(~found.any_per_class(~held))] = False
@@ -54,7 +62,7 @@ class _Clusters:
 
     @classmethod
     def of(cls, labels: np.ndarray, clusters: np.ndarray) -> "_Clusters":
-        _, labels, class_size = np.unique(labels, return_inverse=True, return_counts=True)
+        _, labels, class_size = np.unique(strata(labels), return_inverse=True, return_counts=True)
         _, of_image, size = np.unique(clusters, return_inverse=True, return_counts=True)
         rarity = class_size.argsort(kind="stable").argsort()
         stratum = np.full(len(size), len(rarity))

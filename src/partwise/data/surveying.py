@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from partwise.console import track
+from partwise.core.console import track
+from partwise.core.errors import ImageError, InputError
 from partwise.data import checks
 from partwise.data.dataset import Dataset
 from partwise.data.duplicates import connected, find_copies, first_equal
@@ -14,7 +15,6 @@ from partwise.data.picture import ValueRange
 from partwise.data.problems import Problem
 from partwise.data.scanning import Scan
 from partwise.data.value_range import choose_range
-from partwise.errors import ImageError, InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ def survey(dataset: Dataset, *, value_range: ValueRange | None = None) -> Survey
 def conclude(dataset: Dataset, scan: Scan, value_range: ValueRange | None) -> Survey:
     readable = scan.readable
     deep = scan.is_deep & (dataset.splits == TRAIN)
-    value_range = value_range or choose_range(scan.extremes[deep], scan.is_float[deep])
+    value_range = value_range or choose_range(scan.levels[deep])
     copies = find_copies(scan.digests, scan.thumbnails, readable)
     problems = (
         *dataset.problems,
@@ -53,11 +53,12 @@ def conclude(dataset: Dataset, scan: Scan, value_range: ValueRange | None) -> Su
         *checks.copy_problems(dataset, copies),
         *checks.group_problems(dataset),
     )
-    clusters = _clusters(copies.near, dataset.groups)
+    clusters = clusters_of(copies.near, dataset.groups)
     return Survey(readable, scan.digests, clusters, value_range, scan.sizes, scan.modes, problems)
 
 
-def _clusters(copies: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+def clusters_of(copies: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """A number shared by the images that have the same number in `copies`, or the same group."""
     rows = np.arange(len(copies))
     links = np.column_stack([rows, first_equal(copies)])
     if groups is not None:

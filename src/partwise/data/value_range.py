@@ -4,14 +4,61 @@ One range serves the whole data set. Stretching each image by itself would erase
 which may be the very signal to classify.
 """
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
-from partwise.data.picture import ValueRange
+from partwise.core.arguments import argument
+from partwise.data.picture import Picture, ValueRange
 
+_EIGHT_BITS: ValueRange = (0.0, 255.0)
 _SIXTEEN_BITS: ValueRange = (0.0, 65535.0)
 _UNIT: ValueRange = (0.0, 1.0)
 _USUAL_WHITES = (255.0, 1023.0, 4095.0, 16383.0, 65535.0)  # 8, 10, 12, 14 and 16 bits
 _TOLERATED_OVERSHOOT = 0.1
+
+
+class Levels(NamedTuple):
+    """What a deep image's values tell of its range."""
+
+    darkest: float
+    brightest: float
+    is_float: bool
+    looks_8_bit: bool
+    """Whether these are 8-bit values in a wider type, as after `astype(np.float32)`."""
+    is_whole: bool
+
+    @classmethod
+    def of(cls, picture: Picture) -> Self:
+        pixels, is_float = picture.pixels, picture.pixels.dtype.kind == "f"
+        darkest, brightest = picture.unpadded_extremes or (float(pixels.min()), float(pixels.max()))
+        if not is_float:
+            return cls(
+                darkest, brightest, False, picture.depth_is_unknown and brightest <= 255, True
+            )
+        # Resizing and noise overshoot a little. Standardised values reach far below zero.
+        fits = darkest >= -_TOLERATED_OVERSHOOT * brightest
+        fits &= 2 <= brightest <= 255 * (1 + _TOLERATED_OVERSHOOT) and picture.depth_is_unknown
+        is_whole = fits and np.array_equal(pixels, pixels.round())
+        # The mean tells an image of 0 to 255 from one of 0 to 1 with a few hot pixels.
+        return cls(darkest, brightest, True, is_whole or bool(fits and pixels.mean() > 1), is_whole)
+
+    def range(self, chosen: ValueRange | None) -> ValueRange:
+        """Black and white for this image, given the range chosen in training."""
+        return self._overruled(chosen) or own_range(self.is_float)
+
+    def misfit(self, chosen: ValueRange | None) -> str | None:
+        return misfit(self.darkest, self.brightest, self.is_float, self._overruled(chosen))
+
+    def _overruled(self, chosen: ValueRange | None) -> ValueRange | None:
+        # Under a chosen range, small values are just a dark image, unless 0 to 1 can't be meant.
+        is_free = chosen is None or (chosen == _UNIT and self.is_whole and self.brightest > 1)
+        return _EIGHT_BITS if self.looks_8_bit and is_free else chosen
+
+
+def range_of(picture: Picture, chosen: ValueRange | None) -> ValueRange:
+    """The values of black and white in any picture, given the range chosen in training."""
+    return picture.fixed_range or Levels.of(picture).range(chosen)
 
 
 def own_range(is_float: bool) -> ValueRange:
@@ -19,15 +66,16 @@ def own_range(is_float: bool) -> ValueRange:
     return _UNIT if is_float else _SIXTEEN_BITS
 
 
-def choose_range(extremes: np.ndarray, is_float: np.ndarray) -> ValueRange | None:
-    """Choose from each deep image's darkest and brightest value (N × 2)."""
-    if not len(extremes):
-        return None
-    if is_float.any() and not is_float.all():
-        of_floats = _covering(extremes[is_float], is_float=True)
-        if (of_floats, _covering(extremes[~is_float], is_float=False)) == (_UNIT, _SIXTEEN_BITS):
+def choose_range(levels: np.ndarray) -> ValueRange | None:
+    """Choose from the `Levels` of each deep image, one to a row."""
+    extremes, (is_float, looks_8_bit) = levels[:, :2], levels[:, 2:4].T.astype(bool)
+    of_floats = _covering(extremes[is_float], is_float=True) if is_float.any() else None
+    if of_floats in (None, _UNIT) and not is_float.all():
+        if looks_8_bit[~is_float].all():
+            return of_floats  # The integers are as good as 8-bit images.
+        if of_floats and _covering(extremes[~is_float], is_float=False) == _SIXTEEN_BITS:
             return None  # No one range suits both, and each type's own does.
-    return _covering(extremes, is_float=bool(is_float.any()))
+    return _covering(extremes, is_float=bool(is_float.any())) if len(levels) else None
 
 
 def _covering(extremes: np.ndarray, *, is_float: bool) -> ValueRange:
@@ -50,14 +98,14 @@ def misfit(
     span = white - black
     margin = _TOLERATED_OVERSHOOT * span
     # A range chosen from the data rightly leaves some images dark. An assumed one may be wrong.
-    too_dark = black + span / (256 if chosen else 16)
+    too_dark = black + span / (255 if chosen else 16)
     if darkest < black - margin or brightest > white + margin:
         effect = "is clipped"
-    elif darkest < brightest < too_dark:
+    elif darkest < brightest <= too_dark:
         effect = "turns almost black"
     else:
         return None
     return (
         f"has values from {darkest:g} to {brightest:g}, so it {effect} in the range {black:g} to "
-        f"{white:g}. Convert it to that range, or train with --range LO HI."
+        f"{white:g}. Convert it to that range, or train with {argument('value_range')}."
     )

@@ -5,26 +5,23 @@ Deleting its component is not enough: a backbone spreads a sticker into every pa
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from partwise.method import Classifier, Examples, Region, Rows
-from partwise.trust.faithfulness import window
+from partwise.core.classifier import Classifier
+from partwise.core.console import log
+from partwise.core.examples import Examples
+from partwise.core.results import Repair
+from partwise.editing.pasting import Pasted
+from partwise.editing.summary import HARMLESS_SWAY
+from partwise.training.history import Paste
 
 FIRES_FROM = 0.5
 FEWEST_DONORS = 4
 TRIED_IMAGES = 60
-
-
-class Paste(NamedTuple):
-    """A region of the donor goes to the same place in the target. Both are rows of a data set."""
-
-    target: int
-    donor: int
-    region: Region
+LARGEST_LOCAL_SIDE = 0.5
 
 
 @dataclass(frozen=True)
@@ -37,17 +34,23 @@ class Shortcut:
 
     @classmethod
     @torch.no_grad()
-    def find(cls, classifier: Classifier, examples: Examples, positions: list[int]) -> "Shortcut":
+    def find(cls, classifier: Classifier, examples: Examples, positions: list[int]) -> Self | None:
+        """None without components, and for those that are whole images, which can't be pasted."""
+
         def located(batch: Examples) -> list[Tensor]:
             return [one[:, positions] for one in classifier.locate(batch.read())]
 
-        return cls(examples, *examples.collect(32, located))
+        if not positions:
+            return None
+        values, regions = examples.collect(32, located)
+        is_local = (regions[..., 2:] - regions[..., :2]).max() <= LARGEST_LOCAL_SIDE
+        return cls(examples, values, regions) if is_local else None
 
     def by_class(self) -> Iterator[tuple[int, "Shortcut"]]:
         """Apart, the components that fire most in one class and those of another."""
-        labels = self.examples.labels
-        classes = labels.unique()
-        owners = classes[torch.stack([self.values[labels == c].mean(0) for c in classes]).argmax(0)]
+        classes, has = self.examples.classes(), self.examples.has
+        means = torch.stack([self.values[has(label)].mean(0) for label in classes])
+        owners = torch.tensor(classes)[means.argmax(0)]
         for owner in owners.unique().tolist():
             own = owners == owner
             yield owner, Shortcut(self.examples, self.values[:, own], self.regions[:, own])
@@ -59,7 +62,7 @@ class Shortcut:
 
     def pastes(self, targets: Tensor, owner: int) -> list[Paste]:
         """Give each target the shortcut of a random image of the owning class."""
-        own = self.examples.labels == owner
+        own = self.examples.has(owner)
         strength = self.values.mean(1).masked_fill(~own, -1)
         count = max(int((self.carriers & own).sum()) // 2, min(FEWEST_DONORS, int(own.sum())))
         donors = strength.topk(count).indices[torch.randint(count, targets.shape)].tolist()
@@ -72,15 +75,22 @@ class Shortcut:
 
 
 def plan_repair(shortcut: Shortcut) -> list[Paste]:
-    labels, planned = shortcut.examples.labels, []
+    examples, planned = shortcut.examples, []
     for owner, own in shortcut.by_class():
-        rate = own.carriers[labels == owner].float().mean()
-        for label in set(labels.tolist()) - {owner}:
-            members = labels == label
+        rate = own.carriers[examples.has(owner)].float().mean()
+        rivals = map(examples.has, set(examples.classes()) - {owner})
+        for members in [~examples.has(owner)] if examples.multi_label else rivals:
             wanted = round(float(rate * members.sum() - (own.carriers & members).sum()))
             clean = (members & ~own.carriers).nonzero().flatten()
             planned += own.pastes(clean[torch.randperm(len(clean))[: max(0, wanted)]], owner)
     return planned
+
+
+def judge_repair(shortcut: Shortcut, *old_and_new: Callable[[Tensor], Tensor]) -> Repair:
+    before, after = sway(shortcut, old_and_new)
+    if not (worked := after <= max(HARMLESS_SWAY, before / 5)):
+        log.warning("The ban didn't work: what it detected still sways the class. Ban more of it.")
+    return Repair(worked, before, after)
 
 
 @torch.no_grad()
@@ -88,28 +98,12 @@ def sway(shortcut: Shortcut, scorers: Sequence[Callable[[Tensor], Tensor]]) -> l
     """For each model, the share of other classes' images that the shortcut wins for its class."""
     examples, swayed = shortcut.examples, []
     for owner, own in shortcut.by_class():
-        others = ((examples.labels != owner) & ~own.carriers).nonzero().flatten()
+        others = (~examples.has(owner) & ~own.carriers).nonzero().flatten()
         tried = others[torch.randperm(len(others))[:TRIED_IMAGES]]
         pasted = Pasted(examples.pixels, own.pastes(tried, owner))
         for batch in examples[tried].chunks(8):
-            verdicts = [score(pasted[batch.rows]).argmax(1) == owner for score in scorers]
-            swayed.append(torch.stack(verdicts))
+            scores = torch.stack([score(pasted[batch.rows]) for score in scorers])
+            swayed.append(
+                scores[..., owner] >= 0 if batch.multi_label else scores.argmax(2) == owner
+            )
     return torch.cat(swayed, 1).float().mean(1).tolist() if swayed else [0.0] * len(scorers)
-
-
-class Pasted:
-    """Pixels with the pastes applied."""
-
-    def __init__(self, pixels: Rows, pastes: Sequence[Paste]) -> None:
-        self._pixels = pixels
-        self.by_target: dict[int, list[Paste]] = {}
-        for paste in pastes:
-            self.by_target.setdefault(paste.target, []).append(paste)
-
-    def __getitem__(self, rows: np.ndarray) -> Tensor:
-        images = self._pixels[rows].clone()
-        for image, row in zip(images, rows.tolist(), strict=True):
-            for _, donor, region in self.by_target.get(row, ()):
-                place = window(region, image.shape[1:])
-                image[place] = self._pixels[np.array([donor])][0][place]
-        return images

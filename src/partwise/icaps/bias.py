@@ -1,26 +1,20 @@
 """Which properties of an image travel with c, and so are tied to the class (Sec. 4.3)."""
 
-from collections.abc import Mapping, Sequence
-
-import numpy as np
 import torch
-from sklearn.model_selection import KFold, cross_val_predict
-from sklearn.neighbors import KNeighborsRegressor
-from sklearn.preprocessing import OneHotEncoder
 from torch import Tensor
 
-from partwise.findings import Bias
+from partwise.core.examples import Examples
+from partwise.core.results import Bias
 from partwise.icaps import properties
-from partwise.icaps.atlas import encode_all
+from partwise.icaps.columns import FEWEST_IMAGES, Columns, fit_columns
 from partwise.icaps.measures import correlation, draw_all
-from partwise.icaps.network import Codes, ICaps
-from partwise.method import Examples
+from partwise.icaps.nn.network import Codes, ICaps
+from partwise.icaps.statistics import encode_all, reduced_all
 
 IMAGES = 2000
-FEWEST_IMAGES = 30
+IMAGES_THROUGH_BACKBONE = 100  # Each passes through it once for every property.
+BATCH = 16
 TIED_FROM = 0.25  # The share of a property's variance that c must account for.
-MOST_CATEGORIES = 20
-NEIGHBOURS = 25
 
 # Each with the way to give it to another image, and the spread under which nobody would see it.
 _MEASURED = {
@@ -32,34 +26,34 @@ _MEASURED = {
 
 
 @torch.no_grad()
-def check_bias(
-    network: ICaps, examples: Examples, columns: Mapping[str, Sequence[str]]
-) -> list[Bias]:
-    """Most strongly tied first. `columns` are indexed by the examples' rows."""
+def check_bias(network: ICaps, examples: Examples, columns: Columns) -> list[Bias]:
+    """Most strongly tied first."""
     if len(examples) < FEWEST_IMAGES:
         return []
     sample = examples.sample(IMAGES)
-    images, codes = sample.read(), encode_all(network, sample)
+    images, codes = reduced_all(network, sample), encode_all(network, sample)
     # The sample is shuffled, so each image's neighbour is independent of it.
     swapped = draw_all(network, Codes(codes.concepts, codes.residuals.roll(1, 0)))
+    tried = sample[:IMAGES_THROUGH_BACKBONE] if sample.embeddings else sample
+    pixels = tried.pixels[tried.rows]
 
     def accuracy(pictures: Tensor) -> float:
-        given = torch.cat([network(part).argmax(1) for part in pictures.clamp(0, 1).split(128)])
-        return float((given == sample.labels).float().mean())
+        parts = pictures.clamp(0, 1).split(BATCH)
+        given = torch.cat([network(tried.encode(part)).argmax(1) for part in parts])
+        return float((given == tried.labels).float().mean())
 
-    found, unaltered = [], accuracy(images)
+    found, unaltered = [], accuracy(pixels)
     for name, (measured, impose, faintest) in _MEASURED.items():
         own = measured(images)
         if own.std(0).max() >= faintest:
-            drawn, other = measured(swapped), own.roll(1, 0)
-            shares = (max(0, correlation(drawn, source)) ** 2 for source in (own, other))
-            found.append(_bias(name, "pixels", *shares, unaltered, accuracy(impose(images, other))))
-    for title, column in columns.items():
-        cells = np.array([column[row].strip() for row in sample.rows])
-        filled = cells != ""
-        if (targets := _as_numbers(cells[filled])) is not None:
-            shares = (_explained(code.numpy()[filled], targets) for code in codes)
-            found.append(_bias(title, "table", *shares, None, None))
+            drawn = measured(swapped)
+            shares = (max(0, correlation(drawn, one)) ** 2 for one in (own, own.roll(1, 0)))
+            shuffled = accuracy(impose(pixels, measured(pixels).roll(1, 0)))
+            found.append(_bias(name, "pixels", *shares, unaltered, shuffled))
+    found += [
+        _bias(one.name, "table", one.from_concepts, one.from_residual, None, None)
+        for one in fit_columns(codes, sample, columns)
+    ]
     return sorted(found, key=lambda bias: -bias.from_concepts)
 
 
@@ -68,24 +62,3 @@ def _bias(
 ) -> Bias:
     tied = concepts >= TIED_FROM and concepts > residual
     return Bias(name, source, tied, concepts, residual, *accuracies)
-
-
-def _as_numbers(cells: np.ndarray) -> np.ndarray | None:
-    """A column as N × values, or None if it is constant, nearly empty or free text."""
-    distinct = len(np.unique(cells))
-    if len(cells) < FEWEST_IMAGES or distinct < 2:
-        return None
-    if distinct <= MOST_CATEGORIES:
-        return np.asarray(OneHotEncoder(sparse_output=False).fit_transform(cells[:, None]))
-    try:
-        numbers = np.char.replace(cells, ",", ".").astype(float)
-    except ValueError:
-        return None
-    return numbers[:, None] if np.isfinite(numbers).all() and numbers.std() > 0 else None
-
-
-def _explained(code: np.ndarray, targets: np.ndarray) -> float:
-    """The share of the targets' variance that a code predicts, out of fold."""
-    neighbours = KNeighborsRegressor(min(NEIGHBOURS, len(code) // 6))
-    errors = cross_val_predict(neighbours, code, targets, cv=KFold(3)) - targets
-    return max(0.0, 1 - float(np.square(errors).mean(0).sum() / targets.var(0).sum()))

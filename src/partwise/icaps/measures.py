@@ -7,14 +7,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from partwise.core.examples import Examples
+from partwise.core.results import Result
 from partwise.icaps import probes, properties
-from partwise.icaps.atlas import Atlas, encode_all
-from partwise.icaps.classifiers import PlainCNN
-from partwise.icaps.figures import traverse
-from partwise.icaps.network import Codes, ICaps
-from partwise.icaps.objective import partners
-from partwise.method import Examples
-from partwise.results import Result
+from partwise.icaps.columns import ColumnFit, Columns, fit_columns
+from partwise.icaps.distinctness import distinctness, within_classes
+from partwise.icaps.nn.classifiers import PlainCNN
+from partwise.icaps.nn.network import Codes, ICaps
+from partwise.icaps.nn.objective import partners
+from partwise.icaps.pictures import traverse
+from partwise.icaps.statistics import CodeStatistics, encode_all, reduced_all
 
 PROBE_IMAGES = 10_000
 DRAWN_IMAGES = 2000
@@ -33,6 +35,8 @@ class Disentanglement(Result):
     chance: float
     least_concept_information: float
     most_residual_information: float
+    concept_correlation: float
+    variance_within_classes: float
     live_dimensions: int
     squared_error: float
     swap_accuracy: float
@@ -43,35 +47,41 @@ class Disentanglement(Result):
     frechet_reconstructions: float
     frechet_swaps: float
     frechet_samples: float
+    columns: tuple[ColumnFit, ...]
 
 
 @torch.no_grad()
 def measure(
-    network: ICaps, atlas: Atlas, judge: PlainCNN, training: Examples, unseen: Examples
+    network: ICaps,
+    statistics: CodeStatistics,
+    judge: PlainCNN,
+    training: Examples,
+    unseen: Examples,
+    columns: Columns,
 ) -> Disentanglement:
     """`judge` was trained on real images, apart from `network`."""
     known, checked = training.sample(PROBE_IMAGES), unseen.sample(PROBE_IMAGES)
     codes = encode_all(network, checked)
     found = probes.probe(encode_all(network, known), known.labels, codes, checked.labels)
 
-    images, labels = checked[:DRAWN_IMAGES].read(), checked.labels[:DRAWN_IMAGES]
+    images, labels = reduced_all(network, checked[:DRAWN_IMAGES]), checked.labels[:DRAWN_IMAGES]
     concepts, residuals = (code[:DRAWN_IMAGES] for code in codes)
     others = partners(labels)
     rebuilt = draw_all(network, Codes(concepts, residuals))
     swapped = draw_all(network, Codes(concepts, residuals[others]))
-    sampled = draw_all(network, atlas.sample(labels))
+    sampled = draw_all(network, statistics.sample(labels))
     start = Codes(concepts[:TRAVERSED_IMAGES], residuals[:TRAVERSED_IMAGES])
-    traversed = traverse(network, start, atlas.ranges)
+    traversed = traverse(network, start, statistics.ranges)
 
     def follows_residual(measured: properties.Property) -> float:
         # Within classes: r must not hold the part of a property that the class decides.
-        drawn = _within_classes(measured(swapped), labels)
-        return correlation(drawn, _within_classes(measured(images), labels)[others])
+        drawn = within_classes(measured(swapped), labels)
+        return correlation(drawn, within_classes(measured(images), labels)[others])
 
     def embedded(pictures: Tensor) -> np.ndarray:
         return torch.cat([judge.body(part).mean((2, 3)) for part in pictures.split(128)]).numpy()
 
-    real = embedded(images)
+    real, distinct = embedded(images), distinctness(codes.concepts, checked.labels)
     verdicts = torch.cat([judge(part).argmax(1) for part in swapped.split(128)])
     return Disentanglement(
         label_from_concepts=found.from_concepts,
@@ -80,6 +90,8 @@ def measure(
         chance=found.chance,
         least_concept_information=min(probes.information(codes.concepts, checked.labels)),
         most_residual_information=max(probes.information(codes.residuals, checked.labels)),
+        concept_correlation=distinct.mean_correlation,
+        variance_within_classes=distinct.within_overall,
         live_dimensions=probes.live_dimensions(codes.residuals),
         squared_error=float(F.mse_loss(rebuilt, images)),
         swap_accuracy=float((verdicts == labels).float().mean()),
@@ -90,6 +102,7 @@ def measure(
         frechet_reconstructions=frechet_distance(real, embedded(rebuilt)),
         frechet_swaps=frechet_distance(real, embedded(swapped)),
         frechet_samples=frechet_distance(real, embedded(sampled)),
+        columns=tuple(fit_columns(codes, checked, columns)),
     )
 
 
@@ -125,8 +138,3 @@ def correlation(first: Tensor, second: Tensor) -> float:
     """Pearson's, with all columns of N × values taken together. It is 0 if a side is constant."""
     one, other = ((side - side.mean(0)).flatten() for side in (first, second))
     return float(F.cosine_similarity(one, other, dim=0))
-
-
-def _within_classes(values: Tensor, labels: Tensor) -> Tensor:
-    members = F.one_hot(labels).to(values.dtype)
-    return values - members @ (members.T @ values / members.sum(0).clamp_min(1)[:, None])

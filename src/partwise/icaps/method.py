@@ -7,18 +7,22 @@ import torch
 from pydantic import TypeAdapter
 from torch import Tensor
 
-from partwise.icaps import baselines, recipes
-from partwise.icaps.learner import ICapsLearner, Trainee
-from partwise.icaps.settings import Recipe
-from partwise.icaps.trained import TrainedICaps
-from partwise.method import Facts, Learner, Task, Wishes
+from partwise.backbones.sizes import DEFAULT_BACKBONE
+from partwise.core.learner import Learner
+from partwise.core.method import DataProfile, RecipeOptions, Task, Weights
+from partwise.icaps.classifier import TrainedICaps
+from partwise.icaps.recipes import defaults
+from partwise.icaps.recipes.settings import Recipe
+from partwise.icaps.training import baselines
+from partwise.icaps.training.learner import ICapsLearner, SavedState
 
 
 class ICapsMethod:
     title, part = "iCaps", "concept"
+    default_backbone = DEFAULT_BACKBONE
 
-    def choose_recipe(self, facts: Facts, wishes: Wishes) -> Recipe:
-        return recipes.choose(facts, wishes)
+    def choose_recipe(self, profile: DataProfile, options: RecipeOptions) -> Recipe:
+        return defaults.choose(profile, options)
 
     def parse_recipe(self, stored: Mapping[str, Any]) -> Recipe:
         return TypeAdapter(Recipe).validate_python(stored)
@@ -30,12 +34,11 @@ class ICapsMethod:
         return baselines.NAMES[recipe.baseline], baselines.Baseline(recipe, task)
 
     def weights(self, learner: ICapsLearner) -> dict[str, Tensor]:
-        state = learner.network.state_dict().items()
-        return {name: one.contiguous() for name, one in state if not name.startswith("objective.")}
+        state, kept = learner.network.state_dict().items(), ("icaps.", "atlas.")
+        return {name: one.contiguous() for name, one in state if name.startswith(kept)}
 
-    def restore(self, recipe: Recipe, task: Task, weights: Mapping[str, Tensor]) -> TrainedICaps:
+    def restore(self, recipe: Recipe, task: Task, weights: Weights) -> TrainedICaps:
         with torch.random.fork_rng(devices=[]):  # Loading must not move the user's generator.
-            whole = Trainee(recipe, task)
-        del whole.objective
+            whole = SavedState(recipe, task)
         whole.load_state_dict(weights)
         return TrainedICaps(whole.icaps, whole.atlas, task.classes)

@@ -1,20 +1,16 @@
 """How much of the label c and r each hold (Sec. 4.1)."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import mutual_info_score
 from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from partwise.icaps.network import Codes
+from partwise.core.estimators import fit_standardised
+from partwise.icaps.nn.network import Codes
 
 BINS = 20
 FEWEST_PER_BIN = 10
@@ -35,11 +31,8 @@ def probe(known: Codes, known_labels: Tensor, unseen: Codes, unseen_labels: Tens
     """Fit on the `known` codes, and score on the `unseen`."""
 
     def accuracy(estimator: BaseEstimator, fit: Tensor, check: Tensor) -> float:
-        with warnings.catch_warnings(), threadpool_limits(1, "blas"):
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            warnings.filterwarnings("ignore", "The number of unique classes")
-            fitted = make_pipeline(StandardScaler(), estimator).fit(fit.numpy(), known_labels)
-        return float(fitted.score(check.numpy(), unseen_labels))
+        fitted = fit_standardised(estimator, fit.numpy(), known_labels.numpy())
+        return float(fitted.score(check.numpy(), unseen_labels.numpy()))
 
     mlp = MLPClassifier((128, 128), learning_rate_init=0.003, max_iter=40, random_state=0)
     return Probes(

@@ -5,18 +5,13 @@ import io
 from dataclasses import dataclass
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.colors import to_hex
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
-from partwise.views import Chart, Scatter, Tile
+from partwise.core.figures import Chart, Scatter
+from partwise.report.colours import class_colour
 
-TILE_SIDE = 160
 LOSSLESS_UP_TO = 128
-HEAT_OPACITY = 0.6
-# Viridis reads the same under colour blindness and in grey print; the paper's jet does neither.
-_HEAT = colormaps["viridis"]
 
 
 def data_uri(picture: Image.Image | bytes) -> str:
@@ -27,20 +22,6 @@ def data_uri(picture: Image.Image | bytes) -> str:
     encoded = io.BytesIO()
     picture.save(encoded, kind, quality=85)
     return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"
-
-
-def tile_image(tile: Tile) -> Image.Image:
-    if tile.heat is None:
-        assert tile.picture is not None
-        colours = tile.picture.transpose(1, 2, 0)
-    else:
-        colours = _HEAT(tile.heat.clip(0, 1))[..., :3]
-        if tile.picture is not None:
-            colours = HEAT_OPACITY * colours + (1 - HEAT_OPACITY) * tile.picture.mean(0)[..., None]
-    rgb = np.broadcast_to(colours.clip(0, 1) * 255, (*colours.shape[:2], 3))
-    image = Image.fromarray(rgb.round().astype(np.uint8))
-    image.thumbnail((TILE_SIDE, TILE_SIDE))
-    return image
 
 
 def confusion_image(confusion: np.ndarray) -> Image.Image:
@@ -67,8 +48,10 @@ def plot(chart: Chart) -> Plot:
         x = np.column_stack([x - half, x + half]).ravel()
         series = {name: y.repeat(2) for name, y in series.items()}
     values = np.concatenate([[0.0], *series.values()])
-    x_span = (0, 100) if chart.dots else (x[0], x[-1])
+    x_span = (x[0], x[-1]) if x[-1] > x[0] else (x[0] - 1, x[0] + 1)
     y_span = (values.max() * 1.05 or 1.0, values.min())
+    if chart.dots:
+        x_span, y_span = (0, 100), (100, 0)
 
     def percent(value: np.ndarray | float, span: tuple[float, float]) -> np.ndarray:
         return np.asarray(100 * (value - span[0]) / (span[1] - span[0])).round(2)
@@ -84,6 +67,9 @@ def plot(chart: Chart) -> Plot:
         )
         for name, y in series.items()
     }
+    if chart.dots:  # The dots are judged against the whole diagonal, however few they are.
+        measured, *others = lines
+        lines = {measured: lines[measured], next(iter(others), "if calibrated"): "0,100 100,0"}
     return Plot(lines, ticks(x_span), ticks(y_span))
 
 
@@ -100,11 +86,10 @@ class Dots:
 def dots(scatter: Scatter, panel: str) -> list[Dots]:
     points = scatter.panels[panel].astype(float)
     points = 4 + 92 * (points - points.min(0)) / np.maximum(np.ptp(points, axis=0), 1e-9)
-    palette = colormaps["tab10" if len(scatter.classes) <= 10 else "tab20"]
     found = []
     for label in np.unique(scatter.labels).tolist():
         own = points[scatter.labels == label].round(1)
         path = "".join(f"M{x},{y}h0" for x, y in own)
-        colour = to_hex(palette(label % palette.N))
+        colour = class_colour(label)
         found.append(Dots(scatter.classes[label], colour, path, tuple(np.median(own, axis=0))))
     return found

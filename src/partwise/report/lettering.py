@@ -7,7 +7,7 @@ from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
 from PIL import ImageDraw, ImageFont
 
-from partwise.console import printable
+from partwise.core.console import printable
 
 
 def write(
@@ -19,16 +19,38 @@ def write(
     colour: str,
     width: float = float("inf"),
 ) -> None:
-    """Write one line from the left end of its baseline, shortened in the middle to fit `width`."""
-    text = shown = legible(text)
-    for kept in range(min(len(text), 200) // 2, 0, -1):
-        if sum(font.getlength(run) for font, run in _runs(shown, size)) <= width:
-            break
-        shown = f"{text[: kept - 1]}…{text[-kept:]}"
+    """Write one line from the left end of its baseline."""
     x, y = at
-    for font, run in _runs(shown, size):
+    for font, run in _runs(shortened(text, size=size, width=width), size):
         draw.text((x, y), run, fill=colour, font=font, anchor="ls")
         x += font.getlength(run)
+
+
+def shortened(text: str, *, size: int, width: float) -> str:
+    """One legible line, cut in the middle to fit `width`."""
+    text = shown = legible(text)
+    for kept in range(min(len(text), 200) // 2, 0, -1):
+        if width_of(shown, size) <= width:
+            break
+        shown = f"{text[: kept - 1]}…{text[-kept:]}"
+    return shown
+
+
+def width_of(text: str, size: int) -> float:
+    return sum(font.getlength(run) for font, run in _runs(text, size))
+
+
+def families(text: str) -> list[str]:
+    """The fonts in which matplotlib finds every character of a legible text."""
+    files = dict.fromkeys(map(_font_file, f" {text}"))
+    return [_family(file) for file in files if file]
+
+
+@cache
+def _family(file: str) -> str:
+    if file not in (font.fname for font in font_manager.fontManager.ttflist):
+        font_manager.fontManager.addfont(file)  # Installed since matplotlib listed the fonts.
+    return FT2Font(file).family_name
 
 
 def legible(text: str) -> str:

@@ -1,91 +1,107 @@
 """An explanation as one PNG: the image with its boxes, and a key beside it."""
 
+from collections.abc import Sequence
+
+import numpy as np
 from PIL import Image, ImageDraw
 
-from partwise.report.digest import FOR_LABEL, FOR_RIVAL, Digest, Mark
-from partwise.report.lettering import write
-from partwise.results import Explanation
-from partwise.wording import confidence_text, rejection_text
+from partwise.core.results import Evidence
+from partwise.core.wording import counted, signed
+from partwise.report.colours import INK, MUTED
+from partwise.report.crops import Rectangle
+from partwise.report.lettering import width_of, write
+from partwise.report.marks import FONT_SIZE, WIDEST, Mark, number_of
+from partwise.report.short_explanation import ShortExplanation, state_text
 
-IMAGE_SIDE = 640
-KEY_WIDTH = 520
+IMAGE_WIDTH = 640
+SCALE = IMAGE_WIDTH / WIDEST
+KEY_WIDTH = 600
 MARGIN = 20
 LINE = 30
-BADGE = 22
+BADGE = 54
 DASH = 10
-INK, MUTED = "#1b2430", "#566170"
 
 
-def overlay(explanation: Explanation) -> Image.Image:
-    digest = Digest.of(explanation)
-    width, height = digest.illustrations.size
-    scale = IMAGE_SIDE / max(width, height)
-    size = (max(1, round(width * scale)), max(1, round(height * scale)))
-    smoothing = Image.Resampling.NEAREST if scale > 6 else Image.Resampling.LANCZOS
-
-    key_height = (len(digest.shown) + 9) * LINE
-    page = (size[0] + KEY_WIDTH + 3 * MARGIN, max(size[1], key_height) + 2 * MARGIN)
+def overlay(short: ShortExplanation) -> Image.Image:
+    layout, key_height = short.layout, (len(short.shown) + 9) * LINE
+    width, height = round(layout.width * SCALE), round(layout.height * SCALE)
+    page = (width + KEY_WIDTH + 3 * MARGIN, max(height, key_height) + 2 * MARGIN)
     canvas = Image.new("RGB", page, "white")
-    canvas.paste(digest.illustrations.image.resize(size, smoothing), (MARGIN, MARGIN))
+    left, top, right, bottom = _placed(layout.image)
+    smoothing = Image.Resampling.NEAREST if max(short.size) < 100 else Image.Resampling.LANCZOS
+    canvas.paste(short.image.resize((right - left, bottom - top), smoothing), (left, top))
     draw = ImageDraw.Draw(canvas)
-    for mark in digest.marks:
-        _draw_mark(draw, mark, scale)
-    _draw_key(draw, digest, left=size[0] + 2 * MARGIN)
+    for mark in layout.marks:
+        _draw_box(draw, mark, short.colour(mark.item.contribution))
+    for mark in layout.marks:  # Last, so that no line runs over a number.
+        _draw_badge(draw, short, mark.item, _placed(mark.label), round(FONT_SIZE * SCALE))
+    _draw_key(draw, short, left=width + 2 * MARGIN)
     return canvas
 
 
-def _draw_mark(draw: ImageDraw.ImageDraw, mark: Mark, scale: float) -> None:
-    left, top, right, bottom = (MARGIN + round(edge * scale) for edge in mark.box)
-    draw.rectangle((left - 1, top - 1, right + 1, bottom + 1), outline="white", width=5)
-    if mark.supports_label:
-        draw.rectangle((left, top, right, bottom), outline=FOR_LABEL, width=3)
-    else:
-        for x in range(left, right, 2 * DASH):
-            for y in (top, bottom - 2):
-                draw.rectangle((x, y, min(x + DASH, right), y + 2), fill=FOR_RIVAL)
-        for y in range(top, bottom, 2 * DASH):
-            for x in (left, right - 2):
-                draw.rectangle((x, y, x + 2, min(y + DASH, bottom)), fill=FOR_RIVAL)
-    for place, (number, item) in enumerate(mark.items):
-        _draw_badge(draw, left + place * (BADGE + 1), top, number, item.contribution)
+def stacked(images: Sequence[Image.Image]) -> Image.Image:
+    """Overlays of one image, each below the last."""
+    return Image.fromarray(np.vstack([np.asarray(image) for image in images]))
+
+
+def _placed(rectangle: Rectangle) -> tuple[int, int, int, int]:
+    return tuple((MARGIN + np.multiply(rectangle, SCALE)).round().astype(int).tolist())
+
+
+def _draw_box(draw: ImageDraw.ImageDraw, mark: Mark, colour: str) -> None:
+    left, top, right, bottom = _placed(mark.box)
+    draw.line(_placed(mark.leader), "white", 4)
+    draw.line(_placed(mark.leader), colour, 2)
+    draw.rectangle((left - 2, top - 2, right + 2, bottom + 2), outline="white", width=4)
+    step = DASH if mark.item.contribution >= 0 else 2 * DASH
+    for x in range(left - 1, right, step):
+        for y in (top - 1, bottom):
+            draw.rectangle((x, y, min(x + DASH, right + 1), y + 1), fill=colour)
+    for y in range(top - 1, bottom, step):
+        for x in (left - 1, right):
+            draw.rectangle((x, y, x + 1, min(y + DASH, bottom + 1)), fill=colour)
 
 
 def _draw_badge(
-    draw: ImageDraw.ImageDraw, x: int, y: int, number: int, contribution: float
+    draw: ImageDraw.ImageDraw, short: ShortExplanation, item: Evidence, place: Rectangle, size: int
 ) -> None:
-    colour = FOR_LABEL if contribution >= 0 else FOR_RIVAL
-    draw.rectangle((x, y, x + BADGE, y + BADGE), fill=colour)
-    write(draw, (x + (7 if number < 10 else 2), y + 16), str(number), size=14, colour="white")
+    """Filled for the label, and hollow for the rival."""
+    colour, text = short.colour(item.contribution), number_of(item)
+    paper, ink = (colour, "white") if item.contribution >= 0 else ("white", colour)
+    draw.rectangle(place, fill=paper, outline=colour, width=2)
+    left, top, right, bottom = place
+    start = ((left + right - width_of(text, size)) / 2, (top + bottom) / 2 + 0.38 * size)
+    write(draw, start, text, size=size, colour=ink)
 
 
-def _draw_key(draw: ImageDraw.ImageDraw, digest: Digest, left: int) -> None:
-    explanation, y = digest.explanation, MARGIN - 6
+def _draw_key(draw: ImageDraw.ImageDraw, short: ShortExplanation, left: int) -> None:
+    explanation, y = short.explanation, MARGIN - 6
 
     def line(text: str, *, size: int = 15, colour: str = INK) -> None:
         nonlocal y
         y += LINE
         write(draw, (left, y), text, size=size, colour=colour, width=KEY_WIDTH)
 
-    def row(name: str, detection: str, contribution: float) -> None:
+    def row(name: str, state: str, contribution: float) -> None:
         nonlocal y
         y += LINE
-        write(draw, (left + BADGE + 10, y), name, size=15, colour=INK, width=KEY_WIDTH - 220)
-        write(draw, (left + KEY_WIDTH - 180, y), detection, size=15, colour=MUTED)
-        write(draw, (left + KEY_WIDTH - 60, y), f"{contribution:+.3f}", size=15, colour=INK)
+        write(draw, (left + BADGE + 10, y), name, size=15, colour=INK, width=KEY_WIDTH - 260)
+        write(draw, (left + KEY_WIDTH - 180, y), state, size=15, colour=MUTED)
+        write(draw, (left + KEY_WIDTH - 60, y), signed(contribution), size=15, colour=INK)
 
-    line(explanation.label, size=24)
-    line(f"confidence {confidence_text(explanation.confidence)}", colour=MUTED)
-    if explanation.reject_reason:
-        line(rejection_text(explanation.reject_reason), colour=FOR_RIVAL)
+    answer, standing = short.headline
+    line(answer, size=21, colour=INK if explanation.rejected else short.colour(1))
+    line(standing, colour=MUTED)
     y += LINE // 3
-    for number, item in digest.shown:
-        row(item.name, f"{item.state} {item.value:.2f}", item.contribution)
-        _draw_badge(draw, left, y - 17, number, item.contribution)
-    if digest.folded:
-        row(f"{len(digest.folded)} others", "", digest.others)
-    row("gap", "", explanation.margin)
+    for item in short.shown:
+        row(item.name, state_text(item), item.contribution)
+        if number_of(item):
+            _draw_badge(draw, short, item, (left, y - 17, left + BADGE, y + 5), 14)
+    if short.folded:
+        row(counted(len(short.folded), "other"), "", short.others)
+    row("gap between the two classes' scores", "", explanation.margin)
     y += LINE // 3
-    line(f"Blue, solid, + : for {explanation.label}", colour=FOR_LABEL)
-    line(f"Orange, dashed, − : for {explanation.against}", colour=FOR_RIVAL)
-    if any(item.kind == "absent" for _, item in digest.shown):
-        line("What is absent has no box.", colour=MUTED)
+    line(f"Solid, + : speaks for {explanation.label}", colour=short.colour(1))
+    line(f"Hollow and dashed, − : speaks for {explanation.against}", colour=short.colour(-1))
+    for remark in short.boxless:
+        line(remark, colour=MUTED)

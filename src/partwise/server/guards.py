@@ -10,7 +10,8 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from partwise.files import human_size
+from partwise.core.files import human_size
+from partwise.server.uploads import Uploads
 
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::[0-9]+)?")
 _HEADERS = {
@@ -19,6 +20,15 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
+}
+_KINDS = {
+    401: "token",
+    403: "forbidden",
+    404: "not_found",
+    408: "timeout",
+    409: "busy",
+    413: "too_large",
+    503: "stopping",
 }
 
 
@@ -55,8 +65,8 @@ class Access:
 class Guard:
     """ASGI middleware, so that a body is counted while it arrives and never read whole."""
 
-    def __init__(self, app: ASGIApp, access: Access) -> None:
-        self.app, self.access = app, access
+    def __init__(self, app: ASGIApp, access: Access, uploads: Uploads) -> None:
+        self.app, self.access, self.uploads = app, access, uploads
         limit = human_size(access.max_bytes)
         self.too_large = HTTPException(
             413, f"The request is over {limit}. --max-upload raises that."
@@ -67,7 +77,7 @@ class Guard:
             return await self.app(scope, receive, send)
         if problem := self._objection(Headers(scope=scope)):
             return await http_error(problem)(scope, receive, send)
-        received = 0
+        received, receive = 0, self.uploads.timed(receive)
 
         async def counted() -> Message:
             nonlocal received
@@ -101,10 +111,10 @@ def error_response(status: int, kind: str, message: str) -> JSONResponse:
 
 
 def http_error(error: HTTPException) -> JSONResponse:
-    kinds = {401: "token", 403: "forbidden", 404: "not_found", 409: "busy", 413: "too_large"}
-    return error_response(
-        error.status_code, kinds.get(error.status_code, "bad_request"), error.detail
-    )
+    kind = _KINDS.get(error.status_code, "bad_request")
+    response = error_response(error.status_code, kind, error.detail)
+    response.headers.update(error.headers or {})
+    return response
 
 
 def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

@@ -1,88 +1,84 @@
-"""The routes. /predict and /explain are public; those under /workbench serve the page alone."""
+"""The app: the service's public routes, and the workbench's page."""
 
-import io
-import json
-from dataclasses import asdict, replace
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from importlib.resources import files
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, FastAPI, Form, Header, Request, UploadFile
+from fastapi import APIRouter, FastAPI, Form, Request, UploadFile
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, Response
-from PIL import Image
-from pydantic import Base64Bytes, BaseModel, ConfigDict
 from starlette.exceptions import HTTPException
 
 from partwise import __version__
-from partwise.api.model import Model
-from partwise.api.overview import overview, redrawn
-from partwise.api.streaming import DISPLAY_SIDE
-from partwise.data import decode
-from partwise.errors import InputError
-from partwise.report.pages import routes_page, stylesheet
-from partwise.results import Explanation, Prediction
+from partwise.core.errors import InputError
+from partwise.core.memory import exhausted_memory
+from partwise.core.results import Explanation, Prediction
+from partwise.export.model import ExportedModel
+from partwise.predictor import Predictor
+from partwise.report.pages import render
 from partwise.server.guards import Access, Guard, error_response, http_error
+from partwise.server.responses import json_response
+from partwise.server.uploads import Uploads
 from partwise.server.workbench import Workbench
 
-STATIC = {"workbench.js": "text/javascript", "workbench.css": "text/css"}
+STATIC = files("partwise.server") / "static"
+MEDIA_TYPES = {"js": "text/javascript", "css": "text/css"}
 Against = Annotated[str | None, Form(description="The class to compare the label with.")]
 
 
-class Drawing(BaseModel):
-    label: str
-    image: Base64Bytes
-    box: tuple[int, int, int, int]
-
-
-class EditRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    names: dict[int, str] = {}
-    ban: list[int] = []
-    hold: list[tuple[str, int, str]] = []
-    add: list[Drawing] = []
-    keep: int | None = None
-    merge: bool = False
-    anchor: bool = False
-
-
-class SaveRequest(BaseModel):
-    name: str
-
-
-def create_app(workbench: Workbench, access: Access) -> FastAPI:
+def create_app(
+    workbench: Workbench, access: Access, is_stopping: Callable[[], bool] = lambda: False
+) -> FastAPI:
     # FastAPI's own docs page loads its scripts from the network, so /docs is ours.
     app = FastAPI(title="partwise", version=__version__, docs_url=None, redoc_url=None)
-    app.add_middleware(Guard, access=access)
-    app.include_router(_service(workbench.served))
-    app.include_router(_viewing(workbench, access), prefix="/workbench", include_in_schema=False)
-    app.include_router(_editing(workbench, access), prefix="/workbench", include_in_schema=False)
+    uploads = Uploads(is_stopping)
+    app.add_middleware(Guard, access=access, uploads=uploads)
+    app.include_router(_service(workbench.served, uploads))
+    # An ONNX file has nothing to browse or edit, and so gets the service alone.
+    if has_workbench := not isinstance(workbench.served, ExportedModel):
+        from partwise.server.workbench.routes import workbench_routes  # This imports torch.
+
+        app.include_router(workbench_routes(workbench, access, uploads))
 
     @app.get("/", include_in_schema=False)
     def page() -> Response:
-        return HTMLResponse(_static("workbench.html"))
+        return HTMLResponse(_static("workbench.html")) if has_workbench else docs()
 
     @app.get("/docs", include_in_schema=False)
     def docs() -> Response:
-        return HTMLResponse(routes_page(app.openapi()))
+        return HTMLResponse(render("server/routes.html", schema=app.openapi()))
 
     @app.get("/static/{name}", include_in_schema=False)
     def static(name: str) -> Response:
         if name == "style.css":
-            return Response(stylesheet(), media_type="text/css")
-        if name not in STATIC:
+            return Response(render("style.css"), media_type="text/css")
+        media_type = MEDIA_TYPES.get(name.rpartition(".")[2])
+        if media_type is None or name not in {file.name for file in STATIC.iterdir()}:
             raise HTTPException(404, "There is no such file.")
-        return Response(_static(name), media_type=STATIC[name])
+        return Response(_static(name), media_type=media_type)
 
     @app.exception_handler(InputError)
     def refused(_request: Request, error: InputError) -> Response:
-        status = {"busy": 409, "too_large": 413}.get(error.kind, 422)
+        status = {"busy": 409, "stale": 409, "too_large": 413}.get(error.kind, 422)
         return error_response(status, error.kind, str(error))
+
+    @app.exception_handler(OSError)
+    def unwritable(_request: Request, error: OSError) -> Response:
+        return error_response(500, "disk", f"The server's disk failed: {error}")
 
     @app.exception_handler(RequestValidationError)
     def malformed(_request: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
         return error_response(422, "bad_request", f"{first['loc'][-1]}: {first['msg']}.")
+
+    @app.exception_handler(MemoryError)
+    @app.exception_handler(RuntimeError)
+    def exhausted(_request: Request, error: Exception) -> Response:
+        if (memory := exhausted_memory(error)) is None:
+            raise error
+        return error_response(503, "out_of_memory", f"The server is out of {memory}. Try later.")
 
     @app.exception_handler(HTTPException)
     def failed(_request: Request, error: HTTPException) -> Response:
@@ -91,79 +87,21 @@ def create_app(workbench: Workbench, access: Access) -> FastAPI:
     return app
 
 
-def _service(model: Model) -> APIRouter:
+def _service(model: Predictor, uploads: Uploads) -> APIRouter:
     router = APIRouter()
 
     @router.post("/predict", responses=_answers(Prediction))
-    def predict(file: UploadFile) -> Response:
+    async def predict(file: UploadFile) -> Response:
         """Label one image. The answer is a line of `partwise predict --json`."""
-        (prediction,) = model.predict([file.file.read()])
-        return _json(replace(prediction, path=file.filename).to_dict())
+        (prediction,) = await uploads.handle(file, lambda image: model.predict([image]))
+        return json_response(replace(prediction, path=file.filename).to_dict())
 
     @router.post("/explain", responses=_answers(Explanation))
-    def explain(file: UploadFile, against: Against = None) -> Response:
+    async def explain(file: UploadFile, against: Against = None) -> Response:
         """Explain one image. The answer is a line of `partwise explain --json`."""
-        (why,) = model.explain_each([file.file.read()], against=against or None, pictures=False)
-        return _json(replace(why, path=file.filename).to_dict())
-
-    return router
-
-
-def _viewing(workbench: Workbench, access: Access) -> APIRouter:
-    router = APIRouter()
-
-    @router.get("/model")
-    def model() -> Response:
-        latest, known = workbench.latest, len(workbench.served.edits)
-        return _json(
-            overview(latest)
-            | {"name": workbench.folder.name, "needs_token": access.token is not None}
-            | {"edits": [edit.to_dict() for edit in latest.edits[known:]]}
-        )
-
-    @router.post("/view")
-    def view(file: UploadFile, against: Against = None) -> Response:
-        """The served model's explanation and, if there is a draft, the draft's."""
-        image, models = file.file.read(), filter(None, (workbench.served, workbench.draft))
-        whys = [model.explain(image, against=against or None) for model in models]
-        return _json([{**why.to_dict(), "html": why._repr_html_()} for why in whys])
-
-    @router.post("/upright")
-    def upright(file: UploadFile) -> Response:
-        """As the model reads it: a browser can't show every format, and may turn it otherwise."""
-        picture = decode(file.file.read())
-        shown = workbench.served._config.preprocessing.display(picture, DISPLAY_SIDE)
-        return _png(shown, {"Image-Size": "{},{}".format(*picture.size)})
-
-    @router.post("/draw")
-    def draw(file: UploadFile, concepts: Annotated[list[float], Form()]) -> Response:
-        return _png(redrawn(workbench.latest, file.file.read(), concepts))
-
-    @router.get("/job")
-    def job() -> Response:
-        return _json(asdict(workbench.job))
-
-    return router
-
-
-def _editing(workbench: Workbench, access: Access) -> APIRouter:
-    def require_editor(authorization: Annotated[str, Header()] = "") -> None:
-        access.require_editor(authorization)
-
-    router = APIRouter(dependencies=[Depends(require_editor)])
-
-    @router.post("/apply", status_code=202)
-    def apply(request: EditRequest) -> None:
-        drawn = [(one.label, one.image, one.box) for one in request.add]
-        workbench.start(**request.model_dump(exclude={"add"}), add=drawn)
-
-    @router.post("/discard")
-    def discard() -> None:
-        workbench.discard()
-
-    @router.post("/save")
-    def save(request: SaveRequest) -> Response:
-        return _json({"model": str(workbench.save(request.name))})
+        explained = partial(model.explain_each, against=against or None, pictures=False)
+        why = await uploads.handle(file, lambda image: next(explained([image])))
+        return json_response(replace(why, path=file.filename).to_dict())
 
     return router
 
@@ -177,16 +115,5 @@ def _answers(result: type) -> dict[int | str, dict[str, Any]]:
     }
 
 
-def _json(document: object) -> Response:
-    # ASCII escapes, as on the command line: a name that isn't valid Unicode can't be UTF-8.
-    return Response(json.dumps(document, allow_nan=False), media_type="application/json")
-
-
-def _png(image: Image.Image, headers: dict[str, str] | None = None) -> Response:
-    encoded = io.BytesIO()
-    image.save(encoded, "PNG")
-    return Response(encoded.getvalue(), headers=headers, media_type="image/png")
-
-
 def _static(name: str) -> bytes:
-    return (files("partwise.server") / "static" / name).read_bytes()
+    return (STATIC / name).read_bytes()

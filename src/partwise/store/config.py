@@ -2,64 +2,32 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from itertools import repeat
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from partwise.backbones.backbone import Normalisation
-from partwise.data import Preprocessing
-from partwise.errors import InputError, ModelError
-from partwise.wording import some
+from partwise.backbones.preprocessing import Preprocessing
+from partwise.core.errors import InputError, ModelError
+from partwise.core.method import Task
+from partwise.core.results import Caveat
+from partwise.core.views import ViewChoice
+from partwise.core.wording import some
+from partwise.data.dataset import Correction
+from partwise.inference.readout import Part, Readout
 
-# Format 2 adds the reject rule and what edits need. Format 1 reads as a model without them.
-FORMAT_VERSION = 2
-
-
-@dataclass(frozen=True)
-class Part:
-    """A component or concept. Its id is never reused."""
-
-    id: int
-    name: str
+# Each format adds to the last, and an older model reads as one without the additions.
+# 2: the reject rule and what edits need. 3: the report's data, the kinds of warnings,
+# the view, the alarm and several labels.
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)
 class BackboneEntry:
     name: str
     normalisation: Normalisation
-
-
-@dataclass(frozen=True)
-class Calibration:
-    """Confidence is the label's share of softmax(scores / temperature)."""
-
-    temperature: float
-    fitted_on: Literal["out-of-fold", "held-out", "training"]
-    images: int
-
-
-@dataclass(frozen=True)
-class Policy:
-    """What the user asked of the reject rule. `positive` is a class's index."""
-
-    reject_rate: float | None = None
-    max_error: float | None = None
-    positive: int | None = None
-    min_recall: float | None = None
-
-
-@dataclass(frozen=True)
-class Rejection:
-    """An image below any of the minima is rejected."""
-
-    policy: Policy
-    min_familiarity: float
-    min_score: float
-    min_gap: float
-    paper_score: float  # These two are only for comparing with the CBC paper's Table 2.
-    paper_gap: float
-    min_lead: float = 0.0  # over the positive class
 
 
 @dataclass(frozen=True)
@@ -72,21 +40,23 @@ class Provenance:
     data: str | None
     training_images: int
     warnings: tuple[str, ...]
+    warning_kinds: tuple[str, ...] = ()
+    view: ViewChoice = field(default_factory=ViewChoice)
+    corrections: tuple[Correction, ...] = ()  # laid over the data
+
+    @property
+    def caveats(self) -> tuple[Caveat, ...]:
+        return tuple(map(Caveat, self.warning_kinds or repeat("other"), self.warnings))
 
 
-@dataclass(frozen=True)
-class Config:
+@dataclass(frozen=True, kw_only=True)
+class Config(Readout):
     method: str
-    classes: tuple[str, ...]
     preprocessing: Preprocessing
     backbone: BackboneEntry | None
     input_shape: tuple[int, int, int]
     settings: dict[str, Any]
-    parts: tuple[Part, ...]
-    calibration: Calibration
-    model_id: str
     provenance: Provenance
-    rejection: Rejection | None = None
     ids_used: int = 0  # by edits, including those of parts that are gone
     format_version: int = FORMAT_VERSION
 
@@ -95,15 +65,25 @@ class Config:
             raise ValueError("a model needs two or more distinct classes")
         if not self.calibration.temperature > 0:
             raise ValueError("the calibration temperature must be positive")
-        if self.rejection and self.rejection.policy.positive not in (
-            None,
-            *range(len(self.classes)),
+        if self.labelling and (
+            len(self.labelling.offsets) != len(self.classes) or not self.rejection
         ):
-            raise ValueError("the positive class must be one of the classes")
+            raise ValueError("several labels need a threshold each, and a reject rule")
+        positive = self.rejection and self.rejection.policy.positive
+        named = {positive, self.normal, self.alarm and self.alarm.positive}
+        if not named <= {None, *range(len(self.classes))}:
+            raise ValueError("the positive and normal classes must be among the classes")
 
     @property
     def next_id(self) -> int:
-        return max(self.ids_used, *(part.id + 1 for part in self.parts))
+        return max([self.ids_used, *(part.id + 1 for part in self.parts)])
+
+    @property
+    def task(self) -> Task:
+        size = (self.preprocessing.height, self.preprocessing.width)
+        return Task(
+            self.taught, size, self.input_shape, self.backbone is not None, self.multi_label
+        )
 
     def part(self, key: int | str) -> Part:
         """The part with this id or, failing that, this name."""
@@ -111,7 +91,8 @@ class Config:
         for part in by_id or [part for part in self.parts if part.name == key]:
             return part
         ids = some([str(part.id) for part in self.parts], 12)
-        message = f"The model has no component or concept '{key}'. Its ids are {ids}."
+        known = f"Its ids are {ids}" if ids else "It has seen only its normal class, so it has none"
+        message = f"The model has no component or concept '{key}'. {known}."
         raise InputError(message, kind="unknown_part")
 
 

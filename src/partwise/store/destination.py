@@ -10,15 +10,21 @@ A run works in a hidden folder beside the destination, and so on the same disk:
 """
 
 import contextlib
+import os
 import shutil
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from partwise.console import log
-from partwise.errors import InputError
-from partwise.store.folder import CONFIG, Contents, foreign_files, write_model
+from partwise.core.arguments import argument
+from partwise.core.console import log
+from partwise.core.errors import bad_destination
+from partwise.core.files import is_inside, move
+from partwise.data.sources import source_path
+from partwise.store.contents import Contents
+from partwise.store.folder import CONFIG, foreign_files, write_model
 
 
 class Destination:
@@ -38,8 +44,8 @@ class Destination:
         # The user may have put something there since the run began.
         self.require_replaceable()
         if self.out.exists():
-            self.out.rename(self._previous)
-        self._new.rename(self.out)
+            move(self.out, self._previous)
+        move(self._new, self.out)
         self.discard_checkpoints()
 
     def discard_checkpoints(self) -> None:
@@ -49,28 +55,29 @@ class Destination:
         if not self.out.exists():
             return
         if not self.out.is_dir():
-            raise _refusal(f"{self.out} is a file. Give --out a new folder.")
+            raise bad_destination(f"{self.out} is a file. Give {argument('out')} a new folder.")
         if foreign := foreign_files(self.out):
             more = f" and {len(foreign) - 1} more" if len(foreign) > 1 else ""
-            raise _refusal(
-                f"{self.out} holds files that are not part of a model ({foreign[0]}{more}). "
-                "Not even --force deletes those: move them, or give --out a new folder."
+            raise bad_destination(
+                f"{self.out} holds files that are not part of a model ({foreign[0]}{more}). Not "
+                f"even {argument('force', True)} deletes those: move them, or give "
+                f"{argument('out')} a new folder."
             )
         if not self.force and any(path.is_file() for path in self.out.iterdir()):
-            raise _refusal(
-                f"{self.out} already holds a model. Pass --force to replace it, "
-                "or give --out a new folder."
+            raise bad_destination(
+                f"{self.out} already holds a model. Pass {argument('force', True)} to replace it, "
+                f"or give {argument('out')} a new folder."
             )
 
     def tidy(self) -> None:
         """Undo half a swap, then delete all but the checkpoints."""
         if (self._previous / CONFIG).exists() and not self.out.exists():
-            self._previous.rename(self.out)
+            move(self._previous, self.out)
             log.info("Restored the model that an interrupted run was replacing in %s", self.out)
         # Renamed first, so that a half-deleted model is never taken for one to restore.
-        shutil.rmtree(self.scratch, ignore_errors=True)
         if self._previous.exists():
-            self._previous.rename(self.scratch)
+            self.scratch.mkdir(exist_ok=True)
+            move(self._previous, self.scratch / uuid.uuid4().hex)
         for folder in (self.scratch, self._new):
             shutil.rmtree(folder, ignore_errors=True)
         for folder in (self.checkpoints, self.work):
@@ -82,17 +89,20 @@ class Destination:
 def claim(out: Path, *, force: bool) -> Iterator[Destination]:
     """Lock a destination, refusing at once if a model couldn't be saved there at the end."""
     out = out.expanduser().resolve()
-    if out.is_mount() or Path.cwd().resolve().is_relative_to(out):
-        raise _refusal(
+    # Before Python 3.12, Path.is_mount fails on Windows.
+    if os.path.ismount(out) or is_inside(Path.cwd(), out):
+        raise bad_destination(
             f"A model appears by renaming its folder, and {out} is a mount point or in use as the "
-            f"working directory. Give --out a folder inside it, such as {out / 'model'}."
+            f"working directory. Give {argument('out')} a folder inside it, such as "
+            f"{out / 'model'}."
         )
     destination = Destination(out, force=force)
     with _exclusive(out):
         try:
             destination.tidy()
             destination.require_replaceable()
-            destination.scratch.mkdir(parents=True)
+            # Windows keeps what is left there for as long as any program has it open.
+            destination.scratch.mkdir(parents=True, exist_ok=True)
             yield destination
         finally:
             destination.tidy()
@@ -122,11 +132,14 @@ def _exclusive(out: Path) -> Iterator[None]:
         out.parent.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout:
-        raise _refusal(
-            f"Another run is writing to {out}. Wait for it, or give --out another folder."
+        raise bad_destination(
+            f"Another run is writing to {out}. Wait for it, or give {argument('out')} another "
+            "folder."
         ) from None
     except OSError as error:
-        raise _refusal(f"Nothing can be written in {out.parent} ({error.strerror}).") from error
+        raise bad_destination(
+            f"Nothing can be written in {out.parent} ({error.strerror})."
+        ) from error
     try:
         yield
     finally:
@@ -136,5 +149,10 @@ def _exclusive(out: Path) -> Iterator[None]:
         lock.release()
 
 
-def _refusal(message: str) -> InputError:
-    return InputError(message, kind="destination")
+def require_outside(out: Path | None, *sources: object) -> None:
+    for folder in filter(None, map(source_path, sources)):
+        if out is not None and is_inside(out, folder):
+            raise bad_destination(
+                f"{out} lies inside the data {folder}, which is never written to: the model would "
+                f"be read as a class next time. Give {argument('out')} a folder elsewhere."
+            )

@@ -4,7 +4,6 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import safetensors.torch
@@ -12,13 +11,12 @@ from pydantic import TypeAdapter, ValidationError
 from safetensors import SafetensorError
 from torch import Tensor
 
-from partwise.backbones.backbone import Backbone
-from partwise.backbones.loading import SAVED_FILES, open_backbone, save_backbone
+from partwise.backbones.backbone import SAVED_FILES, Backbone
+from partwise.backbones.loading import open_backbone, save_backbone
 from partwise.backbones.whitening import Whitening
-from partwise.errors import InputError, ModelError
-from partwise.files import flush_to_disk
-from partwise.findings import Edit, Suspect
-from partwise.results import Metrics
+from partwise.core.errors import InputError, ModelError
+from partwise.core.files import flush_to_disk
+from partwise.core.results import Edit
 from partwise.store.config import (
     Config,
     damaged,
@@ -28,43 +26,20 @@ from partwise.store.config import (
     first_complaint,
     parse_config,
 )
+from partwise.store.contents import Contents, Scorecard
 
 CONFIG = "config.json"
 WEIGHTS = "weights.safetensors"
 METRICS = "metrics.json"
 REPORT = "report.html"
+REPORT_DATA = "report.json"
 HISTORY = "history.safetensors"
 EDITS = "edits.json"
+OPINIONS = "review.json"
 _BACKBONE_FILES = tuple(f"backbone/{name}" for name in SAVED_FILES)
 _REFERENCES = "familiarity.references"
 _CROPS = re.compile(r"examples/([0-9]{1,9})\.jpg")
 _LITTER = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\._.*")
-
-
-@dataclass(frozen=True)
-class Scorecard:
-    """metrics.json: how the model and its black-box baseline did on the same unseen images."""
-
-    scored_on: str
-    metrics: Metrics | None
-    baseline: str | None
-    baseline_accuracy: float | None
-    suspects: tuple[Suspect, ...] = ()
-
-
-@dataclass(frozen=True)
-class Contents:
-    """A whole model in memory, so that nothing is read from its folder after loading."""
-
-    config: Config
-    weights: Mapping[str, Tensor]
-    backbone: Backbone | None
-    scorecard: Scorecard
-    crops: Mapping[int, bytes]
-    report: bytes | None
-    references: Tensor | None = None  # embeddings of training images, to tell what is familiar
-    history: Mapping[str, Tensor] = field(default_factory=dict)  # what an edit goes on from
-    edits: tuple[Edit, ...] = ()
 
 
 _SCORECARD = TypeAdapter(Scorecard)
@@ -87,6 +62,10 @@ def write_model(contents: Contents, folder: Path) -> None:
         METRICS: dump_json(_SCORECARD.dump_python(contents.scorecard)),
         **{f"examples/{part}.jpg": strip for part, strip in contents.crops.items()},
     }
+    if contents.report_data is not None:
+        files[REPORT_DATA] = contents.report_data
+    if contents.opinions is not None:
+        files[OPINIONS] = contents.opinions
     if contents.history:
         files[HISTORY] = safetensors.torch.save(dict(contents.history))
     if contents.edits:
@@ -120,7 +99,22 @@ def read_model(folder: Path) -> Contents:
             weights.pop("whitening.mean"), weights.pop("whitening.matrix")
         )
     references, page = weights.pop(_REFERENCES, None), report.read_bytes() if has_report else None
-    return Contents(config, weights, backbone, scorecard, crops, page, references, history, edits)
+    data, opinions = (
+        (folder / name).read_bytes() if name in names else None for name in (REPORT_DATA, OPINIONS)
+    )
+    return Contents(
+        config,
+        weights,
+        backbone,
+        scorecard,
+        crops,
+        page,
+        references,
+        history,
+        edits,
+        data,
+        opinions,
+    )
 
 
 def read_description(folder: Path) -> tuple[Config, Scorecard, list[str]]:
@@ -128,9 +122,8 @@ def read_description(folder: Path) -> tuple[Config, Scorecard, list[str]]:
     try:
         if not (folder / CONFIG).is_file():
             reason = f"It has no {CONFIG}" if folder.is_dir() else "There is no such folder"
-            raise ModelError(
-                f"{reason}. Give the folder that `partwise train --out` wrote.", kind="not_a_model"
-            )
+            reason = "It is a file" if folder.is_file() else reason
+            raise ModelError(f"{reason}. Give the folder that `train` wrote.", kind="not_a_model")
         config, digests = parse_config(_inside(folder, CONFIG).read_bytes())
         required = {WEIGHTS, METRICS, *(_BACKBONE_FILES if config.backbone else ())}
         for name in sorted(required | set(digests)):
@@ -164,8 +157,8 @@ def _was_a_model(folder: Path) -> bool:
 
 
 def _belongs_in_model(name: str) -> bool:
-    fixed = (CONFIG, WEIGHTS, METRICS, REPORT, HISTORY, EDITS, *_BACKBONE_FILES)
-    return name in fixed or _CROPS.fullmatch(name) is not None
+    fixed = (CONFIG, WEIGHTS, METRICS, REPORT, REPORT_DATA, HISTORY, EDITS, OPINIONS)
+    return name in (*fixed, *_BACKBONE_FILES) or _CROPS.fullmatch(name) is not None
 
 
 def _read_tensors(folder: Path, name: str) -> dict[str, Tensor]:
@@ -193,7 +186,8 @@ def _read_backbone(folder: Path, config: Config) -> Backbone | None:
     try:
         return open_backbone(folder / "backbone", entry.normalisation, name=entry.name)
     except InputError as error:
-        raise _at(folder, ModelError(str(error), kind="damaged_model")) from error
+        kind = error.kind if error.kind == "missing_extra" else "damaged_model"
+        raise _at(folder, ModelError(str(error), kind=kind)) from error
 
 
 def _inside(folder: Path, name: str) -> Path:

@@ -1,1 +1,1 @@
-"""The one training loop, its checkpoints, and the baselines."""
+"""The stages of training after the data are encoded: fit, calibrate, test and pack."""

@@ -14,10 +14,11 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from partwise.console import log
-from partwise.errors import InputError
-from partwise.files import write_atomically
-from partwise.team import ALONE, Team
+from partwise.core.arguments import argument
+from partwise.core.console import log
+from partwise.core.errors import InputError
+from partwise.core.files import write_atomically
+from partwise.core.processes import SINGLE_PROCESS, ProcessGroup
 
 _IDENTITY = "run.json"
 
@@ -36,14 +37,14 @@ class Position:
 class Checkpoint:
     """The state of one network's fit after its last finished epoch."""
 
-    def __init__(self, path: Path, team: Team = ALONE) -> None:
-        self.path, self.team = path, team
+    def __init__(self, path: Path, processes: ProcessGroup = SINGLE_PROCESS) -> None:
+        self.path, self.processes = path, processes
         self._optimizer_state: dict[int, dict[str, Tensor]] = defaultdict(dict)
 
     def save(
         self, position: Position, network: nn.Module, optimizer: torch.optim.Optimizer
     ) -> None:
-        if not self.team.leads:
+        if not self.processes.is_leader:
             return
         tensors = {f"network/{name}": value for name, value in network.state_dict().items()}
         for index, state in optimizer.state_dict()["state"].items():
@@ -55,8 +56,8 @@ class Checkpoint:
 
     def restore(self, network: nn.Module) -> Position | None:
         """Load the network's state, or return None if there is none to go on from."""
-        is_here = self.team.leads and self.path.exists()
-        stored = self.team.from_leader(self.path.read_bytes() if is_here else None)
+        is_here = self.processes.is_leader and self.path.exists()
+        stored = self.processes.from_leader(self.path.read_bytes() if is_here else None)
         if stored is None:
             return None
         try:
@@ -90,24 +91,30 @@ class Checkpoint:
 class Checkpoints:
     """The checkpoints of one run, which are only valid for the same data and settings."""
 
-    def __init__(self, folder: Path, team: Team = ALONE) -> None:
-        self.folder, self.team = folder, team
+    def __init__(self, folder: Path, processes: ProcessGroup = SINGLE_PROCESS) -> None:
+        self.folder, self.processes = folder, processes
 
     def __getitem__(self, name: str) -> Checkpoint:
-        return Checkpoint(self.folder / f"{name}.checkpoint", self.team)
+        return Checkpoint(self.folder / f"{name}.checkpoint", self.processes)
+
+    def of_candidate(self, name: str) -> "Checkpoints":
+        """Apart from those of any other view that a resumed run might choose."""
+        if self.processes.is_leader:
+            (self.folder / name).mkdir(exist_ok=True)
+        return Checkpoints(self.folder / name, self.processes)
 
     def require_same(self, identity: Mapping[str, Any]) -> None:
         """Refuse if an unfinished run here differs in any of these respects."""
         if differences := self._differences(identity):
             raise InputError(
-                f"The unfinished run can't be resumed: {'; '.join(differences)}. "
-                "Repeat its data and settings, or leave out --resume to start again.",
+                f"The unfinished run can't be resumed: {'; '.join(differences)}. Repeat its data "
+                f"and settings, or leave out {argument('resume', True)} to start again.",
                 kind="resume",
             )
 
     def begin(self, identity: Mapping[str, Any], *, resume: bool) -> None:
         """Keep an identical run's progress. With `resume`, refuse to discard another's."""
-        if not self.team.leads:
+        if not self.processes.is_leader:
             return
         if resume:
             self.require_same(identity)
@@ -132,7 +139,7 @@ class Checkpoints:
             return None
 
     def _differences(self, identity: Mapping[str, Any]) -> list[str]:
-        stored = self._stored() if self.team.leads else None
+        stored = self._stored() if self.processes.is_leader else None
         if stored is None:
             return []
         return [

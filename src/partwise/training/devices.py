@@ -7,18 +7,26 @@ from datetime import timedelta
 
 import torch
 
-from partwise.errors import InputError
-from partwise.team import Team
+from partwise.core.arguments import argument
+from partwise.core.console import log
+from partwise.core.errors import bad_setting
+from partwise.core.processes import ProcessGroup
+from partwise.core.wording import counted
+from partwise.training.mps import mps_fault
 
 # The others wait while the leader scores and writes. A member that dies is noticed at once.
 PATIENCE = timedelta(hours=24)
 
 
-def form_team(device_name: str, *, distributed: bool = False) -> Team:
+def join_processes(device_name: str, *, distributed: bool = False) -> ProcessGroup:
     """This process alone or, if `distributed`, with any others that `torchrun` started."""
-    device = device_named(device_name)
     if not distributed or int(os.environ.get("WORLD_SIZE") or 1) == 1:
-        return Team(device, uses_bfloat16(device))
+        device = device_named(device_name)
+        if device.type == "mps" and device_name != "auto" and (fault := mps_fault()):
+            safe = argument("device", "cpu")
+            log.warning("MPS may give wrong results, since %s. %s is safe.", fault, safe)
+        return ProcessGroup(device, uses_bfloat16(device))
+    device = device_named(_own_device(device_name))
     from accelerate import PartialState
 
     if device.type in ("cpu", "mps"):  # MPS has no collective operations.
@@ -26,22 +34,47 @@ def form_team(device_name: str, *, distributed: bool = False) -> Team:
     else:
         state = PartialState(timeout=PATIENCE)
     atexit.register(state.destroy_process_group)
-    team = Team(state.device, rank=state.process_index, size=state.num_processes)
+    processes = ProcessGroup(state.device, rank=state.process_index, size=state.num_processes)
     # One precision for all, or a feature would depend on who computed it.
-    return replace(team, bfloat16=all(team.from_all(uses_bfloat16(team.device))))
+    return replace(processes, bfloat16=all(processes.from_all(uses_bfloat16(processes.device))))
+
+
+def _own_device(name: str) -> str:
+    """Each process takes a GPU of its own. NCCL can't share one, and says so only obscurely."""
+    if name.partition(":")[0] not in ("auto", "cuda") or not torch.cuda.is_available():
+        return name
+    processes, gpus = int(os.environ.get("LOCAL_WORLD_SIZE") or 1), torch.cuda.device_count()
+    if processes > gpus:
+        raise bad_setting(
+            f"{processes} processes were started on a machine with {counted(gpus, 'GPU')}, and "
+            f"each needs its own. Give torchrun --nproc-per-node {gpus}, or pass "
+            f"{argument('device', 'cpu')}."
+        )
+    if ":" in name:
+        log.warning("Each process takes its own GPU, not %s. CUDA_VISIBLE_DEVICES picks.", name)
+    return f"cuda:{int(os.environ.get('LOCAL_RANK') or 0) % gpus}"
+
+
+def _best_device() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    if not torch.mps.is_available():
+        return "cpu"
+    if fault := mps_fault():
+        log.info("Using the CPU and not MPS, since %s.", fault)
+    return "cpu" if fault else "mps"
 
 
 def device_named(name: str) -> torch.device:
-    """`auto` is CUDA or MPS where there is one, and otherwise the CPU."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
+    """`auto` is CUDA where there is one, then MPS where it is sound, and otherwise the CPU."""
+    name = _best_device() if name == "auto" else name
     try:
         device = torch.device(name)
         torch.ones(1, device=device).item()
     except (AssertionError, ImportError, NotImplementedError, RuntimeError) as error:
         reason = str(error).strip().splitlines()[0]
-        raise InputError(
-            f"The device '{name}' can't be used ({reason}). Try --device cpu.", kind="bad_setting"
+        raise bad_setting(
+            f"The device '{name}' can't be used ({reason}). Try {argument('device', 'cpu')}."
         ) from error
     return device
 
@@ -50,9 +83,7 @@ def uses_bfloat16(device: torch.device) -> bool:
     """As PARTWISE_PRECISION says or, by default, wherever the hardware computes in it."""
     asked = os.environ.get("PARTWISE_PRECISION") or "auto"
     if asked not in ("auto", "float32", "bfloat16"):
-        raise InputError(
-            f"PARTWISE_PRECISION is auto, float32 or bfloat16, not '{asked}'.", kind="bad_setting"
-        )
+        raise bad_setting(f"PARTWISE_PRECISION is auto, float32 or bfloat16, not '{asked}'.")
     return _has_bfloat16(device) if asked == "auto" else asked == "bfloat16"
 
 

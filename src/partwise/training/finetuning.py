@@ -1,17 +1,37 @@
 """Training a backbone's last blocks together with a network that already reads its features."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from partwise.augmentation import jitter
 from partwise.backbones.backbone import Backbone
-from partwise.method import Examples, Finetuning, Learner, Stage
+from partwise.backbones.preparation import encode, whiten_
+from partwise.core.augmentation import jitter
+from partwise.core.examples import Examples
+from partwise.core.learner import Learner, Stage
+from partwise.core.method import Finetuning
+from partwise.training.fitting import Fit, Run, refined
 
 BATCH = 8
 HEAD_FACTOR = 0.3  # On the rates at which the network last trained.
 SHIFT = 1 / 32  # Of the side: half a cell, so that a defect on the border stays in view.
+
+
+def finetune_backbone(run: Run, fit: Fit, settings: Finetuning) -> tuple[Run, Fit]:
+    """Go on training the final learner, together with the backbone's last blocks."""
+    backbone, learner, examples = run.data.encoder.backbone, fit.learner, run.data.everything
+    assert backbone is not None
+    assert learner is not None
+    on_pixels = run.partition.reading(replace(examples, inputs=examples.pixels))
+    make = partial(Finetuner, backbone, learner, settings)
+    replace(run, partition=on_pixels).fit(make, "finetuning", "Fine-tuning")
+    backbone.freeze_()
+    whiten_(data := encode(run.data, whiten=False))
+    run = replace(run, data=data, partition=run.partition.reading(data.everything))
+    return run, refined(run, replace(fit, weights=run.plan.method.weights(learner)))
 
 
 class Finetuner:

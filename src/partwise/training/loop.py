@@ -1,17 +1,20 @@
 """The training loop, for every method and every baseline."""
 
 import math
-import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
-from partwise.console import progress
-from partwise.errors import TrainingError
-from partwise.method import Examples, Learner, Schedule, Stage
-from partwise.team import ALONE, Team
+from partwise.core.arguments import argument
+from partwise.core.console import progress
+from partwise.core.errors import TrainingError
+from partwise.core.examples import Examples
+from partwise.core.learner import Learner, Schedule, Stage
+from partwise.core.processes import SINGLE_PROCESS, ProcessGroup
+from partwise.core.seeding import seeded
 from partwise.training.checkpoints import Checkpoint, Position
 
 WARM_UP_SHARE = 0.25
@@ -20,61 +23,49 @@ PLATEAU_DECAY = 0.9
 SCORING_BATCH = 64
 
 
-@contextmanager
-def seeded(*key: object) -> Iterator[None]:
-    """Draw random numbers that depend on `key` alone, and leave the caller's generator as it was.
-
-    Everything random in training is drawn on the CPU.
-    """
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(zlib.crc32(repr(key).encode()))
-        yield
-
-
 def fit(
     make_learner: Callable[[], Learner],
     examples: Examples,
     *,
-    name: str,
-    seed: int,
+    title: str,
+    seed: tuple[object, ...],
     watched: Examples | None = None,
-    team: Team = ALONE,
+    processes: ProcessGroup = SINGLE_PROCESS,
     checkpoint: Checkpoint | None = None,
 ) -> Learner:
     """Train a new learner, or go on from its checkpoint, and return it on the CPU.
 
     The loss on the `watched` examples drives the plateau schedule.
     """
-    with seeded(seed, name):
+    with seeded(*seed):
         learner = make_learner()
         position = checkpoint.restore(learner.network) if checkpoint else None
         if position is None:
             learner.start(examples)
             position = Position()
-    network = learner.network.to(team.device)
-    team.follow_leader_(network)
+    network = learner.network.to(processes.device)
+    processes.follow_leader_(network)
     stages = learner.stages(examples)
 
-    with progress(
-        name, _steps(stages, examples), done=_done(stages, examples, position)
-    ) as advance:
+    total, done = _steps(stages, examples), _done(stages, examples, position)
+    with progress(title, total, done=done) as advance:
         for index, stage in list(enumerate(stages))[position.stage :]:
             peaks = [group["lr"] for group in stage.optimizer.param_groups]
             if checkpoint and position.stage == index and position.epoch > 0:
                 checkpoint.restore_optimizer(stage.optimizer)
             else:
                 position = Position(stage=index)
-                with seeded(seed, name, index):
+                with seeded(*seed, index):
                     stage.before()
-                team.follow_leader_(network)
+                processes.follow_leader_(network)
             while position.epoch < stage.epochs:
-                with seeded(seed, name, index, position.epoch):
-                    for _ in _run_epoch(network, stage, examples, position, peaks, team):
+                with seeded(*seed, index, position.epoch):
+                    for _ in _run_epoch(network, stage, examples, position, peaks, processes):
                         advance(1)
                     stage.after_epoch(position.epoch)
-                team.follow_leader_(network)  # Each member has its own batch norm statistics.
+                processes.follow_leader_(network)  # Each member has its own batch norm statistics.
                 if stage.schedule == "plateau":
-                    loss = _total_loss(network, stage, watched or examples, team)
+                    loss = _total_loss(network, stage, watched or examples, processes)
                     _watch_plateau(loss, position)
                 position.epoch += 1
                 if checkpoint:
@@ -96,34 +87,35 @@ def _run_epoch(
     examples: Examples,
     position: Position,
     peaks: Sequence[float],
-    team: Team,
+    processes: ProcessGroup,
 ) -> Iterator[None]:
     """Yield after each step."""
     network.train()
     steps = _steps_per_epoch(stage, examples)
 
-    def descend(inputs: Tensor, labels: Tensor, _elapsed: float) -> Tensor:
-        # A CPU keeps bfloat16 for the frozen backbone, so that a fit is the same on any processor.
-        with nullcontext() if team.device.type == "cpu" else team.mixed_precision():
+    def descend(batch: Examples, _elapsed: float) -> Tensor:
+        inputs = stage.augment(batch.read().to(processes.device), position.epoch)
+        # Unless asked, a CPU trains in float32, so that a fit is the same on any processor.
+        mixed = stage.mixed_precision or processes.device.type != "cpu"
+        with processes.mixed_precision() if mixed else nullcontext():
             scores = network(inputs)
-        loss = stage.loss(scores.float(), labels)
+        loss = stage.loss(scores.float(), batch.labels.to(processes.device))
         loss.backward()
         return loss
 
     batches = stage.batches(examples.labels, steps)
-    if not team.leads:  # The same batches as the others, but not the same noise.
-        torch.default_generator.manual_seed(torch.initial_seed() + team.rank)
+    if not processes.is_leader:  # The same batches as the others, but not the same noise.
+        torch.default_generator.manual_seed(torch.initial_seed() + processes.rank)
     trained = [one for group in stage.optimizer.param_groups for one in group["params"]]
-    for step, batch in enumerate(map(team.share_of, batches)):
+    for step, batch in enumerate(map(processes.share_of, batches)):
         elapsed = (position.epoch * steps + step + 0.5) / (stage.epochs * steps)
         for group, peak in zip(stage.optimizer.param_groups, peaks, strict=True):
             group["lr"] = peak * _rate(stage.schedule, elapsed) * position.decay
-        inputs = examples.inputs[examples.rows[batch.numpy()]].to(team.device)
-        inputs = stage.augment(inputs, position.epoch)
+        chosen = replace(examples, rows=examples.rows[batch.numpy()], labels=examples.labels[batch])
         for turn in stage.turns or [descend]:
             stage.optimizer.zero_grad()
-            loss = turn(inputs, examples.labels[batch].to(team.device), elapsed)
-            _require_finite(team.average_(trained, loss, len(batch)), position)
+            loss = turn(chosen, elapsed)
+            _require_finite(processes.average_(trained, loss, len(batch)), position)
             stage.optimizer.step()
         stage.after_step()
         yield
@@ -133,7 +125,7 @@ def _require_finite(loss: Tensor, position: Position) -> None:
     if not loss.isfinite():
         raise TrainingError(
             f"Training diverged: the loss became {loss.item()} in epoch {position.epoch + 1}. "
-            "No model was saved. Try a lower rate with --set learning_rate=….",
+            f"No model was saved. Try a lower learning_rate with {argument('settings')}.",
             kind="diverged",
         )
 
@@ -152,13 +144,16 @@ def _rate(schedule: Schedule, elapsed: float) -> float:
 
 
 @torch.no_grad()
-def _total_loss(network: nn.Module, stage: Stage, watched: Examples, team: Team) -> float:
+def _total_loss(
+    network: nn.Module, stage: Stage, watched: Examples, processes: ProcessGroup
+) -> float:
     network.eval()
     own = sum(
-        float(stage.loss(network(inputs.to(team.device)), labels.to(team.device))) * len(labels)
-        for inputs, labels in watched[team.rank :: team.size].batches(SCORING_BATCH)
+        float(stage.loss(network(inputs.to(processes.device)), labels.to(processes.device)))
+        * len(labels)
+        for inputs, labels in watched[processes.rank :: processes.size].batches(SCORING_BATCH)
     )
-    return sum(team.from_all(own))
+    return sum(processes.from_all(own))
 
 
 def _watch_plateau(loss: float, position: Position) -> None:

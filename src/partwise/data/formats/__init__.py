@@ -2,14 +2,14 @@
 
 from typing import BinaryIO, Protocol
 
-from partwise.data.formats import dicom, heif, pillow, tiff
+from partwise.data.formats import dicom, foreign, heif, pillow, tiff
 from partwise.data.picture import Picture, Shape
 
 SIGNATURE_BYTES = 132
 
 
 class Format(Protocol):
-    """What each module here provides."""
+    """What each reader provides."""
 
     def recognises(self, start: bytes) -> bool: ...
 
@@ -23,4 +23,7 @@ _FORMATS: tuple[Format, ...] = (dicom, heif, tiff, pillow)
 
 
 def format_of(start: bytes) -> Format | None:
+    # Some foreign formats start as a known one does: Canon's raw as TIFF, and video as AVIF.
+    if foreign.recognises(start) and not dicom.recognises(start):
+        return None
     return next((candidate for candidate in _FORMATS if candidate.recognises(start)), None)

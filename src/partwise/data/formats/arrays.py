@@ -1,6 +1,7 @@
 """NumPy arrays and torch tensors, with channels first or last."""
 
 import sys
+from typing import Any
 
 import numpy as np
 
@@ -15,13 +16,17 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-def as_array(value: object) -> np.ndarray:
-    if is_tensor(value):
-        import torch
+def is_array(value: object) -> bool:
+    """Also true of other libraries' arrays, such as JAX's, xarray's and h5py's."""
+    return hasattr(value, "__array__") and not isinstance(value, np.generic)
 
-        assert isinstance(value, torch.Tensor)
-        # NumPy has no bfloat16.
-        return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
+
+def as_array(value: Any) -> np.ndarray:
+    if is_tensor(value):
+        value = value.dequantize() if value.is_quantized else value.to_dense()
+        if value.is_floating_point() and value.element_size() < 4:
+            value = value.float()  # NumPy has neither bfloat16 nor 8-bit floats.
+        value = value.numpy(force=True)
     return np.asarray(value)
 
 

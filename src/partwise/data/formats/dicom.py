@@ -1,19 +1,29 @@
 """DICOM, as a viewer shows it: rescaled, windowed, and with MONOCHROME1 inverted (PS3.3 C.11)."""
 
+import io
+import re
 from dataclasses import replace
 from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
+from partwise.data.formats import dicom_values
 from partwise.data.formats.extras import needing_extra
-from partwise.data.picture import Picture, Shape, check_size, from_samples, refusal
+from partwise.data.formats.samples import from_samples
+from partwise.data.picture import Picture, Shape, check_size, refusal
 
 if TYPE_CHECKING:
     from pydicom import Dataset
 
+_PREAMBLE, _PREFIX = 128, b"DICM"
+# Without a preamble, a file starts with an early tag of group 2 or 8, and its type or length.
+_FIRST_ELEMENT = re.compile(
+    rb"[\x02\x08]\0[\0-\x20]\0([A-Z]{2}|.\0\0\0)|\0\x08\0[\0-\x20][A-Z]{2}", re.DOTALL
+)
+
 
 def recognises(start: bytes) -> bool:
-    return start[128:132] == b"DICM"
+    return _PREFIX in (start[_PREAMBLE:][:4], start[:4]) or bool(_FIRST_ELEMENT.match(start))
 
 
 def read_shape(stream: BinaryIO) -> Shape:
@@ -23,33 +33,35 @@ def read_shape(stream: BinaryIO) -> Shape:
 
 def read(stream: BinaryIO, reduce_above: int) -> Picture:
     file = _open(stream, stop_before_pixels=False)
-    from pydicom.pixels.processing import apply_color_lut
-    from pydicom.pixels.utils import pixel_array
-
-    try:
-        stored = pixel_array(file, index=0)
-    except RuntimeError as error:  # pydicom's text names the plugins that can decompress it.
-        raise refusal(" ".join(str(error).split()), "unsupported") from error
-    windowed = False
+    stored = _first_frame(file)
+    windowed, extremes = False, None
     if _is_grey(file):
-        samples, windowed = _grey(stored, file)
+        _adopt_functional_groups(file)
+        samples, windowed = dicom_values.grey(stored, file)
+        if (image := samples[~dicom_values.padding(stored, file)]).size not in (0, samples.size):
+            extremes = float(image.min()), float(image.max())
     elif file.PhotometricInterpretation == "PALETTE COLOR":
-        samples = apply_color_lut(stored, file)
+        samples = dicom_values.palette_colours(stored, file)
     else:
         samples = stored
-    picture = from_samples(samples, reduce_above)
+    picture = from_samples(samples, reduce_above, depth_is_known=True)
     return replace(
         picture,
         mode="windowed DICOM" if windowed else f"{picture.mode} DICOM",
         has_more_frames=int(file.get("NumberOfFrames") or 1) > 1,
         windowed=windowed,
+        unpadded_extremes=extremes,
     )
 
 
 def _open(stream: BinaryIO, *, stop_before_pixels: bool) -> "Dataset":
     with needing_extra("dicom", "reading DICOM"):
         import pydicom
-    file = pydicom.dcmread(stream, stop_before_pixels=stop_before_pixels)
+    start = stream.read(_PREAMBLE + len(_PREFIX))
+    stream.seek(0)
+    if start.startswith(_PREFIX) and start[_PREAMBLE:] != _PREFIX:
+        stream = io.BytesIO(bytes(_PREAMBLE) + stream.read())
+    file = pydicom.dcmread(stream, stop_before_pixels=stop_before_pixels, force=True)
     if "Rows" not in file:
         raise refusal("it is a DICOM file with no image in it. Remove it.", "not_an_image")
     check_size(file.Columns, file.Rows)
@@ -60,37 +72,23 @@ def _is_grey(file: "Dataset") -> bool:
     return file.PhotometricInterpretation in ("MONOCHROME1", "MONOCHROME2")
 
 
-def _grey(stored: np.ndarray, file: "Dataset") -> tuple[np.ndarray, bool]:
-    """The values to show, and whether a window has mapped them to [0, 1]."""
-    from pydicom.pixels.processing import apply_modality_lut
+def _first_frame(file: "Dataset") -> np.ndarray:
+    from pydicom import uid
+    from pydicom.pixels.utils import pixel_array
 
-    inverted = file.PhotometricInterpretation == "MONOCHROME1"
-    rescaled = _is_rescaled(file)
-    values = apply_modality_lut(stored, file) if rescaled else stored
-    if (shown := _windowed(values, file)) is not None:
-        return (1 - shown if inverted else shown), True
-    if inverted:
-        bits = file.get("BitsStored", 1)  # Floats have none, and are taken to span [0, 1].
-        ends = np.array([0, 2**bits - 1]) - (2 ** (bits - 1) if stored.dtype.kind == "i" else 0)
-        total = (apply_modality_lut(ends, file) if rescaled else ends).sum()
-        values = (total - values).astype(values.dtype)
-    return values, False
+    if not file.file_meta.get("TransferSyntaxUID"):
+        is_implicit, is_little_endian = file.original_encoding
+        explicit = uid.ExplicitVRLittleEndian if is_little_endian else uid.ExplicitVRBigEndian
+        file.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if is_implicit else explicit
+    try:
+        return pixel_array(file, index=0)
+    except RuntimeError as error:  # pydicom's text names the plugins that can decompress it.
+        raise refusal(" ".join(str(error).split()), "unsupported") from error
 
 
-def _is_rescaled(file: "Dataset") -> bool:
-    slope, intercept = file.get("RescaleSlope"), file.get("RescaleIntercept")
-    linear = None not in (slope, intercept) and (slope, intercept) != (1, 0)
-    return linear or bool(file.get("ModalityLUTSequence"))
-
-
-def _windowed(values: np.ndarray, file: "Dataset") -> np.ndarray | None:
-    from pydicom.pixels.processing import apply_voi, apply_windowing
-
-    if file.get("VOILUTSequence"):
-        bits = file.VOILUTSequence[0].LUTDescriptor[2]
-        return np.asarray(apply_voi(np.rint(values).astype(np.int64), file) / (2**bits - 1))
-    if file.get("WindowCenter") is None or not file.get("WindowWidth"):
-        return None
-    # pydicom's output range depends on several tags; the two infinities land on its ends.
-    black, white = apply_windowing(np.array([-np.inf, np.inf]), file)
-    return np.asarray((apply_windowing(values, file) - black) / (white - black))
+def _adopt_functional_groups(file: "Dataset") -> None:
+    """Move the first frame's rescale and window to where a classic file has them (C.7.6.16)."""
+    for groups in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
+        for macro in ("PixelValueTransformationSequence", "FrameVOILUTSequence"):
+            if (frames := file.get(groups)) and (items := frames[0].get(macro)):
+                file.update(items[0])

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from partwise.core.errors import missing_extra
 from partwise.data.picture import refusal
-from partwise.errors import missing_extra
 
 
 @contextmanager

@@ -27,7 +27,9 @@ def read_shape(stream: BinaryIO) -> Shape:
 def read(stream: BinaryIO, reduce_above: int) -> Picture:
     file = _open(stream)
     # libheif has turned the image, and to_pillow() clears the EXIF orientation to match.
-    picture = pillow.convert(file.to_pillow(), reduce_above)
+    image = file.to_pillow()
+    image.format = "HEIF"
+    picture = pillow.convert(image, reduce_above)
     return replace(picture, has_more_frames=len(file) > 1)
 
 

@@ -6,18 +6,19 @@ from dataclasses import replace
 from typing import BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from partwise.data.picture import (
-    Picture,
-    Shape,
-    check_size,
+from partwise.data.formats.reduction import copied, reduced_size
+from partwise.data.formats.samples import (
     from_samples,
-    reduced_size,
+    is_transparency,
+    tells_depth,
     turns_sideways,
     upright,
     white_of,
+    without_premultiplication,
 )
+from partwise.data.picture import Picture, Shape, check_size, refusal
 
 # Listed, because some of Pillow's other plugins run outside programs or accept almost any bytes.
 _PLUGINS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "AVIF", "JPEG2000", "PPM")
@@ -42,7 +43,23 @@ def open_image(stream: BinaryIO) -> ImageFile.ImageFile:
 
 
 def read_shape(stream: BinaryIO) -> Shape:
-    return shape_of(open_image(stream))
+    return shape_of(_open_or_say_why(stream))
+
+
+def _open_or_say_why(stream: BinaryIO) -> ImageFile.ImageFile:
+    try:
+        return open_image(stream)
+    except UnidentifiedImageError:
+        # Image.open hides the plugin's own error, which tells a 12-bit JPEG from a damaged one.
+        stream.seek(0)
+        start = stream.read(16)
+        for factory, accepts in (Image.OPEN[name] for name in _PLUGINS if name in Image.OPEN):
+            if isinstance(verdict := accepts and accepts(start), str):
+                raise NotImplementedError(verdict) from None
+            if verdict:
+                stream.seek(0)
+                factory(stream, "")
+        raise
 
 
 def shape_of(image: Image.Image) -> Shape:
@@ -54,10 +71,14 @@ def shape_of(image: Image.Image) -> Shape:
 
 
 def read(stream: BinaryIO, reduce_above: int) -> Picture:
-    image = open_image(stream)
+    image = _open_or_say_why(stream)
     has_more_frames = getattr(image, "is_animated", False)
     if _DEEP_COLOUR.fullmatch(_raw_mode(image)):
-        picture = from_samples(_deep_colour(stream), reduce_above)
+        key = image.info.get("transparency")
+        samples = _with_key_as_alpha(_deep_colour(stream), key)
+        has_alpha = image.format == "PNG" and samples.shape[2] in (2, 4)
+        is_sure = key is not None or (has_alpha and _is_soft_cutout(samples[..., -1]))
+        picture = from_samples(samples, reduce_above, surely_alpha=is_sure)
     else:
         size = image.size
         if (wanted := reduced_size(size, reduce_above)) != size:
@@ -72,27 +93,55 @@ def convert(
     """Make a picture of an open image, which is loaded but otherwise left as it is."""
     check_size(*image.size)
     raw_mode = _raw_mode(image)
-    image.load()
-    orientation, mode = _orientation(image), image.mode
+    _load(image)
+    orientation, key = _orientation(image), image.info.get("transparency")
     width, height = drafted_from or image.size
-    if mode.startswith(("I", "F")):
-        samples = _with_key_as_alpha(np.asarray(image), image.info.get("transparency"))
-    elif raw_mode in ("L;2", "L;4") and "transparency" in image.info:
+    has_extra_band = _has_extra_band(image)
+    if image.mode.startswith(("I", "F")):
+        samples = _with_key_as_alpha(copied(image), key)
+    elif raw_mode in ("L;2", "L;4") and key is not None:
         # Pillow scales these samples to 8 bits. Not every release scales the transparent one.
-        levels, key = 2 ** int(raw_mode[-1]) - 1, image.info["transparency"]
-        samples = _with_key_as_alpha(np.asarray(image), (key & levels) * (255 // levels))
+        levels = 2 ** int(raw_mode[-1]) - 1
+        samples = _with_key_as_alpha(copied(image), (key & levels) * (255 // levels))
     else:
-        samples = np.asarray(_in_8_bits(image, reduced_size(image.size, reduce_above)))
-    picture = from_samples(upright(samples, orientation), reduce_above)
-    size = (height, width) if turns_sideways(orientation) else (width, height)
-    return replace(picture, size=size, mode=_MODE_NAMES.get(mode, picture.mode))
+        has_alpha = image.has_transparency_data and not has_extra_band
+        mode = ("L" if _is_grey(image) else "RGB") + ("A" if has_alpha else "")
+        samples = copied(image, mode, reduced_size(image.size, reduce_above))
+    # Pillow widens a 16-bit PGM to 32 bits.
+    is_known = image.format == "PPM" or tells_depth(samples.dtype, in_memory=not image.format)
+    samples = upright(samples, orientation)
+    picture = from_samples(samples, reduce_above, depth_is_known=is_known, surely_alpha=True)
+    return replace(
+        picture,
+        size=(height, width) if turns_sideways(orientation) else (width, height),
+        mode=_MODE_NAMES.get(image.mode, picture.mode),
+        has_extra_band=has_extra_band,
+    )
 
 
-def _in_8_bits(image: Image.Image, size: tuple[int, int]) -> Image.Image:
-    mode = ("L" if _is_grey(image) else "RGB") + ("A" if image.has_transparency_data else "")
-    if image.mode != mode:
-        image = image.convert(mode)
-    return image if image.size == size else image.resize(size, Image.Resampling.BOX)
+def _load(image: Image.Image) -> None:
+    file = getattr(image, "fp", None)
+    if getattr(image, "tile", None) and (file is None or getattr(file, "closed", False)):
+        raise refusal(
+            "its file was closed before Pillow had loaded it. Give the path, or call load() first.",
+            "not_an_image",
+        )
+    image.load()
+
+
+def _has_extra_band(image: Image.Image) -> bool:
+    # HEIF and AVIF compress alpha with loss, which can leave no pixel quite opaque.
+    if image.mode not in ("RGBA", "LA") or image.format in ("HEIF", "AVIF"):
+        return False
+    if is_transparency(np.array(image.getextrema()), white=255):
+        return False
+    return image.format == "TIFF" or not _is_soft_cutout(np.asarray(image.getchannel("A")))
+
+
+def _is_soft_cutout(alpha: np.ndarray) -> bool:
+    """Clear around the edge and nearly opaque within. In a TIFF, that may be a map's blank edge."""
+    is_partly_clear = np.count_nonzero(alpha) <= 0.95 * alpha.size
+    return bool(is_partly_clear and alpha.max() >= 0.9 * white_of(alpha.dtype))
 
 
 def _is_grey(image: Image.Image) -> bool:
@@ -120,19 +169,14 @@ def _deep_colour(stream: BinaryIO) -> np.ndarray:
     Pillow keeps only the high byte, which leaves 12-bit data with 16 levels. Told the opposite
     byte order, it keeps the low byte instead, so two passes recover the whole.
     """
-    image = open_image(stream)
-    layout, order = _raw_mode(image).split(";16")
+    layout, order = _raw_mode(open_image(stream)).split(";16")
     if layout == "LA":  # Its four bytes fit the four 8-bit channels that Pillow has allotted.
-        return _unpack_as(stream, "RGBA").view(">u2").astype(np.uint16)
-    big_endian = order == "B" or (order == "N" and sys.byteorder == "big")
-    high, low = (
-        _unpack_as(stream, f"{layout.upper()};16{end}").astype(np.uint16)
-        for end in ("BL" if big_endian else "LB")
-    )
-    samples = high << 8 | low
-    if layout == "RGBa":
-        return premultiplied_on_white(samples)
-    return _with_key_as_alpha(samples, image.info.get("transparency"))
+        return np.ascontiguousarray(_unpack_as(stream, "RGBA")).view(">u2").astype(np.uint16)
+    high, low = "BL" if order == "B" or (order == "N" and sys.byteorder == "big") else "LB"
+    samples = _unpack_as(stream, f"{layout.upper()};16{high}").astype(np.uint16)
+    samples <<= 8
+    samples |= _unpack_as(stream, f"{layout.upper()};16{low}")
+    return without_premultiplication(samples) if layout == "RGBa" else samples
 
 
 def _unpack_as(stream: BinaryIO, raw_mode: str) -> np.ndarray:
@@ -142,13 +186,7 @@ def _unpack_as(stream: BinaryIO, raw_mode: str) -> np.ndarray:
         for tile in image.tile
     ]
     image.load()
-    return np.ascontiguousarray(upright(np.asarray(image), _orientation(image)))
-
-
-def premultiplied_on_white(samples: np.ndarray) -> np.ndarray:
-    white = white_of(samples.dtype)
-    blended = samples[..., :-1] + (white - samples[..., -1:])
-    return np.asarray(np.minimum(blended, white), samples.dtype)
+    return upright(copied(image), _orientation(image))
 
 
 def _with_key_as_alpha(samples: np.ndarray, key: object) -> np.ndarray:
@@ -156,4 +194,4 @@ def _with_key_as_alpha(samples: np.ndarray, key: object) -> np.ndarray:
     if key is None:
         return samples
     opaque = (np.atleast_3d(samples) != key).any(axis=2)
-    return np.dstack([samples, (opaque * white_of(samples.dtype)).astype(samples.dtype)])
+    return np.dstack([samples, opaque * samples.dtype.type(white_of(samples.dtype))])

@@ -1,31 +1,31 @@
 """TIFF: through Pillow where that is right, and through tifffile for the scientific layouts."""
 
+import re
 from dataclasses import replace
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
-import numpy as np
-from PIL import ExifTags, TiffImagePlugin, UnidentifiedImageError
+from PIL import UnidentifiedImageError
+from PIL.ExifTags import Base as Tag
+from PIL.TiffImagePlugin import ImageFileDirectory_v2 as Tags
+from PIL.TiffImagePlugin import TiffImageFile
 
-from partwise.data.formats import pillow
-from partwise.data.formats.extras import needing_extra
-from partwise.data.picture import (
-    Picture,
-    Shape,
-    check_size,
-    from_samples,
-    refusal,
-    turns_sideways,
-    upright,
-    white_of,
+from partwise.data.formats import foreign, pillow, scientific_tiff
+from partwise.data.formats.scientific_tiff import (
+    BLACK_IS_ZERO,
+    PREMULTIPLIED_ALPHA,
+    SENSOR_DATA,
+    STRAIGHT_ALPHA,
+    WHITE_IS_ZERO,
 )
+from partwise.data.picture import Picture, Shape
 
-if TYPE_CHECKING:
-    from tifffile import TiffFile, TiffPage
-
-_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
-_PREMULTIPLIED_ALPHA, _STRAIGHT_ALPHA = 1, 2
 _UNSIGNED, _SIGNED = 1, 2
 _SEPARATE_PLANES = 2
+_IMAGE_DEPTH = 32997
+_MOST_SUBDIRECTORIES = 16
+_NOT_IN_PILLOWS_LIBTIFF = ("webp", "tiff_sgilog", "tiff_sgilog24")
+# ImageJ and tifffile may describe a whole stack in its first directory, and write no other.
+_HIDDEN_STACK = re.compile(r'^images=(?!1$)\d+$|"truncated": true', re.MULTILINE)
 
 
 def recognises(start: bytes) -> bool:
@@ -33,72 +33,87 @@ def recognises(start: bytes) -> bool:
 
 
 def read_shape(stream: BinaryIO) -> Shape:
-    if _suits_pillow(stream):
-        return pillow.read_shape(stream)
-    with _open(stream) as file:
-        page = file.pages.first
-        height, width = page.imagelength, page.imagewidth
-        if turns_sideways(_orientation(page)):
-            height, width = width, height
-        return Shape(height, width, 1 if page.samplesperpixel < 3 else 3)
+    _first_directory(stream)
+    image = _opened_if_right(stream)
+    return scientific_tiff.read_shape(stream) if image is None else pillow.shape_of(image)
 
 
 def read(stream: BinaryIO, reduce_above: int) -> Picture:
-    if _suits_pillow(stream):
-        return pillow.read(stream, reduce_above)
-    with _open(stream) as file:
-        picture = from_samples(_samples(file.pages.first), reduce_above)
-        return replace(picture, has_more_frames=len(file.pages) > 1)
+    tags = _first_directory(stream)
+    if (image := _opened_if_right(stream)) is None:
+        picture = scientific_tiff.read(stream, reduce_above)
+    else:
+        picture = pillow.read(stream, reduce_above)
+        if picture.has_extra_band and PREMULTIPLIED_ALPHA in tags.get(Tag.ExtraSamples, ()):
+            # Pillow has divided the colours by a band that may not be alpha.
+            picture = scientific_tiff.read(stream, reduce_above)
+        elif tags.get(Tag.SamplesPerPixel, 1) > len(image.getbands()):
+            picture = replace(picture, has_extra_band=True)
+    is_stack = _HIDDEN_STACK.search(str(tags.get(Tag.ImageDescription))) is not None
+    return replace(picture, has_more_frames=picture.has_more_frames or is_stack)
 
 
-def _suits_pillow(stream: BinaryIO) -> bool:
-    """False for the files that Pillow can't open, and for those that it opens and misreads."""
+def _first_directory(stream: BinaryIO) -> Tags:
+    """Its tags, unless the file is camera raw, whose first image is only a preview."""
+    stream.seek(0)
+    header = stream.read(16)
+    if header.startswith(b"MM\0+"):  # Pillow can't parse big-endian BigTIFF. No camera writes it.
+        return Tags()
+    header = header if header.startswith(b"II+") else header[:8]
+
+    def directory(offset: int) -> Tags:
+        tags = Tags(header)
+        stream.seek(offset)
+        tags.load(stream)
+        return tags
+
+    first = directory(Tags(header).next)
+    if Tag.DNGVersion in first:
+        raise foreign.camera_raw("DNG")
+    offsets = first.get(Tag.SubIFDs, ())
+    offsets = offsets if isinstance(offsets, tuple) else (offsets,)
+    for tags in (first, *map(directory, offsets[:_MOST_SUBDIRECTORIES])):
+        if tags.get(Tag.PhotometricInterpretation) in SENSOR_DATA:
+            raise foreign.camera_raw(str(first.get(Tag.Make, "a sensor's mosaic")).strip())
+    return first
+
+
+def _opened_if_right(stream: BinaryIO) -> TiffImageFile | None:
+    """None for the files that Pillow can't open, and for those that it opens and misreads."""
     try:
         image = pillow.open_image(stream)
     except UnidentifiedImageError:
-        return False
-    assert isinstance(image, TiffImagePlugin.TiffImageFile)
-    tags, tag = image.tag_v2, ExifTags.Base
-    bits = tags.get(tag.BitsPerSample, (1,))[0]
-    number = tags.get(tag.SampleFormat, (_UNSIGNED,))[0]
-    planar = tags.get(tag.PlanarConfiguration) == _SEPARATE_PLANES and len(image.getbands()) > 1
+        return None
+    assert isinstance(image, TiffImageFile)
+    tags = image.tag_v2
+    bits = tags.get(Tag.BitsPerSample, (1,))[0]
+    number = tags.get(Tag.SampleFormat, (_UNSIGNED,))[0]
+    photometric = tags.get(Tag.PhotometricInterpretation)
+    bands = tags.get(Tag.SamplesPerPixel, 1)
+    is_preview = tags.get(Tag.NewSubfileType, 0) & 1 and (tags.next or Tag.SubIFDs in tags)
     misread = (
         (bits, number) in ((8, _SIGNED), (32, _UNSIGNED))
-        or (bits > 8 and tags.get(tag.PhotometricInterpretation) == _WHITE_IS_ZERO)
-        or (bits > 8 and planar)
+        or (bits > 8 and photometric == WHITE_IS_ZERO)
+        or image.mode == "La"
+        or (bands > 2 and photometric in (WHITE_IS_ZERO, BLACK_IS_ZERO))
+        or (tags.get(Tag.PlanarConfiguration) == _SEPARATE_PLANES and _misreads_planes(image))
         # libtiff swaps the bytes of a compressed file, and Pillow swaps them back.
         or (image.mode in ("I", "F") and tags.prefix == b"MM" and image.use_load_libtiff)
+        or image.info["compression"] in _NOT_IN_PILLOWS_LIBTIFF
+        or (image.info["compression"] == "jpeg" and bits > 8)
+        or tags.get(Tag.Predictor, 1) > 3
+        or tags.get(_IMAGE_DEPTH, 1) > 1
+        or is_preview
     )
-    return not misread
+    return None if misread else image
 
 
-def _open(stream: BinaryIO) -> "TiffFile":
-    with needing_extra("tiff", "unless it is damaged, this kind of TIFF"):
-        import tifffile
-    stream.seek(0)
-    return tifffile.TiffFile(stream)
-
-
-def _orientation(page: "TiffPage") -> object:
-    return page.tags.valueof(ExifTags.Base.Orientation)
-
-
-def _samples(page: "TiffPage") -> np.ndarray:
-    check_size(page.imagewidth, page.imagelength * page.imagedepth)
-    alpha = page.extrasamples[-1] if page.extrasamples else None
-    has_alpha = alpha in (_PREMULTIPLIED_ALPHA, _STRAIGHT_ALPHA)
-    colours = page.samplesperpixel - has_alpha
-    if colours not in (1, 3) or page.photometric not in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB):
-        raise refusal(
-            f"it has {colours} channels that are neither grey nor RGB. "
-            "Save the channels that matter as a grey or RGB image.",
-            "unsupported",
-        )
-    planes, _depth, height, width, interleaved = page.shaped
-    first_slice = page.asarray(squeeze=False)[:, 0]
-    samples = np.moveaxis(first_slice, 0, -1).reshape(height, width, planes * interleaved)
-    if page.photometric == _WHITE_IS_ZERO:
-        samples[..., :colours] = white_of(samples.dtype) - samples[..., :colours]
-    if alpha == _PREMULTIPLIED_ALPHA:
-        samples = pillow.premultiplied_on_white(samples)
-    return upright(samples, _orientation(page))
+def _misreads_planes(image: TiffImageFile) -> bool:
+    """Pillow unpacks a plane by one letter of its raw mode, which is right for plain bytes only."""
+    tags = image.tag_v2
+    bits = tags.get(Tag.BitsPerSample, (1,))[0]
+    if tags.get(Tag.SamplesPerPixel, 1) == 1:
+        is_plain = bits in (1, 8) and tags.get(Tag.PhotometricInterpretation) != WHITE_IS_ZERO
+        return not (is_plain or image.use_load_libtiff)
+    extras = tags.get(Tag.ExtraSamples, ())
+    return bits != 8 or image.mode[0] in "LP" or extras not in ((), (STRAIGHT_ALPHA,))

@@ -2,90 +2,117 @@
 
 import os
 import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from partwise.data.dataset import Dataset, Listing
-from partwise.data.files import contents, has_image_suffix
+from partwise.core.arguments import argument
+from partwise.core.errors import InputError
+from partwise.core.wording import counted, some
+from partwise.data.dataset import Correction, Dataset, Listing
+from partwise.data.files import has_image_suffix
 from partwise.data.names import TEST
 from partwise.data.problems import Problem
-from partwise.data.sources import celeba, folders, idx, memory, npz, svhn
-from partwise.data.sources.table import TableOptions, list_table
-from partwise.errors import InputError
-from partwise.wording import counted, some
+from partwise.data.sources import celeba, idx, memory, npz, svhn
+from partwise.data.sources.corrections import corrected
+from partwise.data.sources.layout import list_folder
+from partwise.data.sources.options import TableOptions
+from partwise.data.sources.tables.columns import Expectation
+from partwise.data.sources.tables.reading import TableFile
 
 if TYPE_CHECKING:
     import torch.utils.data
 
-Source: TypeAlias = "str | os.PathLike[str] | tuple[Any, Any] | torch.utils.data.Dataset[Any]"
+Source: TypeAlias = (
+    "str | os.PathLike[str] | Iterable[Any] | torch.utils.data.Dataset[Any] | Listing"
+)
 
 _NO_OPTIONS = TableOptions()
-_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2", ".7z", ".rar")
+_PACKED = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2", ".7z", ".rar", ".parquet", ".arrow")
 
 
 def open_dataset(
-    source: Source, *, test: "Source | None" = None, options: TableOptions = _NO_OPTIONS
+    source: Source,
+    *,
+    test: "Source | None" = None,
+    options: TableOptions = _NO_OPTIONS,
+    normal: str | None = None,
+    corrections: Sequence[Correction] = (),
 ) -> Dataset:
     """List class folders, a table, IDX files, an .npz, SVHN, CelebA or Python objects.
 
-    `test` replaces the source's own test split. Nothing is decoded, and data that can only be
-    evaluated on, such as a single class, opens too: `survey` says what would stop training.
+    No image is kept decoded, and data that can only be evaluated on, such as a single class,
+    opens too: `survey` says what would stop training.
+
+    Args:
+        source: A path, or any of the Python objects in docs/data.md.
+        test: Replaces the source's own test split.
+        options: How to read a table, or a folder that can be read in several ways.
+        normal: The class of a source that gives none, such as a flat folder or a lone class
+            folder. It never labels held-out images, which may be of any class.
+        corrections: Labels that overrule the source's, or add training images to it. Of two
+            for one image, the later counts.
     """
-    listing = _list(source, options, "")
+    listing = _list(source, options, normal, "")
     if test is not None:
-        listing = _with_test(listing, _list(test, options, "test "))
+        listing = _with_test(listing, _list(test, options, None, "test "))
+    if options.multi_label:
+        listing = listing.one_row_an_image()
+    if corrections := list({one.path: one for one in corrections}.values()):
+        listing = corrected(listing, corrections)
     if options.group_pattern is not None:
         _group_by_name(listing, options.group_pattern)
-    return listing.to_dataset()
+    dataset = listing.to_dataset(multi_label=options.multi_label)
+    return replace(dataset, corrections=tuple(corrections))
 
 
-def _list(source: object, options: TableOptions, role: str) -> Listing:
+def source_path(source: object) -> Path | None:
+    return Path(source).expanduser().resolve() if isinstance(source, str | os.PathLike) else None
+
+
+def _list(source: object, options: TableOptions, normal: str | None, role: str) -> Listing:
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         try:
-            listing = _list_path(path, options)
+            listing = _list_path(path, options, normal)
         except OSError as error:
             message = f"Can't read {error.filename or path}: {error.strerror or error}."
             raise InputError(message, kind="unreadable_data") from error
+    elif isinstance(source, Listing):
+        listing = source
     else:
-        listing = memory.list_objects(source, role)
+        listing = memory.list_objects(source, role, options, normal)
     if not listing.labels:
+        causes = "".join(f" {problem.message}" for problem in listing.problems)
         raise InputError(
-            f"There are no labelled images in the {listing.layout}. "
-            "At least two classes are needed, with some images in each.",
+            f"There are no labelled images in the {listing.layout}."
+            f"{causes or ' Give each class some images.'}",
             kind="no_images",
         )
     return listing
 
 
-def _list_path(path: Path, options: TableOptions) -> Listing:
+def _list_path(path: Path, options: TableOptions, normal: str | None) -> Listing:
     if not path.exists():
         raise InputError(f"{path} doesn't exist. Check the path.", kind="not_found")
     if path.is_dir():
-        root = folders.unwrapped(path)
-        if attributes := celeba.attribute_list(path) or celeba.attribute_list(root):
-            return celeba.list_celeba(attributes, options)
-        found = contents(root)
-        if files := idx.image_files(found.others):
-            return idx.list_idx(files)
-        if files := svhn.mat_files(found.others):
-            return svhn.list_mat(files)
-        return folders.list_folders(root, options)
+        return list_folder(path, options, normal)
     if path.name == celeba.ATTRIBUTES:
         return celeba.list_celeba(path, options)
     if path.suffix.lower() == ".mat":
         return svhn.list_mat([path])
     if path.suffix.lower() == ".npz":
-        return npz.list_npz(path)
+        return npz.list_npz(path, options)
     if idx.is_idx(path):
         return idx.list_idx([path])
-    if has_image_suffix(path.name) or path.suffix.lower() in _ARCHIVES or not path.is_file():
+    if has_image_suffix(path.name) or path.suffix.lower() in _PACKED or not path.is_file():
         raise InputError(
             f"{path} isn't a data set. Give a folder of class folders (unpacked, if it is an "
-            "archive), a table of paths and labels, IDX files or an .npz.",
+            "archive), a table of paths and labels as CSV, JSON or .xlsx, IDX files or an .npz.",
             kind="unknown_layout",
         )
-    return list_table(path, options)
+    return TableFile(path, options).listing(Expectation(default=normal))
 
 
 def _with_test(source: Listing, test: Listing) -> Listing:
@@ -104,20 +131,21 @@ def _group_by_name(listing: Listing, pattern: str) -> None:
     try:
         expression = re.compile(pattern)
     except re.error as error:
-        message = f"--group-pattern '{pattern}' isn't a regular expression: {error}."
+        message = f"{argument('group_pattern')} '{pattern}' isn't a regular expression: {error}."
         raise InputError(message, kind="bad_group_pattern") from error
-    paths = [listing.images.name(row) for row in range(len(listing.labels))]
+    paths = listing.names()
     matches = [expression.search(Path(path).name) for path in paths]
     listing.groups = [(match and match[min(expression.groups, 1)]) or "" for match in matches]
     unmatched = [path for path, group in zip(paths, listing.groups, strict=True) if not group]
     if len(unmatched) == len(paths):
         raise InputError(
-            f"--group-pattern '{pattern}' matches no file name, such as '{Path(paths[0]).name}'.",
+            f"{argument('group_pattern')} '{pattern}' matches no file name, such as "
+            f"'{Path(paths[0]).name}'.",
             kind="bad_group_pattern",
         )
     if unmatched:
         message = (
-            f"--group-pattern finds no group for {counted(len(unmatched), 'image')}: "
+            f"{argument('group_pattern')} finds no group for {counted(len(unmatched), 'image')}: "
             f"{some(unmatched)}."
         )
         listing.problems.append(Problem("ungrouped", tuple(unmatched), message))

@@ -6,9 +6,9 @@ from typing import IO
 
 import numpy as np
 
+from partwise.core.errors import InputError
+from partwise.core.files import spilled
 from partwise.data.limits import Limits
-from partwise.errors import InputError
-from partwise.files import spilled
 
 _CHUNK_BYTES = 1 << 22
 

@@ -3,12 +3,13 @@
 import re
 from pathlib import Path
 
+from partwise.core.arguments import argument
+from partwise.core.errors import InputError
+from partwise.core.wording import quoted
 from partwise.data.dataset import Listing
 from partwise.data.images import ListedImages
-from partwise.data.names import SPLITS, TRAIN, fold
-from partwise.data.sources.table import TableOptions
-from partwise.errors import InputError
-from partwise.wording import quoted
+from partwise.data.names import SPLITS, TRAIN, casefold
+from partwise.data.sources.options import TableOptions
 
 ATTRIBUTES = "list_attr_celeba.txt"
 PARTITION = "list_eval_partition.txt"
@@ -36,9 +37,12 @@ def list_celeba(path: Path, options: TableOptions) -> Listing:
         if len(cells) != len(titles) + 1 or not set(cells[1:]) <= {"1", "-1"}:
             raise _bad(path, f"line {number} isn't a file name and {len(titles)} of 1 or -1")
     wanted = options.label_column or DEFAULT_LABEL
-    label = next((title for title in titles if fold(title) == fold(wanted)), None)
+    label = next((title for title in titles if casefold(title) == casefold(wanted)), None)
     if label is None:
-        raise _bad(path, f"it has no '{wanted}'. Give --label-column one of {quoted(titles, 40)}")
+        raise _bad(
+            path,
+            f"it has no '{wanted}'. Give {argument('label_column')} one of {quoted(titles, 40)}",
+        )
 
     names = [cells[0] for _, cells in rows]
     columns = {title: [cells[i] for _, cells in rows] for i, title in enumerate(titles, 1)}
@@ -81,7 +85,10 @@ def _image_folder(root: Path, attributes: Path) -> Path:
     for folder in (root / IMAGES / IMAGES, root / IMAGES, root / "Img" / IMAGES):
         if folder.is_dir():
             return folder
-    raise _bad(attributes, f"there is no {IMAGES}/ beside it. Unpack it there, or pass --images")
+    raise _bad(
+        attributes,
+        f"there is no {IMAGES}/ beside it. Unpack it there, or pass {argument('images')}",
+    )
 
 
 def _lines(path: Path) -> list[tuple[int, list[str]]]:

@@ -11,8 +11,8 @@ import numpy as np
 
 from partwise.data.dataset import Listing
 from partwise.data.names import SPLITS, TEST, TRAIN, split_named
+from partwise.data.sources.arrays import list_arrays
 from partwise.data.sources.binary import bad_array, read_values
-from partwise.data.sources.memory import join_arrays, list_arrays
 
 _NAME = re.compile(r"(.*?)(images|labels)[-._]idx\d[-._]ubyte(\.gz)?", re.IGNORECASE)
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -36,7 +36,7 @@ def list_idx(files: list[Path]) -> Listing:
     for file in sorted(files, key=lambda file: SPLITS.index(_split_of(file))):
         images, labels = _partner(file, "images"), _partner(file, "labels")
         parts.append(list_arrays(read_idx(images), read_idx(labels), str(images), _split_of(file)))
-    return join_arrays(parts, f"IDX files in {files[0].parent}")
+    return Listing.chain(parts, f"IDX files in {files[0].parent}")
 
 
 def read_idx(path: Path) -> np.ndarray:

@@ -1,130 +1,104 @@
-"""Images and labels that are already Python objects: arrays, lists or a torch Dataset."""
+"""Telling which kind of data a Python object is."""
 
-import threading
-from collections.abc import Iterable, Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sized
 from typing import Any
 
 import numpy as np
 
+from partwise.core.wording import quoted
 from partwise.data.dataset import Listing
-from partwise.data.formats.arrays import as_array, is_tensor
-from partwise.data.images import Images, ListedImages, StackedImages
-from partwise.data.names import TRAIN
+from partwise.data.files import has_image_suffix
+from partwise.data.formats.arrays import is_tensor
+from partwise.data.names import SPLITS, TRAIN, split_named
 from partwise.data.problems import Problem
-from partwise.errors import InputError
-from partwise.wording import counted, quoted
+from partwise.data.sources.arrays import is_frame, list_arrays, not_data
+from partwise.data.sources.frames import (
+    frame_columns,
+    has_no_labels,
+    is_hugging_face,
+    is_image,
+    list_columns,
+    list_hugging_face,
+)
+from partwise.data.sources.options import TableOptions
+from partwise.data.sources.pairs import list_pairs
+from partwise.data.sources.tables.columns import Expectation
 
 
-def list_objects(source: Any, role: str) -> Listing:
-    """`role` is '' or 'test ', and starts the names of the images."""
-    if isinstance(source, tuple | list) and len(source) == 2:
-        return list_arrays(source[0], source[1], f"{role}images", TRAIN)
-    is_container = isinstance(source, Mapping | bytes | np.ndarray) or is_tensor(source)
-    if not is_container and hasattr(source, "__len__") and hasattr(source, "__getitem__"):
-        return _list_pairs(source, f"{role}dataset")
-    if not is_container and isinstance(source, Iterable):
-        return _list_pairs(list(source), f"{role}dataset")
-    raise _not_data(f"A {type(source).__name__}")
+def list_objects(source: Any, role: str, options: TableOptions, normal: str | None) -> Listing:
+    """`role` is a split's name and a space, or '', and starts the names of the images."""
+    expected = Expectation(default=normal)
+    if is_hugging_face(source):
+        return list_hugging_face(source, f"{role}dataset", options, expected)
+    if hasattr(source, "to_frame"):  # A Series: of labels indexed by path, or else of items.
+        is_indexed = hasattr(source, "index") and source.index.dtype.kind not in "iu"
+        source = source.to_frame() if is_indexed else list(source)
+    if is_frame(source):
+        return list_columns(frame_columns(source), f"{role}DataFrame", options, expected)
+    if isinstance(source, Mapping):
+        return _list_mapping(source, role, options, normal)
+    if isinstance(source, np.ndarray) or is_tensor(source):
+        if normal is None or not source.ndim:
+            raise not_data(f"A {type(source).__name__} without labels")
+        return list_arrays(source, [normal] * len(source), f"{role}images", TRAIN)
+    if not (isinstance(source, Sized) and hasattr(source, "__getitem__")):
+        if not isinstance(source, Iterable):
+            raise not_data(f"A {type(source).__name__}")
+        source = list(source)
+    if isinstance(source, tuple | list) and source:
+        if all(isinstance(record, Mapping) for record in source):
+            keys = dict.fromkeys(key for record in source for key in record)
+            columns = {str(key): [record.get(key) for record in source] for key in keys}
+            return list_columns(columns, f"{role}records", options, expected)
+        if normal is not None and all(map(_is_one_image, source)) and not _ends_in_labels(source):
+            return list_arrays(source, [normal] * len(source), f"{role}images", TRAIN)
+        if len(source) == 2 and not all(map(_is_pair, source)):
+            return list_arrays(
+                source[0], source[1], f"{role}images", TRAIN, several=options.multi_label
+            )
+    return list_pairs(source, f"{role}dataset", several=options.multi_label)
 
 
-def list_arrays(images: Any, labels: object, title: str, split: str) -> Listing:
-    collection: Images
-    if is_tensor(images) or (isinstance(images, np.ndarray) and images.dtype.kind not in "OUS"):
-        collection = StackedImages(images, title)
-    elif isinstance(images, Iterable) and not isinstance(images, str | bytes):
-        collection = ListedImages(list(images), title)
-    else:
-        raise _not_data(f"A pair that starts with a {type(images).__name__}")
-    names = _label_names(labels, title)
-    if len(names) != len(collection):
-        raise InputError(
-            f"{title} has {counted(len(collection), 'image')} but {counted(len(names), 'label')}. "
-            "Give one label per image.",
-            kind="bad_labels",
-        )
-    return Listing(collection, names, [split] * len(names), f"{title} given in Python")
+def _list_mapping(
+    source: Mapping[Any, Any], role: str, options: TableOptions, normal: str | None
+) -> Listing:
+    """Splits by name, as in a DatasetDict, or else a table's columns."""
+    splits = {name: split for name in source if (split := split_named(str(name)))}
+    if not splits:
+        values = source.values()
+        if all(map(is_hugging_face, values)):
+            raise not_data(f"A mapping of {quoted(source) or 'nothing'}, with no 'train' split,")
+        if any(isinstance(cells, str) or not isinstance(cells, Iterable) for cells in values):
+            raise not_data(f"A {type(source).__name__}")
+        columns = {str(name): list(cells) for name, cells in source.items()}
+        return list_columns(columns, f"{role}columns", options, Expectation(default=normal))
+    parts = {}
+    for name, split in sorted(splits.items(), key=lambda item: SPLITS.index(item[1])):
+        if split == TRAIN or not (is_hugging_face(source[name]) and has_no_labels(source[name])):
+            default = normal if split == TRAIN else None
+            parts[name] = list_objects(source[name], f"{role}{name} ", options, default)
+            parts[name].splits = [split] * len(parts[name])
+    if not parts:
+        raise not_data("A mapping of splits without labels")
+    listing = Listing.chain(list(parts.values()), "; ".join(p.layout for p in parts.values()))
+    if unused := [str(name) for name in source if name not in parts]:
+        message = f"Left out {quoted(unused)}: only labelled train, validation and test are read."
+        listing.problems.append(Problem("ignored_split", (), message))
+    return listing
 
 
-def join_arrays(parts: Sequence[Listing], layout: str) -> Listing:
-    return Listing.join([(part, range(len(part.labels))) for part in parts], layout)
+def _is_one_image(item: object) -> bool:
+    is_path = isinstance(item, os.PathLike) or (isinstance(item, str) and has_image_suffix(item))
+    return is_path or is_image(item)
 
 
-class _ImagesOf:
-    """The images of a dataset of pairs, fetched one at a time: few datasets are thread-safe."""
-
-    def __init__(self, pairs: Any) -> None:
-        self._pairs, self._lock = pairs, threading.Lock()
-
-    def __len__(self) -> int:
-        return len(self._pairs)
-
-    def __getitem__(self, index: int) -> object:
-        with self._lock:
-            return self._pairs[index][0]
+def _ends_in_labels(source: Any) -> bool:
+    """(images, one-hot rows) are two arrays, and so are two images, but those have equal axes."""
+    return len(source) == 2 and getattr(source[0], "ndim", 0) > getattr(source[1], "ndim", 9)
 
 
-def _list_pairs(pairs: Any, title: str) -> Listing:
-    # torchvision's datasets list their labels, which saves loading every image to learn them.
-    labels = getattr(pairs, "targets", None)
-    if labels is None or len(labels) != len(pairs) or getattr(pairs, "target_transform", None):
-        labels = [_label_of(pairs[index], f"{title}[{index}]") for index in range(len(pairs))]
-    names, problems = _label_names(labels, title), []
-    classes = [str(name) for name in getattr(pairs, "classes", ())]
-    by_index = {str(index): name for index, name in enumerate(classes)}
-    if by_index.keys() >= set(names):
-        names = [by_index[name] for name in names]
-    elif classes and (unknown := sorted(set(names) - set(classes) - by_index.keys())):
-        message = f"{title} has the labels {quoted(unknown)}, which its `classes` doesn't cover."
-        raise InputError(message, kind="bad_labels")
-    if unused := sorted(set(classes) - set(names)):
-        message = f"{title} has no image of {quoted(unused)}, so those classes are left out."
-        problems.append(Problem("unused_class", (), message))
-    images, layout = ListedImages(_ImagesOf(pairs), title), f"{title} given in Python"
-    return Listing(images, names, [TRAIN] * len(names), layout, problems=problems)
-
-
-def _label_of(item: object, name: str) -> object:
-    if not isinstance(item, tuple | list) or len(item) < 2:
-        raise _not_data(f"{name} isn't an (image, label) pair, so this")
-    return item[1]
-
-
-def _label_names(labels: object, title: str) -> list[str]:
-    if isinstance(labels, np.ndarray) or is_tensor(labels):
-        labels = np.atleast_1d(as_array(labels)).tolist()
-    if not isinstance(labels, Iterable) or isinstance(labels, str | bytes):
-        raise _not_data(f"A pair that ends with a {type(labels).__name__}")
-    names = [_label_name(label) for label in labels]
-    if "" in names:
-        raise InputError(
-            f"The label of {title}[{names.index('')}] is empty or isn't a single class. "
-            "Give each image one name, one number or one one-hot row.",
-            kind="bad_labels",
-        )
-    return names
-
-
-def _label_name(label: object) -> str:
-    """A label as text, or '' if it names no one class."""
-    if isinstance(label, int | str):
-        return str(label).strip()
-    if isinstance(label, np.ndarray | np.generic) or is_tensor(label):
-        label = as_array(label).tolist()
-    if isinstance(label, list | tuple):
-        if len(label) == 1:
-            return _label_name(label[0])
-        one_hot = label.count(1) == 1 and label.count(0) == len(label) - 1
-        return str(label.index(1)) if one_hot else ""
-    if isinstance(label, float):
-        return "" if np.isnan(label) else str(int(label) if label.is_integer() else label)
-    if isinstance(label, bytes):
-        return label.decode(errors="backslashreplace").strip()
-    return "" if label is None or str(label) == "<NA>" else str(label)  # <NA> is pandas's None.
-
-
-def _not_data(what: str) -> InputError:
-    return InputError(
-        f"{what} isn't a data set. Give a path, (images, labels), "
-        "or a torch Dataset of (image, label) pairs.",
-        kind="unknown_layout",
-    )
+def _is_pair(item: Any) -> bool:
+    """So that a list of two pairs isn't taken for (images, labels)."""
+    is_two = isinstance(item, tuple | list) and len(item) == 2
+    return is_two and _is_one_image(item[0]) and not _is_one_image(item[1])

@@ -6,22 +6,23 @@ from pathlib import Path
 import numpy as np
 from numpy.lib import format as npy
 
+from partwise.core.errors import InputError
+from partwise.core.wording import quoted
 from partwise.data.dataset import Listing
 from partwise.data.names import SPLITS, TRAIN, split_named
 from partwise.data.problems import Problem
+from partwise.data.sources.arrays import list_arrays
 from partwise.data.sources.binary import bad_array, read_values
-from partwise.data.sources.memory import join_arrays, list_arrays
-from partwise.errors import InputError
-from partwise.wording import quoted
+from partwise.data.sources.options import TableOptions
 
 _LABELS_WORD = {"x": "y", "images": "labels"}
 
 
-def list_npz(path: Path) -> Listing:
+def list_npz(path: Path, options: TableOptions) -> Listing:
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                return _list_archive(archive, path)
+                return _list_archive(archive, path, options)
         except InputError:
             raise
         except Exception as error:  # zipfile, zlib and NumPy's header parser each have their own.
@@ -29,7 +30,7 @@ def list_npz(path: Path) -> Listing:
             raise bad_array(path, cause) from error
 
 
-def _list_archive(archive: zipfile.ZipFile, path: Path) -> Listing:
+def _list_archive(archive: zipfile.ZipFile, path: Path, options: TableOptions) -> Listing:
     members = {info.filename.removesuffix(".npy").lower(): info for info in archive.infolist()}
     pairs = {name: pair for name in members if (pair := _labels_and_split(name))}
     if not pairs:
@@ -43,8 +44,8 @@ def _list_archive(archive: zipfile.ZipFile, path: Path) -> Listing:
         if labels not in members:
             raise bad_array(path, f"it has '{images}' but no '{labels}'. Save the labels too.")
         stack, values = (_read(archive, members[name], path) for name in (images, labels))
-        parts.append(list_arrays(stack, values, images, split))
-    listing = join_arrays(parts, f"arrays {', '.join(pairs)} in {path}")
+        parts.append(list_arrays(stack, values, images, split, several=options.multi_label))
+    listing = Listing.chain(parts, f"arrays {', '.join(pairs)} in {path}")
     if unused := sorted(members.keys() - pairs.keys() - {labels for labels, _ in pairs.values()}):
         message = f"{path} also holds {quoted(unused)}, which partwise doesn't use."
         listing.problems.append(Problem("ignored_array", (str(path),), message))

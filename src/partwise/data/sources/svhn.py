@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from partwise.core.errors import InputError
 from partwise.data.dataset import Listing
 from partwise.data.limits import Limits
 from partwise.data.names import SPLITS, TRAIN, split_named
 from partwise.data.problems import Problem
+from partwise.data.sources.arrays import list_arrays
 from partwise.data.sources.binary import bad_array
-from partwise.data.sources.memory import join_arrays, list_arrays
-from partwise.errors import InputError
 
 _NAME = re.compile(r"(train|test|extra)_32x32\.mat", re.IGNORECASE)
 
@@ -25,7 +25,7 @@ def list_mat(files: list[Path]) -> Listing:
     extra = [file for file in files if file.name.lower().startswith("extra") and len(files) > 1]
     used = sorted(set(files) - set(extra), key=lambda file: SPLITS.index(_split_of(file)))
     parts = [list_arrays(*_read(file), str(file), _split_of(file)) for file in used]
-    listing = join_arrays(parts, f"SVHN files in {files[0].parent}")
+    listing = Listing.chain(parts, f"SVHN files in {files[0].parent}")
     for file in extra:
         listing.problems.append(Problem("ignored_array", (str(file),), f"Left out {file}."))
     return listing

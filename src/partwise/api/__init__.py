@@ -1,1 +1,0 @@
-"""The Python interface. Each command is a thin call into it."""

@@ -1,0 +1,1 @@
+"""Adversarial attacks on a model, with and without its reject rule."""

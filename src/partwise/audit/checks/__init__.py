@@ -1,0 +1,1 @@
+"""Each check turns figures into a verdict, with its reason in plain words."""

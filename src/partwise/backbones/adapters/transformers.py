@@ -1,0 +1,169 @@
+"""Models of the transformers library."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+import transformers
+from torch import Tensor, nn
+from transformers.utils import logging
+
+from partwise.backbones.backbone import CONFIG, Backbone, Normalisation, Reading
+from partwise.backbones.normalisation import published_normalisation
+
+# Each plain transformer's name for its last norm.
+_FINAL_NORMS = {
+    "clip_vision_model": "post_layernorm",
+    "dinov2": "layernorm",
+    "dinov2_with_registers": "layernorm",
+    "dinov3_vit": "norm",
+    "siglip_vision_model": "post_layernorm",
+    "vit": "layernorm",
+}
+TRANSFORMERS = tuple(_FINAL_NORMS)
+CONVOLUTIONAL = ("convnext", "convnextv2", "regnet", "resnet")
+TWO_TOWERS = ("clip", "siglip")  # Only the vision tower is loaded.
+# These must be asked to accept other sizes than their own.
+_OF_ONE_SIZE = ("clip_vision_model", "siglip_vision_model", "vit")
+# Through these keys a config could make transformers fetch code or read other files.
+_UNTRUSTED_KEYS = ("auto_map", "custom_pipelines", "quantization_config", "transformers_weights")
+_INCIDENTAL_KEYS = ("architectures", "transformers_version", "id2label", "label2id", "dtype")
+
+
+class TransformersBackbone(Backbone):
+    @classmethod
+    def open(cls, folder: Path, normalisation: Normalisation | None) -> Self:
+        with _quiet():
+            config = _vision_config(folder)
+            options: Any = {"add_pooling_layer": False} if config.model_type == "vit" else {}
+            model, loaded = transformers.AutoModel.from_pretrained(
+                folder,
+                config=config,
+                dtype=torch.float32,
+                local_files_only=True,
+                trust_remote_code=False,
+                use_safetensors=True,
+                output_loading_info=True,
+                **options,
+            )
+        # transformers would fill in missing tensors at random, and only log it.
+        if missing := [key for key in loaded["missing_keys"] if not _is_unused(key)]:
+            raise ValueError(f"its weights lack {len(missing)} tensors, such as {min(missing)}")
+        channels = config.num_channels
+        normalisation = normalisation or published_normalisation(
+            folder, config.model_type, channels
+        )
+        if len(normalisation.mean) != channels:
+            raise ValueError(f"it takes {channels} channels, with no mean for each")
+        return cls(model, normalisation)
+
+    @classmethod
+    def publish(cls, model: Any, folder: Path) -> nn.Module:
+        with _quiet():
+            model.save_pretrained(folder)
+        trunk: nn.Module = getattr(model, "vision_model", model.base_model)
+        return trunk
+
+    @property
+    def patch_size(self) -> int | None:
+        return int(self.model.config.patch_size) if self._kind in TRANSFORMERS else None
+
+    @property
+    def blocks(self) -> list[nn.Module]:
+        return _blocks(self.model)
+
+    @property
+    def architecture(self) -> dict[str, Any]:
+        return {
+            key: value
+            for key, value in self.model.config.to_diff_dict().items()
+            if key not in _INCIDENTAL_KEYS and not key.startswith("_")
+        }
+
+    def read(self, normalised: Tensor, depths: Sequence[int]) -> list[Reading]:
+        options = {"interpolate_pos_encoding": True} if self._kind in _OF_ONE_SIZE else {}
+        if min(depths) < (last := self.depth):
+            options["output_hidden_states"] = True
+        output = self.model(normalised, **options)
+        final = output.last_hidden_state
+        if self.patch_size is None:
+            return [(final, final.mean((2, 3)))]
+        norm = getattr(self.model, _FINAL_NORMS[self._kind])
+        if self._kind == "clip_vision_model":  # It has normed only the class token.
+            final = norm(final)
+        rows, columns = (side // self.patch_size for side in normalised.shape[2:])
+        readings = []
+        for depth in depths:
+            hidden = final if depth == last else norm(output.hidden_states[depth])
+            # The class token and any register tokens come first.
+            patches = hidden[:, -rows * columns :].unflatten(1, (rows, columns))
+            embedding = hidden[:, 0]
+            if self._kind == "siglip_vision_model":  # It has a pooling head, and no class token.
+                is_pooled = depth == last and self.model.use_head
+                embedding = output.pooler_output if is_pooled else hidden.mean(1)
+            readings.append((patches.permute(0, 3, 1, 2), embedding))
+        return readings
+
+    def cut_(self, depth: int) -> None:
+        first, config = self.blocks[0], self.model.config
+        stack = next(one for one in self.model.modules() if first in one.children())
+        del stack[depth:]
+        config.num_hidden_layers = depth
+        if hasattr(config, "stage_names"):  # Loading refuses a config that names missing blocks.
+            config.stage_names = config.stage_names[: depth + 1]
+            config.out_features = config.stage_names[-1:]
+        if getattr(self.model, "use_head", False):  # It learned to pool the last block alone.
+            config.vision_use_head = self.model.use_head = False
+            del self.model.head
+
+    def unfuse_attention_(self) -> None:
+        if self._kind in TRANSFORMERS:
+            self.model.set_attn_implementation("eager")
+
+    @property
+    def _kind(self) -> str:
+        return str(self.model.config.model_type)
+
+
+def _vision_config(folder: Path) -> Any:
+    settings = json.loads((folder / CONFIG).read_bytes(), object_hook=_trusted)
+    if (kind := settings.get("model_type")) not in TRANSFORMERS + CONVOLUTIONAL + TWO_TOWERS:
+        supported = ", ".join(sorted(TRANSFORMERS + CONVOLUTIONAL + TWO_TOWERS))
+        raise ValueError(f"its type is '{kind}', not one of {supported}")
+    config = transformers.CONFIG_MAPPING[kind].from_dict(settings)
+    return config.vision_config if kind in TWO_TOWERS else config
+
+
+def _trusted(settings: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: value
+        for key, value in settings.items()
+        if not (key in _UNTRUSTED_KEYS or key.startswith("_") or "implementation" in key)
+    }
+
+
+def _is_unused(key: str) -> bool:
+    return key.endswith(("mask_token", "num_batches_tracked"))
+
+
+def _blocks(module: nn.Module) -> list[nn.Module]:
+    """transformers calls the residual block of each supported architecture a layer."""
+    if type(module).__name__.endswith("Layer"):
+        return [module]
+    return [block for child in module.children() for block in _blocks(child)]
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()

@@ -1,0 +1,66 @@
+"""The one way from images to a classifier's inputs."""
+
+import json
+from collections.abc import Container, Mapping, Sequence
+
+from torch import Tensor, nn
+
+from partwise.backbones.backbone import Backbone
+from partwise.backbones.cache import cache_key
+from partwise.backbones.features import Features, extract_features
+from partwise.backbones.preprocessing import Preprocessing
+from partwise.core.examples import Rows
+from partwise.core.workspace import Workspace
+
+
+class Encoder(nn.Module):
+    """Images in [0, 1] (N × channels × H × W, of any size) to inputs: pixels, or their features."""
+
+    def __init__(self, preprocessing: Preprocessing, backbone: Backbone | None) -> None:
+        super().__init__()
+        self.preprocessing, self.backbone = preprocessing, backbone
+
+    def forward(self, images: Tensor) -> Tensor:
+        pixels = self.preprocessing.resize_batch(images)
+        return self.encode(pixels.expand(-1, self.preprocessing.channels, -1, -1))[0]
+
+    def encode(self, pixels: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The inputs for preprocessed pixels, and the backbone's embeddings if there is one."""
+        if self.backbone is None:
+            return pixels, None
+        features, embeddings = self.backbone.features_and_embedding(pixels)
+        return self.backbone.whitening(features), embeddings
+
+    def cached_features(
+        self, pixels: Rows, digests: Mapping[int, bytes], workspace: Workspace
+    ) -> Features:
+        """Before whitening, for the rows that have a digest of their content."""
+        assert self.backbone is not None
+        return self.cached_depths([self.backbone], pixels, digests, workspace)[0]
+
+    def cached_depths(
+        self,
+        backbones: Sequence[Backbone],
+        pixels: Rows,
+        digests: Mapping[int, bytes],
+        workspace: Workspace,
+        in_float32: Container[int] = (),
+    ) -> list[Features]:
+        """The same for truncations of one backbone, the deepest last, with one pass for all."""
+        mixed = {row for row in digests if workspace.processes.bfloat16 and row not in in_float32}
+        keys = {
+            row: tuple(self._cache_key(one, digest, mixed=row in mixed) for one in backbones)
+            for row, digest in digests.items()
+        }
+        shape = backbones[0].feature_shape((self.preprocessing.height, self.preprocessing.width))
+        found = extract_features(backbones, pixels, keys, mixed, shape, workspace)
+        return list(map(workspace.keep, found))
+
+    def _cache_key(self, backbone: Backbone, digest: bytes, *, mixed: bool) -> str:
+        precision = "bfloat16" if mixed else "float32"
+        made = [
+            backbone.digest,
+            vars(self.preprocessing),
+            f"computed in {precision}, stored in float16",
+        ]
+        return cache_key(digest, json.dumps(made, sort_keys=True))

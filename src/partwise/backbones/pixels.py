@@ -1,0 +1,162 @@
+"""Decoded images in a scratch file, so that training decodes once and needs little memory."""
+
+import threading
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+
+from partwise.backbones.preprocessing import Preprocessing
+from partwise.core.arguments import argument
+from partwise.core.console import log
+from partwise.core.errors import bad_setting
+from partwise.core.files import require_space
+from partwise.core.processes import SINGLE_PROCESS, ProcessGroup
+from partwise.data.dataset import Dataset
+from partwise.data.scanning import Scan
+from partwise.data.surveying import Survey, conclude
+
+_UNREADABLE = -1
+_EXCHANGED_VALUES = 1 << 22  # at a time, from each process
+
+
+@dataclass(frozen=True)
+class _Layout:
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    size: int
+
+
+class _Spool:
+    """Appends images from any thread, and remembers where each went and how it is laid out."""
+
+    def __init__(self, file: BinaryIO, count: int, preprocessing: Preprocessing) -> None:
+        self.path = Path(file.name)
+        self.offsets = np.zeros(count, np.int64)
+        self.layout_of = np.full(count, _UNREADABLE, np.int32)
+        self.layouts: dict[_Layout, int] = {}
+        self._file, self._preprocessing, self._lock = file, preprocessing, threading.Lock()
+
+    def add(self, rows: list[int], pixels: np.ndarray) -> None:
+        _, height, width, _ = pixels.shape
+        # An enlargement adds bytes and no information, so it is left until the image is read.
+        if height * width > self._preprocessing.height * self._preprocessing.width:
+            pixels = self._preprocessing.stretch(pixels).permute(0, 2, 3, 1).numpy()
+        layout = _Layout(pixels.shape[1:], pixels.dtype, pixels[0].nbytes)
+        with self._lock:
+            if not self.layouts:
+                needed = layout.size * len(self.offsets)
+                remedy = f"Make room, or use a smaller {argument('image_size')}."
+                require_space(self.path.parent, needed, "A copy of the decoded images", remedy)
+            self.layout_of[rows] = self.layouts.setdefault(layout, len(self.layouts))
+            self.offsets[rows] = self._file.tell() + layout.size * np.arange(len(rows))
+            # Not through a map, where a full disk kills the process instead of raising OSError.
+            self._file.write(pixels.tobytes())
+
+    def exchange(self, processes: ProcessGroup) -> None:
+        """Send the others the images that were added here, and add theirs."""
+        self._file.flush()
+        own, to = np.flatnonzero(self.layout_of != _UNREADABLE).tolist(), self._preprocessing
+        step = max(1, _EXCHANGED_VALUES // (3 * to.height * to.width))
+        with self.path.open("rb") as file:
+            for start in range(0, max(processes.from_all(len(own))), step):
+                shares = processes.from_all(
+                    [self._stored(file, row) for row in own[start : start + step]]
+                )
+                del shares[processes.rank]
+                for row, pixels in chain.from_iterable(shares):
+                    self.add([row], pixels)
+
+    def _stored(self, file: BinaryIO, row: int) -> tuple[int, np.ndarray]:
+        layout = list(self.layouts)[self.layout_of[row]]
+        file.seek(self.offsets[row])
+        return row, np.frombuffer(file.read(layout.size), layout.dtype).reshape(1, *layout.shape)
+
+
+class Pixels:
+    """Indexed by an array of rows, gives what `Preprocessing` would: B × C × H × W in [0, 1]."""
+
+    def __init__(self, spool: _Spool, preprocessing: Preprocessing, ranges: np.ndarray) -> None:
+        self._offsets, self._layout_of = spool.offsets, spool.layout_of
+        self._layouts = list(spool.layouts)
+        self._preprocessing, self._ranges = preprocessing, ranges
+        self._bytes = np.asarray(np.memmap(spool.path, mode="r")) if self._layouts else None
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    def __getitem__(self, rows: np.ndarray) -> torch.Tensor:
+        rows = np.asarray(rows, np.int64)
+        layout_of = self._layout_of[rows]
+        layouts = np.unique(layout_of)
+        if _UNREADABLE in layouts:
+            raise IndexError(f"row {rows[layout_of.argmin()]} is an unreadable image")
+        if len(layouts) == 1:
+            return self._read(rows, self._layouts[layouts[0]])
+        to = self._preprocessing
+        images = torch.empty(len(rows), to.channels, to.height, to.width, dtype=torch.float32)
+        for layout in layouts:
+            places = np.flatnonzero(layout_of == layout)
+            images[torch.from_numpy(places)] = self._read(rows[places], self._layouts[layout])
+        return images
+
+    def close(self) -> None:
+        """Release the file, which Windows can't delete while it is mapped."""
+        self._bytes = None
+
+    def _read(self, rows: np.ndarray, layout: _Layout) -> torch.Tensor:
+        if self._bytes is None:
+            raise ValueError("the pixels have been closed")
+        stored = sliding_window_view(self._bytes, layout.size)[self._offsets[rows]]
+        stretched = self._preprocessing.stretch(
+            stored.view(layout.dtype).reshape(-1, *layout.shape)
+        )
+        return self._preprocessing.scale(stretched, torch.from_numpy(self._ranges[rows]))
+
+
+def load_pixels(
+    dataset: Dataset,
+    preprocessing: Preprocessing,
+    folder: Path,
+    processes: ProcessGroup = SINGLE_PROCESS,
+    *,
+    choose_range: bool = True,
+) -> tuple[Survey, Preprocessing, Pixels]:
+    """Survey a data set and, in the same pass, spool its pixels to a file in `folder`."""
+    value_range = preprocessing.value_range
+    with (folder / "pixels.bin").open("wb") as file:
+        spool = _Spool(file, len(dataset), preprocessing)
+        scan = Scan(dataset.images, spool.add)
+        if processes.size == 1:
+            scan.run()
+        else:
+            _scan_together(scan, len(dataset), processes)
+            spool.exchange(processes)
+    found = conclude(dataset, scan, value_range)
+    if not choose_range:  # A trained model's range stands, even if it is None.
+        found = replace(found, value_range=value_range)
+    if found.value_range and value_range is None:
+        log.info(
+            "Images deeper than 8 bits are read with %g as black and %g as white "
+            f"(change this with {argument('value_range')}).",
+            *found.value_range,
+        )
+    # The range is known only now. Resizing is linear, so it can be applied on reading.
+    ranges = scan.ranges(found.value_range)
+    preprocessing = replace(preprocessing, value_range=found.value_range)
+    return found, preprocessing, Pixels(spool, preprocessing, ranges)
+
+
+def _scan_together(scan: Scan, images: int, processes: ProcessGroup) -> None:
+    """Each process decodes a share of the images, and learns what the others found in theirs."""
+    if len(set(processes.from_all(images))) > 1:
+        raise bad_setting("The processes were given different data. Give each the same.")
+    shares = [slice(rank, None, processes.size) for rank in range(processes.size)]
+    scan.run(shares[processes.rank])
+    for rank, notes in enumerate(processes.from_all(scan.notes(shares[processes.rank]))):
+        if rank != processes.rank:
+            scan.adopt(shares[rank], notes)

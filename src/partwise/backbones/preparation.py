@@ -1,0 +1,108 @@
+"""The first two stages of all that learns from labelled images: prepare them, and encode them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import nn
+
+from partwise.backbones.backbone import Backbone
+from partwise.backbones.encoder import Encoder
+from partwise.backbones.features import Features
+from partwise.backbones.pixels import load_pixels
+from partwise.backbones.whitening import fit_whitening
+from partwise.core.examples import Examples, Mapped
+from partwise.core.seeding import seeded
+from partwise.core.workspace import Workspace
+from partwise.data.dataset import Dataset
+from partwise.data.refusal import STOP_ONLY_TRAINING, require_usable
+from partwise.data.surveying import Survey
+
+WHITENING_IMAGES = 256
+
+
+@dataclass(frozen=True)
+class PreparedData:
+    """Data with no splits are both `training` and `unseen`."""
+
+    dataset: Dataset
+    survey: Survey
+    encoder: Encoder
+    everything: Examples  # one for each row of the data set, readable or not
+    workspace: Workspace
+    features: Features | None = None
+    altered: frozenset[int] = frozenset()  # rows whose pixels are no longer their image's
+
+    def split(self, name: str) -> Examples:
+        return self.everything[self.survey.readable & (self.dataset.splits == name)]
+
+    @property
+    def training(self) -> Examples:
+        return self.split("train")
+
+    @property
+    def unseen_split(self) -> str:
+        return next((name for name in ("test", "validation") if self.split(name)), "train")
+
+    @property
+    def unseen(self) -> Examples:
+        return self.split(self.unseen_split)
+
+    def features_of(self, backbones: Sequence[Backbone], scored: str = "test") -> list[Features]:
+        """The `scored` split is never read in bfloat16, so it gets the answers of `predict`."""
+        rows = np.flatnonzero(self.survey.readable).tolist()
+        digests = {row: self.survey.digests[row].tobytes() for row in rows}
+        pixels, exact = self.everything.pixels, set(self.split(scored).rows.tolist())
+        return self.encoder.cached_depths(backbones, pixels, digests, self.workspace, exact)
+
+
+def prepare(
+    dataset: Dataset,
+    encoder: Encoder,
+    workspace: Workspace,
+    *,
+    skip_bad: bool,
+    classes: Sequence[str] | None = None,
+) -> PreparedData:
+    """Decode and check every image. For a trained model, labels index its `classes`."""
+    rows, is_new = np.arange(len(dataset)), classes is None
+    labels = dataset.labels if classes is None else dataset.labels_for(classes, rows)
+    survey, preprocessing, pixels = load_pixels(
+        dataset,
+        encoder.preprocessing,
+        workspace.new_folder(),
+        workspace.processes,
+        choose_range=is_new,
+    )
+    workspace.keep(pixels)
+    problems = [one for one in survey.problems if is_new or one.kind not in STOP_ONLY_TRAINING]
+    require_usable(problems, skip_bad=skip_bad and bool(survey.readable.any()))
+    everything = Examples(pixels, pixels, nn.Identity(), rows, torch.from_numpy(labels))
+    encoder = Encoder(preprocessing, encoder.backbone)
+    return PreparedData(dataset, survey, encoder, everything, workspace)
+
+
+def encode(data: PreparedData, *, whiten: bool = True, scored: str = "test") -> PreparedData:
+    """Read the images through the backbone, if there is one."""
+    backbone, everything = data.encoder.backbone, data.everything
+    if backbone is None:
+        return data
+    (features,) = data.features_of([backbone], scored)
+    inputs = Mapped(features, backbone.whitening) if whiten else features
+    encoded = replace(everything, inputs=inputs, encode=backbone, embeddings=features.embeddings)
+    return replace(data, everything=encoded, features=features)
+
+
+def whiten_(data: PreparedData, fit_to: Examples | None = None) -> None:
+    """Whiten the working copy of the features, once for all epochs."""
+    backbone, processes = data.encoder.backbone, data.workspace.processes
+    assert backbone is not None
+    assert data.features is not None
+    if fit_to is not None:
+        with seeded("whitening"):
+            batches = (inputs for inputs, _ in fit_to.sample(WHITENING_IMAGES).batches(8))
+        # Another processor could flip the signs of the axes.
+        fitted = fit_whitening(batches) if processes.is_leader else None
+        backbone.whitening = processes.from_leader(fitted) or backbone.whitening
+    data.features.transform_(backbone.whitening, np.flatnonzero(data.survey.readable))

@@ -1,0 +1,84 @@
+"""The one path from a picture to a model's input."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image
+
+from partwise.core.console import log
+from partwise.data.picture import LUMA, REDUCE_ABOVE, Picture
+from partwise.data.value_range import Levels, range_of
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """Stretches the whole picture to one size, in float32: no cropping, padding or rounding."""
+
+    height: int
+    width: int
+    channels: int
+    value_range: tuple[float, float] | None = None
+    """Black and white in images deeper than 8 bits. None means 0 to 65535, or 0 to 1 in floats."""
+    resize: Literal["stretch-bilinear-antialias"] = "stretch-bilinear-antialias"
+    reduce_above: int = REDUCE_ABOVE
+
+    def __post_init__(self) -> None:
+        if min(self.height, self.width, self.reduce_above) < 1:
+            raise ValueError("height, width and reduce_above must be at least 1")
+        if self.channels not in (1, 3):
+            raise ValueError(f"channels must be 1 or 3, not {self.channels}")
+        if self.resize != "stretch-bilinear-antialias":
+            raise ValueError(f"'{self.resize}' is not a known resize rule")
+        if self.value_range is not None:
+            black, white = self.value_range
+            if not (black < white and math.isfinite(white - black)):
+                raise ValueError(f"the range must go from low to high, not {black} to {white}")
+
+    def __call__(self, picture: Picture) -> torch.Tensor:
+        """C × H × W, float32 in [0, 1]."""
+        self._warn_of_misfit(picture)
+        ranges = torch.tensor([range_of(picture, self.value_range)])
+        return self.scale(self.stretch(picture.pixels[None]), ranges)[0]
+
+    def stretch(self, pixels: np.ndarray) -> torch.Tensor:
+        """B × h × w × c raw values to B × c × H × W, still raw, and grey if the model is."""
+        return self.resize_batch(
+            torch.from_numpy(pixels.transpose(0, 3, 1, 2).astype(np.float32, order="C"))
+        )
+
+    def resize_batch(self, images: torch.Tensor) -> torch.Tensor:
+        """B × c × h × w to B × c × H × W. Files, tensors and the ONNX graph all pass here."""
+        if self.channels < images.shape[1]:
+            images = (images.movedim(1, -1) @ images.new_tensor(LUMA)[:, None]).movedim(-1, 1)
+        size = (self.height, self.width)
+        if not torch.compiler.is_compiling() and images.shape[2:] == size:
+            return images
+        return F.interpolate(images, size, mode="bilinear", antialias=True, align_corners=False)
+
+    def scale(self, stretched: torch.Tensor, ranges: torch.Tensor) -> torch.Tensor:
+        """Map each image's black and white (B × 2) to 0 and 1, and repeat grey for colour."""
+        black, white = ranges.float().T[..., None, None, None]
+        unit = torch.sub(stretched, black).div_(white - black).clamp_(0, 1)
+        return unit.expand(-1, self.channels, -1, -1).contiguous()
+
+    def display(self, picture: Picture, max_side: int) -> Image.Image:
+        """The picture for a page: 8-bit RGB with its own aspect ratio, never enlarged."""
+        shrink = min(max_side / max(picture.size), 1)
+        width, height = (max(round(side * shrink), 1) for side in picture.size)
+        own = replace(self, height=height, width=width, channels=3)
+        ranges = torch.tensor([range_of(picture, self.value_range)])
+        return as_image(own.scale(own.stretch(picture.pixels[None]), ranges)[0])
+
+    def _warn_of_misfit(self, picture: Picture) -> None:
+        if picture.fixed_range is None and (effect := Levels.of(picture).misfit(self.value_range)):
+            log.warning("%s %s", picture.name, effect)
+
+
+def as_image(pixels: torch.Tensor) -> Image.Image:
+    """Channels × H × W in [0, 1] as 8-bit RGB."""
+    rgb = (pixels * 255).round().byte().expand(3, -1, -1)
+    return Image.fromarray(np.ascontiguousarray(rgb.permute(1, 2, 0).numpy()))

@@ -1,0 +1,1 @@
+"""Changing a trained CBC by hand."""

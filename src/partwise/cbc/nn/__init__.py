@@ -1,0 +1,1 @@
+"""The CBC paper's layers and losses."""

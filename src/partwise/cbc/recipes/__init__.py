@@ -1,0 +1,1 @@
+"""CBC's settings, their named sets, and the network that each describes."""

@@ -1,0 +1,1 @@
+"""How a CBC and its baselines start and train."""

@@ -1,0 +1,1 @@
+"""One module a command, whose function's docstring is its help."""

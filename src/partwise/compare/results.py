@@ -1,0 +1,42 @@
+"""What `compare` answers with."""
+
+from dataclasses import dataclass
+
+from partwise.core.results import Caveat, Failure, Result, ResultWithLazyPage
+
+
+@dataclass(frozen=True)
+class ClassChange(Result):
+    """How the two models did on one class's `images`."""
+
+    images: int
+    old_accuracy: float
+    new_accuracy: float
+    fixed: int
+    broken: int
+
+
+@dataclass(frozen=True)
+class Comparison(ResultWithLazyPage):
+    """`fixed` are the images that only the new model gets right, and `broken` only the old one.
+
+    `p_value` is the chance of so large a difference between two equally good models, with each
+    group counted as one. `per_class` starts with the class that lost most. A share of rejected
+    images is None for a model without a reject rule.
+    """
+
+    old_model_id: str
+    new_model_id: str
+    scored_on: str
+    images: int
+    old_accuracy: float
+    new_accuracy: float
+    fixed: tuple[str, ...]
+    broken: tuple[str, ...]
+    p_value: float
+    summary: str
+    per_class: dict[str, ClassChange]
+    old_rejected_share: float | None
+    new_rejected_share: float | None
+    caveats: tuple[Caveat, ...] = ()
+    skipped: tuple[Failure, ...] = ()

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, results, the method protocols and progress."""

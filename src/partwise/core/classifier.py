@@ -1,0 +1,121 @@
+"""A trained network, and the optional protocols by which it states what else it can do.
+
+It takes *inputs*: images in [0, 1], or a frozen backbone's features of them.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from partwise.core.examples import Examples
+from partwise.core.figures import Figure, Portrait
+from partwise.core.learner import Learner
+from partwise.core.results import Bias, Caveat
+
+LONGEST_EMBEDDING = 1024
+
+Region = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the image
+Choice = Callable[[Tensor], tuple[Tensor, Tensor]]  # from scores to labels and their rivals
+
+
+class Terms(NamedTuple):
+    """A batch's gaps between labels and rivals, split over the K parts."""
+
+    scores: Tensor  # N × C
+    embeddings: Tensor  # N × D
+    contributions: Tensor  # N × K
+    values: Tensor  # N × K
+    kinds: Tensor  # N × K, each a `Kind`
+    regions: Tensor | None  # N × K × 4, with zeros for a part that has no place
+    heat: Tensor | None = None  # N × H × W: how unusual each cell is, from 0 to 1
+
+
+class Classifier(Protocol):
+    """Its K parts are what its explanations speak of."""
+
+    @property
+    def module(self) -> nn.Module:
+        """From inputs to scores, for inference."""
+
+    @property
+    def network(self) -> nn.Module:
+        """The same as it was trained, for researchers."""
+
+    def portraits(self) -> list[Portrait]:
+        """The parts under their default names, without training crops."""
+
+    def assess(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Scores, and embeddings (N × D) in which similar images have a high cosine."""
+
+    def explain(self, inputs: Tensor, choose: Choice, dtype: torch.dtype) -> Terms:
+        """Contributions are summed in `dtype`. To be exported, it must not branch on a value."""
+
+    def locate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Each part's strongest value (N × K) and its region (N × K × 4)."""
+
+
+@runtime_checkable
+class Illustrated(Protocol):
+    def figures(self, inputs: Tensor, pixels: Tensor, label: int, rival: int) -> list[Figure]:
+        """The method's own pictures of one image."""
+
+    def diagnose(
+        self,
+        training: Examples,
+        unseen: Examples,
+        learner: Learner | None,
+        *,
+        show_images: bool,
+        columns: Mapping[str, Sequence[str]],
+    ) -> tuple[list[Figure], list[Caveat]]:
+        """The method's own part of the report. An edited model has no learner.
+
+        `columns` are the extra ones of the user's table, indexed by examples' rows.
+        """
+
+
+@runtime_checkable
+class Reasoned(Protocol):
+    def plans(self) -> tuple[Tensor, Tensor]:
+        """How far each class relies on each part being present, and absent: both C × K."""
+
+
+@runtime_checkable
+class Certifiable(Protocol):
+    def certify(self, inputs: Tensor) -> Tensor:
+        """L2 radii (N) within which the labels can't change."""
+
+
+@runtime_checkable
+class Generative(Protocol):
+    """It splits an image into concepts (N × K) and a residual, and draws images from those."""
+
+    def encode(self, pixels: Tensor, inputs: Tensor, /) -> tuple[Tensor, Tensor]: ...
+
+    def draw(self, concepts: Tensor, residuals: Tensor) -> Tensor: ...
+
+    def sample(self, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """Random concepts and residuals for images of these classes."""
+
+    def nearest_class(self, concepts: Tensor) -> Tensor: ...
+
+    def check_bias(self, examples: Examples, columns: Mapping[str, Sequence[str]]) -> list[Bias]:
+        """Which properties travel with the concepts. `columns` are indexed by examples' rows."""
+
+
+def best_two(scores: Tensor, against: int | None = None) -> tuple[Tensor, Tensor]:
+    """Each row's label and rival: `against`, unless that is the label. The first of equals wins."""
+    labels = scores.argmax(1)
+    rivals = scores.scatter(1, labels[:, None], -torch.inf).argmax(1)
+    return labels, rivals if against is None else rivals.where(labels == against, against)
+
+
+def as_embedding(features: Tensor) -> Tensor:
+    """A map of features (N × D × H × W), averaged over blocks until it is short, and flattened."""
+    _, depth, height, width = features.shape
+    block = math.ceil(math.sqrt(depth * height * width / LONGEST_EMBEDDING))
+    return F.avg_pool2d(features, (min(block, height), min(block, width))).flatten(1)

@@ -1,0 +1,14 @@
+"""A user's text in a CSV file, which a spreadsheet must not run as a formula."""
+
+from partwise.core.console import printable
+
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
+
+
+def defused(text: str) -> str:
+    return "'" * text.lstrip().startswith(_FORMULA_STARTS) + printable(text)
+
+
+def restored(cell: str) -> str:
+    """Without the mark that `defused` gave it."""
+    return cell[1:] if cell[:1] == "'" and cell[1:].lstrip().startswith(_FORMULA_STARTS) else cell

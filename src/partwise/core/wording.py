@@ -1,0 +1,57 @@
+"""Counts, lists and figures as messages and pages word them."""
+
+from collections.abc import Collection
+from itertools import islice
+
+
+def counted(number: int, noun: str) -> str:
+    """'1 image', '2,000 images', '3 classes'."""
+    ending = "" if number == 1 else "es" if noun.endswith("s") else "s"
+    return f"{number:,} {noun}{ending}"
+
+
+def some(items: Collection[str], most: int = 3) -> str:
+    """'a, b, c and 4 more'."""
+    shown = ", ".join(islice(items, most))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def quoted(names: Collection[str], most: int = 5) -> str:
+    return some([f"'{name}'" for name in names], most)
+
+
+def percent(share: float | None) -> str:
+    """100.0% and 0.0% mean all and none, so a few mistakes are never rounded away."""
+    if share is None:
+        return "–"
+    text = f"{share:.1%}"
+    is_all_or_none = round(share, 9) in (0, 1)
+    return text if is_all_or_none else {"100.0%": ">99.9%", "0.0%": "<0.1%"}.get(text, text)
+
+
+def confidence_text(confidence: float) -> str:
+    """Never a rounded 100%, which would claim certainty."""
+    return "over 99.9%" if confidence > 0.999 else percent(confidence)
+
+
+def signed(value: float, digits: int = 3) -> str:
+    return f"{value:+z.{digits}f}".replace("-", "−")
+
+
+def rejection_text(reason: str | None) -> str:
+    """Never "rejected", which in a factory means scrapped."""
+    causes = {"unfamiliar": ": unlike the training images", "ambiguous": ": too close to call"}
+    return "Handed to a person" + causes.get(reason or "", "")
+
+
+def threshold_text(false_alarms: float | None, miss_cost: float | None) -> str:
+    if miss_cost is not None:
+        return f"set for the least cost, where a miss costs {miss_cost:g} false alarms"
+    return f"set for at most {percent(false_alarms)} false alarms"
+
+
+def setting_text(value: object) -> str:
+    """A setting as `--set` takes it."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)

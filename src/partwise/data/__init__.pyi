@@ -1,0 +1,17 @@
+from .dataset import Dataset as Dataset
+from .decoding import ImageLike as ImageLike
+from .decoding import decode as decode
+from .files import find_images as find_images
+from .images import Images as Images
+from .limits import Limits as Limits
+from .picture import Picture as Picture
+from .problems import Problem as Problem
+from .problems import log_problems as log_problems
+from .sources import Source as Source
+from .sources import open_dataset as open_dataset
+from .sources.options import TableOptions as TableOptions
+from .splits import assign_folds as assign_folds
+from .splits import hold_out as hold_out
+from .surveying import Survey as Survey
+from .surveying import survey as survey
+from .surveying import typical_shape as typical_shape

@@ -1,0 +1,73 @@
+"""Data with a normal class, in which any class that training never shows is `unusual`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from partwise.core.arguments import argument
+from partwise.core.console import log
+from partwise.core.errors import InputError, bad_setting
+from partwise.core.wording import counted, quoted
+from partwise.data.dataset import Dataset
+from partwise.data.names import NORMAL_NAMES, TEST, TRAIN, VALIDATION, casefold, class_named
+from partwise.data.problems import Problem
+
+UNUSUAL = "unusual"
+
+
+def with_normal(dataset: Dataset, named: str | None) -> Dataset:
+    """For training. A lone class whose name says that it is normal needs no naming."""
+    if dataset.multi_label:
+        if named is None:
+            return dataset
+        raise bad_setting(
+            f"With {argument('multi_label')}, a good part is one that has no label, so there is no "
+            f"normal class. Leave out {argument('normal')}."
+        )
+    only_held_out = np.setdiff1d(dataset.labels, dataset.labels[dataset.rows(TRAIN)])
+    taught = [name for label, name in enumerate(dataset.classes) if label not in only_held_out]
+    if named is None:
+        if len(taught) != 1 or casefold(taught[0]) not in NORMAL_NAMES:
+            return dataset
+        named = taught[0]
+    if UNUSUAL in map(casefold, taught):
+        raise InputError(
+            f"With a normal class, '{UNUSUAL}' is the model's own label for a defect that it has "
+            "no name for. Give that class another name, such as 'other'.",
+            kind="bad_labels",
+        )
+    return relabelled(dataset, taught, class_named(str(named), taught))
+
+
+def relabelled(dataset: Dataset, taught: Sequence[str], normal: str) -> Dataset:
+    """With the `taught` classes, and `unusual` as the last."""
+    position = {casefold(name): label for label, name in enumerate(taught)}
+    others = [name for name in dataset.classes if casefold(name) not in position]
+    if namesakes := [name for name in others if casefold(name) in NORMAL_NAMES]:
+        raise InputError(
+            f"The class {quoted(namesakes)} would count as a defect, since the normal class is "
+            f"'{normal}'. Rename it.",
+            kind="unknown_class",
+        )
+    if others:
+        log.info(
+            "Training has no image of %s, so the right label is '%s'.", quoted(others), UNUSUAL
+        )
+    new = np.array([position.get(casefold(name), len(taught)) for name in dataset.classes])
+    labels, splits, problems = new[dataset.labels], dataset.splits, dataset.problems
+    if (moved := (splits == VALIDATION) & (labels == len(taught))).any():
+        message = (
+            f"{counted(int(moved.sum()), 'validation image')} of classes that training never shows "
+            "can't calibrate the model, so they test it."
+        )
+        splits, problems = np.where(moved, TEST, splits), (*problems, Problem("moved", (), message))
+    return replace(
+        dataset,
+        classes=(*taught, UNUSUAL),
+        labels=labels,
+        splits=splits,
+        problems=problems,
+        normal=normal,
+        kinds=np.array(dataset.classes)[dataset.labels],
+    )

@@ -1,0 +1,162 @@
+"""Labels that are laid over a data set, whose own files stay as they are."""
+
+import difflib
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias
+
+from partwise.core.arguments import argument
+from partwise.core.console import log
+from partwise.core.errors import InputError
+from partwise.core.spreadsheets import restored
+from partwise.core.wording import counted, quoted
+from partwise.data.dataset import Correction, Listing
+from partwise.data.images import ListedImages, NotFound
+from partwise.data.names import TRAIN, casefold
+from partwise.data.problems import Problem, log_problems
+from partwise.data.sources.options import TableOptions
+from partwise.data.sources.tables.columns import Expectation
+from partwise.data.sources.tables.reading import TableFile
+
+Corrections: TypeAlias = str | os.PathLike[str] | Mapping[str, str]
+
+_PLACE_IN_ARRAY = re.compile(r".*\[[0-9]+\]")
+
+
+def read_table(
+    table: Path, data: Path | None = None, encoding: str | None = None
+) -> list[Correction]:
+    """The rows that have a label. Their paths may start from the table, or from the `data`."""
+    if not table.is_file():
+        raise InputError(f"The corrections {table} don't exist. Check the path.", kind="not_found")
+    options = TableOptions(images=data and _root(data), encoding=encoding)
+    found, files = TableFile(table, options).read(Expectation(skips_unlabelled=True))
+    log_problems(one for one in found.problems if one.kind == "assumed_encoding")
+    rows = zip(
+        found.paths, files, found.labels or [], found.groups or [""] * len(files), strict=True
+    )
+    corrections = []
+    for cell, file, label, group in rows:
+        if _PLACE_IN_ARRAY.fullmatch(cell):
+            file = restored(cell)
+        elif isinstance(file, NotFound):
+            cause = file.message.partition(" Correct the path")[0]
+            raise InputError(cause, kind="not_found")
+        corrections.append(Correction(full_name(file), restored(label), group))
+    return corrections
+
+
+def given_corrections(
+    given: Corrections | None, data: Path | None, encoding: str | None
+) -> list[Correction]:
+    if given is None:
+        return []
+    if isinstance(given, Mapping):
+        corrections = [Correction(full_name(path), str(label)) for path, label in given.items()]
+    elif not (corrections := read_table(Path(given).expanduser(), data, encoding)):
+        message = f"{given} has no label yet. Fill in its column 'label', and save it."
+        raise InputError(message, kind="bad_table")
+    labels: dict[str, str] = {}
+    for path, label, _ in corrections:
+        if casefold(first := labels.setdefault(path, label)) != casefold(label):
+            message = f"The corrections label {path} both '{first}' and '{label}'. Keep only one."
+            raise InputError(message, kind="bad_table")
+    return corrections
+
+
+def carried_over(
+    kept: Iterable[Correction], old_data: str | None, data: Path | None
+) -> Iterator[Correction]:
+    """Those of a model's corrections whose images are still there, also if the data have moved."""
+    for one in kept:
+        if _PLACE_IN_ARRAY.fullmatch(one.path):
+            if data and str(data) == old_data:  # In other arrays, that place is another image.
+                yield one
+            continue
+        places = [Path(one.path)]
+        if data and old_data:
+            old_root = Path(old_data) if data.is_dir() else Path(old_data).parent
+            with suppress(ValueError):
+                places.insert(0, _root(data) / places[0].relative_to(old_root))
+        if found := next(filter(Path.is_file, places), None):
+            yield one._replace(path=str(found))
+
+
+def corrected(listing: Listing, corrections: Sequence[Correction]) -> Listing:
+    """With the images that it has relabelled, and the others added to its training split."""
+    wanted = {one.path: one for one in corrections}
+    file_names, rows = {Path(path).name for path in wanted}, defaultdict(list)
+    for row, name in enumerate(listing.names()):
+        if Path(name).name in file_names:
+            rows[full_name(name)].append(row)
+    classes = list(dict.fromkeys(listing.labels + listing.class_folders))
+    spelled = {label: _spelled(label, classes) for label in {one.label for one in corrections}}
+
+    labels, added, changed = list(listing.labels), [], 0
+    for path, one in wanted.items():
+        for row in rows[path]:
+            changed += labels[row] != spelled[one.label]
+            labels[row] = spelled[one.label]
+        if not rows[path]:
+            added.append(one)
+    for path, _, _ in added:
+        if not Path(path).is_file():
+            message = f"{argument('corrections')}: {path} is no file, and isn't in the data."
+            raise InputError(message, kind="not_found")
+    log.info(
+        "Corrections: %s changed, %s added", counted(changed, "label"), counted(len(added), "image")
+    )
+
+    emptied = set(listing.labels) - set(labels)
+    new_classes = Counter(spelled[one.label] for one in wanted.values())
+    additions = Listing(
+        ListedImages([one.path for one in added]),
+        [spelled[one.label] for one in added],
+        [TRAIN] * len(added),
+        "",
+        [one.group for one in added],
+        problems=[
+            _new_class(name, n, classes) for name, n in new_classes.items() if name not in classes
+        ],
+    )
+    folders = [name for name in listing.class_folders if name not in emptied]
+    own = replace(listing, labels=labels, class_folders=folders)
+    whole = Listing.chain([own, additions], listing.layout)
+    return replace(whole, groups=whole.groups if any(whole.groups or ()) else None)
+
+
+def full_name(name: str | os.PathLike[str]) -> str:
+    """The same from any working directory. A link to a file is an image of its own."""
+    if _PLACE_IN_ARRAY.fullmatch(name := os.fspath(name)):
+        return name
+    path = Path(name).expanduser()
+    return str(path.parent.resolve() / path.name)
+
+
+def _root(data: Path) -> Path:
+    return data if data.is_dir() else data.parent
+
+
+def _spelled(label: str, classes: Sequence[str]) -> str:
+    """As the data spell it. A spreadsheet saves the class 007 as 7."""
+    same = [name for name in classes if casefold(name) == casefold(label)]
+    same = same or [name for name in classes if _number(name) == _number(label) is not None]
+    return same[0] if len({casefold(name) for name in same}) == 1 else label
+
+
+def _number(text: str) -> float | None:
+    with suppress(ValueError):
+        return float(text)
+    return None
+
+
+def _new_class(name: str, images: int, classes: Sequence[str]) -> Problem:
+    close = difflib.get_close_matches(name, classes, n=1, cutoff=0.75)
+    hint = f" Did you mean {quoted(close)}?" if close else ""
+    message = f"The corrections add the class '{name}', with {counted(images, 'image')}.{hint}"
+    return Problem("new_class", (), message)

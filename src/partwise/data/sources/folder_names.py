@@ -1,0 +1,85 @@
+"""What the names of folders and files say about their role. `layout` weighs it."""
+
+import re
+from collections.abc import Sequence
+
+from partwise.data.names import TRAIN, split_named, split_within, words_in
+
+MASK_WORDS = ("mask", "masks", "gt", "groundtruth", "segmentation", "segmentations")
+
+# fmt: off
+_CONTAINERS = frozenset({
+    "image", "images", "img", "imgs", "jpegimages", "photos", "pictures", "data", "dataset",
+    "files", "upload", "uploads",
+})
+_ANNOTATIONS = frozenset({"annotation", "annotations", "labels", "meta", "metadata", "trimaps"})
+_FOLDS = frozenset({"fold", "split", "subset", "chunk", "shard", "batch"})
+_PARTS = _FOLDS | {"part", "set"}
+_FILLERS = _CONTAINERS | _PARTS | {"v", "dir", "folder"}
+# fmt: on
+
+
+def names_masks(name: str) -> bool:
+    """'masks', 'ground_truth' or 'train_masks', but not 'with_mask'."""
+    return "".join(_own_words(name)) in MASK_WORDS
+
+
+def names_annotations(name: str) -> bool:
+    return names_masks(name) or "".join(_own_words(name)) in _ANNOTATIONS
+
+
+def names_container(name: str) -> bool:
+    """'images' or 'train_images_2', but not 'cat_images'."""
+    return not _own_words(name) and not _CONTAINERS.isdisjoint(words_in(name))
+
+
+def name_folds(names: Sequence[str]) -> bool:
+    """'fold1' and 'fold2', which nobody would call classes."""
+    return name_storage(names) and all(not _FOLDS.isdisjoint(words_in(name)) for name in names)
+
+
+def name_storage(names: Sequence[str]) -> bool:
+    """Whether sibling folders' names say where images are kept, rather than what they show."""
+    if len(names) < 2:
+        return all(map(names_container, names))
+    shared = set.intersection(*(set(words_in(name)) for name in names)) - {"class"}
+
+    def is_storage(name: str) -> bool:
+        has_sign = split_within(name) or not _FILLERS.isdisjoint(words_in(name))
+        own = [word for word in _own_words(name) if word not in shared and len(word) > 1]
+        return bool(has_sign and not own) or names_annotations(name)
+
+    return all(map(is_storage, names))
+
+
+def splits_named(names: Sequence[str]) -> dict[str, str]:
+    """The siblings that are named as splits, each with its split.
+
+    Longer names count where they pair up, as 'seg_train' and 'seg_test' do, or 'train' and
+    'test1'. 'freight_train' and 'test_tube' don't.
+    """
+    exact = {name: split for name in names if (split := split_named(name))}
+    kinds: dict[tuple[str, ...], dict[str, str]] = {(): dict(exact)}
+    for name in names:
+        split = split_within(name)
+        if split and split not in exact.values() and not names_annotations(name):
+            kinds.setdefault(tuple(_own_words(name)), {})[name] = split
+    return next((kind for kind in kinds.values() if has_train_and_more(kind)), exact)
+
+
+def has_train_and_more(splits: dict[str, str]) -> bool:
+    return TRAIN in splits.values() and len(set(splits.values())) > 1
+
+
+def label_in(stem: str) -> str:
+    """The text before a file's number, or else after it: 'cat.12' and '12_cat' give 'cat'."""
+    match = re.search(r"[^\W\d_]\D*", stem)
+    return re.sub(r"[\W_]+$", "", match[0]) if match else ""
+
+
+def _own_words(name: str) -> list[str]:
+    return [
+        word
+        for word in words_in(name)
+        if not (word.isdecimal() or word in _FILLERS or split_named(word))
+    ]

@@ -1,0 +1,56 @@
+"""What the user may say about labelled images, where their layout doesn't."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, get_args
+
+from partwise.core.arguments import argument
+from partwise.core.errors import InputError
+from partwise.core.wording import quoted
+
+LabelsFrom = Literal["folders", "subfolders", "names"]
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """How to read a table of paths and labels, or a folder that can be read in several ways.
+
+    Args:
+        images: The folder that a table's paths start from.
+        path_column: The column of paths, by its title or its number from 1.
+        label_column: The column of labels, likewise.
+        group_pattern: A regular expression that finds the group in each file's name.
+        encoding: A text table's encoding, unless it is UTF-8, UTF-16 or Windows-1252.
+        labels_from: What names the classes in a folder: its `folders`, their `subfolders`,
+            or the files' `names`. By default the evidence decides.
+        multi_label: An image may have any number of labels. `train` and a model set this.
+    """
+
+    images: Path | None = None
+    path_column: str | None = None
+    label_column: str | None = None
+    group_pattern: str | None = None
+    encoding: str | None = None
+    labels_from: LabelsFrom | None = None
+    multi_label: bool = False
+
+    def __post_init__(self) -> None:
+        if self.labels_from not in (None, *get_args(LabelsFrom)):
+            raise InputError(
+                f"{argument('labels_from')} is '{self.labels_from}'. "
+                f"Give one of {quoted(get_args(LabelsFrom))}.",
+                kind="bad_setting",
+            )
+        try:
+            b"\0\0\0\0".decode(self.encoding or "utf-8", "replace")
+        except (LookupError, ValueError) as error:
+            raise InputError(
+                f"{argument('encoding')} '{self.encoding}' isn't a text encoding. "
+                "Give one such as cp1251, cp1250, shift_jis or gbk.",
+                kind="bad_setting",
+            ) from error
+
+
+def table_options(given: TableOptions | None, *, multi_label: bool) -> TableOptions:
+    options = given or TableOptions()
+    return replace(options, multi_label=True) if multi_label else options

@@ -1,0 +1,122 @@
+"""Warnings about a table that can be read, but perhaps not as its author meant."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from partwise.core.arguments import argument
+from partwise.core.wording import quoted, some
+from partwise.data.names import TEST, TRAIN, split_named, words_in
+from partwise.data.problems import Problem
+from partwise.data.sources.tables.columns import Roles, is_split_flag
+from partwise.data.sources.tables.grid import Grid, plain
+
+_GROUP_TITLE = re.compile(
+    "(patient|subject|person|participant|individual|animal|donor|case|study|series|lesion|slide"
+    "|specimen|sample|part|serial|lot|batch|video|sequence|seq|session|groups?)"
+    "(id|uid|no|nr|num|number|name|code)?"
+)
+_SPLIT_TITLES = frozenset({"fold", "kfold", "holdout", "heldout", "partition", "subset", "set"})
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|NV|[A-Z/0]+[!?])")
+
+
+def column_advice(table: str, grid: Grid, roles: Roles, *, is_grouped: bool) -> Iterator[Problem]:
+    """On columns that look like splits, groups or labels, but go unused."""
+    for column in roles.unused(grid):
+        title, counts = grid.titles[column], Counter(filter(None, grid.column(column)))
+        if roles.split is None and counts and _may_be_splits(title, counts):
+            message = (
+                f"{table}: the column '{title}' isn't used, so any row may be trained on. If it "
+                "marks rows to hold out, add a column 'split' with train, validation or test."
+            )
+            yield Problem("unused_column", (table,), message)
+        elif not is_grouped and _may_be_groups(title, counts):
+            message = (
+                f"{table}: the column '{title}' isn't used, so images that share a value may land "
+                "on both sides of a validation split. To keep them together, title it 'group'."
+            )
+            yield Problem("unused_column", (table,), message)
+        elif len(roles.labels) > 1 and 1 < len(counts) < counts.total():
+            message = (
+                f"{table}: the labels are read from the 0/1 columns. If they are in the column "
+                f"'{title}', pass {argument('label_column', title)}."
+            )
+            yield Problem("unused_column", (table,), message)
+    if roles.group is not None:
+        empty = [str(row.number) for row in grid.rows if not row.cell(roles.group)]
+        if empty:
+            cause = f"gives no group in row {some(empty)}, so each of those images stands alone."
+            yield Problem("ungrouped", (table,), f"{table} {cause}")
+
+
+def _may_be_splits(title: str, counts: Counter[str]) -> bool:
+    splits = set(map(split_named, counts))
+    is_titled = plain(title) in _SPLIT_TITLES or "split" in words_in(title)
+    is_flag = is_split_flag(title) or split_named(title) is not None
+    return is_titled or is_flag or None not in splits or splits >= {TRAIN, TEST}
+
+
+def _may_be_groups(title: str, counts: Counter[str]) -> bool:
+    return _GROUP_TITLE.fullmatch(plain(title)) is not None and 1 < len(counts) < counts.total()
+
+
+def several_labels_advice() -> str:
+    return f"If an image may have several labels, or none, pass {argument('multi_label', True)}."
+
+
+def label_advice(
+    table: str, grid: Grid, labels: list[str], paths: list[str], *, multi_label: bool
+) -> Iterator[Problem]:
+    if not labels:
+        return
+    first_row = {
+        label: row.number for label, row in zip(labels[::-1], grid.rows[::-1], strict=True)
+    }
+    distinct = sorted(first_row, key=first_row.__getitem__)
+    if errors := [label for label in distinct if _SPREADSHEET_ERROR.fullmatch(label)]:
+        message = (
+            f"{table}, row {first_row[errors[0]]}: {quoted(errors)} is a spreadsheet's error, "
+            "but is read as a class. Correct the formula, or delete those rows."
+        )
+        yield Problem("odd_label", (table,), message)
+    if multi_label:
+        return
+    if lists := _lists_among(distinct):
+        message = (
+            f"{table}, row {first_row[lists[0]]}: labels such as {quoted(lists, 3)} look like "
+            f"lists of labels, but each is read as one class. {several_labels_advice()}"
+        )
+        yield Problem("several_labels", (table,), message)
+    uses = Counter(path for path, _ in dict.fromkeys(zip(paths, labels, strict=True)))
+    # An image that is held in the table has its column's title as its path.
+    if len(uses) > 1 and (repeated := [path for path, count in uses.items() if count > 1]):
+        message = (
+            f"{table} has rows with different labels for {some(repeated)}. "
+            f"{several_labels_advice()}"
+        )
+        yield Problem("several_labels", (table,), message)
+
+
+def _lists_among(labels: list[str]) -> list[str]:
+    """Commas and spaces also occur within names, so there the items must be labels themselves."""
+    known = set(labels)
+
+    def is_list(label: str) -> bool:
+        if re.search(r"\w\s*[|;]\s*\w|^[\[{].*,", label):
+            return True
+        by_comma, by_space = re.split(r"\s*,\s*", label), label.split()
+        has_known_item = len(by_comma) > 1 and not known.isdisjoint(by_comma)
+        return has_known_item or (len(by_space) > 1 and known.issuperset(by_space))
+
+    return list(filter(is_list, labels))
+
+
+def encoding_advice(table: str, encoding: str | None, names: Iterable[str]) -> list[Problem]:
+    """Code pages can't be told apart reliably, so the user is shown what was read."""
+    if not encoding or not (odd := [name for name in dict.fromkeys(names) if not name.isascii()]):
+        return []
+    message = (
+        f"{table} isn't Unicode, so it is read as Windows-1252, which gives {quoted(odd)}. "
+        f"If that is wrong, name its encoding, as in {argument('encoding', 'cp1251')}."
+    )
+    return [Problem("assumed_encoding", (table,), message)]

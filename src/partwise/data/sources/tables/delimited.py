@@ -1,0 +1,83 @@
+"""Rows of text whose cells are separated by commas, semicolons, tabs, bars or spaces."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+from partwise.data.files import IMAGE_SUFFIXES
+from partwise.data.sources.tables.rows import Row, bad_table
+
+DELIMITERS = "\t;,|"  # A tie goes to the one less likely to be part of a name.
+
+_SAMPLED_CHARACTERS = 50_000
+_SAMPLED_ROWS = 200
+_END = "end-of-table"
+_SUFFIX = "|".join(map(re.escape, sorted(IMAGE_SUFFIXES)))
+_PATH_THEN_SPACE = re.compile(rf'\s*"?([^\t"]*?(?:{_SUFFIX}))"? +([^\s;,|].*)', re.IGNORECASE)
+
+
+def text_rows(path: Path, text: str) -> Iterator[Row]:
+    declared = re.match(r'"?sep=(.)"?[,;]*[\r\n]', text, re.IGNORECASE)  # Excel's hint
+    if declared and declared[1] in DELIMITERS:
+        return islice(_delimited_rows(path, text, declared[1]), 1, None)
+    delimiter = _delimiter(text[:_SAMPLED_CHARACTERS])
+    return _spaced_rows(text) if delimiter == " " else _delimited_rows(path, text, delimiter)
+
+
+def _delimited_rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
+    # An unclosed quote would swallow the rest of the file, and this last line with it.
+    reader = csv.reader(chain(_lines(text), [_END]), delimiter=delimiter, skipinitialspace=True)
+    started = number = 1
+    try:
+        for cells in reader:
+            if cells == [_END]:
+                return
+            yield Row(number, cells, len(cells) - 1)
+            started, number = number, reader.line_num + 1
+    except csv.Error as error:
+        raise bad_table(path, f"{error}. Look for a quote that isn't closed.", number) from error
+    raise bad_table(path, "a quote is opened and never closed. Close or remove it.", started)
+
+
+def _spaced_rows(text: str) -> Iterator[Row]:
+    """A path ends at its extension. The rest is one cell, unless its words line up in columns."""
+    lines = list(map(_path_and_rest, _lines(text)))
+    has_columns = len({len(rest.split()) for _, rest in lines if rest}) == 1
+    for number, (first, rest) in enumerate(lines, start=1):
+        yield Row(number, [first, *(rest.split() if has_columns else [rest.strip().strip('"')])])
+
+
+def _path_and_rest(line: str) -> tuple[str, str]:
+    if match := _PATH_THEN_SPACE.match(line):
+        return match[1], match[2]
+    if re.search(f"({_SUFFIX})$", line.strip(), re.IGNORECASE):
+        return line, ""
+    first, _, rest = line.strip().partition(" ")
+    return first, rest
+
+
+def _delimiter(sample: str) -> str:
+    """The one that gives the most rows one width. csv.Sniffer is misled by title rows."""
+    lines = list(islice(_lines(sample), _SAMPLED_ROWS))
+
+    def rows_of_one_width(delimiter: str) -> int:
+        rows = csv.reader(_lines(sample), delimiter=delimiter, skipinitialspace=True)
+        filled = (row for row in islice(rows, _SAMPLED_ROWS) if sum(map(_is_filled, row)) > 1)
+        return max(Counter(map(len, filled)).values(), default=0)
+
+    best = max(DELIMITERS, key=rows_of_one_width)
+    spaced = sum(_PATH_THEN_SPACE.match(line) is not None for line in lines)
+    is_spaced = spaced > rows_of_one_width(best) or not any(mark in sample for mark in DELIMITERS)
+    return " " if is_spaced else best
+
+
+def _is_filled(cell: str) -> bool:
+    return bool(cell.strip())
+
+
+def _lines(text: str) -> Iterator[str]:
+    return io.StringIO(text, newline="")

@@ -1,0 +1,181 @@
+"""From what a table's cell says to the file that it means."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+from typing import Self
+from urllib.parse import unquote
+
+from partwise.core.arguments import argument
+from partwise.core.errors import InputError
+from partwise.core.wording import some
+from partwise.data.files import Folder, absolute, has_image_suffix
+from partwise.data.images import NotFound
+from partwise.data.names import casefold, split_named, split_within
+from partwise.data.sources.folder_names import names_container, names_masks
+
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio adds it to each file's name.
+
+
+class Locator:
+    """Forgives backslashes, a missing extension, and another system's case or accent encoding.
+
+    A path that leads nowhere from any of `bases` is looked for by its ending, below `tree`,
+    though not in the folders of another `split` than the table's own.
+    """
+
+    def __init__(
+        self, bases: Sequence[Path], tree: Folder | None = None, split: str | None = None
+    ) -> None:
+        self._bases, self._tree, self._split = list(dict.fromkeys(bases)), tree, split
+        self._listings: dict[str, dict[str, list[Path]]] = {}
+
+    @classmethod
+    def within(cls, images: Path, otherwise: Path) -> Self:
+        """Starts at the folder that the user named."""
+        if not (folder := Path(images).expanduser()).is_dir():
+            raise InputError(f"{argument('images')} {images} isn't a folder.", kind="not_found")
+        return cls([folder, otherwise], Folder(folder))
+
+    @classmethod
+    def beside(cls, table: Path, root: Folder | None = None) -> Self:
+        """`root` is the data folder in which the table was found."""
+        home, tree = Folder(table.parent), root or Folder(table.parent)
+        split = split_within(table.stem)
+        namesakes = [
+            folder.path
+            for folder in (home.folders if split and not home.is_unreadable() else [])
+            if split_within(folder.name) == split and not names_masks(folder.name)
+        ]
+        bases = [home.path, table.with_suffix(""), home.path / "images", *namesakes, tree.path]
+        return cls(bases, tree, split if namesakes else split_named(home.name))
+
+    def is_at_hand(self, cell: str) -> bool:
+        """Whether the cell names a file that takes no search."""
+        return bool(self._direct(cell, ""))
+
+    def is_file(self, cell: str) -> bool:
+        return bool(self._direct(cell, "") or self._by_ending(cell, ""))
+
+    def locate(
+        self, cells: Sequence[str], labels: Sequence[str], places: Sequence[str]
+    ) -> list[str | NotFound]:
+        """Each cell's file. Its place, such as 'labels.csv, row 2', starts any message."""
+        matches, claims = [], defaultdict(set)
+        for cell, label in zip(cells, labels, strict=True):
+            matches.append(self._direct(cell, label) or self._by_ending(cell, label))
+            if len(matches[-1]) == 1:
+                claims[matches[-1][0]].add(cell)
+
+        def decide(cell: str, label: str, files: list[Path], place: str) -> str | NotFound:
+            # cat/1.png and dog/1.png can't both be the one 1.png that was found.
+            if len(files) == 1 and (len(claims[files[0]]) == 1 or self._direct(cell, label)):
+                return str(files[0])
+            tried = str(self._bases[0] / cell.replace("\\", "/"))
+            if len(files) > 1:
+                cause = f"'{cell}' could be {some(list(map(str, files)))}. Write the full name."
+            else:
+                cause = (
+                    f"there is no image at {tried}. "
+                    f"Correct the path, or name the folder of images with {argument('images')}."
+                )
+            return NotFound(tried, f"{place}: {cause}")
+
+        return list(map(decide, cells, labels, matches, places))
+
+    def _direct(self, cell: str, label: str) -> list[Path]:
+        folder, slash, name = cell.replace("\\", "/").rpartition("/")
+        for subfolder, base in product(["", label] if label else [""], self._bases):
+            entries = self._entries(os.path.join(base, subfolder, folder + slash))  # noqa: PTH118
+            if found := list(filter(_is_file, entries.get(casefold(name), []))):
+                return [path for path in found if path.name == name] or found
+        return []
+
+    def _entries(self, folder: str) -> dict[str, list[Path]]:
+        """What lies in the folder, or else in those that differ from it only in spelling."""
+        if folder not in self._listings:
+            found, unknown = [Path(folder)], list[str]()
+            while found[0] != found[0].parent and not os.path.isdir(found[0]):  # noqa: PTH112
+                unknown.insert(0, casefold(found[0].name))
+                found = [found[0].parent]
+            for name in unknown:
+                found = [entry for at in found for entry in self._entries(str(at)).get(name, [])]
+            self._listings[folder] = _by_name([entry for at in found for entry in _listed(at)])
+        return self._listings[folder]
+
+    def _by_ending(self, cell: str, label: str) -> list[Path]:
+        for *folders, name in _readings(cell):
+            # If the folder that it names is here, the file is missing: a namesake won't do.
+            needed = int(bool(folders) and folders[-1] in self._index.folders)
+            for length in range(len(folders), needed - 1, -1):
+                ending = folders[len(folders) - length :]
+                if found := self._index.ending_in(ending, name):
+                    in_class = self._index.ending_in([casefold(label), *ending], name)
+                    return in_class or found
+        return []
+
+    @cached_property
+    def _index(self) -> "_Index":
+        return _Index(self._tree, self._split)
+
+
+class _Index:
+    """The images below a folder, by name. Masks are left out, since they share those names."""
+
+    def __init__(self, tree: Folder | None, split: str | None) -> None:
+        def is_foreign(folder: Folder) -> bool:
+            is_split = split_named(folder.name) or names_container(folder.name)
+            is_other = split and is_split and split_within(folder.name) not in (None, split)
+            return folder is not tree and bool(is_other or names_masks(folder.name))
+
+        walked = tree.walk(lambda f: is_foreign(f) or f.is_unreadable()) if tree else []
+        holders = [folder for folder in walked if folder.images]
+        self._by_name = _by_name([image for folder in holders for image in folder.images])
+        self._by_ending: dict[str, dict[tuple[str, ...], list[Path]]] = {}
+        self.folders = {casefold(folder.name) for folder in holders}
+
+    def ending_in(self, folders: list[str], name: str) -> list[Path]:
+        if name not in self._by_name:
+            return []
+        if name not in self._by_ending:
+            endings = self._by_ending[name] = defaultdict(list)
+            for path in self._by_name[name]:
+                parts = tuple(map(casefold, absolute(path).parent.parts))
+                for start in range(len(parts) + 1):
+                    endings[parts[start:]].append(path)
+        return self._by_ending[name].get(tuple(folders), [])
+
+
+def _readings(cell: str) -> list[list[str]]:
+    """A cell's parts as a path, as an address, and as the name that a file had before upload."""
+    address = unquote(cell.rpartition("?d=")[2].partition("?")[0])
+    as_path, as_address = (re.split(r"[/\\]+", casefold(text)) for text in (cell, address))
+    return [as_path, as_address, [*as_address[:-1], _UPLOAD_PREFIX.sub("", as_address[-1])]]
+
+
+def _by_name(paths: list[Path]) -> dict[str, list[Path]]:
+    """Under their names, and images also without their extensions."""
+    entries = defaultdict(list)
+    for path in paths:
+        entries[casefold(path.name)].append(path)
+        if has_image_suffix(path.name):
+            entries[casefold(path.stem)].append(path)
+    return entries
+
+
+def _listed(folder: Path) -> list[Path]:
+    try:
+        return sorted(folder.iterdir(), key=str)
+    except (OSError, ValueError):
+        return []
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:
+        return False

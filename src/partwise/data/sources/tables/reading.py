@@ -1,0 +1,131 @@
+"""A table's file, and the images that it names."""
+
+import re
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from partwise.core.errors import InputError
+from partwise.core.wording import quoted
+from partwise.data.dataset import Listing
+from partwise.data.files import Folder, absolute
+from partwise.data.images import NotFound
+from partwise.data.names import TRAIN, casefold, split_named, split_within
+from partwise.data.problems import Problem
+from partwise.data.sources.options import TableOptions
+from partwise.data.sources.tables.advice import encoding_advice
+from partwise.data.sources.tables.cells import read_sheets
+from partwise.data.sources.tables.columns import Expectation, Roles, find_roles, known_titles
+from partwise.data.sources.tables.delimited import DELIMITERS
+from partwise.data.sources.tables.grid import SAMPLED_ROWS, Grid, IsFile, find_grid
+from partwise.data.sources.tables.locating import Locator
+from partwise.data.sources.tables.rows import Sheet, bad_table
+from partwise.data.sources.tables.table import Table, read_grid
+
+_BREAKS = re.compile(f"[{DELIMITERS}\r\n]")
+
+
+class TableFile:
+    """A file that may be a table of images. `root` is the data folder in which it was found."""
+
+    def __init__(self, path: Path, options: TableOptions, root: Folder | None = None) -> None:
+        self.path, self._options = path, options
+        self._locator = (
+            Locator.within(options.images, path.parent)
+            if options.images
+            else Locator.beside(path, root)
+        )
+
+    @cached_property
+    def _sheets(self) -> list[Sheet]:
+        return [sheet for sheet in read_sheets(self.path, self._options.encoding) if sheet.rows]
+
+    def names_images(self) -> bool:
+        """Whether most of a sheet's first rows name a file that is there."""
+
+        def does(sheet: Sheet) -> bool:
+            is_file, top = self._file_test(sheet), sheet.rows[:SAMPLED_ROWS]
+            columns = range(max(len(row.cells) for row in top))
+            named = (set(filter(is_file, {row.cell(column) for row in top})) for column in columns)
+            return 3 * max(map(len, named)) >= len(top)
+
+        return any(map(does, self._sheets))
+
+    def listing(self, expected: Expectation, split: str | None = None) -> Listing:
+        """`split` is that of every row, unless a column says otherwise."""
+        table, files = self.read(expected)
+        if table.splits is None and split is not None:
+            table.splits = [split] * len(files)
+        if table.splits is None and (splits := self._splits_in_paths(table, files)):
+            table.splits = splits
+            table.layout += ", splits from the images' folders"
+        return table.listing_of_files(files)
+
+    def read(self, expected: Expectation) -> tuple[Table, list[str | NotFound]]:
+        (sheet, grid, roles), *others = self._tables(expected)
+        self._check_quotes(sheet, set(grid.column(roles.path)))
+        if expected.skips_unlabelled:
+            grid = replace(
+                grid, rows=[row for row in grid.rows if any(map(row.cell, roles.labels))]
+            )
+        table = read_grid(str(self.path), grid, roles, self._options, expected)
+        files = table.locate(self._locator)
+        lost = [c for c, file in zip(table.paths, files, strict=True) if isinstance(file, NotFound)]
+        names = [*(table.labels or []), *(table.groups or []), *lost]
+        table.problems += encoding_advice(table.name, sheet.assumed_encoding, names)
+        if others:
+            unread = quoted([other.name for other, _, _ in others])
+            message = f"{self.path}: only the sheet '{sheet.name}' is read, not {unread}."
+            table.problems.append(Problem("ignored_sheet", (table.name,), message))
+        return table, files
+
+    def _tables(self, expected: Expectation) -> list[tuple[Sheet, Grid, Roles]]:
+        """The sheets that are tables of paths: a workbook may open with a page of notes."""
+        tables, errors = [], []
+        for sheet in self._sheets:
+            is_file = self._file_test(sheet)
+            if not (grid := find_grid(sheet, is_file, known_titles(self._options))).rows:
+                continue
+            try:
+                roles = find_roles(self.path, grid, is_file, self._options, expected)
+                tables.append((sheet, grid, roles))
+            except InputError as error:
+                errors.append((len(sheet.rows), error))
+        if tables:
+            return tables
+        if errors:
+            raise max(errors, key=lambda sized: sized[0])[1]
+        cause = "it lists no images. Add a row with each image's path and label."
+        raise bad_table(self.path, cause)
+
+    def _file_test(self, sheet: Sheet) -> IsFile:
+        """Whole folder trees are searched only if the paths lead nowhere without that."""
+        cells = (cell for row in sheet.rows[:SAMPLED_ROWS] for cell in row.cells)
+        at_hand = self._locator.is_at_hand
+        return at_hand if any(map(at_hand, cells)) else self._locator.is_file
+
+    def _check_quotes(self, sheet: Sheet, listed: set[str]) -> None:
+        """Two stray quotes make one cell of the rows between them, which is valid CSV."""
+        for row in sheet.rows:
+            if not row.separators:
+                continue
+            for cell in row.cells:
+                if "\n" not in cell and "\r" not in cell:
+                    continue
+                pieces = (piece.strip(' "') for piece in _BREAKS.split(cell))
+                if lost := [p for p in pieces if p not in listed and self._locator.is_file(p)]:
+                    cause = f"a quote swallows the row of {quoted(lost, 3)}. Close or remove it."
+                    raise bad_table(self.path, cause, row.number)
+
+    def _splits_in_paths(self, table: Table, files: list[str | NotFound]) -> list[str] | None:
+        """For one table over train/ and test/, as Hugging Face's metadata files are."""
+        if split_within(self.path.stem):  # Its name overrules the folders.
+            return None
+        home, splits = len(absolute(self.path).parent.parts), []
+        for file, label in zip(files, table.labels or [], strict=True):
+            folders = absolute(file.tried if isinstance(file, NotFound) else file).parts[home:-1]
+            named = (split_named(name) for name in folders if casefold(name) != casefold(label))
+            if (split := next(filter(None, named), None)) is None:
+                return None
+            splits.append(split)
+        return splits if TRAIN in splits and len(set(splits)) > 1 else None

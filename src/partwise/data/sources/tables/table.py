@@ -1,0 +1,182 @@
+"""A table's columns by meaning, checked row by row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from partwise.core.arguments import argument
+from partwise.core.errors import InputError
+from partwise.core.wording import quoted, some
+from partwise.data.dataset import Listing
+from partwise.data.images import Images, ListedImages, NotFound
+from partwise.data.label_sets import marked, read_lists
+from partwise.data.names import TRAIN, split_named
+from partwise.data.problems import Problem
+from partwise.data.sources.options import TableOptions
+from partwise.data.sources.tables.advice import column_advice, label_advice, several_labels_advice
+from partwise.data.sources.tables.columns import Expectation, Roles, as_flag, as_mark
+from partwise.data.sources.tables.grid import Grid
+from partwise.data.sources.tables.locating import Locator
+from partwise.data.sources.tables.rows import Row, bad_table
+
+
+@dataclass
+class Table:
+    """None stands for a column that the table doesn't have."""
+
+    name: str
+    row_numbers: list[int]
+    paths: list[str]
+    """As they are written."""
+    labels: list[str] | None
+    splits: list[str] | None
+    groups: list[str] | None
+    columns: dict[str, list[str]]
+    layout: str
+    problems: list[Problem]
+    titled_labels: list[str]
+    """Of several labels, those that have a column, even if no image has them."""
+
+    def locate(self, locator: Locator) -> list[str | NotFound]:
+        places = [f"{self.name}, row {number}" for number in self.row_numbers]
+        return locator.locate(self.paths, self.labels or [""] * len(places), places)
+
+    def listing(self, images: Images) -> Listing:
+        splits = self.splits or [TRAIN] * len(images)
+        return Listing(
+            images,
+            self.labels or [],
+            splits,
+            self.layout,
+            self.groups,
+            self.columns,
+            self.titled_labels,
+            self.problems,
+        )
+
+    def listing_of_files(self, files: Sequence[str | NotFound]) -> Listing:
+        missing = [file for file in files if isinstance(file, NotFound)]
+        if len(missing) == len(files):
+            hints = [p.message for p in self.problems if p.kind == "assumed_encoding"]
+            sentences = [missing[0].message, "None of the table's images was found.", *hints]
+            raise InputError(" ".join(sentences), kind="not_found")
+        return self.listing(ListedImages(list(files)))
+
+
+def read_grid(
+    name: str, grid: Grid, roles: Roles, options: TableOptions, expected: Expectation
+) -> Table:
+    rows = grid.rows
+    _check_widths(name, grid)
+    paths = _required(name, rows, roles.path, "path")
+    if options.multi_label and roles.labels:
+        labels: list[str] | None = _label_lists(name, grid, roles.labels)
+    else:
+        labels = _labels(name, grid, roles.labels, expected)
+    titles = [grid.titles[column] for column in roles.labels]
+    is_grouped = roles.group is not None or options.group_pattern is not None
+    return Table(
+        name,
+        row_numbers=[row.number for row in rows],
+        paths=paths,
+        labels=labels,
+        splits=None if roles.split is None else [_split(name, row, roles.split) for row in rows],
+        groups=None if roles.group is None else grid.column(roles.group),
+        columns={
+            grid.titles[column]: cells
+            for column in roles.unused(grid)
+            if any(cells := grid.column(column))
+        },
+        layout=f"table {name}, with {_described(grid, roles)}",
+        problems=[
+            *column_advice(name, grid, roles, is_grouped=is_grouped),
+            *label_advice(name, grid, labels or [], paths, multi_label=options.multi_label),
+        ],
+        titled_labels=titles if options.multi_label and len(titles) > 1 else [],
+    )
+
+
+def _described(grid: Grid, roles: Roles) -> str:
+    meanings = {
+        "paths": [roles.path],
+        "labels": roles.labels,
+        "splits": [roles.split],
+        "groups": [roles.group],
+    }
+    return ", ".join(
+        f"{meaning} in column{'s' * (len(titles) > 1)} {quoted(titles)}"
+        for meaning, columns in meanings.items()
+        if (titles := [grid.titles[column] for column in columns if column is not None])
+    )
+
+
+def _check_widths(name: str, grid: Grid) -> None:
+    for row in grid.rows:
+        # An unquoted separator shifts the cells after it. A note beside the table is harmless.
+        if len(row.cells) > len(grid.titles) and row.separators > grid.separators:
+            cause = (
+                f"it has {len(row.cells)} cells, but the table has {len(grid.titles)} columns. "
+                "Give every column a title, and put quotes around text that contains the separator."
+            )
+            raise bad_table(name, cause, row.number)
+
+
+def _labels(
+    name: str, grid: Grid, columns: tuple[int, ...], expected: Expectation
+) -> list[str] | None:
+    if len(columns) > 1:
+        return [_flagged_class(name, grid, row, columns) for row in grid.rows]
+    if columns:
+        return _required(name, grid.rows, columns[0], "label")
+    return None if expected.default is None else [expected.default] * len(grid.rows)
+
+
+def _label_lists(name: str, grid: Grid, columns: tuple[int, ...]) -> list[str]:
+    cells = grid.column(columns[0])
+    if len(columns) == 1 and None in map(as_mark, cells):
+        return read_lists(cells)
+    titles, lists = [grid.titles[column] for column in columns], []
+    for row in grid.rows:
+        marks = [as_mark(row.cell(column)) for column in columns]
+        if None in marks:
+            odd = columns[marks.index(None)]
+            cause = f"'{grid.titles[odd]}' is {quoted([row.cell(odd)])}. Write 0 or 1."
+            raise bad_table(name, cause, row.number)
+        lists.append(marked(titles, marks))
+    return lists
+
+
+def _flagged_class(name: str, grid: Grid, row: Row, columns: tuple[int, ...]) -> str:
+    flags = {column: as_flag(row.cell(column)) for column in columns}
+    flagged = [grid.titles[column] for column, flag in flags.items() if flag]
+    if odd := [row.cell(column) for column, flag in flags.items() if flag is None]:
+        found = f"{quoted(odd)} instead of 0 or 1"
+    elif len(flagged) == 1:
+        return flagged[0]
+    else:
+        found = f"several labels, {quoted(flagged)}" if flagged else "no label"
+    raise InputError(
+        f"{name}, row {row.number}: it has {found}, but an image needs exactly one 1 among the "
+        f"classes. The columns are {quoted(grid.titles, 30)}. Correct the row, or name one column "
+        f"to learn with {argument('label_column')}. {several_labels_advice()}",
+        kind="ambiguous_columns",
+    )
+
+
+def _required(name: str, rows: list[Row], column: int, what: str) -> list[str]:
+    cells = [row.cell(column) for row in rows]
+    if empty := [row.number for row, cell in zip(rows, cells, strict=True) if not cell]:
+        also = f" It is also empty in row {some(list(map(str, empty[1:])))}." if empty[1:] else ""
+        also += f" {several_labels_advice()}" if what == "label" else ""
+        raise bad_table(name, f"the {what} is empty. Fill it in or delete the row.{also}", empty[0])
+    for row, cell in zip(rows, cells, strict=True):
+        if "\n" in cell or "\r" in cell:
+            cause = f"the {what} runs over several lines. Look for a stray quote or line break."
+            raise bad_table(name, cause, row.number)
+    return cells
+
+
+def _split(name: str, row: Row, column: int) -> str:
+    if split := split_named(cell := row.cell(column)):
+        return split
+    cause = f"the split is {quoted([cell]) if cell else 'empty'}. Write train, validation or test."
+    raise bad_table(name, cause, row.number)

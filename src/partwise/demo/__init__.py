@@ -1,0 +1,1 @@
+"""`partwise demo`: the whole job, on data that need no download."""

@@ -1,0 +1,1 @@
+"""Whether a batch of images differs from those that a model trained on."""

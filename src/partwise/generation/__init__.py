@@ -1,0 +1,1 @@
+"""New labelled images, from a model that can draw."""

@@ -1,0 +1,1 @@
+"""The iCaps paper's layers and losses."""

@@ -1,0 +1,1 @@
+"""iCaps' settings, and their named sets."""

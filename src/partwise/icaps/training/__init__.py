@@ -1,0 +1,1 @@
+"""How iCaps and its baselines train."""

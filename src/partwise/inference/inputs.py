@@ -1,0 +1,63 @@
+"""What `predict` and `explain` take: one image or many, listed now and decoded later."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
+
+from partwise.core.errors import InputError
+from partwise.data import ImageLike, Images, Picture, decode, find_images
+from partwise.data.decoding import name_of, warn_of_frames
+from partwise.data.formats.open_files import is_open_file
+
+ImageInput: TypeAlias = "ImageLike | Iterable[ImageLike]"
+
+MOST_CHANNELS = 4
+
+
+@runtime_checkable
+class _Array(Protocol):
+    """NumPy's or torch's."""
+
+    ndim: int
+    shape: tuple[int, ...]
+
+    def __dlpack__(self) -> object: ...
+
+
+@dataclass(frozen=True)
+class Pending:
+    path: str | None
+    decode: Callable[[], Picture]
+
+    @classmethod
+    def from_set(cls, images: Images, row: int, reduce_above: int) -> Self:
+        return cls(images.name(row), lambda: warn_of_frames(images.read(row, reduce_above)))
+
+
+def pending_images(images: ImageInput, reduce_above: int) -> list[Pending]:
+    """Folders stand for the images below them."""
+    pending = []
+    for given in _listed(images):
+        found = list(find_images([given])) if isinstance(given, str | os.PathLike) else [given]
+        if not found:
+            raise InputError(f"There are no images in {name_of(given)}.", kind="no_images")
+        for image in found:
+            pending.append(
+                Pending(name_of(image), partial(decode, image, reduce_above=reduce_above))
+            )
+    return pending
+
+
+def _listed(images: Any) -> list[Any]:
+    if isinstance(images, _Array):
+        # N × H × W is a stack of grey images, unless N or W could be a number of channels.
+        is_grey_stack = images.ndim == 3 and min(images.shape[0], images.shape[2]) > MOST_CHANNELS
+        is_pair = images.ndim == 3 and images.shape[0] == 2 and images.shape[2] > MOST_CHANNELS
+        if not (images.ndim == 4 or is_grey_stack or is_pair):
+            images = [images]
+    is_one = isinstance(images, str | bytes | bytearray | memoryview) or is_open_file(images)
+    if is_one or not isinstance(images, Iterable):
+        return [images]
+    return list(images)

@@ -1,0 +1,96 @@
+"""Images through a model a batch at a time, with the next batch decoded meanwhile."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any, Literal
+
+from partwise.core.console import progress
+from partwise.core.errors import ImageError, PartwiseError, TrainingError, bad_setting
+from partwise.core.results import Cause, Failure
+from partwise.inference.inputs import Pending
+from partwise.inference.record import InputImage, Peers, Record, Runtime
+
+OnError = Literal["raise", "keep"]
+Batch = list[InputImage | ImageError]
+Answer = tuple[InputImage, Record] | ImageError
+
+
+def stream(
+    runtime: Runtime,
+    pending: Sequence[Pending],
+    run: Callable[[Sequence[InputImage]], Record],
+    title: str,
+    on_error: OnError = "raise",
+    display_side: int | None = None,
+) -> Iterator[tuple[InputImage, Record] | Failure]:
+    """Each image with its own row of the record, in order.
+
+    Several processes each decode and run a share of the images, and all get every answer.
+    """
+    keep, peers = keeps_failures(on_error), runtime.processes
+    rank, members = (peers.rank, peers.size) if peers else (0, 1)
+    size = runtime.batch_size * members
+    paths = [image.path for image in pending]
+    if any(other != paths for other in _from_all(peers, paths)):
+        raise bad_setting("The processes found different images. Give each the same.")
+
+    def prepared(image: Pending) -> InputImage | ImageError:
+        try:
+            return runtime.prepare(image.path, image.decode(), display_side)
+        except ImageError as error:
+            return error
+
+    def decoded(start: int) -> Batch:
+        return list(map(prepared, pending[start + rank : start + size : members]))
+
+    def answered(batch: Batch) -> list[Answer]:
+        if images := [one for one in batch if isinstance(one, InputImage)]:
+            record = run(images)
+        rows = (record[row : row + 1] for row in range(len(images)))
+        if members > 1 and display_side is None:  # Only pictures need the pixels sent around.
+            rows = (replace(row, inputs=None) for row in rows)
+            batch = [replace(x, pixels=None) if isinstance(x, InputImage) else x for x in batch]
+        return [one if isinstance(one, ImageError) else (one, next(rows)) for one in batch]
+
+    starts = range(0, len(pending), size)
+    with progress(title, len(pending)) if len(starts) > 1 else nullcontext() as advance:
+        for start, batch in zip(starts, _one_ahead(decoded, starts), strict=True):
+            shares, turn = _from_all(peers, answered(batch)), paths[start : start + size]
+            for index, path in enumerate(turn):
+                answer = shares[index % members][index // members]
+                if not isinstance(answer, ImageError):
+                    yield answer
+                elif keep:
+                    yield Failure(path, Cause(answer.kind, str(answer)))
+                else:
+                    raise answer
+            if advance:
+                advance(len(turn))
+
+
+def keeps_failures(on_error: OnError) -> bool:
+    if on_error not in ("raise", "keep"):
+        raise bad_setting(f"on_error is 'raise' or 'keep', not {on_error!r}.")
+    return on_error == "keep"
+
+
+def _from_all(peers: Peers | None, value: Any) -> list[Any]:
+    try:
+        return peers.from_all(value) if peers else [value]
+    except TrainingError as error:  # Its advice to resume is for training.
+        message = "Another process of this run stopped, so the remaining images have no answer."
+        raise PartwiseError(message, kind=error.kind) from error
+
+
+def _one_ahead(make: Callable[[int], Batch], starts: range) -> Iterator[Batch]:
+    if not starts:
+        return
+    batch = make(starts[0])
+    with ThreadPoolExecutor(1) as helper:
+        for start in starts[1:]:
+            coming = helper.submit(make, start)
+            yield batch
+            batch = coming.result()
+    yield batch

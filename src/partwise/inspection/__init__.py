@@ -1,0 +1,1 @@
+"""Learning from good parts: unusual regions, and a threshold that suits the job."""

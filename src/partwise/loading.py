@@ -1,0 +1,58 @@
+"""`partwise.load`. Only a folder, or a run under torchrun, makes it import torch."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+if TYPE_CHECKING:
+    from partwise.core.processes import ProcessGroup
+    from partwise.model import Model
+
+
+def load(
+    folder: str | os.PathLike[str], *, device: str = "cpu", distributed: bool = False
+) -> "Model":
+    """Open a model, offline. This runs no code from it and reads nothing outside it.
+
+    Args:
+        folder: A folder that `train` wrote, or an ONNX file that `export` wrote. A file needs no
+            torch, and gives a model that can only predict, explain and evaluate.
+        device: Where to compute, in float32: "cpu", "cuda", "cuda:1", "mps" or "auto".
+        distributed: Share the images of `predict`, `explain` and `evaluate` with the others that
+            `torchrun` started. All must make the same calls, and each gets every answer.
+    """
+    path = Path(folder).expanduser()
+    if is_exported(path):
+        from partwise.export.model import ExportedModel
+
+        if distributed and int(os.environ.get("WORLD_SIZE") or 1) > 1:
+            processes = _processes(device, distributed=True)
+            exported = ExportedModel(path, str(processes.device), processes)
+        else:
+            exported = ExportedModel(path, device)
+        # A union would fail the type check of every program that loads a folder.
+        return cast("Model", exported)
+
+    from partwise.model import Model
+    from partwise.store.folder import read_model
+
+    processes = _processes(device, distributed=distributed)
+    return Model(replace(read_model(path), processes=processes), Path(folder))
+
+
+def is_exported(path: Path) -> bool:
+    """By its name, or else by its start, since `export` writes under any name."""
+    if path.suffix.lower() == ".onnx":
+        return not path.is_dir()
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return b"\x12\x08partwise" in file.read(16)  # ONNX's field for the producer's name
+
+
+def _processes(device: str, *, distributed: bool) -> "ProcessGroup":
+    from partwise.training.devices import join_processes
+
+    # In bfloat16, an answer would depend on the processor.
+    return replace(join_processes(device, distributed=distributed), bfloat16=False)

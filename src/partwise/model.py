@@ -1,0 +1,329 @@
+"""A trained model. Each method is one call into a feature, which is imported only then."""
+
+import copy
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+
+from torch import nn
+
+from partwise.attack.results import Robustness
+from partwise.audit.results import Audit
+from partwise.compare.results import Comparison
+from partwise.core.arguments import argument
+from partwise.core.classifier import Certifiable
+from partwise.core.errors import bad_destination
+from partwise.core.files import is_inside
+from partwise.core.processes import ProcessGroup
+from partwise.core.results import Box, Edit, Generated, Info, Metrics, Suspect
+from partwise.core.seeding import seeded
+from partwise.data.decoding import ImageLike
+from partwise.data.sources import Source, source_path
+from partwise.data.sources.options import TableOptions
+from partwise.drift.results import Drift
+from partwise.export.results import Export
+from partwise.inference.inputs import ImageInput, pending_images
+from partwise.predictor import Predictor
+from partwise.report.illustration import illustrated
+from partwise.review.results import Review
+from partwise.store.contents import Contents, describe
+from partwise.store.destination import claim
+
+
+class Model(Predictor):
+    """Get one from `partwise.train` or `partwise.load`.
+
+    Methods that read labelled images take the `data`, `table` and `skip_bad` of `partwise.train`.
+    """
+
+    def __init__(self, contents: Contents, folder: Path | None) -> None:
+        super().__init__(contents.config, contents.runtime, partial(illustrated, contents))
+        self._contents, self._folder = contents, folder
+
+    def __repr__(self) -> str:
+        return f"<partwise.Model {self._contents.config.model_id}: {len(self.classes)} classes>"
+
+    @property
+    def info(self) -> Info:
+        return describe(self._contents.config, self._contents.scorecard, self._folder)
+
+    @property
+    def metrics(self) -> Metrics | None:
+        """How the model scored at the end of training, if any image could be held out."""
+        return self._contents.scorecard.metrics
+
+    @property
+    def suspects(self) -> tuple[Suspect, ...]:
+        """The components that looked like shortcuts at the end of training, worst first."""
+        return self._contents.scorecard.suspects
+
+    @property
+    def edits(self) -> tuple[Edit, ...]:
+        """The edit log, oldest first."""
+        return self._contents.edits
+
+    @property
+    def is_certified(self) -> bool:
+        """Whether each prediction has a `certified_radius`."""
+        return isinstance(self._contents.runtime.classifier, Certifiable)
+
+    @cached_property
+    def module(self) -> nn.Module:
+        """Maps images in [0, 1] (N × channels × H × W, of any size) to scores (N × classes)."""
+        # A copy, so that moving or converting it leaves the model's own predictions as they are.
+        encoder = copy.deepcopy(self._contents.runtime.encoder)
+        return nn.Sequential(encoder, self._contents.new_classifier().module).eval()
+
+    @property
+    def network(self) -> nn.Module:
+        """The method's own trainable network, a `partwise.cbc.CBC` or `partwise.icaps.ICaps`.
+
+        On a backbone, it takes the backbone's features. Changing it doesn't change this model.
+        """
+        return self._contents.new_classifier().network
+
+    def evaluate(
+        self, data: Source, *, table: TableOptions | None = None, skip_bad: bool = False
+    ) -> Metrics:
+        """Measure the model on labelled images: on their test split, if they have one."""
+        from partwise.evaluation.evaluate import evaluate
+
+        dataset = self._contents.dataset(data, table)
+        return evaluate(self._readout, self._runtime, dataset, skip_bad=skip_bad)
+
+    def audit(
+        self,
+        data: Source,
+        *,
+        masks: str | os.PathLike[str] | None = None,
+        table: TableOptions | None = None,
+        skip_bad: bool = False,
+    ) -> Audit:
+        """A verdict on the model, its explanations and these data, for whoever must sign it off.
+
+        Args:
+            masks: A folder of CLASS/STEM.png, white where the object is, if the data have none.
+        """
+        from partwise.audit.audit import audit
+
+        processes, folder = self._as_in_training(), Path(masks).expanduser() if masks else None
+        with self._contents.encoded(
+            data, table, None, processes, skip_bad=skip_bad, for_scoring=True
+        ) as encoded:
+            return audit(self._contents, self.info, encoded, source_path(data), folder)
+
+    def review(
+        self,
+        images: "ImageInput | None" = None,
+        *,
+        limit: int | None = None,
+        data: "Source | None" = None,
+        table: TableOptions | None = None,
+        skip_bad: bool = False,
+    ) -> Review:
+        """The training labels that are in doubt or, given new images, those to label next.
+
+        Args:
+            images: Unlabelled ones, as for `predict`.
+            limit: How many to list. By default, all labels in doubt, or 20 new images.
+            data: The training images, if they have moved or the model keeps nothing about them.
+        """
+        from partwise.review.review import review_images, review_labels
+
+        self._readout.require_one_label("`review`", "Its report shows the worst mistakes.")
+        contents, processes = self._contents, self._as_in_training()
+        if images is None:
+            return review_labels(contents, limit, data, table, processes, skip_bad=skip_bad)
+        pending = pending_images(images, self._runtime.reduce_above)
+        return review_images(contents, pending, limit, processes, skip_bad=skip_bad)
+
+    def compare(
+        self,
+        new: "Model",
+        data: Source,
+        *,
+        table: TableOptions | None = None,
+        skip_bad: bool = False,
+    ) -> Comparison:
+        """What a `new` model fixes and breaks, on the data's test split if they have one."""
+        from partwise.compare.compare import compare
+
+        for model in (self, new):
+            model._readout.require_one_label("`compare`", "Run `evaluate` on each model instead.")
+        dataset = new._contents.dataset(data, table)
+        return compare(self._contents, new._contents, dataset, skip_bad=skip_bad)
+
+    def drift(self, images: ImageInput, *, skip_bad: bool = False) -> Drift:
+        """Whether a batch of unlabelled images differs from the training images, and how."""
+        from partwise.drift.drift import drift
+
+        pending = pending_images(images, self._runtime.reduce_above)
+        return drift(self._contents, pending, self._as_in_training(), skip_bad=skip_bad)
+
+    def attack(
+        self,
+        data: Source,
+        *,
+        limit: int | None = None,
+        effort: float | None = None,
+        seed: int = 0,
+        table: TableOptions | None = None,
+        skip_bad: bool = False,
+    ) -> Robustness:
+        """Find the smallest changes that fool the model.
+
+        Args:
+            limit: How many test images to attack; by default, minutes' worth.
+            effort: A factor on every attack's number of steps.
+            seed: Chooses the images and the attacks' random steps.
+        """
+        from partwise.attack.attack import attack, checked_budget
+
+        self._readout.require_one_label("`attack`")
+        budget = checked_budget(self._contents.config, limit, effort)
+        with self._contents.encoded(data, table, skip_bad=skip_bad) as encoded, seeded(seed):
+            return attack(self._contents, encoded, *budget)
+
+    def generate(
+        self,
+        count: int = 10,
+        *,
+        out: str | os.PathLike[str] | None = None,
+        classes: Sequence[str] | None = None,
+        concepts: Mapping[int, float] | Mapping[str, float] | None = None,
+        concepts_from: "ImageInput | None" = None,
+        style_from: "ImageInput | None" = None,
+        seed: int = 0,
+    ) -> list[Generated]:
+        """Draw new labelled images with an iCaps model.
+
+        Args:
+            count: Images for each class, or for each image in `concepts_from`.
+            out: A new folder, which gets a folder for each class.
+            classes: Only these.
+            concepts: Holds some concepts, by id or name, at a value.
+            concepts_from, style_from: Images that give the concepts, and all the rest.
+            seed: Draws whatever isn't given.
+        """
+        from partwise.generation.folders import write_class_folders
+        from partwise.generation.generate import generate
+
+        donors = (concepts_from, style_from)
+        drawn = generate(self._contents, count, classes, concepts or {}, *donors, seed)
+        if out is None:
+            return list(drawn)
+        return write_class_folders(drawn, self.classes, Path(out).expanduser())
+
+    def edit(
+        self,
+        out: str | os.PathLike[str] | None = None,
+        *,
+        names: Mapping[int, str] | Mapping[str, str] | None = None,
+        ban: Iterable[int | str] = (),
+        keep: int | None = None,
+        merge: bool = False,
+        hold: Iterable[tuple[str, int | str, str]] = (),
+        add: Iterable[tuple[str, ImageLike, Box]] = (),
+        anchor: bool = False,
+        reject_rate: float | None = None,
+        max_error: float | None = None,
+        positive: str | None = None,
+        min_recall: float | None = None,
+        false_alarms: float | None = None,
+        miss_cost: float | None = None,
+        data: "Source | None" = None,
+        test: "Source | None" = None,
+        table: TableOptions | None = None,
+        skip_bad: bool = False,
+        device: str = "auto",
+        force: bool = False,
+    ) -> "Model":
+        """A corrected model, whose `edits[-1]` says how it went. This one stays as it is.
+
+        Args:
+            out: A folder to save it in. `force` replaces a model there.
+            names: New names, by id or old name.
+            ban: Components that must no longer decide the class.
+            keep: Prune to this many components.
+            merge: Merge duplicate components.
+            hold: (class, component, "present", "absent", "indefinite" or "free").
+            add: (class, image, box), each of which becomes a component.
+            anchor: Make each component a real training patch.
+            reject_rate, max_error, positive, min_recall: A new reject rule, as in `train`.
+            false_alarms, miss_cost: A new threshold, likewise.
+            data, test: The training and test images, if they have moved.
+            device: Where to compute features and train again, as in `train`.
+        """
+        from partwise.editing.changes import checked_changes
+        from partwise.editing.edit import edit
+
+        changes = checked_changes(
+            self._contents.config,
+            names=names or {},
+            ban=ban,
+            hold=hold,
+            add=add,
+            keep=keep,
+            merge=merge,
+            anchor=anchor,
+            rule=(reject_rate, max_error, positive, min_recall),
+            threshold=(false_alarms, miss_cost),
+        )
+        folder = None if out is None else Path(out)
+        if folder and self._folder and is_inside(folder, self._folder):
+            message = f"An edit leaves the old model whole. Give {argument('out')} another folder."
+            raise bad_destination(message)
+        edited = edit(
+            self._contents,
+            changes,
+            folder,
+            data,
+            test,
+            table,
+            skip_bad=skip_bad,
+            device=device,
+            force=force,
+        )
+        return Model(replace(edited, processes=self._contents.processes), folder)
+
+    def export(
+        self,
+        out: str | os.PathLike[str],
+        *,
+        check: ImageInput = (),
+        int8: bool = False,
+        data: "Source | None" = None,
+        table: TableOptions | None = None,
+        force: bool = False,
+    ) -> Export:
+        """Write one ONNX file, if it agrees with this model.
+
+        Args:
+            out: The file. `force` replaces one that exists.
+            check: Images on which to compare the two, besides some made-up ones.
+            int8: Use 8-bit weights, if that costs at most a point of accuracy.
+            data: Labelled images to measure that on; by default, those given to `train`.
+        """
+        from partwise.export.export import export
+
+        path = Path(out).expanduser()
+        return export(self._contents, path, check, data, table, int8=int8, force=force)
+
+    def save(self, out: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write the model to the folder `out`, whole or not at all. `force` replaces a model."""
+        with claim(Path(out), force=force) as destination:
+            destination.publish(self._contents)
+        self._folder = Path(out)
+
+    def _as_in_training(self) -> ProcessGroup:
+        """At training's precision, so that the two share their cached features."""
+        from partwise.training.devices import join_processes
+
+        return join_processes(str(self._contents.processes.device))
+
+
+def contents_of(model: Model) -> Contents:
+    """For the parts of partwise that are handed a Model. It is not public."""
+    return model._contents

@@ -1,0 +1,204 @@
+"""`predict` and `explain`, for any runtime."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Unpack, overload
+
+from partwise.core.arguments import argument
+from partwise.core.errors import InputError, bad_setting
+from partwise.core.results import Explanation, Failure, Prediction
+from partwise.data.decoding import ImageLike
+from partwise.inference.inputs import ImageInput, pending_images
+from partwise.inference.readout import Readout
+from partwise.inference.record import InputImage, Record, Runtime
+from partwise.inference.streaming import OnError, stream
+from partwise.inference.watching import watched
+from partwise.regions.options import TileOptions, Tiling
+from partwise.regions.oversize import OversizeWarning
+from partwise.regions.results import TiledExplanation, TiledPrediction
+from partwise.regions.tiler import UNREDUCED, Tiler
+
+DISPLAY_SIDE = 1024
+
+Illustrate = Callable[[Explanation, InputImage, Record], Explanation]
+
+
+class Predictor:
+    def __init__(self, readout: Readout, runtime: Runtime, illustrate: Illustrate) -> None:
+        self._readout, self._runtime = readout, runtime
+        self._illustrate = partial(_with_each_label, illustrate)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The class names, in the order of the scores."""
+        return self._readout.classes
+
+    @property
+    def normal(self) -> str | None:
+        """The class of good parts, if the model has one."""
+        return self._readout.normal_class
+
+    @property
+    def multi_label(self) -> bool:
+        """Whether an image may get any number of labels."""
+        return self._readout.multi_label
+
+    @overload
+    def predict(self, images: ImageInput) -> list[Prediction]: ...
+    @overload
+    def predict(
+        self, images: ImageInput, *, tile: int, **tiling: Unpack[TileOptions]
+    ) -> list[TiledPrediction]: ...
+    @overload
+    def predict(
+        self,
+        images: ImageInput,
+        *,
+        on_error: OnError,
+        tile: int | None = None,
+        **tiling: Unpack[TileOptions],
+    ) -> list[Prediction | Failure]: ...
+    def predict(
+        self,
+        images: ImageInput,
+        *,
+        on_error: OnError = "raise",
+        tile: int | None = None,
+        **tiling: Unpack[TileOptions],
+    ) -> Sequence[Prediction | Failure]:
+        """Classify images.
+
+        Args:
+            images: Paths, folders, PIL images or arrays, one or many.
+            on_error: An unreadable image raises ImageError or, with "keep", gets a Failure.
+            tile: Answer each tile of this many pixels a side, and give a TiledPrediction.
+            overlap: Between tiles, in pixels or, below 1, as a share of a tile.
+            normal: One tile of any class but this gives the whole image its label.
+            keep_blank: Answer the tiles of blank background too.
+        """
+        return list(self.predict_each(images, on_error=on_error, tile=tile, **tiling))
+
+    def predict_each(
+        self,
+        images: ImageInput,
+        *,
+        on_error: OnError = "raise",
+        watch: bool = False,
+        tile: int | None = None,
+        **tiling: Unpack[TileOptions],
+    ) -> Iterator[Prediction | Failure]:
+        """`predict`, yielding each result as soon as it is known.
+
+        With `watch`, `images` are folders, and it goes on for ever with each new image in them.
+        """
+        runtime, tiler = self._runtime, self._tiler(tile, tiling)
+        limit = UNREDUCED if tiler else runtime.reduce_above
+        groups = watched(images, runtime, limit) if watch else [pending_images(images, limit)]
+        if tiler:
+            return tiler.predict_each(chain.from_iterable(groups), on_error)
+        oversize = OversizeWarning(self._readout.training_size)
+
+        def predicted(image: InputImage, record: Record) -> Prediction:
+            oversize.check(image)
+            return self._readout.prediction(image.path, record)
+
+        return (
+            one if isinstance(one, Failure) else predicted(*one)
+            for pending in groups
+            for one in stream(runtime, pending, runtime.predict, "Predicting", on_error)
+        )
+
+    @overload
+    def explain(
+        self, image: ImageLike, *, against: str | None = None, label: str | None = None
+    ) -> Explanation: ...
+    @overload
+    def explain(
+        self,
+        image: ImageLike,
+        *,
+        against: str | None = None,
+        label: str | None = None,
+        tile: int,
+        **tiling: Unpack[TileOptions],
+    ) -> TiledExplanation: ...
+    def explain(
+        self,
+        image: ImageLike,
+        *,
+        against: str | None = None,
+        label: str | None = None,
+        tile: int | None = None,
+        **tiling: Unpack[TileOptions],
+    ) -> Explanation:
+        """Say why an image gets its label.
+
+        Args:
+            image: A path, a PIL image or an array.
+            against: The class to compare the label with; by default, the model's normal class, or
+                else the runner-up.
+            label: With several labels, one to explain even if the image doesn't have it.
+            tile: Explain each tile, with the options of `predict`, and give a TiledExplanation.
+        """
+        if isinstance(image, str | os.PathLike) and Path(image).is_dir():
+            raise InputError(f"{image} is a folder. Use explain_each.", kind="not_an_image")
+        (explanation,) = self.explain_each(
+            [image], against=against, label=label, tile=tile, **tiling
+        )
+        assert isinstance(explanation, Explanation)
+        return explanation
+
+    def explain_each(
+        self,
+        images: ImageInput,
+        *,
+        against: str | None = None,
+        label: str | None = None,
+        on_error: OnError = "raise",
+        pictures: bool = True,
+        tile: int | None = None,
+        **tiling: Unpack[TileOptions],
+    ) -> Iterator[Explanation | Failure]:
+        """`explain`, for the `images` and `on_error` of `predict`.
+
+        Without `pictures`, the results are lighter and can't be drawn.
+        """
+        if None not in (against, label):
+            both = f"{argument('against')} and {argument('label')}"
+            raise bad_setting(f"{both} each name the class to ask about. Give only one.")
+        against = against if label is None else label
+        rival = self._readout.normal if against is None else self._readout.label(against)
+        runtime, tiler = self._runtime, self._tiler(tile, tiling)
+        pending = pending_images(images, UNREDUCED if tiler else runtime.reduce_above)
+        run = partial(runtime.explain, against=rival)
+        read_out = partial(self._readout.explanation, against=rival)
+        if tiler:
+            illustrate = self._illustrate if pictures else None
+            return tiler.explain_each(pending, on_error, run, read_out, illustrate)
+        oversize = OversizeWarning(self._readout.training_size)
+
+        def explained(image: InputImage, record: Record) -> Explanation:
+            oversize.check(image)
+            explanation = read_out(image.path, record)
+            return self._illustrate(explanation, image, record) if pictures else explanation
+
+        side = DISPLAY_SIDE if pictures else None
+        return (
+            one if isinstance(one, Failure) else explained(*one)
+            for one in stream(runtime, pending, run, "Explaining", on_error, side)
+        )
+
+    def _tiler(self, tile: int | None, options: TileOptions) -> Tiler | None:
+        tiling = Tiling.of(tile, **options)
+        return Tiler(self._readout, self._runtime, tiling) if tiling else None
+
+
+def _with_each_label(
+    illustrate: Illustrate, explanation: Explanation, image: InputImage, record: Record
+) -> Explanation:
+    each = {name: illustrate(one, image, record) for name, one in explanation.per_label.items()}
+    return illustrate(replace(explanation, per_label=each), image, record)

@@ -1,0 +1,1 @@
+"""A large image answered a tile at a time, by any model. No torch."""

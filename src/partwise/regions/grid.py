@@ -1,0 +1,57 @@
+"""Where the tiles of a large image lie."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+from partwise.core.results import Box
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Square tiles that cover an image. The last of a row or column moves back to fit."""
+
+    size: tuple[int, int]  # width and height
+    tile: int
+    overlap: int = 0
+
+    @property
+    def boxes(self) -> list[Box]:
+        """Row by row."""
+        (width, height), (lefts, tops), side = self.size, self._spans, self.tile
+        return [(x, y, min(x + side, width), min(y + side, height)) for y in tops for x in lefts]
+
+    def cell(self, box: Box) -> Box:
+        """What is nearer to this tile's centre than to any other's. Cells never overlap."""
+        (left, right), (top, bottom) = self._spans[0][box[0]], self._spans[1][box[1]]
+        return left, top, right, bottom
+
+    @cached_property
+    def _spans(self) -> list[dict[int, tuple[int, int]]]:
+        """For each axis, from where a tile starts to where its cell starts and ends."""
+        spans = []
+        for length in self.size:
+            last = max(length - self.tile, 0)
+            starts = [*range(0, last, self.tile - self.overlap), last]
+            middles = [(one + self.tile + other) // 2 for one, other in pairwise(starts)]
+            spans.append(dict(zip(starts, pairwise([0, *middles, length]), strict=True)))
+        return spans
+
+
+def size_of(box: Box) -> tuple[int, int]:
+    return box[2] - box[0], box[3] - box[1]
+
+
+def moved(box: Box, x: int, y: int) -> Box:
+    return box[0] + x, box[1] + y, box[2] + x, box[3] + y
+
+
+def scaled(box: Box, size: tuple[int, int], new_size: tuple[int, int]) -> Box:
+    """The pixels that a box touches once its image has another size."""
+    (left, top, right, bottom), (width, height), (new_width, new_height) = box, size, new_size
+    return (
+        left * new_width // width,
+        top * new_height // height,
+        -(-right * new_width // width),
+        -(-bottom * new_height // height),
+    )

@@ -1,0 +1,126 @@
+"""Back-projection: showing each part by the training crops in which it is detected best."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from PIL.Image import Image
+from torch import Tensor
+
+from partwise.backbones.preparation import PreparedData
+from partwise.backbones.preprocessing import Preprocessing, as_image
+from partwise.core.classifier import Classifier, Reasoned, Region
+from partwise.core.console import track
+from partwise.core.errors import ImageError
+from partwise.core.examples import Examples
+from partwise.core.figures import Reason
+from partwise.data.picture import Picture
+from partwise.report import crops
+from partwise.report.crops import CROPS
+
+MOST_IMAGES = 5000
+FEWEST_PER_CLASS = 10
+MANY_PARTS = 100  # More get smaller crops, so that the report can still be mailed.
+LARGEST_CROP, LARGEST_CROP_OF_MANY = 288, 144
+SMALLEST_MARKED = 144
+
+_Crop = tuple[Image, Region | None]  # with its box, unless that is the whole image
+
+
+@dataclass(frozen=True)
+class Exemplars:
+    """Each part's strongest value in each of a sample of training images."""
+
+    examples: Examples
+    values: Tensor  # N × K
+    best: Tensor  # crops × K, positions in `examples`
+    regions: Tensor  # N × K × 4, in half precision
+
+    def typical(self, classes: int) -> Tensor:
+        """Each part's median value in each class: C × K."""
+        own = (self.values[self.examples.has(label)] for label in range(classes))
+        return torch.stack([values.median(0).values for values in own])
+
+
+@torch.no_grad()
+def find_exemplars(classifier: Classifier, training: Examples, classes: int) -> Exemplars:
+    examples = training.sample_per_class(max(FEWEST_PER_CLASS, MOST_IMAGES // classes))
+
+    def located(batch: Examples) -> tuple[Tensor, Tensor]:
+        values, regions = classifier.locate(batch.read())
+        return values, regions.half()
+
+    values, regions = examples.collect(32, located, "Finding examples")
+    ranked = values.argsort(dim=0, descending=True, stable=True)
+    best = ranked[:CROPS]
+    if any(
+        part.span for part in classifier.portraits()
+    ):  # A scale is shown by its two ends, the low one first.
+        best = torch.cat([ranked[: CROPS // 2], ranked[-CROPS // 2 :]]).flip(0)
+    return Exemplars(examples, values, best, regions)
+
+
+def crop_strips(exemplars: Exemplars, indices: Sequence[int], data: PreparedData) -> list[bytes]:
+    """For each of these parts, a JPEG of its crops side by side, cut from the original images."""
+    examples, best, preprocessing = exemplars.examples, exemplars.best, data.encoder.preprocessing
+    wanted: dict[int, list[int]] = defaultdict(list)
+    for index in indices:
+        for position in best[:, index].tolist():
+            wanted[position].append(index)
+    most = LARGEST_CROP if len(indices) <= MANY_PARTS else LARGEST_CROP_OF_MANY
+    cut = {}
+    for position, parts in track(wanted.items(), "Cutting crops", len(wanted)):
+        picture = _original(data, examples[position : position + 1])
+        for index in parts:
+            region = tuple(exemplars.regions[position, index].tolist())
+            cut[position, index] = _cut(picture, region, preprocessing, most)
+    return [_joined([cut[row, index] for row in best[:, index].tolist()]) for index in indices]
+
+
+def reasons(classifier: Classifier, exemplars: Exemplars) -> list[list[Reason]]:
+    """Each class's reasoning, most important first, with the detections that are typical for it."""
+    if not (isinstance(classifier, Reasoned) and classifier.portraits()):
+        return []
+    found, parts = [], classifier.portraits()
+    for label, (present, absent) in enumerate(zip(*classifier.plans(), strict=True)):
+        importance = present + absent
+        used = importance.argsort(descending=True, stable=True)[: int((importance > 0).sum())]
+        own = exemplars.examples.has(label)
+        medians = (exemplars.values[:, used][rows].median(0).values for rows in (own, ~own))
+        columns = [column.tolist() for column in (present[used], absent[used], *medians)]
+        ids = [parts[index].id for index in used.tolist()]
+        found.append([Reason(*row) for row in zip(ids, *columns, strict=True)])
+    return found
+
+
+def _original(data: PreparedData, example: Examples) -> Picture:
+    row = int(example.rows[0])
+    if row not in data.altered:
+        with suppress(ImageError):  # Removed while training ran: no reason to lose the model.
+            return data.dataset.images.read(row, data.encoder.preprocessing.reduce_above)
+    return _as_seen(example)
+
+
+def _as_seen(example: Examples) -> Picture:
+    image = as_image(example.pixels[example.rows][0])
+    return Picture(np.asarray(image), image.size, image.mode)
+
+
+def _cut(picture: Picture, region: Region, preprocessing: Preprocessing, most: int) -> _Crop:
+    size = picture.pixels.shape[1], picture.pixels.shape[0]
+    box = np.multiply(region, size * 2)
+    left, top, right, bottom = crops.window(tuple(box.tolist()), size)
+    extent = (right - left, bottom - top)
+    part = replace(picture, pixels=picture.pixels[top:bottom, left:right], size=extent)
+    within = tuple(((box - (left, top) * 2) / (extent * 2)).tolist())
+    return preprocessing.display(part, most), None if region == (0, 0, 1, 1) else within
+
+
+def _joined(cut: Sequence[_Crop]) -> bytes:
+    """In the smallest cells that keep every pixel, and a box's corners sharp."""
+    longest = max(max(*image.size, SMALLEST_MARKED if box else 0) for image, box in cut)
+    side = next(side for side in crops.CELL_SIDES if side >= longest)
+    return crops.strip([crops.fitted(image, side, box) for image, box in cut], side)

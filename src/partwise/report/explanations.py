@@ -1,0 +1,64 @@
+"""Explanations as pages and pictures. What draws is imported only when it is asked to."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL.Image import Image, Resampling, fromarray
+
+from partwise.core.figures import Figure, Portrait
+from partwise.core.results import Explanation, Illustrator, illustrator_of
+from partwise.report.short_explanation import ShortExplanation
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+
+
+@dataclass(frozen=True)
+class Illustrations(Illustrator):
+    """What an explanation's page shows besides the numbers."""
+
+    image: Image
+    size: tuple[int, int]
+    portraits: Mapping[int, Portrait]
+    figures: Callable[[], Sequence[Figure]]
+    heat: np.ndarray | None = None  # how unusual each cell is
+
+    def page(self, explanation: Explanation, *, whole: bool) -> str:
+        from partwise.report.explanations_page import ExplanationsPage
+        from partwise.report.pages import render
+
+        short = shortened(explanation)
+        if not whole:
+            return render("notebook.html", shorts=short.each_label, portraits=portraits_in([short]))
+        page = ExplanationsPage()
+        page.add(short)
+        return page.html()
+
+    def overlay(self, explanation: Explanation) -> Image:
+        from partwise.report.overlay import overlay, stacked
+
+        return stacked([overlay(one) for one in shortened(explanation).each_label])
+
+    def figure(self, explanation: Explanation, items: int) -> "matplotlib.figure.Figure":
+        from partwise.report.paper_figure import paper_figure
+
+        return paper_figure(shortened(explanation).each_label[0], items)
+
+    def mask(self) -> Image:
+        if self.heat is None:
+            return super().mask()
+        cells = fromarray((255 * self.heat).round().astype(np.uint8))
+        return cells.resize(self.size, Resampling.BILINEAR)
+
+
+def shortened(explanation: Explanation) -> ShortExplanation:
+    own = illustrator_of(explanation)
+    assert isinstance(own, Illustrations)
+    return ShortExplanation(explanation, own.image, own.size, own.portraits, own.figures)
+
+
+def portraits_in(shorts: Iterable[ShortExplanation]) -> list[Portrait]:
+    drawn = (one for short in shorts for one in short.each_label)
+    return list({one.id: short.portrait(one) for short in drawn for one in short.shown}.values())

@@ -1,0 +1,62 @@
+"""One page of explanations, which grows as they come and holds on to none of them."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from markupsafe import Markup
+from PIL.Image import Image
+
+from partwise.core.figures import Portrait
+from partwise.core.results import Failure
+from partwise.report.drawing import data_uri
+from partwise.report.pages import render
+from partwise.report.short_explanation import ShortExplanation
+
+MOST_IN_FULL = 12  # Later ones have a smaller image, and no heat maps.
+MOST_EXPLAINED = 500  # Later ones are only in the index.
+BRIEF_SIDE = 480
+THUMBNAIL_SIDE = 144
+
+
+class Entry(NamedTuple):
+    """An image in the index."""
+
+    path: str | None
+    label: str
+    rejected: bool
+    headline: tuple[str, str]
+    colour: str
+    thumbnail: str | None
+
+
+@dataclass
+class ExplanationsPage:
+    entries: list[Entry] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    articles: list[Markup] = field(default_factory=list)
+    portraits: dict[int, Portrait] = field(default_factory=dict)
+    model_id: str = ""
+
+    def add(self, short: ShortExplanation) -> None:
+        why, thumbnail = short.explanation, None
+        if len(self.articles) < MOST_EXPLAINED:
+            thumbnail = data_uri(_within(short.image, THUMBNAIL_SIDE))
+            if brief := len(self.articles) >= MOST_IN_FULL:
+                short = replace(short, image=_within(short.image, BRIEF_SIDE))
+            self.articles.append(Markup(render("article.html", short=short, brief=brief)))
+            self.portraits |= {
+                item.id: short.portrait(item) for one in short.each_label for item in one.shown
+            }
+        about = (why.path, why.label, bool(why.rejected), short.headline, short.colour(1))
+        self.entries.append(Entry(*about, thumbnail))
+        self.model_id = why.model_id
+
+    def html(self) -> str:
+        context = vars(self) | {"portraits": self.portraits.values(), "in_full": MOST_IN_FULL}
+        return render("explanations.html", **context)
+
+
+def _within(image: Image, side: int) -> Image:
+    shrunk = image.copy()
+    shrunk.thumbnail((side, side))
+    return shrunk

@@ -1,0 +1,30 @@
+"""Gives a torch model's explanation what it needs to draw itself."""
+
+from dataclasses import replace
+
+import torch
+
+from partwise.core.classifier import Illustrated
+from partwise.core.figures import Figure
+from partwise.core.results import Explanation
+from partwise.inference.record import InputImage, Record
+from partwise.report.explanations import Illustrations
+from partwise.report.tiles import in_own_shape
+from partwise.store.contents import Contents
+
+
+def illustrated(
+    contents: Contents, explanation: Explanation, image: InputImage, record: Record
+) -> Explanation:
+    classifier, classes, shown = contents.runtime.classifier, contents.config.classes, image.display
+    assert shown is not None
+
+    def figures() -> list[Figure]:
+        if not isinstance(classifier, Illustrated) or contents.config.multi_label:
+            return []
+        label, rival = map(classes.index, (explanation.label, explanation.against))
+        drawn = classifier.figures(torch.as_tensor(record.inputs)[0], image.pixels, label, rival)
+        return [in_own_shape(figure, image.pixels.numpy(), shown) for figure in drawn]
+
+    illustrations = Illustrations(shown, image.size, contents.portraits, figures, record.first_heat)
+    return replace(explanation, _illustrator=illustrations)

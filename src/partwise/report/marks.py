@@ -1,0 +1,109 @@
+"""Where an image, its boxes and their labels go. Pages, overlays and figures all draw this.
+
+Lengths are a page's pixels at the usual size. A drawing scales them all alike, so labels that are
+apart here are apart at any size.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from partwise.core.results import Evidence
+from partwise.report.crops import Rectangle
+
+WIDEST, TALLEST = 420, 840
+NARROWEST = 240  # These two leave room for every label, however thin the image.
+LOWEST = 110
+LABEL_HEIGHT, LETTER_WIDTH, FONT_SIZE = 20, 9, 13
+SPACING = 3
+# A label would rather move this far than lie on a box, and hide what is in it.
+COVERING_COST = 60
+PULL_TO_CORNER = 0.05
+
+
+@dataclass(frozen=True)
+class Mark:
+    item: Evidence
+    box: Rectangle
+    label: Rectangle
+
+    @property
+    def text(self) -> str:
+        return number_of(self.item)
+
+    @property
+    def leader(self) -> Rectangle:
+        """The shortest line from the label to its box's outline, as two points."""
+        middle = np.add(self.label[:2], self.label[2:]) / 2
+        end = middle.clip(self.box[:2], self.box[2:])
+        if (end == middle).all():
+            edge = int(np.abs(np.subtract(self.box, np.tile(middle, 2))).argmin())
+            end[edge % 2] = self.box[edge]
+        return tuple(np.concatenate([end.clip(self.label[:2], self.label[2:]), end]).tolist())
+
+
+@dataclass(frozen=True)
+class Layout:
+    width: float
+    height: float
+    image: Rectangle
+    marks: list[Mark]  # weakest first, so that the strongest is drawn on top
+
+
+def number_of(item: Evidence) -> str:
+    """A part's one number: the id that `edit` takes. What is no part has a mark if it has a box."""
+    return f"#{item.id}" if item.id >= 0 else "!" * (item.box is not None)
+
+
+def lay_out(size: tuple[int, int], items: Sequence[Evidence]) -> Layout:
+    """For an image of this width and height. The first items get the best places."""
+    boxed = [item for item in items if item.box is not None]
+    scale = min(WIDEST / size[0], TALLEST / size[1])
+    shown = frame = np.maximum(np.multiply(size, scale), 1)
+    if boxed:
+        frame = np.maximum(np.add(shown, (0, 2 * (LABEL_HEIGHT + SPACING))), (NARROWEST, LOWEST))
+    corner = (frame - shown) / 2
+    boxes = np.array([item.box for item in boxed]).reshape(-1, 4) * scale + np.tile(corner, 2)
+    marks: list[Mark] = []
+    for item, box in zip(boxed, boxes, strict=True):
+        extent = np.array([LETTER_WIDTH * len(number_of(item)) + 8, LABEL_HEIGHT])
+        label = _best_place(extent, box, boxes, [mark.label for mark in marks], frame)
+        marks.append(Mark(item, _rectangle(box), _rectangle(label)))
+    image = _rectangle(np.concatenate([corner, corner + shown]))
+    return Layout(float(frame[0]), float(frame[1]), image, marks[::-1])
+
+
+def _best_place(
+    extent: np.ndarray,
+    own: np.ndarray,
+    boxes: np.ndarray,
+    taken: Sequence[Rectangle],
+    frame: np.ndarray,
+) -> np.ndarray:
+    """Of all free places in the frame, the closest to its box that hides the least."""
+    room = frame - extent
+    across, down = (
+        np.r_[own[axis] - extent[axis], own[axis::2], 0 : room[axis] : 8].clip(0, room[axis])
+        for axis in (0, 1)
+    )
+    starts = np.stack(np.meshgrid(across, down), axis=-1).reshape(-1, 2)
+    places = np.hstack([starts, starts + extent])
+    spaced = np.reshape(taken, (-1, 4)) + np.array([-1, -1, 1, 1]) * SPACING
+    places = places[~_overlaps(places, spaced).any(axis=1)]
+    apart = np.maximum(own[:2] - places[:, 2:], places[:, :2] - own[2:]).clip(0)
+    from_corner = np.hypot(places[:, 0] - own[0], places[:, 3] - own[1])
+    covering = _overlaps(places, boxes).sum(axis=1) / extent.prod()
+    cost = np.hypot(*apart.T) + PULL_TO_CORNER * from_corner + COVERING_COST * covering
+    return np.asarray(places[cost.argmin()])
+
+
+def _overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The area that each of N rectangles shares with each of M: N × M."""
+    low = np.maximum(first[:, None, :2], second[:, :2])
+    high = np.minimum(first[:, None, 2:], second[:, 2:])
+    return np.asarray((high - low).clip(0).prod(axis=2))
+
+
+def _rectangle(edges: np.ndarray) -> Rectangle:
+    return tuple(edges.round(2).tolist())

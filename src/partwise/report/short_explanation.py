@@ -1,0 +1,99 @@
+"""An explanation shortened for reading: about ten items, and one row for the rest."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from PIL.Image import Image
+
+from partwise.core.figures import Figure, Portrait
+from partwise.core.results import Box, Evidence, Explanation
+from partwise.core.wording import some
+from partwise.inference.sentence import ITEMS_SHOWN, SMALLEST_SHARE_SHOWN, headline, main_items
+from partwise.report.colours import class_colour
+from partwise.report.crops import window
+from partwise.report.marks import Layout, lay_out
+
+LEAST_FOR_A_LABEL = 0.1  # Below it are other labels' components, whose boxes would only distract.
+
+
+@dataclass(frozen=True)
+class ShortExplanation:
+    explanation: Explanation
+    image: Image
+    size: tuple[int, int]  # of the user's upright image, to which boxes refer
+    portraits: Mapping[int, Portrait]
+    figures: Callable[[], Sequence[Figure]] = tuple
+    most: int = ITEMS_SHOWN
+    least: float = SMALLEST_SHARE_SHOWN
+
+    @property
+    def headline(self) -> tuple[str, str]:
+        return headline(self.explanation)
+
+    @property
+    def each_label(self) -> list["ShortExplanation"]:
+        """What is drawn: one for each of several labels, or else just this."""
+        whys = self.explanation.per_label.values()
+        return [
+            replace(self, explanation=why, figures=tuple, least=LEAST_FOR_A_LABEL) for why in whys
+        ] or [self]
+
+    @cached_property
+    def shown(self) -> list[Evidence]:
+        """The largest, with what has a box first. One with a box is never crowded out, nor are
+        the unusual region and the threshold."""
+        items = main_items(self.explanation.evidence, self.least)
+        kept, boxed = items[: self.most], [item for item in items if item.box]
+        if boxed and boxed[0] not in kept and self.most > 1:
+            kept[-1] = boxed[0]
+        kept += [item for item in items if item.id < 0 and item not in kept]
+        return sorted(kept, key=lambda item: (item.box is None, item.kind == "threshold"))
+
+    @property
+    def folded(self) -> Sequence[Evidence]:
+        return [item for item in self.explanation.evidence if item not in self.shown]
+
+    @property
+    def others(self) -> float:
+        return sum(item.contribution for item in self.folded)
+
+    @property
+    def largest(self) -> float:
+        """The length of a full bar."""
+        sizes = [abs(item.contribution) for item in self.shown]
+        return max([*sizes, abs(self.others), 1e-9])
+
+    @cached_property
+    def layout(self) -> Layout:
+        return lay_out(self.size, self.shown)
+
+    @property
+    def boxless(self) -> list[str]:
+        """Why some of the items have no box, for a key."""
+        absent = any(item.kind == "absent" for item in self.shown)
+        whole = [f"#{item.id}" for item in self.shown if item.whole_image and item.kind != "absent"]
+        return [
+            *["What is absent has no box."] * absent,
+            *[f"No box, as the whole image counts: {some(whole, 4)}."] * bool(whole),
+        ]
+
+    def colour(self, contribution: float) -> str:
+        """That of the class for which a contribution speaks."""
+        why = self.each_label[0].explanation
+        return class_colour(list(why.scores).index(why.label if contribution >= 0 else why.against))
+
+    def portrait(self, item: Evidence) -> Portrait:
+        """An item that isn't one of the model's parts has a blank one."""
+        blank = Portrait(item.id, item.name, whole_image=item.whole_image)
+        return self.portraits.get(item.id, blank)
+
+    def close_up(self, item: Evidence) -> Box | None:
+        """The item's box with its surroundings, if it has one that is less than the image."""
+        return None if item.box in (None, (0, 0, *self.size)) else window(item.box, self.size)
+
+
+def state_text(item: Evidence) -> str:
+    """'present 0.93', and nothing for a threshold."""
+    value = "" if item.value is None else f" {item.value:z.2f}".replace("-", "−")
+    return "" if item.kind == "threshold" else item.state + value

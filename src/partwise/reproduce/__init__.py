@@ -1,0 +1,1 @@
+"""Running the papers' experiments, and setting our figures beside theirs."""

@@ -1,0 +1,43 @@
+"""The experiments of both papers, by name."""
+
+import difflib
+from pathlib import Path
+
+from partwise.core.arguments import argument
+from partwise.core.errors import InputError, bad_setting
+from partwise.data.sources import Source
+from partwise.reproduce import cbc, cbc_experiments, icaps, icaps_experiments
+from partwise.reproduce.faces import list_faces
+from partwise.reproduce.parity import list_odd_or_even
+from partwise.reproduce.run import Reproduction, Request
+
+EXPERIMENTS: dict[str, cbc_experiments.Experiment | icaps_experiments.Experiment] = {
+    **cbc_experiments.EXPERIMENTS,
+    **icaps_experiments.EXPERIMENTS,
+}
+
+
+def data_for(name: str, data: Path | None, seed: int) -> Source:
+    if name not in EXPERIMENTS:
+        close = difflib.get_close_matches(name, EXPERIMENTS, n=1)
+        hint = f"Did you mean {close[0]}?" if close else "`partwise reproduce` lists them."
+        raise InputError(f"There is no experiment '{name}'. {hint}", kind="unknown_experiment")
+    wanted = EXPERIMENTS[name].data
+    if wanted == icaps_experiments.GENERATED:
+        if data is not None:
+            raise bad_setting(f"{name} draws its own images. Leave out {argument('data')}.")
+        return list_faces(seed)
+    if data is None:
+        needed = "labelled images" if wanted == "any" else f"a copy of {wanted}"
+        raise InputError(f"{name} needs {argument('data')}, with {needed}.", kind="no_images")
+    return list_odd_or_even(data) if name == icaps_experiments.PARITY else data
+
+
+def reproduce(name: str, request: Request) -> Reproduction:
+    if request.full_grid and name != cbc_experiments.ABLATION:
+        raise bad_setting(
+            f"{argument('full_grid', True)} applies only to {cbc_experiments.ABLATION}."
+        )
+    if name in cbc_experiments.EXPERIMENTS:
+        return cbc.run(cbc_experiments.EXPERIMENTS[name], request)
+    return icaps.run(icaps_experiments.EXPERIMENTS[name], request)

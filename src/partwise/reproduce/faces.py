@@ -1,0 +1,53 @@
+"""Drawn faces whose factors are known: three decide the class together, and three are noise."""
+
+import numpy as np
+
+from partwise.data.dataset import Listing
+from partwise.data.images import StackedImages
+
+RELEVANT = ("hair", "beard", "eyes")
+IRRELEVANT = ("position", "backdrop", "skin")
+CLASSES = ("plain", "wild")
+SIDE = 24
+PIXEL = 4 / 3  # in the units of the shapes
+SPLITS = {"train": 3000, "test": 1000}
+
+
+def draw_faces(factors: np.ndarray) -> np.ndarray:
+    """Factors in [0, 1] (N × 6, the relevant first) to grey images in [0, 1] (N × 24 × 24)."""
+    hair, beard, eyes, position, backdrop, skin = factors.T[:, :, None, None]
+    down, across = (np.mgrid[:SIDE, :SIDE] - (SIDE - 1) / 2) * PIXEL
+    across = across - 4 * (position - 0.5)
+    aside = np.abs(across)
+    # Each shape is a distance, which is negative inside it.
+    layers = (
+        (np.maximum(_oval(across, down.clip(max=-2) + 2, 12, 12), down + 6 - 18 * hair), 0.0),
+        (_oval(across, down + 1, 8, 10), 0.7 + 0.3 * skin),
+        (np.maximum(_oval(across, down - 6, 6, 2 + 7.5 * beard), 6 - down), 0.0),
+        (_oval(across, down - 3.5, 2.5, 0.8), 0.3),
+        (np.hypot(aside - 3.8, down + 3) - 0.8 - 2.4 * eyes, 0.0),
+    )
+    images = np.broadcast_to(0.35 + 0.3 * backdrop, across.shape)
+    for distance, shade in layers:
+        images = images + (0.5 - distance / PIXEL).clip(0, 1) * (shade - images)
+    return images
+
+
+def list_faces(seed: int) -> Listing:
+    """With a column for each factor. A face is wild if its relevant factors average over ½."""
+    splits = [split for split, count in SPLITS.items() for _ in range(count)]
+    factors = np.random.default_rng(seed).random((len(splits), len(RELEVANT + IRRELEVANT)))
+    is_wild = factors[:, : len(RELEVANT)].mean(1) > 0.5
+    pixels = (255 * draw_faces(factors)).round().astype(np.uint8)
+    return Listing(
+        StackedImages(pixels[..., None], "faces"),
+        [CLASSES[int(one)] for one in is_wild],
+        splits,
+        "generated faces",
+        columns=dict(zip(RELEVANT + IRRELEVANT, factors.T.astype(str).tolist(), strict=True)),
+    )
+
+
+def _oval(across: np.ndarray, down: np.ndarray, *radii: np.ndarray | float) -> np.ndarray:
+    width, height = radii
+    return np.asarray((np.hypot(across / width, down / height) - 1) * np.minimum(width, height))

@@ -1,0 +1,74 @@
+// A box on the user's image, by pointer, arrow keys or numbers, to make a component of.
+
+import { action } from "./alerts.js";
+import { $, allow, offer, showPicture } from "./dom.js";
+import { colourOf, onModel, send, store } from "./store.js";
+
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const KEY_STEPS = 50; // across the longer side
+
+const fields = [...$("edges").querySelectorAll("input")];
+const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
+let image; // { file, size }
+let box = null; // left, top, right and bottom, in the image's pixels
+
+export function drawOn({ file, size, picture }, label) {
+  image = { file, size };
+  showPicture($("upright"), picture);
+  $("canvas").style.setProperty("--ratio", size[0] / size[1]);
+  if (store.model.taught.includes(label)) $("owner").value = label;
+  colour();
+  setBox(null);
+}
+
+function setBox(edges, typedIn) {
+  const inside = edges?.map((edge, at) => clamp(Math.round(edge), 0, image.size[at % 2]));
+  box = inside && inside[0] < inside[2] && inside[1] < inside[3] ? inside : null;
+  if (!typedIn) fields.forEach((field, at) => (field.value = box?.[at] ?? ""));
+  $("box").hidden = !box;
+  allow($("add"), box);
+  if (!box) return;
+  const [left, top, right, bottom] = box.map((edge, at) => (100 * edge) / image.size[at % 2]);
+  $("box").style.inset = `${top}% ${100 - right}% ${100 - bottom}% ${left}%`;
+}
+
+function colour() {
+  $("box").style.setProperty("--own", colourOf($("owner").value));
+}
+
+$("canvas").onpointerdown = (down) => {
+  const place = ({ clientX, clientY }) => {
+    const { left, top, width, height } = $("canvas").getBoundingClientRect();
+    return [(image.size[0] * (clientX - left)) / width, (image.size[1] * (clientY - top)) / height];
+  };
+  const [x0, y0] = place(down);
+  $("canvas").setPointerCapture(down.pointerId);
+  $("canvas").onlostpointercapture = () => ($("canvas").onpointermove = null);
+  $("canvas").onpointermove = (move) => {
+    const [x1, y1] = place(move);
+    setBox([Math.min(x0, x1), Math.min(y0, y1), Math.max(x0, x1), Math.max(y0, y1)]);
+  };
+};
+
+$("canvas").onkeydown = (event) => {
+  if (!Object.hasOwn(ARROWS, event.key)) return;
+  event.preventDefault();
+  const [width, height] = image.size;
+  if (!box) return setBox([width / 3, height / 3, (2 * width) / 3, (2 * height) / 3]);
+  const [left, top, right, bottom] = box;
+  const [dx, dy] = ARROWS[event.key].map((sign) => sign * Math.ceil(Math.max(width, height) / KEY_STEPS));
+  if (event.shiftKey) return setBox([left, top, Math.max(left + 1, right + dx), Math.max(top + 1, bottom + dy)]);
+  const [x, y] = [clamp(dx, -left, width - right), clamp(dy, -top, height - bottom)];
+  setBox([left + x, top + y, right + x, bottom + y]);
+};
+
+$("edges").oninput = () => setBox(fields.map((field) => field.valueAsNumber), true);
+$("owner").onchange = colour;
+$("add").onclick = action(async () => {
+  const change = { kind: "add", label: $("owner").value, box };
+  const reader = new FileReader();
+  await new Promise((onload, onerror) => Object.assign(reader, { onload, onerror }).readAsDataURL(image.file));
+  await send("stage", { change: { ...change, image: reader.result.split(",").at(-1) } });
+});
+
+onModel((model) => offer($("owner"), model.taught.map((name) => new Option(name, name))));

@@ -1,0 +1,80 @@
+"""Taking uploads within bounds: on the time that they take to arrive, and on pixels in memory."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import TypeVar
+
+from starlette.datastructures import UploadFile
+from starlette.exceptions import HTTPException
+from starlette.types import Message, Receive
+
+from partwise.data.decoding import count_pixels
+
+T = TypeVar("T")
+
+SECONDS_OF_PATIENCE = 20.0
+SLOWEST_BYTES_A_SECOND = 1000
+SMALL_PIXELS = 4_000_000
+SMALL_AT_ONCE = 4
+_SECONDS_BETWEEN_LOOKS = 0.2
+_HANG_UP = {"Connection": "close"}
+
+
+class Uploads:
+    """Large images are decoded one at a time, in a lane of their own, so small ones never wait.
+
+    A file's size tells nothing: 152 kB of PNG can hold 48 megapixels. The large ones also share one
+    thread, since the allocator keeps what a thread has freed for that thread.
+    """
+
+    def __init__(self, is_stopping: Callable[[], bool]) -> None:
+        self._is_stopping = is_stopping
+        self._small, self._large = ThreadPoolExecutor(SMALL_AT_ONCE), ThreadPoolExecutor(1)
+
+    async def handle(self, upload: UploadFile, work: Callable[[bytes], T]) -> T:
+        """Give the file's content to `work` when its turn comes. Until then it stays spooled."""
+        is_small = await self._in_turn(self._small, upload, count_pixels) <= SMALL_PIXELS
+        return await self._in_turn(self._small if is_small else self._large, upload, work)
+
+    def timed(self, receive: Receive) -> Receive:
+        """Gives up on a request's body when it stalls or only trickles, or the server stops."""
+        deadline = time.monotonic() + SECONDS_OF_PATIENCE
+
+        async def receive_in_time() -> Message:
+            nonlocal deadline
+            arriving = asyncio.ensure_future(receive())
+            try:
+                while not (await asyncio.wait([arriving], timeout=_SECONDS_BETWEEN_LOOKS))[0]:
+                    self._require_running()
+                    _require_before(deadline)
+            finally:
+                arriving.cancel()
+            message = arriving.result()
+            # Each byte earns a little time, but none can be saved up.
+            earned = len(message.get("body", b"")) / SLOWEST_BYTES_A_SECOND
+            deadline = min(deadline + earned, time.monotonic() + SECONDS_OF_PATIENCE)
+            if message.get("more_body"):
+                self._require_running()
+                _require_before(deadline)
+            return message
+
+        return receive_in_time
+
+    async def _in_turn(self, lane: Executor, upload: UploadFile, work: Callable[[bytes], T]) -> T:
+        def job() -> T:
+            self._require_running()
+            upload.file.seek(0)
+            return work(upload.file.read())
+
+        return await asyncio.wrap_future(lane.submit(job))
+
+    def _require_running(self) -> None:
+        if self._is_stopping():
+            raise HTTPException(503, "The server is stopping.", _HANG_UP)
+
+
+def _require_before(deadline: float) -> None:
+    if time.monotonic() > deadline:
+        raise HTTPException(408, "The upload stalled. Send it again.", _HANG_UP)

@@ -1,0 +1,124 @@
+"""What a run will train, chosen and checked before any long step."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from partwise.backbones.backbone import Backbone
+from partwise.backbones.encoder import Encoder
+from partwise.backbones.loading import fetch_backbone
+from partwise.backbones.preprocessing import Preprocessing
+from partwise.core.classifier import Classifier
+from partwise.core.console import log
+from partwise.core.errors import bad_setting
+from partwise.core.learner import Learner
+from partwise.core.method import DataProfile, Method, Recipe, RecipeOptions, Task, Weights
+from partwise.core.seeding import seeded
+from partwise.data.dataset import Dataset
+from partwise.data.picture import ValueRange
+from partwise.data.surveying import typical_shape
+from partwise.inspection.classifier import restore_classifier
+from partwise.methods import method_named
+
+LARGEST_SIDE = 4096
+
+
+@dataclass(frozen=True)
+class Plan:
+    method_name: str
+    recipe: Recipe
+    task: Task
+    seed: int
+    parent_id: str | None = None  # of the model that it goes on from
+
+    @property
+    def method(self) -> Method:
+        return method_named(self.method_name)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The recipe as it is stored."""
+        return dict(TypeAdapter(type(self.recipe)).dump_python(self.recipe, mode="json"))
+
+    @property
+    def has_rivals(self) -> bool:
+        """With only a normal class, the method has nothing to learn."""
+        return len(self.task.classes) > 1
+
+    def learner(self) -> Learner:
+        return self.method.learner(self.recipe, self.task)
+
+    def restore(self, weights: Weights) -> Classifier:
+        return restore_classifier(self.method, self.recipe, self.task, weights)
+
+
+@dataclass(frozen=True)
+class Planner:
+    """Makes a plan from the images' headers and the user's options, and refuses a bad one."""
+
+    classes: tuple[str, ...]
+    profile: DataProfile
+    method_name: str
+    options: RecipeOptions
+    seed: int
+    value_range: ValueRange | None
+
+    @classmethod
+    def of(
+        cls,
+        dataset: Dataset,
+        method: str,
+        options: RecipeOptions,
+        seed: int,
+        value_range: ValueRange | None,
+    ) -> "Planner":
+        images, classes = len(dataset.rows("train")), dataset.taught
+        profile = DataProfile(images, len(classes), *typical_shape(dataset), dataset.multi_label)
+        return cls(classes, profile, method, options, seed, value_range)
+
+    def recipe(self) -> Recipe:
+        return method_named(self.method_name).choose_recipe(self.profile, self.options)
+
+    def plan(self, backbone: Backbone | None = None) -> tuple[Plan, Encoder]:
+        """`backbone` is the recipe's, if it is open already."""
+        recipe, channels = self.recipe(), self.profile.channels
+        shape = (channels, *recipe.image_size)
+        if recipe.backbone is not None:
+            backbone = backbone or fetch_backbone(recipe.backbone)
+            backbone = backbone.truncated(getattr(recipe, "depth", None))
+            size = backbone.fit_size(recipe.image_size)
+            if size != recipe.image_size:
+                log.info(
+                    "The backbone takes whole patches, so images are stretched to %dx%d.", *size
+                )
+            recipe = replace(recipe, image_size=size)  # type: ignore[type-var]
+            channels, shape = backbone.channels, backbone.feature_shape(size)
+        task = Task(
+            self.classes, recipe.image_size, shape, backbone is not None, self.profile.multi_label
+        )
+        plan = Plan(self.method_name, recipe, task, self.seed)
+        if plan.has_rivals:
+            with seeded():
+                plan.learner()
+        try:
+            preprocessing = Preprocessing(*task.image_size, channels, self.value_range)
+        except ValueError as error:
+            raise bad_setting(f"Can't prepare the images: {error}.") from error
+        return plan, Encoder(preprocessing, backbone)
+
+    def with_options(self, **changes: Any) -> "Planner":
+        return replace(self, options=replace(self.options, **changes))
+
+
+def checked_size(size: int | tuple[int, int] | None) -> tuple[int, int] | None:
+    if size is None:
+        return None
+    sides = np.atleast_1d(size)
+    if sides.dtype.kind != "i" or len(sides) > 2 or not all(1 <= s <= LARGEST_SIDE for s in sides):
+        raise bad_setting(
+            f"The image size is one side, or height and width, each from 1 to {LARGEST_SIDE} "
+            f"pixels, not {size}."
+        )
+    return int(sides[0]), int(sides[-1])

@@ -1,0 +1,110 @@
+"""The report's page, and the orderings that keep it short with many classes."""
+
+import base64
+import io
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from partwise.core.figures import Portrait, Reason
+from partwise.core.results import Info, Metrics
+from partwise.core.wording import threshold_text
+from partwise.report.pages import render
+from partwise.report.short_explanation import ShortExplanation
+from partwise.store.contents import Contents, describe
+from partwise.training.report.data import ReportData
+
+CONFUSIONS_LISTED = 10
+ITEMS_OF_A_MISTAKE = 4
+# A class counts as using a component that has this share of its main component's weight.
+USED_ABOVE = 0.1
+
+
+def with_report(contents: Contents, data: ReportData) -> Contents:
+    """Draw the report, under the names that the parts have now."""
+    config, scorecard, portraits = contents.config, contents.scorecard, contents.portraits
+    info, mistakes = describe(config, scorecard, None), []
+    for truth, explanation, image, size in data.mistakes or ():
+        picture = Image.open(io.BytesIO(base64.b64decode(image)), formats=("JPEG", "PNG"))
+        named = config.renamed(explanation)
+        mistakes.append(
+            (truth, ShortExplanation(named, picture, size, portraits, most=ITEMS_OF_A_MISTAKE))
+        )
+    page = render(
+        "training/report/report.html",
+        report=Report(info, scorecard.metrics, portraits, data),
+        data=data,
+        info=info,
+        threshold=threshold_text(info.false_alarms, info.miss_cost),
+        method=contents.method.title,
+        metrics=scorecard.metrics,
+        suspects=scorecard.suspects,
+        calibrated_on=config.calibration.fitted_on,
+        mistakes=mistakes,
+        by_id=portraits,
+        portraits=portraits.values(),
+    )
+    return replace(contents, report=page.encode(), report_data=data.dump())
+
+
+class Confusion(NamedTuple):
+    truth: str
+    given: str
+    images: int
+
+
+class Use(NamedTuple):
+    label: int
+    name: str
+    needs_present: bool
+
+
+@dataclass(frozen=True)
+class Report:
+    info: Info
+    metrics: Metrics | None
+    portraits: Mapping[int, Portrait]
+    data: ReportData
+
+    @property
+    def commonest_confusions(self) -> list[Confusion]:
+        if self.metrics is None:
+            return []
+        counts, classes = np.array(self.metrics.confusion), self.metrics.classes
+        np.fill_diagonal(counts, 0)
+        order = np.argsort(-counts, axis=None, kind="stable")[:CONFUSIONS_LISTED]
+        pairs = zip(*np.unravel_index(order, counts.shape), strict=True)
+        return [
+            Confusion(classes[i], classes[j], int(counts[i, j])) for i, j in pairs if counts[i, j]
+        ]
+
+    def classes_along(self, index: int) -> list[tuple[str, float]]:
+        """The classes with their typical value of one part, lowest first."""
+        pairs = zip(self.info.classes, (row[index] for row in self.data.typical), strict=True)
+        return sorted(pairs, key=lambda pair: pair[1])
+
+    def main_reasons(self, label: int) -> list[Reason]:
+        reasons = self.data.reasons[label]
+        return [one for one in reasons if one.share >= USED_ABOVE * reasons[0].share]
+
+    @cached_property
+    def uses(self) -> dict[int, list[Use]]:
+        """The classes that reason over each component, those that need it present first."""
+        uses: dict[int, list[Use]] = defaultdict(list)
+        for label, name in enumerate(self.info.classes[: len(self.data.reasons)]):
+            for reason in self.main_reasons(label):
+                uses[reason.id].append(Use(label, name, reason.present > reason.absent))
+        return {
+            part: sorted(uses[part], key=lambda use: not use.needs_present)
+            for part in self.portraits
+        }
+
+    @property
+    def shared(self) -> list[int]:
+        """The components that several classes need present."""
+        return [part for part, uses in self.uses.items() if sum(u.needs_present for u in uses) > 1]

@@ -1,0 +1,73 @@
+"""A poor model says so, with what to try."""
+
+from collections.abc import Iterator
+
+from partwise.core.arguments import argument
+from partwise.core.results import Caveat, DetectionMetrics, Metrics
+from partwise.core.wording import percent, some
+
+NEAR_CHANCE = 0.25  # of the way from guessing to being always right
+FAR_BEHIND = 0.05
+FEWEST_IMAGES = 5  # in a class, for its misses to mean anything
+
+
+def shortfalls(
+    metrics: Metrics | None, baseline: float | None, *, pretrained: bool
+) -> Iterator[Caveat]:
+    """The gravest first. A summary starts with them."""
+    if metrics is None:
+        return
+    closer_look = (
+        f"a larger {argument('image_size')}, or {argument('finetune', True)}"
+        if pretrained
+        else f"more {argument('epochs')}, or a pretrained {argument('backbone')}"
+    )
+    if metrics.detection is not None:
+        yield from _of_detection(metrics.detection, closer_look)
+        return
+    classes = {name: one for name, one in metrics.per_class.items() if one.images}
+    chance = 0.5 if metrics.multi_label else 1 / max(len(classes), 1)
+    if len(classes) > 1 and metrics.balanced_accuracy < chance + NEAR_CHANCE * (1 - chance):
+        yield Caveat(
+            "near_chance",
+            "This model is little better than guessing: it finds "
+            f"{percent(metrics.balanced_accuracy)} of an average class, and a guess finds "
+            f"{percent(chance)}. Check that the labels are right and that the classes differ in "
+            f"the images. Then try more images, {closer_look}.",
+        )
+    within_reach = max(metrics.accuracy + FAR_BEHIND, metrics.accuracy_interval[1])
+    if baseline is not None and baseline > within_reach:
+        yield Caveat(
+            "below_baseline",
+            f"This model gets {percent(metrics.accuracy)} right, far below the "
+            f"{percent(baseline)} of a black box. Try more {argument('epochs')}, or more "
+            f"components or concepts with {argument('settings')}.",
+        )
+    missed = [
+        f"{round((1 - one.sensitivity) * one.images)} of {one.images} '{name}'"
+        for name, one in sorted(classes.items(), key=lambda pair: pair[1].sensitivity or 0)
+        if one.images >= FEWEST_IMAGES and one.sensitivity is not None and one.sensitivity < 0.5
+    ]
+    if missed:
+        yield Caveat(
+            "missed_class",
+            f"This model misses most of a class: its best guess is wrong for {some(missed)}. "
+            f"Try more images of what it misses, {closer_look}.",
+        )
+
+
+def _of_detection(detection: DetectionMetrics, closer_look: str) -> Iterator[Caveat]:
+    """A threshold trades accuracy away on purpose, and a defect under another name is found."""
+    if detection.missed is None:
+        yield Caveat(
+            "unmeasured",
+            "Detection is unmeasured: there was no defect to test on. Once you have some, give "
+            "them to `evaluate`.",
+        )
+    elif detection.defects >= FEWEST_IMAGES and detection.missed.share > 0.5:
+        yield Caveat(
+            "missed_class",
+            f"This model misses most defects: {detection.missed.images} of {detection.defects}. "
+            f"Try training with some of them, allowing more {argument('false_alarms')}, "
+            f"{closer_look}.",
+        )

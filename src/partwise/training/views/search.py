@@ -1,0 +1,292 @@
+"""The view stage: race what the options leave open, and take the cheapest that is as good."""
+
+import math
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from partwise.backbones.backbone import Backbone
+from partwise.backbones.cache import FeatureCache
+from partwise.backbones.encoder import Encoder
+from partwise.backbones.features import STORED_TYPE, Features
+from partwise.backbones.pixels import load_pixels
+from partwise.backbones.preparation import PreparedData
+from partwise.backbones.preprocessing import Preprocessing
+from partwise.backbones.sizes import larger_size, usual_size
+from partwise.core.arguments import argument
+from partwise.core.console import log
+from partwise.core.errors import InputError
+from partwise.core.results import Caveat
+from partwise.core.seeding import seeded
+from partwise.core.views import Candidate, View, ViewChoice
+from partwise.core.wording import percent
+from partwise.data.images import Images
+from partwise.training.checkpoints import Checkpoints
+from partwise.training.plan import Plan, Planner
+from partwise.training.views.descriptors import describe_cells, describe_pixels
+from partwise.training.views.race import SEED, Race, Score
+
+DEPTH_SHARES = (0.5, 0.75, 1.0)
+LARGEST_GLYPH = 32  # Grey images up to this side are glyphs, which pictures explain best.
+# By channels: the share of a guess's errors up to which pixels are enough. Colour gains the most.
+PIXELS_SUFFICE = {1: 0.5, 3: 0.1}
+# With this many images, a network from scratch ends far ahead of its probe on a sample.
+MANY_IMAGES = 5000
+ERRORS_REMAIN = 0.01
+
+
+@runtime_checkable
+class Pretrainable(Protocol):
+    """A method that can read a backbone, at the block that its setting `depth` names."""
+
+    default_backbone: str
+
+
+@dataclass(frozen=True)
+class ChosenView:
+    plan: Plan
+    data: PreparedData
+    checkpoints: Checkpoints
+    choice: ViewChoice
+    caveats: tuple[Caveat, ...] = ()
+    depths: Mapping[int, Features] = field(default_factory=dict)  # that all images went through
+
+
+def choose_view(
+    planner: Planner, plan: Plan, data: PreparedData, checkpoints: Checkpoints
+) -> ChosenView:
+    """`plan` and `data` are the recipe's own view, which stands unless the race finds another."""
+    search = _Search(planner, ChosenView(plan, data, checkpoints, ViewChoice()))
+    chosen = search.run()
+    for candidate in chosen.choice.candidates:
+        log.info("Tried %s", candidate)
+    log.info("View: %s. %s", _view_of(chosen.plan, chosen.data.encoder), chosen.choice.reason)
+    if chosen.plan.has_rivals:
+        log.info("Recipe %s", chosen.plan.recipe.describe())
+    return chosen
+
+
+@dataclass(frozen=True)
+class _Entry:
+    view: View
+    score: Score
+
+
+class _Search:
+    """Every process runs it, and all follow the leader's figures."""
+
+    def __init__(self, planner: Planner, first: ChosenView) -> None:
+        self.planner, self.first, self.data = planner, first, first.data
+        self.processes = first.data.workspace.processes
+        self.entries: list[_Entry] = []
+        self.race = Race.on(self.data.training, self.data.survey.clusters)
+        self.backbone = first.data.encoder.backbone
+        self.own_size = (planner.profile.height, planner.profile.width)
+
+    def run(self) -> ChosenView:
+        options, method = self.planner.options, self.first.plan.method
+        if self.data.dataset.normal is not None:
+            return self._keep("With a normal class, the options and the images' size fix it.")
+        if options.recipe or options.backbone == "none" or not isinstance(method, Pretrainable):
+            return self._keep("The recipe fixes it.")
+        if self.backbone is None:
+            return self._from_small_images(method.default_backbone)
+        if len(self.truncations) == 1 and self.larger is None:
+            return self._keep("The options and the backbone leave no other.")
+        if self.race is None:
+            return self._keep("There are too few images to compare views.")
+        return self._among_depths_and_sizes(self.race, self.first.plan, self.data.encoder)
+
+    def _from_small_images(self, name: str) -> ChosenView:
+        race, profile = self.race, self.planner.profile
+        if profile.channels == 1 and max(self.own_size) <= LARGEST_GLYPH:
+            return self._keep(
+                "Tiny grey images are best explained by components that are pictures."
+            )
+        if race is None:
+            return self._keep("There are too few images to compare views.")
+        with seeded(SEED, "race"):
+            scratch = race.score(describe_pixels(self.data.everything.pixels, race.rows))
+        scratch = self.processes.from_leader(scratch)
+        self.entries.append(_Entry(_view_of(self.first.plan, self.data.encoder), scratch))
+        if scratch.error <= PIXELS_SUFFICE[profile.channels] * race.error_of_guessing:
+            return self._keep("The pixels alone tell the classes apart, so no backbone was tried.")
+        self.planner = self.planner.with_options(backbone=name)
+        planned, obstacle = None, None
+        try:
+            planned = self.planner.plan()
+        except InputError as error:
+            obstacle = error.kind
+        obstacles = self.processes.from_all(obstacle)
+        if "backbone" in obstacles:
+            return self._keep("The backbone could not be had.", _offline(name, scratch))
+        if planned is None:
+            return self._keep("The settings are those of a model from scratch.")
+        self.backbone = planned[1].backbone
+        return self._among_depths_and_sizes(race, *planned)
+
+    def _among_depths_and_sizes(self, race: Race, plan: Plan, encoder: Encoder) -> ChosenView:
+        self._enter(race, plan, encoder)
+        if self.larger is None:
+            pixels = (
+                "The size is fixed" if self.is_size_fixed else "The images have few more pixels"
+            )
+        elif min(entry.score.error for entry in self.entries) <= ERRORS_REMAIN:
+            pixels = "Hardly any errors remained"
+        elif not self._has_room(plan):
+            pixels = "More pixels would not fit in the cache or on the disk"
+        else:
+            pixels = ""
+            self._enter(
+                race, *self.planner.with_options(image_size=self.larger).plan(self.backbone)
+            )
+        scores = [entry.score for entry in self.entries]
+        winner = self.entries[race.winner(scores)]
+        from_scratch = self.data.encoder.backbone is None
+        if from_scratch and winner is self.entries[0]:
+            return self._keep("The backbone was not clearly better.")
+        is_close = from_scratch and winner.score.error > scores[0].error / 2
+        if is_close and self.planner.profile.images > MANY_IMAGES:
+            return self._keep("With this many images, training from scratch should catch up.")
+        reason = (
+            "No other was clearly better."
+            if winner is self.entries[0]
+            else "It is the cheapest that no other clearly beat."
+        )
+        reason += f" {pixels}, so no larger size was tried." if pixels else ""
+        return self._take(race, winner.view, reason)
+
+    @cached_property
+    def truncations(self) -> list[Backbone]:
+        backbone = self.backbone
+        assert backbone is not None
+        if "depth" in self.planner.options.settings or backbone.patch_size is None:
+            return [backbone]
+        depths = {math.ceil(share * backbone.depth) for share in DEPTH_SHARES}
+        return [backbone.truncated(depth) for depth in sorted(depths)]
+
+    @property
+    def larger(self) -> tuple[int, int] | None:
+        return None if self.is_size_fixed else larger_size(self.own_size)
+
+    @property
+    def is_size_fixed(self) -> bool:
+        """By the user, or by a backbone that takes no other."""
+        assert self.backbone is not None
+        usual, fit = usual_size(self.own_size), self.backbone.fit_size
+        is_rigid = fit(usual) == fit((2 * usual[0], 2 * usual[1]))
+        return is_rigid or self.planner.options.image_size is not None
+
+    def _has_room(self, plan: Plan) -> bool:
+        assert self.larger is not None
+        growth = math.prod(self.larger) / math.prod(plan.task.image_size)
+        features = growth * math.prod(plan.task.input_shape) * STORED_TYPE.itemsize
+        pixels = math.prod(self.larger) * self.planner.profile.channels * torch.float32.itemsize
+        images, free = (
+            len(self.data.dataset),
+            shutil.disk_usage(self.data.workspace.new_folder()).free,
+        )
+        fits = images * features <= FeatureCache.from_environment().cap
+        return all(self.processes.from_all(fits and images * (2 * features + pixels) <= free))
+
+    def _enter(self, race: Race, plan: Plan, encoder: Encoder) -> None:
+        """One pass of the sample gives every depth at this size."""
+        encoder = self._with_range(encoder)
+        pixels = _Decoded(self.data.dataset.images, race.rows, encoder.preprocessing)
+        digests = dict(enumerate(one.tobytes() for one in self.data.survey.digests[race.rows]))
+        log.info("Comparing views at %dx%d px on %d images", *plan.task.image_size, len(digests))
+        found = encoder.cached_depths(self.truncations, pixels, digests, self.data.workspace)
+        for backbone, features in zip(self.truncations, found, strict=True):
+            score = None
+            if self.processes.is_leader:
+                with seeded(SEED, "race"):
+                    score = race.score(describe_cells(features, race.clusters))
+            score = self.processes.from_leader(score)
+            assert score is not None
+            self.entries.append(
+                _Entry(replace(_view_of(plan, encoder), depth=backbone.depth), score)
+            )
+
+    def _take(self, race: Race, view: View, reason: str) -> ChosenView:
+        settings = dict(self.planner.options.settings)
+        if len(self.truncations) > 1:
+            settings["depth"] = view.depth
+        backbone = next(one for one in self.truncations if one.depth == view.depth)
+        planner = self.planner.with_options(image_size=view.image_size, settings=settings)
+        plan, encoder = planner.plan(backbone)
+        data = self._reading(self._with_range(encoder))
+        depths = {}
+        if len(race.rows) == len(data.training) and len(self.truncations) > 1:
+            # Only the unseen images are left, so the baseline may have its pick of the depths.
+            found = data.features_of(self.truncations)
+            depths = {one.depth: own for one, own in zip(self.truncations, found, strict=True)}
+        name = "{}x{}-{}".format(*view.image_size, backbone.digest[:8])
+        checkpoints = self.first.checkpoints.of_candidate(name)
+        return ChosenView(plan, data, checkpoints, self._choice(view, reason), depths=depths)
+
+    def _keep(self, reason: str, *caveats: Caveat) -> ChosenView:
+        choice = self._choice(_view_of(self.first.plan, self.data.encoder), reason)
+        return replace(self.first, choice=choice, caveats=caveats)
+
+    def _choice(self, chosen: View, reason: str) -> ViewChoice:
+        candidates = tuple(
+            Candidate(
+                **vars(entry.view),
+                log_loss=entry.score.loss,
+                accuracy=1 - entry.score.error,
+                images=len(entry.score.right),
+                chosen=entry.view == chosen,
+            )
+            for entry in self.entries
+        )
+        return ViewChoice(chosen.depth, candidates, reason)
+
+    def _with_range(self, encoder: Encoder) -> Encoder:
+        """The survey has chosen black and white by now."""
+        value_range = self.data.encoder.preprocessing.value_range
+        return Encoder(replace(encoder.preprocessing, value_range=value_range), encoder.backbone)
+
+    def _reading(self, encoder: Encoder) -> PreparedData:
+        data = replace(self.data, encoder=encoder)
+        if encoder.preprocessing == self.data.encoder.preprocessing:
+            return data
+        folder = data.workspace.new_folder()
+        *_, pixels = load_pixels(
+            data.dataset, encoder.preprocessing, folder, self.processes, choose_range=False
+        )
+        data.workspace.keep(pixels)
+        return replace(data, everything=replace(data.everything, inputs=pixels, pixels=pixels))
+
+
+@dataclass(frozen=True)
+class _Decoded:
+    """Some images, decoded only when their features are not in the cache."""
+
+    images: Images
+    rows: np.ndarray
+    preprocessing: Preprocessing
+
+    def __getitem__(self, positions: np.ndarray) -> Tensor:
+        pictures = (self.images.read(row) for row in self.rows[positions].tolist())
+        return torch.stack([self.preprocessing(picture) for picture in pictures])
+
+
+def _view_of(plan: Plan, encoder: Encoder) -> View:
+    depth = encoder.backbone.depth if encoder.backbone else None
+    return View(plan.recipe.backbone, depth, plan.task.image_size)
+
+
+def _offline(name: str, scratch: Score) -> Caveat:
+    return Caveat(
+        "no_backbone",
+        f"The backbone {name} could not be downloaded, so this model was trained from scratch. A "
+        f"probe on the pixels gets {percent(scratch.error)} of these images wrong, and a backbone "
+        "often removes most such errors. Train again online, or pass a copy of it as "
+        f"{argument('backbone')}.",
+    )

@@ -1,1 +1,0 @@
-"""How far a model can be trusted: calibration, rejection, attacks and audits."""

@@ -1,0 +1,60 @@
+import sys
+from dataclasses import replace
+
+import pytest
+from support import shapes
+
+import partwise
+
+IMAGES = [b"not an image", *shapes(1)[0]]
+
+
+@pytest.fixture(scope="module")
+def model(patch_model):
+    return partwise.load(patch_model)
+
+
+def test_predictions_and_failures_get_a_row_each(model):
+    results = model.predict(IMAGES, on_error="keep")
+    frame = partwise.to_frame(results)
+    assert list(frame.columns[:4]) == ["path", "model_id", "label", "confidence"]
+    assert frame["error.message"][0] == results[0].error.message
+    assert frame["error.kind"].notna().tolist() == [True, False, False, False]
+    assert frame["probabilities.ring"][1:].tolist() == [
+        r.probabilities["ring"] for r in results[1:]
+    ]
+    assert frame["plausible"][1].split("|") == list(results[1].plausible)
+    assert len(frame[frame["rejected"]]) == sum(one.rejected for one in results[1:])
+
+
+def test_evidence_gets_a_row_for_each_item(model):
+    results = list(model.explain_each(IMAGES, on_error="keep", pictures=False))
+    frame = partwise.to_frame(results, rows="evidence")
+    margins = frame.groupby("image")["contribution"].sum()
+    assert margins.tolist() == pytest.approx([0, *(one.margin for one in results[1:])], abs=1e-6)
+    sides = ["box.left", "box.top", "box.right", "box.bottom"]
+    boxes = [item.box for one in results[1:] for item in one.evidence if item.box]
+    assert boxes
+    assert list(frame[sides].dropna().itertuples(index=False)) == boxes
+    assert frame["id"].dtype == frame["box.left"].dtype == "Int64"
+    assert partwise.to_frame(results[1].evidence)["name"][0] == results[1].evidence[0].name
+    assert partwise.to_frame(results[1])["sentence"].tolist() == [results[1].sentence]
+
+
+def test_a_file_name_that_is_not_utf8_is_kept(model):
+    frame = partwise.to_frame(replace(model.predict(IMAGES[1])[0], path="caf\udce9.png"))
+    assert (frame["path"][0], frame["path"].dtype) == ("caf\udce9.png", object)
+
+
+def test_no_results_make_an_empty_frame():
+    assert partwise.to_frame([]).empty
+
+
+def test_mistakes_name_their_remedy(model, monkeypatch):
+    with pytest.raises(partwise.InputError, match="Use explain_each"):
+        partwise.to_frame(model.predict(IMAGES[1]), rows="evidence")
+    with pytest.raises(partwise.InputError, match="not a str"):
+        partwise.to_frame(["a.jpg"])
+    monkeypatch.setitem(sys.modules, "pandas", None)
+    with pytest.raises(partwise.InputError, match="needs the 'pandas' extra"):
+        partwise.to_frame([])

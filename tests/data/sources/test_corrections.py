@@ -1,0 +1,68 @@
+import pytest
+
+from partwise import InputError, TableOptions
+from partwise.data import open_dataset
+from partwise.data.sources.corrections import given_corrections
+from partwise.review.tables import read_corrections, write_corrections
+
+
+@pytest.fixture
+def data(write, tmp_path):
+    write("data/007/p1-a.png", "data/007/p1-b.png", "data/crack/p2-c.png", "data/crack/p3-d.png")
+    write("new/p2-é.png", "new/p4-f.png")
+    return tmp_path / "data"
+
+
+def corrected(data, text, encoding="utf-8", **options):
+    (table := data.parent / "fixes.csv").write_bytes(text.encode(encoding))
+    corrections = given_corrections(table, data, None)
+    return open_dataset(data, options=TableOptions(**options), corrections=corrections)
+
+
+def labels(dataset):
+    names = (dataset.images.name(row)[-5] for row in range(len(dataset)))
+    return {name: dataset.classes[label] for name, label in zip(names, dataset.labels, strict=True)}
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("path,label\n007/p1-a.png,crack\nnew/p2-é.png,007\nnew/p4-f.png,\n", "utf-8"),
+        (
+            "Path;Label;given\r\ndata\\007\\p1-a.png; Crack ;7\r\nnew\\p2-é.png;7;\r\nx.png;;\r\n",
+            "cp1252",
+        ),
+    ],
+)
+def test_a_table_relabels_and_adds_however_a_spreadsheet_saved_it(data, text, encoding):
+    dataset = corrected(data, text, encoding, group_pattern="p[0-9]")
+    assert labels(dataset) == {"a": "crack", "b": "007", "c": "crack", "d": "crack", "é": "007"}
+    assert (dataset.splits[-1], dataset.groups[-1]) == ("train", "p2")
+
+
+def test_a_class_can_be_renamed_and_a_slip_is_pointed_out(data):
+    dataset = corrected(data, "path,label\ncrack/p2-c.png,carck\ncrack/p3-d.png,carck\n")
+    assert dataset.classes == ("007", "carck")
+    assert dataset.problems[-1].message.endswith("'carck', with 2 images. Did you mean 'crack'?")
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("new/p4-f.png,\n", "has no label yet"),
+        ("new/p4-f.png,007\nnew/gone.png,007\n", "row 3: there is no image at"),
+        ("007/p1-a.png,007\ndata/007/p1-a.png,crack\n", "both '007' and 'crack'"),
+        ("images[3],007\n", "is no file, and isn't in the data"),
+    ],
+)
+def test_a_bad_table_is_refused_with_its_cause(data, rows, cause):
+    with pytest.raises(InputError, match=cause):
+        corrected(data, "path,label\n" + rows)
+
+
+def test_labels_come_back_as_written_and_none_is_a_formula(data):
+    table, image = data.parent / "labels.csv", str(data / "007/p1-a.png")
+    for written in ({}, {image: "=1+1", "images[3]": '-1, "é"'}):
+        write_corrections(table, written)
+        assert read_corrections(table) == written
+    assert ",'=1+1" in table.read_text("utf-8-sig")

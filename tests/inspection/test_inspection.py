@@ -1,0 +1,186 @@
+"""From good parts to named defects, as a user goes."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import plates, write_classes, write_plates
+
+import partwise
+
+
+def faulty(fault):
+    return list(plates(5, fault, seed=7))
+
+
+@pytest.fixture(params=["inspection_model", "defect_model"])
+def model(request):
+    return partwise.load(request.getfixturevalue(request.param))
+
+
+def test_good_parts_alone_find_defects_in_mvtecs_layout(inspection_model, good_parts):
+    model = partwise.load(inspection_model)
+    detection = model.info.detection
+    assert (model.classes, model.normal, model.info.components) == (("good", "unusual"), "good", 0)
+    assert detection.per_kind == {"crack": (5, 5), "rust": (5, 5)}
+    assert (detection.auroc, detection.normal) == (1, 12)
+    assert detection.false_alarms.images <= 1
+    assert model.evaluate(good_parts).detection == detection
+
+
+def test_a_fault_that_was_never_seen_is_unusual_and_has_its_box(model):
+    hits = 0
+    for pixels, (x, y, *_) in faulty("rust"):
+        why = model.explain(pixels)
+        assert (why.against, why.label != "good", why.unusualness > 0) == ("good", True, True)
+        (region,) = [item for item in why.evidence if item.kind == "unusual"]
+        left, top, right, bottom = region.box
+        hits += left <= x < right and top <= y < bottom
+        assert region.contribution > 0
+        assert "an unusual region" in why.sentence
+        assert why.label != "unusual" or why.reject_reason != "unfamiliar"
+    assert hits >= 4
+
+
+def test_a_known_defect_gets_its_name(defect_model):
+    model = partwise.load(defect_model)
+    assert model.classes == ("crack", "good", "unusual")
+    labels = [one.label for one in model.predict([pixels for pixels, _ in faulty("crack")])]
+    assert labels.count("crack") >= 3
+    assert "good" not in labels
+
+
+@pytest.mark.parametrize("fault", ["good", "crack", "rust"])
+def test_the_terms_add_up_against_every_class_with_the_threshold_among_them(model, fault):
+    pixels, _ = faulty(fault)[0]
+    for rival in model.classes:
+        why = model.explain(pixels, against=rival)
+        assert sum(item.contribution for item in why.evidence) == pytest.approx(
+            why.margin, abs=1e-6
+        )
+        assert [item.kind for item in why.evidence].count("threshold") == 1
+        assert why.margin >= 0
+
+
+def test_the_page_shows_a_good_part_and_the_mask_has_the_images_shape(
+    inspection_model, run, tmp_path
+):
+    pixels, (left, top, right, bottom) = faulty("rust")[0]
+    Image.fromarray(pixels).resize((112, 56)).save(path := tmp_path / "wide.png")
+    assert (
+        "a good part looks like this here"
+        in partwise.load(inspection_model).explain(path).to_html()
+    )
+    run("explain", inspection_model, path, "--out", tmp_path / "out", "--masks")
+    mask = np.array(Image.open(tmp_path / "out" / "wide.mask.png"))
+    assert mask.shape == (56, 112)
+    assert mask[(top + bottom) // 2, left + right] > 200
+    assert np.median(mask) < 128
+
+
+def test_only_a_model_with_a_normal_class_has_masks(patch_model, photos, run, tmp_path):
+    result = run("explain", patch_model, photos / "test", "--out", tmp_path, "--masks", status=2)
+    assert "--normal" in result.output
+
+
+def test_a_flat_folder_trains_and_says_what_it_cannot_know(good_parts, backbone, run, tmp_path):
+    (flat := tmp_path / "line-3").mkdir()
+    for index in range(20):
+        shutil.copy(good_parts / "train" / "good" / f"{index}.png", flat)
+    options = ["--backbone", backbone, "--image-size", 56, "--normal", "fine", "--private"]
+    printed = run("train", flat, "--out", tmp_path / "m", *options).output
+    assert "unmeasured" in printed
+    assert "25 more normal images" in printed
+    assert "keep the backbone's features of 320 small regions" in printed
+    assert "Unmeasured" in (tmp_path / "m" / "report.html").read_text()
+    model = partwise.load(tmp_path / "m")
+    assert "has no picture of that one" in model.explain(faulty("rust")[0][0]).to_html()
+    looser = model.edit(false_alarms=0.4, data=flat)
+    assert 2 <= looser.info.detection.false_alarms.images <= 8
+    assert "too_few_normal" not in [one.kind for one in looser.info.caveats]
+    assert "has no picture of that one" in looser.explain(faulty("rust")[0][0]).to_html()
+
+
+def test_an_edit_moves_the_threshold_and_the_labels(model, good_parts):
+    images = [pixels for pixels, _ in plates(60, "good", seed=3)]
+    looser = model.edit(false_alarms=0.6)
+    before, after = (
+        np.array([p.label != "good" for p in m.predict(images)]) for m in (model, looser)
+    )
+    assert before.mean() <= 0.1 < 0.3 <= after.mean() <= 0.7
+    assert (looser.info.false_alarms, looser.info.components) == (0.6, model.info.components)
+
+
+def test_an_edit_of_the_components_keeps_the_alarm(defect_model):
+    edited = partwise.load(defect_model).edit(keep=1)
+    assert (edited.info.components, edited.info.false_alarms) == (1, 0.05)
+    assert edited.info.detection.per_kind["rust"] == (5, 5)
+
+
+def test_the_cost_of_a_miss_changes_the_label_of_any_class(patch_model, photos):
+    model = partwise.load(patch_model)
+    wary = model.edit(positive="ring", miss_cost=1e6)
+    careless = wary.edit(miss_cost=1e-6)
+    rings = [
+        sum(p.label == "ring" for p in m.predict(photos / "test")) for m in (careless, model, wary)
+    ]
+    assert rings[0] < rings[1] < rings[2]
+    why = wary.explain(photos / "test" / "bar" / "0.png", against="ring")
+    assert sum(item.contribution for item in why.evidence) == pytest.approx(why.margin, abs=1e-6)
+    assert (why.unusualness, wary.classes) == (None, model.classes)
+
+
+def test_the_audit_judges_defects_false_alarms_and_boxes(model):
+    audit = model.audit(model.info.data)
+    assert {"defects", "false_alarms"} <= {check.name for check in audit.checks}
+    assert audit.pointing.per_class["unusual"].overlap.share >= 0.8
+    assert "no_mask" not in [one.kind for one in audit.caveats]
+    assert "Defects and false alarms" in audit.to_html()
+
+
+def test_predict_gives_the_unusualness_in_a_last_column(inspection_model, good_parts, run):
+    image = good_parts / "test" / "rust" / "0.png"
+    header, row = (
+        line.split(",") for line in run("predict", inspection_model, image).stdout.split()
+    )
+    fields = json.loads(run("predict", inspection_model, image, "--json").stdout)
+    assert (header[-1], row[1]) == ("unusualness", "unusual")
+    assert float(row[-1]) == pytest.approx(fields["unusualness"], abs=1e-3)
+
+
+def test_an_exported_file_answers_as_the_folder_does(defect_model, tmp_path):
+    model = partwise.load(defect_model)
+    model.export(tmp_path / "m.onnx")
+    exported = partwise.load(tmp_path / "m.onnx")
+    for fault in ("good", "crack", "rust"):
+        own, other = (one.explain(faulty(fault)[0][0]) for one in (model, exported))
+        assert (own.sentence, own.rejected) == (other.sentence, other.rejected)
+        assert own.unusualness == pytest.approx(other.unusualness, abs=1e-4)
+        assert np.allclose(own.to_mask(), np.array(other.to_mask(), float), atol=2)
+
+
+@pytest.mark.parametrize(
+    ("classes", "options", "message"),
+    [
+        (["fine"], {}, "`normal='fine'`"),
+        (["good", "crack"], {"normal": "ok"}, "no class 'ok'"),
+        (["good", "unusual"], {"normal": "good"}, "the model's own label"),
+        (["good", "crack"], {"miss_cost": 5}, "needs to know what a defect is"),
+        (["good"], {"miss_cost": 5, "false_alarms": 0.1}, "only one"),
+        (["good"], {"false_alarms": 5}, "between 0 and 1"),
+        (["good"], {"method": "icaps"}, "default `method`"),
+        (["good"], {"backbone": "none"}, "pretrained backbone"),
+    ],
+)
+def test_what_cannot_work_is_refused(classes, options, message, tmp_path):
+    images = [pixels for pixels, _ in plates(4 * len(classes))]
+    with pytest.raises(partwise.InputError, match=message):
+        partwise.train(write_classes(tmp_path, images, classes * 4), **options)
+
+
+def test_another_name_for_good_parts_is_not_taken_for_a_defect(inspection_model, tmp_path):
+    (write_plates(tmp_path) / "test" / "good").rename(tmp_path / "test" / "OK")
+    with pytest.raises(partwise.InputError, match="'OK' would count as a defect"):
+        partwise.load(inspection_model).evaluate(tmp_path / "test")

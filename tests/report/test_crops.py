@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from PIL import Image
+from support import shapes
+
+import partwise
+from partwise.model import contents_of
+from partwise.report import crops
+
+
+@pytest.mark.parametrize(
+    ("box", "size", "expected"),
+    [
+        ((40, 40, 60, 50), (100, 100), (35, 30, 65, 60)),
+        ((0, 90, 20, 100), (100, 100), (0, 70, 30, 100)),
+        ((10, 100, 20, 200), (40, 400), (0, 75, 40, 225)),
+        ((0, 0, 40, 400), (40, 400), (0, 0, 40, 400)),
+    ],
+)
+def test_a_window_holds_its_box_and_stays_in_the_image(box, size, expected):
+    assert crops.window(box, size) == expected
+
+
+def test_a_crack_along_a_boxs_edge_stays_in_view():
+    marked = np.array(crops.fitted(Image.new("L", (144, 144), 128), 144, (0.2, 0.2, 0.8, 0.8)))
+    assert (marked != 128).any()
+    assert (marked[55:89] == 128).all()
+    assert np.array_equal(marked, marked[::-1, ::-1])
+
+
+@pytest.mark.parametrize("side", crops.CELL_SIDES)
+def test_a_strip_of_any_size_is_drawn_like_a_released_one(side):
+    greys = [0, 60, 120, 180]
+    cells = crops.cells(crops.strip([Image.new("L", (side, side), one) for one in greys], side))
+    assert [np.mean(cell) for cell in cells] == pytest.approx(greys, abs=2)
+
+
+def test_crops_have_the_originals_shape_and_detail():
+    """Stripes of 2 px are gone at the model's 28 px."""
+    images, labels = shapes(6)
+    tall = images.repeat(8, axis=1).repeat(2, axis=2) // 2
+    tall[:, np.arange(224) % 4 < 2] += 100
+    model = partwise.train((tall, labels), backbone="none", image_size=28, epochs=1)
+    cell = np.array(crops.cells(next(iter(contents_of(model).crops.values())))[0].convert("L"))
+    columns = np.flatnonzero(cell.mean(axis=0) < 240)
+    assert len(cell) / len(columns) == pytest.approx(4, abs=0.1)
+    assert np.abs(np.diff(cell[:, columns].mean(axis=1))).mean() > 20
