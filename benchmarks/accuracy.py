@@ -19,12 +19,12 @@ import torch
 import torch.nn.functional as F
 
 import partwise
-from partwise.audit.box_tests import run_box_tests
-from partwise.audit.masks import find_masks
+from partwise.analysis.audit.box_tests import run_box_tests
+from partwise.analysis.audit.masks import find_masks
 from partwise.backbones.preparation import PreparedData
 from partwise.core.seeding import seeded
-from partwise.model import contents_of
-from partwise.store.contents import Contents
+from partwise.model import bundle_of
+from partwise.store.bundle import ModelBundle
 from partwise.training.devices import join_processes
 
 
@@ -61,19 +61,19 @@ def run(data: Path, folder: Path, seed: int, masks: Path | None) -> dict[str, fl
     figures = {"accuracy": info.accuracy, "calibration_error": model.metrics.calibration_error}
     figures |= {"epochs": info.epochs, "seconds": seconds}
     if info.baseline_accuracy is not None:
-        contents = contents_of(model)
+        bundle = bundle_of(model)
         # From the feature cache, which spares a second pass of the backbone.
-        with contents.encoded(data, processes=join_processes("auto")) as encoded:
-            figures |= {"baseline": info.baseline_accuracy, **readability(contents, encoded)}
-            figures |= boxes(contents, encoded, masks) if masks else {}
+        with bundle.encoded(data, processes=join_processes("auto")) as encoded:
+            figures |= {"baseline": info.baseline_accuracy, **readability(bundle, encoded)}
+            figures |= boxes(bundle, encoded, masks) if masks else {}
     show(f"{data.name}, seed {seed}, {info.view}", figures)
     return figures
 
 
 @torch.no_grad()
-def readability(contents: Contents, data: PreparedData) -> dict[str, float]:
+def readability(bundle: ModelBundle, data: PreparedData) -> dict[str, float]:
     """How few and distinct the components are, and how each class's main one behaves on test."""
-    classifier, test = contents.runtime.classifier, data.split("test")
+    classifier, test = bundle.engine.classifier, data.split("test")
     present, absent = classifier.plans()
     units = F.normalize(classifier.network.component_features().flatten(1))
     detections = test.collect(32, lambda batch: classifier.locate(batch.read()))[0]
@@ -83,7 +83,7 @@ def readability(contents: Contents, data: PreparedData) -> dict[str, float]:
     others = torch.stack([main[~members].quantile(0.5) for members, main in mains])
     return {
         "components": len(units),
-        "without_box": sum(part.whole_image for part in contents.config.parts),
+        "without_box": sum(part.whole_image for part in bundle.config.parts),
         "most_per_class": int((present + absent > 0).sum(1).max()),
         "highest_cosine": float((units @ units.T).triu(1).max()),
         "own_lowest": float(own.min()),
@@ -91,10 +91,10 @@ def readability(contents: Contents, data: PreparedData) -> dict[str, float]:
     }
 
 
-def boxes(contents: Contents, data: PreparedData, masks: Path) -> dict[str, float]:
+def boxes(bundle: ModelBundle, data: PreparedData, masks: Path) -> dict[str, float]:
     """How often the top box is near the mask, and each class's gap lost by hiding boxes."""
     with seeded(0):
-        found = run_box_tests(contents, data, data.split("test"), find_masks(masks, data))
+        found = run_box_tests(bundle, data, data.split("test"), find_masks(masks, data))
     figures = {"near_mask": found.pointing.near.share}
     for name, one in found.faithfulness.per_class.items():
         if one.passed is not None:

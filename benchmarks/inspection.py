@@ -20,12 +20,12 @@ from PIL import Image
 from speed import MEAN, STD, show, take_turns
 
 import partwise
-from partwise.audit.boxes import top_boxes
-from partwise.audit.masks import read_mask
-from partwise.audit.pointing import aim
-from partwise.cbc.recipes.defaults import DEFAULT_BACKBONE
+from partwise.analysis.audit.boxes import top_boxes
+from partwise.analysis.audit.masks import read_mask
+from partwise.analysis.audit.pointing import aim
 from partwise.data import open_dataset
-from partwise.model import contents_of
+from partwise.methods.cbc.recipes.defaults import DEFAULT_BACKBONE
+from partwise.model import bundle_of
 from partwise.training.devices import join_processes
 
 ROWS = ("good", "three", "unseen", "all", "speed")
@@ -82,13 +82,13 @@ class Bench:
         whole = one_pass * len(paths) / len(sample)
         show("Cold training on good parts over a bare pass", training, whole, "aim: at most 1.5")
         model = partwise.load(self.folder / "good")
-        runtime = contents_of(model).runtime
+        engine = bundle_of(model).engine
 
         @torch.inference_mode()
         def no_bank():
             for path in sample:
-                runtime.encoder.encode(
-                    runtime.prepare(None, partwise.data.decode(path), None).pixels[None]
+                engine.encoder.encode(
+                    engine.prepare(None, partwise.data.decode(path), None).pixels[None]
                 )
 
         without, with_bank = take_turns(3, no_bank, lambda: model.predict(sample))
@@ -125,14 +125,14 @@ class Bench:
         return figures(model) | (self.boxes(model, name) if name == "pcb" else {})
 
     def boxes(self, model, name):
-        contents, aims = contents_of(model), []
-        with contents.encoded(self.data / name / "test") as data:
-            defects = data.unseen[data.unseen.labels != contents.config.normal]
-            for boxed in top_boxes(contents.runtime.classifier, defects):
-                if boxed.label != contents.config.normal:
+        bundle, aims = bundle_of(model), []
+        with bundle.encoded(self.data / name / "test") as data:
+            defects = data.unseen[data.unseen.labels != bundle.config.normal]
+            for boxed in top_boxes(bundle.engine.classifier, defects):
+                if boxed.label != bundle.config.normal:
                     stem = Path(data.dataset.images.name(boxed.row)).stem
                     mask = read_mask(self.data / "masks" / name / "defect" / f"{stem}.png")
-                    aims.append(aim(boxed, mask, contents.config.input_shape[1:]))
+                    aims.append(aim(boxed, mask, bundle.config.input_shape[1:]))
         return {
             "box_overlaps": mean(one.overlaps for one in aims),
             "centre_near": mean(one.near for one in aims),

@@ -24,13 +24,13 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 
 import partwise
+from partwise.analysis.drift.differences import find_differences
+from partwise.analysis.unlabelled import read_images
 from partwise.data import open_dataset
-from partwise.drift.differences import find_differences
-from partwise.drift.measures import appearance
-from partwise.drift.reference import Profile
-from partwise.evaluation.reading import read_images
 from partwise.inference.inputs import pending_images
-from partwise.model import contents_of
+from partwise.model import bundle_of
+from partwise.training.diagnostics.appearance import appearance
+from partwise.training.diagnostics.profile import Profile
 
 FLIPPED, FIRST_LABELS, ROUNDS, EACH_ROUND, MORE = 0.1, 5, 5, 20, 0.05
 BATCH, UNTOUCHED_BATCHES = 50, 100
@@ -81,21 +81,21 @@ class Study:
                     chosen = [one.path for one in model.review(pool, limit=EACH_ROUND).items]
                 pool = [path for path in pool if path not in chosen]
                 labels = {path: self.train[path] for path in chosen}
-                model = go_on(model, table, seed, corrections=labels)
+                model = warm_start(model, table, seed, corrections=labels)
                 curves[way].append(model.info.accuracy)
         return curves
 
     def going_on(self, seed):
         old = self.fit(self.most(seed), seed)
-        new = go_on(old, self.data, seed)
+        new = warm_start(old, self.data, seed)
         models = {"afresh": self.clean(seed), "old": old, "from": new}
         return {name: model.info.accuracy for name, model in models.items()}
 
     def class_added(self, seed):
         old = self.fit(self.table(self.train, without=self.classes[seed % len(self.classes)]), seed)
-        new = go_on(old, self.data, seed)
+        new = warm_start(old, self.data, seed)
         before, after = (
-            {(p.id, p.name) for p in contents_of(one).config.parts} for one in (old, new)
+            {(p.id, p.name) for p in bundle_of(one).config.parts} for one in (old, new)
         )
         accuracies = {"afresh": self.clean(seed).info.accuracy, "from": new.info.accuracy}
         return accuracies | {"names_kept": len(before & after) / len(before)}
@@ -133,17 +133,13 @@ class Study:
         }
         print(f"  causes: {found}")
 
-        contents, generator = contents_of(model), np.random.default_rng(seed)
-        pending = pending_images(paths, contents.runtime.reduce_above)
-        read = read_images(
-            contents, pending, contents.processes, skip_bad=False, describe=appearance
-        )
-        training, flagged = Profile.from_tensors(contents.history), []
+        bundle, generator = bundle_of(model), np.random.default_rng(seed)
+        pending = pending_images(paths, bundle.engine.reduce_above)
+        read = read_images(bundle, pending, bundle.processes, skip_bad=False, describe=appearance)
+        training, flagged = Profile.from_tensors(bundle.history), []
         for _ in range(UNTOUCHED_BATCHES):
             rows = generator.permutation(len(paths))[:BATCH]
-            batch = Profile.of_batch(
-                contents.config, read.described[rows], read.record[rows], BATCH
-            )
+            batch = Profile.of_batch(bundle.config, read.described[rows], read.record[rows], BATCH)
             flagged.append(bool(find_differences(training, batch, model.classes)))
         return {kind: kind in own for kind, own in found.items()} | {"untouched": np.mean(flagged)}
 
@@ -176,7 +172,7 @@ class Study:
         return table
 
 
-def go_on(model, data, seed, **options):
+def warm_start(model, data, seed, **options):
     return partwise.train(data, seed=seed, from_model=model, report=False, **options)
 
 

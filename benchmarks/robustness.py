@@ -17,15 +17,15 @@ from torch import nn
 
 import partwise
 from partwise import cbc
-from partwise.attack import robustness
-from partwise.attack.attack import PAPER_RULE
-from partwise.attack.attacks import NORMS
-from partwise.cbc.nn.network import projection
+from partwise.analysis.attack import robustness
+from partwise.analysis.attack.attack import PAPER_RULE
+from partwise.analysis.attack.attacks import NORMS
 from partwise.core.augmentation import jitter
 from partwise.core.examples import Examples
 from partwise.core.learner import Stage
 from partwise.data import open_dataset
-from partwise.inference.record import Record
+from partwise.inference.engine import Outputs
+from partwise.methods.cbc.nn.network import projection
 from partwise.reproduce.cbc_ablation import NON_STANDARD
 from partwise.training.devices import join_processes
 from partwise.training.loop import fit, score
@@ -92,7 +92,7 @@ def print_tables(options, test, network, **notes):
     if options.name == "golden":  # The paper's thresholds suit only its own model.
         adversarial = torch.cat([network(one.images[one.fooled]) for one in outcomes.values()])
         groups = (clean[right], clean[~right], adversarial)
-        records = [Record(scores.numpy(), np.zeros(len(scores))) for scores in groups]
+        records = [Outputs(scores.numpy(), np.zeros(len(scores))) for scores in groups]
         notes["rules"] = [row.to_dict() for row in robustness.table_two(PAPER_RULE, records)]
     print(json.dumps(notes), flush=True)
 

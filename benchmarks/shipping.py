@@ -17,9 +17,9 @@ import numpy as np
 from speed import show, take_turns
 
 import partwise
-from partwise.cbc.recipes.defaults import DEFAULT_BACKBONE
 from partwise.data import find_images
-from partwise.export.comparison import RANGE_IMAGES
+from partwise.methods.cbc.recipes.defaults import DEFAULT_BACKBONE
+from partwise.store.onnx.comparison import RANGE_IMAGES
 
 IMAGES = {"start": 1, "int8": 200, "throughput": 200, "processes": 1000}  # of each row
 PARTWISE = (sys.executable, "-m", "partwise")

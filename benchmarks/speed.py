@@ -26,12 +26,12 @@ from robustness import split
 
 import partwise
 from partwise import cbc
-from partwise.cbc.method import CBCMethod
-from partwise.cbc.recipes.defaults import DEFAULT_BACKBONE
 from partwise.core.method import DataProfile, RecipeOptions, Task
 from partwise.data import find_images, open_dataset
-from partwise.export.graph import Graph
-from partwise.model import contents_of
+from partwise.methods.cbc.method import CBCMethod
+from partwise.methods.cbc.recipes.defaults import DEFAULT_BACKBONE
+from partwise.model import bundle_of
+from partwise.store.onnx.graph import Graph
 from partwise.training.devices import join_processes
 from partwise.training.loop import fit
 
@@ -228,7 +228,7 @@ class Bench:
         session = onnxruntime.InferenceSession(
             model.export(self.folder / f"{name}.onnx", force=True).path
         )
-        graph = torch.inference_mode()(Graph(contents_of(model)))
+        graph = torch.inference_mode()(Graph(bundle_of(model)))
         eager, exported = take_turns(
             self.rounds,
             lambda: [graph(torch.from_numpy(image)) for image in images],

@@ -16,7 +16,7 @@ from pathlib import Path
 PATIENCE = 240  # Seconds.
 SLOW_IMPORTS = [
     "accelerate",
-    "partwise.cli",
+    "partwise.apps.cli",
     "partwise.trainer",
     "pytest",  # multiprocessing imports the main script again in each child.
     "torch._dynamo",  # Any optimiser imports it.

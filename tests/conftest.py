@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from typer.testing import CliRunner
 
 import partwise
-from partwise.cli import app
+from partwise.apps.cli import app
 
 settings.register_profile(
     "seeded",

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from partwise.inference.decision import Calibration
-from partwise.inference.readout import Readout
-from partwise.inference.record import Record
+from partwise.decision.base import Calibration
+from partwise.inference.engine import Outputs
+from partwise.inference.postprocessor import Postprocessor
 
+FIXTURES = Path(__file__).parent / "fixtures"
 SHAPES = ("bar", "cross", "ring")
 FAULTS = ("crack", "rust")
 
@@ -40,6 +41,12 @@ def shapes(each, *, seed=0, side=28):
             draw.line((x - reach, y + reach, x + reach, y - reach), fill=255, width=width)
         images.append(np.array(image))
     return np.stack(images), labels
+
+
+def training_images():
+    """The images and labels that the fixture `format-2/edited` was trained on."""
+    with np.load(FIXTURES / "training.npz") as arrays:
+        return arrays["images"], arrays["labels"].tolist()
 
 
 def fine_checks(each, side):
@@ -91,13 +98,13 @@ def scores(model, images):
 
 def measured(scores, labels, classes, temperature, rule=None, familiarity=None, groups=None):
     """The metrics of a model that gave these scores."""
-    from partwise.evaluation.metrics import measure  # Slow, and conftest.py imports this file.
+    from partwise.decision.metrics import measure  # Slow, and conftest.py imports this file.
 
     calibration = Calibration(temperature, "held-out", len(labels))
-    readout = Readout(
+    postprocessor = Postprocessor(
         model_id="", classes=tuple(classes), parts=(), calibration=calibration, rejection=rule
     )
-    return measure(readout, Record(scores, familiarity), labels, groups)
+    return measure(postprocessor, Outputs(scores, familiarity), labels, groups)
 
 
 def plates(count, fault=None, *, seed=0):

@@ -10,9 +10,9 @@ from torch import nn
 
 import partwise
 from partwise.core.classifier import Terms
-from partwise.core.figures import Portrait
+from partwise.core.figures import ComponentPreview
 from partwise.core.learner import Stage
-from partwise.inference.record import Kind
+from partwise.inference.engine import Kind
 from partwise.methods import METHODS
 
 
@@ -49,8 +49,8 @@ class Bands(nn.Linear):
         optimizer = torch.optim.Adam(self.parameters(), 0.3)
         return [Stage(BandRecipe.epochs, 16, optimizer, "cosine", F.cross_entropy)]
 
-    def portraits(self):
-        return [Portrait(band, f"band {band}") for band in range(7)]
+    def previews(self):
+        return [ComponentPreview(band, f"band {band}") for band in range(7)]
 
     def assess(self, images):
         bands = F.adaptive_avg_pool2d(images, (1, 7)).flatten(1)

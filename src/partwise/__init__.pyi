@@ -1,9 +1,12 @@
 from . import cbc as cbc
 from . import icaps as icaps
 from . import sklearn as sklearn
-from .attack.results import Robustness as Robustness
-from .audit.results import Audit as Audit
-from .compare.results import Comparison as Comparison
+from .analysis.attack.results import Robustness as Robustness
+from .analysis.audit.results import Audit as Audit
+from .analysis.compare.results import Comparison as Comparison
+from .analysis.drift.results import Drift as Drift
+from .analysis.review.results import Review as Review
+from .analysis.review.results import ReviewItem as ReviewItem
 from .core.errors import ImageError as ImageError
 from .core.errors import InputError as InputError
 from .core.errors import ModelError as ModelError
@@ -24,16 +27,13 @@ from .data import Problem as Problem
 from .data import TableOptions as TableOptions
 from .data.findings import Findings as Findings
 from .data.findings import check as check
-from .drift.results import Drift as Drift
-from .export.results import Export as Export
+from .inference.tiles.results import ExplainedRegion as ExplainedRegion
+from .inference.tiles.results import Region as Region
+from .inference.tiles.results import TiledExplanation as TiledExplanation
+from .inference.tiles.results import TiledPrediction as TiledPrediction
 from .loading import load as load
 from .model import Model as Model
-from .regions.results import ExplainedRegion as ExplainedRegion
-from .regions.results import Region as Region
-from .regions.results import TiledExplanation as TiledExplanation
-from .regions.results import TiledPrediction as TiledPrediction
-from .review.results import Review as Review
-from .review.results import ReviewItem as ReviewItem
+from .store.onnx.results import Export as Export
 from .trainer import train as train
 
 __version__: str

@@ -10,7 +10,7 @@ def main() -> None:
     # While Python starts and ends there is nothing to tidy, and no one to catch an exception.
     abruptly = _leave if on_interrupt is signal.default_int_handler else on_interrupt
     signal.signal(signal.SIGINT, abruptly)
-    from partwise import cli
+    from partwise.apps import cli
 
     try:
         # So that `kill`, `timeout` and `docker stop` leave no more behind than Ctrl-C does.

@@ -24,7 +24,7 @@ def load(
     """
     path = Path(folder).expanduser()
     if is_exported(path):
-        from partwise.export.model import ExportedModel
+        from partwise.store.onnx.model import ExportedModel
 
         if distributed and int(os.environ.get("WORLD_SIZE") or 1) > 1:
             processes = _processes(device, distributed=True)

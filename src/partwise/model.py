@@ -9,9 +9,11 @@ from pathlib import Path
 
 from torch import nn
 
-from partwise.attack.results import Robustness
-from partwise.audit.results import Audit
-from partwise.compare.results import Comparison
+from partwise.analysis.attack.results import Robustness
+from partwise.analysis.audit.results import Audit
+from partwise.analysis.compare.results import Comparison
+from partwise.analysis.drift.results import Drift
+from partwise.analysis.review.results import Review
 from partwise.core.arguments import argument
 from partwise.core.classifier import Certifiable
 from partwise.core.errors import bad_destination
@@ -22,14 +24,12 @@ from partwise.core.seeding import seeded
 from partwise.data.decoding import ImageLike
 from partwise.data.sources import Source, source_path
 from partwise.data.sources.options import TableOptions
-from partwise.drift.results import Drift
-from partwise.export.results import Export
 from partwise.inference.inputs import ImageInput, pending_images
-from partwise.predictor import Predictor
+from partwise.inference.predictor import Predictor
 from partwise.report.illustration import illustrated
-from partwise.review.results import Review
-from partwise.store.contents import Contents, describe
+from partwise.store.bundle import ModelBundle, describe
 from partwise.store.destination import claim
+from partwise.store.onnx.results import Export
 
 
 class Model(Predictor):
@@ -38,43 +38,43 @@ class Model(Predictor):
     Methods that read labelled images take the `data`, `table` and `skip_bad` of `partwise.train`.
     """
 
-    def __init__(self, contents: Contents, folder: Path | None) -> None:
-        super().__init__(contents.config, contents.runtime, partial(illustrated, contents))
-        self._contents, self._folder = contents, folder
+    def __init__(self, bundle: ModelBundle, folder: Path | None) -> None:
+        super().__init__(bundle.config, bundle.engine, partial(illustrated, bundle))
+        self._bundle, self._folder = bundle, folder
 
     def __repr__(self) -> str:
-        return f"<partwise.Model {self._contents.config.model_id}: {len(self.classes)} classes>"
+        return f"<partwise.Model {self._bundle.config.model_id}: {len(self.classes)} classes>"
 
     @property
     def info(self) -> Info:
-        return describe(self._contents.config, self._contents.scorecard, self._folder)
+        return describe(self._bundle.config, self._bundle.scorecard, self._folder)
 
     @property
     def metrics(self) -> Metrics | None:
         """How the model scored at the end of training, if any image could be held out."""
-        return self._contents.scorecard.metrics
+        return self._bundle.scorecard.metrics
 
     @property
     def suspects(self) -> tuple[Suspect, ...]:
         """The components that looked like shortcuts at the end of training, worst first."""
-        return self._contents.scorecard.suspects
+        return self._bundle.scorecard.suspects
 
     @property
     def edits(self) -> tuple[Edit, ...]:
         """The edit log, oldest first."""
-        return self._contents.edits
+        return self._bundle.edits
 
     @property
     def is_certified(self) -> bool:
         """Whether each prediction has a `certified_radius`."""
-        return isinstance(self._contents.runtime.classifier, Certifiable)
+        return isinstance(self._bundle.engine.classifier, Certifiable)
 
     @cached_property
     def module(self) -> nn.Module:
         """Maps images in [0, 1] (N × channels × H × W, of any size) to scores (N × classes)."""
         # A copy, so that moving or converting it leaves the model's own predictions as they are.
-        encoder = copy.deepcopy(self._contents.runtime.encoder)
-        return nn.Sequential(encoder, self._contents.new_classifier().module).eval()
+        encoder = copy.deepcopy(self._bundle.engine.encoder)
+        return nn.Sequential(encoder, self._bundle.new_classifier().module).eval()
 
     @property
     def network(self) -> nn.Module:
@@ -82,16 +82,16 @@ class Model(Predictor):
 
         On a backbone, it takes the backbone's features. Changing it doesn't change this model.
         """
-        return self._contents.new_classifier().network
+        return self._bundle.new_classifier().network
 
     def evaluate(
         self, data: Source, *, table: TableOptions | None = None, skip_bad: bool = False
     ) -> Metrics:
         """Measure the model on labelled images: on their test split, if they have one."""
-        from partwise.evaluation.evaluate import evaluate
+        from partwise.inference.evaluation import evaluate
 
-        dataset = self._contents.dataset(data, table)
-        return evaluate(self._readout, self._runtime, dataset, skip_bad=skip_bad)
+        dataset = self._bundle.dataset(data, table)
+        return evaluate(self._postprocessor, self._engine, dataset, skip_bad=skip_bad)
 
     def audit(
         self,
@@ -106,13 +106,13 @@ class Model(Predictor):
         Args:
             masks: A folder of CLASS/STEM.png, white where the object is, if the data have none.
         """
-        from partwise.audit.audit import audit
+        from partwise.analysis.audit.audit import audit
 
         processes, folder = self._as_in_training(), Path(masks).expanduser() if masks else None
-        with self._contents.encoded(
+        with self._bundle.encoded(
             data, table, None, processes, skip_bad=skip_bad, for_scoring=True
         ) as encoded:
-            return audit(self._contents, self.info, encoded, source_path(data), folder)
+            return audit(self._bundle, self.info, encoded, source_path(data), folder)
 
     def review(
         self,
@@ -130,14 +130,14 @@ class Model(Predictor):
             limit: How many to list. By default, all labels in doubt, or 20 new images.
             data: The training images, if they have moved or the model keeps nothing about them.
         """
-        from partwise.review.review import review_images, review_labels
+        from partwise.analysis.review.review import review_images, review_labels
 
-        self._readout.require_one_label("`review`", "Its report shows the worst mistakes.")
-        contents, processes = self._contents, self._as_in_training()
+        self._postprocessor.require_one_label("`review`", "Its report shows the worst mistakes.")
+        bundle, processes = self._bundle, self._as_in_training()
         if images is None:
-            return review_labels(contents, limit, data, table, processes, skip_bad=skip_bad)
-        pending = pending_images(images, self._runtime.reduce_above)
-        return review_images(contents, pending, limit, processes, skip_bad=skip_bad)
+            return review_labels(bundle, limit, data, table, processes, skip_bad=skip_bad)
+        pending = pending_images(images, self._engine.reduce_above)
+        return review_images(bundle, pending, limit, processes, skip_bad=skip_bad)
 
     def compare(
         self,
@@ -148,19 +148,21 @@ class Model(Predictor):
         skip_bad: bool = False,
     ) -> Comparison:
         """What a `new` model fixes and breaks, on the data's test split if they have one."""
-        from partwise.compare.compare import compare
+        from partwise.analysis.compare.compare import compare
 
         for model in (self, new):
-            model._readout.require_one_label("`compare`", "Run `evaluate` on each model instead.")
-        dataset = new._contents.dataset(data, table)
-        return compare(self._contents, new._contents, dataset, skip_bad=skip_bad)
+            model._postprocessor.require_one_label(
+                "`compare`", "Run `evaluate` on each model instead."
+            )
+        dataset = new._bundle.dataset(data, table)
+        return compare(self._bundle, new._bundle, dataset, skip_bad=skip_bad)
 
     def drift(self, images: ImageInput, *, skip_bad: bool = False) -> Drift:
         """Whether a batch of unlabelled images differs from the training images, and how."""
-        from partwise.drift.drift import drift
+        from partwise.analysis.drift.drift import drift
 
-        pending = pending_images(images, self._runtime.reduce_above)
-        return drift(self._contents, pending, self._as_in_training(), skip_bad=skip_bad)
+        pending = pending_images(images, self._engine.reduce_above)
+        return drift(self._bundle, pending, self._as_in_training(), skip_bad=skip_bad)
 
     def attack(
         self,
@@ -179,12 +181,12 @@ class Model(Predictor):
             effort: A factor on every attack's number of steps.
             seed: Chooses the images and the attacks' random steps.
         """
-        from partwise.attack.attack import attack, checked_budget
+        from partwise.analysis.attack.attack import attack, checked_budget
 
-        self._readout.require_one_label("`attack`")
-        budget = checked_budget(self._contents.config, limit, effort)
-        with self._contents.encoded(data, table, skip_bad=skip_bad) as encoded, seeded(seed):
-            return attack(self._contents, encoded, *budget)
+        self._postprocessor.require_one_label("`attack`")
+        budget = checked_budget(self._bundle.config, limit, effort)
+        with self._bundle.encoded(data, table, skip_bad=skip_bad) as encoded, seeded(seed):
+            return attack(self._bundle, encoded, *budget)
 
     def generate(
         self,
@@ -207,11 +209,11 @@ class Model(Predictor):
             concepts_from, style_from: Images that give the concepts, and all the rest.
             seed: Draws whatever isn't given.
         """
-        from partwise.generation.folders import write_class_folders
-        from partwise.generation.generate import generate
+        from partwise.analysis.generation.folders import write_class_folders
+        from partwise.analysis.generation.generate import generate
 
         donors = (concepts_from, style_from)
-        drawn = generate(self._contents, count, classes, concepts or {}, *donors, seed)
+        drawn = generate(self._bundle, count, classes, concepts or {}, *donors, seed)
         if out is None:
             return list(drawn)
         return write_class_folders(drawn, self.classes, Path(out).expanduser())
@@ -256,11 +258,11 @@ class Model(Predictor):
             data, test: The training and test images, if they have moved.
             device: Where to compute features and train again, as in `train`.
         """
-        from partwise.editing.changes import checked_changes
-        from partwise.editing.edit import edit
+        from partwise.training.retraining.editing.changes import checked_changes
+        from partwise.training.retraining.editing.edit import edit
 
         changes = checked_changes(
-            self._contents.config,
+            self._bundle.config,
             names=names or {},
             ban=ban,
             hold=hold,
@@ -276,7 +278,7 @@ class Model(Predictor):
             message = f"An edit leaves the old model whole. Give {argument('out')} another folder."
             raise bad_destination(message)
         edited = edit(
-            self._contents,
+            self._bundle,
             changes,
             folder,
             data,
@@ -286,7 +288,7 @@ class Model(Predictor):
             device=device,
             force=force,
         )
-        return Model(replace(edited, processes=self._contents.processes), folder)
+        return Model(replace(edited, processes=self._bundle.processes), folder)
 
     def export(
         self,
@@ -306,24 +308,24 @@ class Model(Predictor):
             int8: Use 8-bit weights, if that costs at most a point of accuracy.
             data: Labelled images to measure that on; by default, those given to `train`.
         """
-        from partwise.export.export import export
+        from partwise.store.onnx.export import export
 
         path = Path(out).expanduser()
-        return export(self._contents, path, check, data, table, int8=int8, force=force)
+        return export(self._bundle, path, check, data, table, int8=int8, force=force)
 
     def save(self, out: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the model to the folder `out`, whole or not at all. `force` replaces a model."""
         with claim(Path(out), force=force) as destination:
-            destination.publish(self._contents)
+            destination.publish(self._bundle)
         self._folder = Path(out)
 
     def _as_in_training(self) -> ProcessGroup:
         """At training's precision, so that the two share their cached features."""
         from partwise.training.devices import join_processes
 
-        return join_processes(str(self._contents.processes.device))
+        return join_processes(str(self._bundle.processes.device))
 
 
-def contents_of(model: Model) -> Contents:
+def bundle_of(model: Model) -> ModelBundle:
     """For the parts of partwise that are handed a Model. It is not public."""
-    return model._contents
+    return model._bundle

@@ -23,8 +23,8 @@ from partwise.core.results import Prediction
 from partwise.data.dataset import Listing
 from partwise.data.names import TRAIN, casefold, class_named
 from partwise.data.sources.arrays import label_name, list_arrays
-from partwise.model import contents_of
-from partwise.runtime import BATCH
+from partwise.inference.torch_engine import BATCH
+from partwise.model import bundle_of
 from partwise.trainer import train
 from partwise.training.devices import join_processes
 
@@ -135,13 +135,13 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # t
     def transform(self, X: Any) -> np.ndarray:
         """Each component's strongest detection, or each concept's value: images × parts."""
         with self._encoded(X) as examples:
-            locate = contents_of(self.model_).runtime.classifier.locate
+            locate = bundle_of(self.model_).engine.classifier.locate
             return examples.collect(BATCH, lambda batch: locate(batch.read()))[0].numpy()
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """The parts' names, in the order of `transform`'s columns."""
         check_is_fitted(self)
-        return np.array([part.name for part in contents_of(self.model_).config.parts], object)
+        return np.array([part.name for part in bundle_of(self.model_).config.parts], object)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -152,18 +152,18 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # t
 
     def _predictions(self, X: Any) -> list[Prediction]:
         with self._encoded(X) as examples:
-            contents = contents_of(self.model_)
-            record = contents.runtime.of_examples(examples, "Predicting")
+            bundle = bundle_of(self.model_)
+            outputs = bundle.engine.of_examples(examples, "Predicting")
         rows = range(len(examples))
-        return [contents.config.prediction(None, record[row : row + 1]) for row in rows]
+        return [bundle.config.prediction(None, outputs[row : row + 1]) for row in rows]
 
     @contextmanager
     def _encoded(self, X: Any) -> Iterator[Examples]:
         """Through the feature cache, where one fold's test images are another's training images."""
         check_is_fitted(self)
-        contents, processes = contents_of(self.model_), join_processes(self.device)
+        bundle, processes = bundle_of(self.model_), join_processes(self.device)
         listing = _listing(X, self.model_.classes[0])  # A stand-in, which nothing reads.
-        with self._verbosity(), contents.encoded(listing, processes=processes) as data:
+        with self._verbosity(), bundle.encoded(listing, processes=processes) as data:
             yield data.everything
 
     def _class_names(self) -> list[str]:

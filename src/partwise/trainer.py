@@ -12,8 +12,6 @@ from partwise.backbones.backbone import Backbone
 from partwise.backbones.encoder import Encoder
 from partwise.backbones.loading import given_backbone
 from partwise.backbones.preparation import encode, prepare, whiten_
-from partwise.continuation.going_on import go_on
-from partwise.continuation.inheritance import inherited_plan, inherited_rule, require_same_view
 from partwise.core.arguments import argument
 from partwise.core.console import log
 from partwise.core.method import RecipeOptions
@@ -24,23 +22,29 @@ from partwise.data.sources import Source, open_dataset, source_path
 from partwise.data.sources.corrections import Corrections, given_corrections
 from partwise.data.sources.options import TableOptions, table_options
 from partwise.methods import method_named
-from partwise.model import Model, contents_of
-from partwise.store.contents import Contents
+from partwise.model import Model, bundle_of
+from partwise.store.bundle import ModelBundle
 from partwise.store.destination import require_outside
 from partwise.store.folder import read_model
+from partwise.training.anomaly.alarm import add_alarm
+from partwise.training.anomaly.view import plan_inspection
 from partwise.training.baseline import Baseline, fit_baseline
 from partwise.training.calibration import calibrate
 from partwise.training.checkpoints import Checkpoints
 from partwise.training.devices import join_processes
 from partwise.training.finetuning import finetune_backbone
 from partwise.training.fitting import Fit, Run, fit_model
-from partwise.training.inspection.alarm import add_alarm
-from partwise.training.inspection.view import plan_inspection
 from partwise.training.multilabel import require_multi_label
 from partwise.training.packing import Packing, pack
 from partwise.training.partition import partition
 from partwise.training.plan import Plan, Planner, checked_size
 from partwise.training.resuming import plan_identity, run_identity, shared_destination
+from partwise.training.retraining.inheritance import (
+    inherited_plan,
+    inherited_rule,
+    require_same_view,
+)
+from partwise.training.retraining.warm_start import warm_start
 from partwise.training.rule import Rule
 from partwise.training.scoring import score_model
 from partwise.training.views.search import ChosenView, choose_view
@@ -122,7 +126,7 @@ def train(
         require_multi_label(method_named(method), rule, **others)
     require_outside(folder := None if out is None else Path(out), data, test)
     laid_over = given_corrections(corrections, source_path(data), table.encoding)
-    if parent := _contents(from_model):
+    if parent := _bundle(from_model):
         parent.config.require_one_label(argument("from_model"), "Train afresh.")
         require_same_view(parent, method, options, value_range)
         method, normal = parent.config.method, normal or parent.config.normal_class
@@ -148,7 +152,7 @@ def train(
         checkpoints.begin(run_identity(plan, prepared), resume=resume)
         packing = Packing(source_path(data), private, Baseline(), report=report)
         if parent:
-            run, fit, packing = go_on(
+            run, fit, packing = warm_start(
                 parent, plan, prepared, checkpoints, packing, all_epochs="epochs" in settings
             )
             packing = replace(packing, baseline=fit_baseline(run, from_scratch=baseline))
@@ -156,20 +160,20 @@ def train(
             view = choose_view(planner, plan, prepared, checkpoints)
             run, fit, packing = _fit_afresh(view, packing, baseline=baseline)
 
-        contents = None
+        bundle = None
         if processes.is_leader:
             fit = add_alarm(run, fit, alarm, private=private)
             calibrated = calibrate(run, fit, policy)
-            contents = pack(run, fit, calibrated, score_model(run, calibrated), packing)
+            bundle = pack(run, fit, calibrated, score_model(run, calibrated), packing)
             if folder is not None:
-                destination.publish(contents)
-        contents = processes.from_leader(contents)
-    assert contents is not None
-    return Model(contents, folder)
+                destination.publish(bundle)
+        bundle = processes.from_leader(bundle)
+    assert bundle is not None
+    return Model(bundle, folder)
 
 
 def _plan(
-    planner: Planner, parent: Contents | None, opened: Backbone | None, *, has_normal: bool
+    planner: Planner, parent: ModelBundle | None, opened: Backbone | None, *, has_normal: bool
 ) -> tuple[Plan, Encoder]:
     if parent:
         return inherited_plan(parent, planner, has_normal=has_normal)
@@ -188,7 +192,7 @@ def _fit_afresh(view: ChosenView, packing: Packing, *, baseline: bool) -> tuple[
     return run, fit, replace(packing, baseline=rival, view=view.choice, caveats=view.caveats)
 
 
-def _contents(model: Model | str | os.PathLike[str] | None) -> Contents | None:
+def _bundle(model: Model | str | os.PathLike[str] | None) -> ModelBundle | None:
     if isinstance(model, Model):
-        return contents_of(model)
+        return bundle_of(model)
     return None if model is None else read_model(Path(model).expanduser())

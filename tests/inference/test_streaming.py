@@ -18,9 +18,9 @@ from pathlib import Path
 import numpy as np
 from partwise.backbones import pixels
 from partwise.backbones.preprocessing import Preprocessing
-from partwise.cli import app
+from partwise.apps.cli import app
 from partwise.data import decoding, open_dataset
-from partwise.inference import record
+from partwise.inference import engine as record
 from partwise.training.devices import join_processes
 
 model, data, folder = sys.argv[1:]

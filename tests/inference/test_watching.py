@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
+from support import FIXTURES
 
 import partwise
 from partwise.data.picture import REDUCE_ABOVE
 from partwise.inference.watching import PATIENCE, Watcher
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 MODEL = FIXTURES / "format-2/edited.onnx"
 RING, BAR = ((FIXTURES / f"images/{name}.png").read_bytes() for name in ("ring", "bar"))
 

@@ -4,7 +4,7 @@ from PIL import Image
 from support import shapes
 
 import partwise
-from partwise.model import contents_of
+from partwise.model import bundle_of
 from partwise.report import crops
 
 
@@ -41,7 +41,7 @@ def test_crops_have_the_originals_shape_and_detail():
     tall = images.repeat(8, axis=1).repeat(2, axis=2) // 2
     tall[:, np.arange(224) % 4 < 2] += 100
     model = partwise.train((tall, labels), backbone="none", image_size=28, epochs=1)
-    cell = np.array(crops.cells(next(iter(contents_of(model).crops.values())))[0].convert("L"))
+    cell = np.array(crops.cells(next(iter(bundle_of(model).crops.values())))[0].convert("L"))
     columns = np.flatnonzero(cell.mean(axis=0) < 240)
     assert len(cell) / len(columns) == pytest.approx(4, abs=0.1)
     assert np.abs(np.diff(cell[:, columns].mean(axis=1))).mean() > 20

@@ -8,7 +8,7 @@ import pytest
 from support import shapes
 
 import partwise
-from partwise.core.figures import Chart, Plate, Tile
+from partwise.core.figures import Chart, ImageGrid, Tile
 from partwise.core.results import Evidence
 from partwise.report import explanations_page
 from partwise.report.colours import class_colour
@@ -19,7 +19,7 @@ from partwise.report.pages import _coded, render
 IMAGE = shapes(1, seed=3)[0][0]
 TALL = IMAGE.repeat(12, axis=0).repeat(4, axis=1)
 MARKUP = "<script>alert(1)</script><img src=x>"
-CLIPPED = """[...document.querySelectorAll(".scroll, .plate, .row, .portrait")]
+CLIPPED = """[...document.querySelectorAll(".scroll, .plate, .row, .preview")]
     .filter(one => one.scrollWidth > one.clientWidth + 1).map(one => one.className)"""
 RECTANGLES = """all => all.map(one => one.getBoundingClientRect()).filter(one => one.width)
     .map(one => [one.left, one.top, one.right, one.bottom])"""
@@ -270,7 +270,7 @@ def test_a_character_that_no_font_has_is_spelled_out():
 def test_long_class_names_leave_a_grid_of_pictures_even(show):
     names = ["stop", *(f"priority_at_crossing_{number}" for number in range(9))]
     tiles = [Tile(np.zeros((3, 8, 8)))] * len(names)
-    plate = Plate("Swaps", "", names, [("stop", tiles)])
+    plate = ImageGrid("Swaps", "", names, [("stop", tiles)])
     page = show(render("reproduce/ablation.html", shown=[plate]))
     lefts = [image.bounding_box()["x"] for image in page.locator(".plate img").all()]
     assert np.ptp(np.diff(lefts)) < 1

@@ -6,7 +6,7 @@ from support import scores, shapes, write_backbone
 
 import partwise
 from partwise.backbones.loading import fetch_backbone
-from partwise.model import contents_of
+from partwise.model import bundle_of
 
 IMAGES = shapes(4, seed=5)[0]
 BRIEFLY = {"finetune_blocks": 1, "finetune_epochs": 2, "finetune_rate": 0.003}
@@ -25,9 +25,9 @@ def test_a_fine_tuned_model_keeps_its_backbone_and_reports_on_it(photos, backbon
     options = {"backbone": backbone, "image_size": 56, "epochs": 5, "settings": BRIEFLY}
     trained = partwise.train(photos, tmp_path / "model", finetune=True, **options)
     model = partwise.load(tmp_path / "model")
-    assert contents_of(model).backbone.digest == contents_of(trained).backbone.digest
-    assert contents_of(model).backbone.digest != fetch_backbone(str(backbone)).digest
-    assert contents_of(model).config.calibration.fitted_on == "held-out"
+    assert bundle_of(model).backbone.digest == bundle_of(trained).backbone.digest
+    assert bundle_of(model).backbone.digest != fetch_backbone(str(backbone)).digest
+    assert bundle_of(model).config.calibration.fitted_on == "held-out"
     measured = model.evaluate(photos)
     assert measured.accuracy == model.metrics.accuracy
     assert measured.brier_score == pytest.approx(model.metrics.brier_score, abs=2e-3)

@@ -9,7 +9,7 @@ from torch.torch_version import TorchVersion
 
 import partwise
 from partwise.core.processes import ProcessGroup
-from partwise.model import contents_of
+from partwise.model import bundle_of
 from partwise.training import mps
 from partwise.training.devices import join_processes
 
@@ -86,7 +86,7 @@ def test_a_model_on_a_gpu_answers_as_on_the_cpu(any_model, photos):
 
 def test_a_ban_trains_again_on_the_chosen_device(patch_model, gpu):
     model = partwise.load(patch_model)
-    edited = model.edit(ban=[contents_of(model).config.parts[0].id], device="mps")
+    edited = model.edit(ban=[bundle_of(model).config.parts[0].id], device="mps")
     assert "backward" in gpu.used
     assert edited.edits[-1].repair is not None
 

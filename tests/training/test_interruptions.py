@@ -18,7 +18,7 @@ SCRATCH = ["--epochs", "10", "--set", "width=0.25"]
 # Runs the command, and kills itself just before the given call of a function.
 DYING = """
 import itertools, os, pkgutil, signal, sys
-from partwise.cli import main
+from partwise.apps.cli import main
 owner, name, fatal_call = pkgutil.resolve_name(sys.argv.pop(1)), sys.argv.pop(1), sys.argv.pop(1)
 real, calls = getattr(owner, name), itertools.count(1)
 def dying(*args, **kwargs):
@@ -30,7 +30,7 @@ main()
 """
 CRAMPED = """
 import resource
-from partwise.cli import main
+from partwise.apps.cli import main
 resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 main()
 """

@@ -24,7 +24,7 @@ from pathlib import Path
 import safetensors.torch
 from partwise import runtime, trainer
 from partwise.backbones import features
-from partwise.cli import main
+from partwise.apps.cli import main
 from partwise.store import destination
 
 notes, counts = f"{sys.argv.pop(1)}/rank-{os.environ['RANK']}", Counter()

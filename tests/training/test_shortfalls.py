@@ -1,7 +1,7 @@
 import numpy as np
 from support import measured
 
-from partwise.training.shortfalls import shortfalls
+from partwise.training.diagnostics.shortfalls import shortfalls
 
 
 def warned(labels, given, baseline=None):

@@ -10,9 +10,9 @@ from support import fine_checks, shapes, write_backbone
 
 import partwise
 from partwise.backbones.sizes import larger_size, usual_size
-from partwise.cbc.method import CBCMethod
+from partwise.methods.cbc.method import CBCMethod
 from partwise.training.views import search
-from partwise.training.views.race import Race, Score
+from partwise.training.views.probe_cv import ProbeCV, Score
 
 QUICKLY = {"epochs": 3, "settings": {"folds": 1}}
 
@@ -59,15 +59,15 @@ def test_a_dearer_view_must_win_by_more_than_chance_among_clusters():
     gains = np.repeat([0.5, -0.3, 0.5, -0.3], 25)
     cheap, dear = (Score(1 - share * gains, np.ones(100, bool)) for share in (0, 1))
     rows = np.arange(100)
-    assert Race(rows, rows % 2, rows, rows % 4).winner([cheap, dear]) == 1
-    assert Race(rows, rows % 2, rows // 25, rows % 4).winner([cheap, dear]) == 0
+    assert ProbeCV(rows, rows % 2, rows, rows % 4).winner([cheap, dear]) == 1
+    assert ProbeCV(rows, rows % 2, rows // 25, rows % 4).winner([cheap, dear]) == 0
 
 
 def test_a_race_is_out_of_fold():
     rows = np.arange(60)
-    race = Race(rows, rows % 2, rows, rows // 6)
-    assert race.score(torch.randn(60, 500)).error > 0.25  # Noise so wide fits any labels.
-    assert race.score(torch.from_numpy(rows % 2 - 0.5)[:, None]).error == 0
+    probe = ProbeCV(rows, rows % 2, rows, rows // 6)
+    assert probe.score(torch.randn(60, 500)).error > 0.25  # Noise so wide fits any labels.
+    assert probe.score(torch.from_numpy(rows % 2 - 0.5)[:, None]).error == 0
 
 
 def test_more_pixels_win_where_the_evidence_shrinks_away(deep_backbone, tmp_path, run, logged):
@@ -128,7 +128,7 @@ def test_an_interrupted_run_resumes_on_its_view(deep_backbone, tmp_path, monkeyp
         patch.setattr(CBCMethod, "weights", interrupt)
         with pytest.raises(KeyboardInterrupt):
             partwise.train(shapes(8), tmp_path / "model", **options)
-    monkeypatch.setattr("partwise.cbc.training.learner.CBCLearner.start", None)
+    monkeypatch.setattr("partwise.methods.cbc.training.learner.CBCLearner.start", None)
     resumed = partwise.train(shapes(8), tmp_path / "model", resume=True, **options)
     assert resumed.info.model_id == whole.info.model_id
 

@@ -78,15 +78,15 @@ def extract_features(
     with ExitStack() as stack:
         files = [stack.enter_context(path.open("wb")) for path in paths]
 
-        def write(row: int, records: Sequence[bytes]) -> None:
-            for file, record in zip(files, records, strict=True):
+        def write(row: int, batches: Sequence[bytes]) -> None:
+            for file, outputs in zip(files, batches, strict=True):
                 file.seek(row * record_size)
-                file.write(record)
+                file.write(outputs)
 
         missing: dict[tuple[str, ...], list[int]] = {}
         for row, own in keys.items():
             cached = [cache.get(key) or b"" for key in own]
-            if all(len(record) == record_size for record in cached):
+            if all(len(outputs) == record_size for outputs in cached):
                 write(row, cached)
             else:
                 missing.setdefault(own, []).append(row)
@@ -97,11 +97,11 @@ def extract_features(
 
         firsts = [rows[0] for rows in missing.values()]
         computed = _records(backbones, pixels, firsts, mixed, processes)
-        for own, records in zip(missing, computed, strict=True):
-            for key, record in zip(own, records, strict=True):
-                cache.put(key, record)
+        for own, batches in zip(missing, computed, strict=True):
+            for key, outputs in zip(own, batches, strict=True):
+                cache.put(key, outputs)
             for row in missing[own]:
-                write(row, records)
+                write(row, batches)
     return [Features(path, max(keys) + 1, shape) for path in paths]
 
 
@@ -123,7 +123,7 @@ def _records(
         # or partly cached run would end with other weights.
         with processes.mixed_precision() if row in mixed else nullcontext():
             readings = deepest.at_depths(pixels[np.array([row])].to(processes.device), depths)
-        return [_record(*reading) for reading in readings]
+        return [_outputs(*reading) for reading in readings]
 
     each_of = side_by_side if processes.device.type == "cpu" else map
     own = each_of(compute, rows[processes.rank :: processes.size])
@@ -134,14 +134,14 @@ def _records(
             advance(len(turn))
 
 
-def _record(features: Tensor, embedding: Tensor) -> bytes:
-    record = torch.cat([features.permute(0, 2, 3, 1).flatten(), embedding.flatten()]).half()
-    if not record.isfinite().all():
+def _outputs(features: Tensor, embedding: Tensor) -> bytes:
+    outputs = torch.cat([features.permute(0, 2, 3, 1).flatten(), embedding.flatten()]).half()
+    if not outputs.isfinite().all():
         raise TrainingError(
             "The backbone gave features that are NaN or too large to store. Try another one.",
             kind="backbone",
         )
-    return record.cpu().numpy().astype(STORED_TYPE).tobytes()
+    return outputs.cpu().numpy().astype(STORED_TYPE).tobytes()
 
 
 def _record_length(shape: tuple[int, int, int]) -> int:

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from partwise.core.examples import Examples
-from partwise.core.figures import Figure, Portrait
+from partwise.core.figures import ComponentPreview, Figure
 from partwise.core.learner import Learner
 from partwise.core.results import Bias, Caveat
 
@@ -45,7 +45,7 @@ class Classifier(Protocol):
     def network(self) -> nn.Module:
         """The same as it was trained, for researchers."""
 
-    def portraits(self) -> list[Portrait]:
+    def previews(self) -> list[ComponentPreview]:
         """The parts under their default names, without training crops."""
 
     def assess(self, inputs: Tensor) -> tuple[Tensor, Tensor]:

@@ -16,7 +16,7 @@ class Tile:
 
 
 @dataclass(frozen=True)
-class Plate:
+class ImageGrid:
     """A table of tiles, with a heading for each row and column."""
 
     title: str
@@ -64,11 +64,11 @@ class Table:
     rows: Sequence[Sequence[str]]
 
 
-Figure = Plate | Chart | Scatter | Table
+Figure = ImageGrid | Chart | Scatter | Table
 
 
 @dataclass(frozen=True)
-class Portrait:
+class ComponentPreview:
     """What a component or concept looks like."""
 
     id: int

@@ -418,7 +418,7 @@ class Repair(Result):
 
 
 @dataclass(frozen=True)
-class ClassTally(Result):
+class ClassSummary(Result):
     """Those of a class's `images` that are neither `missed` nor `handed_over` were found."""
 
     images: int
@@ -427,14 +427,14 @@ class ClassTally(Result):
 
 
 @dataclass(frozen=True)
-class Tally(Result):
+class EvaluationSummary(Result):
     """How a model did on one side of an edit."""
 
     images: int
     accuracy: float
     rejected_share: float | None
     worst_class: str
-    per_class: dict[str, ClassTally]
+    per_class: dict[str, ClassSummary]
     detection: DetectionMetrics | None = None
     mean_average_precision: float | None = None
 
@@ -458,8 +458,8 @@ class Edit(Result):
     accuracy_before: float | None
     accuracy_after: float | None
     repair: Repair | None
-    before: Tally | None = None
-    after: Tally | None = None
+    before: EvaluationSummary | None = None
+    after: EvaluationSummary | None = None
     named: tuple[int, ...] = ()
     banned: tuple[int, ...] = ()
     lost_names: tuple[str, ...] = ()

@@ -53,7 +53,7 @@ def class_problems(dataset: Dataset, readable: np.ndarray) -> Iterator[Problem]:
     if dataset.multi_label:
         yield from _label_problems(dataset.classes, dataset.labels[training & readable])
         return
-    for label in np.flatnonzero(counts[: len(dataset.taught)] == 0).tolist():
+    for label in np.flatnonzero(counts[: len(dataset.train_classes)] == 0).tolist():
         yield _untrained_class(dataset, label)
     trained = {name: n for name, n in zip(dataset.classes, counts.tolist(), strict=True) if n}
     if len(trained) == 1 and dataset.normal is None:

@@ -55,7 +55,7 @@ class Dataset:
         return len(self.labels)
 
     @property
-    def taught(self) -> tuple[str, ...]:
+    def train_classes(self) -> tuple[str, ...]:
         """The classes that need training images."""
         return self.classes if self.normal is None else self.classes[:-1]
 

@@ -26,23 +26,25 @@ def with_normal(dataset: Dataset, named: str | None) -> Dataset:
             f"normal class. Leave out {argument('normal')}."
         )
     only_held_out = np.setdiff1d(dataset.labels, dataset.labels[dataset.rows(TRAIN)])
-    taught = [name for label, name in enumerate(dataset.classes) if label not in only_held_out]
+    train_classes = [
+        name for label, name in enumerate(dataset.classes) if label not in only_held_out
+    ]
     if named is None:
-        if len(taught) != 1 or casefold(taught[0]) not in NORMAL_NAMES:
+        if len(train_classes) != 1 or casefold(train_classes[0]) not in NORMAL_NAMES:
             return dataset
-        named = taught[0]
-    if UNUSUAL in map(casefold, taught):
+        named = train_classes[0]
+    if UNUSUAL in map(casefold, train_classes):
         raise InputError(
             f"With a normal class, '{UNUSUAL}' is the model's own label for a defect that it has "
             "no name for. Give that class another name, such as 'other'.",
             kind="bad_labels",
         )
-    return relabelled(dataset, taught, class_named(str(named), taught))
+    return relabelled(dataset, train_classes, class_named(str(named), train_classes))
 
 
-def relabelled(dataset: Dataset, taught: Sequence[str], normal: str) -> Dataset:
+def relabelled(dataset: Dataset, train_classes: Sequence[str], normal: str) -> Dataset:
     """With the `taught` classes, and `unusual` as the last."""
-    position = {casefold(name): label for label, name in enumerate(taught)}
+    position = {casefold(name): label for label, name in enumerate(train_classes)}
     others = [name for name in dataset.classes if casefold(name) not in position]
     if namesakes := [name for name in others if casefold(name) in NORMAL_NAMES]:
         raise InputError(
@@ -54,9 +56,9 @@ def relabelled(dataset: Dataset, taught: Sequence[str], normal: str) -> Dataset:
         log.info(
             "Training has no image of %s, so the right label is '%s'.", quoted(others), UNUSUAL
         )
-    new = np.array([position.get(casefold(name), len(taught)) for name in dataset.classes])
+    new = np.array([position.get(casefold(name), len(train_classes)) for name in dataset.classes])
     labels, splits, problems = new[dataset.labels], dataset.splits, dataset.problems
-    if (moved := (splits == VALIDATION) & (labels == len(taught))).any():
+    if (moved := (splits == VALIDATION) & (labels == len(train_classes))).any():
         message = (
             f"{counted(int(moved.sum()), 'validation image')} of classes that training never shows "
             "can't calibrate the model, so they test it."
@@ -64,7 +66,7 @@ def relabelled(dataset: Dataset, taught: Sequence[str], normal: str) -> Dataset:
         splits, problems = np.where(moved, TEST, splits), (*problems, Problem("moved", (), message))
     return replace(
         dataset,
-        classes=(*taught, UNUSUAL),
+        classes=(*train_classes, UNUSUAL),
         labels=labels,
         splits=splits,
         problems=problems,

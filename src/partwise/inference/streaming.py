@@ -9,36 +9,36 @@ from typing import Any, Literal
 from partwise.core.console import progress
 from partwise.core.errors import ImageError, PartwiseError, TrainingError, bad_setting
 from partwise.core.results import Cause, Failure
+from partwise.inference.engine import Engine, InputImage, Outputs, Peers
 from partwise.inference.inputs import Pending
-from partwise.inference.record import InputImage, Peers, Record, Runtime
 
 OnError = Literal["raise", "keep"]
 Batch = list[InputImage | ImageError]
-Answer = tuple[InputImage, Record] | ImageError
+Answer = tuple[InputImage, Outputs] | ImageError
 
 
 def stream(
-    runtime: Runtime,
+    engine: Engine,
     pending: Sequence[Pending],
-    run: Callable[[Sequence[InputImage]], Record],
+    run: Callable[[Sequence[InputImage]], Outputs],
     title: str,
     on_error: OnError = "raise",
     display_side: int | None = None,
-) -> Iterator[tuple[InputImage, Record] | Failure]:
+) -> Iterator[tuple[InputImage, Outputs] | Failure]:
     """Each image with its own row of the record, in order.
 
     Several processes each decode and run a share of the images, and all get every answer.
     """
-    keep, peers = keeps_failures(on_error), runtime.processes
+    keep, peers = keeps_failures(on_error), engine.processes
     rank, members = (peers.rank, peers.size) if peers else (0, 1)
-    size = runtime.batch_size * members
+    size = engine.batch_size * members
     paths = [image.path for image in pending]
     if any(other != paths for other in _from_all(peers, paths)):
         raise bad_setting("The processes found different images. Give each the same.")
 
     def prepared(image: Pending) -> InputImage | ImageError:
         try:
-            return runtime.prepare(image.path, image.decode(), display_side)
+            return engine.prepare(image.path, image.decode(), display_side)
         except ImageError as error:
             return error
 
@@ -47,8 +47,8 @@ def stream(
 
     def answered(batch: Batch) -> list[Answer]:
         if images := [one for one in batch if isinstance(one, InputImage)]:
-            record = run(images)
-        rows = (record[row : row + 1] for row in range(len(images)))
+            outputs = run(images)
+        rows = (outputs[row : row + 1] for row in range(len(images)))
         if members > 1 and display_side is None:  # Only pictures need the pixels sent around.
             rows = (replace(row, inputs=None) for row in rows)
             batch = [replace(x, pixels=None) if isinstance(x, InputImage) else x for x in batch]

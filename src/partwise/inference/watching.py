@@ -18,8 +18,8 @@ from partwise.data import Picture, decode
 from partwise.data.decoding import name_of
 from partwise.data.duplicates import digest
 from partwise.data.files import contents
+from partwise.inference.engine import Engine
 from partwise.inference.inputs import Pending
-from partwise.inference.record import Runtime
 
 # In seconds.
 PAUSE = 0.1  # between two looks
@@ -45,14 +45,14 @@ class _File:
     answered: bytes | None = None  # the digest of the picture that was last answered
 
 
-def watched(given: Any, runtime: Runtime, reduce_above: int) -> Iterator[list[Pending]]:
+def watched(given: Any, engine: Engine, reduce_above: int) -> Iterator[list[Pending]]:
     """The images that are in one or more folders, and then each new one, for ever."""
     folders = [given] if name_of(given) or not isinstance(given, Iterable) else list(given)
     for folder in folders:
         if not ((name := name_of(folder)) and Path(name).is_dir()):
             message = f"{argument('watch')} follows folders, and {name or 'an image'} is not one."
             raise InputError(message, kind="not_found")
-    if runtime.processes and runtime.processes.size > 1:
+    if engine.processes and engine.processes.size > 1:
         raise bad_setting(f"{argument('watch')} runs in one process. Start it without torchrun.")
     watcher = Watcher(list(map(Path, folders)), reduce_above)
     log.info("Watching %s. Ctrl-C stops it.", ", ".join(map(str, folders)))

@@ -57,7 +57,7 @@ def find_exemplars(classifier: Classifier, training: Examples, classes: int) -> 
     ranked = values.argsort(dim=0, descending=True, stable=True)
     best = ranked[:CROPS]
     if any(
-        part.span for part in classifier.portraits()
+        part.span for part in classifier.previews()
     ):  # A scale is shown by its two ends, the low one first.
         best = torch.cat([ranked[: CROPS // 2], ranked[-CROPS // 2 :]]).flip(0)
     return Exemplars(examples, values, best, regions)
@@ -82,9 +82,9 @@ def crop_strips(exemplars: Exemplars, indices: Sequence[int], data: PreparedData
 
 def reasons(classifier: Classifier, exemplars: Exemplars) -> list[list[Reason]]:
     """Each class's reasoning, most important first, with the detections that are typical for it."""
-    if not (isinstance(classifier, Reasoned) and classifier.portraits()):
+    if not (isinstance(classifier, Reasoned) and classifier.previews()):
         return []
-    found, parts = [], classifier.portraits()
+    found, parts = [], classifier.previews()
     for label, (present, absent) in enumerate(zip(*classifier.plans(), strict=True)):
         importance = present + absent
         used = importance.argsort(descending=True, stable=True)[: int((importance > 0).sum())]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL.Image import Image, Resampling, fromarray
 
-from partwise.core.figures import Figure, Portrait
+from partwise.core.figures import ComponentPreview, Figure
 from partwise.core.results import Explanation, Illustrator, illustrator_of
 from partwise.report.short_explanation import ShortExplanation
 
@@ -21,7 +21,7 @@ class Illustrations(Illustrator):
 
     image: Image
     size: tuple[int, int]
-    portraits: Mapping[int, Portrait]
+    previews: Mapping[int, ComponentPreview]
     figures: Callable[[], Sequence[Figure]]
     heat: np.ndarray | None = None  # how unusual each cell is
 
@@ -31,7 +31,7 @@ class Illustrations(Illustrator):
 
         short = shortened(explanation)
         if not whole:
-            return render("notebook.html", shorts=short.each_label, portraits=portraits_in([short]))
+            return render("notebook.html", shorts=short.each_label, previews=previews_in([short]))
         page = ExplanationsPage()
         page.add(short)
         return page.html()
@@ -56,9 +56,9 @@ class Illustrations(Illustrator):
 def shortened(explanation: Explanation) -> ShortExplanation:
     own = illustrator_of(explanation)
     assert isinstance(own, Illustrations)
-    return ShortExplanation(explanation, own.image, own.size, own.portraits, own.figures)
+    return ShortExplanation(explanation, own.image, own.size, own.previews, own.figures)
 
 
-def portraits_in(shorts: Iterable[ShortExplanation]) -> list[Portrait]:
+def previews_in(shorts: Iterable[ShortExplanation]) -> list[ComponentPreview]:
     drawn = (one for short in shorts for one in short.each_label)
-    return list({one.id: short.portrait(one) for short in drawn for one in short.shown}.values())
+    return list({one.id: short.preview(one) for short in drawn for one in short.shown}.values())

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 from PIL.Image import Image
 
-from partwise.core.figures import Portrait
+from partwise.core.figures import ComponentPreview
 from partwise.core.results import Failure
 from partwise.report.drawing import data_uri
 from partwise.report.pages import render
@@ -34,7 +34,7 @@ class ExplanationsPage:
     entries: list[Entry] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     articles: list[Markup] = field(default_factory=list)
-    portraits: dict[int, Portrait] = field(default_factory=dict)
+    previews: dict[int, ComponentPreview] = field(default_factory=dict)
     model_id: str = ""
 
     def add(self, short: ShortExplanation) -> None:
@@ -44,15 +44,15 @@ class ExplanationsPage:
             if brief := len(self.articles) >= MOST_IN_FULL:
                 short = replace(short, image=_within(short.image, BRIEF_SIDE))
             self.articles.append(Markup(render("article.html", short=short, brief=brief)))
-            self.portraits |= {
-                item.id: short.portrait(item) for one in short.each_label for item in one.shown
+            self.previews |= {
+                item.id: short.preview(item) for one in short.each_label for item in one.shown
             }
         about = (why.path, why.label, bool(why.rejected), short.headline, short.colour(1))
         self.entries.append(Entry(*about, thumbnail))
         self.model_id = why.model_id
 
     def html(self) -> str:
-        context = vars(self) | {"portraits": self.portraits.values(), "in_full": MOST_IN_FULL}
+        context = vars(self) | {"previews": self.previews.values(), "in_full": MOST_IN_FULL}
         return render("explanations.html", **context)
 
 

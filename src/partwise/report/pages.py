@@ -21,7 +21,7 @@ _COMMAND_OR_OPTION = re.compile(r"`([a-z_]+(?:=\w+)?)`|(?<![^ ])(--[a-z][a-z-]+)
 
 def render(template: str, **context: object) -> str:
     """A feature's own template is named with its folder, as in `audit/audit.html`."""
-    return _environment().get_template(template).render({"portraits": (), **context})
+    return _environment().get_template(template).render({"previews": (), **context})
 
 
 @cache

@@ -19,7 +19,7 @@ from partwise.core.errors import bad_setting
 from partwise.core.figures import Tile
 from partwise.core.results import Evidence
 from partwise.core.wording import counted, signed
-from partwise.inference.sentence import ITEMS_SHOWN
+from partwise.decision.sentences import ITEMS_SHOWN
 from partwise.report.colours import INK, MUTED, RULE
 from partwise.report.crops import CROPS, Rectangle, cells, corners
 from partwise.report.lettering import families, shortened
@@ -100,7 +100,7 @@ class _Sheet:
         short, y = self.short, TOP
         if any(map(short.close_up, short.shown)):
             self._text(TABLE, y - 0.09, "This image", size=7, color=MUTED)
-        if parts := [part for part in map(short.portrait, short.shown) if part.crops]:
+        if parts := [part for part in map(short.preview, short.shown) if part.crops]:
             title = "Training images" + ", low to high" * bool(parts[0].span)
             self._text(TRAINING, y - 0.09, title, size=7, color=MUTED)
         self._text(RIGHT, y - 0.09, "Contribution", size=7, color=MUTED, ha="right")
@@ -129,7 +129,7 @@ class _Sheet:
         self.axes.add_patch(bar)
         self.axes.plot([BARS, BARS], [top, top + 0.17], c=MUTED, lw=0.5)
 
-        part, first = short.portrait(item), (TABLE, top, TABLE + CROP, top + CROP)
+        part, first = short.preview(item), (TABLE, top, TABLE + CROP, top + CROP)
         if is_boxed := short.close_up(item) is not None:
             self._close_up(item, first)
         elif part.picture is not None:

@@ -6,10 +6,10 @@ from functools import cached_property
 
 from PIL.Image import Image
 
-from partwise.core.figures import Figure, Portrait
+from partwise.core.figures import ComponentPreview, Figure
 from partwise.core.results import Box, Evidence, Explanation
 from partwise.core.wording import some
-from partwise.inference.sentence import ITEMS_SHOWN, SMALLEST_SHARE_SHOWN, headline, main_items
+from partwise.decision.sentences import ITEMS_SHOWN, SMALLEST_SHARE_SHOWN, headline, main_items
 from partwise.report.colours import class_colour
 from partwise.report.crops import window
 from partwise.report.marks import Layout, lay_out
@@ -22,7 +22,7 @@ class ShortExplanation:
     explanation: Explanation
     image: Image
     size: tuple[int, int]  # of the user's upright image, to which boxes refer
-    portraits: Mapping[int, Portrait]
+    previews: Mapping[int, ComponentPreview]
     figures: Callable[[], Sequence[Figure]] = tuple
     most: int = ITEMS_SHOWN
     least: float = SMALLEST_SHARE_SHOWN
@@ -83,10 +83,10 @@ class ShortExplanation:
         why = self.each_label[0].explanation
         return class_colour(list(why.scores).index(why.label if contribution >= 0 else why.against))
 
-    def portrait(self, item: Evidence) -> Portrait:
+    def preview(self, item: Evidence) -> ComponentPreview:
         """An item that isn't one of the model's parts has a blank one."""
-        blank = Portrait(item.id, item.name, whole_image=item.whole_image)
-        return self.portraits.get(item.id, blank)
+        blank = ComponentPreview(item.id, item.name, whole_image=item.whole_image)
+        return self.previews.get(item.id, blank)
 
     def close_up(self, item: Evidence) -> Box | None:
         """The item's box with its surroundings, if it has one that is less than the image."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from partwise.core.figures import Figure, Plate, Tile
+from partwise.core.figures import Figure, ImageGrid, Tile
 
 TILE_SIDE = 400
 HEAT_OPACITY = 0.55
@@ -29,7 +29,7 @@ def tile_image(tile: Tile) -> Image.Image:
 
 def in_own_shape(figure: Figure, pixels: np.ndarray, original: Image.Image) -> Figure:
     """Undo the model's stretch in each tile that has the size of its input, `pixels`."""
-    if not isinstance(figure, Plate):
+    if not isinstance(figure, ImageGrid):
         return figure
     shown = original.copy()
     shown.thumbnail((TILE_SIDE, TILE_SIDE))

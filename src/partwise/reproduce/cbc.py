@@ -8,13 +8,13 @@ from typing import Any
 
 from torch import Tensor
 
-from partwise.cbc import CBC
 from partwise.core.console import log
 from partwise.core.errors import InputError, TrainingError
 from partwise.core.examples import Examples
 from partwise.core.files import write_atomically
 from partwise.core.wording import some
-from partwise.model import Model, contents_of
+from partwise.methods.cbc.nn.network import CBC
+from partwise.model import Model, bundle_of
 from partwise.reproduce import cbc_ablation as ablation
 from partwise.reproduce import cbc_experiments as experiments
 from partwise.reproduce.cbc_ablation import Finding, Variant
@@ -67,7 +67,7 @@ def run(experiment: Experiment, request: Request) -> CBCReproduction:
     if experiment.name == ABLATION:
         return _ablate(experiment, request)
     model = _trained(experiment, request, {})
-    with contents_of(model).encoded(request.data) as data:
+    with bundle_of(model).encoded(request.data) as data:
         page = request.out and request.out / "report.html"
         return _summary(experiment, request, model, data.unseen, page)
 
@@ -111,7 +111,7 @@ def _compare(
         for title, model in models.items()
         if model is not None and (components := _network(model).components).space == "input"
     }
-    with contents_of(standard).encoded(request.data) as data:
+    with bundle_of(standard).encoded(request.data) as data:
         summary = _summary(experiment, request, standard, data.unseen, page)
         likenesses = {
             title: ablation.likeness(own, data.training)

@@ -14,7 +14,7 @@ from scipy import stats
 from torch import Tensor
 
 from partwise.core.examples import Examples
-from partwise.core.figures import Plate, Table, Tile
+from partwise.core.figures import ImageGrid, Table, Tile
 from partwise.core.intervals import CONFIDENCE
 from partwise.core.results import Result
 from partwise.core.wording import percent, setting_text
@@ -126,7 +126,9 @@ def tables(grid: Sequence[Variant], found: Sequence[Finding]) -> Iterator[Table]
 def page(grid: Sequence[Variant], found: Sequence[Finding], pictures: Mapping[str, Tensor]) -> str:
     rows = [(name, [Tile(one.numpy()) for one in own]) for name, own in pictures.items()]
     columns = [""] * max((len(tiles) for _, tiles in rows), default=0)
-    plates = [Plate("The components", "One row for each variant.", columns, rows)] if rows else []
+    plates = (
+        [ImageGrid("The components", "One row for each variant.", columns, rows)] if rows else []
+    )
     shown = [*plates, *tables(grid, found)]
     return render("reproduce/ablation.html", shown=shown)
 

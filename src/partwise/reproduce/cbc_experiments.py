@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import torch
 
-from partwise.cbc.nn.network import CBC
-from partwise.cbc.nn.reasoning import Reasoning
 from partwise.core.examples import Examples
+from partwise.methods.cbc.nn.network import CBC
+from partwise.methods.cbc.nn.reasoning import Reasoning
 
 STRONG = 0.75  # The z of Sec. 4.2.
 

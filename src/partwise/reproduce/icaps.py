@@ -14,14 +14,14 @@ from partwise.core.errors import InputError
 from partwise.core.examples import Mapped
 from partwise.core.results import Result
 from partwise.core.seeding import seeded
-from partwise.icaps import measures
-from partwise.icaps.classifier import TrainedICaps
-from partwise.icaps.columns import ColumnFit
-from partwise.icaps.measures import Disentanglement
-from partwise.icaps.nn.classifiers import PlainCNN
-from partwise.icaps.recipes.settings import Recipe
-from partwise.icaps.training import baselines
-from partwise.model import Model, contents_of
+from partwise.methods.icaps import measures
+from partwise.methods.icaps.classifier import TrainedICaps
+from partwise.methods.icaps.columns import ColumnFit
+from partwise.methods.icaps.measures import Disentanglement
+from partwise.methods.icaps.nn.classifiers import PlainCNN
+from partwise.methods.icaps.recipes.settings import Recipe
+from partwise.methods.icaps.training import baselines
+from partwise.model import Model, bundle_of
 from partwise.reproduce.icaps_experiments import Experiment
 from partwise.reproduce.run import Block, Reproduction, Request, circumstances, precise
 from partwise.trainer import train
@@ -97,7 +97,7 @@ def run(experiment: Experiment, request: Request) -> ICapsReproduction:
 
     standard = trained("standard", {})
     processes = join_processes(request.device)  # Its features are cached.
-    with contents_of(standard).encoded(source, processes=processes) as data:
+    with bundle_of(standard).encoded(source, processes=processes) as data:
         if data.unseen_split == "train":
             raise InputError(f"{experiment.name} needs data with a test split.", kind="no_images")
         icaps = _trained(standard)
@@ -132,7 +132,7 @@ def run(experiment: Experiment, request: Request) -> ICapsReproduction:
 
 
 def _baseline(model: Model, data: PreparedData, kind: Any, share_of_epochs: float) -> nn.Module:
-    recipe, task = contents_of(model).recipe, contents_of(model).config.task
+    recipe, task = bundle_of(model).recipe, bundle_of(model).config.task
     assert isinstance(recipe, Recipe)
     own = replace(recipe, baseline=kind, epochs=max(1, round(recipe.epochs * share_of_epochs)))
     seed = (model.info.seed, f"Training {baselines.NAMES[kind]}")
@@ -141,7 +141,7 @@ def _baseline(model: Model, data: PreparedData, kind: Any, share_of_epochs: floa
 
 
 def _trained(model: Model) -> TrainedICaps:
-    icaps = contents_of(model).new_classifier()
+    icaps = bundle_of(model).new_classifier()
     assert isinstance(icaps, TrainedICaps)
     return icaps
 

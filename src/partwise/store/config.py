@@ -16,7 +16,7 @@ from partwise.core.results import Caveat
 from partwise.core.views import ViewChoice
 from partwise.core.wording import some
 from partwise.data.dataset import Correction
-from partwise.inference.readout import Part, Readout
+from partwise.inference.postprocessor import Part, Postprocessor
 
 # Each format adds to the last, and an older model reads as one without the additions.
 # 2: the reject rule and what edits need. 3: the report's data, the kinds of warnings,
@@ -50,7 +50,7 @@ class Provenance:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(Readout):
+class Config(Postprocessor):
     method: str
     preprocessing: Preprocessing
     backbone: BackboneEntry | None
@@ -82,7 +82,7 @@ class Config(Readout):
     def task(self) -> Task:
         size = (self.preprocessing.height, self.preprocessing.width)
         return Task(
-            self.taught, size, self.input_shape, self.backbone is not None, self.multi_label
+            self.train_classes, size, self.input_shape, self.backbone is not None, self.multi_label
         )
 
     def part(self, key: int | str) -> Part:

@@ -23,7 +23,7 @@ from partwise.core.console import log
 from partwise.core.errors import bad_destination
 from partwise.core.files import is_inside, move
 from partwise.data.sources import source_path
-from partwise.store.contents import Contents
+from partwise.store.bundle import ModelBundle
 from partwise.store.folder import CONFIG, foreign_files, write_model
 
 
@@ -39,8 +39,8 @@ class Destination:
         self._new = self.work / "new"
         self._previous = self.work / "previous"
 
-    def publish(self, contents: Contents) -> None:
-        write_model(contents, self._new)
+    def publish(self, bundle: ModelBundle) -> None:
+        write_model(bundle, self._new)
         # The user may have put something there since the run began.
         self.require_replaceable()
         if self.out.exists():

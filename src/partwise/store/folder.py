@@ -17,6 +17,7 @@ from partwise.backbones.whitening import Whitening
 from partwise.core.errors import InputError, ModelError
 from partwise.core.files import flush_to_disk
 from partwise.core.results import Edit
+from partwise.store.bundle import ModelBundle, Scorecard
 from partwise.store.config import (
     Config,
     damaged,
@@ -26,7 +27,6 @@ from partwise.store.config import (
     first_complaint,
     parse_config,
 )
-from partwise.store.contents import Contents, Scorecard
 
 CONFIG = "config.json"
 WEIGHTS = "weights.safetensors"
@@ -55,36 +55,36 @@ def dump_weights(
     return safetensors.torch.save({**weights, **whitening, **kept})
 
 
-def write_model(contents: Contents, folder: Path) -> None:
+def write_model(bundle: ModelBundle, folder: Path) -> None:
     """Fill a new folder. `Destination` then moves it into place."""
     files = {
-        WEIGHTS: dump_weights(contents.weights, contents.backbone, contents.references),
-        METRICS: dump_json(_SCORECARD.dump_python(contents.scorecard)),
-        **{f"examples/{part}.jpg": strip for part, strip in contents.crops.items()},
+        WEIGHTS: dump_weights(bundle.weights, bundle.backbone, bundle.references),
+        METRICS: dump_json(_SCORECARD.dump_python(bundle.scorecard)),
+        **{f"examples/{part}.jpg": strip for part, strip in bundle.crops.items()},
     }
-    if contents.report_data is not None:
-        files[REPORT_DATA] = contents.report_data
-    if contents.opinions is not None:
-        files[OPINIONS] = contents.opinions
-    if contents.history:
-        files[HISTORY] = safetensors.torch.save(dict(contents.history))
-    if contents.edits:
-        files[EDITS] = dump_json(_EDITS.dump_python(contents.edits))
+    if bundle.report_data is not None:
+        files[REPORT_DATA] = bundle.report_data
+    if bundle.opinions is not None:
+        files[OPINIONS] = bundle.opinions
+    if bundle.history:
+        files[HISTORY] = safetensors.torch.save(dict(bundle.history))
+    if bundle.edits:
+        files[EDITS] = dump_json(_EDITS.dump_python(bundle.edits))
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
-    if contents.backbone is not None:
-        save_backbone(contents.backbone, folder / "backbone")
+    if bundle.backbone is not None:
+        save_backbone(bundle.backbone, folder / "backbone")
     digests = {name: _digest(folder / name) for name in sorted(_files_in(folder))}
     # The report is only for reading, so a model still loads without it.
-    if contents.report is not None:
-        (folder / REPORT).write_bytes(contents.report)
-    (folder / CONFIG).write_bytes(dump_config(contents.config, digests))
+    if bundle.report is not None:
+        (folder / REPORT).write_bytes(bundle.report)
+    (folder / CONFIG).write_bytes(dump_config(bundle.config, digests))
     for name in _files_in(folder):
         flush_to_disk(folder / name)
 
 
-def read_model(folder: Path) -> Contents:
+def read_model(folder: Path) -> ModelBundle:
     config, scorecard, names = read_description(folder)
     weights = _read_tensors(folder, WEIGHTS)
     history = _read_tensors(folder, HISTORY) if HISTORY in names else {}
@@ -102,7 +102,7 @@ def read_model(folder: Path) -> Contents:
     data, opinions = (
         (folder / name).read_bytes() if name in names else None for name in (REPORT_DATA, OPINIONS)
     )
-    return Contents(
+    return ModelBundle(
         config,
         weights,
         backbone,

@@ -17,10 +17,10 @@ from partwise.core.examples import Examples, joined
 from partwise.core.learner import Learner
 from partwise.core.method import Comparable
 from partwise.core.seeding import seeded
-from partwise.evaluation.metrics import label_means
+from partwise.decision.metrics import label_means
 from partwise.training.fitting import Run, Scored, scored
 from partwise.training.multilabel import fit_labelling
-from partwise.training.views.race import Race
+from partwise.training.views.probe_cv import ProbeCV
 
 INVERSE_PENALTIES = (0.001, 0.01, 0.1, 1.0, 10.0)
 
@@ -40,7 +40,7 @@ def fit_baseline(
     `depths` are the features of every block that the images went through.
     """
     backbone, method = run.data.encoder.backbone, run.plan.method
-    if not run.plan.has_rivals:
+    if not run.plan.has_multiple_classes:
         return Baseline()
     if backbone is not None and run.data.features is not None:
         if not run.data.workspace.processes.is_leader:
@@ -106,12 +106,12 @@ class _Summary:
 def _best_summary(run: Run, depths: Mapping[int, Features]) -> _Summary:
     deepest_first = sorted(depths.items(), reverse=True)
     summaries = [_Summary(*pair, cells) for pair in deepest_first for cells in (False, True)]
-    race = Race.on(run.partition.training, run.data.survey.clusters)
-    if race is None:
+    probe = ProbeCV.on(run.partition.training, run.data.survey.clusters)
+    if probe is None:
         return summaries[0]
     return min(
         summaries,
-        key=lambda one: race.score(torch.from_numpy(scale(one.of(race.rows).astype(float)))).loss,
+        key=lambda one: probe.score(torch.from_numpy(scale(one.of(probe.rows).astype(float)))).loss,
     )
 
 

@@ -16,13 +16,13 @@ from partwise.core.intervals import CONFIDENCE, conformal_limit
 from partwise.core.results import Caveat
 from partwise.core.seeding import seeded
 from partwise.data.normal import UNUSUAL
-from partwise.inference.decision import Calibration, Policy, probabilities
-from partwise.inference.readout import Part, Readout
-from partwise.inference.record import Record
-from partwise.runtime import TorchRuntime
+from partwise.decision.abstention import fit_rejection
+from partwise.decision.base import Calibration, Policy, probabilities
+from partwise.inference.engine import Outputs
+from partwise.inference.postprocessor import Part, Postprocessor
+from partwise.inference.torch_engine import TorchEngine
 from partwise.training.fitting import Fit, Run, Scored, scored
 from partwise.training.multilabel import fit_labelling, unfitted_caveats
-from partwise.training.rejection import fit_rejection
 
 TEMPERATURE_BOUNDS = (1e-5, 10.0)
 FEW_TO_CALIBRATE = 50
@@ -31,10 +31,10 @@ BATCH = 512
 
 @dataclass(frozen=True)
 class Calibrated:
-    runtime: TorchRuntime
-    readout: Readout  # with no id yet, and the parts' default names
+    engine: TorchEngine
+    postprocessor: Postprocessor  # with no id yet, and the parts' default names
     unseen: Examples | None  # None if no image could be held out
-    record: Record  # of those
+    outputs: Outputs  # of those
     caveats: list[Caveat]
 
 
@@ -43,9 +43,9 @@ def calibrate(run: Run, fit: Fit, policy: Policy) -> Calibrated:
     folds = [run.plan.restore(weights).module for weights in fit.fold_weights]
     validated = fit.validated or run.validate(classifier.module, folds)
     used = validated or scored(classifier.module, training, "Calibrating")
-    runtime = TorchRuntime(run.data.encoder, classifier)
+    engine = TorchEngine(run.data.encoder, classifier)
     with seeded(run.plan.seed, "references"):
-        references, familiar = _fit_references(runtime, training, used, run.data.survey.clusters)
+        references, familiar = _fit_references(engine, training, used, run.data.survey.clusters)
     clusters = run.data.survey.clusters[used.examples.rows]
     scores, labels, labelling, caveats = used.scores, used.labels, None, list(fit.caveats)
     if run.plan.task.multi_label:
@@ -68,10 +68,10 @@ def calibrate(run: Run, fit: Fit, policy: Policy) -> Calibrated:
         min_plausible,
     )
     classes = (*run.plan.task.classes, *[UNUSUAL] * bool(run.data.dataset.normal))
-    parts = tuple(Part(one.id, one.name, one.whole_image) for one in classifier.portraits())
+    parts = tuple(Part(one.id, one.name, one.whole_image) for one in classifier.previews())
     return Calibrated(
-        replace(runtime, references=references),
-        Readout(
+        replace(engine, references=references),
+        Postprocessor(
             model_id="",
             classes=classes,
             parts=parts,
@@ -81,7 +81,7 @@ def calibrate(run: Run, fit: Fit, policy: Policy) -> Calibrated:
             labelling=labelling,
         ),
         validated.examples if validated else None,
-        Record(used.scores, familiar),
+        Outputs(used.scores, familiar),
         [
             *caveats,
             *_caveats(calibration),
@@ -121,14 +121,14 @@ def fit_plausible(
 
 
 def _fit_references(
-    runtime: TorchRuntime, training: Examples, unseen: Scored, clusters: np.ndarray
+    engine: TorchEngine, training: Examples, unseen: Scored, clusters: np.ndarray
 ) -> tuple[Tensor, np.ndarray]:
     """The embeddings that a model keeps, and how familiar the unseen images are to them."""
     sample = training.sample_per_class(familiarity.references_per_class(unseen.scores.shape[1]))
-    references = familiarity.as_references(runtime.embeddings(sample))
+    references = familiarity.as_references(engine.embeddings(sample))
     familiar = [
         familiarity.unseen_familiarity(
-            runtime.embeddings(batch), clusters[batch.rows], references, clusters[sample.rows]
+            engine.embeddings(batch), clusters[batch.rows], references, clusters[sample.rows]
         )
         for batch in unseen.examples.chunks(BATCH)
     ]

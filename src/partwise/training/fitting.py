@@ -14,7 +14,7 @@ from partwise.core.learner import Learner
 from partwise.core.method import Refinable, Weights
 from partwise.core.results import Caveat
 from partwise.core.seeding import seeded
-from partwise.inference.alarm import Alarm
+from partwise.decision.anomaly import Alarm
 from partwise.training.checkpoints import Checkpoints
 from partwise.training.loop import fit, score
 from partwise.training.partition import Partition
@@ -122,7 +122,7 @@ def fit_model(
     folds: Sequence[Callable[[], Learner]] = (),
 ) -> Fit:
     """`final` and `folds` make learners that start from other weights than the plan's."""
-    if not run.plan.has_rivals:
+    if not run.plan.has_multiple_classes:
         return Fit({}, [])
     learner, classes = (
         run.fit(final or run.plan.learner, "final", "Training"),
@@ -149,7 +149,7 @@ def refined(run: Run, fit: Fit) -> Fit:
 
 
 def fit_folds(run: Run, own: Sequence[Callable[[], Learner]] = ()) -> list[Weights]:
-    if not run.plan.has_rivals:
+    if not run.plan.has_multiple_classes:
         return []
     learners = run.fit_folds(run.plan.learner, "fold", "Fold", own)
     return list(map(run.plan.method.weights, learners))

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from partwise.core.classifier import Region
 from partwise.core.method import Weights
-from partwise.store.contents import image_keys
+from partwise.store.bundle import image_keys
 
 
 class Paste(NamedTuple):

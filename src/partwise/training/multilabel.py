@@ -12,7 +12,7 @@ from partwise.core.errors import bad_setting
 from partwise.core.method import Method, MultiLabel
 from partwise.core.results import Caveat
 from partwise.core.wording import quoted
-from partwise.inference.labelling import Labelling
+from partwise.decision.multi_label import Labelling
 from partwise.training.rule import Rule
 
 SLOPE_BOUNDS = (0.05, 100.0)  # in log odds for each standard deviation of the scores

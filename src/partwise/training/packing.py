@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from partwise import __version__
-from partwise.audit.shortcuts import find_suspects, shortcut_caveats
+from partwise.analysis.review.review import report_section
 from partwise.backbones.backbone import Backbone
 from partwise.core.classifier import Illustrated
 from partwise.core.console import log
@@ -16,22 +16,22 @@ from partwise.core.results import Caveat, Edit
 from partwise.core.seeding import seeded
 from partwise.core.views import ViewChoice
 from partwise.data.caveats import data_caveats
-from partwise.drift.reference import Profile
-from partwise.inference.readout import Part, TrainingSize
+from partwise.inference.postprocessor import Part, TrainingSize
 from partwise.report.exemplars import crop_strips, find_exemplars
-from partwise.review.opinions import dump_opinions, out_of_fold
-from partwise.review.review import report_section
+from partwise.store.bundle import ModelBundle, Scorecard
 from partwise.store.config import BackboneEntry, Config, Provenance, fingerprint
-from partwise.store.contents import Contents, Scorecard
 from partwise.store.folder import dump_weights
 from partwise.training.baseline import Baseline
 from partwise.training.calibration import Calibrated
+from partwise.training.diagnostics.opinions import dump_opinions, out_of_fold
+from partwise.training.diagnostics.profile import Profile
+from partwise.training.diagnostics.shortcuts import find_suspects, shortcut_caveats
+from partwise.training.diagnostics.shortfalls import shortfalls
 from partwise.training.fitting import Fit, Run
 from partwise.training.history import History
 from partwise.training.report.data import gather
 from partwise.training.report.page import with_report
 from partwise.training.scoring import Outcome
-from partwise.training.shortfalls import shortfalls
 
 PRIVATE_CORRECTIONS = Caveat(
     "private_corrections",
@@ -56,9 +56,9 @@ class Packing:
     report: bool = True
 
 
-def pack(run: Run, fit: Fit, model: Calibrated, outcome: Outcome, packing: Packing) -> Contents:
+def pack(run: Run, fit: Fit, model: Calibrated, outcome: Outcome, packing: Packing) -> ModelBundle:
     """Find each part's examples, look for shortcuts and write the report."""
-    data, training, classifier = run.data, run.partition.training, model.runtime.classifier
+    data, training, classifier = run.data, run.partition.training, model.engine.classifier
     config, shows_images = _config(run, model, packing), not packing.private
     figures: list[Figure] = []
     pretrained = run.plan.task.pretrained
@@ -67,7 +67,7 @@ def pack(run: Run, fit: Fit, model: Calibrated, outcome: Outcome, packing: Packi
     if packing.private and data.dataset.corrections:
         caveats.append(PRIVATE_CORRECTIONS)
     with seeded(run.plan.seed, "report"):
-        exemplars = find_exemplars(classifier, training, len(config.taught))
+        exemplars = find_exemplars(classifier, training, len(config.train_classes))
         if isinstance(classifier, Illustrated):
             unseen = outcome.scored.examples if outcome.scored else training
             figures, own = classifier.diagnose(
@@ -86,7 +86,7 @@ def pack(run: Run, fit: Fit, model: Calibrated, outcome: Outcome, packing: Packi
     # These were logged when the data were read.
     caveats += data_caveats(data.dataset, data.survey, private=packing.private)
 
-    backbone, references = data.encoder.backbone, model.runtime.references
+    backbone, references = data.encoder.backbone, model.engine.references
     messages, kinds = tuple(one.message for one in caveats), tuple(one.kind for one in caveats)
     config = replace(
         config,
@@ -105,32 +105,35 @@ def pack(run: Run, fit: Fit, model: Calibrated, outcome: Outcome, packing: Packi
     )
     with seeded(run.plan.seed, "profile"):
         profile = Profile.of_training(
-            config, training, model.unseen or training, model.record, data.survey.clusters
+            config, training, model.unseen or training, model.outputs, data.survey.clusters
         )
     kept = history.to_tensors(data.survey.digests) | profile.to_tensors()
-    contents = Contents(
+    bundle = ModelBundle(
         config, fit.weights, backbone, scorecard, crops, None, references, kept, packing.edits
     )
     opinions = None
     if shows_images and model.unseen and not config.multi_label:
-        opinions = out_of_fold(config, data, model.unseen, model.record.scores)
-        contents = replace(contents, opinions=dump_opinions(opinions.values()))
+        opinions = out_of_fold(config, data, model.unseen, model.outputs.scores)
+        bundle = replace(bundle, opinions=dump_opinions(opinions.values()))
     if not packing.report:
-        return contents
+        return bundle
     images = data.dataset.images if shows_images else None
-    report = gather(contents, exemplars, figures, outcome.scored, images)
+    report = gather(bundle, exemplars, figures, outcome.scored, images)
     if images and opinions:
-        report = replace(report, doubts=report_section(contents, opinions, images))
-    return with_report(contents, report)
+        report = replace(report, doubts=report_section(bundle, opinions, images))
+    return with_report(bundle, report)
 
 
 def _config(run: Run, model: Calibrated, packing: Packing) -> Config:
     plan, settings, backbone = run.plan, run.plan.settings, run.data.encoder.backbone
     if packing.private:
         settings = {key: _without_folders(value) for key, value in settings.items()}
-    parts, size = _named(model.readout.parts, packing.names), TrainingSize.of(run.data.survey.sizes)
+    parts, size = (
+        _named(model.postprocessor.parts, packing.names),
+        TrainingSize.of(run.data.survey.sizes),
+    )
     return Config(
-        **vars(replace(model.readout, parts=parts, training_size=size)),
+        **vars(replace(model.postprocessor, parts=parts, training_size=size)),
         method=plan.method_name,
         preprocessing=run.data.encoder.preprocessing,
         backbone=BackboneEntry(settings["backbone"], backbone.normalisation) if backbone else None,

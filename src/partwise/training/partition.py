@@ -10,7 +10,7 @@ from partwise.data.splits import assign_folds, hold_out
 
 
 @dataclass(frozen=True)
-class Trial:
+class Fold:
     """Examples to fit on, and others that then show how that fit does on unseen images."""
 
     fit: Examples
@@ -25,15 +25,13 @@ class Partition:
     """
 
     training: Examples
-    trials: Sequence[Trial]
+    trials: Sequence[Fold]
     uses_folds: bool
     test: Examples
 
     def reading(self, everything: Examples) -> "Partition":
         """The same images, as `everything` reads them."""
-        trials = [
-            Trial(everything[one.fit.rows], everything[one.check.rows]) for one in self.trials
-        ]
+        trials = [Fold(everything[one.fit.rows], everything[one.check.rows]) for one in self.trials]
         training, test = everything[self.training.rows], everything[self.test.rows]
         return Partition(training, trials, self.uses_folds, test)
 
@@ -42,13 +40,13 @@ def partition(data: PreparedData, recipe: Recipe, seed: int) -> Partition:
     training, validation, test = map(data.split, ("train", "validation", "test"))
     whole = Partition(training, [], False, test)
     if validation:
-        return replace(whole, trials=[Trial(training, validation)])
+        return replace(whole, trials=[Fold(training, validation)])
 
     labels, clusters = training.labels.numpy(), data.survey.clusters[training.rows]
     if recipe.folds > 1:
         folds = assign_folds(labels, clusters, recipe.folds, seed)
         masks = [folds == fold for fold in range(recipe.folds) if fold in folds]
-        trials = [Trial(training[~mask], training[mask]) for mask in masks]
+        trials = [Fold(training[~mask], training[mask]) for mask in masks]
         return replace(whole, trials=trials, uses_folds=bool(trials))
 
     held = hold_out(labels, clusters, recipe.validation_share, seed)
@@ -57,4 +55,4 @@ def partition(data: PreparedData, recipe: Recipe, seed: int) -> Partition:
         held = assign_folds(labels, clusters, 4, seed) == 0
     if not held.any():
         return whole
-    return replace(whole, training=training[~held], trials=[Trial(training[~held], training[held])])
+    return replace(whole, training=training[~held], trials=[Fold(training[~held], training[held])])

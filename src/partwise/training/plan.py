@@ -19,8 +19,8 @@ from partwise.core.seeding import seeded
 from partwise.data.dataset import Dataset
 from partwise.data.picture import ValueRange
 from partwise.data.surveying import typical_shape
-from partwise.inspection.classifier import restore_classifier
 from partwise.methods import method_named
+from partwise.methods.anomaly.classifier import restore_classifier
 
 LARGEST_SIDE = 4096
 
@@ -43,7 +43,7 @@ class Plan:
         return dict(TypeAdapter(type(self.recipe)).dump_python(self.recipe, mode="json"))
 
     @property
-    def has_rivals(self) -> bool:
+    def has_multiple_classes(self) -> bool:
         """With only a normal class, the method has nothing to learn."""
         return len(self.task.classes) > 1
 
@@ -74,7 +74,7 @@ class Planner:
         seed: int,
         value_range: ValueRange | None,
     ) -> "Planner":
-        images, classes = len(dataset.rows("train")), dataset.taught
+        images, classes = len(dataset.rows("train")), dataset.train_classes
         profile = DataProfile(images, len(classes), *typical_shape(dataset), dataset.multi_label)
         return cls(classes, profile, method, options, seed, value_range)
 
@@ -99,7 +99,7 @@ class Planner:
             self.classes, recipe.image_size, shape, backbone is not None, self.profile.multi_label
         )
         plan = Plan(self.method_name, recipe, task, self.seed)
-        if plan.has_rivals:
+        if plan.has_multiple_classes:
             with seeded():
                 plan.learner()
         try:

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from partwise.core.method import Method
 from partwise.data.dataset import Dataset
-from partwise.inference.alarm import Alarm
-from partwise.inference.decision import Policy
-from partwise.inspection.options import checked_alarm
-from partwise.training.rejection import checked_policy
+from partwise.decision.abstention import checked_policy
+from partwise.decision.anomaly import Alarm
+from partwise.decision.base import Policy
+from partwise.decision.targets import checked_alarm
 
 
 class Rule(NamedTuple):

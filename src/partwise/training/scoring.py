@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from partwise.core.results import Caveat, Metrics
 from partwise.core.wording import quoted
-from partwise.evaluation.metrics import measure
+from partwise.decision.metrics import measure
 from partwise.training.calibration import Calibrated
 from partwise.training.fitting import Run, Scored
 
@@ -34,13 +34,13 @@ class Outcome:
 
 def score_model(run: Run, model: Calibrated) -> Outcome:
     """On the test images or, without any, on those that calibrated it."""
-    scored_on, examples, record = "validation", model.unseen, model.record
+    scored_on, examples, outputs = "validation", model.unseen, model.outputs
     if test := run.partition.test:
         scored_on, examples = "test", test
-        record = model.runtime.of_examples(examples, "Testing")
+        outputs = model.engine.of_examples(examples, "Testing")
     if examples is None:
         return Outcome(scored_on, None, None)
     groups, kinds = run.data.dataset.groups_and_kinds(examples.rows)
-    metrics = measure(model.readout, record, examples.labels.numpy(), groups, kinds)
+    metrics = measure(model.postprocessor, outputs, examples.labels.numpy(), groups, kinds)
     # The groups' names may be patients', so a model doesn't keep them.
-    return Outcome(scored_on, Scored(examples, record.scores), replace(metrics, per_group={}))
+    return Outcome(scored_on, Scored(examples, outputs.scores), replace(metrics, per_group={}))

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from partwise.core.figures import Portrait, Reason
+from partwise.core.figures import ComponentPreview, Reason
 from partwise.core.results import Info, Metrics
 from partwise.core.wording import threshold_text
 from partwise.report.pages import render
 from partwise.report.short_explanation import ShortExplanation
-from partwise.store.contents import Contents, describe
+from partwise.store.bundle import ModelBundle, describe
 from partwise.training.report.data import ReportData
 
 CONFUSIONS_LISTED = 10
@@ -25,31 +25,31 @@ ITEMS_OF_A_MISTAKE = 4
 USED_ABOVE = 0.1
 
 
-def with_report(contents: Contents, data: ReportData) -> Contents:
+def with_report(bundle: ModelBundle, data: ReportData) -> ModelBundle:
     """Draw the report, under the names that the parts have now."""
-    config, scorecard, portraits = contents.config, contents.scorecard, contents.portraits
+    config, scorecard, previews = bundle.config, bundle.scorecard, bundle.previews
     info, mistakes = describe(config, scorecard, None), []
     for truth, explanation, image, size in data.mistakes or ():
         picture = Image.open(io.BytesIO(base64.b64decode(image)), formats=("JPEG", "PNG"))
         named = config.renamed(explanation)
         mistakes.append(
-            (truth, ShortExplanation(named, picture, size, portraits, most=ITEMS_OF_A_MISTAKE))
+            (truth, ShortExplanation(named, picture, size, previews, most=ITEMS_OF_A_MISTAKE))
         )
     page = render(
         "training/report/report.html",
-        report=Report(info, scorecard.metrics, portraits, data),
+        report=Report(info, scorecard.metrics, previews, data),
         data=data,
         info=info,
         threshold=threshold_text(info.false_alarms, info.miss_cost),
-        method=contents.method.title,
+        method=bundle.method.title,
         metrics=scorecard.metrics,
         suspects=scorecard.suspects,
         calibrated_on=config.calibration.fitted_on,
         mistakes=mistakes,
-        by_id=portraits,
-        portraits=portraits.values(),
+        by_id=previews,
+        previews=previews.values(),
     )
-    return replace(contents, report=page.encode(), report_data=data.dump())
+    return replace(bundle, report=page.encode(), report_data=data.dump())
 
 
 class Confusion(NamedTuple):
@@ -68,7 +68,7 @@ class Use(NamedTuple):
 class Report:
     info: Info
     metrics: Metrics | None
-    portraits: Mapping[int, Portrait]
+    previews: Mapping[int, ComponentPreview]
     data: ReportData
 
     @property
@@ -101,7 +101,7 @@ class Report:
                 uses[reason.id].append(Use(label, name, reason.present > reason.absent))
         return {
             part: sorted(uses[part], key=lambda use: not use.needs_present)
-            for part in self.portraits
+            for part in self.previews
         }
 
     @property

@@ -30,7 +30,7 @@ from partwise.data.images import Images
 from partwise.training.checkpoints import Checkpoints
 from partwise.training.plan import Plan, Planner
 from partwise.training.views.descriptors import describe_cells, describe_pixels
-from partwise.training.views.race import SEED, Race, Score
+from partwise.training.views.probe_cv import SEED, ProbeCV, Score
 
 DEPTH_SHARES = (0.5, 0.75, 1.0)
 LARGEST_GLYPH = 32  # Grey images up to this side are glyphs, which pictures explain best.
@@ -67,7 +67,7 @@ def choose_view(
     for candidate in chosen.choice.candidates:
         log.info("Tried %s", candidate)
     log.info("View: %s. %s", _view_of(chosen.plan, chosen.data.encoder), chosen.choice.reason)
-    if chosen.plan.has_rivals:
+    if chosen.plan.has_multiple_classes:
         log.info("Recipe %s", chosen.plan.recipe.describe())
     return chosen
 
@@ -85,7 +85,7 @@ class _Search:
         self.planner, self.first, self.data = planner, first, first.data
         self.processes = first.data.workspace.processes
         self.entries: list[_Entry] = []
-        self.race = Race.on(self.data.training, self.data.survey.clusters)
+        self.probe = ProbeCV.on(self.data.training, self.data.survey.clusters)
         self.backbone = first.data.encoder.backbone
         self.own_size = (planner.profile.height, planner.profile.width)
 
@@ -99,23 +99,23 @@ class _Search:
             return self._from_small_images(method.default_backbone)
         if len(self.truncations) == 1 and self.larger is None:
             return self._keep("The options and the backbone leave no other.")
-        if self.race is None:
+        if self.probe is None:
             return self._keep("There are too few images to compare views.")
-        return self._among_depths_and_sizes(self.race, self.first.plan, self.data.encoder)
+        return self._among_depths_and_sizes(self.probe, self.first.plan, self.data.encoder)
 
     def _from_small_images(self, name: str) -> ChosenView:
-        race, profile = self.race, self.planner.profile
+        probe, profile = self.probe, self.planner.profile
         if profile.channels == 1 and max(self.own_size) <= LARGEST_GLYPH:
             return self._keep(
                 "Tiny grey images are best explained by components that are pictures."
             )
-        if race is None:
+        if probe is None:
             return self._keep("There are too few images to compare views.")
         with seeded(SEED, "race"):
-            scratch = race.score(describe_pixels(self.data.everything.pixels, race.rows))
+            scratch = probe.score(describe_pixels(self.data.everything.pixels, probe.rows))
         scratch = self.processes.from_leader(scratch)
         self.entries.append(_Entry(_view_of(self.first.plan, self.data.encoder), scratch))
-        if scratch.error <= PIXELS_SUFFICE[profile.channels] * race.error_of_guessing:
+        if scratch.error <= PIXELS_SUFFICE[profile.channels] * probe.error_of_guessing:
             return self._keep("The pixels alone tell the classes apart, so no backbone was tried.")
         self.planner = self.planner.with_options(backbone=name)
         planned, obstacle = None, None
@@ -129,10 +129,10 @@ class _Search:
         if planned is None:
             return self._keep("The settings are those of a model from scratch.")
         self.backbone = planned[1].backbone
-        return self._among_depths_and_sizes(race, *planned)
+        return self._among_depths_and_sizes(probe, *planned)
 
-    def _among_depths_and_sizes(self, race: Race, plan: Plan, encoder: Encoder) -> ChosenView:
-        self._enter(race, plan, encoder)
+    def _among_depths_and_sizes(self, probe: ProbeCV, plan: Plan, encoder: Encoder) -> ChosenView:
+        self._enter(probe, plan, encoder)
         if self.larger is None:
             pixels = (
                 "The size is fixed" if self.is_size_fixed else "The images have few more pixels"
@@ -144,10 +144,10 @@ class _Search:
         else:
             pixels = ""
             self._enter(
-                race, *self.planner.with_options(image_size=self.larger).plan(self.backbone)
+                probe, *self.planner.with_options(image_size=self.larger).plan(self.backbone)
             )
         scores = [entry.score for entry in self.entries]
-        winner = self.entries[race.winner(scores)]
+        winner = self.entries[probe.winner(scores)]
         from_scratch = self.data.encoder.backbone is None
         if from_scratch and winner is self.entries[0]:
             return self._keep("The backbone was not clearly better.")
@@ -160,7 +160,7 @@ class _Search:
             else "It is the cheapest that no other clearly beat."
         )
         reason += f" {pixels}, so no larger size was tried." if pixels else ""
-        return self._take(race, winner.view, reason)
+        return self._take(probe, winner.view, reason)
 
     @cached_property
     def truncations(self) -> list[Backbone]:
@@ -195,25 +195,25 @@ class _Search:
         fits = images * features <= FeatureCache.from_environment().cap
         return all(self.processes.from_all(fits and images * (2 * features + pixels) <= free))
 
-    def _enter(self, race: Race, plan: Plan, encoder: Encoder) -> None:
+    def _enter(self, probe: ProbeCV, plan: Plan, encoder: Encoder) -> None:
         """One pass of the sample gives every depth at this size."""
         encoder = self._with_range(encoder)
-        pixels = _Decoded(self.data.dataset.images, race.rows, encoder.preprocessing)
-        digests = dict(enumerate(one.tobytes() for one in self.data.survey.digests[race.rows]))
+        pixels = _Decoded(self.data.dataset.images, probe.rows, encoder.preprocessing)
+        digests = dict(enumerate(one.tobytes() for one in self.data.survey.digests[probe.rows]))
         log.info("Comparing views at %dx%d px on %d images", *plan.task.image_size, len(digests))
         found = encoder.cached_depths(self.truncations, pixels, digests, self.data.workspace)
         for backbone, features in zip(self.truncations, found, strict=True):
             score = None
             if self.processes.is_leader:
                 with seeded(SEED, "race"):
-                    score = race.score(describe_cells(features, race.clusters))
+                    score = probe.score(describe_cells(features, probe.clusters))
             score = self.processes.from_leader(score)
             assert score is not None
             self.entries.append(
                 _Entry(replace(_view_of(plan, encoder), depth=backbone.depth), score)
             )
 
-    def _take(self, race: Race, view: View, reason: str) -> ChosenView:
+    def _take(self, probe: ProbeCV, view: View, reason: str) -> ChosenView:
         settings = dict(self.planner.options.settings)
         if len(self.truncations) > 1:
             settings["depth"] = view.depth
@@ -222,7 +222,7 @@ class _Search:
         plan, encoder = planner.plan(backbone)
         data = self._reading(self._with_range(encoder))
         depths = {}
-        if len(race.rows) == len(data.training) and len(self.truncations) > 1:
+        if len(probe.rows) == len(data.training) and len(self.truncations) > 1:
             # Only the unseen images are left, so the baseline may have its pick of the depths.
             found = data.features_of(self.truncations)
             depths = {one.depth: own for one, own in zip(self.truncations, found, strict=True)}

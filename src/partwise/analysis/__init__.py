@@ -1,0 +1,1 @@
+"""Questions about a trained model. Each has a folder, and none imports another."""

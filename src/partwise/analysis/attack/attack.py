@@ -1,0 +1,161 @@
+"""`partwise attack`: Sec. E.2.4 of the CBC paper, on any model."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from partwise.analysis.attack import robustness
+from partwise.analysis.attack.attacks import NORMS, require_foolbox
+from partwise.analysis.attack.results import Robustness, StickerScore
+from partwise.analysis.attack.robustness import Attempt
+from partwise.analysis.attack.stickers import sticker_attack
+from partwise.backbones.preparation import PreparedData
+from partwise.backbones.preprocessing import as_image
+from partwise.core.arguments import argument
+from partwise.core.classifier import Certifiable
+from partwise.core.console import log
+from partwise.core.errors import bad_setting
+from partwise.core.figures import Figure
+from partwise.decision.base import NEVER, Policy, Rejection, best_and_gap
+from partwise.inference.engine import InputImage, Outputs
+from partwise.inference.torch_engine import TorchEngine
+from partwise.report import charts
+from partwise.report.explanations import previews_in
+from partwise.report.pages import render
+from partwise.report.short_explanation import ShortExplanation
+from partwise.store.bundle import ModelBundle
+from partwise.store.config import Config
+
+DIGIT_VALUES = 28 * 28
+DIGITS_ATTACKED = 100
+FEWEST_ATTACKED = 4
+BACKBONE_EFFORT = 0.05
+MOST_EFFORT = 1000
+SHOWN = ("carlini-wagner", "pgd", "pointwise-l0")
+# The paper's own thresholds, for a model that was saved without any.
+PAPER_RULE = Rejection(Policy(), NEVER, NEVER, NEVER, paper_score=0.4, paper_gap=0.3)
+
+
+def checked_budget(config: Config, limit: int | None, effort: float | None) -> tuple[int, float]:
+    """By default, the images and the effort that keep an attack to minutes on a CPU."""
+    require_foolbox()
+    if limit is not None and limit < 1:
+        raise bad_setting(f"{argument('limit')} must be at least 1, not {limit}.")
+    if effort is not None and not 0 < effort <= MOST_EFFORT:
+        message = f"{argument('effort')} must be above 0 and at most {MOST_EFFORT}, not {effort}."
+        raise bad_setting(message)
+    if config.backbone is not None:
+        return limit or FEWEST_ATTACKED, effort or BACKBONE_EFFORT
+    cost = max(1, math.prod(config.input_shape) / DIGIT_VALUES)
+    return limit or max(FEWEST_ATTACKED, round(DIGITS_ATTACKED / cost)), effort or 1.0
+
+
+def attack(bundle: ModelBundle, data: PreparedData, limit: int, effort: float) -> Robustness:
+    config, engine = bundle.config, bundle.engine
+    unseen, rule = data.unseen, config.rejection or PAPER_RULE
+    sample = unseen.sample(limit)
+    images, labels = sample.pixels[sample.rows], sample.labels
+    log.info("Attacking %d %s images with an effort of %g", len(images), data.unseen_split, effort)
+    victim = robustness.plain_victim(engine.scores, images)
+    outcomes = robustness.attack_all(list(NORMS), victim, images, labels, effort)
+    guarded = {}
+    if config.rejection is not None:
+        log.info("Attacking the model together with its reject rule")
+        harder = robustness.guarded_victim(engine.assess, rule, images)
+        guarded = robustness.attack_all(robustness.AGAINST_THE_RULE, harder, images, labels, effort)
+    stuck = sticker_attack(victim, images, labels, effort)
+    stickers = robustness.checked(victim, images, labels, stuck, "l0")
+
+    clean = engine.of_examples(unseen, "Scoring clean images")
+    right = clean.scores.argmax(axis=1) == unseen.labels.numpy()
+    adversarial = _assess(engine, torch.cat([one.images[one.fooled] for one in outcomes.values()]))
+    groups = {
+        "right answers": clean[right],
+        "wrong answers": clean[~right],
+        "adversarial images": adversarial,
+    }
+    result = Robustness(
+        model_id=config.model_id,
+        scored_on=data.unseen_split,
+        images=len(images),
+        effort=effort,
+        accuracy=float((stickers.distances > 0).float().mean()),
+        attacks=tuple(robustness.table_one(outcomes)),
+        against_reject_rule=tuple(robustness.table_one(guarded)),
+        score_threshold=rule.paper_score,
+        gap_threshold=rule.paper_gap,
+        rules=tuple(robustness.table_two(rule, groups.values())),
+        stickers=_sticker_score(config, engine, stickers),
+        certificates_broken=_broken(engine, images, {**outcomes, "stickers": stickers}),
+    )
+    shown = {name: outcomes[name] for name in SHOWN} | {"stickers": stickers}
+    pairs = list(_pairs(bundle, shown, images, labels))
+    page = render(
+        "analysis/attack/attack.html",
+        result=result,
+        charts=_distributions(groups),
+        pairs=pairs,
+        previews=previews_in(one for _, *both in pairs for one in both),
+    )
+    return replace(result, _page=page)
+
+
+def _assess(engine: TorchEngine, images: Tensor) -> Outputs:
+    if not len(images):
+        return Outputs(np.zeros((0, 2)), np.zeros(0))
+    return Outputs.join([engine.of_pixels(batch) for batch in images.split(16)])
+
+
+def _sticker_score(config: Config, engine: TorchEngine, outcome: Attempt) -> StickerScore:
+    reasons = config.reject_reasons(_assess(engine, outcome.images[outcome.fooled]))
+    return StickerScore(
+        images=int((outcome.distances > 0).sum()),
+        fooled=int(outcome.fooled.sum()),
+        rejected=0 if reasons is None else int((reasons != "").sum()),
+    )
+
+
+@torch.no_grad()
+def _broken(engine: TorchEngine, images: Tensor, outcomes: Mapping[str, Attempt]) -> int | None:
+    """Adversarial images that lie inside a certified radius. There must be none."""
+    if engine.encoder.backbone or not isinstance(engine.classifier, Certifiable):
+        return None
+    radii = torch.as_tensor(_assess(engine, images).radii)
+    return sum(
+        int((one.fooled & ((one.images - images).flatten(1).norm(dim=1) <= radii)).sum())
+        for one in outcomes.values()
+    )
+
+
+def _distributions(groups: Mapping[str, Outputs]) -> list[Figure]:
+    """Fig. 19."""
+    measured = {name: best_and_gap(one.scores) for name, one in groups.items()}
+    caption = "The further the right answers lie from the others, the better a rule can part them."
+    return [
+        charts.histograms(title, caption, axis, {name: one[i] for name, one in measured.items()})
+        for i, (title, axis) in enumerate((("The winner's score", "score"), ("The gap", "gap")))
+    ]
+
+
+def _pairs(
+    bundle: ModelBundle, outcomes: Mapping[str, Attempt], images: Tensor, labels: Tensor
+) -> Iterator[tuple[str, ShortExplanation, ShortExplanation]]:
+    """Fig. 5: for each attack its median success, explained before and after."""
+
+    def explained(pixels: Tensor, against: int) -> ShortExplanation:
+        shown = as_image(pixels)  # Only for show: rounding to 8 bits could undo the attack.
+        outputs = bundle.engine.explain([InputImage(None, shown.size, pixels)], against)
+        explanation = bundle.config.explanation(None, outputs, against)
+        return ShortExplanation(explanation, shown, shown.size, bundle.previews)
+
+    for name, outcome in outcomes.items():
+        if len(rows := outcome.fooled.nonzero().flatten()):
+            row = int(rows[outcome.distances[rows].median(0).indices])
+            after = explained(outcome.images[row], int(labels[row]))
+            before = explained(images[row], bundle.config.label(after.explanation.label))
+            norm = NORMS.get(name, "l0").upper().replace("INF", "∞")
+            yield f"{name}, at an {norm} distance of {outcome.distances[row]:.3g}", before, after

@@ -1,0 +1,233 @@
+"""The attacks of Sec. E.2.4. Foolbox is dormant, so nothing else imports it."""
+
+import contextlib
+import math
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from partwise.analysis.attack import decisions
+from partwise.core.errors import InputError, missing_extra
+
+# Takes images and their true labels, and gives logits whose winner is the answer that counts.
+Victim = Callable[[Tensor, Tensor], Tensor]
+
+NORMS = {
+    "deepfool-l2": "l2",
+    "carlini-wagner": "l2",
+    "pointwise-l2": "l2",
+    "boundary": "l2",
+    "fgsm": "linf",
+    "deepfool-linf": "linf",
+    "pgd": "linf",
+    "pointwise-l0": "l0",
+    "salt-and-pepper": "l0",
+}
+# The paper's own algorithms for these need far more queries than a CPU answers in minutes.
+STAND_INS = {"boundary": "HopSkipJump", "pointwise-l0": "with groups and moves"}
+# Closer than this, the last bit of a score would decide, and it depends on the batch.
+CLEARANCE = 1e-4
+BISECTIONS = 10
+
+
+def distance(first: Tensor, second: Tensor, norm: str) -> Tensor:
+    """For each pair of images. L0 counts pixels, whatever their number of channels."""
+    difference = (first - second).abs()
+    if norm == "l0":
+        return (difference.amax(1) > 0).flatten(1).sum(1).float()
+    values = difference.flatten(1)
+    return values.square().sum(1).sqrt() if norm == "l2" else values.amax(1)
+
+
+def require_foolbox() -> Any:
+    # Its model zoo, unused here, imports GitPython, which otherwise fails without a `git` program.
+    os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)
+            import foolbox
+    except ModuleNotFoundError as error:
+        raise InputError(missing_extra("attack", "Attacking"), kind="missing_extra") from error
+    except ImportError as error:
+        message = f"Foolbox is installed, but can't be imported: {error}"
+        raise InputError(message, kind="missing_extra") from error
+    return foolbox
+
+
+def run_attack(
+    name: str, victim: Victim, images: Tensor, labels: Tensor, *, decoys: Tensor, effort: float
+) -> Tensor:
+    """The closest image found that the victim gets wrong, or the image itself if there is none.
+
+    `decoys` are real images, from which the attacks that must begin with a mistake may start.
+    """
+    search = _Search(victim, images, labels, NORMS[name])
+    with _seeded_numpy(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="foolbox|eagerpy")
+        _Attacker(require_foolbox(), search, decoys, effort).run(name)
+    if search.norm != "l0":
+        search.improve(decisions.bisect, BISECTIONS)
+    return search.best
+
+
+class _OutOfQueriesError(Exception):
+    pass
+
+
+class _Search:
+    """Keeps the closest mistake among all the images that an attack ever tries.
+
+    An attack can then be stopped at any time, and none is trusted to report its own result.
+    """
+
+    def __init__(self, victim: Victim, images: Tensor, labels: Tensor, norm: str) -> None:
+        self.victim, self.images, self.labels, self.norm = victim, images, labels, norm
+        self.best, self.distances = images.clone(), torch.full((len(images),), math.inf)
+
+    @property
+    def found(self) -> Tensor:
+        return self.distances.isfinite()
+
+    def ask(self, rows: Tensor, tried: Tensor) -> Tensor:
+        """Logits in which the true class wins unless another one clearly does."""
+        labels = self.labels[rows]
+        logits = self.victim(tried, labels)
+        logits = logits + CLEARANCE * nn.functional.one_hot(labels, logits.shape[1])
+        distances = distance(tried.detach(), self.images[rows], self.norm)
+        wrong = (logits.argmax(1) != labels) & logits.isfinite().all(1)
+        closer = wrong & (distances < self.distances[rows])
+        self.best[rows[closer]] = tried.detach()[closer]
+        self.distances[rows[closer]] = distances[closer]
+        return logits
+
+    @torch.no_grad()
+    def fools(self, rows: Tensor, tried: Tensor) -> Tensor:
+        return (self.ask(rows, tried).argmax(1) != self.labels[rows])[:, None, None, None]
+
+    def improve(self, walk: decisions.Walk, steps: int) -> None:
+        """Walk from each mistake so far towards its image."""
+        if len(rows := self.found.nonzero().flatten()):
+            walk(partial(self.fools, rows), self.images[rows], self.best[rows], steps)
+
+
+class _Oracle(nn.Module):
+    """Some of a search's rows, as Foolbox's model, for a limited number of queries."""
+
+    def __init__(self, search: _Search, rows: Tensor, queries: float) -> None:
+        super().__init__()
+        self.search, self.rows, self.queries = search, rows, queries
+        self.last: tuple[Tensor, Tensor] | None = None
+
+    def forward(self, tried: Tensor) -> Tensor:
+        self.queries -= 1
+        if self.queries < 0:
+            raise _OutOfQueriesError
+        if tried.requires_grad:
+            return self.search.ask(self.rows, tried)
+        if self.last is None:
+            logits = self.search.ask(self.rows, tried)
+        else:  # Foolbox sends the whole batch even when most of it is finished.
+            changed, logits = (tried != self.last[0]).flatten(1).any(1), self.last[1].clone()
+            if changed.any():
+                logits[changed] = self.search.ask(self.rows[changed], tried[changed])
+        self.last = (tried.clone(), logits)
+        return logits
+
+
+@dataclass(frozen=True)
+class _Attacker:
+    foolbox: Any
+    search: _Search
+    decoys: Tensor
+    effort: float
+
+    def run(self, name: str) -> None:
+        attacks = self.foolbox.attacks
+        if name.startswith("deepfool"):
+            kind = attacks.L2DeepFoolAttack if name.endswith("l2") else attacks.LinfDeepFoolAttack
+            self._launch(kind(steps=self._steps(15), candidates=3))
+        elif name == "carlini-wagner":
+            # Large steps, since a black or white pixel starts far out in tanh's flat tails.
+            options = {"stepsize": 0.3, "initial_const": 1.0, "abort_early": False}
+            self._launch(attacks.L2CarliniWagnerAttack(3, self._steps(80), **options))
+        elif name == "fgsm":
+            self._widen(attacks.FGSM(), self._steps(16))
+        elif name == "pgd":
+            self._widen(attacks.LinfPGD(rel_stepsize=0.25, steps=self._steps(10)), 8)
+        elif name == "salt-and-pepper":
+            self._launch(attacks.SaltAndPepperNoiseAttack(self._steps(200)))
+        elif name == "boundary":
+            self._approach_decoys()
+            self.search.improve(decisions.hop_skip_jump, self._steps(1200))
+        else:
+            self._launch(attacks.SaltAndPepperNoiseAttack(self._steps(50)))
+            self._start_from_decoys()
+            if name == "pointwise-l0":
+                self.search.improve(decisions.pointwise, self._steps(600))
+            else:
+                self._refine(attacks.PointwiseAttack(), self._steps(800))
+
+    def _steps(self, usual: int) -> int:
+        return max(2, round(usual * self.effort))
+
+    def _launch(
+        self, attack: Any, rows: Tensor | None = None, queries: float = math.inf, **options: object
+    ) -> None:
+        search = self.search
+        rows = torch.arange(len(search.images)) if rows is None else rows
+        if len(rows):
+            oracle = _Oracle(search, rows, queries).eval()
+            model = self.foolbox.PyTorchModel(oracle, bounds=(0, 1), device="cpu")
+            with contextlib.suppress(_OutOfQueriesError):
+                last = attack.run(model, search.images[rows], search.labels[rows], **options)
+                model(last.detach())  # Not every attack tries its own result.
+
+    @torch.no_grad()
+    def _refine(self, attack: Any, queries: int) -> None:
+        """Run an attack that walks from a mistake towards the image."""
+        search = self.search
+        rows = search.found.nonzero().flatten()
+        # A hair further out, where Foolbox's own check of its starting points can't differ.
+        starts = search.images[rows].lerp(search.best[rows], 1.02)
+        if len(rows):
+            starts = starts.clamp(0, 1)
+            fooled = search.ask(rows, starts).argmax(1) != search.labels[rows]
+            self._launch(attack, rows[fooled], queries, starting_points=starts[fooled])
+
+    def _widen(self, attack: Any, turns: int) -> None:
+        """Run an attack of fixed size at ever larger sizes, on the images that still resist."""
+        for epsilon in np.geomspace(0.02, 1, turns).tolist():
+            rows = (~self.search.found).nonzero().flatten()
+            self._launch(attack, rows, epsilon=epsilon)
+
+    @torch.no_grad()
+    def _start_from_decoys(self) -> None:
+        for decoy in self.decoys:
+            if len(rows := (~self.search.found).nonzero().flatten()):
+                self.search.ask(rows, decoy.expand(len(rows), -1, -1, -1))
+
+    def _approach_decoys(self) -> None:
+        """The nearest boundary on the way to any of them, since a walk seldom changes class."""
+        images = self.search.images
+        fools = partial(self.search.fools, torch.arange(len(images)))
+        for decoy in self.decoys:
+            if fools(far := decoy.expand_as(images)).any():
+                decisions.bisect(fools, images, far, self._steps(5))
+
+
+@contextlib.contextmanager
+def _seeded_numpy() -> Iterator[None]:
+    """Foolbox draws from NumPy's global generator, so tie that to torch's, and hand it back."""
+    state = np.random.get_state()
+    np.random.seed(int(torch.randint(2**31, ())))
+    try:
+        yield
+    finally:
+        np.random.set_state(state)

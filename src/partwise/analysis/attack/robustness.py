@@ -1,0 +1,129 @@
+"""Tables 1 and 2 of the CBC paper, from attacks whose every result is checked again here."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from partwise.analysis.attack.attacks import NORMS, STAND_INS, Victim, distance, run_attack
+from partwise.analysis.attack.results import AttackScore, RuleScore
+from partwise.core.console import track
+from partwise.decision.base import Rejection, best_and_gap, clarity, reject_reasons
+from partwise.inference.engine import Outputs
+
+Assess = Callable[[Tensor], tuple[Tensor, Tensor]]  # images to scores and familiarity
+
+THRESHOLDS = {"l2": 1.5, "linf": 0.3, "l0": 12.0}  # The paper's, which were chosen for MNIST.
+AGAINST_THE_RULE = ("deepfool-l2", "carlini-wagner", "boundary", "pgd")
+TYPICAL_LOGIT_GAP = 5.0
+VALUES_PER_BATCH = 200 * 28 * 28
+DECOYS = 8
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One attack's images. A distance is 0 for a clean mistake, and infinite for a failure."""
+
+    images: Tensor
+    distances: Tensor
+
+    @property
+    def fooled(self) -> Tensor:
+        return self.distances.isfinite() & (self.distances > 0)
+
+
+def plain_victim(score: Callable[[Tensor], Tensor], images: Tensor) -> Victim:
+    scale = _scale(score, images)
+    return lambda tried, _labels: score(tried) * scale
+
+
+def guarded_victim(assess: Assess, rule: Rejection, images: Tensor) -> Victim:
+    """The true class wins unless a wrong one does, and also clears the reject rule."""
+    scale = _scale(lambda tried: assess(tried)[0], images)
+
+    def victim(tried: Tensor, labels: Tensor) -> Tensor:
+        scores, familiar = assess(tried)
+        own = F.one_hot(labels, scores.shape[1]).bool()
+        best_wrong, rivals = scores.masked_fill(own, -torch.inf).max(1)
+        slack = clarity(rule, scores, rivals, torch).minimum(familiar - rule.min_familiarity)
+        return torch.where(own, (best_wrong - slack)[:, None], scores) * scale
+
+    return victim
+
+
+def attack_all(
+    names: Sequence[str], victim: Victim, images: Tensor, labels: Tensor, effort: float
+) -> dict[str, Attempt]:
+    size = max(2, VALUES_PER_BATCH // images[0].numel())
+    wrong = is_mistaken(victim, images, labels)
+    decoys = images[torch.randperm(len(images))[:DECOYS]]
+    batches = [rows for rows in (~wrong).nonzero().flatten().split(size) if len(rows)]
+    found = {name: images.clone() for name in names}
+    jobs = [(name, rows) for name in names for rows in batches]
+    for name, rows in track(jobs, "Attacking", len(jobs)):
+        found[name][rows] = run_attack(
+            name, victim, images[rows], labels[rows], decoys=decoys, effort=effort
+        )
+    return {
+        name: checked(victim, images, labels, tried, NORMS[name]) for name, tried in found.items()
+    }
+
+
+def checked(victim: Victim, images: Tensor, labels: Tensor, tried: Tensor, norm: str) -> Attempt:
+    """Count only what is a valid image, and fools the victim when it is asked afresh."""
+    valid = ((tried >= 0) & (tried <= 1)).flatten(1).all(1) & is_mistaken(victim, tried, labels)
+    distances = distance(tried, images, norm).where(valid, math.inf)
+    return Attempt(tried, distances.masked_fill(is_mistaken(victim, images, labels), 0))
+
+
+@torch.no_grad()
+def is_mistaken(victim: Victim, images: Tensor, labels: Tensor) -> Tensor:
+    batches = zip(images.split(32), labels.split(32), strict=True)
+    return torch.cat([victim(*batch).argmax(1) for batch in batches]) != labels
+
+
+def table_one(outcomes: Mapping[str, Attempt]) -> list[AttackScore]:
+    """Each attack, and after each norm's attacks their worst case for every image."""
+    rows = []
+    for norm, threshold in THRESHOLDS.items():
+        own = {name: one.distances for name, one in outcomes.items() if NORMS[name] == norm}
+        if own:
+            own["worst-case"] = torch.stack(list(own.values())).amin(0)
+        for name, distances in own.items():
+            median = float(np.median(distances.numpy()))
+            rows.append(
+                AttackScore(
+                    attack=name,
+                    norm=norm,
+                    median_distance=median if math.isfinite(median) else None,
+                    threshold=threshold,
+                    threshold_accuracy=float((distances > threshold).float().mean()),
+                    success=float(distances.isfinite().float().mean()),
+                    algorithm=STAND_INS.get(name),
+                )
+            )
+    return rows
+
+
+def table_two(rule: Rejection, groups: Iterable[Outputs]) -> list[RuleScore]:
+    """`groups` are the right, wrong and adversarial answers."""
+    columns = []
+    for group in groups:
+        best, gaps = best_and_gap(group.scores)
+        low, narrow = best < rule.paper_score, gaps < rule.paper_gap
+        own = reject_reasons(rule, group.scores, group.familiarity) != ""
+        verdicts = (low, narrow, low | narrow, low & narrow, own)
+        columns.append([float(one.mean()) if len(one) else None for one in verdicts])
+    names = ("probability", "gap", "probability or gap", "probability and gap", "the model's own")
+    return [RuleScore(*row) for row in zip(names, *columns, strict=True)]
+
+
+@torch.no_grad()
+def _scale(score: Callable[[Tensor], Tensor], images: Tensor) -> float:
+    """Makes any model's scores into logits that neither saturate a softmax nor vanish in it."""
+    _, gaps = best_and_gap(score(images[:32]).numpy())
+    return TYPICAL_LOGIT_GAP / max(float(np.median(gaps)), 1e-3)

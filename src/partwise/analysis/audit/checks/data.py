@@ -1,0 +1,132 @@
+"""Checks of the data that the audit rests on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from partwise.analysis.audit.checks.verdict import Finding, Topic
+from partwise.analysis.audit.doubts import DOUBTED_FROM
+from partwise.analysis.audit.results import Check, DoubtfulLabel
+from partwise.backbones.preparation import PreparedData
+from partwise.core.results import Caveat
+from partwise.core.wording import counted, some
+from partwise.data.caveats import skipped_images
+from partwise.store.bundle import ModelBundle
+
+SPOILT_FROM = 0.1  # The share of tested images that, if they aren't new, voids the figures.
+LOST_FROM = 0.5
+DOUBTFUL_FROM = 0.02
+SPLIT_LEAKS = ("leak", "group_leak")
+# Other checks judge these on the data at hand, or they take nothing away from the figures.
+HARMLESS = (
+    *("few_images", "imbalance", "duplicate", "near_duplicate", "merged_spellings"),
+    *("masks", "no_mask", "not_images", "rough_confidence", "private_corrections", "new_class"),
+)
+
+UNSEEN = Topic("unseen", "Leaks", "The figures say how it does on new images.")
+SKIPPED = Topic("skipped", "Skipped files", "The figures cover all the images that were given.")
+LABELS = Topic("labels", "Doubtful labels", "Wrong labels can move the figures only a little.")
+WARNINGS = Topic("warnings", "Other warnings", "Nothing else puts the figures in doubt.")
+
+FLATTERED = "The figures flatter it: it will do worse on new images."
+
+
+def check_data(
+    bundle: ModelBundle,
+    data: PreparedData,
+    doubts: Sequence[DoubtfulLabel],
+    caveats: Sequence[Caveat],
+) -> list[Check]:
+    return [
+        check_unseen(bundle, data),
+        check_skipped(data),
+        check_labels(doubts, data),
+        check_warnings(caveats),
+    ]
+
+
+def check_unseen(bundle: ModelBundle, data: PreparedData) -> Check:
+    unseen, findings = data.unseen, []
+    leaks = [one for one in data.survey.problems if one.kind in SPLIT_LEAKS]
+    paths = {path for leak in leaks for path in leak.paths}
+    leaked = np.array([data.dataset.images.name(row) in paths for row in unseen.rows.tolist()])
+    seen = leaked | bundle.calibrated_on(data.survey.digests[unseen.rows])
+    if seen.any():
+        findings.append(
+            Finding(
+                "fail" if seen.mean() >= SPOILT_FROM else "concerns",
+                f"At least {seen.sum():,} of the {counted(len(seen), 'tested image')} went into "
+                "making the model, or share a copy or a group with another split.",
+                FLATTERED,
+                "Test on images of parts or patients that the model has never seen.",
+            )
+        )
+    elif leaks:
+        remedy = "Keep each copy and group in one split, and train again."
+        meaning = "Its thresholds were set on images that were too easy."
+        findings.append(Finding("concerns", leaks[0].message, meaning, remedy))
+    elif not _can_tell(bundle, data):
+        findings.append(
+            Finding(
+                "concerns",
+                "These data lack a training or a test split, so the audit can't tell whether the "
+                "model has seen them.",
+                "If it has, the figures flatter it.",
+                "Audit a folder with the training images in train/ and the new ones in test/.",
+            )
+        )
+    groups = "" if data.dataset.groups is None else ", or of a group in training"
+    message = f"No tested image is known to be a copy of a training image{groups}."
+    return UNSEEN.judge(findings, message)
+
+
+def _can_tell(bundle: ModelBundle, data: PreparedData) -> bool:
+    # With folds, every training image calibrated the model, and it keeps their digests.
+    knows_all = bundle.config.calibration.fitted_on == "out-of-fold" and bool(bundle.history)
+    return knows_all or (data.unseen_split != "train" and bool(data.training))
+
+
+def check_skipped(data: PreparedData) -> Check:
+    findings = []
+    if skipped := skipped_images(data.dataset, data.survey):
+        lost = any(
+            one.split == data.unseen_split and one.images >= LOST_FROM * one.of for one in skipped
+        )
+        findings.append(
+            Finding(
+                "fail" if lost else "concerns",
+                f"It could not read {some(list(map(str, skipped)), 4)}.",
+                "The figures leave those out, and they may be the hard ones.",
+                "Repair the files that `check` lists, and audit again.",
+            )
+        )
+    return SKIPPED.judge(findings, "Every image was read.")
+
+
+def check_labels(doubts: Sequence[DoubtfulLabel], data: PreparedData) -> Check:
+    tested = sum(one.split == data.unseen_split for one in doubts)
+    others = sum(one.confidence >= DOUBTED_FROM for one in doubts) - tested
+    message = f"It confidently disagrees with {tested:,} of the {len(data.unseen):,} tested labels"
+    message += f", and a second opinion with {others:,} in training." if others else "."
+    finding = Finding(
+        "concerns",
+        message,
+        "Either those labels are wrong, or it makes mistakes that its confidence doesn't warn of.",
+        "Look at the images below, and correct the labels that are wrong.",
+    )
+    return LABELS.judge([finding] if tested > DOUBTFUL_FROM * len(data.unseen) else [], message)
+
+
+def check_warnings(caveats: Sequence[Caveat]) -> Check:
+    """For the caveats that no other check has judged."""
+    findings = [
+        Finding(
+            "concerns",
+            one.message,
+            "The model or its figures may not be what you intended.",
+            "Deal with each warning, or note why it doesn't matter here.",
+        )
+        for one in caveats
+        if one.kind not in HARMLESS
+    ]
+    return WARNINGS.judge(findings, "No other warning bears on the figures.")

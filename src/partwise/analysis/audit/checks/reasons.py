@@ -1,0 +1,142 @@
+"""Checks of the model's reasons: its boxes, and what else it may go by."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from partwise.analysis.audit.checks.answers import MORE_IMAGES
+from partwise.analysis.audit.checks.verdict import Finding, Topic, out_of
+from partwise.analysis.audit.faithfulness import FEWEST_PER_CLASS
+from partwise.analysis.audit.results import Check, Faithfulness, Pointing
+from partwise.core.arguments import argument
+from partwise.core.results import Bias, Suspect
+from partwise.core.wording import counted, percent, quoted, some
+from partwise.training.diagnostics.shortcuts import blank_areas
+
+HALF = 0.5
+LEAST_OVERLAP = 0.7
+
+HIDING = Topic(
+    "faithfulness", "Effect of the boxes", "A box shows something that the answer rests on."
+)
+POINTING = Topic("pointing", "Place of the boxes", "A person can start at the first box.")
+SHORTCUTS = Topic(
+    "shortcuts", "Shortcuts", "Nothing strongly suggests that it goes by a sticker, ruler or site."
+)
+BIAS = Topic("bias", "Bias", "The class doesn't follow any property that was measured.")
+
+
+def check_hiding(boxes: Faithfulness, classes: Sequence[str]) -> Iterator[Check]:
+    if not boxes.per_class:
+        return
+    unjudged = [name for name, one in boxes.per_class.items() if one.passed is None]
+    tested = {
+        name: one
+        for name, one in boxes.per_class.items()
+        if name not in unjudged and one.images >= FEWEST_PER_CLASS
+    }
+    costs = {
+        name: f"'{name}' {percent(one.evidence_drop)} of its lead over the next class "
+        f"(random boxes: {percent(one.random_drop)})"
+        for name, one in sorted(tested.items(), key=lambda item: item[1].evidence_drop or 0)
+    }
+    findings = []
+    if weak := [cost for name, cost in costs.items() if not tested[name].passed]:
+        sound = [name for name, one in tested.items() if one.passed]
+        findings.append(
+            Finding(
+                "concerns",
+                f"Some boxes matter too little, or little more than random ones: hiding them "
+                f"costs {some(weak)}." + f" The boxes of {quoted(sound, 3)} pass." * bool(sound),
+                "For those classes the boxes show only part of what it goes by, or none of it.",
+                "Look at their pictures below, and don't take a box as the only place to inspect.",
+            )
+        )
+    if few := [name for name in classes if name not in tested and name not in unjudged]:
+        message = f"Too few answers have boxes to test those of {quoted(few)}."
+        findings.append(Finding("concerns", message, "Those boxes are unproven.", MORE_IMAGES))
+    otherwise = f"At the least, hiding the top boxes costs {next(iter(costs.values()), '')}."
+    if unjudged:
+        otherwise += f" For {quoted(unjudged)} there is nothing to point at."
+    yield HIDING.judge(findings, otherwise)
+
+
+def check_pointing(pointing: Pointing | None, masked: Collection[str]) -> Iterator[Check]:
+    """The `masked` classes are those with an object to point at."""
+    if pointing is None:
+        return
+    off, loose, few = list[str](), list[str](), list[str]()
+    for name in masked:
+        own = pointing.per_class.get(name)
+        if own is None or own.overlap is None:
+            few.append(name)
+        elif own.overlap.interval[1] < HALF:
+            off.append(f"{out_of(own.overlap, own.images)} '{name}'")
+        elif own.overlap.share < LEAST_OVERLAP:
+            loose.append(f"{out_of(own.overlap, own.images)} '{name}'")
+        elif own.overlap.interval[0] < HALF:
+            few.append(name)
+    findings = []
+    if off or loose:
+        findings.append(
+            Finding(
+                "fail" if off else "concerns",
+                f"The top box touches the mask in only {some(off + loose, 4)}.",
+                "It may be right for the wrong reason, and its boxes would mislead a person.",
+                "Look at the misses below. If the masks are right, train at a larger "
+                f"{argument('image_size')}, or `edit` with {argument('ban')} what it looks at.",
+            )
+        )
+    if few or not pointing.images:
+        whose = quoted(few) or "any class"
+        message = f"Too few right answers have a mask to judge the boxes of {whose}."
+        findings.append(Finding("concerns", message, "Those boxes are unproven.", MORE_IMAGES))
+    hits = out_of(pointing.overlap, pointing.images) if pointing.overlap else "none of the"
+    chance = f"a random box would in {percent(pointing.overlap_chance)}"
+    yield POINTING.judge(
+        findings, f"The top box touches the mask in {hits} right answers; {chance}."
+    )
+
+
+def check_shortcuts(suspects: Sequence[Suspect]) -> Check:
+    findings, names = [], some([f"#{one.id}" for one in suspects], 6)
+    if strong := [one for one in suspects if one.strong]:
+        findings.append(
+            Finding(
+                "concerns",
+                f"It may take a shortcut, through {some([f'#{one.id}' for one in strong], 6)}. "
+                f"The worst is #{strong[0].id}. {strong[0].reason}",
+                "It would fail once that mark is gone, or appears on another class.",
+                "Look at the suspects below. If they don't show the object, remove them with "
+                f"`edit` and {argument('ban')}.",
+            )
+        )
+    if blank := blank_areas(suspects):
+        findings.append(
+            Finding(
+                "concerns",
+                blank,
+                "It may go by the lighting or the background, and fail when those change.",
+                "Look at the suspects below. Test on images of all classes that were taken in one "
+                "sitting, in mixed order.",
+            )
+        )
+    weak = f"There are only weak signs, in {counted(len(suspects), 'component')}: {names}."
+    return SHORTCUTS.judge(findings, weak if suspects else "No component looks like a shortcut.")
+
+
+def check_bias(bias: Sequence[Bias]) -> Check:
+    findings = []
+    if not bias:
+        message = "The images are too few, or too alike, to measure a bias."
+        findings.append(Finding("concerns", message, "A bias would go unnoticed.", MORE_IMAGES))
+    if tied := [one.property for one in bias if one.tied]:
+        findings.append(
+            Finding(
+                "concerns",
+                f"The class is tied to {quoted(tied)}.",
+                "It may fail where that tie doesn't hold.",
+                "If the tie is an accident of the data, add images that break it.",
+            )
+        )
+    return BIAS.judge(
+        findings, f"The class is not tied to {quoted([one.property for one in bias])}."
+    )

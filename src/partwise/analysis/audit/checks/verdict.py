@@ -1,0 +1,75 @@
+"""From findings to a check's verdict, and from the checks to the audit's."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from partwise.analysis.audit.results import Check, Verdict
+from partwise.core.results import Count, Metrics
+from partwise.core.wording import counted, percent
+
+WORST_FIRST: tuple[Verdict, ...] = ("fail", "concerns", "pass")
+OPENINGS = {
+    "fail": "Do not put this model into use as it is.",
+    "concerns": "These data do not yet show that this model is fit for use.",
+    "pass": "This model passed every check, for images like these.",
+}
+
+
+class Finding(NamedTuple):
+    verdict: Verdict
+    message: str
+    meaning: str
+    remedy: str
+
+
+@dataclass(frozen=True)
+class Topic:
+    """What one check is about, and what it means to pass it."""
+
+    name: str
+    title: str
+    meaning: str
+
+    def judge(self, findings: Iterable[Finding], otherwise: str) -> Check:
+        """It passes, with the message `otherwise`, only if nothing was found."""
+        found = sorted(findings, key=lambda one: WORST_FIRST.index(one.verdict))
+        if not found:
+            return Check(self.name, "pass", otherwise, self.title, self.meaning, None)
+        message, meaning, remedy = (
+            " ".join(dict.fromkeys(texts)) for texts in list(zip(*found, strict=True))[1:]
+        )
+        return Check(self.name, found[0].verdict, message, self.title, meaning, remedy)
+
+
+def worst_first(checks: Iterable[Check]) -> tuple[Check, ...]:
+    return tuple(sorted(checks, key=lambda one: WORST_FIRST.index(one.verdict)))
+
+
+def summary(checks: Sequence[Check], metrics: Metrics) -> str:
+    """One paragraph, for checks that come worst first."""
+    decided, worst = round(metrics.images * (1 - (metrics.rejected_share or 0))), checks[0]
+    right = metrics.accuracy_when_accepted
+    found = round(decided * (metrics.accuracy if right is None else right))
+    missed = decided - found
+    sentences = [
+        OPENINGS[worst.verdict],
+        *([worst.message] if worst.verdict != "pass" else []),
+        f"In all, of {counted(metrics.images, 'image')} it got {found:,} right and {missed:,} "
+        f"wrong, and handed {metrics.images - found - missed:,} to a person.",
+    ]
+    for verdict, opening in (
+        ("fail", "It also fails on"),
+        ("concerns", "There are concerns about"),
+    ):
+        if titles := [one.title.lower() for one in checks[1:] if one.verdict == verdict]:
+            sentences.append(f"{opening}: {'; '.join(titles)}.")
+    return " ".join(sentences)
+
+
+def out_of(part: Count, whole: int) -> str:
+    return f"{part.images:,} of {whole:,}"
+
+
+def between(part: Count) -> str:
+    return " to ".join(map(percent, part.interval))

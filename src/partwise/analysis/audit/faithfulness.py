@@ -1,0 +1,116 @@
+"""Whether an explanation's boxes carry the decision: hide them, and see how far the gap falls."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+from itertools import chain, zip_longest
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from partwise.analysis.audit.boxes import Boxed, area
+from partwise.analysis.audit.results import Faithfulness
+from partwise.backbones.grid import region_index
+from partwise.core.classifier import Region, best_two
+from partwise.core.console import track
+from partwise.core.examples import Rows
+
+BOXES = 3
+LEAST_DROP = 0.1
+LEAST_RATIO = 4.0
+# Each image costs two passes of the backbone.
+IMAGES, MOST_IMAGES = 100, 250
+FEWEST_PER_CLASS, MOST_PER_CLASS = 5, 20
+
+
+class Hiding(NamedTuple):
+    """One image's gap: as it is, with its top boxes hidden, and with random ones hidden."""
+
+    boxed: Boxed
+    whole: float
+    without_evidence: float
+    without_random: float
+
+    @property
+    def drop(self) -> float:
+        return _drop(self.whole, self.without_evidence)
+
+    @property
+    def passed(self) -> bool:
+        return _passes(self.drop, _drop(self.whole, self.without_random))
+
+
+def sample_by_label(images: Sequence[Boxed]) -> list[Boxed]:
+    """About as many for each label, so that a rare defect is tested as well as good parts are."""
+    by_label = defaultdict(list)
+    for index in torch.randperm(len(images)).tolist():
+        if images[index].regions:
+            by_label[images[index].label].append(images[index])
+    each = np.clip(IMAGES // max(1, len(by_label)), FEWEST_PER_CLASS, MOST_PER_CLASS)
+    turns = zip_longest(*(own[:each] for own in by_label.values()))
+    return list(filter(None, chain.from_iterable(turns)))[:MOST_IMAGES]
+
+
+@torch.no_grad()
+def hide_boxes(
+    score: Callable[[Tensor], Tensor],
+    pixels: Rows,
+    images: Collection[Boxed],
+    against: int | None = None,
+) -> list[Hiding]:
+    """`score` takes pixels."""
+    found = []
+    for boxed in track(images, "Hiding evidence", len(images)):
+        image, shown = pixels[np.array([boxed.row])][0], boxed.regions[:BOXES]
+        label, rival = map(int, best_two(boxed.scores[None], against))
+        hidden = [hide(image, shown), hide(image, list(map(_elsewhere, shown)))]
+        versions = torch.cat([boxed.scores[None], score(torch.stack(hidden))])
+        found.append(Hiding(boxed, *(versions[:, label] - versions[:, rival]).tolist()))
+    return found
+
+
+def measure_faithfulness(
+    hidings: Sequence[Hiding], classes: Sequence[str], unjudged: Collection[str] = ()
+) -> Faithfulness:
+    """The `unjudged` classes have nothing to point at, so their boxes can't fail."""
+    per_class = {}
+    for label, name in enumerate(classes):
+        if own := [one for one in hidings if one.boxed.label == label]:
+            figures = _figures(own)
+            per_class[name] = replace(figures, passed=None) if name in unjudged else figures
+    judged = [one for one in hidings if classes[one.boxed.label] not in unjudged]
+    return replace(_figures(judged), per_class=per_class)
+
+
+def hide(pixels: Tensor, regions: Iterable[Region]) -> Tensor:
+    """A copy with these regions in the image's mean colour."""
+    hidden, colour = pixels.clone(), pixels.mean((1, 2), keepdim=True)
+    for region in regions:
+        hidden[region_index(region, pixels.shape[1:])] = colour
+    return hidden
+
+
+def _figures(hidings: Sequence[Hiding]) -> Faithfulness:
+    if not hidings:
+        return Faithfulness(0, None, None, None, None)
+    whole, *lowered = np.mean([one[1:] for one in hidings], axis=0).tolist()
+    evidence, chance = (_drop(whole, gap) for gap in lowered)
+    sides = [area(region) ** 0.5 for one in hidings for region in one.boxed.regions[:BOXES]]
+    passed = _passes(evidence, chance)
+    return Faithfulness(len(hidings), evidence, chance, float(np.mean(sides)), passed)
+
+
+def _passes(evidence_drop: float, random_drop: float) -> bool:
+    return evidence_drop >= max(LEAST_DROP, LEAST_RATIO * random_drop)
+
+
+def _drop(whole: float, lowered: float) -> float:
+    return 1 - lowered / whole if whole else 0.0
+
+
+def _elsewhere(region: Region) -> Region:
+    width, height = region[2] - region[0], region[3] - region[1]
+    left, top = (torch.rand(2) * torch.tensor([1 - width, 1 - height])).tolist()
+    return left, top, left + width, top + height

@@ -1,0 +1,145 @@
+"""`partwise compare`: what a new model fixed and broke, on the same images as the old one."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from partwise.analysis.compare.page import Changed, draw_page, label_in
+from partwise.analysis.compare.results import ClassChange, Comparison
+from partwise.analysis.compare.significance import paired_p_value
+from partwise.analysis.unlabelled import Reading, read_images
+from partwise.core.console import log
+from partwise.core.intervals import CONFIDENCE
+from partwise.core.processes import ProcessGroup
+from partwise.core.results import Caveat
+from partwise.core.wording import counted, percent, quoted
+from partwise.data.dataset import Dataset
+from partwise.data.names import TEST, TRAIN, VALIDATION
+from partwise.data.problems import log_problems
+from partwise.data.refusal import require_usable
+from partwise.data.surveying import clusters_of
+from partwise.inference.inputs import Pending
+from partwise.store.bundle import ModelBundle
+
+
+def compare(old: ModelBundle, new: ModelBundle, dataset: Dataset, *, skip_bad: bool) -> Comparison:
+    split = next(name for name in (TEST, VALIDATION, TRAIN) if name in dataset.splits)
+    rows = dataset.rows(split)
+    if old.config.normal is None:  # Otherwise any other class is a kind of defect.
+        dataset.labels_for(list(dict.fromkeys(old.config.classes + new.config.classes)), rows)
+    log.info("Comparing on %s of the %s", _images(len(rows), split), dataset.layout)
+    require_usable(dataset.problems, skip_bad=False)
+    log_problems(dataset.problems)
+
+    images = [
+        Pending.from_set(dataset.images, row, new.engine.reduce_above) for row in rows.tolist()
+    ]
+    first = _read(old, images, skip_bad=skip_bad)
+    rows, images = rows[first.positions], [images[position] for position in first.positions]
+    second = _read(new, images, skip_bad=False)
+    truths = (
+        np.array(dataset.classes)[dataset.labels] if dataset.kinds is None else dataset.kinds
+    )[rows]
+    was, is_now = _right(old, first, truths), _right(new, second, truths)
+    gains = is_now.astype(int) - was
+    groups = clusters_of(first.keys, None if dataset.groups is None else dataset.groups[rows])
+    p_value = paired_p_value(gains, groups)
+
+    changes = {
+        name: _change(was[own], is_now[own])
+        for name in np.unique(truths).tolist()
+        for own in [truths == name]
+    }
+    per_class = dict(
+        sorted(changes.items(), key=lambda item: item[1].new_accuracy - item[1].old_accuracy)
+    )
+    caveats = (
+        *_caveats("old", old, first, truths, split),
+        *_caveats("new", new, second, truths, split),
+    )
+    for caveat in caveats:
+        log.warning("%s", caveat.message)
+    # The surest changes first: close calls flip between any two runs.
+    sureness = old.config.confidences(first.outputs) + new.config.confidences(second.outputs)
+    order = np.argsort(-sureness, kind="stable")
+    fixed, broken = (
+        [Changed(images[at], str(truths[at])) for at in order[gains[order] == sign]]
+        for sign in (1, -1)
+    )
+    return Comparison(
+        old_model_id=old.config.model_id,
+        new_model_id=new.config.model_id,
+        scored_on=split,
+        images=len(rows),
+        old_accuracy=float(was.mean()),
+        new_accuracy=float(is_now.mean()),
+        fixed=tuple(one.image.path or "" for one in fixed),
+        broken=tuple(one.image.path or "" for one in broken),
+        p_value=p_value,
+        summary=_summary(len(fixed), len(broken), _images(len(rows), split), p_value, per_class),
+        per_class=per_class,
+        old_rejected_share=_rejected_share(old, first),
+        new_rejected_share=_rejected_share(new, second),
+        caveats=caveats,
+        skipped=first.failures,
+        _draw=partial(draw_page, old, new, fixed, broken),
+    )
+
+
+def _read(model: ModelBundle, images: Sequence[Pending], *, skip_bad: bool) -> Reading:
+    """In float32, as `predict` computes and as training scored its test images."""
+    return read_images(model, images, ProcessGroup(model.processes.device), skip_bad=skip_bad)
+
+
+def _right(model: ModelBundle, reading: Reading, truths: np.ndarray) -> np.ndarray:
+    """By name, since the two may have different classes."""
+    labels = {name: label_in(model.config, name) for name in set(truths)}
+    return np.asarray(reading.outputs.scores.argmax(axis=1) == [labels[name] for name in truths])
+
+
+def _rejected_share(model: ModelBundle, reading: Reading) -> float | None:
+    reasons = model.config.reject_reasons(reading.outputs)
+    return None if reasons is None else float((reasons != "").mean())
+
+
+def _change(was: np.ndarray, is_now: np.ndarray) -> ClassChange:
+    fixed, broken = int((is_now & ~was).sum()), int((was & ~is_now).sum())
+    return ClassChange(len(was), float(was.mean()), float(is_now.mean()), fixed, broken)
+
+
+def _caveats(
+    side: str, model: ModelBundle, reading: Reading, truths: np.ndarray, split: str
+) -> Iterator[Caveat]:
+    if unknown := [
+        name for name in np.unique(truths).tolist() if label_in(model.config, name) is None
+    ]:
+        message = f"The {side} model doesn't know {quoted(unknown)}, so it gets all of those wrong."
+        yield Caveat("unknown_class", message)
+    if split != VALIDATION and (seen := int(model.knows(reading.keys).sum())):
+        yield Caveat(
+            "leak",
+            f"At least {seen:,} of these images went into making the {side} model, so its figures "
+            "flatter it. Compare on images that neither has seen.",
+        )
+
+
+def _images(count: int, split: str) -> str:
+    return counted(count, "image" if split == TRAIN else f"{split} image")
+
+
+def _summary(
+    fixed: int, broken: int, images: str, p_value: float, per_class: dict[str, ClassChange]
+) -> str:
+    if not fixed and not broken:
+        return f"The two models get the same ones of {images} right."
+    chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+    verdict = f"A difference of this size could be chance ({chance})."
+    if p_value < 1 - CONFIDENCE:
+        verdict = f"It is {'better' if fixed > broken else 'worse'} by more than chance ({chance})."
+    summary = f"The new model broke {broken:,} and fixed {fixed:,} of {images}. {verdict}"
+    name, worst = next(iter(per_class.items()))
+    if worst.new_accuracy < worst.old_accuracy:
+        shares = f"from {percent(worst.old_accuracy)} to {percent(worst.new_accuracy)}"
+        summary += f" '{name}' lost most, {shares}."
+    return summary

@@ -1,0 +1,1 @@
+"""The command, the workbench and the demo. They parse, call the API and print."""

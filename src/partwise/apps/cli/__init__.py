@@ -1,0 +1,52 @@
+"""The `partwise` command: parse, call the API, print.
+
+Commands import the API only when they run, so that `--help` answers without importing torch.
+"""
+
+from pkgutil import resolve_name
+from typing import Annotated
+
+import typer
+
+from partwise import __version__
+from partwise.apps.cli.options import with_table_flags
+from partwise.apps.cli.running import guarded, prepare_streams
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+# In the order of the work, which the help keeps.
+COMMANDS = (
+    *("demo", "check", "train", "info", "predict", "explain", "evaluate", "audit", "attack"),
+    *("review", "compare", "drift", "edit", "generate", "serve", "export", "reproduce", "cache"),
+)
+for name in COMMANDS:
+    app.command()(
+        guarded(with_table_flags(resolve_name(f"partwise.apps.cli.commands.{name}:{name}")))
+    )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"partwise {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def partwise(
+    _version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Turn a folder of labelled images into a classifier that shows its reasons."""
+
+
+def main() -> None:
+    prepare_streams()
+    app(prog_name="partwise")

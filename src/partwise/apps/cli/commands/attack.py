@@ -1,0 +1,75 @@
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import partwise
+from partwise.analysis.attack.results import AttackScore, Robustness
+from partwise.apps.cli import options
+from partwise.apps.cli.outputs import require_page_replaceable, write_page
+from partwise.apps.cli.printing import print_json, print_table, say
+from partwise.core.wording import percent
+
+
+def attack(
+    model: options.ModelFolder,
+    data: options.Data,
+    limit: Annotated[
+        int | None, Option(metavar="N", help="Images to attack; by default, minutes' worth.")
+    ] = None,
+    effort: Annotated[
+        float | None, Option(metavar="X", help="A factor on every attack's number of steps.")
+    ] = None,
+    out: options.Page = Path("attack.html"),
+    seed: options.Seed = 0,
+    table: options.Table = None,
+    skip_bad: options.SkipBad = False,
+    force: options.Force = False,
+    json: options.Json = False,
+) -> None:
+    """Find the smallest changes that fool a model, with and without its reject rule."""
+    require_page_replaceable(out, "attack", force=force)
+    result = partwise.load(model).attack(
+        data, limit=limit, effort=effort, seed=seed, table=table, skip_bad=skip_bad
+    )
+    write_page(out, result.to_html())
+    if json:
+        print_json(result.to_dict() | {"page": str(out)})
+    else:
+        _print_robustness(result)
+
+
+def _print_robustness(result: Robustness) -> None:
+    say(f"{result.images:,} {result.scored_on} images, {percent(result.accuracy)} right at first")
+    _print_attacks("attack", result.attacks)
+    if result.against_reject_rule:
+        _print_attacks("against the reject rule", result.against_reject_rule)
+    say()
+    rules = [
+        (one.rule, *map(percent, (one.right, one.wrong, one.adversarial))) for one in result.rules
+    ]
+    print_table([("rejected by rule", "right", "wrong", "adversarial"), *rules])
+    stickers = result.stickers
+    say()
+    say(
+        f"Stickers turned {stickers.fooled} of {stickers.images} right answers wrong, and "
+        f"{stickers.rejected} of those are rejected."
+    )
+    if result.certificates_broken is not None:
+        say(f"{result.certificates_broken} adversarial images lie inside a certified radius.")
+
+
+def _print_attacks(title: str, scores: Sequence[AttackScore]) -> None:
+    rows = [
+        (
+            one.title,
+            one.norm,
+            percent(one.success),
+            "none found" if one.median_distance is None else f"{one.median_distance:.3g}",
+            f"{percent(one.threshold_accuracy)} at {one.threshold:g}",
+        )
+        for one in scores
+    ]
+    say()
+    print_table([(title, "norm", "succeeded", "median", "accuracy"), *rows], text_columns=2)

@@ -1,0 +1,55 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+import partwise
+from partwise.analysis.audit.results import Audit
+from partwise.apps.cli import options
+from partwise.apps.cli.outputs import require_page_replaceable, write_page
+from partwise.apps.cli.printing import metric_rows, print_json, print_table, say
+
+STRICT_STATUS = {"pass": 0, "concerns": 4, "fail": 5}
+
+
+def audit(
+    model: options.ModelFolder,
+    data: options.Data,
+    masks: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="CLASS/STEM.png, white where the object is. By default, the data's own masks.",
+        ),
+    ] = None,
+    out: options.Page = Path("audit.html"),
+    strict: Annotated[
+        bool, Option("--strict", help="Exit with status 4 for concerns, and 5 for a fail.")
+    ] = False,
+    device: options.Device = "cpu",
+    table: options.Table = None,
+    skip_bad: options.SkipBad = False,
+    force: options.Force = False,
+    json: options.Json = False,
+) -> None:
+    """Give a verdict on a model, and write one page for the person who must sign it off."""
+    require_page_replaceable(out, "audit", force=force)
+    loaded = partwise.load(model, device=device)
+    result = loaded.audit(data, masks=masks, table=table, skip_bad=skip_bad)
+    write_page(out, result.to_html())
+    if json:
+        print_json(result.to_dict() | {"page": str(out)})
+    else:
+        _print_audit(result)
+    if strict:
+        raise typer.Exit(STRICT_STATUS[result.verdict])
+
+
+def _print_audit(result: Audit) -> None:
+    say(f"Verdict: {result.verdict}")
+    say(result.summary)
+    say()
+    print_table([(one.verdict, one.title, one.message) for one in result.checks], text_columns=3)
+    say()
+    print_table(metric_rows(result.metrics), text_columns=2)

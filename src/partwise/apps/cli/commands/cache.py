@@ -1,0 +1,33 @@
+from typing import Annotated
+
+from typer import Option
+
+from partwise.apps.cli import options
+from partwise.apps.cli.printing import print_json, print_table
+from partwise.core.console import log
+from partwise.core.files import human_size
+from partwise.core.wording import counted
+
+
+def cache(
+    clear: Annotated[bool, Option("--clear", help="Delete the cached features.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Show or clear the cache of backbone features."""
+    from partwise.backbones.cache import FeatureCache
+
+    features = FeatureCache.from_environment()
+    if clear:
+        before = features.usage()
+        features.clear()
+        log.info("Freed %s.", human_size(before.bytes - features.usage().bytes))
+    usage = features.usage()
+    if json:
+        print_json(usage.to_dict())
+        return
+    rows = [
+        ("Place", f"{usage.path} (PARTWISE_CACHE moves it)"),
+        ("Holds", f"the features of {counted(usage.entries, 'image')}, {human_size(usage.bytes)}"),
+        ("Cap", f"{human_size(usage.cap_bytes)} (PARTWISE_CACHE_SIZE changes it)"),
+    ]
+    print_table(rows, text_columns=2)

@@ -1,0 +1,70 @@
+from collections import Counter
+
+import typer
+
+import partwise
+from partwise.apps.cli import options
+from partwise.apps.cli.printing import print_json, print_table, say
+from partwise.apps.cli.running import Status
+from partwise.core.wording import some
+
+PROBLEMS_PER_KIND = 10
+
+
+def check(
+    data: options.Data,
+    test: options.Test = None,
+    normal: options.Normal = None,
+    multi_label: options.MultiLabel = False,
+    value_range: options.Range = None,
+    table: options.Table = None,
+    json: options.Json = False,
+) -> None:
+    """Read every image, and report what would spoil training."""
+    findings = partwise.check(
+        data,
+        test=test,
+        table=table,
+        value_range=value_range,
+        normal=normal,
+        multi_label=multi_label,
+    )
+    if json:
+        print_json(findings.to_dict())
+    else:
+        _print_findings(findings)
+    if any(problem.fatal for problem in findings.problems):
+        raise typer.Exit(Status.PARTLY_DONE)
+
+
+def _print_findings(findings: "partwise.Findings") -> None:
+    def tally(counts: dict[str, int]) -> str:
+        return some([f"{name} ({count:,})" for name, count in counts.items()], 5)
+
+    rows = [
+        ("Layout", findings.layout),
+        ("Images", f"{findings.images:,} readable"),
+        ("Sizes", tally(findings.sizes)),
+        ("Modes", tally(findings.modes)),
+    ]
+    if findings.value_range is not None:
+        rows.append(("Range", "{:g} to {:g} in deep images".format(*findings.value_range)))
+    print_table([row for row in rows if row[1]], text_columns=2)
+    say()
+    splits = findings.splits
+    counts = (
+        (name, *(f"{split[name]:,}" for split in splits.values())) for name in findings.classes
+    )
+    print_table([("class", *splits), *counts])
+    say()
+
+    seen = Counter[str]()
+    for problem in sorted(findings.problems, key=lambda problem: not problem.fatal):
+        seen[problem.kind] += 1
+        if seen[problem.kind] <= PROBLEMS_PER_KIND:
+            say(f"{'Stops training' if problem.fatal else 'Warning'}: {problem.message}")
+    for kind, count in seen.items():
+        if count > PROBLEMS_PER_KIND:
+            say(f"{count - PROBLEMS_PER_KIND:,} more of kind '{kind}'; --json lists them all.")
+    if not findings.problems:
+        say("No problems found.")

@@ -1,0 +1,40 @@
+from typing import Annotated
+
+import typer
+from typer import Option
+
+import partwise
+from partwise.apps.cli import options
+from partwise.apps.cli.outputs import require_page_replaceable, write_page
+from partwise.apps.cli.printing import print_json, print_table, say
+from partwise.apps.cli.running import Status
+
+DRIFTED = 4  # As for an audit's concerns.
+
+
+def drift(
+    model: options.ModelFolder,
+    inputs: options.Inputs,
+    out: options.OptionalPage = None,
+    strict: Annotated[
+        bool, Option("--strict", help="Exit with status 4 if the batch has drifted.")
+    ] = False,
+    device: options.Device = "auto",
+    force: options.Force = False,
+    json: options.Json = False,
+) -> None:
+    """Say whether a batch of images differs from the training images, and how."""
+    if out:
+        require_page_replaceable(out, "drift", force=force)
+    result = partwise.load(model, device=device).drift(inputs, skip_bad=True)
+    if json:
+        print_json(result.to_dict())
+    else:
+        say(result.summary)
+        print_table([(one.kind, one.message) for one in result.causes], text_columns=2)
+    if out:
+        write_page(out, result.to_html())
+    if strict and result.drifted:
+        raise typer.Exit(DRIFTED)
+    if result.skipped:
+        raise typer.Exit(Status.PARTLY_DONE)

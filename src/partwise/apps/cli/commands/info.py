@@ -1,0 +1,38 @@
+from partwise.apps.cli import options
+from partwise.apps.cli.printing import print_json, print_table, say, score_rows
+from partwise.core.wording import counted, setting_text, some
+
+
+def info(model: options.ModelFolder, json: options.Json = False) -> None:
+    """Say what a model is and how it was made."""
+    from partwise.store.bundle import describe
+    from partwise.store.folder import read_description
+
+    about = describe(*read_description(model.expanduser())[:2], model)
+    if json:
+        print_json(about.to_dict())
+        return
+    height, width = about.image_size
+    images = f"{'grey' if about.channels == 1 else 'colour'}, stretched to {height}x{width} px"
+    if about.value_range is not None:
+        images += "; deep images run from {:g} to {:g}".format(*about.value_range)
+    source = f" from {about.data}" if about.data else ""
+    rows = [
+        ("Model", f"{about.model_id}, in format {about.format_version}"),
+        ("Method", f"{about.method}, with {counted(about.components, about.part)}"),
+        (
+            "Labels" if about.multi_label else "Classes",
+            f"{len(about.classes)}: {some(about.classes, 12)}",
+        ),
+        ("View", f"{about.view}. {about.view_reason}".strip()),
+        *(("Tried", str(candidate)) for candidate in about.candidates),
+        ("Images", images),
+        ("Recipe", f"{about.recipe}, {counted(about.epochs, 'epoch')}, seed {about.seed}"),
+        ("Data", counted(about.training_images, "training image") + source),
+        ("Made", f"{about.created}, by partwise {about.partwise_version}"),
+        *score_rows(about),
+        *(("Warning", warning) for warning in about.warnings),
+    ]
+    print_table(rows, text_columns=2)
+    say()
+    say("Settings: " + " ".join(f"{k}={setting_text(v)}" for k, v in about.settings.items()))

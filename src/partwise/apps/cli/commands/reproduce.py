@@ -1,0 +1,67 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from partwise.apps.cli import options
+from partwise.apps.cli.printing import print_json, print_table, say
+
+
+def reproduce(
+    experiment: Annotated[
+        str | None, Argument(metavar="[EXPERIMENT]", help="Leave it out to list them.")
+    ] = None,
+    data: Annotated[Path | None, Option("--data", metavar="DATA", help="Its data set.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep the model and its report.")
+    ] = None,
+    paper_schedule: Annotated[
+        bool, Option("--paper-schedule", help="Train as the paper did: hours to days on a CPU.")
+    ] = False,
+    baseline: Annotated[bool, Option(help="Also train the paper's comparison.")] = True,
+    full_grid: Annotated[
+        bool, Option("--full-grid", help="In the ablation, try all 96 combinations.")
+    ] = False,
+    settings: options.Settings = None,
+    epochs: options.Epochs = None,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    force: options.Force = False,
+    json: options.Json = False,
+) -> None:
+    """List the papers' experiments, or run one and compare."""
+    from partwise.reproduce import catalogue
+    from partwise.reproduce.run import Request
+
+    if experiment is None:
+        _list_experiments(json)
+        return
+    source = catalogue.data_for(experiment, data, seed)
+    overrides = options.parse_settings(settings) | ({} if epochs is None else {"epochs": epochs})
+    request = Request(
+        source, out, paper_schedule, overrides, seed, force, baseline, full_grid, device
+    )
+    result = catalogue.reproduce(experiment, request)
+    if json:
+        print_json(result.to_dict())
+        return
+    for block in result.comparison():
+        say(block) if isinstance(block, str) else print_table(block)
+    if result.page is not None:
+        say(f"Pictures: {result.page}")
+
+
+def _list_experiments(json: bool) -> None:
+    from partwise.reproduce.catalogue import EXPERIMENTS
+    from partwise.reproduce.run import precise
+
+    if json:
+        print_json({"experiments": [asdict(one) for one in EXPERIMENTS.values()]})
+        return
+    rows = [
+        (one.name, one.data, one.about, measure + precise(one.paper_accuracy))
+        for one in EXPERIMENTS.values()
+        for measure in ["top-5 " if getattr(one, "top5", False) else ""]
+    ]
+    print_table([("experiment", "data", "what", "paper"), *rows], text_columns=3)

@@ -1,0 +1,63 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import partwise
+from partwise.apps.cli import options
+from partwise.apps.cli.outputs import require_page_replaceable, write_page
+from partwise.apps.cli.printing import print_json, print_table, say
+from partwise.apps.cli.running import Status
+from partwise.core.console import log
+from partwise.core.errors import bad_destination
+
+
+def review(
+    model: options.ModelFolder,
+    inputs: Annotated[
+        list[Path] | None,
+        Argument(metavar="[INPUT...]", readable=False, help="New images, or folders of them."),
+    ] = None,
+    limit: Annotated[
+        int | None,
+        Option(metavar="N", help="How many to list: by default all in doubt, or 20 new images."),
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="TABLE.csv", help="A table to fill in, or a PAGE.html.")
+    ] = None,
+    data: options.TrainingData = None,
+    device: options.Device = "auto",
+    table: options.Table = None,
+    skip_bad: options.SkipBad = False,
+    force: options.Force = False,
+    json: options.Json = False,
+) -> None:
+    """List the training labels in doubt or, given new images, those to label next."""
+    from partwise.analysis.review.tables import require_replaceable
+
+    is_page = out is not None and out.suffix.lower() in (".html", ".htm")
+    if out and is_page:
+        require_page_replaceable(out, "review", force=force)
+    elif out and out.suffix.lower() == ".csv":
+        require_replaceable(out, force=force)
+    elif out:
+        raise bad_destination(f"--out is a table ending in .csv or a page in .html, not {out}.")
+    result = partwise.load(model, device=device).review(
+        inputs or None, limit=limit, data=data, table=table, skip_bad=skip_bad or bool(inputs)
+    )
+    if json:
+        for item in result.items:
+            print_json(item.to_dict())
+    else:
+        say(result.summary)
+        rows = [(one.path, one.label or one.reason, one.message) for one in result.items]
+        titles = ("image", "reason" if inputs else "labelled", "why")
+        print_table([titles, *rows] if rows else [], text_columns=3)
+    if out and is_page:
+        write_page(out, result.to_html())
+    elif out:
+        result.to_csv(out, force=force)
+        log.info("Wrote %s. Fill in its column 'label', and train with --corrections.", out)
+    if result.skipped:
+        raise typer.Exit(Status.PARTLY_DONE)

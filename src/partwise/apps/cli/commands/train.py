@@ -1,0 +1,114 @@
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import partwise
+from partwise.apps.cli import options
+from partwise.apps.cli.printing import print_outcome
+from partwise.apps.cli.processes import is_leader
+from partwise.core.errors import bad_setting
+
+
+def train(
+    data: options.Data,
+    out: Annotated[Path, Option(metavar="MODEL", help="The folder to save the model in.")],
+    test: options.Test = None,
+    from_model: Annotated[
+        Path | None,
+        Option("--from", metavar="MODEL", help="Go on from this model, and keep its edits."),
+    ] = None,
+    corrections: Annotated[
+        Path | None,
+        Option(metavar="TABLE", help="Paths and labels that overrule DATA's, or add images."),
+    ] = None,
+    method: Annotated[
+        str, Option(metavar="cbc|icaps", help="Reason over parts, or over concepts.")
+    ] = "cbc",
+    backbone: Annotated[
+        str | None,
+        Option(metavar="NAME|DIR|none", help="A pretrained extractor, or none to train one."),
+    ] = None,
+    image_size: Annotated[
+        str | None, Option(metavar="N|HxW", help="By default, chosen from the images.")
+    ] = None,
+    recipe: Annotated[
+        str | None, Option(metavar="NAME", help="By default, chosen from the images.")
+    ] = None,
+    settings: options.Settings = None,
+    epochs: options.Epochs = None,
+    seed: options.Seed = 0,
+    baseline: Annotated[
+        bool, Option("--baseline", help="From scratch, also train a black box to compare with.")
+    ] = False,
+    reject_rate: options.RejectRate = None,
+    max_error: options.MaxError = None,
+    positive: options.Positive = None,
+    min_recall: options.MinRecall = None,
+    multi_label: options.MultiLabel = False,
+    normal: options.Normal = None,
+    false_alarms: options.FalseAlarms = None,
+    miss_cost: options.MissCost = None,
+    finetune: Annotated[
+        bool, Option("--finetune", help="Also train the backbone's last blocks.")
+    ] = False,
+    device: options.Device = "auto",
+    value_range: options.Range = None,
+    table: options.Table = None,
+    skip_bad: options.SkipBad = False,
+    private: Annotated[
+        bool, Option("--private", help="Keep crops and paths of your images out of the model.")
+    ] = False,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on with an unfinished run, or refuse if it differs.")
+    ] = False,
+    force: options.Force = False,
+    json: options.Json = False,
+) -> None:
+    """Train a classifier, and write it with its report."""
+    size, overrides = _parse_size(image_size), options.parse_settings(settings)
+    model = partwise.train(
+        data,
+        out,
+        test=test,
+        from_model=from_model,
+        corrections=corrections,
+        method=method,
+        backbone=backbone,
+        image_size=size,
+        recipe=recipe,
+        settings=overrides,
+        epochs=epochs,
+        seed=seed,
+        baseline=baseline,
+        reject_rate=reject_rate,
+        max_error=max_error,
+        positive=positive,
+        min_recall=min_recall,
+        multi_label=multi_label,
+        normal=normal,
+        false_alarms=false_alarms,
+        miss_cost=miss_cost,
+        finetune=finetune,
+        device=device,
+        distributed=True,
+        value_range=value_range,
+        table=table,
+        skip_bad=skip_bad,
+        private=private,
+        resume=resume,
+        force=force,
+    )
+    if is_leader():
+        print_outcome(model.info, json)
+
+
+def _parse_size(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if match := re.fullmatch(r"([0-9]{1,9})(?:[xX×]([0-9]{1,9}))?", text.strip()):
+        return int(match[1]), int(match[2] or match[1])
+    raise bad_setting(
+        f"--image-size is one number or HEIGHTxWIDTH, such as 448 or 224x672, not '{text}'."
+    )

@@ -1,0 +1,107 @@
+"""What a user does to the draft: stage, apply, undo, discard and save."""
+
+import re
+from collections.abc import Sequence
+
+from partwise.apps.server.workbench import Workbench
+from partwise.apps.server.workbench.changes import Change, Learn, edit_arguments, parts_in
+from partwise.apps.server.workbench.session import Outcome, Session
+from partwise.apps.server.workbench.state import Changes, Job, State, Step
+from partwise.core.errors import InputError, bad_destination, bad_edit
+from partwise.model import Model, bundle_of
+from partwise.trainer import train
+from partwise.training.retraining.editing.edit import training_data
+
+_FOLDER_NAME = re.compile(r"\w(?:[\w .+-]{0,62}\w)?")
+
+
+def stage(session: Session, change: Change) -> None:
+    with session.locked() as state:
+        by_key = {one.key: one for one in (*state.staged, change)}
+        session.update(staged=tuple(by_key.values()))
+
+
+def withdraw(session: Session, key: str) -> None:
+    with session.locked() as state:
+        if any(one.key == key for one in state.applying):
+            session.cancel("Stopped, since you withdrew a change. Apply does the others.")
+        session.update(staged=tuple(one for one in state.staged if one.key != key))
+
+
+def apply(session: Session, version: str | None, changes: Changes = ()) -> None:
+    """These changes or else the staged ones, after any steps that are waiting."""
+    with session.idle(version) as state:
+        taken = () if changes else state.staged
+        if not (plan := [*state.waiting, *filter(None, [changes or taken])]):
+            session.update(job=Job(error="There is nothing to change yet."))
+        else:
+            _build(session, state.steps, plan, taken)
+
+
+def undo(session: Session, version: str | None, step: str) -> None:
+    """The later steps are applied again without it."""
+    with session.idle(version) as state:
+        if step not in (ids := [one.id for one in state.steps]):
+            raise InputError("That step is undone already.", kind="stale")
+        at = ids.index(step)
+        earlier, later = state.steps[:at], [one.changes for one in state.steps[at + 1 :]]
+        # From here on, ids would be dealt out anew, and could then mean other components.
+        first_new = bundle_of(earlier[-1].model if earlier else session.served).config.next_id
+        used = set().union(*map(parts_in, (*later, state.staged)))
+        if (newest := max(used, default=-1)) >= first_new:
+            raise bad_edit(
+                f"A later change is about #{newest}, which didn't exist before this step. "
+                "Undo or withdraw that change first."
+            )
+        _build(session, earlier, later, ())
+
+
+def discard(session: Session, version: str | None) -> None:
+    with session.idle(version):
+        session.update(staged=(), steps=(), waiting=(), job=Job())
+
+
+def save(session: Session, version: str | None, name: str, *, without_staged: bool) -> str:
+    """Beside the served model, and nowhere else."""
+    if not _FOLDER_NAME.fullmatch(name):
+        message = "Give the new model a plain name of letters, digits, spaces and dashes."
+        raise bad_destination(message)
+    with session.idle(version) as state:
+        if not state.steps:
+            raise bad_edit("There is nothing to save yet. Apply an edit first.")
+        if state.staged and not without_staged:
+            message = "Some changes aren't applied, and would be left out. Apply or withdraw them."
+            raise InputError(message, kind="not_applied")
+        out = session.workbench.folder.with_name(name)
+        if out.exists() or out.is_symlink() or out == session.workbench.home:
+            raise bad_destination(f"'{name}' exists already. Choose another name.")
+        session.draft(state).save(out)
+        session.update(saved={**state.saved, state.steps[-1].id: out})
+    return str(out)
+
+
+def _build(session: Session, base: Sequence[Step], plan: Sequence[Changes], taken: Changes) -> None:
+    """The draft stays as it is, and `taken` stay staged, unless the whole plan succeeds."""
+
+    def work() -> Outcome:
+        steps = list(base)
+        for changes in plan:
+            model = steps[-1].model if steps else session.served
+            steps.append(_step(session.workbench, model, changes))
+
+        def outcome(state: State) -> dict[str, object]:
+            left = tuple(one for one in state.staged if one not in taken)
+            return {"steps": tuple(steps), "waiting": (), "staged": left}
+
+        return outcome
+
+    session.start(work, taken)
+
+
+def _step(workbench: Workbench, model: Model, changes: Changes) -> Step:
+    options = {**workbench.reading, "device": workbench.device}
+    if not isinstance(learn := changes[0], Learn):
+        return Step(changes, model.edit(**edit_arguments(changes), data=workbench.data, **options))
+    data = training_data(bundle_of(model).config, workbench.data)
+    learnt = train(data, from_model=model, corrections=learn.labels, **options)
+    return Step(changes, learnt, model.compare(learnt, data, **workbench.reading))

@@ -1,0 +1,105 @@
+"""The one state that all tabs share: its version, its journal, and the job that runs on it."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from partwise.apps.server.workbench import Workbench
+from partwise.apps.server.workbench.journal import Journal
+from partwise.apps.server.workbench.state import Changes, Job, State, unique
+from partwise.core.console import listening, log
+from partwise.core.errors import InputError, PartwiseError
+from partwise.model import Model
+
+# A job's result: the fields that change, given the state at its end.
+Outcome = Callable[[State], dict[str, Any]]
+
+
+class _CancelledError(Exception):
+    pass
+
+
+class Session:
+    def __init__(self, workbench: Workbench) -> None:
+        assert isinstance(workbench.served, Model)
+        self.workbench, self.served = workbench, workbench.served
+        self._journal = Journal(workbench.home / "unsaved.json", self.served.info.model_id)
+        self.state, self._id = self._journal.read(), unique()
+        self._lock = threading.RLock()
+        self._running: threading.Thread | None = None
+        # A cancelled job runs on to its next progress report, and jobs share torch's generator.
+        self._one_job = threading.Lock()
+
+    def draft(self, state: State) -> Model:
+        """The served model, until a step is applied."""
+        return state.steps[-1].model if state.steps else self.served
+
+    def draft_id(self, state: State) -> str:
+        """Not the model's id, which a new name leaves as it is."""
+        return state.steps[-1].id if state.steps else self._id
+
+    @contextmanager
+    def locked(self) -> Iterator[State]:
+        with self._lock:
+            yield self.state
+
+    @contextmanager
+    def idle(self, version: str | None = None) -> Iterator[State]:
+        """For what a user decides from the page, which must then show this `version`."""
+        with self.locked() as state:
+            if state.job.running:
+                raise InputError("Something is still running. Wait, or cancel it.", kind="busy")
+            if version not in (None, state.version):
+                message = "Nothing was done, as another tab had changed things. Check, and repeat."
+                raise InputError(message, kind="stale")
+            yield state
+
+    def update(self, **fields: Any) -> None:
+        with self.locked() as state:
+            self.state = replace(state, version=unique(), **fields)
+            self._journal.write(self.state)
+
+    def start(self, work: Callable[[], Outcome], applying: Changes = ()) -> None:
+        """In the background, so that predictions and staging go on."""
+        with self.idle():
+            self._running = threading.Thread(target=self._run, args=(work,), daemon=True)
+            self.update(job=Job(running=True, step="Starting"), applying=applying)
+            self._running.start()
+
+    def cancel(self, notice: str = "Cancelled. Nothing has changed.") -> None:
+        with self.locked() as state:
+            if state.job.running:
+                self._end(Job(notice=notice))
+
+    def _run(self, work: Callable[[], Outcome]) -> None:
+        try:
+            with self._one_job, listening(self._report):
+                self._report("Starting", 0)
+                outcome = work()
+            with self._own_turn() as state:
+                self._end(Job(), **outcome(state))
+        except _CancelledError:
+            pass
+        except Exception as error:  # Whatever it is, the page must stop waiting.
+            if not isinstance(error, PartwiseError):
+                log.exception("The workbench's job failed: %s", error)
+            with self._lock:
+                if self._running is threading.current_thread():
+                    self._end(Job(error=str(error) or type(error).__name__))
+
+    def _report(self, step: str, done: float) -> None:
+        with self._own_turn() as state:
+            self.state = replace(state, job=Job(True, step, done))
+
+    @contextmanager
+    def _own_turn(self) -> Iterator[State]:
+        with self.locked() as state:
+            if self._running is not threading.current_thread():
+                raise _CancelledError
+            yield state
+
+    def _end(self, job: Job, **fields: Any) -> None:
+        self._running = None
+        self.update(job=job, applying=(), **fields)

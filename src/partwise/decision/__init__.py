@@ -1,0 +1,1 @@
+"""From scores to answers: targets, calibration, thresholds, abstention and metrics."""

@@ -1,0 +1,141 @@
+"""An exported file run by ONNX Runtime: from pictures to a record, without torch."""
+
+import os
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from PIL import Image
+
+from partwise.core.arguments import argument
+from partwise.core.console import log
+from partwise.core.errors import ModelError, bad_setting
+from partwise.data.picture import Picture, ValueRange
+from partwise.data.value_range import Levels, range_of
+from partwise.inference.engine import InputImage, Outputs, Peers, batch_size
+from partwise.store.onnx.first_format import FirstOutputs, FirstReadout, too_old
+from partwise.store.onnx.metadata import EIGHT_BITS, RUNNER_UP, parse_metadata
+
+# In the file, `against` is a constant, so that other programs find one input. Protocol buffers
+# merge when they are joined, and these bytes declare it an input too: one int64.
+AGAINST_AS_INPUT = b":\x17Z\x15\n\x07against\x12\n\n\x08\x08\x07\x12\x04\n\x02\x08\x01"
+WAITING_IMAGES = 8  # The graph resizes them, so until then they have their full size.
+ONLY_FATAL = 4  # Errors are raised too.
+
+
+class OnnxEngine:
+    def __init__(self, content: bytes, device: str = "cpu", processes: Peers | None = None) -> None:
+        providers = _providers(device)
+        self.processes, self._session = processes, _open(content + AGAINST_AS_INPUT, providers)
+        self._accelerated = self._session.get_providers()[0] != "CPUExecutionProvider"
+        if len(providers) > 1 and not self._accelerated:  # It would go on without a word.
+            raise _unusable(device, "ONNX Runtime could not start CUDA")
+        self._takes_floats = any(one.type == "tensor(float)" for one in self._session.get_inputs())
+        self.outputs = [output.name for output in self._session.get_outputs()]
+        metadata = self._session.get_modelmeta().custom_metadata_map
+        self.description = parse_metadata(metadata, takes_floats=self._takes_floats)
+        self.is_first_format = isinstance(self.description.postprocessor, FirstReadout)
+        self.reduce_above, self.batch_size = self.description.reduce_above, WAITING_IMAGES
+        self.value_range = self.description.value_range
+
+    def prepare(self, path: str | None, picture: Picture, display_side: int | None) -> InputImage:
+        chosen = self.value_range
+        if picture.fixed_range is None and (effect := Levels.of(picture).misfit(chosen)):
+            log.warning("%s %s", picture.name, effect)
+        own = range_of(picture, chosen)
+        pixels = (
+            _rescaled(picture.pixels, own, chosen) if chosen else _as_bytes(picture.pixels, own)
+        )
+        display = _display(picture, own, display_side) if display_side else None
+        return InputImage(path, picture.size, _as_rgb(pixels), display)
+
+    def predict(self, images: Sequence[InputImage]) -> Outputs:
+        return self.explain(images, None)  # Beside the network, an explanation costs nothing.
+
+    def explain(self, images: Sequence[InputImage], against: int | None) -> Outputs:
+        if self.is_first_format and against is not None:
+            raise too_old(f"take {argument('against')}")
+        kind = FirstOutputs if self.is_first_format else Outputs
+        return kind.join([kind.of(self._of_stack(one, against)) for one in self._stacks(images)])
+
+    def run(self, images: np.ndarray, against: int | None = None) -> dict[str, np.ndarray]:
+        """The graph's outputs for its own input."""
+        rival = np.array([RUNNER_UP if against is None else against], np.int64)
+        outputs = self._session.run(self.outputs, {"image": images, "against": rival})
+        return dict(zip(self.outputs, outputs, strict=True))
+
+    def _stacks(self, images: Sequence[InputImage]) -> Iterator[list[InputImage]]:
+        """Runs of images of one size, as long as is quickest."""
+        for (height, width, _), run in groupby(images, lambda image: image.pixels.shape):
+            alike, most = list(run), batch_size(height * width, accelerated=self._accelerated)
+            yield from (alike[start : start + most] for start in range(0, len(alike), most))
+
+    def _of_stack(self, images: list[InputImage], against: int | None) -> dict[str, np.ndarray]:
+        stack = np.stack([image.pixels for image in images])
+        found = self.run(stack, against)
+        if "boxes" in found:  # The decoder may have reduced the user's image.
+            sizes = np.tile([[image.size] for image in images], 2)
+            found["boxes"] = found["boxes"] * sizes // np.tile(stack.shape[2:0:-1], 2)
+        return found
+
+
+def _open(content: bytes, providers: list[Any]) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = ONLY_FATAL
+    # torchrun gives each process its threads through this variable, which ONNX Runtime ignores.
+    if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        options.intra_op_num_threads = int(threads)
+    # Idle threads must leave their cores to the decoder.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        return onnxruntime.InferenceSession(content, options, providers, enable_fallback=False)
+    except Exception as error:  # Its errors share no base class.
+        raise ModelError(
+            f"It can't be opened as an ONNX file ({str(error).strip().splitlines()[0]}). Give a "
+            "folder that `train` wrote, or a whole copy of a file that `export` wrote.",
+            kind="damaged_model",
+        ) from error
+
+
+def _providers(device: str) -> list[Any]:
+    has_cuda = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+    kind, _, index = device.partition(":")
+    if kind == "cpu" or (device == "auto" and not has_cuda):
+        return ["CPUExecutionProvider"]
+    if kind not in ("cuda", "auto") or not (index or "0").isdecimal():
+        raise _unusable(device, "an ONNX file runs on cpu or cuda")
+    if not has_cuda:
+        raise _unusable(device, "it needs onnxruntime-gpu in place of onnxruntime")
+    options = {"device_id": index or "0", "use_tf32": "0"}
+    return [("CUDAExecutionProvider", options), "CPUExecutionProvider"]
+
+
+def _unusable(device: str, reason: str) -> Exception:
+    return bad_setting(
+        f"The device '{device}' can't be used ({reason}). Try {argument('device', 'cpu')}."
+    )
+
+
+def _rescaled(pixels: np.ndarray, own: ValueRange, to: ValueRange) -> np.ndarray:
+    values = pixels.astype(np.float32)
+    return (
+        values if own == to else (values - own[0]) * ((to[1] - to[0]) / (own[1] - own[0])) + to[0]
+    )
+
+
+def _as_bytes(pixels: np.ndarray, own: ValueRange) -> np.ndarray:
+    if pixels.dtype == np.uint8 and own == EIGHT_BITS:
+        return pixels
+    return _rescaled(pixels, own, EIGHT_BITS).clip(*EIGHT_BITS).round().astype(np.uint8)
+
+
+def _as_rgb(pixels: np.ndarray) -> np.ndarray:
+    return np.broadcast_to(pixels, (*pixels.shape[:2], 3))
+
+
+def _display(picture: Picture, own: ValueRange, side: int) -> Image.Image:
+    image = Image.fromarray(_as_rgb(_as_bytes(picture.pixels, own)))
+    image.thumbnail((side, side), Image.Resampling.BILINEAR)
+    return image

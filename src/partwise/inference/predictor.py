@@ -1,0 +1,208 @@
+"""`predict` and `explain`, for any runtime."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Unpack, overload
+
+from partwise.core.arguments import argument
+from partwise.core.errors import InputError, bad_setting
+from partwise.core.results import Explanation, Failure, Prediction
+from partwise.data.decoding import ImageLike
+from partwise.inference.engine import Engine, InputImage, Outputs
+from partwise.inference.inputs import ImageInput, pending_images
+from partwise.inference.postprocessor import Postprocessor
+from partwise.inference.streaming import OnError, stream
+from partwise.inference.tiles.options import TileOptions, Tiling
+from partwise.inference.tiles.oversize import OversizeWarning
+from partwise.inference.tiles.results import TiledExplanation, TiledPrediction
+from partwise.inference.tiles.tiler import UNREDUCED, Tiler
+from partwise.inference.watching import watched
+
+DISPLAY_SIDE = 1024
+
+Illustrate = Callable[[Explanation, InputImage, Outputs], Explanation]
+
+
+class Predictor:
+    def __init__(
+        self, postprocessor: Postprocessor, engine: Engine, illustrate: Illustrate
+    ) -> None:
+        self._postprocessor, self._engine = postprocessor, engine
+        self._illustrate = partial(_with_each_label, illustrate)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The class names, in the order of the scores."""
+        return self._postprocessor.classes
+
+    @property
+    def normal(self) -> str | None:
+        """The class of good parts, if the model has one."""
+        return self._postprocessor.normal_class
+
+    @property
+    def multi_label(self) -> bool:
+        """Whether an image may get any number of labels."""
+        return self._postprocessor.multi_label
+
+    @overload
+    def predict(self, images: ImageInput) -> list[Prediction]: ...
+    @overload
+    def predict(
+        self, images: ImageInput, *, tile: int, **tiling: Unpack[TileOptions]
+    ) -> list[TiledPrediction]: ...
+    @overload
+    def predict(
+        self,
+        images: ImageInput,
+        *,
+        on_error: OnError,
+        tile: int | None = None,
+        **tiling: Unpack[TileOptions],
+    ) -> list[Prediction | Failure]: ...
+    def predict(
+        self,
+        images: ImageInput,
+        *,
+        on_error: OnError = "raise",
+        tile: int | None = None,
+        **tiling: Unpack[TileOptions],
+    ) -> Sequence[Prediction | Failure]:
+        """Classify images.
+
+        Args:
+            images: Paths, folders, PIL images or arrays, one or many.
+            on_error: An unreadable image raises ImageError or, with "keep", gets a Failure.
+            tile: Answer each tile of this many pixels a side, and give a TiledPrediction.
+            overlap: Between tiles, in pixels or, below 1, as a share of a tile.
+            normal: One tile of any class but this gives the whole image its label.
+            keep_blank: Answer the tiles of blank background too.
+        """
+        return list(self.predict_each(images, on_error=on_error, tile=tile, **tiling))
+
+    def predict_each(
+        self,
+        images: ImageInput,
+        *,
+        on_error: OnError = "raise",
+        watch: bool = False,
+        tile: int | None = None,
+        **tiling: Unpack[TileOptions],
+    ) -> Iterator[Prediction | Failure]:
+        """`predict`, yielding each result as soon as it is known.
+
+        With `watch`, `images` are folders, and it goes on for ever with each new image in them.
+        """
+        engine, tiler = self._engine, self._tiler(tile, tiling)
+        limit = UNREDUCED if tiler else engine.reduce_above
+        groups = watched(images, engine, limit) if watch else [pending_images(images, limit)]
+        if tiler:
+            return tiler.predict_each(chain.from_iterable(groups), on_error)
+        oversize = OversizeWarning(self._postprocessor.training_size)
+
+        def predicted(image: InputImage, outputs: Outputs) -> Prediction:
+            oversize.check(image)
+            return self._postprocessor.prediction(image.path, outputs)
+
+        return (
+            one if isinstance(one, Failure) else predicted(*one)
+            for pending in groups
+            for one in stream(engine, pending, engine.predict, "Predicting", on_error)
+        )
+
+    @overload
+    def explain(
+        self, image: ImageLike, *, against: str | None = None, label: str | None = None
+    ) -> Explanation: ...
+    @overload
+    def explain(
+        self,
+        image: ImageLike,
+        *,
+        against: str | None = None,
+        label: str | None = None,
+        tile: int,
+        **tiling: Unpack[TileOptions],
+    ) -> TiledExplanation: ...
+    def explain(
+        self,
+        image: ImageLike,
+        *,
+        against: str | None = None,
+        label: str | None = None,
+        tile: int | None = None,
+        **tiling: Unpack[TileOptions],
+    ) -> Explanation:
+        """Say why an image gets its label.
+
+        Args:
+            image: A path, a PIL image or an array.
+            against: The class to compare the label with; by default, the model's normal class, or
+                else the runner-up.
+            label: With several labels, one to explain even if the image doesn't have it.
+            tile: Explain each tile, with the options of `predict`, and give a TiledExplanation.
+        """
+        if isinstance(image, str | os.PathLike) and Path(image).is_dir():
+            raise InputError(f"{image} is a folder. Use explain_each.", kind="not_an_image")
+        (explanation,) = self.explain_each(
+            [image], against=against, label=label, tile=tile, **tiling
+        )
+        assert isinstance(explanation, Explanation)
+        return explanation
+
+    def explain_each(
+        self,
+        images: ImageInput,
+        *,
+        against: str | None = None,
+        label: str | None = None,
+        on_error: OnError = "raise",
+        pictures: bool = True,
+        tile: int | None = None,
+        **tiling: Unpack[TileOptions],
+    ) -> Iterator[Explanation | Failure]:
+        """`explain`, for the `images` and `on_error` of `predict`.
+
+        Without `pictures`, the results are lighter and can't be drawn.
+        """
+        if None not in (against, label):
+            both = f"{argument('against')} and {argument('label')}"
+            raise bad_setting(f"{both} each name the class to ask about. Give only one.")
+        against = against if label is None else label
+        rival = (
+            self._postprocessor.normal if against is None else self._postprocessor.label(against)
+        )
+        engine, tiler = self._engine, self._tiler(tile, tiling)
+        pending = pending_images(images, UNREDUCED if tiler else engine.reduce_above)
+        run = partial(engine.explain, against=rival)
+        read_out = partial(self._postprocessor.explanation, against=rival)
+        if tiler:
+            illustrate = self._illustrate if pictures else None
+            return tiler.explain_each(pending, on_error, run, read_out, illustrate)
+        oversize = OversizeWarning(self._postprocessor.training_size)
+
+        def explained(image: InputImage, outputs: Outputs) -> Explanation:
+            oversize.check(image)
+            explanation = read_out(image.path, outputs)
+            return self._illustrate(explanation, image, outputs) if pictures else explanation
+
+        side = DISPLAY_SIDE if pictures else None
+        return (
+            one if isinstance(one, Failure) else explained(*one)
+            for one in stream(engine, pending, run, "Explaining", on_error, side)
+        )
+
+    def _tiler(self, tile: int | None, options: TileOptions) -> Tiler | None:
+        tiling = Tiling.of(tile, **options)
+        return Tiler(self._postprocessor, self._engine, tiling) if tiling else None
+
+
+def _with_each_label(
+    illustrate: Illustrate, explanation: Explanation, image: InputImage, outputs: Outputs
+) -> Explanation:
+    each = {name: illustrate(one, image, outputs) for name, one in explanation.per_label.items()}
+    return illustrate(replace(explanation, per_label=each), image, outputs)

@@ -1,0 +1,143 @@
+"""From the regions' answers to the whole image's, so that one bad region counts."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from partwise.core.arguments import argument
+from partwise.core.console import log
+from partwise.core.wording import counted, percent
+from partwise.data.label_sets import marked
+from partwise.decision.base import AMBIGUOUS, UNFAMILIAR
+from partwise.inference.postprocessor import Postprocessor
+from partwise.inference.tiles.grid import Grid, size_of
+from partwise.inference.tiles.results import Region
+
+MIXED = "mixed"
+
+_NORMAL_NAME = re.compile(
+    r"normal|good|ok|pass|benign|healthy|uninfected|negative|intact"
+    r"|(no|non|not)[ _-]?(defect|crack|tumou?r|cancer)(s|ed|ive|ous)?|defect[ _-]?free",
+    re.IGNORECASE,
+)
+
+
+class Verdict(NamedTuple):
+    """`ranking` has the regions' indices, most urgent first. The first one decides.
+
+    `changes` are the fields in which the whole image differs from that region.
+    """
+
+    ranking: list[int]
+    summary: str
+    changes: dict[str, object]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One region of a `bad` class gives the whole image its label."""
+
+    bad: frozenset[str]
+
+    @staticmethod
+    def of(postprocessor: Postprocessor, normal: str | None) -> "Rule":
+        """By the given normal class, or else the model's own, or else one that is named so."""
+        classes = frozenset(postprocessor.classes)
+        if normal is not None:
+            postprocessor.require_one_label(argument("normal"))
+            return Rule(classes - {postprocessor.classes[postprocessor.label(normal)]})
+        if postprocessor.multi_label:
+            return LabelsRule(classes)
+        if postprocessor.alarm is not None:
+            raised = postprocessor.alarm.raised_by(len(postprocessor.classes))
+            return Rule(frozenset(compress(postprocessor.classes, raised)))
+        if (
+            postprocessor.rejection
+            and (positive := postprocessor.rejection.policy.positive) is not None
+        ):
+            return Rule(frozenset([postprocessor.classes[positive]]))
+        if len(named := list(filter(_NORMAL_NAME.fullmatch, classes))) != 1:
+            return Rule(frozenset())
+        log.info(
+            "Taking '%s' as the normal class, so one region of another decides. %s changes that.",
+            *(named[0], argument("normal")),
+        )
+        return Rule(classes - {named[0]})
+
+    def verdict(self, regions: Sequence[Region], shares: dict[str, float]) -> Verdict:
+        largest = max(shares, key=shares.__getitem__)
+
+        def urgency(index: int) -> tuple[int, bool, float]:
+            one = regions[index]
+            if one.label in self.bad:  # The surest alarm,
+                return 2, not one.rejected, one.confidence
+            return one.label == largest, bool(one.rejected), -one.confidence  # or the weakest link.
+
+        ranking = sorted(range(len(regions)), key=urgency, reverse=True)
+        deciding = regions[ranking[0]]
+        found = Counter(one.label for one in regions)
+        is_mixed = deciding.label not in self.bad and len(found) > 1
+        summary = self._summary(regions, deciding, shares[deciding.label], is_mixed=is_mixed)
+        return Verdict(ranking, summary, _handed_over(MIXED) if is_mixed else {})
+
+    def _summary(
+        self, regions: Sequence[Region], deciding: Region, share: float, *, is_mixed: bool
+    ) -> str:
+        label, alike = deciding.label, sum(one.label == deciding.label for one in regions)
+        count = f"“{label}” in {alike:,} of {counted(len(regions), 'region')}"
+        if is_mixed:
+            return f"The regions disagree. The most common is {count} ({percent(share)})."
+        if label in self.bad and deciding.rejected:
+            return f"Found {count}, but the model isn't sure of {'any' if alike > 1 else 'it'}."
+        if label in self.bad:
+            return f"Found {count}, and one is enough."
+        doubts = sum(bool(one.rejected) for one in regions)
+        return f"Found {count}" + (f", but the model is unsure of {doubts:,}." if doubts else ".")
+
+
+class LabelsRule(Rule):
+    """With several labels, the whole image has each that any region has."""
+
+    def verdict(self, regions: Sequence[Region], shares: dict[str, float]) -> Verdict:
+        def urgency(index: int) -> tuple[bool, bool, int, float]:
+            one = regions[index]
+            if one.labels:
+                return True, not one.rejected, len(one.labels), one.confidence
+            return False, bool(one.rejected), 0, -one.confidence
+
+        found = Counter(label for one in regions for label in one.labels)
+        sure = {name for one in regions for name in {*one.labels} - {*(one.uncertain or ())}}
+        doubted = {name for one in regions for name in one.uncertain or ()} - sure
+        is_strange = any(one.reject_reason == UNFAMILIAR for one in regions)
+        changes = _handed_over(UNFAMILIAR if is_strange else AMBIGUOUS if doubted else None) | {
+            "label": marked(tuple(shares), np.array([name in found for name in shares])),
+            "labels": tuple(name for name in shares if name in found),
+            "uncertain": tuple(name for name in shares if name in doubted),
+            "probabilities": {
+                name: max((one.probabilities or {})[name] for one in regions) for name in shares
+            },
+        }
+        counts = ", ".join(f"“{name}” in {count:,}" for name, count in found.most_common())
+        summary = f"Found {counts or 'no label in any'} of {counted(len(regions), 'region')}."
+        return Verdict(sorted(range(len(regions)), key=urgency, reverse=True), summary, changes)
+
+
+def _handed_over(reason: str | None) -> dict[str, object]:
+    return {"rejected": reason is not None, "reject_reason": reason}
+
+
+def area_shares(regions: Sequence[Region], grid: Grid) -> dict[str, float]:
+    """Each class's share of the regions' area, in which an overlap counts once."""
+    areas, whole = dict.fromkeys(regions[0].scores, 0), 0
+    for region in regions:
+        area = prod(size_of(grid.cell(region.box)))
+        for label in region.labels:
+            areas[label] += area
+        whole += area
+    return {label: area / whole for label, area in areas.items()}

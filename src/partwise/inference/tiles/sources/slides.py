@@ -1,0 +1,52 @@
+"""Scanners' whole-slide formats, through OpenSlide."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+
+from partwise.core.results import Box
+from partwise.data.decoding import naming_errors
+from partwise.data.files import SLIDE_SUFFIXES
+from partwise.data.formats.extras import needing_extra
+from partwise.data.picture import Picture, check_size
+from partwise.inference.tiles.grid import size_of
+from partwise.inference.tiles.sources.source import SHRINK_SLACK
+
+if TYPE_CHECKING:
+    from openslide import OpenSlide
+
+
+class Slide:
+    """Its origin is the corner of the scanned area, as in QuPath."""
+
+    def __init__(self, slide: "OpenSlide", name: str) -> None:
+        self._slide, self._name = slide, name
+        whole = zip(("x", "y", "width", "height"), (0, 0, *slide.dimensions), strict=True)
+        self._left, self._top, width, height = (
+            int(slide.properties.get(f"openslide.bounds-{key}", default)) for key, default in whole
+        )
+        self.size = width, height
+
+    def read(self, box: Box, shrink: float = 1) -> Picture:
+        with naming_errors(self._name):
+            level = self._slide.get_best_level_for_downsample(shrink * SHRINK_SLACK)
+            step = self._slide.level_downsamples[level]
+            width, height = (max(round(side / step), 1) for side in size_of(box))
+            check_size(width, height)
+            corner = self._left + box[0], self._top + box[1]
+            region = self._slide.read_region(corner, level, (width, height))
+        glass = Image.new("RGB", region.size, "white")  # What wasn't scanned is transparent.
+        glass.paste(region, mask=region)
+        return Picture(np.asarray(glass), size_of(box), "RGB", self._name)
+
+
+def open_slide(path: Path, files: ExitStack) -> Slide | None:
+    """By the name, since most slides start as any TIFF does, and a MIRAX file as a JPEG."""
+    if path.suffix.lower() not in SLIDE_SUFFIXES:
+        return None
+    with needing_extra("slides", "a whole slide"):
+        from openslide import OpenSlide
+    return Slide(files.enter_context(OpenSlide(path)), str(path))

@@ -1,0 +1,53 @@
+"""What every large image offers, and the two that wrap another thing."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from partwise.core.results import Box
+from partwise.data.picture import Picture, ValueRange
+from partwise.inference.tiles.grid import size_of
+
+SHRINK_SLACK = 1.01  # A pyramid's sizes are rounded, so its levels aren't exact quarters.
+
+
+class Source(Protocol):
+    @property
+    def size(self) -> tuple[int, int]: ...
+
+    def read(self, box: Box, shrink: float = 1) -> Picture:
+        """A pyramid may give its pixels up to `shrink` times coarser. Raises ImageError."""
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """An image that is in memory."""
+
+    picture: Picture
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.picture.size
+
+    def read(self, box: Box, shrink: float = 1) -> Picture:
+        left, top, right, bottom = box
+        pixels = self.picture.pixels[top:bottom, left:right]
+        return replace(self.picture, pixels=pixels, size=size_of(box))
+
+
+@dataclass(frozen=True)
+class Windowed:
+    """A deep image with one black and one white, which a dark tile alone would get wrong."""
+
+    source: Source
+    value_range: ValueRange
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.source.size
+
+    def read(self, box: Box, shrink: float = 1) -> Picture:
+        picture, (black, white) = self.source.read(box, shrink), self.value_range
+        unit = (picture.pixels.astype(np.float32) - black) / (white - black)
+        return replace(picture, pixels=unit.clip(0, 1), windowed=True)

@@ -1,0 +1,157 @@
+"""`predict` and `explain` for large images: each tile goes through the model as an image."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod, sqrt
+from typing import Any, TypeVar
+
+from partwise.core.arguments import argument
+from partwise.core.errors import ImageError
+from partwise.core.results import Box, Cause, Explanation, Failure
+from partwise.core.wording import counted
+from partwise.data.formats.samples import from_samples
+from partwise.data.picture import Picture
+from partwise.inference.engine import Engine, InputImage, Outputs
+from partwise.inference.inputs import Pending
+from partwise.inference.postprocessor import Postprocessor
+from partwise.inference.streaming import OnError, keeps_failures, stream
+from partwise.inference.tiles.background import survey
+from partwise.inference.tiles.grid import Grid, size_of
+from partwise.inference.tiles.options import Tiling
+from partwise.inference.tiles.results import (
+    ExplainedRegion,
+    Region,
+    TiledExplanation,
+    TiledPrediction,
+    with_boxes_moved,
+)
+from partwise.inference.tiles.rule import Rule, area_shares
+from partwise.inference.tiles.sources import opened
+from partwise.inference.tiles.sources.source import Source
+from partwise.report.regions.illustrations import MapIllustrations
+from partwise.report.regions.pictures import TILE_SIDE, gather
+
+UNREDUCED = sys.maxsize  # as the `reduce_above` of an image that will be cut into tiles
+
+T = TypeVar("T", bound=TiledPrediction)
+Run = Callable[[Sequence[InputImage]], Outputs]
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """Those of one image that aren't blank."""
+
+    path: str | None
+    source: Source
+    grid: Grid
+    boxes: list[Box]
+
+
+class Tiler:
+    def __init__(self, postprocessor: Postprocessor, engine: Engine, tiling: Tiling) -> None:
+        self._postprocessor, self._engine, self._tiling = postprocessor, engine, tiling
+        self._rule = Rule.of(postprocessor, tiling.normal)
+
+    def predict_each(
+        self, images: Iterable[Pending], on_error: OnError
+    ) -> Iterator[TiledPrediction | Failure]:
+        def predicted(tiles: Tiles) -> TiledPrediction:
+            regions = [
+                Region(**vars(self._postprocessor.prediction(tiles.path, outputs)), box=box)
+                for box, outputs in self._records(tiles, self._engine.predict, "Predicting tiles")
+            ]
+            return self._whole(TiledPrediction, tiles, regions)[0]
+
+        return self._each(images, predicted, on_error)
+
+    def explain_each(
+        self,
+        images: Iterable[Pending],
+        on_error: OnError,
+        run: Run,
+        read_out: Callable[[str | None, Outputs], Explanation],
+        illustrate: Callable[[Explanation, InputImage, Outputs], Explanation] | None,
+    ) -> Iterator[TiledExplanation | Failure]:
+        def explained(tiles: Tiles) -> TiledExplanation:
+            regions = [
+                with_boxes_moved(
+                    ExplainedRegion(**vars(read_out(tiles.path, outputs)), box=box), *box[:2]
+                )
+                for box, outputs in self._records(tiles, run, "Explaining tiles")
+            ]
+            whole, ranking = self._whole(TiledExplanation, tiles, regions)
+            if illustrate is None:
+                return whole
+            # Which region decides is known only now, and keeping every tile's features is too much.
+            picture = self._picture(tiles.source, regions[whole.decided_by].box)
+            image = self._engine.prepare(tiles.path, picture, TILE_SIDE)
+            deciding = illustrate(regions[whole.decided_by], image, run([image]))
+            pictures = gather(whole, deciding, tiles.source, ranking)
+            return replace(whole, _illustrator=MapIllustrations(pictures))
+
+        return self._each(images, explained, on_error)
+
+    def _each(
+        self, images: Iterable[Pending], answer: Callable[[Tiles], T], on_error: OnError
+    ) -> Iterator[T | Failure]:
+        keep = keeps_failures(on_error)
+        for image in images:
+            result: T | Failure
+            try:
+                with opened(image) as source:
+                    result = answer(self._tiles(image.path, source))
+            except ImageError as error:
+                if not keep:
+                    raise
+                result = Failure(image.path, Cause(error.kind, str(error)))
+            yield result
+
+    def _tiles(self, path: str | None, source: Source) -> Tiles:
+        grid = Grid(source.size, self._tiling.tile, self._tiling.overlap)
+        source, is_blank = survey(source, boxes := grid.boxes, self._engine.value_range)
+        if self._tiling.keep_blank:
+            return Tiles(path, source, grid, boxes)
+        if is_blank.all():
+            raise ImageError(
+                f"{path or 'The image'} has only blank background, in {counted(len(boxes), 'tile')}"
+                f". To label those too, pass {argument('keep_blank', True)}.",
+                kind="blank",
+            )
+        kept = [box for box, blank in zip(boxes, is_blank, strict=True) if not blank]
+        return Tiles(path, source, grid, kept)
+
+    def _records(self, tiles: Tiles, run: Run, title: str) -> Iterator[tuple[Box, Outputs]]:
+        read = partial(self._picture, tiles.source)
+        pending = [Pending(tiles.path, partial(read, box)) for box in tiles.boxes]
+        for box, one in zip(tiles.boxes, stream(self._engine, pending, run, title), strict=True):
+            assert not isinstance(one, Failure)
+            yield box, one[1]
+
+    def _picture(self, source: Source, box: Box) -> Picture:
+        """A very large tile is reduced, as the decoder would reduce it."""
+        limit, area = self._engine.reduce_above, prod(size_of(box))
+        if area <= limit:
+            return source.read(box)
+        picture = source.read(box, shrink=sqrt(area / limit))
+        return replace(picture, pixels=from_samples(picture.pixels, limit).pixels)
+
+    def _whole(self, kind: type[T], tiles: Tiles, regions: Sequence[Region]) -> tuple[T, list[int]]:
+        """The image's result, and its regions' indices with the most urgent first."""
+        shares = area_shares(regions, tiles.grid)
+        ranking, summary, changes = self._rule.verdict(regions, shares)
+        answer: dict[str, Any] = vars(regions[ranking[0]]) | changes
+        del answer["box"]
+        return kind(
+            **answer,
+            summary=summary,
+            decided_by=ranking[0],
+            shares=shares,
+            bad_classes=tuple(name for name in shares if name in self._rule.bad),
+            blank_tiles=len(tiles.grid.boxes) - len(regions),
+            size=tiles.grid.size,
+            tile=tiles.grid.tile,
+            overlap=tiles.grid.overlap,
+            regions=tuple(regions),
+        ), ranking

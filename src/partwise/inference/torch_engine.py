@@ -1,0 +1,161 @@
+"""A model run by torch: from pixels or examples to a record."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from partwise.backbones.encoder import Encoder
+from partwise.backbones.familiarity import familiarity
+from partwise.backbones.grid import pixel_boxes
+from partwise.core.classifier import Certifiable, Choice, Classifier, best_two
+from partwise.core.examples import Examples
+from partwise.core.processes import SINGLE_PROCESS, ProcessGroup
+from partwise.data.picture import Picture, ValueRange
+from partwise.inference.engine import InputImage, Outputs, batch_size
+
+BATCH = 64
+CERTIFIED_AT_ONCE = 32  # Each image needs its offset from every component, in float64.
+
+
+@dataclass(frozen=True)
+class TorchEngine:
+    """Without `references`, every image is familiar.
+
+    It computes on the device of `processes`, but takes and gives tensors on the CPU, where
+    `encoder` and `classifier` also stay, for pictures and edits.
+    """
+
+    encoder: Encoder
+    classifier: Classifier
+    references: Tensor | None = None
+    processes: ProcessGroup = SINGLE_PROCESS
+
+    @property
+    def reduce_above(self) -> int:
+        return self.encoder.preprocessing.reduce_above
+
+    @property
+    def value_range(self) -> ValueRange | None:
+        return self.encoder.preprocessing.value_range
+
+    @property
+    def batch_size(self) -> int:
+        to = self.encoder.preprocessing
+        return batch_size(to.height * to.width, accelerated=self.processes.device.type != "cpu")
+
+    def prepare(self, path: str | None, picture: Picture, display_side: int | None) -> InputImage:
+        preprocessing = self.encoder.preprocessing
+        display = preprocessing.display(picture, display_side) if display_side else None
+        return InputImage(path, picture.size, preprocessing(picture), display)
+
+    def predict(self, images: Sequence[InputImage]) -> Outputs:
+        return self.of_pixels(torch.stack([image.pixels for image in images]))
+
+    @torch.no_grad()
+    def explain(self, images: Sequence[InputImage], against: int | None) -> Outputs:
+        pixels = torch.stack([image.pixels for image in images])
+        dtype = torch.float32 if self.processes.device.type == "mps" else torch.float64
+        with self._on_device() as (placed, device):
+            sizes = torch.tensor([[image.size] for image in images])
+            choose = partial(best_two, against=against)
+            found = placed.explained(pixels.to(device), sizes, choose, dtype)
+        found |= zip(["radii"], self._radii(found["inputs"]), strict=False)
+        return Outputs.of({name: one.cpu().numpy() for name, one in found.items()})
+
+    def explained(
+        self, pixels: Tensor, sizes: Tensor, choose: Choice, dtype: torch.dtype
+    ) -> dict[str, Tensor]:
+        """A record's fields by name. Each but `inputs` is also an output of the ONNX graph."""
+        inputs, embeddings = self.encoder.encode(pixels)
+        terms = self.classifier.explain(inputs, choose, dtype)
+        found = {
+            "scores": terms.scores,
+            "contributions": terms.contributions,
+            "values": terms.values,
+            "kinds": terms.kinds,
+            "familiarity": self.familiarity(terms.embeddings, embeddings),
+            "inputs": inputs,
+        }
+        if terms.regions is not None:
+            found["boxes"] = pixel_boxes(terms.regions.to(dtype), sizes)
+        if terms.heat is not None:
+            found["heat"] = terms.heat
+        return found
+
+    @torch.no_grad()
+    def of_pixels(self, pixels: Tensor) -> Outputs:
+        with self._on_device() as (placed, device):
+            encoded = placed.encoder.encode(pixels.to(device))
+        return _outputs(*self._columns(*encoded))
+
+    @torch.no_grad()
+    def of_examples(self, examples: Examples, title: str) -> Outputs:
+        def columns(batch: Examples) -> list[Tensor]:
+            return self._columns(batch.read(), self.embeddings(batch) if batch.embeddings else None)
+
+        return _outputs(*examples.collect(BATCH, columns, title))
+
+    def assess(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """Scores and familiarity, both differentiable."""
+        with self._on_device() as (placed, device):
+            inputs, embeddings = placed.encoder.encode(pixels.to(device))
+            scores, own = placed.classifier.assess(inputs)
+            return scores.cpu(), placed.familiarity(own, embeddings).cpu()
+
+    def scores(self, pixels: Tensor) -> Tensor:
+        with self._on_device() as (placed, device):
+            scores: Tensor = placed.classifier.module(placed.encoder.encode(pixels.to(device))[0])
+        return scores.cpu()
+
+    @torch.no_grad()
+    def embeddings(self, examples: Examples) -> Tensor:
+        if examples.embeddings is not None:
+            return torch.from_numpy(examples.embeddings(examples.rows))
+        return examples.collect(BATCH, lambda batch: self.classifier.assess(batch.read()))[1]
+
+    def familiarity(self, own: Tensor, of_backbone: Tensor | None) -> Tensor:
+        """By the backbone's embeddings if there are any, and otherwise the classifier's `own`."""
+        if self.references is None:
+            return torch.ones_like(own[:, 0])
+        return familiarity(own if of_backbone is None else of_backbone, self.references)
+
+    def _columns(self, inputs: Tensor, embeddings: Tensor | None) -> list[Tensor]:
+        with self._on_device() as (placed, device):
+            scores, own = placed.classifier.assess(inputs.to(device))
+            of_backbone = None if embeddings is None else embeddings.to(device)
+            columns = [scores, placed.familiarity(own, of_backbone)]
+        return [*(one.cpu() for one in columns), *self._radii(inputs)]
+
+    def _radii(self, inputs: Tensor) -> list[Tensor]:
+        """On the CPU, since they need float64, which MPS lacks."""
+        if not isinstance(self.classifier, Certifiable):
+            return []
+        return [torch.cat([*map(self.classifier.certify, inputs.cpu().split(CERTIFIED_AT_ONCE))])]
+
+    @contextmanager
+    def _on_device(self) -> Iterator[tuple[Self, torch.device]]:
+        if (device := self.processes.device).type == "cpu":
+            yield self, device
+        else:
+            placed = self._placed
+            with device:  # New tensors, such as a range of indices, start there too.
+                yield placed, device
+
+    @cached_property
+    def _placed(self) -> Self:
+        placed, device = copy.deepcopy(replace(self)), self.processes.device
+        placed.encoder.to(device)
+        placed.classifier.module.to(device)
+        references = None if self.references is None else self.references.to(device)
+        return replace(placed, references=references)
+
+
+def _outputs(*columns: Tensor | None) -> Outputs:
+    arrays: list[Any] = [None if one is None else one.numpy() for one in columns]
+    return Outputs(*arrays)

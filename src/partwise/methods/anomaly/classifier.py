@@ -1,0 +1,151 @@
+"""A trained classifier with an alarm around it, as the rest of partwise sees it."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from partwise.backbones.grid import Grid
+from partwise.core.classifier import Choice, Classifier, Illustrated, Reasoned, Terms
+from partwise.core.examples import Examples
+from partwise.core.figures import ComponentPreview, Figure
+from partwise.core.learner import Learner
+from partwise.core.method import Method, Recipe, Task, Weights
+from partwise.core.results import Caveat
+from partwise.inference.engine import Kind
+from partwise.methods.anomaly.bank import image_novelty
+from partwise.methods.anomaly.network import InspectionNetwork
+from partwise.methods.anomaly.pictures import unusual_plate
+
+OWN_TENSORS = ("alarm.", "novelty.")
+PATCHES = "novelty.patches"
+
+
+def restore_classifier(method: Method, recipe: Recipe, task: Task, weights: Weights) -> Classifier:
+    """The method's own classifier, inside an Inspector if the weights have an alarm."""
+    own = without_alarm(weights)
+    if len(own) == len(weights):
+        return method.restore(recipe, task, weights)
+    return Inspector(method.restore(recipe, task, own) if own else None, task, weights)
+
+
+def without_alarm(weights: Weights) -> dict[str, Tensor]:
+    return {name: one for name, one in weights.items() if not name.startswith(OWN_TENSORS)}
+
+
+class Inspector:
+    """Its parts are the `inner` classifier's. Its terms end with the unusual region, if it has a
+    normal class, and the threshold."""
+
+    def __init__(self, inner: Classifier | None, task: Task, weights: Weights) -> None:
+        self.inner, self.patches = inner, weights.get(PATCHES)
+        self.module = InspectionNetwork(inner.module if inner else None, weights).eval()
+        self.network = inner.network if inner else self.module
+        self.cells = task.input_shape[1:]
+        self.grid = Grid.of_backbone(task.image_size, self.cells)
+
+    def previews(self) -> list[ComponentPreview]:
+        return self.inner.previews() if self.inner else []
+
+    def plans(self) -> tuple[Tensor, Tensor]:
+        """Of the classes that were taught: `unusual` has no components of its own."""
+        if isinstance(self.inner, Reasoned):
+            return self.inner.plans()
+        return torch.zeros(1, 0), torch.zeros(1, 0)
+
+    def assess(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        agreement, embeddings = (self.inner or _NoComponents()).assess(inputs)
+        novelty = self.module.novelty
+        unusual = novelty(inputs) if novelty else torch.zeros_like(agreement[:, 0])
+        return self.module.scoring(agreement, unusual), embeddings
+
+    def explain(self, inputs: Tensor, choose: Choice, dtype: torch.dtype) -> Terms:
+        scoring, novelty = self.module.scoring, self.module.novelty
+        maps = novelty.maps(inputs) if novelty else torch.zeros_like(inputs[:, :1, 0, 0])
+        unusual = novelty.detection(image_novelty(maps)) if novelty else maps[:, 0]
+
+        def choose_sources(agreement: Tensor) -> tuple[Tensor, Tensor]:
+            return _of_both(scoring.sources(agreement)[0], *choose(scoring(agreement, unusual)))
+
+        own = (self.inner or _NoComponents()).explain(inputs, choose_sources, dtype)
+        scores = scoring(own.scores, unusual)
+        labels, rivals = choose(scores)
+        sources, offsets = (_of_both(one, labels, rivals) for one in scoring.sources(own.scores))
+        differ = (sources[0] != sources[1])[:, None]
+        regions = _nowhere(own.values) if own.regions is None else own.regions
+        shares = own.contributions * scoring.component_weight
+        terms = [(shares, own.values, own.kinds * differ, regions * differ[:, :, None])]
+        if novelty:
+            terms.append(self._unusual_term(maps, unusual.to(dtype), labels, rivals))
+        threshold = (offsets[0] - offsets[1])[:, None]
+        kinds = torch.full_like(threshold, int(Kind.THRESHOLD), dtype=torch.long)
+        terms.append((threshold, threshold.abs(), kinds, _nowhere(threshold)))
+        contributions, values, kinds, regions = (
+            torch.cat(one, 1) for one in zip(*terms, strict=True)
+        )
+        heat = novelty.detection(maps).unflatten(1, self.cells) if novelty else None
+        return Terms(scores, own.embeddings, contributions, values, kinds, regions, heat)
+
+    def locate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        return (self.inner or _NoComponents()).locate(inputs)
+
+    def figures(self, inputs: Tensor, pixels: Tensor, label: int, rival: int) -> list[Figure]:
+        found: list[Figure] = []
+        if novelty := self.module.novelty:
+            found.append(unusual_plate(novelty, self.grid, self.patches, inputs, pixels))
+        if isinstance(self.inner, Illustrated):
+            (sources,), _ = self.module.scoring.sources(self.inner.module(inputs[None]))
+            own, other = sources[[label, rival]].tolist()
+            found += self.inner.figures(inputs, pixels, own, other) if own != other else []
+        return found
+
+    def diagnose(
+        self,
+        training: Examples,
+        unseen: Examples,
+        learner: Learner | None,
+        *,
+        show_images: bool,
+        columns: Mapping[str, Sequence[str]],
+    ) -> tuple[list[Figure], list[Caveat]]:
+        if not isinstance(self.inner, Illustrated):
+            return [], []
+        return self.inner.diagnose(
+            training, unseen, learner, show_images=show_images, columns=columns
+        )
+
+    def _unusual_term(
+        self, maps: Tensor, unusual: Tensor, labels: Tensor, rivals: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        scoring, worst = self.module.scoring, maps.argmax(1)
+        sign = scoring.raised[labels] - scoring.raised[rivals]
+        # A low threshold can call an image unusual below ½, and it still needs its box.
+        is_found = (unusual >= 0.5) | (labels == len(scoring.raised) - 1)
+        kinds = torch.where(is_found, int(Kind.UNUSUAL), int(Kind.ABSENT))
+        positions = torch.stack([worst // self.cells[1], worst % self.cells[1]], 1)
+        regions = self.grid.regions(positions) * is_found[:, None]
+        share = scoring.region_weight * sign * (2 * unusual - 1)
+        return share[:, None], unusual[:, None], kinds[:, None], regions[:, None]
+
+
+class _NoComponents:
+    """Stands in for the components of a model that has seen only its normal class."""
+
+    def assess(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        return torch.zeros_like(inputs[:, :1, 0, 0]), inputs.mean((2, 3))
+
+    def explain(self, inputs: Tensor, choose: Choice, dtype: torch.dtype) -> Terms:
+        values, regions = self.locate(inputs)
+        return Terms(*self.assess(inputs), values.to(dtype), values, values.long(), regions)
+
+    def locate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        return inputs[:, :0, 0, 0], _nowhere(inputs[:, :0, 0, 0])
+
+
+def _of_both(columns: Tensor, labels: Tensor, rivals: Tensor) -> tuple[Tensor, Tensor]:
+    own, other = columns.gather(1, torch.stack([labels, rivals], 1)).unbind(1)
+    return own, other
+
+
+def _nowhere(values: Tensor) -> Tensor:
+    return torch.zeros_like(values, dtype=torch.float32)[:, :, None].expand(-1, -1, 4)

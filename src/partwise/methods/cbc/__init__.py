@@ -1,0 +1,1 @@
+"""CBC as a method: its layers, recipes, training and pictures."""

@@ -1,0 +1,184 @@
+"""Training a CBC on from where an earlier one ended, perhaps with other classes."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from partwise.core.examples import Examples
+from partwise.core.learner import Stage
+from partwise.core.method import Start, Task
+from partwise.methods.cbc.editing.draft import COMPONENT_DIMENSION, FREE, Draft
+from partwise.methods.cbc.nn.components import evaluating
+from partwise.methods.cbc.nn.detection import DistanceDetection
+from partwise.methods.cbc.recipes.settings import Recipe
+from partwise.methods.cbc.training import starts, upkeep
+from partwise.methods.cbc.training.learner import CBCLearner
+from partwise.methods.cbc.training.merging import merge_duplicates
+from partwise.methods.cbc.training.mining import Finds, bearable_dropout, mine
+
+RATE_FACTOR = 0.5
+SAME_BOX = 0.9  # The cosine from which a component's box needs no new test.
+SPREAD_IMAGES = 8
+MATCHES_FROM = 0.57  # The detection at which mining counts a cell as a match.
+# The tensors whose first dimension counts the classes.
+PER_CLASS = ("reasoning.a", "reasoning.b", "reasoning.allowed", "reasoning.pixel_logits", "held")
+
+
+class ContinuedLearner(CBCLearner):
+    """The old components come first, and each new class brings its own.
+
+    What is held stays held, and a component that is held to be used doesn't move.
+    """
+
+    def __init__(self, recipe: Recipe, task: Task, start: Start) -> None:
+        self.old = _surviving(Draft.of(recipe, start.task, start.weights), task.classes)
+        known, kept = start.task.classes, len(self.old.ids)
+        self.labels = [label for label, name in enumerate(task.classes) if name in known]
+        self.old_labels = [known.index(task.classes[label]) for label in self.labels]
+        self.new_labels = [label for label, name in enumerate(task.classes) if name not in known]
+        self.each = (
+            math.ceil(recipe.components / len(known))
+            if recipe.components
+            else recipe.components_per_class
+        )
+        self.merge_above, added = recipe.merge_above, self.each * len(self.new_labels)
+        self.ids = torch.tensor([*self.old.ids, *range(start.next_id, start.next_id + added)])
+        self.held = torch.full((len(task.classes), kept + added), FREE)
+        self._fill("held", self.held)
+        shorter = replace(
+            recipe,
+            components=kept + added,
+            component_files=None,
+            epochs=math.ceil(start.share * recipe.epochs),
+            learning_rate=RATE_FACTOR * recipe.learning_rate,
+            warmup=0.0,
+            margins=recipe.margins[-1:],
+            merge_above=0.0,
+        )
+        super().__init__(shorter, task)
+
+    @torch.no_grad()
+    def start(self, examples: Examples) -> None:
+        network, kept = self.network, len(self.old.ids)
+        owners = torch.tensor(self.new_labels, dtype=torch.long).repeat_interleave(self.each)
+        starts.start_reasoning(
+            network.reasoning, self.recipe, torch.cat([torch.full((kept,), -1), owners])
+        )
+        network.reasoning.a[self.labels] = network.reasoning.b[self.labels] = 0
+        for name, tensor in network.state_dict().items():
+            if name in self.old.tensors:
+                self._fill(name, tensor)
+        with evaluating(network):
+            if self.recipe.component_start == "contrast":
+                self._mine_new_components(examples)
+            elif self.new_labels:
+                network.components.values[kept:] = self._first_components(examples, owners)
+            if isinstance(network.detection, DistanceDetection):
+                network.detection.log_sigma[kept:] = network.detection.log_sigma[:kept].mean()
+            self._deny_new_components()
+            upkeep.centre_detection(network, examples)
+        self._take_snapshot(epochs_done=0)
+
+    def stages(self, examples: Examples) -> Sequence[Stage]:
+        of_new_classes = examples[torch.isin(examples.labels, torch.tensor(self.new_labels))]
+        stages = [self._holding(stage) for stage in super().stages(examples)]
+        if not (self.recipe.prunes and self.merge_above and of_new_classes):
+            return stages
+        *first, pruning = stages
+
+        def before() -> None:  # An old component is never merged away: it may have a name.
+            upkeep.centre_detection(self.network, examples)
+            merge_duplicates(self.network, of_new_classes, self.merge_above)
+            pruning.before()
+
+        return [*first, replace(pruning, before=before)]
+
+    def survivors(self) -> tuple[Tensor, dict[str, Tensor]]:
+        positions, _ = super().survivors()
+        positions = torch.cat([torch.arange(len(self.old.ids)), positions]).unique()
+        marks = {"ids": self.ids[positions], "held": self.held[:, positions]}
+        if "whole_image" in self.old.tensors:  # Testing boxes takes as long as all this training.
+            old, added = self.old.tensors, (0, len(positions) - len(self.old.ids))
+            now = self.network.components.values[: len(self.old.ids)].flatten(1)
+            is_same = F.cosine_similarity(now, old["components.values"].flatten(1)) >= SAME_BOX
+            marks |= {
+                "whole_image": F.pad(old["whole_image"], added),
+                "tested": F.pad(is_same, added),
+            }
+        return positions, marks
+
+    def _fill(self, name: str, tensor: Tensor) -> None:
+        """Put the old tensor of this name in its place within the new one."""
+        old = self.old.tensors[name]
+        if (dimension := {**COMPONENT_DIMENSION, "held": 1}.get(name)) is not None:
+            tensor = tensor.narrow(dimension, 0, len(self.old.ids))
+        if name in PER_CLASS:
+            tensor[self.labels] = old[self.old_labels]
+        else:
+            tensor.copy_(old)
+
+    def _mine_new_components(self, examples: Examples) -> None:
+        network, cells = self.network, self.geometry.component_cells
+        finds = [mine(network, examples, label, self.each, cells) for label in self.new_labels]
+        if finds:
+            network.components.values[len(self.old.ids) :] = torch.cat(
+                [one.patches for one in finds]
+            )
+        old = self.old.restore()
+        for label, present in zip(self.labels, old.plans()[0][self.old_labels], strict=True):
+            if (own := present >= present.amax() / 2).any() and present.any():
+                detected = old.module.detect(examples.of_class(label).sample(SPREAD_IMAGES).read())
+                cells_found = (detected[:, own] > MATCHES_FROM).any(1).sum((1, 2))
+                finds.append(Finds(torch.zeros(0), 0.0, float(cells_found.median())))
+        self.notes.patch_dropout.fill_(bearable_dropout(finds) if finds else 0)
+
+    def _deny_new_components(self) -> None:
+        """A class that is known by what it lacks must lack these too."""
+        reasoning, kept = self.network.reasoning, len(self.old.ids)
+        present, absent = (one.sum((1, 2, 3, 4)) for one in reasoning.weights())
+        reasoning.b[absent > present, :, kept:] = 0.5
+        bereft = present + absent == 0
+        reasoning.allowed[bereft], reasoning.b[bereft] = True, 0.5
+
+    def _holding(self, stage: Stage) -> Stage:
+        if (self.held == FREE).all():
+            return stage
+        reasoning, values = self.network.reasoning, self.network.components.values
+        held, pinned = self.held.to(values.device), self.old.pinned.nonzero().flatten()
+        # A hold has its own weight, which the edit chose.
+        held_at = {name: torch.zeros_like(reasoning.a, device="cpu") for name in ("a", "b")}
+        for name, tensor in held_at.items():
+            self._fill(f"reasoning.{name}", tensor)
+        pinned_values = self.old.tensors["components.values"][pinned].to(values.device)
+
+        @torch.no_grad()
+        def hold() -> None:
+            values[pinned] = pinned_values
+            reasoning.allowed |= held != FREE
+            for name, tensor in held_at.items():
+                own = reasoning.get_parameter(name)
+                own.copy_(own.where(held[:, None, :, None, None] == FREE, tensor.to(own.device)))
+
+        def then_hold(hook: Callable[[], None]) -> Callable[[], None]:
+            def both() -> None:
+                hook()
+                hold()
+
+            return both
+
+        return replace(
+            stage, before=then_hold(stage.before), after_step=then_hold(stage.after_step)
+        )
+
+
+def _surviving(old: Draft, classes: Sequence[str]) -> Draft:
+    """Without the components of the classes that are gone, unless another is held to use them."""
+    stays = torch.tensor([name in classes for name in old.task.classes])
+    reliance, owners = old.restore().plans()[0].max(0)
+    old = old.changed(held=old.tensors["held"].masked_fill(~stays[:, None], FREE))
+    kept = stays[owners] | (reliance == 0) | old.pinned
+    return old.only(kept.nonzero().flatten().tolist()) if kept.any() else old

@@ -1,0 +1,96 @@
+"""CBC as a method of partwise."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch.nn.functional as F
+from pydantic import TypeAdapter
+from torch import Tensor
+
+from partwise.backbones.sizes import DEFAULT_BACKBONE
+from partwise.core.examples import Examples
+from partwise.core.learner import Learner
+from partwise.core.method import DataProfile, PartChanges, RecipeOptions, Start, Task, Weights
+from partwise.methods.cbc.classifier import TrainedCBC, restore
+from partwise.methods.cbc.editing.continuing import ContinuedLearner
+from partwise.methods.cbc.editing.draft import COMPONENT_DIMENSION, Draft
+from partwise.methods.cbc.editing.reshaping import CBCReshaping
+from partwise.methods.cbc.recipes import defaults
+from partwise.methods.cbc.recipes.settings import Recipe
+from partwise.methods.cbc.training import baselines
+from partwise.methods.cbc.training.learner import CBCLearner
+from partwise.methods.cbc.training.locality import depends_on_whole_image
+from partwise.methods.cbc.training.thresholds import best_shift, shifted
+
+
+class CBCMethod:
+    title, part = "CBC", "component"
+    default_backbone = DEFAULT_BACKBONE
+    takes_several_labels = True
+
+    def choose_recipe(self, profile: DataProfile, options: RecipeOptions) -> Recipe:
+        return defaults.choose(profile, options)
+
+    def parse_recipe(self, stored: Mapping[str, Any]) -> Recipe:
+        return TypeAdapter(Recipe).validate_python(stored)
+
+    def learner(self, recipe: Recipe, task: Task) -> CBCLearner:
+        return CBCLearner(recipe, task)
+
+    def black_box(self, recipe: Recipe, task: Task) -> tuple[str, Learner]:
+        return baselines.NAMES[recipe.baseline], baselines.Baseline(recipe, task)
+
+    def weights(self, learner: CBCLearner) -> dict[str, Tensor]:
+        positions, marks = learner.survivors()
+        state = learner.network.state_dict().items()
+        weights = {name: value for name, value in state if not name.startswith("notes.")}
+        for name in weights.keys() & COMPONENT_DIMENSION.keys():
+            weights[name] = weights[name].index_select(COMPONENT_DIMENSION[name], positions)
+        return {name: tensor.contiguous() for name, tensor in (weights | marks).items()}
+
+    def continued(self, recipe: Recipe, task: Task, start: Start) -> ContinuedLearner:
+        return ContinuedLearner(recipe, task, start)
+
+    def likeness(self, old: Weights, new: Weights) -> dict[int, float]:
+        was, now = (
+            dict(zip(one["ids"].tolist(), one["components.values"].flatten(1), strict=True))
+            for one in (old, new)
+        )
+        return {id: float(F.cosine_similarity(was[id], now[id], 0)) for id in was.keys() & now}
+
+    def refine(
+        self,
+        recipe: Recipe,
+        task: Task,
+        fits: Sequence[Weights],
+        training: Examples,
+        unseen: Sequence[Examples],
+    ) -> list[Weights]:
+        final, *folds = fits
+        known = final.get("tested")  # by an earlier model, which this one went on from
+        fits = (final := {name: one for name, one in final.items() if name != "tested"}, *folds)
+        if recipe.fit_thresholds and recipe.has_thresholds and unseen:
+            networks = [restore(recipe, task, one).network for one in folds or [final]]
+            shift = best_shift(list(zip(networks, unseen, strict=True)))
+            final, *folds = (shifted(one, shift) for one in fits)
+        if recipe.test_boxes and recipe.reads_cells:
+            marks = depends_on_whole_image(restore(recipe, task, final), training, known)
+            final = {**final, "whole_image": marks}
+        return [final, *folds]
+
+    def restore(self, recipe: Recipe, task: Task, weights: Weights) -> TrainedCBC:
+        return restore(recipe, task, weights)
+
+    def holds(self, recipe: Recipe, task: Task, weights: Weights) -> list[tuple[int, int, str]]:
+        return Draft.of(recipe, task, weights).holds
+
+    def reshaping(
+        self,
+        recipe: Recipe,
+        task: Task,
+        weights: Weights,
+        changes: PartChanges,
+        next_id: int,
+        fit: Callable[[Learner, Examples], object],
+    ) -> CBCReshaping:
+        return CBCReshaping(Draft.of(recipe, task, weights), changes, next_id, fit)

@@ -1,0 +1,127 @@
+"""The paper's feature extractors, with each switch of its ablation (Sec. E.2.2)."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from partwise.methods.cbc.nn.detection import floored_root, unit
+
+Activation = Literal["swish", "relu"]
+BatchNorm = bool | Literal["every"]
+
+
+class Conv(NamedTuple):
+    """A convolution with a bias, stride 1 and no padding, then perhaps 2 × 2 max pooling."""
+
+    filters: int
+    kernel: int
+    pool: bool = False
+
+
+FOUR_LAYER = (Conv(32, 3), Conv(64, 3, pool=True), Conv(64, 3), Conv(128, 3, pool=True))  # E.2.2
+TWO_LAYER = (Conv(32, 5), Conv(64, 3))  # E.2.5, for patch components
+TRAFFIC_SIGNS = (Conv(32, 7), Conv(64, 3, pool=True), Conv(64, 5), Conv(128, 3))  # E.3
+# Not in the paper. It sees 32 px as one position, so a sign may lie anywhere in its frame.
+SIX_LAYER = (
+    Conv(16, 3),
+    Conv(32, 3, pool=True),
+    Conv(64, 3),
+    Conv(64, 3, pool=True),
+    Conv(128, 3),
+    Conv(256, 3),
+)
+
+
+class UnitConv2d(nn.Conv2d):
+    """A convolution whose filters each have a Euclidean norm of 1."""
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
+        self.project_()
+
+    @torch.no_grad()
+    def project_(self) -> None:
+        self.weight.copy_(unit(self.weight))
+
+
+class ConvExtractor(nn.Sequential):
+    """A stack of convolutions. The defaults are the paper's standard setting on MNIST.
+
+    Its non-standard setting is `activation="relu", unit_filters=False, batch_norm=True`.
+    `width` scales the number of filters in every layer. `pool_first` pools before activating,
+    which is faster and differs only where all of a window lies in Swish's negative dip.
+    `batch_norm="every"` normalises before each activation instead of once.
+    """
+
+    def __init__(
+        self,
+        channels: int = 1,
+        layers: Sequence[Conv] = FOUR_LAYER,
+        *,
+        width: float = 1.0,
+        activation: Activation = "swish",
+        unit_filters: bool = True,
+        batch_norm: BatchNorm = False,
+        pool_first: bool = False,
+    ) -> None:
+        super().__init__()
+        convolution = UnitConv2d if unit_filters else nn.Conv2d
+        # The paper's one batch norm follows the first pooling.
+        normalised = next((index for index, layer in enumerate(layers) if layer.pool), 0)
+        for index, layer in enumerate(layers):
+            filters = max(1, round(layer.filters * width))
+            self.append(convolution(channels, filters, layer.kernel))
+            after: list[nn.Module] = [nn.SiLU() if activation == "swish" else nn.ReLU()]
+            if layer.pool:
+                after.insert(0 if pool_first else 1, nn.MaxPool2d(2))
+            if batch_norm == "every":
+                after.insert(int(layer.pool and pool_first), nn.BatchNorm2d(filters))
+            self.extend(after)
+            if batch_norm is True and index == normalised:
+                self.append(nn.BatchNorm2d(filters))
+            channels = filters
+        self.out_channels = channels
+
+    def forward(self, input: Tensor) -> Tensor:
+        # Convolution and pooling are much faster with channels last. `contiguous` would leave a
+        # one-channel batch as it is, and the first convolution would then choose channels first.
+        features = input.clone(memory_format=torch.channels_last)
+        for layer in self:
+            features = layer(features)
+        return features
+
+
+def receptive_field(layers: Sequence[Conv]) -> tuple[int, int]:
+    """The side of the window that one output position sees, and the step between windows."""
+    side, stride = 1, 1
+    for layer in layers:
+        side += (layer.kernel - 1) * stride
+        if layer.pool:
+            side, stride = side + stride, stride * 2
+    return side, stride
+
+
+def output_side(layers: Sequence[Conv], side: int) -> int:
+    """The features' side for an input of this side; below 1 if the input is too small."""
+    field, stride = receptive_field(layers)
+    return math.floor((side - field) / stride) + 1
+
+
+def deepened(layers: Sequence[Conv], side: int) -> tuple[Conv, ...]:
+    """Add pooled layers until an input of this side gives features at most 8 wide."""
+    while output_side(layers, side) > 8:
+        layers = (*layers, Conv(128, 3, pool=True))
+    return tuple(layers)
+
+
+class Standardize(nn.Module):
+    """Sec. E.3: standardise each image, clip it to ±2 and map that range back to [0, 1]."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        variance, mean = torch.var_mean(images, (1, 2, 3), correction=0, keepdim=True)
+        return ((images - mean) / floored_root(variance)).clamp(-2, 2) / 4 + 0.5

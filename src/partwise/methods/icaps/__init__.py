@@ -1,0 +1,1 @@
+"""iCaps as a method: its layers, recipes, training and pictures."""

@@ -1,0 +1,140 @@
+"""How well a model separates class from style: Sec. 4's experiments, as numbers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from partwise.core.examples import Examples
+from partwise.core.results import Result
+from partwise.methods.icaps import probes, properties
+from partwise.methods.icaps.columns import ColumnFit, Columns, fit_columns
+from partwise.methods.icaps.distinctness import distinctness, within_classes
+from partwise.methods.icaps.nn.classifiers import PlainCNN
+from partwise.methods.icaps.nn.network import Codes, ICaps
+from partwise.methods.icaps.nn.objective import partners
+from partwise.methods.icaps.pictures import traverse
+from partwise.methods.icaps.statistics import CodeStatistics, encode_all, reduced_all
+
+PROBE_IMAGES = 10_000
+DRAWN_IMAGES = 2000
+TRAVERSED_IMAGES = 50
+STRAY = 0.25
+FEATURE_NETWORK = "the plain CNN's last convolution, averaged over positions"
+
+
+@dataclass(frozen=True)
+class Disentanglement(Result):
+    """docs/icaps.md defines each figure."""
+
+    label_from_concepts: float
+    label_from_residual_linear: float
+    label_from_residual_mlp: float
+    chance: float
+    least_concept_information: float
+    most_residual_information: float
+    concept_correlation: float
+    variance_within_classes: float
+    live_dimensions: int
+    squared_error: float
+    swap_accuracy: float
+    slant_correlation: float
+    ink_correlation: float
+    overlap: float
+    watermarked: float
+    frechet_reconstructions: float
+    frechet_swaps: float
+    frechet_samples: float
+    columns: tuple[ColumnFit, ...]
+
+
+@torch.no_grad()
+def measure(
+    network: ICaps,
+    statistics: CodeStatistics,
+    judge: PlainCNN,
+    training: Examples,
+    unseen: Examples,
+    columns: Columns,
+) -> Disentanglement:
+    """`judge` was trained on real images, apart from `network`."""
+    known, checked = training.sample(PROBE_IMAGES), unseen.sample(PROBE_IMAGES)
+    codes = encode_all(network, checked)
+    found = probes.probe(encode_all(network, known), known.labels, codes, checked.labels)
+
+    images, labels = reduced_all(network, checked[:DRAWN_IMAGES]), checked.labels[:DRAWN_IMAGES]
+    concepts, residuals = (code[:DRAWN_IMAGES] for code in codes)
+    others = partners(labels)
+    rebuilt = draw_all(network, Codes(concepts, residuals))
+    swapped = draw_all(network, Codes(concepts, residuals[others]))
+    sampled = draw_all(network, statistics.sample(labels))
+    start = Codes(concepts[:TRAVERSED_IMAGES], residuals[:TRAVERSED_IMAGES])
+    traversed = traverse(network, start, statistics.ranges)
+
+    def follows_residual(measured: properties.Property) -> float:
+        # Within classes: r must not hold the part of a property that the class decides.
+        drawn = within_classes(measured(swapped), labels)
+        return correlation(drawn, within_classes(measured(images), labels)[others])
+
+    def embedded(pictures: Tensor) -> np.ndarray:
+        return torch.cat([judge.body(part).mean((2, 3)) for part in pictures.split(128)]).numpy()
+
+    real, distinct = embedded(images), distinctness(codes.concepts, checked.labels)
+    verdicts = torch.cat([judge(part).argmax(1) for part in swapped.split(128)])
+    return Disentanglement(
+        label_from_concepts=found.from_concepts,
+        label_from_residual_linear=found.from_residuals_linear,
+        label_from_residual_mlp=found.from_residuals_mlp,
+        chance=found.chance,
+        least_concept_information=min(probes.information(codes.concepts, checked.labels)),
+        most_residual_information=max(probes.information(codes.residuals, checked.labels)),
+        concept_correlation=distinct.mean_correlation,
+        variance_within_classes=distinct.within_overall,
+        live_dimensions=probes.live_dimensions(codes.residuals),
+        squared_error=float(F.mse_loss(rebuilt, images)),
+        swap_accuracy=float((verdicts == labels).float().mean()),
+        slant_correlation=follows_residual(properties.slant),
+        ink_correlation=follows_residual(properties.brightness),
+        overlap=overlap(traversed[:, :, -1] - traversed[:, :, 0]),
+        watermarked=watermarked(traversed.flatten(0, 2), images),
+        frechet_reconstructions=frechet_distance(real, embedded(rebuilt)),
+        frechet_swaps=frechet_distance(real, embedded(swapped)),
+        frechet_samples=frechet_distance(real, embedded(sampled)),
+        columns=tuple(fit_columns(codes, checked, columns)),
+    )
+
+
+@torch.no_grad()
+def draw_all(network: ICaps, codes: Codes) -> Tensor:
+    batches = zip(codes.concepts.split(128), codes.residuals.split(128), strict=True)
+    return torch.cat([network.draw(*batch) for batch in batches])
+
+
+def overlap(changes: Tensor) -> float:
+    """The mean |cosine| between the image changes (N × L × …) that two concepts cause."""
+    directions = F.normalize(changes.flatten(2), dim=2)
+    first, second = torch.triu_indices(changes.shape[1], changes.shape[1], 1)
+    cosines = (directions @ directions.mT)[:, first, second].abs()
+    return float(cosines.sum() / max(1, cosines.numel()))
+
+
+def watermarked(drawn: Tensor, real: Tensor) -> float:
+    """The share of images with a pixel well outside the range that real images have there."""
+    stray = (drawn > real.amax(0) + STRAY) | (drawn < real.amin(0) - STRAY)
+    return float(stray.flatten(1).any(1).float().mean())
+
+
+def frechet_distance(first: np.ndarray, second: np.ndarray) -> float:
+    """The squared Fréchet distance between Gaussians fitted to two sets of features (N × D)."""
+    one, other = (np.atleast_2d(np.cov(side, rowvar=False, bias=True)) for side in (first, second))
+    shared = np.sqrt(np.linalg.eigvals(one @ other).real.clip(0)).sum()
+    shift = np.square(first.mean(0) - second.mean(0)).sum()
+    return float(shift + np.trace(one + other) - 2 * shared)
+
+
+def correlation(first: Tensor, second: Tensor) -> float:
+    """Pearson's, with all columns of N × values taken together. It is 0 if a side is constant."""
+    one, other = ((side - side.mean(0)).flatten() for side in (first, second))
+    return float(F.cosine_similarity(one, other, dim=0))

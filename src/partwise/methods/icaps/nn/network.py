@@ -1,0 +1,83 @@
+"""All six networks of iCaps (Sec. 3), and the steps between an image and its codes."""
+
+from typing import NamedTuple
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from partwise.methods.icaps.nn.auxiliaries import ChangeDetector, Critic, Encoder, Generator
+from partwise.methods.icaps.nn.capsules import length
+from partwise.methods.icaps.nn.classifiers import (
+    CapsuleClassifier,
+    ConceptClassifier,
+    ImageShape,
+    longest,
+)
+
+
+class Codes(NamedTuple):
+    concepts: Tensor  # c: N × L
+    residuals: Tensor  # μ: N × R
+
+
+class ICaps(nn.Module):
+    """Images (N × channels × H × W in [0, 1]) to the lengths of the class capsules (N × C).
+
+    `classifier` is C_C, `encoder` E, `generator` G, `critic` D_G with C_G, and `change_detector`
+    D_CR. Without an encoder, r is 0. With a `CellClassifier`, calling it takes a backbone's
+    features, and `image_shape` is that of the drawings.
+    """
+
+    def __init__(
+        self,
+        image_shape: ImageShape,
+        classes: int,
+        *,
+        concepts: int = 4,
+        residuals: int = 8,
+        classifier: ConceptClassifier | None = None,
+        width: int = 16,
+        encoder: bool = True,
+        encoder_sees_concepts: bool = True,
+    ) -> None:
+        super().__init__()
+        self.image_shape = image_shape
+        self.classes, self.concepts, self.residuals = classes, concepts, residuals
+        self.classifier = classifier or CapsuleClassifier.small(image_shape, classes, concepts)
+        seen = concepts if encoder_sees_concepts else 0
+        self.encoder = (
+            Encoder(image_shape, residuals, concepts=seen, width=width) if encoder else None
+        )
+        self.generator = Generator(image_shape, concepts, residuals, width=width)
+        self.critic = Critic(image_shape, classes, width=width)
+        self.change_detector = ChangeDetector(image_shape, concepts, width=width)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return length(self.classifier(images))
+
+    def posterior(self, images: Tensor, concepts: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and log-variance of r."""
+        if self.encoder is None:
+            nothing = images.new_zeros(len(images), self.residuals)
+            return nothing, nothing
+        mean, log_variance = self.encoder(images, concepts)
+        return mean, log_variance
+
+    def reduced(self, images: Tensor) -> Tensor:
+        """Images of any size as E sees them and G draws them."""
+        channels, *size = self.image_shape
+        if list(images.shape[2:]) != size:
+            images = F.interpolate(images, size, mode="area")
+        return images.expand(-1, channels, -1, -1)
+
+    def encode(self, images: Tensor, features: Tensor | None = None) -> Codes:
+        """The codes at test time: the longest capsule, and the mean of r.
+
+        `features` are what C_C reads, if that isn't the images.
+        """
+        concepts = longest(self.classifier(images if features is None else features))
+        return Codes(concepts, self.posterior(self.reduced(images), concepts)[0])
+
+    def draw(self, concepts: Tensor, residuals: Tensor) -> Tensor:
+        images: Tensor = self.generator(concepts, residuals)
+        return images

@@ -1,0 +1,69 @@
+"""Where the training images lie in c and r, so that new codes can be drawn without them."""
+
+import torch
+from torch import Tensor, nn
+
+from partwise.core.examples import Examples
+from partwise.methods.icaps.nn.network import Codes, ICaps
+
+TAIL = 0.005  # A concept's range leaves out this share of images at each end.
+BATCH = 64
+
+
+@torch.no_grad()
+def encode_all(network: ICaps, examples: Examples) -> Codes:
+    device = next(network.parameters()).device
+
+    def encoded(batch: Examples) -> list[Tensor]:
+        codes = network.encode(reduced_all(network, batch).to(device), batch.read().to(device))
+        return [code.cpu() for code in codes]
+
+    return Codes(*examples.collect(BATCH, encoded))
+
+
+def reduced_all(network: ICaps, examples: Examples) -> Tensor:
+    """Their pixels, at the size that the network draws."""
+    return examples.collect(BATCH, lambda batch: [network.reduced(batch.pixels[batch.rows])])[0]
+
+
+class CodeStatistics(nn.Module):
+    """Each concept's range (L × 2), and a Gaussian for each class's c and for r."""
+
+    ranges: Tensor
+    class_means: Tensor
+    class_roots: Tensor
+    residual_mean: Tensor
+    residual_root: Tensor
+
+    def __init__(self, classes: int, concepts: int, residuals: int) -> None:
+        super().__init__()
+        self.register_buffer("ranges", torch.zeros(concepts, 2))
+        self.register_buffer("class_means", torch.zeros(classes, concepts))
+        self.register_buffer("class_roots", torch.zeros(classes, concepts, concepts))
+        self.register_buffer("residual_mean", torch.zeros(residuals))
+        self.register_buffer("residual_root", torch.zeros(residuals, residuals))
+
+    def fit_(self, codes: Codes, labels: Tensor) -> None:
+        self.ranges.copy_(codes.concepts.quantile(torch.tensor([TAIL, 1 - TAIL]), dim=0).T)
+        for label in labels.unique().tolist():
+            self.class_means[label], self.class_roots[label] = _gaussian(
+                codes.concepts[labels == label]
+            )
+        self.residual_mean[:], self.residual_root[:] = _gaussian(codes.residuals)
+
+    def sample(self, labels: Tensor) -> Codes:
+        """Random codes for images of these classes."""
+        noise = torch.randn(len(labels), len(self.ranges), 1)
+        concepts = self.class_means[labels] + (self.class_roots[labels] @ noise).squeeze(2)
+        noise = torch.randn(len(labels), len(self.residual_mean))
+        return Codes(concepts, self.residual_mean + noise @ self.residual_root.T)
+
+    def nearest_class(self, concepts: Tensor) -> Tensor:
+        return torch.cdist(concepts, self.class_means).argmin(1)
+
+
+def _gaussian(values: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean, and a matrix A whose A·Aᵀ is the covariance, which may be singular."""
+    centred = values - values.mean(0)
+    variances, axes = torch.linalg.eigh(centred.T @ centred / len(values))
+    return values.mean(0), axes * variances.clamp_min(0).sqrt()

@@ -1,0 +1,83 @@
+"""Charts of how far a model's answers can be trusted."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from partwise.core.figures import Chart
+from partwise.decision.base import best_and_gap
+from partwise.decision.metrics import CALIBRATION_BINS, confidence_bins
+from partwise.inference.engine import Outputs
+from partwise.inference.postprocessor import Postprocessor
+
+HISTOGRAM_BINS = 25
+CURVE_POINTS = 100
+LEAST_COVERAGE = 0.1  # Below this, one mistake would rule the curve.
+FEWEST_PER_BIN = 5
+
+
+def trust_charts(
+    postprocessor: Postprocessor, scores: np.ndarray, labels: np.ndarray
+) -> list[Chart]:
+    right, (_, gaps) = (
+        postprocessor.right(scores, labels),
+        best_and_gap(postprocessor.contest(scores)),
+    )
+    confidence = postprocessor.confidences(Outputs(scores, np.ones(len(scores))))
+    gap_chart = histograms(
+        "The gap of right and wrong answers",
+        "The gap is the winner's score minus the runner-up's. The further apart the two "
+        "histograms lie, the better a small gap warns of a mistake.",
+        "gap",
+        {"right answers": gaps[right], "wrong answers": gaps[~right]},
+    )
+    return [risk_coverage(gaps, right), reliability(confidence, right), gap_chart]
+
+
+def histograms(title: str, caption: str, axis: str, groups: Mapping[str, np.ndarray]) -> Chart:
+    highest = max(float(values.max(initial=1e-6)) for values in groups.values())
+    edges = np.linspace(0, highest, HISTOGRAM_BINS + 1)
+    series = {
+        f"{name} ({len(values):,})": np.histogram(values, edges)[0] / len(values)
+        for name, values in groups.items()
+        if len(values)
+    }
+    middles = (edges[:-1] + edges[1:]) / 2
+    return Chart(title, caption, axis, "share of those answers", middles, series, steps=True)
+
+
+def risk_coverage(gaps: np.ndarray, right: np.ndarray) -> Chart:
+    mistakes = np.cumsum(~right[np.argsort(-gaps, kind="stable")])
+    coverage = np.linspace(LEAST_COVERAGE, 1, CURVE_POINTS)
+    accepted = np.ceil(coverage * len(right) - 1e-9).astype(int)
+    return Chart(
+        "Risk and coverage",
+        "The error on the images that the model decides alone, if the closest calls are handed to "
+        "a person first. The faster it falls towards the left, the more that buys.",
+        "images decided alone, in %",
+        "error, in %",
+        100 * coverage,
+        {"on those images": 100 * mistakes[accepted - 1] / accepted},
+    )
+
+
+def reliability(confidence: np.ndarray, right: np.ndarray) -> Chart:
+    bins = confidence_bins(confidence)
+    counts = np.bincount(bins, minlength=CALIBRATION_BINS)
+    used = np.flatnonzero(counts >= min(FEWEST_PER_BIN, counts.max()))
+    claimed, found = (
+        100 * np.bincount(bins, values, CALIBRATION_BINS)[used] / counts[used]
+        for values in (confidence, right)
+    )
+    sizes = ", ".join(f"{count:,}" for count in counts[used])
+    dots = "The dot stands" if len(used) == 1 else "From left to right, the dots stand"
+    return Chart(
+        "Reliability",
+        "How often answers of a given confidence are right. Below the dashed line the model is too "
+        f"sure of itself. {dots} for {sizes} images.",
+        "confidence, in %",
+        "right, in %",
+        claimed,
+        {"measured": found, "if calibrated": claimed},
+        dots=True,
+    )

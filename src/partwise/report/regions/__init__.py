@@ -1,0 +1,1 @@
+"""A large image's map, as a page and as a picture."""

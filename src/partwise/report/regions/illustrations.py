@@ -1,0 +1,43 @@
+"""A large image's explanation as a page and as pictures. What draws is imported only then."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from PIL.Image import Image
+
+from partwise.core.results import Explanation, Illustrator, illustrator_of
+from partwise.inference.tiles.results import TiledExplanation
+from partwise.report.regions.pictures import MapPictures
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class MapIllustrations(Illustrator):
+    pictures: MapPictures
+
+    def page(self, explanation: Explanation, *, whole: bool) -> str:
+        from partwise.report.regions.page import RegionsPage
+
+        page = RegionsPage()
+        page.add(*mapped(explanation))
+        return page.html(whole=whole)
+
+    def overlay(self, explanation: Explanation) -> Image:
+        from partwise.report.regions.overlay import overlay
+
+        return overlay(*mapped(explanation))
+
+    def figure(self, explanation: Explanation, items: int) -> "Figure":
+        from partwise.report.paper_figure import paper_figure
+
+        result, pictures = mapped(explanation)
+        return paper_figure(pictures.short(result, result.decided_by), items)
+
+
+def mapped(explanation: Explanation) -> tuple[TiledExplanation, MapPictures]:
+    illustrator = illustrator_of(explanation)
+    assert isinstance(explanation, TiledExplanation)
+    assert isinstance(illustrator, MapIllustrations)
+    return explanation, illustrator.pictures

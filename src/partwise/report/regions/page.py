@@ -1,0 +1,78 @@
+"""One page of maps. A region is a radio button, so a click shows its reasons with no script."""
+
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+from uuid import uuid4
+
+from markupsafe import Markup
+
+from partwise.core.figures import ComponentPreview
+from partwise.core.results import Failure
+from partwise.decision.sentences import headline, main_items
+from partwise.inference.tiles.results import ExplainedRegion, TiledExplanation, grid_of
+from partwise.report.explanations import previews_in
+from partwise.report.pages import render
+from partwise.report.regions.legend import legend, tiling_text, whole_headline
+from partwise.report.regions.paint import Paint
+from partwise.report.regions.pictures import MapPictures
+from partwise.report.short_explanation import ShortExplanation
+
+MOST_PICTURED = 500  # regions on a page, besides the one that decides for each image
+SHORTCUTS = 8
+
+
+class Cell(NamedTuple):
+    """A region on the map."""
+
+    region: ExplainedRegion
+    place: str  # in CSS
+    paint: Paint
+    headline: tuple[str, str]
+    short: ShortExplanation | None
+
+
+@dataclass
+class RegionsPage:
+    maps: list[Markup] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    previews: dict[int, ComponentPreview] = field(default_factory=dict)
+    pictured: int = 0
+    model_id: str = ""
+
+    def add(self, result: TiledExplanation, pictures: MapPictures) -> None:
+        chosen = islice(pictures.tiles, max(MOST_PICTURED - self.pictured, 1))
+        shorts = {index: pictures.short(result, index) for index in chosen}
+        self.previews |= {one.id: one for one in previews_in(shorts.values())}
+        self.pictured += len(shorts)
+        self.model_id = result.model_id
+        drawn = render(
+            "report/regions/map.html",
+            result=result,
+            group=f"m{uuid4().hex[:8]}",  # A notebook may show one map twice.
+            headline=whole_headline(result),
+            legend=legend(result),
+            tiling=tiling_text(result),
+            thumbnail=pictures.thumbnail,
+            cells=_cells(result, shorts),
+            shortcuts=list(pictures.tiles)[:SHORTCUTS],
+            main_items=main_items,
+        )
+        self.maps.append(Markup(drawn))
+
+    def html(self, *, whole: bool = True) -> str:
+        context = vars(self) | {"previews": self.previews.values()}
+        return render(
+            "report/regions/regions.html" if whole else "report/regions/notebook.html", **context
+        )
+
+
+def _cells(result: TiledExplanation, shorts: dict[int, ShortExplanation]) -> list[Cell]:
+    grid, (width, height), cells = grid_of(result), result.size, []
+    for index, region in enumerate(result.regions):
+        left, top, right, bottom = grid.cell(region.box)
+        edges = top / height, 1 - right / width, 1 - bottom / height, left / width
+        place = " ".join(f"{edge:.3%}" for edge in edges)
+        paint = Paint.of(region, result)
+        cells.append(Cell(region, place, paint, headline(region), shorts.get(index)))
+    return cells

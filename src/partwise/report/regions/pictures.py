@@ -1,0 +1,75 @@
+"""What a large image's explanation needs to draw itself, gathered while its file is open."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice, zip_longest
+
+import numpy as np
+from PIL import Image
+
+from partwise.core.console import track
+from partwise.core.results import Explanation
+from partwise.data.picture import Picture
+from partwise.inference.tiles.grid import Grid, scaled, size_of
+from partwise.inference.tiles.results import Region, TiledExplanation, with_boxes_moved
+from partwise.inference.tiles.sources.source import Source
+from partwise.report.explanations import shortened
+from partwise.report.short_explanation import ShortExplanation
+
+THUMBNAIL_SIDE, TILE_SIDE = 1600, 420
+MOST_PICTURED = 200  # The other regions give their reasons in words and figures.
+READ_AT_ONCE = 2048  # pixels a side, for the thumbnail
+
+
+@dataclass(frozen=True)
+class MapPictures:
+    thumbnail: Image.Image
+    deciding: ShortExplanation
+    tiles: Mapping[int, Image.Image]  # by the region's index, most urgent first
+
+    def short(self, whole: TiledExplanation, index: int) -> ShortExplanation:
+        """One region, in the pixels of its own tile."""
+        region = whole.regions[index]
+        local = with_boxes_moved(region, -region.box[0], -region.box[1])
+        unnamed = {name: replace(one, path=None) for name, one in local.per_label.items()}
+        short = replace(self.deciding, explanation=replace(local, path=None, per_label=unnamed))
+        if index == whole.decided_by:
+            return short
+        return replace(short, image=self.tiles[index], figures=tuple)
+
+
+def gather(
+    whole: TiledExplanation, deciding: Explanation, source: Source, ranking: Sequence[int]
+) -> MapPictures:
+    """`deciding` is the region that decides, with its own illustrations."""
+    tiles = {}
+    for index in islice(_in_turns(whole.regions, ranking), MOST_PICTURED):
+        box = whole.regions[index].box
+        tiles[index] = _as_image(source.read(box, max(max(size_of(box)) / TILE_SIDE, 1)))
+        tiles[index].thumbnail((TILE_SIDE, TILE_SIDE))
+    return MapPictures(_thumbnail(source), shortened(deciding), tiles)
+
+
+def _in_turns(regions: Sequence[Region], ranking: Sequence[int]) -> list[int]:
+    """Each kind of answer takes its turn, so that a rare one isn't crowded out."""
+    kinds: dict[object, list[int]] = {}
+    for index in ranking:
+        kinds.setdefault((regions[index].label, regions[index].rejected), []).append(index)
+    return [index for index in chain(*zip_longest(*kinds.values())) if index is not None]
+
+
+def _thumbnail(source: Source) -> Image.Image:
+    shrink = max(max(source.size) / THUMBNAIL_SIDE, 1)
+    width, height = (max(round(side / shrink), 1) for side in source.size)
+    thumbnail, boxes = Image.new("RGB", (width, height)), Grid(source.size, READ_AT_ONCE).boxes
+    for box in track(boxes, "Drawing the map", len(boxes)):
+        place = scaled(box, source.size, thumbnail.size)
+        part = _as_image(source.read(box, shrink))
+        thumbnail.paste(part.resize(size_of(place), Image.Resampling.BOX), place)
+    return thumbnail
+
+
+def _as_image(picture: Picture) -> Image.Image:
+    """Of a picture with a fixed range."""
+    pixels = (picture.pixels * 255).round().astype(np.uint8) if picture.windowed else picture.pixels
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).convert("RGB")

@@ -1,0 +1,218 @@
+"""A whole model in memory, and the networks and descriptions that come from it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from partwise.backbones.backbone import Backbone
+from partwise.backbones.encoder import Encoder
+from partwise.backbones.preparation import PreparedData, encode, prepare
+from partwise.core.classifier import Classifier
+from partwise.core.console import log
+from partwise.core.errors import InputError, ModelError
+from partwise.core.figures import ComponentPreview
+from partwise.core.method import Method, Recipe, Weights
+from partwise.core.processes import SINGLE_PROCESS, ProcessGroup
+from partwise.core.results import Edit, Info, Metrics, Suspect
+from partwise.core.views import View
+from partwise.core.workspace import Workspace
+from partwise.data.dataset import Correction, Dataset
+from partwise.data.sources import Source, open_dataset, source_path
+from partwise.data.sources.corrections import carried_over
+from partwise.data.sources.options import TableOptions
+from partwise.inference.torch_engine import TorchEngine
+from partwise.methods import method_named
+from partwise.methods.anomaly.classifier import PATCHES, restore_classifier
+from partwise.store.config import Config, damaged
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    """metrics.json: how the model and its black-box baseline did on the same unseen images."""
+
+    scored_on: str
+    metrics: Metrics | None
+    baseline: str | None
+    baseline_accuracy: float | None
+    suspects: tuple[Suspect, ...] = ()
+    baseline_mean_average_precision: float | None = None
+    baseline_macro_f1: float | None = None
+
+
+@dataclass(frozen=True)
+class ModelBundle:
+    """A whole model in memory, so that nothing is read from its folder after loading."""
+
+    config: Config
+    weights: Weights
+    backbone: Backbone | None
+    scorecard: Scorecard
+    crops: Mapping[int, bytes]
+    report: bytes | None
+    references: Tensor | None = None  # embeddings of training images, to tell what is familiar
+    history: Mapping[str, Tensor] = field(default_factory=dict)  # what an edit goes on from
+    edits: tuple[Edit, ...] = ()
+    report_data: bytes | None = None  # from which the report can be drawn again
+    opinions: bytes | None = None  # the out-of-fold predictions that `review` lists
+    processes: ProcessGroup = SINGLE_PROCESS  # where it runs, which is not saved
+
+    @property
+    def method(self) -> Method:
+        try:
+            return method_named(self.config.method)
+        except InputError as error:
+            raise ModelError(f"{error} Upgrade partwise.", kind=error.kind) from error
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.method.parse_recipe(self.config.settings)
+
+    @property
+    def is_private(self) -> bool:
+        return not self.crops and PATCHES not in self.weights
+
+    @cached_property
+    def engine(self) -> TorchEngine:
+        encoder = Encoder(self.config.preprocessing, self.backbone)
+        return TorchEngine(encoder, self.new_classifier(), self.references, self.processes)
+
+    @cached_property
+    def previews(self) -> dict[int, ComponentPreview]:
+        pairs = zip(self.config.parts, self.engine.classifier.previews(), strict=True)
+        return {
+            part.id: replace(preview, name=part.name, crops=self.crops.get(part.id))
+            for part, preview in pairs
+        }
+
+    def margins(self, pixels: Tensor) -> Tensor:
+        """Scores that decide by being the largest or, with several labels, by reaching 0."""
+        scores, labelling = self.engine.scores(pixels), self.config.labelling
+        return torch.as_tensor(labelling.margins(scores, torch)) if labelling else scores
+
+    def corrections_for(self, data: "Source | None") -> list[Correction]:
+        """Those that it was trained with, for its training data as they lie now."""
+        provenance = self.config.provenance
+        return list(carried_over(provenance.corrections, provenance.data, source_path(data)))
+
+    def dataset(
+        self,
+        data: Source,
+        table: TableOptions | None = None,
+        test: "Source | None" = None,
+        *,
+        as_trained: bool = False,
+    ) -> Dataset:
+        """Its training data come with their corrections. `as_trained` says that they have moved."""
+        is_own = as_trained or str(source_path(data)) == self.config.provenance.data
+        corrections = self.corrections_for(data) if is_own else []
+        normal, options = (
+            self.config.normal_class if is_own else None,
+            self.config.table_options(table),
+        )
+        dataset = open_dataset(
+            data, test=test, options=options, normal=normal, corrections=corrections
+        )
+        return self.config.labelled(dataset)
+
+    @contextmanager
+    def encoded(
+        self,
+        data: Source,
+        table: TableOptions | None = None,
+        test: "Source | None" = None,
+        processes: ProcessGroup | None = None,
+        *,
+        skip_bad: bool = False,
+        as_trained: bool = False,
+        for_scoring: bool = False,
+    ) -> Iterator[PreparedData]:
+        """Labelled images as this model sees them. `for_scoring`, the unseen are in float32."""
+        dataset = self.dataset(data, table, test, as_trained=as_trained)
+        log.info("Data: %s", dataset.layout)
+        encoder, classes = self.engine.encoder, self.config.classes
+        with Workspace(processes or ProcessGroup(self.processes.device)) as workspace:
+            prepared = prepare(dataset, encoder, workspace, skip_bad=skip_bad, classes=classes)
+            yield encode(prepared, scored=prepared.unseen_split if for_scoring else "test")
+
+    def calibrated_on(self, digests: np.ndarray) -> np.ndarray:
+        """Which of these images set its thresholds. With folds, those also trained it."""
+        return self._among(image_keys(digests), "checks.")
+
+    def knows(self, keys: np.ndarray) -> np.ndarray:
+        """Which of these images trained or calibrated it, as far as it remembers."""
+        return self._among(keys, "checks.", "trained")
+
+    def _among(self, keys: np.ndarray, *lists: str) -> np.ndarray:
+        known = [own.numpy() for name, own in self.history.items() if name.startswith(lists)]
+        return np.isin(keys, np.concatenate([np.zeros(0, np.int64), *known]))
+
+    def new_classifier(self) -> Classifier:
+        method = self.method
+        try:
+            classifier = restore_classifier(method, self.recipe, self.config.task, self.weights)
+        except (InputError, KeyError, RuntimeError, ValueError) as error:
+            raise damaged(f"its weights don't fit its settings ({error})") from error
+        if [one.id for one in classifier.previews()] != [one.id for one in self.config.parts]:
+            raise damaged("its weights don't fit its list of components")
+        return classifier
+
+
+def image_keys(digests: np.ndarray) -> np.ndarray:
+    """The numbers by which a model's history knows images."""
+    return np.ascontiguousarray(digests[:, :8]).view("<i8")[:, 0]
+
+
+def describe(config: Config, scorecard: Scorecard, folder: Path | None) -> Info:
+    metrics, provenance, preprocessing = scorecard.metrics, config.provenance, config.preprocessing
+    backbone = config.backbone.name if config.backbone else None
+    apart = ("name", "image_size", "backbone")
+    return Info(
+        model=None if folder is None else str(folder),
+        model_id=config.model_id,
+        format_version=config.format_version,
+        partwise_version=provenance.partwise_version,
+        method=config.method,
+        classes=config.classes,
+        components=len(config.parts),
+        backbone=backbone,
+        image_size=(preprocessing.height, preprocessing.width),
+        channels=preprocessing.channels,
+        value_range=preprocessing.value_range,
+        recipe=config.settings["name"],
+        settings={key: value for key, value in config.settings.items() if key not in apart},
+        epochs=config.settings["epochs"],
+        seed=provenance.seed,
+        data=provenance.data,
+        training_images=provenance.training_images,
+        created=provenance.created,
+        scored_on=scorecard.scored_on,
+        scored_images=metrics.images if metrics else 0,
+        accuracy=metrics.accuracy if metrics else None,
+        accuracy_interval=metrics.accuracy_interval if metrics else None,
+        balanced_accuracy=metrics.balanced_accuracy if metrics else None,
+        baseline=scorecard.baseline,
+        baseline_accuracy=scorecard.baseline_accuracy,
+        warnings=provenance.warnings,
+        caveats=provenance.caveats,
+        view=View(backbone, provenance.view.depth, config.task.image_size),
+        candidates=provenance.view.candidates,
+        view_reason=provenance.view.reason,
+        normal=config.normal_class,
+        false_alarms=config.alarm.false_alarms if config.alarm else None,
+        miss_cost=config.alarm.miss_cost if config.alarm else None,
+        detection=metrics.detection if metrics else None,
+        multi_label=config.multi_label,
+        mean_average_precision=metrics.mean_average_precision if metrics else None,
+        macro_f1=metrics.macro_f1 if metrics else None,
+        baseline_mean_average_precision=scorecard.baseline_mean_average_precision,
+        baseline_macro_f1=scorecard.baseline_macro_f1,
+        part=method_named(config.method).part,
+        rejected_share=metrics.rejected_share if metrics else None,
+        accuracy_when_accepted=metrics.accuracy_when_accepted if metrics else None,
+    )

@@ -1,0 +1,1 @@
+"""What training measures of a model and its data, which audit, review and drift read later."""

@@ -1,0 +1,156 @@
+import json
+import re
+import shutil
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from support import shapes, write_classes
+
+import partwise
+from partwise.analysis.audit.checks.reasons import check_shortcuts
+from partwise.core.classifier import Reasoned
+from partwise.core.examples import Examples
+from partwise.inference.postprocessor import Part
+from partwise.report.exemplars import Exemplars
+from partwise.training.diagnostics import shortcut_signs
+from partwise.training.diagnostics.shortcuts import find_suspects, shortcut_caveats
+
+
+def test_a_sticker_is_identical_wherever_it_lies_and_flat_background_is_not():
+    crops, sticker = torch.rand(10, 3, 40, 40), torch.rand(3, 28, 28)
+    assert shortcut_signs.identical_pixels(crops) == shortcut_signs.identical_pixels(crops * 0) == 0
+    for crop, (y, x) in zip(crops, torch.randint(3, 10, (10, 2)), strict=True):
+        crop[:, y : y + 28, x : x + 28] = sticker + torch.randn(3, 28, 28) / 100
+    assert shortcut_signs.identical_pixels(crops) == 1
+
+
+@pytest.mark.parametrize(("on_background", "verdict"), [(2, "pass"), (3, "concerns")])
+def test_a_model_that_mostly_looks_at_the_background_is_a_concern(on_background, verdict):
+    images = 0.8 + torch.rand(40, 1, 64, 64) / 100
+    images[..., 32:] = torch.rand(40, 1, 64, 32)
+    corners = torch.rand(40, 4, 2) * torch.tensor([0.3, 0.8]) + 0.03
+    corners[:, on_background:, 0] += 0.5
+    regions = torch.cat([corners, corners + 0.12], 2)
+    examples = Examples(images, images, None, np.arange(40), torch.zeros(40))
+    exemplars = Exemplars(examples, torch.ones(40, 4), None, regions)
+    classifier = Mock(Reasoned, plans=lambda: (torch.ones(1, 4), torch.zeros(1, 4)))
+    parts = [Part(number, "spot") for number in range(4)]
+    suspects = find_suspects(parts, classifier, exemplars, np.arange(40), None)
+    assert check_shortcuts(suspects).verdict == verdict
+    warned = ["(3) fire on blank areas" in one.message for one in shortcut_caveats(suspects)]
+    assert warned == [True] * (verdict == "concerns")
+
+
+def test_places_and_groups():
+    scattered, corner = torch.rand(200, 2), torch.rand(200, 2) / 20
+    assert shortcut_signs.fixed_place(scattered) < 0.1
+    assert shortcut_signs.fixed_place(corner) == shortcut_signs.on_border(corner) == 1
+    everywhere = np.repeat(["a", "b", "c"], 10)
+    assert shortcut_signs.one_group(everywhere[:10], everywhere) == (1, "a")
+    assert shortcut_signs.one_group(everywhere[:10], everywhere[[*range(11), 29]])[0] == 0
+
+
+def test_the_page_names_leaks_and_wrong_labels(run, any_model, photos, tmp_path):
+    data = shutil.copytree(photos, tmp_path / "data")
+    shutil.copy(data / "train/bar/0.png", data / "test/bar/leaked.png")
+    for number in range(48, 54):
+        (data / f"train/ring/{number}.png").rename(data / f"train/bar/<b>{number}.png")
+    printed = json.loads(
+        run("audit", any_model, data, "--out", tmp_path / "a.html", "--json").stdout
+    )
+    assert ["leaked.png" in leak for leak in printed["leaks"]] == [True]
+    assert any("<b>" in one["path"] for one in printed["doubtful_labels"])
+    assert (printed["bias"] is None) == (any_model.name != "icaps")
+    assert (printed["faithfulness"]["evidence_drop"] is None) == (any_model.name != "patches")
+    page = (tmp_path / "a.html").read_text(encoding="utf-8")
+    assert "leaked.png" in page
+    assert "<b>4" not in page.split("Labels that may be wrong")[1]
+    verdicts = {one["name"]: one["verdict"] for one in printed["checks"]}
+    assert verdicts["unseen"] != "pass"
+    assert printed["verdict"] == printed["checks"][0]["verdict"] != "pass"
+    assert "leaked.png" in page.split("<h2>Checks")[0]
+
+
+def test_masks(run, patch_model, photos, tmp_path):
+    options = ("--out", tmp_path / "a.html", "--masks", tmp_path / "masks")
+    (tmp_path / "masks/ring").mkdir(parents=True)
+    assert "No mask" in run("audit", patch_model, photos, *options, status=2).stderr
+    for image in (photos / "test/ring").iterdir():
+        Image.new("L", (50, 50), 1).save(tmp_path / "masks/ring" / image.name)
+    done = run("audit", patch_model, photos, *options)
+    assert "16 of 24 images have no mask" in done.stderr
+    assert "a random box would in 100.0%" in done.stdout
+
+
+def test_only_an_earlier_audit_is_replaced(run, scratch_model, photos, tmp_path):
+    (tmp_path / "mine.html").write_text("mine")
+    run("audit", scratch_model, photos, "--out", tmp_path / "mine.html", status=2)
+    assert (tmp_path / "mine.html").read_text() == "mine"
+
+
+def test_the_data_s_own_masks_are_used(patch_model, photos, tmp_path):
+    data = shutil.copytree(photos, tmp_path / "data")
+    (data / "ground_truth/ring").mkdir(parents=True)
+    mask = Image.new("L", (84, 84))
+    mask.putpixel((0, 0), 255)
+    for image in (data / "test/ring").iterdir():
+        mask.save(data / f"ground_truth/ring/{image.stem}_mask.png")
+    audit = partwise.load(patch_model).audit(data)
+    assert list(audit.pointing.per_class) == ["ring"]
+    assert audit.pointing.chance == pytest.approx(84**-2)
+
+
+def test_strict_gives_each_verdict_a_status(run, scratch_model, photos, tmp_path):
+    def audited(data, status, *options):
+        arguments = (scratch_model, data, "--out", tmp_path / "a.html", "--json", *options)
+        return json.loads(run("audit", *arguments, status=status).stdout)
+
+    assert audited(photos, 4, "--strict")["verdict"] == "concerns"  # Eight images a class.
+    data = tmp_path / "data"
+    shutil.copytree(photos / "train", data / "train")
+    write_classes(data / "test", *shapes(60, seed=2))
+    assert audited(data, 0, "--strict")["verdict"] == "pass"
+
+    for image in sorted((data / "test/ring").iterdir())[:36]:
+        image.write_bytes(image.read_bytes()[:40])
+    printed = audited(data, 0, "--skip-bad")
+    assert printed["verdict"] == "fail"
+    assert "36 of the 60 test images of 'ring'" in printed["summary"]
+    audited(data, 5, "--skip-bad", "--strict")
+
+
+def test_training_images_are_no_test(patch_model, photos):
+    model = partwise.load(patch_model)
+    seen, new = (model.audit(photos / split).checks for split in ("train", "test"))
+    assert [one.verdict for one in (*seen, *new) if one.name == "unseen"] == ["fail", "pass"]
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_a_model_keeps_the_warnings_about_its_data(run, photos, tmp_path, private):
+    data, out = shutil.copytree(photos, tmp_path / "data"), tmp_path / "model"
+    shutil.copy(data / "train/bar/0.png", data / "test/bar/leaked.png")
+    (data / "train/ring/50.png").write_bytes(b"")
+    options = {"epochs": 6, "settings": {"width": 0.25}, "skip_bad": True, "private": private}
+    model = partwise.train(data, out, **options)
+    assert {"leak", "unreadable"} <= {one.kind for one in model.info.caveats}
+    report = (out / "report.html").read_text(encoding="utf-8")
+    for text in (run("info", out).stdout, report, model.audit(photos).to_html()):
+        assert "1 of the 24 train images of" in text
+        assert ("leaked.png" in text) != private
+
+
+def test_under_bfloat16_all_agree_and_nothing_is_computed_twice(
+    backbone, photos, monkeypatch, logged
+):
+    monkeypatch.setenv("PARTWISE_PRECISION", "bfloat16")
+    model = partwise.train(photos, backbone=backbone, image_size=56, epochs=3)
+    logged.clear()
+    with logged.at_level("INFO", "partwise"):
+        audited = model.audit(photos).metrics
+    assert re.findall(r"(\d+) to compute", logged.text) == ["0"]
+    for metrics in (audited, model.evaluate(photos)):
+        assert metrics.confusion == model.metrics.confusion
+        assert metrics.mean_gap == pytest.approx(model.metrics.mean_gap, rel=2e-3)

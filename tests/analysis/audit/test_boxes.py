@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+import torch
+
+from partwise.analysis.audit import faithfulness, pointing
+from partwise.analysis.audit.boxes import Boxed
+from partwise.analysis.audit.checks.reasons import check_hiding, check_pointing
+
+SPOT, ELSEWHERE = (0.2, 0.2, 0.4, 0.4), (0.7, 0.7, 0.9, 0.9)
+CLASSES = ("crack", "good")
+PIXELS = torch.zeros(2, 1, 20, 20)  # A cracked part and a good one.
+PIXELS[0, :, 4:8, 4:8] = 1
+
+
+def sees_the_spot(images):
+    spot = images[:, 0, 4:8, 4:8].mean((1, 2))
+    return torch.stack([spot, torch.full_like(spot, 0.2)], 1)
+
+
+def boxed(row, *regions):
+    return Boxed(row, sees_the_spot(PIXELS)[row], list(regions))
+
+
+def hidden(images, unjudged=()):
+    hidings = faithfulness.hide_boxes(sees_the_spot, PIXELS, images)
+    return faithfulness.measure_faithfulness(hidings, CLASSES, unjudged)
+
+
+@pytest.mark.parametrize(("box", "passed"), [(SPOT, True), (ELSEWHERE, False)])
+def test_wrong_boxes_fail(box, passed):
+    found = hidden([boxed(0, box)] * 60)
+    assert found.passed is passed
+    assert found.evidence_drop == pytest.approx(0.96 / 0.8 if passed else 0)
+    assert 0 < found.random_drop < 0.2
+
+
+def test_good_parts_do_not_drown_a_rare_class():
+    images = faithfulness.sample_by_label([boxed(0, SPOT)] * 9 + [boxed(1, ELSEWHERE)] * 500)
+    found = hidden(images, unjudged=["good"])
+    assert [(one.images, one.passed) for one in found.per_class.values()] == [(9, True), (20, None)]
+    assert found.passed
+    assert next(check_hiding(found, CLASSES)).verdict == "pass"
+    (check,) = check_hiding(hidden(images), CLASSES)
+    assert check.verdict == "concerns"
+    assert "The boxes of 'crack' pass" in check.message
+
+
+def test_boxes_of_a_few_answers_are_unproven():
+    (check,) = check_hiding(hidden([boxed(0, SPOT)] * 3), ["crack"])
+    assert check.verdict == "concerns"
+
+
+def aimed(mask, *images):
+    return pointing.measure_pointing([pointing.aim(one, mask, (10, 10)) for one in images], CLASSES)
+
+
+def test_no_box_is_a_miss():
+    mask = np.zeros((10, 40), bool)
+    mask[2:4, 8:16] = True
+    found = aimed(mask, boxed(0, SPOT), boxed(0, ELSEWHERE), boxed(0))
+    assert (found.images, found.share, found.chance) == pytest.approx((3, 1 / 3, 0.04))
+
+
+@pytest.mark.parametrize(
+    ("column", "centred", "near", "verdict"),
+    [(30, 1, 1, "pass"), (34, 0, 1, "pass"), (39, 0, 0, "pass"), (40, 0, 0, "fail")],
+)
+def test_a_box_may_hold_a_hairline_off_its_centre(column, centred, near, verdict):
+    mask = np.zeros((50, 100), bool)
+    mask[:, column] = True
+    found = aimed(mask, *[boxed(0, SPOT)] * 22)
+    own = found.per_class["crack"]
+    assert (own.share, own.near.share) == (centred, near)
+    assert own.overlap.images == (22 if verdict == "pass" else 0)
+    assert next(check_pointing(found, ["crack"])).verdict == verdict
+
+
+def test_overlap_by_chance_tries_every_place():
+    mask = np.random.default_rng(0).random((25, 30)) < 0.02
+    places = [mask[y : y + 5, x : x + 6].any() for y in range(21) for x in range(25)]
+    assert aimed(mask, boxed(0, SPOT)).overlap_chance == pytest.approx(np.mean(places))

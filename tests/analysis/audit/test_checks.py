@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+from support import measured
+
+from partwise.analysis.audit.checks import answers
+from partwise.analysis.audit.checks.promises import check_promises
+from partwise.analysis.audit.checks.verdict import summary, worst_first
+from partwise.decision.base import NEVER, Calibration, Policy, Rejection, confidences
+from partwise.inference.engine import Outputs
+from partwise.inference.postprocessor import Postprocessor
+
+CLASSES = ("good", "crack")
+SAYS_GOOD, SAYS_CRACK, UNSURE = (0.9, 0.1), (0.1, 0.9), (0.51, 0.5)
+
+
+def rule(**policy):
+    return Rejection(Policy(**policy), NEVER, NEVER, 0.1, 0, 0)
+
+
+def answered(found, missed, unsure=0):
+    """200 good parts, all right, and then the cracks."""
+    scores = [SAYS_GOOD] * 200 + [SAYS_CRACK] * found + [SAYS_GOOD] * missed + [UNSURE] * unsure
+    return np.array(scores), (np.arange(len(scores)) >= 200).astype(int)
+
+
+def metrics_of(*cracks, groups=None):
+    scores, labels = answered(*cracks)
+    return measured(scores, labels, CLASSES, 0.1, rule(), np.ones(len(labels)), groups)
+
+
+@pytest.mark.parametrize(
+    ("cracks", "verdict", "words"),
+    [
+        ((0, 9), "fail", "missed 9 of 9 'crack'"),
+        ((7, 15), "fail", "missed 15 of 22 'crack'"),
+        ((18, 4), "concerns", "missed 4 of 22 'crack'"),
+        ((3, 0), "concerns", "too few separate images to judge 'crack' (missed on 0 of 3)"),
+        ((0, 0), "concerns", "'crack' (no image)"),
+        ((0, 0, 30), "concerns", "mostly wrong for 'crack' (right on 0 of 30)"),
+        ((39, 1), "pass", "missed 1 of 40 'crack'"),
+    ],
+)
+def test_a_rare_class_is_judged_on_its_own(cracks, verdict, words):
+    check = answers.check_classes(metrics_of(*cracks))
+    assert check.verdict == verdict
+    assert words in check.message
+    assert (check.remedy is None) == (verdict == "pass")
+
+
+def test_many_shots_of_two_parts_are_too_little_evidence():
+    groups = np.array([""] * 200 + ["one", "other"] * 20)
+    assert answers.check_classes(metrics_of(40, 0, groups=groups)).verdict == "concerns"
+
+
+def test_a_small_group_that_is_always_wrong_is_named():
+    groups = np.array(["a", "b"] * 110 + ["odd"] * 6)
+    (check,) = answers.check_groups(metrics_of(20, 6, groups=groups))
+    assert check.verdict == "concerns"
+    assert "'odd' (right on 0 of 6)" in check.message
+
+
+@pytest.mark.parametrize(("temperature", "verdict"), [(0.1, "concerns"), (0.8, "pass")])
+def test_only_confidence_that_claims_too_much_is_a_concern(temperature, verdict):
+    scores, labels = answered(20, 20)
+    metrics = measured(scores, labels, CLASSES, temperature)
+    assert metrics.calibration_error > 0.05
+    mean = confidences(scores, temperature).mean()
+    assert answers.check_confidence(metrics, mean).verdict == verdict
+
+
+def test_the_summary_gives_the_bad_news_first():
+    metrics = metrics_of(0, 9, 11)
+    checks = [answers.check_confidence(metrics, 0.98), *answers.check_handing_over(metrics)]
+    words = summary(worst_first([*checks, answers.check_classes(metrics)]), metrics)
+    assert words.startswith("Do not put this model into use as it is. It missed 9 of 20 'crack'.")
+    assert "200 right and 9 wrong, and handed 11 to a person" in words
+    assert "work left to a person" in words
+
+
+@pytest.mark.parametrize(
+    ("cracks", "verdict"),
+    [((50, 1, 9), "pass"), ((50, 4), "concerns"), ((5, 0), "concerns"), ((40, 10), "fail")],
+)
+def test_a_promised_recall_is_tested(cracks, verdict):
+    scores, labels = answered(*cracks)
+    postprocessor = Postprocessor(
+        model_id="",
+        classes=CLASSES,
+        parts=(),
+        calibration=Calibration(0.1, "held-out", 100),
+        rejection=rule(positive=1, min_recall=0.95),
+    )
+    (check,) = check_promises(postprocessor, Outputs(scores, np.ones(len(labels))), labels, None)
+    assert (check.name, check.verdict) == ("min_recall", verdict)

@@ -1,0 +1,62 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_filter
+from support import FIXTURES, shapes, write_classes
+
+import partwise
+from partwise.analysis.drift.differences import FALSE_ALARMS, find_differences
+from partwise.training.diagnostics.profile import Profile, Sample
+
+IMAGES, LABELS = shapes(12, seed=7)
+
+
+def kinds(model, images):
+    return {one.kind for one in model.drift(list(images)).causes}
+
+
+@pytest.mark.parametrize("name", ["scratch_model", "patch_model"])
+def test_each_change_is_named_and_an_untouched_batch_passes(name, request):
+    model = partwise.load(request.getfixturevalue(name))
+    assert kinds(model, IMAGES) == set()
+    dark = kinds(model, (IMAGES * 0.6).astype(np.uint8))
+    assert "darker" in dark
+    assert not dark & {"blurred", "brighter", "less_contrast"}
+    assert "blurred" in kinds(model, gaussian_filter(IMAGES, (0, 1, 1)))
+
+
+def test_another_mix_names_the_class_that_grew(patch_model):
+    causes = partwise.load(patch_model).drift(list(shapes(24, seed=8)[0][:24])).causes
+    assert any(one.kind == "class_mix" and "read as 'bar'" in one.message for one in causes)
+
+
+def test_a_few_strangers_in_a_batch_are_found_and_shown(scratch_model, run, tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (12, 28, 28), np.uint8)
+    batch = write_classes(tmp_path / "batch", [*IMAGES, *noise], [*LABELS, *["noise"] * 12])
+    page = tmp_path / "drift.html"
+    found = json.loads(
+        run("drift", scratch_model, batch, "--json", "--strict", "--out", page, status=4).stdout
+    )
+    cause = next(one for one in found["causes"] if one["kind"] == "sharper")
+    assert found["drifted"]
+    assert {Path(path).parent.name for path in cause["examples"]} == {"noise"}
+    assert Path(cause["examples"][0]).name in page.read_text("utf-8")
+
+
+def test_batches_like_the_training_images_are_rarely_flagged():
+    generator = np.random.default_rng(0)
+
+    def profile(count):
+        columns = generator.normal(1, 1, (count, 6)), generator.normal(0, 1, count)
+        labels = generator.integers(0, 3, count)
+        return Profile(*(Sample(values, count) for values in (*columns, labels)))
+
+    flagged = [bool(find_differences(profile(40), profile(20), "abc")) for _ in range(50)]
+    assert np.mean(flagged) <= 2 * FALSE_ALARMS
+
+
+def test_an_older_model_says_how_to_get_a_reference(run, photos):
+    result = run("drift", FIXTURES / "format-2/scratch", photos, status=2)
+    assert "Train on its data with --from" in result.stderr

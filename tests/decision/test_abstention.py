@@ -1,0 +1,106 @@
+import csv
+import io
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import measured, shapes, write_classes
+
+import partwise
+from partwise.decision.abstention import fit_rejection
+from partwise.decision.base import Policy
+
+
+def world(count, seed, skill=0.25):
+    """Scores, familiarity and labels of a model that is often wrong."""
+    generator = np.random.default_rng(seed)
+    labels = generator.integers(3, size=count)
+    scores = generator.normal(0.4, 0.1, (count, 3)) + skill * np.eye(3)[labels]
+    return scores, generator.beta(8, 2, count), labels
+
+
+def on_new_images(policy, count, seed=0):
+    rule, warnings = fit_rejection(*world(count, seed), policy)
+    scores, familiar, labels = world(20_000, 999)
+    return measured(scores, labels, "abc", 0.1, rule, familiar), warnings
+
+
+@pytest.mark.parametrize(("asked", "expected"), [(None, 0.05), (0.3, 0.3), (0.01, 0.01), (0, 0)])
+def test_the_rate_holds_on_new_images(asked, expected):
+    metrics, warnings = on_new_images(Policy(reject_rate=asked), 5000)
+    assert metrics.rejected_share == pytest.approx(expected, rel=0.3)
+    assert metrics.accuracy_when_accepted >= metrics.accuracy
+    assert not warnings
+
+
+def test_a_promised_error_holds_however_the_calibration_images_fall():
+    runs = [on_new_images(Policy(max_error=0.03), 1500, seed) for seed in range(12)]
+    assert all(not warnings and m.accuracy < 0.95 for m, warnings in runs)
+    assert all(m.accuracy_when_accepted >= 0.97 for m, _ in runs)
+    assert max(m.rejected_share for m, _ in runs) < 0.5
+
+
+@pytest.mark.parametrize(
+    ("policy", "needed"), [(Policy(max_error=0.01), "528"), (Policy(None, None, 0, 0.99), "299")]
+)
+def test_too_little_data_is_said_plainly(policy, needed):
+    (warning,) = on_new_images(policy, 60)[1]
+    assert f"too little data: that takes {needed} unseen images" in warning
+
+
+def test_a_rejected_image_keeps_its_label(any_model):
+    model = partwise.load(any_model)
+    noise = np.random.default_rng(0).integers(0, 256, (6, 28, 28), np.uint8)
+    for one in model.predict([*noise, np.full((28, 28), 255, np.uint8)]):
+        assert one.rejected
+        assert one.label in model.classes
+    assert "Handed to a person" in model.explain(noise[0]).to_html()
+    assert sum(one.rejected for one in model.predict(shapes(10, seed=5)[0])) < 15
+
+
+def test_predict_and_evaluate_reject_the_same_images(any_model, photos):
+    model = partwise.load(any_model)
+    share = np.mean([one.rejected for one in model.predict(photos / "test")])
+    assert model.evaluate(photos).rejected_share == pytest.approx(share)
+
+
+def test_test_images_do_not_steer_the_rule():
+    options = {"epochs": 6, "settings": {"width": 0.25}}
+    one, other = (partwise.train(shapes(24), test=shapes(3, seed=s), **options) for s in (1, 2))
+    assert one.info.model_id == other.info.model_id
+
+
+def test_the_command_line(run, photos, tmp_path):
+    options = ("--epochs", 6, "--set", "width=0.25", "--positive", "RING", "--min-recall", 0.9)
+    trained = run("train", photos, "--out", tmp_path / "m", "--max-error", 0.01, *options)
+    assert trained.stderr.count("can't be promised") == 2
+    Image.new("L", (28, 28), 255).save(tmp_path / "blank.png")
+    printed = run("predict", tmp_path / "m", tmp_path / "blank.png").stdout
+    (row,) = csv.DictReader(io.StringIO(printed))
+    assert (row["rejected"], row["reject_reason"]) == ("true", "unfamiliar")
+
+
+def test_evaluate_reports_each_group(run, scratch_model, tmp_path):
+    data = write_classes(tmp_path, *shapes(4, seed=3))
+    options = ("--group-pattern", r"(\d)\.png")
+    groups = json.loads(run("evaluate", scratch_model, data, *options, "--json").stdout)[
+        "per_group"
+    ]
+    assert [one["images"] for one in groups.values()] == [2, 2, *[1] * 8]
+    assert "when accepted" in run("evaluate", scratch_model, data, *options).stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"reject_rate": 5}, "between 0 and 1"),
+        ({"max_error": float("nan")}, "between 0 and 1"),
+        ({"reject_rate": 0.1, "max_error": 0.1}, "only one"),
+        ({"positive": "ring"}, "go together"),
+        ({"positive": "dog", "min_recall": 0.9}, "no class 'dog'"),
+    ],
+)
+def test_refusals(options, cause):
+    with pytest.raises(partwise.InputError, match=cause):
+        partwise.train(shapes(3), **options)

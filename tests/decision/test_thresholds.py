@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+import torch
+from scipy.stats import norm
+
+from partwise.core.errors import InputError
+from partwise.decision.anomaly import Alarm
+from partwise.decision.thresholds import threshold_for_cost, threshold_for_rate
+from partwise.methods.anomaly.network import Scoring
+from partwise.training.anomaly.alarm import _balance
+
+
+@pytest.mark.parametrize(("parts", "shots"), [(45, 1), (120, 1), (400, 1), (100, 5)])
+def test_the_false_alarm_ceiling_holds_nine_times_in_ten(parts, shots):
+    generator, groups = np.random.default_rng(0), np.arange(parts).repeat(shots)
+    rates = []
+    for _ in range(300):
+        # Shots of one part are much alike, and every image's suspicion is standard normal.
+        shared = generator.normal(size=parts)[groups] * 0.9
+        suspicion = shared + generator.normal(size=len(groups)) * (1 - 0.9**2) ** 0.5
+        threshold, caveats = threshold_for_rate(suspicion, groups, 0.05)
+        assert not caveats
+        rates.append(norm.sf(threshold))
+    assert np.mean(np.array(rates) <= 0.05) >= 0.87
+    assert np.median(rates) > 0.01  # It isn't kept by never raising the alarm.
+
+
+@pytest.mark.parametrize(
+    ("groups", "needed"),
+    [
+        (np.arange(30), "15 more normal images"),
+        (np.arange(60) // 6, "35 more separate normal parts"),
+    ],
+)
+def test_too_few_normal_images_say_how_many_more(groups, needed):
+    suspicion = np.linspace(-1, 0.5, len(groups))
+    threshold, (caveat,) = threshold_for_rate(suspicion, groups, 0.05)
+    assert needed in caveat.message
+    assert threshold == pytest.approx(0.5, abs=1e-4)
+
+
+@pytest.mark.parametrize("cost", [1, 20, 200])
+def test_the_threshold_for_a_cost_is_the_one_of_bayes(cost):
+    is_defect = np.arange(20_000) < 2000
+    suspicion = np.random.default_rng(0).normal(size=len(is_defect)) + 2 * is_defect
+    threshold, _ = threshold_for_cost(suspicion, is_defect, cost)
+    assert threshold == pytest.approx(1 + np.log(9 / cost) / 2, abs=0.1)
+
+
+def test_a_cost_needs_defects():
+    with pytest.raises(InputError, match="no defect could be held out"):
+        threshold_for_cost(np.arange(50.0), np.zeros(50, bool), 10)
+
+
+def test_a_defect_is_named_only_where_its_components_respond_strongly():
+    raised, offsets = np.array([True, False, True]), np.array([0, 0, 0.05])
+    scoring = Scoring.of(raised, offsets, reach=(-0.4, 0.1), weight=0.5)
+    leads = torch.linspace(-1, 1, 41)
+    scores = scoring(torch.stack([1 + leads, 1 - leads], 1) / 2, torch.ones(41))
+    assert (scores[leads < 0.19].argmax(1) == 2).all()  # Even against components that see nothing.
+    assert (scores[leads > 0.21].argmax(1) == 0).all()
+    suspicion = Alarm(normal=1).suspicion(scores.numpy())
+    assert (np.diff(suspicion) > -1e-6).all()
+    assert (np.diff(suspicion)[13:21] > 0.01).all()  # A faint response counts before it is named.
+    assert 0 <= scores.min() <= scores.max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("known", "is_named"),
+    [
+        (torch.linspace(-0.35, 0.4, 30), True),  # Varied: its components miss many of its own.
+        (torch.linspace(0.2, 0.4, 30), False),
+        (torch.linspace(-0.35, 0.4, 3), False),  # Too few to call it varied.
+    ],
+)
+def test_only_a_catch_all_class_names_what_its_components_hardly_see(known, is_named):
+    def agreement(leads):
+        return torch.stack([1 + leads, 1 - leads], 1) / 2
+
+    leads = torch.cat([torch.linspace(-0.4, -0.2, 100), known])
+    balance = _balance(agreement(leads), torch.arange(len(leads)) < 100, normal=1)
+    raised, offsets = np.array([True, False, True]), np.array([0, 0, balance.margin])
+    scoring = Scoring.of(raised, offsets, balance.reach, balance.weight)
+    scores = scoring(agreement(torch.tensor([-0.4, -0.22, 0.4])), torch.ones(3))
+    assert scores[:, [0, 2]].argmax(1).tolist() == [1, 0 if is_named else 1, 0]

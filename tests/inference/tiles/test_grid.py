@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from partwise import InputError
+from partwise.inference.tiles.grid import Grid, size_of
+from partwise.inference.tiles.options import Tiling
+
+
+@given(st.integers(1, 70), st.integers(1, 70), st.integers(8, 40), st.integers(0, 7))
+def test_whole_tiles_cover_the_image_and_their_cells_share_it_out(width, height, tile, overlap):
+    grid, owners = Grid((width, height), tile, overlap), np.zeros((height, width))
+    for box in grid.boxes:
+        left, top, right, bottom = grid.cell(box)
+        assert size_of(box) == (min(tile, width), min(tile, height))
+        assert 0 <= box[0] <= left < right <= box[2] <= width
+        assert 0 <= box[1] <= top < bottom <= box[3] <= height
+        owners[top:bottom, left:right] += 1
+    assert (owners == 1).all()
+
+
+def test_tiles_overlap_as_asked_and_the_last_moves_back():
+    assert [box[0] for box in Grid((100, 10), 40, 15).boxes] == [0, 25, 50, 60]
+
+
+@pytest.mark.parametrize(("overlap", "pixels"), [(0, 0), (16, 16), (16.0, 16), (0.25, 16), (1, 1)])
+def test_an_overlap_is_pixels_or_a_share(overlap, pixels):
+    assert Tiling.of(np.int64(64), overlap).overlap == pixels
+
+
+@pytest.mark.parametrize(
+    ("tile", "options", "named"),
+    [
+        (0, {}, "`tile` is the side"),
+        (True, {}, "`tile` is the side"),
+        ("64", {}, "`tile` is the side"),
+        (64, {"overlap": 64}, "from 0 to 63"),
+        (64, {"overlap": -1}, "from 0 to 63"),
+        (64, {"overlap": float("nan")}, "from 0 to 63"),
+        (None, {"overlap": 8}, "`overlap` is for tiles"),
+        (None, {"normal": "good"}, "`normal` is for tiles"),
+        (None, {"keep_blank": True}, "`keep_blank` is for tiles"),
+    ],
+)
+def test_a_tiling_that_cannot_be_is_refused(tile, options, named):
+    with pytest.raises(InputError, match=named):
+        Tiling.of(tile, **options)

@@ -1,0 +1,206 @@
+import csv
+import io
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import FIXTURES, plates
+
+import partwise
+from partwise.report.regions import pictures
+
+BOXES = [(x, y, x + 28, y + 28) for y in (0, 28, 56) for x in (0, 28, 56, 84) if (x, y) != (28, 28)]
+
+
+def test_each_region_has_the_answer_and_evidence_of_its_tile_alone(any_model, pieces, mosaic):
+    model, kept = partwise.load(any_model), np.delete(pieces, 5, axis=0)
+    (predicted,), explained = model.predict(mosaic, tile=28), model.explain(mosaic, tile=28)
+    for whole in (predicted, explained):
+        assert [one.box for one in whole.regions] == BOXES
+        assert (whole.blank_tiles, whole.size, whole.path) == (1, (112, 84), str(mosaic))
+        assert whole.scores == whole.regions[whole.decided_by].scores
+    alone = list(model.explain_each(kept, pictures=False))
+    labels = [one.label for one in alone]
+    assert predicted.shares == {name: labels.count(name) / 11 for name in model.classes}
+    for own, region, why in zip(alone, predicted.regions, explained.regions, strict=True):
+        assert (region.label, region.rejected) == (own.label, own.rejected)
+        assert region.scores == pytest.approx(own.scores, abs=1e-5)
+        assert why.sentence == own.sentence
+        corner = np.tile(why.box[:2], 2)
+        assert [one.box for one in why.evidence] == [
+            one.box and tuple(corner + one.box) for one in own.evidence
+        ]
+    assert explained.evidence == explained.regions[explained.decided_by].evidence
+    assert explained.to_html().count('type="radio"') == 11
+
+
+def test_one_region_of_another_class_than_the_normal_decides(model, pieces):
+    answers = model.predict(pieces)
+    first, *others = (index for index, one in enumerate(answers) if not one.rejected and index != 5)
+    odd = next(index for index in others if answers[index].label != answers[first].label)
+    strip = np.hstack(pieces[[first] * 7 + [odd]])
+    (whole,) = model.predict(strip, tile=28, normal=answers[first].label)
+    assert (whole.label, whole.rejected, whole.decided_by) == (answers[odd].label, False, 7)
+    (whole,) = model.predict(strip, tile=28)
+    assert (whole.label, whole.rejected) == (answers[first].label, True)
+    assert whole.reject_reason == "mixed"
+
+
+def test_one_fault_among_good_plates_decides_for_a_model_that_never_saw_one(inspection_model):
+    model, (rust, box) = partwise.load(inspection_model), next(plates(1, "rust", seed=1))
+    good = [pixels for pixels, _ in plates(8, seed=1)]
+    good = [one for one, own in zip(good, model.predict(good), strict=True) if own.label == "good"]
+    whole = model.explain(np.vstack([*good[:3], rust]), tile=56)
+    assert (whole.label, whole.decided_by, whole.bad_classes) == ("unusual", 3, ("unusual",))
+    (found,) = (item.box for item in whole.evidence if item.kind == "unusual")
+    assert found[0] < box[0] + 7 < found[2]
+    assert found[1] < 3 * 56 + box[1] + 7 < found[3]
+    assert "“unusual” in 1 of 4 regions" in whole.to_html()
+
+
+def test_each_of_several_labels_has_its_boxes_in_the_large_image(
+    labels_model, marked_plates, run, tmp_path
+):
+    model = partwise.load(labels_model)
+    by_label = {one.label: one for one in model.explain_each(marked_plates, pictures=False)}
+    alone = [by_label[name] for name in ("none", "crack", "rust")]
+    Image.fromarray(np.hstack([Image.open(one.path) for one in alone])).save(
+        path := tmp_path / "a.png"
+    )
+    whole = model.explain(path, tile=56)
+    assert whole.labels == ("crack", "rust")
+    assert whole.shares == {"crack": 1 / 3, "rust": 1 / 3}
+    own, moved = (one.per_label["rust"].evidence for one in (alone[2], whole.regions[2]))
+    shifted = [(box[0] + 112, box[1], box[2] + 112, box[3]) for one in own if (box := one.box)]
+    assert [one.box for one in moved if one.box] == shifted != []
+    assert alone[2].per_label["rust"].sentence in whole.to_html()
+    assert len(whole.to_geojson()["features"]) == 3
+    said = run(
+        "explain", labels_model, path, "--tile", 56, "--label", "crack", "--out", tmp_path / "out"
+    )
+    assert "No label" in said.stdout
+
+
+def test_an_image_that_the_decoder_would_reduce_is_tiled_at_full_size(model, pieces):
+    image = np.full((4200, 4200), 255, np.uint8)
+    image[2100:, :2100] = pieces[0].repeat(75, axis=0).repeat(75, axis=1)
+    (whole,), (alone,) = model.predict(image, tile=2100), model.predict(image[2100:, :2100])
+    assert [one.box for one in whole.regions] == [(0, 2100, 2100, 4200)]
+    assert whole.scores == alone.scores
+    assert model.predict(image, tile=5000)[0].scores == model.predict(image)[0].scores
+
+
+def test_an_exported_file_and_a_watched_folder_are_tiled_too(mosaic, pieces):
+    exported = partwise.load(FIXTURES / "format-2/edited.onnx")
+    alone = [one.label for one in exported.predict(np.delete(pieces, 5, axis=0))]
+    watched = next(exported.predict_each(mosaic.parent, watch=True, tile=28))
+    explained = exported.explain(mosaic, tile=28)
+    assert [one.label for one in watched.regions] == alone
+    assert [
+        one["properties"]["metadata"]["label"] for one in explained.to_geojson()["features"]
+    ] == alone
+    assert explained.to_html().count("<article") == 11
+
+
+def test_a_deep_image_gets_the_answers_of_its_8_bit_twin(model, mosaic):
+    deep = np.asarray(Image.open(mosaic)).astype(np.uint16) * 257
+    twin, own = (model.explain(one, tile=28, overlap=0.25) for one in (mosaic, deep))
+    assert len(own.regions) == 5 * 4
+    for one, other in zip(own.regions, twin.regions, strict=True):
+        assert one.scores == pytest.approx(other.scores, abs=1e-5)
+    assert own.to_image().tobytes() == twin.to_image().tobytes()
+
+
+def test_a_blank_or_broken_image_fails_alone(model, mosaic):
+    white = np.full((56, 56), 255, np.uint8)
+    blank, broken, whole = model.predict([white, b"text", mosaic], tile=28, on_error="keep")
+    assert (blank.error.kind, broken.error.kind, len(whole.regions)) == (
+        "blank",
+        "not_an_image",
+        11,
+    )
+    with pytest.raises(partwise.ImageError, match=r"4 tiles.*keep_blank"):
+        model.predict(white, tile=28)
+    assert len(model.predict(white, tile=28, keep_blank=True)[0].regions) == 4
+
+
+def test_a_large_image_answered_whole_gets_one_warning(run, scratch_model, model, mosaic, logged):
+    model.predict([np.zeros((56, 56), np.uint8)])
+    model.predict(mosaic, tile=112)
+    assert not logged.text
+    model.predict([mosaic, mosaic])
+    assert logged.text.count("`tile=28`") == 1
+    run("explain", scratch_model, mosaic)
+    assert "--tile 28" in logged.text
+
+
+def test_the_command_prints_the_whole_and_then_each_region(run, scratch_model, model, mosaic):
+    (expected,) = model.predict(mosaic, tile=28)
+    found = json.loads(run("predict", scratch_model, mosaic, "--tile", 28, "--json").stdout)
+    assert found == expected.to_dict()
+    assert {"box", "label", "confidence", "rejected"} <= found["regions"][0].keys()
+    table = run("predict", scratch_model, mosaic, "--tile", 28).stdout
+    whole, *rows = csv.DictReader(io.StringIO(table))
+    assert (whole["region"], whole["label"], whole["blank_tiles"]) == ("whole", expected.label, "1")
+    sides = ("left", "top", "right", "bottom")
+    assert [tuple(int(row[side]) for side in sides) for row in rows] == BOXES
+    assert [row["label"] for row in rows] == [one.label for one in expected.regions]
+    said = run("explain", scratch_model, mosaic, "--tile", 28).stdout
+    assert expected.summary in said
+    assert expected.regions[expected.decided_by].label in said.split("Region")[1]
+
+
+def test_geojson_has_the_fields_that_qupath_reads(run, scratch_model, model, mosaic, tmp_path):
+    run("predict", scratch_model, mosaic, mosaic, "--tile", 28, "--geojson", tmp_path / "out")
+    assert (tmp_path / "out/mosaic-2.regions.geojson").exists()
+    found = json.loads((tmp_path / "out/mosaic.regions.geojson").read_text())
+    assert found["type"] == "FeatureCollection"
+    for feature, region in zip(
+        found["features"], model.predict(mosaic, tile=28)[0].regions, strict=True
+    ):
+        (ring,), about = feature["geometry"]["coordinates"], feature["properties"]
+        assert (feature["type"], feature["geometry"]["type"]) == ("Feature", "Polygon")
+        assert (len(ring), ring[0], (*ring[0], *ring[2])) == (5, ring[-1], region.box)
+        assert about["objectType"] == "tile"
+        name = "Handed to a person" if region.rejected else region.label
+        assert about["classification"]["name"] == name
+        assert [type(one) for one in about["classification"]["color"]] == [int] * 3
+        assert about["measurements"]["Confidence"] == region.confidence
+
+
+def test_geojson_replaces_only_its_own_kind(run, scratch_model, mosaic, tmp_path):
+    out = tmp_path / "a.geojson"
+    command = "explain", scratch_model, mosaic, "--out", out
+    run(*command, status=2)
+    run(*command, "--tile", 28)
+    run(*command, "--tile", 28)
+    run(*command, "--tile", 28, mosaic, status=2)
+    out.write_text(drawn := '{"type": "FeatureCollection", "features": []}')
+    run(*command, "--tile", 28, status=2)
+    assert out.read_text() == drawn
+
+
+def test_a_click_on_the_map_shows_that_regions_reasons(
+    browser, run, scratch_model, model, mosaic, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(pictures, "MOST_PICTURED", 6)
+    run("explain", scratch_model, mosaic, "--tile", 28, "--out", out := tmp_path / "map.html")
+    whole = model.explain(mosaic, tile=28)
+    page = browser.new_page(viewport={"width": 1400, "height": 900})
+    page.goto(out.as_uri())
+    shown, frame = page.locator(".reasons:visible"), page.locator(".thumbnail").bounding_box()
+    assert f"Region {whole.decided_by}," in shown.inner_text()
+    scale, pictured = frame["width"] / 112, 0
+    for index, region in enumerate(whole.regions):
+        # Near a corner, so that a misplaced cell shows.
+        page.mouse.click(
+            frame["x"] + scale * (region.box[0] + 2), frame["y"] + scale * (region.box[3] - 2)
+        )
+        assert f"Region {index}," in shown.inner_text()
+        assert region.sentence in shown.inner_text()
+        pictured += shown.locator("article").count()
+    assert pictured == 6
+    page.set_viewport_size({"width": 400, "height": 900})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 400
+    page.close()

@@ -1,0 +1,245 @@
+"""An export takes seconds, so all that needs one is in this file, and shares it."""
+
+import copy
+import json
+import re
+import subprocess
+import sys
+import tomllib
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from PIL import Image
+from support import shapes
+
+import partwise
+from partwise.methods.cbc import certificates
+from partwise.model import bundle_of
+from partwise.store.onnx import conversion, quantisation
+
+ROOT = Path(__file__).parents[3]
+IMAGES = [*shapes(2, seed=4)[0], np.full((28, 28), 255, np.uint8)]
+CERTIFIED = ROOT / "tests/fixtures/format-2/certified"
+LINE_PC = re.findall(r"^\w.*", (ROOT / "requirements-onnx.txt").read_text(), re.MULTILINE)
+WITHOUT_TORCH = """
+import json, runpy, sys
+example, file, image, folder, *absent = sys.argv[1:]
+sys.modules.update(dict.fromkeys(absent))
+sys.argv[1:] = file, image
+runpy.run_path(example)
+assert "partwise" not in sys.modules
+
+from pathlib import Path
+from fastapi.testclient import TestClient
+from partwise.apps import server
+from partwise.apps.cli import app
+
+app(["predict", file, image, "--json"], standalone_mode=False)
+for out in ("why.html", "why.svg", "overlays"):
+    app(["explain", file, image, "--json", "--out", f"{folder}/{out}"], standalone_mode=False)
+service = server.create_app(server.Workbench(Path(file)), server.Access())
+client = TestClient(service, base_url="http://127.0.0.1")
+assert "POST /predict" in client.get("/").text
+for route in ("predict", "explain"):
+    print(client.post(route, files={"file": (image, Path(image).read_bytes())}).text)
+assert app(["predict", folder, image], standalone_mode=False) == 2
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _convert_each_model_once():
+    converted, convert = {}, conversion.to_onnx
+
+    def to_onnx(bundle):
+        if (key := bundle.config.model_id) not in converted:
+            converted[key] = convert(bundle)
+        return copy.deepcopy(converted[key])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(conversion, "to_onnx", to_onnx)
+        yield
+
+
+def modules_beyond(requirements):
+    """Those installed here that installing `requirements` would not bring."""
+    brought, waiting = set(), [*map(Requirement, requirements)]
+    while waiting:
+        one = waiting.pop()
+        name = canonicalize_name(one.name)
+        if name not in brought and (not one.marker or one.marker.evaluate({"extra": ""})):
+            brought.add(name)
+            waiting += map(Requirement, metadata.requires(name) or ())
+    return {
+        module
+        for module, owners in metadata.packages_distributions().items()
+        if brought.isdisjoint(map(canonicalize_name, owners))
+    }
+
+
+def rgb(image, size):
+    return np.asarray(Image.fromarray(image).resize(size).convert("RGB"))
+
+
+def assert_same(found, expected):
+    """Every field, with figures to the precision of float32."""
+    if isinstance(expected, dict):
+        assert found.keys() == expected.keys()
+        for key, value in expected.items():
+            assert_same(found[key], value)
+    elif isinstance(expected, list):
+        for pair in zip(found, expected, strict=True):
+            assert_same(*pair)
+    else:
+        assert found == (pytest.approx(expected, abs=1e-3) if type(expected) is float else expected)
+
+
+def assert_explains_as_the_model(model, file, images, against=None):
+    pair = [one.explain_each(images, against=against, pictures=False) for one in (file, model)]
+    for image, *whys in zip(images, *pair, strict=True):
+        found, expected = (why.to_dict() for why in whys)
+        for one in (found, expected):
+            one["evidence"].sort(key=lambda item: item["id"])
+            if np.ptp(image) == 0:  # In a blank, every place is as good as any other.
+                del one["evidence"], one["sentence"]
+        assert_same(found, expected)
+
+
+def assert_outputs_are_the_models(model, path, images):
+    """As another program reads them."""
+    session = onnxruntime.InferenceSession(path)
+    (given,) = session.get_inputs()
+    scores, confidence, rejected, contributions, *more = session.run(None, {given.name: images})
+    ids = json.loads(session.get_modelmeta().custom_metadata_map["component_ids"])
+    for row, why in enumerate(model.explain_each(list(images), pictures=False)):
+        assert scores[row] == pytest.approx(list(why.scores.values()), abs=1e-4)
+        assert confidence[row] == pytest.approx(why.confidence, abs=1e-3)
+        assert rejected[row] == bool(why.rejected)
+        for item in why.evidence if np.ptp(images[row]) else ():
+            at = ids.index(item.id)
+            assert contributions[row, at] == pytest.approx(item.contribution, abs=1e-4)
+            if model.info.method == "cbc":
+                assert tuple(more[0][row, at]) == (item.box or (0, 0, 0, 0))
+    assert (session.get_outputs()[4].name == "boxes") == (model.info.method == "cbc")
+    return rejected
+
+
+def test_the_file_answers_as_the_model_does(run, any_model, photos, tmp_path, capfd):
+    model, path = partwise.load(any_model), tmp_path / "model.onnx"
+    printed = run("export", any_model, "--out", path, "--check", photos / "test", "--json").stdout
+    assert json.loads(printed)["images_checked"] > 24
+    assert list(tmp_path.iterdir()) == [path]
+    assert not any(str(one).encode() in path.read_bytes() for one in (ROOT, photos))
+    batch = np.stack([rgb(image, (301, 160)) for image in IMAGES])
+    assert set(assert_outputs_are_the_models(model, path, batch)) == {False, True}
+
+    file = partwise.load(path)
+    mixed = [*IMAGES, *batch[:2], rgb(IMAGES[2], (19, 23)), IMAGES[4].astype(np.uint16) * 257]
+    for against in (None, "cross"):
+        assert_explains_as_the_model(model, file, mixed, against)
+    assert_same(file.evaluate(photos).to_dict(), model.evaluate(photos).to_dict())
+    assert "onnxruntime" not in capfd.readouterr().err
+
+
+def test_a_line_pc_needs_no_torch_and_the_example_no_partwise(patch_model, photos, tmp_path):
+    model, image = partwise.load(patch_model), next((photos / "test/ring").iterdir())
+    path = model.export(tmp_path / "any name").path
+    absent = modules_beyond([*LINE_PC, "httpx"]) - {"partwise"} - sys.stdlib_module_names
+    assert {"torch", "transformers", "scipy", "onnx"} <= absent
+    arguments = (ROOT / "examples/explain_with_onnx.py", path, image, tmp_path, *absent)
+    command = [sys.executable, "-c", WITHOUT_TORCH, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "This needs torch, which is not installed" in done.stderr
+    printed = done.stdout
+    (label,), why = model.predict(image), model.explain(image)
+    assert printed.startswith(f"{why.label} rather than {why.runner_up}")
+    assert f"{why.evidence[0].contribution:+.3f} {why.evidence[0].name}" in printed
+    answers = [json.loads(line) for line in printed.splitlines()[-6:]]
+    assert_same(answers, [one.to_dict() for one in (label, why, why, why, label, why)])
+    assert why.evidence[0].name in (tmp_path / "why.html").read_text(encoding="utf-8")
+    assert len(list((tmp_path / "overlays").glob("*.png"))) == 1
+
+
+def test_the_line_pcs_requirements_are_among_the_projects():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert set(LINE_PC) < set(project["dependencies"]).union(
+        *project["optional-dependencies"].values()
+    )
+
+
+def test_a_certified_models_file_has_its_radii(tmp_path, monkeypatch):
+    monkeypatch.setattr(certificates, "BISECTIONS", 5)  # Each takes a second to trace.
+    model = partwise.load(CERTIFIED)
+    file = partwise.load(model.export(tmp_path / "certified.onnx").path)
+    assert file.is_certified
+    assert max(one.certified_radius for one in file.predict(IMAGES)) > 0.01
+    assert_explains_as_the_model(model, file, IMAGES)
+
+
+def test_deep_images_sliding_stacks_and_a_positive_class(tmp_path):
+    images, labels = shapes(12)
+    settings = {"extractor": "two-layer", "component_size": 7, "component_start": "samples"}
+    settings |= {"pooling": 3, "reasoning_size": 4, "stacks": 2, "detection": "distance"}
+    deep = images.astype(np.uint16) * 16
+    options = {"positive": "ring", "min_recall": 0.5, "settings": settings | {"width": 0.25}}
+    model = partwise.train((deep, labels), epochs=15, **options)
+    model.export(path := tmp_path / "deep.onnx")
+    assert_outputs_are_the_models(model, path, deep[::5, :, :, None].repeat(3, 3).astype("f4"))
+    assert_explains_as_the_model(model, partwise.load(path), [*deep[::9], *images[::9]])
+    described = onnxruntime.InferenceSession(path).get_modelmeta().custom_metadata_map
+    assert json.loads(described["value_range"]) == [0, 4095]
+    with pytest.raises(partwise.InputError, match="Give some with `data`"):
+        model.export(tmp_path / "small.onnx", int8=True)
+
+
+def test_a_file_that_disagrees_is_not_written(run, scratch_model, tmp_path, monkeypatch):
+    (path := tmp_path / "model.onnx").write_text("mine")
+    assert "Pass --force" in run("export", scratch_model, "--out", path, status=2).stderr
+    wrong = conversion.to_onnx(bundle_of(partwise.load(scratch_model)))
+    monkeypatch.setattr(conversion, "to_onnx", lambda _: wrong)
+    references = max(wrong.graph.initializer, key=lambda one: len(one.raw_data))
+    kernel = next(one for one in wrong.graph.initializer if len(one.dims) == 4 and one.dims[2] == 3)
+    for weights, fault in ((references, "in familiarity, where"), (kernel, "in scores and")):
+        weights.raw_data = onnx.numpy_helper.to_array(weights)[::-1].tobytes()
+        assert fault in run("export", scratch_model, "--out", path, "--force", status=1).stderr
+    assert path.read_text() == "mine"
+
+
+def test_int8_is_measured_on_real_images_and_answers_each_alone(run, any_model, photos, tmp_path):
+    path, model = tmp_path / "small.onnx", partwise.load(any_model)
+    done = json.loads(run("export", any_model, "--out", path, "--int8", "--json").stdout)
+    file = partwise.load(path)
+    assert (done["scored_on"], done["scored_images"]) == ("test", 24)
+    assert done["accuracy"] == model.evaluate(photos).accuracy
+    assert done["int8_accuracy"] == file.evaluate(photos).accuracy
+    assert 1e-6 < done["score_difference"] < 0.05
+    assert onnx.TensorProto.INT8 in {one.data_type for one in onnx.load(path).graph.initializer}
+    onnx.checker.check_model(path, full_check=True)
+    for image, together in zip(IMAGES, file.predict(IMAGES), strict=True):
+        assert file.predict([image])[0].scores == pytest.approx(together.scores, abs=1e-5)
+
+
+def test_int8_that_costs_over_a_point_is_not_written(run, scratch_model, tmp_path, monkeypatch):
+    monkeypatch.setattr(quantisation, "LEVELS", np.float32(0.4))
+    refusal = run("export", scratch_model, "--out", tmp_path / "a.onnx", "--int8", status=1).stderr
+    assert f"falls from {partwise.load(scratch_model).info.accuracy:.1%} to" in refusal
+    assert not list(tmp_path.iterdir())
+
+
+def test_int8_that_finds_everything_unfamiliar_is_not_written(
+    run, scratch_model, tmp_path, monkeypatch
+):
+    def forget_references(model, _images):
+        references = max(model.graph.initializer, key=lambda one: len(one.raw_data))
+        references.raw_data = bytes(len(references.raw_data))
+
+    monkeypatch.setattr(quantisation, "quantise_", forget_references)
+    refusal = run("export", scratch_model, "--out", tmp_path / "a.onnx", "--int8", status=1).stderr
+    assert re.search(r"handed to a person goes from .* to 100\.0%", refusal)
+    assert not list(tmp_path.iterdir())
