@@ -9,7 +9,7 @@ import colorsys
 import numpy as np
 
 import partwise
-from partwise.data import open_dataset
+from partwise.data.sources import open_dataset
 
 TINTS = np.array([colorsys.hsv_to_rgb(digit / 10, 1, 1) for digit in range(10)])
 

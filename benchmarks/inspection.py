@@ -23,8 +23,8 @@ import partwise
 from partwise.analysis.audit.boxes import top_boxes
 from partwise.analysis.audit.masks import read_mask
 from partwise.analysis.audit.pointing import aim
-from partwise.data import open_dataset
-from partwise.methods.cbc.recipes.defaults import DEFAULT_BACKBONE
+from partwise.backbones.sizes import DEFAULT_BACKBONE
+from partwise.data.sources import open_dataset
 from partwise.model import bundle_of
 from partwise.training.devices import join_processes
 

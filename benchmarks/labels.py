@@ -16,7 +16,8 @@ from statistics import mean, median
 import torch
 
 import partwise
-from partwise.data import TableOptions, open_dataset
+from partwise.data.sources import open_dataset
+from partwise.data.sources.options import TableOptions
 
 RIVAL_IMAGES = 40  # It only has to run, so it needn't be good.
 

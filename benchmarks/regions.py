@@ -19,7 +19,8 @@ import numpy as np
 from PIL import Image
 
 import partwise
-from partwise.data import decode, find_images
+from partwise.data.decoding import decode
+from partwise.data.files import find_images
 
 TILE, GLASS = 256, 240
 

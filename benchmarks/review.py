@@ -26,7 +26,7 @@ from PIL import Image, ImageEnhance, ImageFilter
 import partwise
 from partwise.analysis.drift.differences import find_differences
 from partwise.analysis.unlabelled import read_images
-from partwise.data import open_dataset
+from partwise.data.sources import open_dataset
 from partwise.inference.inputs import pending_images
 from partwise.model import bundle_of
 from partwise.training.diagnostics.appearance import appearance

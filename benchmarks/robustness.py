@@ -23,7 +23,7 @@ from partwise.analysis.attack.attacks import NORMS
 from partwise.core.augmentation import jitter
 from partwise.core.examples import Examples
 from partwise.core.learner import Stage
-from partwise.data import open_dataset
+from partwise.data.sources import open_dataset
 from partwise.inference.engine import Outputs
 from partwise.methods.cbc.nn.network import projection
 from partwise.reproduce.cbc_ablation import NON_STANDARD

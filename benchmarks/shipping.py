@@ -17,8 +17,8 @@ import numpy as np
 from speed import show, take_turns
 
 import partwise
-from partwise.data import find_images
-from partwise.methods.cbc.recipes.defaults import DEFAULT_BACKBONE
+from partwise.backbones.sizes import DEFAULT_BACKBONE
+from partwise.data.files import find_images
 from partwise.store.onnx.comparison import RANGE_IMAGES
 
 IMAGES = {"start": 1, "int8": 200, "throughput": 200, "processes": 1000}  # of each row

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 import partwise
-from partwise.data import open_dataset
+from partwise.data.sources import open_dataset
 
 SIDE = 224
 

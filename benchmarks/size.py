@@ -19,7 +19,7 @@ import psutil
 import transformers
 from PIL import Image
 
-from partwise.data import open_dataset
+from partwise.data.sources import open_dataset
 
 # The numbers of images, and of classes if they aren't DATA's own.
 SIZES = {

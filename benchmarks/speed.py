@@ -26,10 +26,11 @@ from robustness import split
 
 import partwise
 from partwise import cbc
+from partwise.backbones.sizes import DEFAULT_BACKBONE
 from partwise.core.method import DataProfile, RecipeOptions, Task
-from partwise.data import find_images, open_dataset
+from partwise.data.files import find_images
+from partwise.data.sources import open_dataset
 from partwise.methods.cbc.method import CBCMethod
-from partwise.methods.cbc.recipes.defaults import DEFAULT_BACKBONE
 from partwise.model import bundle_of
 from partwise.store.onnx.graph import Graph
 from partwise.training.devices import join_processes

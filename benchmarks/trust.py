@@ -9,7 +9,7 @@ import numpy as np
 
 import partwise
 from partwise.core.wording import percent
-from partwise.data import open_dataset
+from partwise.data.sources import open_dataset
 
 
 def rejected(model, images):

@@ -9,7 +9,9 @@ from PIL import Image
 from support import FAULTS, faulty_plates
 
 import partwise
-from partwise.apps.server import Access, Workbench, create_app
+from partwise.apps.server.guards import Access
+from partwise.apps.server.routes import create_app
+from partwise.apps.server.workbench import Workbench
 
 
 @pytest.fixture(scope="module")

@@ -13,6 +13,7 @@ from .core.errors import ModelError as ModelError
 from .core.errors import PartwiseError as PartwiseError
 from .core.errors import TrainingError as TrainingError
 from .core.frames import to_frame as to_frame
+from .core.notices import Notice as Notice
 from .core.results import ClassMetrics as ClassMetrics
 from .core.results import Edit as Edit
 from .core.results import Evidence as Evidence
@@ -23,10 +24,9 @@ from .core.results import Info as Info
 from .core.results import Metrics as Metrics
 from .core.results import Prediction as Prediction
 from .core.results import Suspect as Suspect
-from .data import Problem as Problem
-from .data import TableOptions as TableOptions
 from .data.findings import Findings as Findings
 from .data.findings import check as check
+from .data.sources.options import TableOptions as TableOptions
 from .inference.tiles.results import ExplainedRegion as ExplainedRegion
 from .inference.tiles.results import Region as Region
 from .inference.tiles.results import TiledExplanation as TiledExplanation

@@ -15,9 +15,9 @@ from partwise.backbones.preparation import encode, prepare, whiten_
 from partwise.core.arguments import argument
 from partwise.core.console import log
 from partwise.core.method import RecipeOptions
+from partwise.core.notices import log_notices
 from partwise.core.workspace import Workspace
 from partwise.data.normal import with_normal
-from partwise.data.problems import log_problems
 from partwise.data.sources import Source, open_dataset, source_path
 from partwise.data.sources.corrections import Corrections, given_corrections
 from partwise.data.sources.options import TableOptions, table_options
@@ -148,7 +148,7 @@ def train(
             checkpoints.require_same(plan_identity(plan, encoder, dataset))
 
         prepared = prepare(dataset, encoder, workspace, skip_bad=skip_bad)
-        log_problems(prepared.survey.problems)
+        log_notices(prepared.survey.problems)
         checkpoints.begin(run_identity(plan, prepared), resume=resume)
         packing = Packing(source_path(data), private, Baseline(), report=report)
         if parent:

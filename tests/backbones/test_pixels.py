@@ -9,7 +9,7 @@ import partwise
 from partwise.backbones.pixels import load_pixels
 from partwise.backbones.preprocessing import Preprocessing
 from partwise.core.errors import InputError
-from partwise.data import open_dataset
+from partwise.data.sources import open_dataset
 
 
 @pytest.fixture

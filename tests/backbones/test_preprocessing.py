@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 
 from partwise.backbones.preprocessing import Preprocessing
-from partwise.data import decode
+from partwise.data.decoding import decode
 
 
 def test_the_rule_is_an_antialiased_bilinear_stretch(scene):

@@ -11,8 +11,7 @@ from image_files import distance, encoded, png, tiff
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from partwise.core.errors import ImageError, InputError
-from partwise.data import decode
-from partwise.data.decoding import count_pixels, read_shape
+from partwise.data.decoding import count_pixels, decode, read_shape
 
 # What a camera does to the upright picture before it stores it under each EXIF orientation.
 STORED_AS = {

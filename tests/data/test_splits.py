@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from partwise.data import assign_folds, hold_out
+from partwise.data.splits import assign_folds, hold_out
 
 labels_and_clusters = st.lists(
     st.tuples(st.integers(0, 4), st.integers(0, 12)), min_size=1, max_size=40

@@ -3,7 +3,10 @@ import pytest
 from PIL import Image, ImageFile
 
 from partwise.core.errors import InputError
-from partwise.data import Problem, TableOptions, log_problems, open_dataset, survey, typical_shape
+from partwise.core.notices import Notice, log_notices
+from partwise.data.sources import open_dataset
+from partwise.data.sources.options import TableOptions
+from partwise.data.surveying import survey, typical_shape
 
 
 def of_kind(found, kind):
@@ -29,7 +32,7 @@ def test_unreadable_files_are_named_and_are_no_duplicates(folder, write):
     half.write_bytes(half.read_bytes()[:-50])
     (folder / "train/a/empty.png").touch()
     found = survey(open_dataset(folder))
-    assert [(problem.kind, problem.paths, problem.fatal) for problem in found.problems] == [
+    assert [(problem.kind, problem.paths, problem.is_error) for problem in found.problems] == [
         ("unreadable", (str(path),), True) for path in (folder / "train/a/empty.png", half)
     ]
     assert np.flatnonzero(~found.readable).tolist() == [5, 6]
@@ -39,7 +42,7 @@ def test_files_with_several_frames_share_one_warning(folder, scene, logged):
     for seed in (0, 1):
         first, second = Image.fromarray(scene(seed)), Image.fromarray(scene(9))
         first.save(folder / f"train/a/{seed}.tif", save_all=True, append_images=[second])
-    log_problems(survey(open_dataset(folder)).problems)
+    log_notices(survey(open_dataset(folder)).problems)
     (message,) = logged.messages
     assert "first frame is used of 2 files" in message
 
@@ -62,7 +65,7 @@ def test_copies_are_reported_with_both_paths(folder, write, scene, copy, size, k
     )
     found = survey(open_dataset(folder))
     (problem,) = found.problems
-    assert (problem.kind, problem.paths, problem.fatal) == (kind, tuple(map(str, paths)), False)
+    assert (problem.kind, problem.paths, problem.is_error) == (kind, tuple(map(str, paths)), False)
     assert all(str(path) in problem.message for path in paths)
     assert len(set(found.clusters)) == len(found.clusters) - 1
 
@@ -121,7 +124,9 @@ def test_groups_and_copies_join_into_clusters(tmp_path, write, scene):
 )
 def test_what_would_stop_training_is_fatal(tmp_path, write, files, kind, named):
     write(*files)
-    (problem,) = (problem for problem in survey(open_dataset(tmp_path)).problems if problem.fatal)
+    (problem,) = (
+        problem for problem in survey(open_dataset(tmp_path)).problems if problem.is_error
+    )
     assert problem.kind == kind
     assert named in problem.message
 
@@ -129,7 +134,7 @@ def test_what_would_stop_training_is_fatal(tmp_path, write, files, kind, named):
 def test_tiny_and_imbalanced_classes_only_get_warnings():
     images = np.random.default_rng(0).random((101, 8, 8))
     found = survey(open_dataset((images, ["common"] * 100 + ["rare"])))
-    assert [(p.kind, p.fatal) for p in found.problems] == [
+    assert [(p.kind, p.is_error) for p in found.problems] == [
         ("tiny_class", False),
         ("imbalance", False),
     ]
@@ -168,8 +173,8 @@ def test_typical_shape_reads_only_training_headers(tmp_path, write, monkeypatch)
 
 
 def test_warnings_are_a_few_per_kind_and_then_a_count(logged):
-    problems = [Problem("leak", (), f"leak {i}", False) for i in range(10)]
-    log_problems([*problems, Problem("unreadable", (), "fatal", True)])
+    problems = [Notice("leak", f"leak {i}") for i in range(10)]
+    log_notices([*problems, Notice("unreadable", "fatal", severity="error")])
     assert logged.messages[:3] == ["leak 0", "leak 1", "leak 2"]
     assert [message[:6] for message in logged.messages[3:]] == ["7 more"]
 

@@ -4,8 +4,10 @@ import torch
 from image_files import tiff
 from PIL import Image
 
-from partwise.data import decode, open_dataset, survey
+from partwise.data.decoding import decode
 from partwise.data.scanning import Scan
+from partwise.data.sources import open_dataset
+from partwise.data.surveying import survey
 from partwise.data.value_range import Levels, range_of
 
 WIDE_TYPES = ["u2", ">u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", ">f4", "f8", "g"]

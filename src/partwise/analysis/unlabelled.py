@@ -13,8 +13,9 @@ from partwise.backbones.preparation import encode, prepare
 from partwise.backbones.preprocessing import Preprocessing
 from partwise.core.errors import ImageError, InputError
 from partwise.core.examples import Examples
+from partwise.core.notices import Notice
 from partwise.core.processes import ProcessGroup
-from partwise.core.results import Cause, Failure
+from partwise.core.results import Failure
 from partwise.core.workspace import Workspace
 from partwise.data.dataset import Listing
 from partwise.data.names import TRAIN
@@ -61,7 +62,10 @@ def read_images(
             keys = image_keys(survey.digests[examples.rows])
             columns.append((chunk[examples.rows], keys, describe(examples).numpy()))
         unreadable = (one for one in survey.problems if one.kind == "unreadable")
-        failures += [Failure(one.paths[0], Cause(one.kind, one.message)) for one in unreadable]
+        failures += [
+            Failure(one.paths[0], Notice(one.kind, one.message, severity="error"))
+            for one in unreadable
+        ]
     positions, keys, described = map(np.concatenate, zip(*columns, strict=True))
     return Reading(positions, keys, Outputs.join(batches), described, tuple(failures))
 

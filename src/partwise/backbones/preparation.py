@@ -13,10 +13,11 @@ from partwise.backbones.features import Features
 from partwise.backbones.pixels import load_pixels
 from partwise.backbones.whitening import fit_whitening
 from partwise.core.examples import Examples, Mapped
+from partwise.core.notices import Subject
 from partwise.core.seeding import seeded
 from partwise.core.workspace import Workspace
 from partwise.data.dataset import Dataset
-from partwise.data.refusal import STOP_ONLY_TRAINING, require_usable
+from partwise.data.notices import require_usable
 from partwise.data.surveying import Survey
 
 WHITENING_IMAGES = 256
@@ -76,7 +77,7 @@ def prepare(
         choose_range=is_new,
     )
     workspace.keep(pixels)
-    problems = [one for one in survey.problems if is_new or one.kind not in STOP_ONLY_TRAINING]
+    problems = [found for found in survey.problems if is_new or not found.is_about(Subject.CLASSES)]
     require_usable(problems, skip_bad=skip_bad and bool(survey.readable.any()))
     everything = Examples(pixels, pixels, nn.Identity(), rows, torch.from_numpy(labels))
     encoder = Encoder(preprocessing, encoder.backbone)

@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from partwise.core.examples import Examples
 from partwise.core.figures import ComponentPreview, Figure
 from partwise.core.learner import Learner
-from partwise.core.results import Bias, Caveat
+from partwise.core.notices import Notice
+from partwise.core.results import Bias
 
 LONGEST_EMBEDDING = 1024
 
@@ -71,7 +72,7 @@ class Illustrated(Protocol):
         *,
         show_images: bool,
         columns: Mapping[str, Sequence[str]],
-    ) -> tuple[list[Figure], list[Caveat]]:
+    ) -> tuple[list[Figure], list[Notice]]:
         """The method's own part of the report. An edited model has no learner.
 
         `columns` are the extra ones of the user's table, indexed by examples' rows.

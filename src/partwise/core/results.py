@@ -11,6 +11,7 @@ from pydantic import ConfigDict, TypeAdapter
 
 from partwise.core.arguments import argument
 from partwise.core.errors import InputError
+from partwise.core.notices import Notice
 from partwise.core.views import Candidate, View
 
 if TYPE_CHECKING:
@@ -210,25 +211,11 @@ class Generated(Result):
 
 
 @dataclass(frozen=True)
-class Cause(Result):
-    kind: str
-    message: str
-
-
-@dataclass(frozen=True)
-class Caveat(Result):
-    """A warning that stays with a model. `kind` is a stable name for programs to match on."""
-
-    kind: str
-    message: str
-
-
-@dataclass(frozen=True)
 class Failure(Result):
     """Stands in for the result of an image that couldn't be read."""
 
     path: str | None
-    error: Cause
+    error: Notice
 
 
 @dataclass(frozen=True)
@@ -363,7 +350,7 @@ class Info(Result):
     rejected_share: float | None = None
     accuracy_when_accepted: float | None = None
     part: str = "component"  # what the method calls one of its parts
-    caveats: tuple[Caveat, ...] = ()  # `warnings`, each with its kind
+    caveats: tuple[Notice, ...] = ()  # `warnings`, each with its kind
     view: View | None = None
     candidates: tuple[Candidate, ...] = ()  # the views that training compared
     view_reason: str = ""

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from partwise.core.arguments import argument
+from partwise.core.notices import Notice
 from partwise.core.wording import counted, quoted, some
 from partwise.data.dataset import Dataset
 from partwise.data.decoding import EXTRA_BAND
 from partwise.data.duplicates import Copies
 from partwise.data.names import TRAIN
 from partwise.data.picture import ValueRange
-from partwise.data.problems import Problem
 from partwise.data.scanning import Scan
 
 FEW_IMAGES = 5
@@ -20,12 +20,12 @@ IMBALANCE = 10
 
 def image_problems(
     dataset: Dataset, scan: Scan, value_range: ValueRange | None
-) -> Iterator[Problem]:
+) -> Iterator[Notice]:
     for row, message in sorted(scan.errors.items()):
-        yield Problem("unreadable", _paths(dataset, [row]), message, fatal=True)
+        yield Notice("unreadable", message, _paths(dataset, [row]), severity="error")
     if paths := _paths(dataset, np.flatnonzero(scan.has_more_frames)):
         message = f"Only the first frame is used of {counted(len(paths), 'file')}: {some(paths)}."
-        yield Problem("several_frames", paths, message)
+        yield Notice("several_frames", message, paths)
     if paths := _paths(dataset, np.flatnonzero(scan.has_extra_band)):
         message = (
             f"{EXTRA_BAND.capitalize()} is left out of "
@@ -36,19 +36,19 @@ def image_problems(
                 f" Transparency is applied to {counted(len(blended), 'other')} ({some(blended)}). "
                 "If theirs is the same band, save them without it."
             )
-        yield Problem("extra_band", paths, message)
+        yield Notice("extra_band", message, paths)
     for row, levels in scan.deep_levels():
         if effect := levels.misfit(value_range):
             paths = _paths(dataset, [row])
-            yield Problem("out_of_range", paths, f"{paths[0]} {effect}")
+            yield Notice("out_of_range", f"{paths[0]} {effect}", paths)
 
 
-def class_problems(dataset: Dataset, readable: np.ndarray) -> Iterator[Problem]:
+def class_problems(dataset: Dataset, readable: np.ndarray) -> Iterator[Notice]:
     training = dataset.splits == TRAIN
     counts = dataset.counts(training & readable)
     if not (training & readable).any():
         message = "There are no readable training images. Training needs two classes or more."
-        yield Problem("no_training_images", (), message, fatal=True)
+        yield Notice("no_training_images", message, severity="error")
         return
     if dataset.multi_label:
         yield from _label_problems(dataset.classes, dataset.labels[training & readable])
@@ -61,64 +61,64 @@ def class_problems(dataset: Dataset, readable: np.ndarray) -> Iterator[Problem]:
             f"The only class to train on is {quoted(trained)}. At least two are needed, unless "
             f"these are good parts: then pass {argument('normal', *trained)}."
         )
-        yield Problem("one_class", (), message, fatal=True)
+        yield Notice("one_class", message, severity="error")
     for name, count in trained.items():
         if count < FEW_IMAGES:
             message = (
                 f"The class '{name}' has only {counted(count, 'training image')}, "
                 "so its figures can't be trusted."
             )
-            yield Problem("tiny_class", (), message)
+            yield Notice("tiny_class", message)
     rare, common = min(trained, key=trained.__getitem__), max(trained, key=trained.__getitem__)
     if trained[common] >= IMBALANCE * trained[rare] and common != dataset.normal:
         message = (
             f"'{common}' has {trained[common]:,} training images and '{rare}' has "
             f"{trained[rare]:,}, so accuracy can mislead. Go by balanced accuracy."
         )
-        yield Problem("imbalance", (), message)
+        yield Notice("imbalance", message, severity="minor")
 
 
-def _label_problems(names: Sequence[str], labels: np.ndarray) -> Iterator[Problem]:
+def _label_problems(names: Sequence[str], labels: np.ndarray) -> Iterator[Notice]:
     """Each of several labels is learnt from the training images with it and those without."""
     if len(names) < 2:
         message = (
             f"The data have {counted(len(names), 'label')}, and {argument('multi_label')} needs "
             "two or more. Without it, give the images that lack the label a class of their own."
         )
-        yield Problem("one_class", (), message, fatal=True)
+        yield Notice("one_class", message, severity="error")
     elif labels.sum(axis=1).max() < 2:
         message = (
             f"No training image has more than one of the labels {quoted(names)}. If they exclude "
             f"each other, leave out {argument('multi_label')}. If they are lists, put '|' between "
             "their items."
         )
-        yield Problem("single_labels", (), message)
+        yield Notice("single_labels", message)
     for name, having in zip(names, labels.sum(axis=0).tolist(), strict=True):
         count, verb = min((having, "with"), (len(labels) - having, "without"))
         if not count:
             message = f"There is no training image {verb} '{name}'. Add some, or remove that label."
-            yield Problem("empty_class", (), message, fatal=True)
+            yield Notice("empty_class", message, severity="error")
         elif count < FEW_IMAGES:
             message = (
                 f"There {'is' if count == 1 else 'are'} only {counted(count, 'training image')} "
                 f"{verb} '{name}', so that label's figures can't be trusted."
             )
-            yield Problem("tiny_class", (), message)
+            yield Notice("tiny_class", message)
 
 
-def _untrained_class(dataset: Dataset, label: int) -> Problem:
+def _untrained_class(dataset: Dataset, label: int) -> Notice:
     name, rows = dataset.classes[label], np.flatnonzero(dataset.labels == label)
     if len(rows) and TRAIN not in dataset.splits[rows]:
         message = (
             f"The class '{name}' has {dataset.splits[rows[0]]} images but no training images. "
             "Add some, correct its name, or remove it."
         )
-        return Problem("unknown_class", _paths(dataset, rows), message, fatal=True)
+        return Notice("unknown_class", message, _paths(dataset, rows), severity="error")
     message = f"The class '{name}' has no readable training images. Add some, or remove it."
-    return Problem("empty_class", (), message, fatal=True)
+    return Notice("empty_class", message, severity="error")
 
 
-def copy_problems(dataset: Dataset, copies: Copies) -> Iterator[Problem]:
+def copy_problems(dataset: Dataset, copies: Copies) -> Iterator[Notice]:
     for rows in _families(copies.near):
         yield from _problems_of_copies(dataset, rows, copies.exact)
     if paths := _paths(dataset, copies.look_alikes):
@@ -126,10 +126,10 @@ def copy_problems(dataset: Dataset, copies: Copies) -> Iterator[Problem]:
             f"{len(paths):,} images look nearly the same as many others ({some(paths)}), so they "
             "aren't treated as copies. If they are frames of the same objects, give them groups."
         )
-        yield Problem("look_alikes", paths, message)
+        yield Notice("look_alikes", message, paths)
 
 
-def _problems_of_copies(dataset: Dataset, rows: np.ndarray, exact: np.ndarray) -> list[Problem]:
+def _problems_of_copies(dataset: Dataset, rows: np.ndarray, exact: np.ndarray) -> list[Notice]:
     paths, first = _paths(dataset, rows), rows[0]
 
     def unlike_first(values: np.ndarray) -> int | None:
@@ -143,20 +143,20 @@ def _problems_of_copies(dataset: Dataset, rows: np.ndarray, exact: np.ndarray) -
     if (other := unlike_first(dataset.splits)) is not None:
         splits = f"the {dataset.splits[first]} and {dataset.splits[other]} splits"
         message = f"{both(other)}, in {splits}, which flatters the score."
-        problems.append(Problem("leak", paths, message))
+        problems.append(Notice("leak", message, paths))
     if (other := unlike_first(dataset.labels)) is not None:
         one, another = map(dataset.label_of, (first, other))
         message = f"{both(other)}, labelled '{one}' and '{another}'."
-        problems.append(Problem("conflicting_labels", paths, message))
+        problems.append(Notice("conflicting_labels", message, paths))
     if not problems:
         other = unlike_first(exact)
         kind = "duplicate" if other is None else "near_duplicate"
         total = f" ({len(rows):,} copies in all)" if len(rows) > 2 else ""
-        problems.append(Problem(kind, paths, f"{both(other or rows[1])}{total}."))
+        problems.append(Notice(kind, f"{both(other or rows[1])}{total}.", paths, "minor"))
     return problems
 
 
-def group_problems(dataset: Dataset) -> Iterator[Problem]:
+def group_problems(dataset: Dataset) -> Iterator[Notice]:
     if dataset.groups is None:
         return
     for rows in _families(dataset.groups):
@@ -167,7 +167,7 @@ def group_problems(dataset: Dataset) -> Iterator[Problem]:
                 f"The group '{group}' is in the {' and '.join(splits)} splits "
                 f"({some(_paths(dataset, rows[firsts]))}), which flatters the score."
             )
-            yield Problem("group_leak", _paths(dataset, rows), message)
+            yield Notice("group_leak", message, _paths(dataset, rows))
 
 
 def _families(values: np.ndarray) -> list[np.ndarray]:

@@ -11,12 +11,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from partwise.core.errors import InputError
+from partwise.core.notices import Notice
 from partwise.core.wording import quoted
 from partwise.data.images import Images, JoinedImages
 from partwise.data.label_sets import SEPARATOR, labels_in, marked
 from partwise.data.limits import Limits
 from partwise.data.names import casefold, natural_key
-from partwise.data.problems import Problem
 
 
 class Correction(NamedTuple):
@@ -41,7 +41,7 @@ class Dataset:
     """The patient, part or other group as text, and '' for an image that has none."""
     columns: Mapping[str, Sequence[str]]
     layout: str
-    problems: tuple[Problem, ...]
+    problems: tuple[Notice, ...]
     masks: Path | None = None
     """The folder of masks that came with the images, such as MVTec's ground_truth/."""
     corrections: tuple[Correction, ...] = ()
@@ -108,7 +108,7 @@ class Listing:
     columns: dict[str, list[str]] = field(default_factory=dict)
     class_folders: list[str] = field(default_factory=list)
     """Classes that exist even if they have no image."""
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[Notice] = field(default_factory=list)
     masks: Path | None = None
 
     def __len__(self) -> int:
@@ -188,7 +188,7 @@ class Listing:
         )
 
 
-def _merge_spellings(uses: Counter[str]) -> tuple[dict[str, str], list[Problem]]:
+def _merge_spellings(uses: Counter[str]) -> tuple[dict[str, str], list[Notice]]:
     """Map each spelling to its class's most common one."""
     variants = defaultdict(list)
     for spelling, _count in uses.most_common():
@@ -202,5 +202,5 @@ def _merge_spellings(uses: Counter[str]) -> tuple[dict[str, str], list[Problem]]
                 f"{quoted(spellings)} differ only in case, spaces or the encoding of accents, "
                 f"so they are one class, '{name}'."
             )
-            problems.append(Problem("merged_spellings", (), message))
+            problems.append(Notice("merged_spellings", message, severity="minor"))
     return class_of, problems

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+from partwise.core.notices import Notice
 from partwise.core.results import Result
-from partwise.data import Problem, Source, TableOptions, open_dataset, survey
 from partwise.data.names import SPLITS
 from partwise.data.normal import with_normal
-from partwise.data.sources.options import table_options
+from partwise.data.sources import Source, open_dataset
+from partwise.data.sources.options import TableOptions, table_options
+from partwise.data.surveying import survey
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Findings(Result):
     sizes: dict[str, int]
     modes: dict[str, int]
     value_range: tuple[float, float] | None
-    problems: tuple[Problem, ...]
+    problems: tuple[Notice, ...]
 
 
 def check(

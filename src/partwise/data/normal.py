@@ -8,10 +8,10 @@ import numpy as np
 from partwise.core.arguments import argument
 from partwise.core.console import log
 from partwise.core.errors import InputError, bad_setting
+from partwise.core.notices import Notice
 from partwise.core.wording import counted, quoted
 from partwise.data.dataset import Dataset
 from partwise.data.names import NORMAL_NAMES, TEST, TRAIN, VALIDATION, casefold, class_named
-from partwise.data.problems import Problem
 
 UNUSUAL = "unusual"
 
@@ -63,7 +63,7 @@ def relabelled(dataset: Dataset, train_classes: Sequence[str], normal: str) -> D
             f"{counted(int(moved.sum()), 'validation image')} of classes that training never shows "
             "can't calibrate the model, so they test it."
         )
-        splits, problems = np.where(moved, TEST, splits), (*problems, Problem("moved", (), message))
+        splits, problems = np.where(moved, TEST, splits), (*problems, Notice("moved", message))
     return replace(
         dataset,
         classes=(*train_classes, UNUSUAL),

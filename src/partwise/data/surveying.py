@@ -7,12 +7,12 @@ import numpy as np
 
 from partwise.core.console import track
 from partwise.core.errors import ImageError, InputError
+from partwise.core.notices import Notice
 from partwise.data import checks
 from partwise.data.dataset import Dataset
 from partwise.data.duplicates import connected, find_copies, first_equal
 from partwise.data.names import TRAIN
 from partwise.data.picture import ValueRange
-from partwise.data.problems import Problem
 from partwise.data.scanning import Scan
 from partwise.data.value_range import choose_range
 
@@ -31,7 +31,7 @@ class Survey:
     sizes: Counter[tuple[int, int]]
     """Counts by (width, height)."""
     modes: Counter[str]
-    problems: tuple[Problem, ...]
+    problems: tuple[Notice, ...]
 
 
 def survey(dataset: Dataset, *, value_range: ValueRange | None = None) -> Survey:

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from partwise.core.arguments import argument
 from partwise.core.errors import bad_setting
 from partwise.core.intervals import count_groups, fewest_needed, tolerance_limit, upper_bound
-from partwise.core.results import Caveat
+from partwise.core.notices import Notice
 from partwise.core.wording import counted, percent
 from partwise.decision.anomaly import DEFAULT_FALSE_ALARMS, Alarm
 
@@ -19,7 +19,7 @@ AT_THE_LIMIT = 1e-5  # An image with exactly the limit's suspicion raises no ala
 
 def fit_threshold(
     alarm: Alarm, suspicion: np.ndarray, is_defect: np.ndarray, groups: np.ndarray
-) -> tuple[float, list[Caveat]]:
+) -> tuple[float, list[Notice]]:
     if alarm.miss_cost is not None:
         return threshold_for_cost(suspicion, is_defect, alarm.miss_cost)
     rate = alarm.false_alarms or DEFAULT_FALSE_ALARMS
@@ -28,7 +28,7 @@ def fit_threshold(
 
 def threshold_for_rate(
     normal: np.ndarray, groups: np.ndarray, rate: float
-) -> tuple[float, list[Caveat]]:
+) -> tuple[float, list[Notice]]:
     """The lowest that at most `rate` of new normal images pass, with 90% confidence."""
     if (limit := tolerance_limit(normal, rate, groups, CONFIDENCE)) is not None:
         return limit + AT_THE_LIMIT, []
@@ -39,7 +39,7 @@ def threshold_for_rate(
     )
     promised = upper_bound(np.zeros(len(normal), bool), groups, CONFIDENCE)
     return float(normal.max()) + AT_THE_LIMIT, [
-        Caveat(
+        Notice(
             "too_few_normal",
             f"At most {percent(rate)} false alarms can't be promised from {counted(held, unit)}: "
             f"that takes {more}. The threshold passes all of these, which promises at most "
@@ -50,7 +50,7 @@ def threshold_for_rate(
 
 def threshold_for_cost(
     suspicion: np.ndarray, is_defect: np.ndarray, cost: float
-) -> tuple[float, list[Caveat]]:
+) -> tuple[float, list[Notice]]:
     """Where the chance of a defect, times the cost of missing it, equals that of a false alarm.
 
     The chance is a logistic curve with Platt's softened targets. Counting mistakes instead would
@@ -70,5 +70,5 @@ def threshold_for_cost(
     caveats = []
     if defects < FEW_DEFECTS:
         message = f"The threshold weighs the cost of a miss from only {counted(defects, 'defect')}"
-        caveats.append(Caveat("few_defects", f"{message}, so it is rough."))
+        caveats.append(Notice("few_defects", f"{message}, so it is rough."))
     return float(np.clip(threshold, suspicion.min() - 1, suspicion.max() + 1)), caveats

@@ -7,9 +7,11 @@ from functools import partial
 from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
 from partwise.core.errors import InputError
-from partwise.data import ImageLike, Images, Picture, decode, find_images
-from partwise.data.decoding import name_of, warn_of_frames
+from partwise.data.decoding import ImageLike, decode, name_of, warn_of_frames
+from partwise.data.files import find_images
 from partwise.data.formats.open_files import is_open_file
+from partwise.data.images import Images
+from partwise.data.picture import Picture
 
 ImageInput: TypeAlias = "ImageLike | Iterable[ImageLike]"
 

@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 from partwise.core.console import progress
 from partwise.core.errors import ImageError, PartwiseError, TrainingError, bad_setting
-from partwise.core.results import Cause, Failure
+from partwise.core.notices import Notice
+from partwise.core.results import Failure
 from partwise.inference.engine import Engine, InputImage, Outputs, Peers
 from partwise.inference.inputs import Pending
 
@@ -63,7 +64,7 @@ def stream(
                 if not isinstance(answer, ImageError):
                     yield answer
                 elif keep:
-                    yield Failure(path, Cause(answer.kind, str(answer)))
+                    yield Failure(path, Notice(answer.kind, str(answer), severity="error"))
                 else:
                     raise answer
             if advance:

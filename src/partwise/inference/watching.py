@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 from partwise.core.arguments import argument
 from partwise.core.console import log
 from partwise.core.errors import ImageError, InputError, bad_setting
-from partwise.data import Picture, decode
-from partwise.data.decoding import name_of
+from partwise.data.decoding import decode, name_of
 from partwise.data.duplicates import digest
 from partwise.data.files import contents
+from partwise.data.picture import Picture
 from partwise.inference.engine import Engine
 from partwise.inference.inputs import Pending
 

@@ -12,7 +12,7 @@ from partwise.backbones.backbone import Normalisation
 from partwise.backbones.preprocessing import Preprocessing
 from partwise.core.errors import InputError, ModelError
 from partwise.core.method import Task
-from partwise.core.results import Caveat
+from partwise.core.notices import Notice
 from partwise.core.views import ViewChoice
 from partwise.core.wording import some
 from partwise.data.dataset import Correction
@@ -45,8 +45,34 @@ class Provenance:
     corrections: tuple[Correction, ...] = ()  # laid over the data
 
     @property
-    def caveats(self) -> tuple[Caveat, ...]:
-        return tuple(map(Caveat, self.warning_kinds or repeat("other"), self.warnings))
+    def caveats(self) -> tuple[Notice, ...]:
+        return tuple(
+            Notice(
+                kind,
+                message,
+                severity="serious"
+                if kind in ("near_chance", "below_baseline", "missed_class")
+                else "minor"
+                if kind
+                in (
+                    "duplicate",
+                    "few_images",
+                    "imbalance",
+                    "masks",
+                    "merged_spellings",
+                    "near_duplicate",
+                    "new_class",
+                    "no_mask",
+                    "not_images",
+                    "private_corrections",
+                    "rough_confidence",
+                )
+                else "warning",
+            )
+            for kind, message in zip(
+                self.warning_kinds or repeat("other"), self.warnings, strict=False
+            )
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from torch import Tensor
 from partwise.backbones import familiarity
 from partwise.core.examples import Examples
 from partwise.core.intervals import CONFIDENCE, conformal_limit
-from partwise.core.results import Caveat
+from partwise.core.notices import Notice
 from partwise.core.seeding import seeded
 from partwise.data.normal import UNUSUAL
 from partwise.decision.abstention import fit_rejection
@@ -35,7 +35,7 @@ class Calibrated:
     postprocessor: Postprocessor  # with no id yet, and the parts' default names
     unseen: Examples | None  # None if no image could be held out
     outputs: Outputs  # of those
-    caveats: list[Caveat]
+    caveats: list[Notice]
 
 
 def calibrate(run: Run, fit: Fit, policy: Policy) -> Calibrated:
@@ -85,7 +85,7 @@ def calibrate(run: Run, fit: Fit, policy: Policy) -> Calibrated:
         [
             *caveats,
             *_caveats(calibration),
-            *(Caveat("broken_promise", one) for one in broken_promises),
+            *(Notice("broken_promise", one) for one in broken_promises),
         ],
     )
 
@@ -135,13 +135,13 @@ def _fit_references(
     return references, torch.cat(familiar).numpy()
 
 
-def _caveats(calibration: Calibration) -> Iterator[Caveat]:
+def _caveats(calibration: Calibration) -> Iterator[Notice]:
     if calibration.fitted_on == "training":
-        yield Caveat(
+        yield Notice(
             "uncalibrated",
             "No image could be held out, so confidence and the reject rule were fitted on the "
             "training images. Confidence will be too high.",
         )
     elif calibration.images < FEW_TO_CALIBRATE:
         message = f"Confidence rests on only {calibration.images} unseen images, so it is rough."
-        yield Caveat("rough_confidence", message)
+        yield Notice("rough_confidence", message, severity="minor")

@@ -12,7 +12,7 @@ from partwise.core.errors import TrainingError
 from partwise.core.examples import Examples, joined
 from partwise.core.learner import Learner
 from partwise.core.method import Refinable, Weights
-from partwise.core.results import Caveat
+from partwise.core.notices import Notice
 from partwise.core.seeding import seeded
 from partwise.decision.anomaly import Alarm
 from partwise.training.checkpoints import Checkpoints
@@ -55,7 +55,7 @@ class Fit:
     learner: Learner | None = None  # None after an edit
     alarm: Alarm | None = None
     validated: Scored | None = None  # with the alarm, which the folds' weights lack
-    caveats: Sequence[Caveat] = ()
+    caveats: Sequence[Notice] = ()
 
 
 @dataclass(frozen=True)

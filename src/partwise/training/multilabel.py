@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from partwise.core.arguments import argument
 from partwise.core.errors import bad_setting
 from partwise.core.method import Method, MultiLabel
-from partwise.core.results import Caveat
+from partwise.core.notices import Notice
 from partwise.core.wording import quoted
 from partwise.decision.multi_label import Labelling
 from partwise.training.rule import Rule
@@ -39,9 +39,9 @@ def fit_labelling(scores: np.ndarray, labels: np.ndarray) -> Labelling:
     return Labelling(*zip(*fits, strict=True))
 
 
-def unfitted_caveats(names: Sequence[str], labels: np.ndarray) -> Iterator[Caveat]:
+def unfitted_caveats(names: Sequence[str], labels: np.ndarray) -> Iterator[Notice]:
     if unfitted := list(compress(names, (labels == labels[0]).all(axis=0))):
-        yield Caveat(
+        yield Notice(
             "uncalibrated",
             f"The held-out images all have or all lack {quoted(unfitted)}, so those thresholds and "
             "probabilities are not fitted. Add images of both kinds.",

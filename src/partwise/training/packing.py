@@ -12,10 +12,11 @@ from partwise.backbones.backbone import Backbone
 from partwise.core.classifier import Illustrated
 from partwise.core.console import log
 from partwise.core.figures import Figure
-from partwise.core.results import Caveat, Edit
+from partwise.core.notices import Notice
+from partwise.core.results import Edit
 from partwise.core.seeding import seeded
 from partwise.core.views import ViewChoice
-from partwise.data.caveats import data_caveats
+from partwise.data.notices import data_notices
 from partwise.inference.postprocessor import Part, TrainingSize
 from partwise.report.exemplars import crop_strips, find_exemplars
 from partwise.store.bundle import ModelBundle, Scorecard
@@ -25,7 +26,7 @@ from partwise.training.baseline import Baseline
 from partwise.training.calibration import Calibrated
 from partwise.training.diagnostics.opinions import dump_opinions, out_of_fold
 from partwise.training.diagnostics.profile import Profile
-from partwise.training.diagnostics.shortcuts import find_suspects, shortcut_caveats
+from partwise.training.diagnostics.shortcuts import find_suspects, shortcut_notices
 from partwise.training.diagnostics.shortfalls import shortfalls
 from partwise.training.fitting import Fit, Run
 from partwise.training.history import History
@@ -33,10 +34,11 @@ from partwise.training.report.data import gather
 from partwise.training.report.page import with_report
 from partwise.training.scoring import Outcome
 
-PRIVATE_CORRECTIONS = Caveat(
+PRIVATE_CORRECTIONS = Notice(
     "private_corrections",
     "A private model keeps no paths, so it doesn't remember its corrections. An edit would go back "
     "to the data's own labels, and training on from it needs all of them again.",
+    severity="minor",
 )
 
 
@@ -50,7 +52,7 @@ class Packing:
     names: Mapping[int, str] = field(default_factory=dict)
     history: History = field(default_factory=History)
     view: ViewChoice = field(default_factory=ViewChoice)
-    caveats: Sequence[Caveat] = ()  # from before the fit
+    caveats: Sequence[Notice] = ()  # from before the fit
     edits: tuple[Edit, ...] = ()  # These two come from a model that it went on from.
     ids_used: int = 0
     report: bool = True
@@ -80,11 +82,11 @@ def pack(run: Run, fit: Fit, model: Calibrated, outcome: Outcome, packing: Packi
             caveats += own
     groups = data.dataset.groups if shows_images else None
     suspects = find_suspects(config.parts, classifier, exemplars, data.survey.clusters, groups)
-    caveats += shortcut_caveats(suspects)
+    caveats += shortcut_notices(suspects)
     for caveat in caveats:
         log.warning("%s", caveat.message)
     # These were logged when the data were read.
-    caveats += data_caveats(data.dataset, data.survey, private=packing.private)
+    caveats += data_notices(data.dataset, data.survey, private=packing.private)
 
     backbone, references = data.encoder.backbone, model.engine.references
     messages, kinds = tuple(one.message for one in caveats), tuple(one.kind for one in caveats)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from partwise.core.results import Caveat, Metrics
+from partwise.core.notices import Notice
+from partwise.core.results import Metrics
 from partwise.core.wording import quoted
 from partwise.decision.metrics import measure
 from partwise.training.calibration import Calibrated
@@ -20,15 +21,16 @@ class Outcome:
     scored: Scored | None
     metrics: Metrics | None
 
-    def caveats(self) -> Iterator[Caveat]:
+    def caveats(self) -> Iterator[Notice]:
         classes = self.metrics.per_class if self.metrics else {}
         if self.metrics and self.metrics.detection:  # Its own figures say what is unmeasured.
             classes = {name: one for name, one in classes.items() if one.images}
         if few := [name for name, one in classes.items() if one.images < FEW_TO_SCORE]:
-            yield Caveat(
+            yield Notice(
                 "few_images",
                 f"Fewer than {FEW_TO_SCORE} {self.scored_on} images stand behind the figures "
                 f"for {quoted(few)}, so those can't be trusted.",
+                severity="minor",
             )
 
 

@@ -16,7 +16,7 @@ from partwise.core.examples import Examples
 from partwise.inference.postprocessor import Part
 from partwise.report.exemplars import Exemplars
 from partwise.training.diagnostics import shortcut_signs
-from partwise.training.diagnostics.shortcuts import find_suspects, shortcut_caveats
+from partwise.training.diagnostics.shortcuts import find_suspects, shortcut_notices
 
 
 def test_a_sticker_is_identical_wherever_it_lies_and_flat_background_is_not():
@@ -40,7 +40,7 @@ def test_a_model_that_mostly_looks_at_the_background_is_a_concern(on_background,
     parts = [Part(number, "spot") for number in range(4)]
     suspects = find_suspects(parts, classifier, exemplars, np.arange(40), None)
     assert check_shortcuts(suspects).verdict == verdict
-    warned = ["(3) fire on blank areas" in one.message for one in shortcut_caveats(suspects)]
+    warned = ["(3) fire on blank areas" in one.message for one in shortcut_notices(suspects)]
     assert warned == [True] * (verdict == "concerns")
 
 
@@ -61,7 +61,8 @@ def test_the_page_names_leaks_and_wrong_labels(run, any_model, photos, tmp_path)
     printed = json.loads(
         run("audit", any_model, data, "--out", tmp_path / "a.html", "--json").stdout
     )
-    assert ["leaked.png" in leak for leak in printed["leaks"]] == [True]
+    leaks = [notice["message"] for notice in printed["caveats"] if notice["kind"] == "leak"]
+    assert ["leaked.png" in leak for leak in leaks] == [True]
     assert any("<b>" in one["path"] for one in printed["doubtful_labels"])
     assert (printed["bias"] is None) == (any_model.name != "icaps")
     assert (printed["faithfulness"]["evidence_drop"] is None) == (any_model.name != "patches")

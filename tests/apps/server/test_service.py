@@ -9,7 +9,9 @@ import pytest
 from fastapi.testclient import TestClient
 
 import partwise
-from partwise.apps.server import Access, Workbench, create_app
+from partwise.apps.server.guards import Access
+from partwise.apps.server.routes import create_app
+from partwise.apps.server.workbench import Workbench
 
 
 @pytest.fixture

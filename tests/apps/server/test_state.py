@@ -10,7 +10,9 @@ from fastapi.testclient import TestClient
 from support import shapes, snapshot
 
 import partwise
-from partwise.apps.server import Access, Workbench, create_app
+from partwise.apps.server.guards import Access
+from partwise.apps.server.routes import create_app
+from partwise.apps.server.workbench import Workbench
 
 
 class Client(TestClient):

@@ -17,7 +17,10 @@ import uvicorn
 from fastapi.testclient import TestClient
 from PIL import Image
 
-from partwise.apps.server import Access, Workbench, create_app, uploads
+from partwise.apps.server import uploads
+from partwise.apps.server.guards import Access
+from partwise.apps.server.routes import create_app
+from partwise.apps.server.workbench import Workbench
 
 START_OF_AN_UPLOAD = (
     b"POST /predict HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: 100000\r\n"

@@ -14,7 +14,9 @@ from support import SHAPES, shapes, write_classes
 
 import partwise
 from partwise.analysis.review.tables import read_corrections
-from partwise.apps.server import Access, Workbench, create_app
+from partwise.apps.server.guards import Access
+from partwise.apps.server.routes import create_app
+from partwise.apps.server.workbench import Workbench
 from partwise.core.console import progress
 from partwise.model import bundle_of
 

@@ -5,8 +5,10 @@ import pydicom
 import pytest
 
 from partwise.backbones.preprocessing import Preprocessing
-from partwise.data import decode, find_images, open_dataset, survey
-from partwise.data.decoding import read_shape
+from partwise.data.decoding import decode, read_shape
+from partwise.data.files import find_images
+from partwise.data.sources import open_dataset
+from partwise.data.surveying import survey
 
 HOUNSFIELD = {"RescaleSlope": 2, "RescaleIntercept": -1000}
 WINDOW = {"WindowCenter": [0, 50], "WindowWidth": [400, 9], "VOILUTFunction": "LINEAR_EXACT"}

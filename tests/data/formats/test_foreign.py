@@ -4,7 +4,7 @@ from image_files import encoded
 from PIL import Image, PngImagePlugin
 
 from partwise.core.errors import ImageError
-from partwise.data import decode
+from partwise.data.decoding import decode
 
 GREY = Image.fromarray(np.zeros((16, 16), np.uint8))
 

@@ -10,7 +10,7 @@ from image_files import tiff
 from PIL import Image
 
 from partwise.core.errors import ImageError
-from partwise.data import decode
+from partwise.data.decoding import decode
 from partwise.data.images import ListedImages
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from partwise.data import decode
+from partwise.data.decoding import decode
 from partwise.data.formats import reduction, samples
 
 

@@ -8,8 +8,7 @@ import tifffile
 from image_files import distance, tiff
 
 from partwise.core.errors import ImageError
-from partwise.data import decode
-from partwise.data.decoding import read_shape
+from partwise.data.decoding import decode, read_shape
 
 
 @pytest.mark.parametrize("dtype", ["u2", "i1", "i2", "u4", "i4", "f2", "f4", "f8"])

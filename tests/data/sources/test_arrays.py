@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from partwise.core.errors import InputError
-from partwise.data import open_dataset, typical_shape
+from partwise.data.sources import open_dataset
+from partwise.data.surveying import typical_shape
 
 DIGITS = np.random.default_rng(0).integers(0, 256, (4, 6, 5), np.uint8)
 COLOUR = np.random.default_rng(1).integers(0, 256, (4, 6, 5, 3), np.uint8)

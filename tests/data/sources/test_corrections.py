@@ -2,7 +2,7 @@ import pytest
 
 from partwise import InputError, TableOptions
 from partwise.analysis.review.tables import read_corrections, write_corrections
-from partwise.data import open_dataset
+from partwise.data.sources import open_dataset
 from partwise.data.sources.corrections import given_corrections
 
 

@@ -3,7 +3,9 @@ import unicodedata
 import pytest
 
 from partwise.core.errors import InputError
-from partwise.data import TableOptions, find_images, open_dataset
+from partwise.data.files import find_images
+from partwise.data.sources import open_dataset
+from partwise.data.sources.options import TableOptions
 
 
 def kinds(dataset):
@@ -162,7 +164,7 @@ def test_a_table_that_disagrees_with_the_folders_is_reported(tmp_path, write):
     (tmp_path / "train.csv").write_text("path,label,group\ntrain/a/1.png,b,x\ngone.png,a,y\n")
     dataset = open_dataset(tmp_path)
     assert kinds(dataset) == ["label_mismatch", "ungrouped", "stray_rows"]
-    assert dataset.problems[0].fatal
+    assert dataset.problems[0].is_error
     assert "row 2: the label is 'b'" in dataset.problems[0].message
 
 

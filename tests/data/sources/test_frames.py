@@ -10,7 +10,8 @@ import pytest
 from torch.utils.data import ConcatDataset, Subset
 
 from partwise.core.errors import InputError
-from partwise.data import TableOptions, open_dataset
+from partwise.data.sources import open_dataset
+from partwise.data.sources.options import TableOptions
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (2, 6, 5, 3), np.uint8)
 LABELS = ["b", "a"]

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from partwise.core.errors import InputError
-from partwise.data import TableOptions, open_dataset
+from partwise.data.sources import open_dataset
 from partwise.data.sources.masks import image_stem
+from partwise.data.sources.options import TableOptions
 
 MASK = np.pad(np.full((8, 8), 255, np.uint8), 12)
 

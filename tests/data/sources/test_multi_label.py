@@ -9,7 +9,8 @@ import torch
 from scipy.sparse import csr_array
 
 import partwise
-from partwise.data import TableOptions, open_dataset
+from partwise.data.sources import open_dataset
+from partwise.data.sources.options import TableOptions
 from partwise.data.splits import assign_folds
 
 SEVERAL = TableOptions(multi_label=True)
@@ -119,14 +120,14 @@ def test_check_counts_each_label_and_names_one_that_cant_be_learnt(table):
     path = table("path,dent,rust,hole\na.png,1,1,0\nb.png,0,1,0\nc.png,0,1,0\nd.png,1,1,0\n")
     found = partwise.check(path, multi_label=True)
     assert found.classes == {"dent": 2, "hole": 0, "rust": 4}
-    fatal = [one.message.split(".")[0] for one in found.problems if one.fatal]
+    fatal = [one.message.split(".")[0] for one in found.problems if one.is_error]
     assert fatal == [f"There is no training image {x}" for x in ("with 'hole'", "without 'rust'")]
 
 
 def test_one_column_of_flags_is_one_label_and_too_few(table):
     found = partwise.check(table("path,dent\na.png,1\nb.png,0\n"), multi_label=True)
     assert found.classes == {"dent": 1}
-    assert [one.kind for one in found.problems if one.fatal] == ["one_class"]
+    assert [one.kind for one in found.problems if one.is_error] == ["one_class"]
 
 
 def test_a_models_labels_are_matched_by_name(table):

@@ -5,7 +5,8 @@ from scipy.io import savemat
 from support import shapes
 
 import partwise
-from partwise.data import TableOptions, open_dataset
+from partwise.data.sources import open_dataset
+from partwise.data.sources.options import TableOptions
 
 
 def coloured(each, seed=0):

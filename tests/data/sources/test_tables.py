@@ -6,7 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from partwise.core.errors import InputError
-from partwise.data import TableOptions, open_dataset, survey
+from partwise.data.sources import open_dataset
+from partwise.data.sources.options import TableOptions
+from partwise.data.surveying import survey
 
 CLEAN = "path,label\nimg/a.png,café\nimg/b.png,dog\nimg/c.png,dog\n"
 ROWS = [

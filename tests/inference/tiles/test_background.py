@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from partwise.data import decode
+from partwise.data.decoding import decode
 from partwise.inference.tiles.background import survey
 from partwise.inference.tiles.grid import Grid
 from partwise.inference.tiles.sources.source import Decoded

@@ -6,7 +6,7 @@ import pytest
 import tifffile
 
 from partwise import ImageError
-from partwise.data import decode
+from partwise.data.decoding import decode
 from partwise.inference.inputs import pending_images
 from partwise.inference.tiles.grid import Grid
 from partwise.inference.tiles.sources import opened, tiff

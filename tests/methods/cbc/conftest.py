@@ -3,7 +3,7 @@ import pytest
 import torch
 from golden import open_golden
 
-from partwise.data import open_dataset
+from partwise.data.sources import open_dataset
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ from PIL import Image
 from support import FIXTURES
 
 import partwise
-from partwise.data import decode
+from partwise.data.decoding import decode
 from partwise.inference.onnx_engine import AGAINST_AS_INPUT, OnnxEngine
 
 RELEASED, RING = FIXTURES / "format-2/edited.onnx", FIXTURES / "images/ring.png"

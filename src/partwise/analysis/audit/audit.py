@@ -10,7 +10,7 @@ from pathlib import Path
 from partwise.analysis.audit import pictures
 from partwise.analysis.audit.box_tests import BoxTests, run_box_tests
 from partwise.analysis.audit.checks import answers, reasons
-from partwise.analysis.audit.checks.data import SPLIT_LEAKS, check_data
+from partwise.analysis.audit.checks.data import check_data
 from partwise.analysis.audit.checks.promises import check_promises
 from partwise.analysis.audit.checks.verdict import summary, worst_first
 from partwise.analysis.audit.doubts import find_doubts
@@ -19,12 +19,12 @@ from partwise.analysis.audit.results import Audit, Check
 from partwise.backbones.preparation import PreparedData
 from partwise.core.arguments import argument
 from partwise.core.classifier import Classifier, Generative, Reasoned
-from partwise.core.console import log
 from partwise.core.examples import Examples
 from partwise.core.figures import ComponentPreview
-from partwise.core.results import Caveat, Info, Suspect
+from partwise.core.notices import Notice, Subject, log_notices
+from partwise.core.results import Info, Suspect
 from partwise.core.seeding import seeded
-from partwise.data.caveats import data_caveats
+from partwise.data.notices import data_notices
 from partwise.decision.metrics import measure
 from partwise.report.charts import trust_charts
 from partwise.report.exemplars import crop_strips, find_exemplars
@@ -32,10 +32,6 @@ from partwise.report.pages import render
 from partwise.store.bundle import ModelBundle
 from partwise.training.diagnostics.shortcuts import find_suspects
 
-LEAKS = ("leak", "group_leak", "conflicting_labels", "look_alikes")
-ABOUT_TRAINING = ("tiny_class", "imbalance")
-CHECKED_APART = ("unreadable", *SPLIT_LEAKS)
-MEASURED_AGAIN = ("shortcut", "unmeasured")
 DOUBTS_SHOWN = 16
 MOST_TRAINING_IMAGES = 20_000
 
@@ -65,7 +61,6 @@ def audit(
         model_id=config.model_id,
         scored_on=data.unseen_split,
         metrics=measure(config, outputs, labels, groups, kinds),
-        leaks=tuple(one.message for one in data.survey.problems if one.kind in LEAKS),
         doubtful_labels=tuple(doubts.values()),
         faithfulness=boxes.faithfulness,
         pointing=boxes.pointing,
@@ -76,13 +71,18 @@ def audit(
         data=None if source is None else str(source),
         data_id=_data_id(data, unseen),
     )
-    unjudged = [*(one for one in own if one.kind not in CHECKED_APART), *remembered]
+    # Leaks and unreadable files have checks of their own.
+    unjudged = [
+        notice
+        for notice in own
+        if not (notice.is_about(Subject.LEAK) or notice.kind == "unreadable")
+    ]
     checks = worst_first(
         [
             *answers.check_answers(result.metrics, float(confidence.mean())),
             *check_promises(config, outputs, labels, groups),
             *_check_reasons(classifier, result, boxes),
-            *check_data(bundle, data, result.doubtful_labels, unjudged),
+            *check_data(bundle, data, result.doubtful_labels, [*unjudged, *remembered]),
         ]
     )
     result = replace(
@@ -94,6 +94,11 @@ def audit(
         info=info,
         layout=dataset.layout,
         charts=trust_charts(config, outputs.scores, labels),
+        leaks=[
+            found.message
+            for found in data.survey.problems
+            if found.is_about(Subject.LEAK) or found.kind == "conflicting_labels"
+        ],
         shots=boxes.shots,
         doubted=[pictures.picture(data, row) for row in islice(doubts, DOUBTS_SHOWN)],
         previews=previews,
@@ -110,13 +115,16 @@ def _check_reasons(classifier: Classifier, found: Audit, boxes: BoxTests) -> Ite
         yield reasons.check_bias(found.bias)
 
 
-def _caveats(data: PreparedData, boxes: BoxTests, info: Info) -> tuple[list[Caveat], list[Caveat]]:
+def _caveats(data: PreparedData, boxes: BoxTests, info: Info) -> tuple[list[Notice], list[Notice]]:
     """The warnings about these data, and the other ones that the model has kept."""
-    found = data_caveats(data.dataset, data.survey)
-    own = [*(one for one in found if one.kind not in ABOUT_TRAINING), *boxes.caveats]
-    for caveat in own:
-        log.warning("%s", caveat.message)
-    kept = (one for one in info.caveats if one not in own and one.kind not in MEASURED_AGAIN)
+    found = data_notices(data.dataset, data.survey)
+    own = [*(notice for notice in found if not notice.is_about(Subject.CLASSES)), *boxes.caveats]
+    log_notices(own)
+    kept = (
+        notice
+        for notice in info.caveats
+        if notice not in own and not notice.is_about(Subject.BEHAVIOUR)
+    )
     return own, [replace(one, message=f"In training: {one.message}") for one in kept]
 
 

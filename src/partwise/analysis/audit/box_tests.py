@@ -14,7 +14,7 @@ from partwise.analysis.audit.pointing import aim, measure_pointing
 from partwise.analysis.audit.results import Faithfulness, Pointing
 from partwise.backbones.preparation import PreparedData
 from partwise.core.examples import Examples
-from partwise.core.results import Caveat
+from partwise.core.notices import Notice
 from partwise.data.names import NORMAL_NAMES, casefold
 from partwise.store.bundle import ModelBundle
 from partwise.store.config import Config
@@ -28,7 +28,7 @@ class BoxTests:
     pointing: Pointing | None
     masked: list[str]  # the classes that have a mask with something on it
     shots: dict[str, list[Shot]]  # for the classes with the weakest boxes, the weakest first
-    caveats: list[Caveat]
+    caveats: list[Notice]
 
 
 def run_box_tests(
@@ -81,6 +81,8 @@ def _without_object(config: Config, unseen: Examples, masked: list[str]) -> set[
     return {name for name in config.classes if casefold(name) in NORMAL_NAMES} - set(masked)
 
 
-def _unmasked(unseen: Examples, masks: Mapping[int, Path]) -> Iterator[Caveat]:
+def _unmasked(unseen: Examples, masks: Mapping[int, Path]) -> Iterator[Notice]:
     if masks and (without := len(set(unseen.rows.tolist()) - masks.keys())):
-        yield Caveat("no_mask", f"{without:,} of {len(unseen):,} images have no mask.")
+        yield Notice(
+            "no_mask", f"{without:,} of {len(unseen):,} images have no mask.", severity="minor"
+        )

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from partwise.core.results import Bias, Caveat, Count, Metrics, Result, ResultWithPage, Suspect
+from partwise.core.notices import Notice
+from partwise.core.results import Bias, Count, Metrics, Result, ResultWithPage, Suspect
 
 Verdict = Literal["pass", "concerns", "fail"]
 
@@ -78,7 +79,6 @@ class Audit(ResultWithPage):
     model_id: str
     scored_on: str
     metrics: Metrics
-    leaks: tuple[str, ...]
     doubtful_labels: tuple[DoubtfulLabel, ...]
     faithfulness: Faithfulness
     pointing: Pointing | None
@@ -87,7 +87,7 @@ class Audit(ResultWithPage):
     verdict: Verdict = "concerns"
     summary: str = ""
     checks: tuple[Check, ...] = ()
-    caveats: tuple[Caveat, ...] = ()
+    caveats: tuple[Notice, ...] = ()
     date: str = field(default="", compare=False)
     data: str | None = None
     data_id: str = ""

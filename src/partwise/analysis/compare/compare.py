@@ -11,13 +11,12 @@ from partwise.analysis.compare.significance import paired_p_value
 from partwise.analysis.unlabelled import Reading, read_images
 from partwise.core.console import log
 from partwise.core.intervals import CONFIDENCE
+from partwise.core.notices import Notice, log_notices
 from partwise.core.processes import ProcessGroup
-from partwise.core.results import Caveat
 from partwise.core.wording import counted, percent, quoted
 from partwise.data.dataset import Dataset
 from partwise.data.names import TEST, TRAIN, VALIDATION
-from partwise.data.problems import log_problems
-from partwise.data.refusal import require_usable
+from partwise.data.notices import require_usable
 from partwise.data.surveying import clusters_of
 from partwise.inference.inputs import Pending
 from partwise.store.bundle import ModelBundle
@@ -30,7 +29,7 @@ def compare(old: ModelBundle, new: ModelBundle, dataset: Dataset, *, skip_bad: b
         dataset.labels_for(list(dict.fromkeys(old.config.classes + new.config.classes)), rows)
     log.info("Comparing on %s of the %s", _images(len(rows), split), dataset.layout)
     require_usable(dataset.problems, skip_bad=False)
-    log_problems(dataset.problems)
+    log_notices(dataset.problems)
 
     images = [
         Pending.from_set(dataset.images, row, new.engine.reduce_above) for row in rows.tolist()
@@ -110,14 +109,14 @@ def _change(was: np.ndarray, is_now: np.ndarray) -> ClassChange:
 
 def _caveats(
     side: str, model: ModelBundle, reading: Reading, truths: np.ndarray, split: str
-) -> Iterator[Caveat]:
+) -> Iterator[Notice]:
     if unknown := [
         name for name in np.unique(truths).tolist() if label_in(model.config, name) is None
     ]:
         message = f"The {side} model doesn't know {quoted(unknown)}, so it gets all of those wrong."
-        yield Caveat("unknown_class", message)
+        yield Notice("unknown_class", message)
     if split != VALIDATION and (seen := int(model.knows(reading.keys).sum())):
-        yield Caveat(
+        yield Notice(
             "leak",
             f"At least {seen:,} of these images went into making the {side} model, so its figures "
             "flatter it. Compare on images that neither has seen.",

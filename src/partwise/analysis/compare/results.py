@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from partwise.core.results import Caveat, Failure, Result, ResultWithLazyPage
+from partwise.core.notices import Notice
+from partwise.core.results import Failure, Result, ResultWithLazyPage
 
 
 @dataclass(frozen=True)
@@ -38,5 +39,5 @@ class Comparison(ResultWithLazyPage):
     per_class: dict[str, ClassChange]
     old_rejected_share: float | None
     new_rejected_share: float | None
-    caveats: tuple[Caveat, ...] = ()
+    caveats: tuple[Notice, ...] = ()
     skipped: tuple[Failure, ...] = ()

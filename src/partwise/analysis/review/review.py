@@ -17,7 +17,8 @@ from partwise.core.errors import InputError, bad_setting
 from partwise.core.processes import ProcessGroup
 from partwise.core.results import Prediction
 from partwise.core.wording import confidence_text, counted, percent
-from partwise.data import Images, decode
+from partwise.data.decoding import decode
+from partwise.data.images import Images
 from partwise.data.names import TEST
 from partwise.data.sources import Source
 from partwise.data.sources.corrections import full_name

@@ -15,8 +15,6 @@ from partwise.core.console import printable
 from partwise.core.results import Count, DetectionMetrics, Info, Metrics
 from partwise.core.wording import counted, percent, threshold_text
 
-SHORTFALLS = ("near_chance", "below_baseline", "missed_class")  # A summary starts with these.
-
 
 def say(text: str = "") -> None:
     print(printable(text))
@@ -126,7 +124,7 @@ def print_outcome(info: Info, json: bool, **more_paths: Path) -> None:
         print_json(info.to_dict() | places)
     else:
         rows = [(name.capitalize(), place) for name, place in places.items()]
-        for caveat in info.caveats:
-            if caveat.kind in SHORTFALLS:
-                say(caveat.message)
+        for notice in info.caveats:
+            if notice.severity == "serious":
+                say(notice.message)
         print_table([*score_rows(info), ("View", str(info.view)), *rows], text_columns=2)

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from partwise.core.arguments import argument
 from partwise.core.errors import InputError
+from partwise.core.notices import Notice
 from partwise.core.wording import counted, some
 from partwise.data.dataset import Correction, Dataset, Listing
 from partwise.data.files import has_image_suffix
 from partwise.data.names import TEST
-from partwise.data.problems import Problem
 from partwise.data.sources import celeba, idx, memory, npz, svhn
 from partwise.data.sources.corrections import corrected
 from partwise.data.sources.layout import list_folder
@@ -148,4 +148,4 @@ def _group_by_name(listing: Listing, pattern: str) -> None:
             f"{argument('group_pattern')} finds no group for {counted(len(unmatched), 'image')}: "
             f"{some(unmatched)}."
         )
-        listing.problems.append(Problem("ungrouped", tuple(unmatched), message))
+        listing.problems.append(Notice("ungrouped", message, tuple(unmatched)))

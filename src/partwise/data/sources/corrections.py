@@ -13,12 +13,12 @@ from typing import TypeAlias
 from partwise.core.arguments import argument
 from partwise.core.console import log
 from partwise.core.errors import InputError
+from partwise.core.notices import Notice, log_notices
 from partwise.core.spreadsheets import restored
 from partwise.core.wording import counted, quoted
 from partwise.data.dataset import Correction, Listing
 from partwise.data.images import ListedImages, NotFound
 from partwise.data.names import TRAIN, casefold
-from partwise.data.problems import Problem, log_problems
 from partwise.data.sources.options import TableOptions
 from partwise.data.sources.tables.columns import Expectation
 from partwise.data.sources.tables.reading import TableFile
@@ -36,7 +36,7 @@ def read_table(
         raise InputError(f"The corrections {table} don't exist. Check the path.", kind="not_found")
     options = TableOptions(images=data and _root(data), encoding=encoding)
     found, files = TableFile(table, options).read(Expectation(skips_unlabelled=True))
-    log_problems(one for one in found.problems if one.kind == "assumed_encoding")
+    log_notices(one for one in found.problems if one.kind == "assumed_encoding")
     rows = zip(
         found.paths, files, found.labels or [], found.groups or [""] * len(files), strict=True
     )
@@ -155,8 +155,8 @@ def _number(text: str) -> float | None:
     return None
 
 
-def _new_class(name: str, images: int, classes: Sequence[str]) -> Problem:
+def _new_class(name: str, images: int, classes: Sequence[str]) -> Notice:
     close = difflib.get_close_matches(name, classes, n=1, cutoff=0.75)
     hint = f" Did you mean {quoted(close)}?" if close else ""
     message = f"The corrections add the class '{name}', with {counted(images, 'image')}.{hint}"
-    return Problem("new_class", (), message)
+    return Notice("new_class", message, severity="minor")

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from partwise.core.arguments import argument
 from partwise.core.errors import InputError
+from partwise.core.notices import Notice
 from partwise.core.wording import counted, quoted, some
 from partwise.data.dataset import Listing
 from partwise.data.files import Folder, absolute, describe_skipped
 from partwise.data.names import NORMAL_NAMES, TRAIN, casefold, split_named, split_within
-from partwise.data.problems import Problem
 from partwise.data.sources import celeba, folders, idx, svhn
 from partwise.data.sources.folder_names import (
     has_train_and_more,
@@ -186,7 +186,7 @@ class _Evidence:
             and not (names_container(name) or names_annotations(name))
         ]
 
-    def _doubts_from_tables(self) -> Iterator[Problem]:
+    def _doubts_from_tables(self) -> Iterator[Notice]:
         for table in self._training_tables():
             if (path := table.file.path) in self.tables_read:
                 continue
@@ -204,9 +204,9 @@ class _Evidence:
                 f"The folders {quoted(self.names)} are read as the classes, but {path} {cause}. "
                 f"To go by the table, give {path} as the data. {self._if_classes()}"
             )
-            yield Problem("ignored_table", (str(path),), message)
+            yield Notice("ignored_table", message, (str(path),))
 
-    def _doubts_from_names(self, listing: Listing) -> Iterator[Problem]:
+    def _doubts_from_names(self, listing: Listing) -> Iterator[Notice]:
         names, kind = self.names, "doubtful_classes"
         otherwise = "If they aren't, give a table of paths and labels."
         if len(names) < 2 or listing.masks:
@@ -224,7 +224,7 @@ class _Evidence:
             f"The folders {quoted(names)} are read as the classes, but {cause}. "
             f"{otherwise} {self._if_classes()}"
         )
-        yield Problem(kind, (str(self.outline.root.path),), message)
+        yield Notice(kind, message, (str(self.outline.root.path),))
 
     def _if_classes(self) -> str:
         return f"If the folders are the classes, say so with {argument('labels_from', 'folders')}."

@@ -3,14 +3,14 @@
 from collections.abc import Collection
 from pathlib import Path
 
+from partwise.core.notices import Notice
 from partwise.core.wording import counted, some
 from partwise.data.dataset import Listing
 from partwise.data.files import absolute, describe_skipped
-from partwise.data.problems import Problem
 from partwise.data.sources.outline import Outline
 
 
-def left_out(listing: Listing, outline: Outline, tables: Collection[Path]) -> list[Problem]:
+def left_out(listing: Listing, outline: Outline, tables: Collection[Path]) -> list[Notice]:
     """Whatever went neither into the listing nor into a warning, and isn't one of `tables`."""
     top, aside = outline.wrappers[0], outline.aside
     used = {*listing.names(), *(path for problem in listing.problems for path in problem.paths)}
@@ -28,12 +28,12 @@ def left_out(listing: Listing, outline: Outline, tables: Collection[Path]) -> li
             f"Left out {counted(len(unlabelled), 'image')} in {some(homes)}, unsorted: in no class "
             f"folder and no table of labels ({some([Path(name).name for name in unlabelled])})."
         )
-        problems.append(Problem("unlabelled", tuple(unlabelled), message))
+        problems.append(Notice("unlabelled", message, tuple(unlabelled)))
     if paths := tuple(map(str, skipped)):
-        problems.append(Problem("not_images", paths, describe_skipped(skipped)))
+        problems.append(Notice("not_images", describe_skipped(skipped), paths, severity="minor"))
     # MVTec's ground_truth/ is part of its layout, and the layout's description names it.
     unread = [f for f in aside if f.path not in {table.parent for table in tables}]
     if paths := tuple(str(folder.path) for folder in unread if folder.name != "ground_truth"):
         message = f"Left out {counted(len(paths), 'folder')} beside the data: {some(paths)}."
-        problems.append(Problem("ignored_folder", paths, message))
+        problems.append(Notice("ignored_folder", message, paths))
     return problems

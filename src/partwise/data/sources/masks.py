@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from partwise.core.errors import ImageError
+from partwise.core.notices import Notice
 from partwise.core.wording import counted, some
 from partwise.data.decoding import read_picture
 from partwise.data.names import casefold
-from partwise.data.problems import Problem
 from partwise.data.sources.folder_names import MASK_WORDS, names_masks
 
 _WORDS = "|".join((*MASK_WORDS, "ground_truth", "seg", "label", "labels"))
@@ -28,7 +28,7 @@ def image_stem(mask: Path) -> str:
     return _AFFIX.sub("", casefold(mask.stem), count=1)
 
 
-def find_masks(paths: list[Path], root: Path) -> tuple[set[Path], list[Problem]]:
+def find_masks(paths: list[Path], root: Path) -> tuple[set[Path], list[Notice]]:
     """Files that are named as another's mask and look like one, since 'mask' may be a class."""
     by_name, by_folder, by_format, orphans = _candidates(paths, root)
     masks, doubtful = list[Path](), list[Path]()
@@ -44,13 +44,13 @@ def find_masks(paths: list[Path], root: Path) -> tuple[set[Path], list[Problem]]
     problems = []
     if names := tuple(map(str, masks)):
         message = f"Left out {counted(len(names), 'mask')} of other images: {some(names)}."
-        problems.append(Problem("masks", names, message))
+        problems.append(Notice("masks", message, names, severity="minor"))
     if names := tuple(map(str, doubtful)):
         message = (
             f"{counted(len(names), 'file')} named like masks are read as images: "
             f"{some(names)}. If they are masks, move them to a folder outside the data."
         )
-        problems.append(Problem("possible_masks", names, message))
+        problems.append(Notice("possible_masks", message, names))
     return set(masks), problems
 
 

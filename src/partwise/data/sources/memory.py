@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from partwise.core.notices import Notice
 from partwise.core.wording import quoted
 from partwise.data.dataset import Listing
 from partwise.data.files import has_image_suffix
 from partwise.data.formats.arrays import is_tensor
 from partwise.data.names import SPLITS, TRAIN, split_named
-from partwise.data.problems import Problem
 from partwise.data.sources.arrays import is_frame, list_arrays, not_data
 from partwise.data.sources.frames import (
     frame_columns,
@@ -84,7 +84,7 @@ def _list_mapping(
     listing = Listing.chain(list(parts.values()), "; ".join(p.layout for p in parts.values()))
     if unused := [str(name) for name in source if name not in parts]:
         message = f"Left out {quoted(unused)}: only labelled train, validation and test are read."
-        listing.problems.append(Problem("ignored_split", (), message))
+        listing.problems.append(Notice("ignored_split", message))
     return listing
 
 

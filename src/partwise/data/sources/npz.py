@@ -7,10 +7,10 @@ import numpy as np
 from numpy.lib import format as npy
 
 from partwise.core.errors import InputError
+from partwise.core.notices import Notice
 from partwise.core.wording import quoted
 from partwise.data.dataset import Listing
 from partwise.data.names import SPLITS, TRAIN, split_named
-from partwise.data.problems import Problem
 from partwise.data.sources.arrays import list_arrays
 from partwise.data.sources.binary import bad_array, read_values
 from partwise.data.sources.options import TableOptions
@@ -48,7 +48,7 @@ def _list_archive(archive: zipfile.ZipFile, path: Path, options: TableOptions) -
     listing = Listing.chain(parts, f"arrays {', '.join(pairs)} in {path}")
     if unused := sorted(members.keys() - pairs.keys() - {labels for labels, _ in pairs.values()}):
         message = f"{path} also holds {quoted(unused)}, which partwise doesn't use."
-        listing.problems.append(Problem("ignored_array", (str(path),), message))
+        listing.problems.append(Notice("ignored_array", message, (str(path),)))
     return listing
 
 

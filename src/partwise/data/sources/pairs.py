@@ -6,11 +6,11 @@ from operator import itemgetter
 from typing import Any
 
 from partwise.core.errors import InputError
+from partwise.core.notices import Notice
 from partwise.core.wording import quoted
 from partwise.data.dataset import Listing
 from partwise.data.images import ListedImages
 from partwise.data.names import TRAIN
-from partwise.data.problems import Problem
 from partwise.data.sources.arrays import label_lists, label_names, not_data
 
 
@@ -44,14 +44,14 @@ def list_pairs(pairs: Any, title: str, *, several: bool = False) -> Listing:
     if labels is None or len(labels) != len(pairs) or getattr(pairs, "target_transform", None):
         labels = [_label_of(pairs, index, title) for index in range(len(pairs))]
     if several:
-        names, problems = label_lists(labels, title, _classes_of(pairs)), list[Problem]()
+        names, problems = label_lists(labels, title, _classes_of(pairs)), list[Notice]()
     else:
         names, problems = _named(label_names(labels, title), _classes_of(pairs), title)
     images = ListedImages(ImagesOf(pairs, itemgetter(0)), title)
     return Listing(images, names, [TRAIN] * len(names), layout, problems=problems)
 
 
-def _named(labels: list[str], classes: list[str], title: str) -> tuple[list[str], list[Problem]]:
+def _named(labels: list[str], classes: list[str], title: str) -> tuple[list[str], list[Notice]]:
     """Labels that are positions in `classes` become those names."""
     by_index = {str(index): name for index, name in enumerate(classes)}
     if by_index.keys() >= set(labels):
@@ -61,7 +61,7 @@ def _named(labels: list[str], classes: list[str], title: str) -> tuple[list[str]
         raise InputError(message, kind="bad_labels")
     if unused := sorted(set(classes) - set(labels)):
         message = f"{title} has no image of {quoted(unused)}, so those classes are left out."
-        return labels, [Problem("unused_class", (), message)]
+        return labels, [Notice("unused_class", message)]
     return labels, []
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from partwise.core.errors import InputError
+from partwise.core.notices import Notice
 from partwise.data.dataset import Listing
 from partwise.data.limits import Limits
 from partwise.data.names import SPLITS, TRAIN, split_named
-from partwise.data.problems import Problem
 from partwise.data.sources.arrays import list_arrays
 from partwise.data.sources.binary import bad_array
 
@@ -27,7 +27,7 @@ def list_mat(files: list[Path]) -> Listing:
     parts = [list_arrays(*_read(file), str(file), _split_of(file)) for file in used]
     listing = Listing.chain(parts, f"SVHN files in {files[0].parent}")
     for file in extra:
-        listing.problems.append(Problem("ignored_array", (str(file),), f"Left out {file}."))
+        listing.problems.append(Notice("ignored_array", f"Left out {file}.", (str(file),)))
     return listing
 
 

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 from partwise.core.arguments import argument
 from partwise.core.errors import ImageError
-from partwise.core.results import Box, Cause, Explanation, Failure
+from partwise.core.notices import Notice
+from partwise.core.results import Box, Explanation, Failure
 from partwise.core.wording import counted
 from partwise.data.formats.samples import from_samples
 from partwise.data.picture import Picture
@@ -105,7 +106,7 @@ class Tiler:
             except ImageError as error:
                 if not keep:
                     raise
-                result = Failure(image.path, Cause(error.kind, str(error)))
+                result = Failure(image.path, Notice(error.kind, str(error), severity="error"))
             yield result
 
     def _tiles(self, path: str | None, source: Source) -> Tiles:

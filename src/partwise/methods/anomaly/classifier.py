@@ -11,7 +11,7 @@ from partwise.core.examples import Examples
 from partwise.core.figures import ComponentPreview, Figure
 from partwise.core.learner import Learner
 from partwise.core.method import Method, Recipe, Task, Weights
-from partwise.core.results import Caveat
+from partwise.core.notices import Notice
 from partwise.inference.engine import Kind
 from partwise.methods.anomaly.bank import image_novelty
 from partwise.methods.anomaly.network import InspectionNetwork
@@ -107,7 +107,7 @@ class Inspector:
         *,
         show_images: bool,
         columns: Mapping[str, Sequence[str]],
-    ) -> tuple[list[Figure], list[Caveat]]:
+    ) -> tuple[list[Figure], list[Notice]]:
         if not isinstance(self.inner, Illustrated):
             return [], []
         return self.inner.diagnose(

@@ -11,7 +11,7 @@ from partwise.core.examples import Examples
 from partwise.core.figures import ComponentPreview, Figure
 from partwise.core.learner import Learner
 from partwise.core.method import Task, Weights
-from partwise.core.results import Caveat
+from partwise.core.notices import Notice
 from partwise.decision.sentences import ITEMS_SHOWN
 from partwise.inference.engine import Kind
 from partwise.methods.cbc import certificates
@@ -102,7 +102,7 @@ class TrainedCBC:
         *,
         show_images: bool,
         columns: Mapping[str, Sequence[str]],
-    ) -> tuple[list[Figure], list[Caveat]]:
+    ) -> tuple[list[Figure], list[Notice]]:
         history = learner.network.get_buffer("notes.history") if learner else torch.zeros(0, 0)
         drawer = Figures(self.network, self.ids, self.geometry, self.classes)
         return drawer.of_model(training, history, show_images=show_images), []

@@ -11,7 +11,7 @@ from partwise.core.classifier import Choice, Terms
 from partwise.core.examples import Examples
 from partwise.core.figures import ComponentPreview, Figure
 from partwise.core.learner import Learner
-from partwise.core.results import Caveat
+from partwise.core.notices import Notice
 from partwise.inference.engine import Kind
 from partwise.methods.icaps import bias, diagnostics, pictures
 from partwise.methods.icaps.columns import Columns
@@ -62,7 +62,7 @@ class TrainedICaps:
         *,
         show_images: bool,
         columns: Columns,
-    ) -> tuple[list[Figure], list[Caveat]]:
+    ) -> tuple[list[Figure], list[Notice]]:
         return diagnostics.diagnose(
             self.network, self.statistics, self.classes, training, unseen, columns, show_images
         )

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from partwise.core.examples import Examples
 from partwise.core.figures import Figure, Scatter, Table
-from partwise.core.results import Caveat
+from partwise.core.notices import Notice
 from partwise.core.wording import percent, some
 from partwise.methods.icaps import pictures, probes
 from partwise.methods.icaps.columns import ColumnFit, Columns, fit_columns
@@ -38,7 +38,7 @@ def diagnose(
     unseen: Examples,
     columns: Columns,
     show_images: bool,
-) -> tuple[list[Figure], list[Caveat]]:
+) -> tuple[list[Figure], list[Notice]]:
     known, checked = training.sample(PROBE_IMAGES), unseen.sample(PROBE_IMAGES)
     codes = encode_all(network, checked)
     found = probes.probe(encode_all(network, known), known.labels, codes, checked.labels)
@@ -74,7 +74,7 @@ def diagnose(
         "dead_residual": dead_residual(live, network.residuals),
         "failed_generator": failed_drawing(rebuilt, reduced_all(network, checked[:REBUILT_IMAGES])),
     }
-    caveats = [Caveat(kind, message) for kind, said in warnings.items() for message in said]
+    caveats = [Notice(kind, message) for kind, said in warnings.items() for message in said]
     return [*plates, *tables, *_maps(codes, checked.labels, classes)], caveats
 
 

@@ -12,7 +12,9 @@ from partwise.core.arguments import argument
 from partwise.core.classifier import Certifiable, best_two
 from partwise.core.console import log, track
 from partwise.core.errors import InputError
-from partwise.data import Source, TableOptions, decode, open_dataset
+from partwise.data.decoding import decode
+from partwise.data.sources import Source, open_dataset
+from partwise.data.sources.options import TableOptions
 from partwise.data.splits import strata
 from partwise.inference.engine import Outputs
 from partwise.inference.inputs import Pending

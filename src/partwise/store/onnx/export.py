@@ -15,7 +15,8 @@ from partwise.core.errors import (
 )
 from partwise.core.files import write_atomically
 from partwise.core.wording import counted, percent
-from partwise.data import Source, TableOptions
+from partwise.data.sources import Source
+from partwise.data.sources.options import TableOptions
 from partwise.decision.metrics import measure
 from partwise.inference.inputs import ImageInput, pending_images
 from partwise.inference.postprocessor import Postprocessor

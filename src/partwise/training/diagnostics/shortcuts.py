@@ -8,7 +8,8 @@ from torch import Tensor
 
 from partwise.core.arguments import argument
 from partwise.core.classifier import Classifier, Reasoned
-from partwise.core.results import Caveat, Suspect
+from partwise.core.notices import Notice
+from partwise.core.results import Suspect
 from partwise.core.wording import some
 from partwise.inference.postprocessor import Part
 from partwise.report.exemplars import Exemplars
@@ -60,11 +61,11 @@ def blank_areas(found: Sequence[Suspect]) -> str | None:
     return f"Most of the model's components ({blank}) fire on blank areas." if blank else None
 
 
-def shortcut_caveats(found: Sequence[Suspect]) -> Iterator[Caveat]:
+def shortcut_notices(found: Sequence[Suspect]) -> Iterator[Notice]:
     if blank := blank_areas(found):
-        yield Caveat("shortcut", f"{blank} It may go by the lighting or the background.")
+        yield Notice("shortcut", f"{blank} It may go by the lighting or the background.")
     if strong := [one for one in found if one.strong]:
-        yield Caveat(
+        yield Notice(
             "shortcut",
             f"The model may take a shortcut, through {some([f'#{one.id}' for one in strong], 6)}. "
             f"The worst is #{strong[0].id}. {strong[0].reason} `audit` shows them, and "

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from partwise.core.arguments import argument
-from partwise.core.results import Caveat, DetectionMetrics, Metrics
+from partwise.core.notices import Notice
+from partwise.core.results import DetectionMetrics, Metrics
 from partwise.core.wording import percent, some
 
 NEAR_CHANCE = 0.25  # of the way from guessing to being always right
@@ -13,7 +14,7 @@ FEWEST_IMAGES = 5  # in a class, for its misses to mean anything
 
 def shortfalls(
     metrics: Metrics | None, baseline: float | None, *, pretrained: bool
-) -> Iterator[Caveat]:
+) -> Iterator[Notice]:
     """The gravest first. A summary starts with them."""
     if metrics is None:
         return
@@ -28,20 +29,22 @@ def shortfalls(
     classes = {name: one for name, one in metrics.per_class.items() if one.images}
     chance = 0.5 if metrics.multi_label else 1 / max(len(classes), 1)
     if len(classes) > 1 and metrics.balanced_accuracy < chance + NEAR_CHANCE * (1 - chance):
-        yield Caveat(
+        yield Notice(
             "near_chance",
             "This model is little better than guessing: it finds "
             f"{percent(metrics.balanced_accuracy)} of an average class, and a guess finds "
             f"{percent(chance)}. Check that the labels are right and that the classes differ in "
             f"the images. Then try more images, {closer_look}.",
+            severity="serious",
         )
     within_reach = max(metrics.accuracy + FAR_BEHIND, metrics.accuracy_interval[1])
     if baseline is not None and baseline > within_reach:
-        yield Caveat(
+        yield Notice(
             "below_baseline",
             f"This model gets {percent(metrics.accuracy)} right, far below the "
             f"{percent(baseline)} of a black box. Try more {argument('epochs')}, or more "
             f"components or concepts with {argument('settings')}.",
+            severity="serious",
         )
     missed = [
         f"{round((1 - one.sensitivity) * one.images)} of {one.images} '{name}'"
@@ -49,25 +52,27 @@ def shortfalls(
         if one.images >= FEWEST_IMAGES and one.sensitivity is not None and one.sensitivity < 0.5
     ]
     if missed:
-        yield Caveat(
+        yield Notice(
             "missed_class",
             f"This model misses most of a class: its best guess is wrong for {some(missed)}. "
             f"Try more images of what it misses, {closer_look}.",
+            severity="serious",
         )
 
 
-def _of_detection(detection: DetectionMetrics, closer_look: str) -> Iterator[Caveat]:
+def _of_detection(detection: DetectionMetrics, closer_look: str) -> Iterator[Notice]:
     """A threshold trades accuracy away on purpose, and a defect under another name is found."""
     if detection.missed is None:
-        yield Caveat(
+        yield Notice(
             "unmeasured",
             "Detection is unmeasured: there was no defect to test on. Once you have some, give "
             "them to `evaluate`.",
         )
     elif detection.defects >= FEWEST_IMAGES and detection.missed.share > 0.5:
-        yield Caveat(
+        yield Notice(
             "missed_class",
             f"This model misses most defects: {detection.missed.images} of {detection.defects}. "
             f"Try training with some of them, allowing more {argument('false_alarms')}, "
             f"{closer_look}.",
+            severity="serious",
         )

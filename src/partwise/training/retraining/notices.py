@@ -7,7 +7,7 @@ import numpy as np
 
 from partwise.core.arguments import argument
 from partwise.core.method import Continuable
-from partwise.core.results import Caveat
+from partwise.core.notices import Notice
 from partwise.core.wording import counted, quoted, some
 from partwise.data.names import VALIDATION, casefold
 from partwise.store.bundle import ModelBundle, image_keys
@@ -28,12 +28,12 @@ def not_kept(
     source: Path | None,
     *,
     continues: bool,
-) -> list[Caveat]:
+) -> list[Notice]:
     messages = [
         *_of_data(parent, run, history, source),
         *_of_parts(parent, run, fit, continues=continues),
     ]
-    return [*(Caveat("not_kept", message) for message in messages), *_leaks(parent, run, history)]
+    return [*(Notice("not_kept", message) for message in messages), *_leaks(parent, run, history)]
 
 
 def _of_data(parent: ModelBundle, run: Run, history: History, source: Path | None) -> Iterator[str]:
@@ -85,7 +85,7 @@ def _of_parts(parent: ModelBundle, run: Run, fit: Fit, *, continues: bool) -> It
         yield f"These {method.part}s have changed much, so check that their names fit: {names}."
 
 
-def _leaks(parent: ModelBundle, run: Run, history: History) -> Iterator[Caveat]:
+def _leaks(parent: ModelBundle, run: Run, history: History) -> Iterator[Notice]:
     data, trials = run.data, run.partition.trials
     keys = image_keys(data.survey.digests)
     trained = parent.knows(keys)
@@ -98,9 +98,9 @@ def _leaks(parent: ModelBundle, run: Run, history: History) -> Iterator[Caveat]:
     remedy = f"Train without {argument('from_model')} for figures that can be trusted."
     if seen := sum(int(trained[one.rows].sum()) for one in unseen):
         message = f"The old model trained on {seen:,} of the images that now score this one."
-        yield Caveat("leak", f"{message} {remedy}")
+        yield Notice("leak", f"{message} {remedy}")
     elif not history.checks and len(unseen) > 1 and not data.split(VALIDATION):
         message = (
             "The old model doesn't say which images it trained on, so some may now be held out."
         )
-        yield Caveat("leak", f"{message} {remedy}")
+        yield Notice("leak", f"{message} {remedy}")

@@ -22,7 +22,7 @@ from partwise.backbones.sizes import larger_size, usual_size
 from partwise.core.arguments import argument
 from partwise.core.console import log
 from partwise.core.errors import InputError
-from partwise.core.results import Caveat
+from partwise.core.notices import Notice
 from partwise.core.seeding import seeded
 from partwise.core.views import Candidate, View, ViewChoice
 from partwise.core.wording import percent
@@ -54,7 +54,7 @@ class ChosenView:
     data: PreparedData
     checkpoints: Checkpoints
     choice: ViewChoice
-    caveats: tuple[Caveat, ...] = ()
+    caveats: tuple[Notice, ...] = ()
     depths: Mapping[int, Features] = field(default_factory=dict)  # that all images went through
 
 
@@ -230,7 +230,7 @@ class _Search:
         checkpoints = self.first.checkpoints.of_candidate(name)
         return ChosenView(plan, data, checkpoints, self._choice(view, reason), depths=depths)
 
-    def _keep(self, reason: str, *caveats: Caveat) -> ChosenView:
+    def _keep(self, reason: str, *caveats: Notice) -> ChosenView:
         choice = self._choice(_view_of(self.first.plan, self.data.encoder), reason)
         return replace(self.first, choice=choice, caveats=caveats)
 
@@ -282,8 +282,8 @@ def _view_of(plan: Plan, encoder: Encoder) -> View:
     return View(plan.recipe.backbone, depth, plan.task.image_size)
 
 
-def _offline(name: str, scratch: Score) -> Caveat:
-    return Caveat(
+def _offline(name: str, scratch: Score) -> Notice:
+    return Notice(
         "no_backbone",
         f"The backbone {name} could not be downloaded, so this model was trained from scratch. A "
         f"probe on the pixels gets {percent(scratch.error)} of these images wrong, and a backbone "

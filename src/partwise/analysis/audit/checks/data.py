@@ -8,20 +8,14 @@ from partwise.analysis.audit.checks.verdict import Finding, Topic
 from partwise.analysis.audit.doubts import DOUBTED_FROM
 from partwise.analysis.audit.results import Check, DoubtfulLabel
 from partwise.backbones.preparation import PreparedData
-from partwise.core.results import Caveat
+from partwise.core.notices import Notice, Subject
 from partwise.core.wording import counted, some
-from partwise.data.caveats import skipped_images
+from partwise.data.notices import skipped_images
 from partwise.store.bundle import ModelBundle
 
 SPOILT_FROM = 0.1  # The share of tested images that, if they aren't new, voids the figures.
 LOST_FROM = 0.5
 DOUBTFUL_FROM = 0.02
-SPLIT_LEAKS = ("leak", "group_leak")
-# Other checks judge these on the data at hand, or they take nothing away from the figures.
-HARMLESS = (
-    *("few_images", "imbalance", "duplicate", "near_duplicate", "merged_spellings"),
-    *("masks", "no_mask", "not_images", "rough_confidence", "private_corrections", "new_class"),
-)
 
 UNSEEN = Topic("unseen", "Leaks", "The figures say how it does on new images.")
 SKIPPED = Topic("skipped", "Skipped files", "The figures cover all the images that were given.")
@@ -35,7 +29,7 @@ def check_data(
     bundle: ModelBundle,
     data: PreparedData,
     doubts: Sequence[DoubtfulLabel],
-    caveats: Sequence[Caveat],
+    caveats: Sequence[Notice],
 ) -> list[Check]:
     return [
         check_unseen(bundle, data),
@@ -47,7 +41,7 @@ def check_data(
 
 def check_unseen(bundle: ModelBundle, data: PreparedData) -> Check:
     unseen, findings = data.unseen, []
-    leaks = [one for one in data.survey.problems if one.kind in SPLIT_LEAKS]
+    leaks = [found for found in data.survey.problems if found.is_about(Subject.LEAK)]
     paths = {path for leak in leaks for path in leak.paths}
     leaked = np.array([data.dataset.images.name(row) in paths for row in unseen.rows.tolist()])
     seen = leaked | bundle.calibrated_on(data.survey.digests[unseen.rows])
@@ -117,7 +111,7 @@ def check_labels(doubts: Sequence[DoubtfulLabel], data: PreparedData) -> Check:
     return LABELS.judge([finding] if tested > DOUBTFUL_FROM * len(data.unseen) else [], message)
 
 
-def check_warnings(caveats: Sequence[Caveat]) -> Check:
+def check_warnings(caveats: Sequence[Notice]) -> Check:
     """For the caveats that no other check has judged."""
     findings = [
         Finding(
@@ -127,6 +121,6 @@ def check_warnings(caveats: Sequence[Caveat]) -> Check:
             "Deal with each warning, or note why it doesn't matter here.",
         )
         for one in caveats
-        if one.kind not in HARMLESS
+        if one.severity != "minor"
     ]
     return WARNINGS.judge(findings, "No other warning bears on the figures.")

@@ -33,7 +33,7 @@ def check(
         print_json(findings.to_dict())
     else:
         _print_findings(findings)
-    if any(problem.fatal for problem in findings.problems):
+    if any(problem.is_error for problem in findings.problems):
         raise typer.Exit(Status.PARTLY_DONE)
 
 
@@ -59,10 +59,10 @@ def _print_findings(findings: "partwise.Findings") -> None:
     say()
 
     seen = Counter[str]()
-    for problem in sorted(findings.problems, key=lambda problem: not problem.fatal):
+    for problem in sorted(findings.problems, key=lambda problem: not problem.is_error):
         seen[problem.kind] += 1
         if seen[problem.kind] <= PROBLEMS_PER_KIND:
-            say(f"{'Stops training' if problem.fatal else 'Warning'}: {problem.message}")
+            say(f"{'Stops training' if problem.is_error else 'Warning'}: {problem.message}")
     for kind, count in seen.items():
         if count > PROBLEMS_PER_KIND:
             say(f"{count - PROBLEMS_PER_KIND:,} more of kind '{kind}'; --json lists them all.")

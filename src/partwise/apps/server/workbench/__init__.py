@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from partwise.core.errors import InputError
-from partwise.data import TableOptions, find_images
+from partwise.data.files import find_images
+from partwise.data.sources.options import TableOptions
 from partwise.loading import load
 
 

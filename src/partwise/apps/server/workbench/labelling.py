@@ -14,8 +14,8 @@ from partwise.apps.server.workbench.session import Outcome, Session
 from partwise.apps.server.workbench.state import Job
 from partwise.core.errors import InputError, bad_edit
 from partwise.core.files import write_atomically
-from partwise.data import ImageLike, decode, find_images
-from partwise.data.files import has_image_suffix
+from partwise.data.decoding import ImageLike, decode
+from partwise.data.files import find_images, has_image_suffix
 from partwise.data.sources.corrections import full_name
 from partwise.model import bundle_of
 from partwise.training.retraining.editing.edit import training_data

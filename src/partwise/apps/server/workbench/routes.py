@@ -27,7 +27,7 @@ from partwise.apps.server.workbench.overview import overview
 from partwise.apps.server.workbench.session import Session
 from partwise.apps.server.workbench.views import state_view
 from partwise.core.errors import InputError
-from partwise.data import decode
+from partwise.data.decoding import decode
 from partwise.inference.predictor import DISPLAY_SIDE
 from partwise.model import bundle_of
 from partwise.report.drawing import data_uri

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from partwise.core.arguments import argument
+from partwise.core.notices import Notice
 from partwise.core.wording import quoted, some
 from partwise.data.names import TEST, TRAIN, split_named, words_in
-from partwise.data.problems import Problem
 from partwise.data.sources.tables.columns import Roles, is_split_flag
 from partwise.data.sources.tables.grid import Grid, plain
 
@@ -20,7 +20,7 @@ _SPLIT_TITLES = frozenset({"fold", "kfold", "holdout", "heldout", "partition", "
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NV|[A-Z/0]+[!?])")
 
 
-def column_advice(table: str, grid: Grid, roles: Roles, *, is_grouped: bool) -> Iterator[Problem]:
+def column_advice(table: str, grid: Grid, roles: Roles, *, is_grouped: bool) -> Iterator[Notice]:
     """On columns that look like splits, groups or labels, but go unused."""
     for column in roles.unused(grid):
         title, counts = grid.titles[column], Counter(filter(None, grid.column(column)))
@@ -29,24 +29,24 @@ def column_advice(table: str, grid: Grid, roles: Roles, *, is_grouped: bool) -> 
                 f"{table}: the column '{title}' isn't used, so any row may be trained on. If it "
                 "marks rows to hold out, add a column 'split' with train, validation or test."
             )
-            yield Problem("unused_column", (table,), message)
+            yield Notice("unused_column", message, (table,))
         elif not is_grouped and _may_be_groups(title, counts):
             message = (
                 f"{table}: the column '{title}' isn't used, so images that share a value may land "
                 "on both sides of a validation split. To keep them together, title it 'group'."
             )
-            yield Problem("unused_column", (table,), message)
+            yield Notice("unused_column", message, (table,))
         elif len(roles.labels) > 1 and 1 < len(counts) < counts.total():
             message = (
                 f"{table}: the labels are read from the 0/1 columns. If they are in the column "
                 f"'{title}', pass {argument('label_column', title)}."
             )
-            yield Problem("unused_column", (table,), message)
+            yield Notice("unused_column", message, (table,))
     if roles.group is not None:
         empty = [str(row.number) for row in grid.rows if not row.cell(roles.group)]
         if empty:
             cause = f"gives no group in row {some(empty)}, so each of those images stands alone."
-            yield Problem("ungrouped", (table,), f"{table} {cause}")
+            yield Notice("ungrouped", f"{table} {cause}", (table,))
 
 
 def _may_be_splits(title: str, counts: Counter[str]) -> bool:
@@ -66,7 +66,7 @@ def several_labels_advice() -> str:
 
 def label_advice(
     table: str, grid: Grid, labels: list[str], paths: list[str], *, multi_label: bool
-) -> Iterator[Problem]:
+) -> Iterator[Notice]:
     if not labels:
         return
     first_row = {
@@ -78,7 +78,7 @@ def label_advice(
             f"{table}, row {first_row[errors[0]]}: {quoted(errors)} is a spreadsheet's error, "
             "but is read as a class. Correct the formula, or delete those rows."
         )
-        yield Problem("odd_label", (table,), message)
+        yield Notice("odd_label", message, (table,))
     if multi_label:
         return
     if lists := _lists_among(distinct):
@@ -86,7 +86,7 @@ def label_advice(
             f"{table}, row {first_row[lists[0]]}: labels such as {quoted(lists, 3)} look like "
             f"lists of labels, but each is read as one class. {several_labels_advice()}"
         )
-        yield Problem("several_labels", (table,), message)
+        yield Notice("several_labels", message, (table,))
     uses = Counter(path for path, _ in dict.fromkeys(zip(paths, labels, strict=True)))
     # An image that is held in the table has its column's title as its path.
     if len(uses) > 1 and (repeated := [path for path, count in uses.items() if count > 1]):
@@ -94,7 +94,7 @@ def label_advice(
             f"{table} has rows with different labels for {some(repeated)}. "
             f"{several_labels_advice()}"
         )
-        yield Problem("several_labels", (table,), message)
+        yield Notice("several_labels", message, (table,))
 
 
 def _lists_among(labels: list[str]) -> list[str]:
@@ -111,7 +111,7 @@ def _lists_among(labels: list[str]) -> list[str]:
     return list(filter(is_list, labels))
 
 
-def encoding_advice(table: str, encoding: str | None, names: Iterable[str]) -> list[Problem]:
+def encoding_advice(table: str, encoding: str | None, names: Iterable[str]) -> list[Notice]:
     """Code pages can't be told apart reliably, so the user is shown what was read."""
     if not encoding or not (odd := [name for name in dict.fromkeys(names) if not name.isascii()]):
         return []
@@ -119,4 +119,4 @@ def encoding_advice(table: str, encoding: str | None, names: Iterable[str]) -> l
         f"{table} isn't Unicode, so it is read as Windows-1252, which gives {quoted(odd)}. "
         f"If that is wrong, name its encoding, as in {argument('encoding', 'cp1251')}."
     )
-    return [Problem("assumed_encoding", (table,), message)]
+    return [Notice("assumed_encoding", message, (table,))]

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from partwise.core.errors import InputError
+from partwise.core.notices import Notice
 from partwise.core.wording import some
 from partwise.data.dataset import Listing
 from partwise.data.files import Folder, absolute
 from partwise.data.images import ListedImages
 from partwise.data.label_sets import labels_in
 from partwise.data.names import SPLITS, TRAIN, casefold, split_within
-from partwise.data.problems import Problem
 from partwise.data.sources.options import TableOptions
 from partwise.data.sources.tables.cells import TABLE_SUFFIXES
 from partwise.data.sources.tables.columns import Expectation
@@ -153,5 +153,5 @@ def _require_disjoint(listings: dict[Path, Listing]) -> None:
         )
 
 
-def _ignored(path: Path, cause: str) -> Problem:
-    return Problem("ignored_table", (str(path),), f"Left out a table. {cause}")
+def _ignored(path: Path, cause: str) -> Notice:
+    return Notice("ignored_table", f"Left out a table. {cause}", (str(path),))

@@ -6,12 +6,12 @@ from functools import cached_property
 from pathlib import Path
 
 from partwise.core.errors import InputError
+from partwise.core.notices import Notice
 from partwise.core.wording import quoted
 from partwise.data.dataset import Listing
 from partwise.data.files import Folder, absolute
 from partwise.data.images import NotFound
 from partwise.data.names import TRAIN, casefold, split_named, split_within
-from partwise.data.problems import Problem
 from partwise.data.sources.options import TableOptions
 from partwise.data.sources.tables.advice import encoding_advice
 from partwise.data.sources.tables.cells import read_sheets
@@ -76,7 +76,7 @@ class TableFile:
         if others:
             unread = quoted([other.name for other, _, _ in others])
             message = f"{self.path}: only the sheet '{sheet.name}' is read, not {unread}."
-            table.problems.append(Problem("ignored_sheet", (table.name,), message))
+            table.problems.append(Notice("ignored_sheet", message, (table.name,)))
         return table, files
 
     def _tables(self, expected: Expectation) -> list[tuple[Sheet, Grid, Roles]]:

@@ -2,12 +2,12 @@
 
 import os
 
+from partwise.core.notices import Notice
 from partwise.core.wording import counted, some
 from partwise.data.dataset import Listing
 from partwise.data.files import absolute
 from partwise.data.images import NotFound
 from partwise.data.names import casefold
-from partwise.data.problems import Problem
 from partwise.data.sources.tables.columns import Expectation
 from partwise.data.sources.tables.reading import TableFile
 
@@ -29,7 +29,7 @@ def apply_sidecar(listing: Listing, sidecar: TableFile) -> None:
                 f"but {file} is in the folder '{listing.labels[row]}'. Correct one of them, "
                 f"or give {path} as the data to go by the table."
             )
-            listing.problems.append(Problem("label_mismatch", (file,), message, fatal=True))
+            listing.problems.append(Notice("label_mismatch", message, (file,), severity="error"))
 
     def fill(column: list[str] | None, cells: list[str]) -> list[str]:
         column = column or [""] * len(names)
@@ -48,10 +48,10 @@ def apply_sidecar(listing: Listing, sidecar: TableFile) -> None:
         below = (row for name, row in row_of.items() if name.startswith(folder))
         if absent := tuple(names[row] for row in below if row not in entry_of):
             message = f"{path} gives no group for {counted(len(absent), 'image')}: {some(absent)}."
-            listing.problems.append(Problem("ungrouped", absent, message))
+            listing.problems.append(Notice("ungrouped", message, absent))
     if strays:
         message = f"{path} names images that aren't in the class folders, in row {some(strays)}."
-        listing.problems.append(Problem("stray_rows", (str(path),), message))
+        listing.problems.append(Notice("stray_rows", message, (str(path),)))
     listing.problems += table.problems
 
 

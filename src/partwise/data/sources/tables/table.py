@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from partwise.core.arguments import argument
 from partwise.core.errors import InputError
+from partwise.core.notices import Notice
 from partwise.core.wording import quoted, some
 from partwise.data.dataset import Listing
 from partwise.data.images import Images, ListedImages, NotFound
 from partwise.data.label_sets import marked, read_lists
 from partwise.data.names import TRAIN, split_named
-from partwise.data.problems import Problem
 from partwise.data.sources.options import TableOptions
 from partwise.data.sources.tables.advice import column_advice, label_advice, several_labels_advice
 from partwise.data.sources.tables.columns import Expectation, Roles, as_flag, as_mark
@@ -32,7 +32,7 @@ class Table:
     groups: list[str] | None
     columns: dict[str, list[str]]
     layout: str
-    problems: list[Problem]
+    problems: list[Notice]
     titled_labels: list[str]
     """Of several labels, those that have a column, even if no image has them."""
 

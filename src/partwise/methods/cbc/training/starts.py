@@ -10,7 +10,8 @@ from partwise.backbones.grid import Size
 from partwise.backbones.preprocessing import Preprocessing
 from partwise.core.errors import bad_setting
 from partwise.core.examples import Examples
-from partwise.data import decode, find_images
+from partwise.data.decoding import decode
+from partwise.data.files import find_images
 from partwise.methods.cbc.nn.network import CBC
 from partwise.methods.cbc.nn.reasoning import Reasoning
 from partwise.methods.cbc.recipes.architecture import Geometry

@@ -9,7 +9,7 @@ from partwise.core.errors import bad_edit
 from partwise.core.method import STATES, Drawn, Editable, PartChanges
 from partwise.core.results import Box
 from partwise.core.wording import threshold_text
-from partwise.data import ImageLike, decode
+from partwise.data.decoding import ImageLike, decode
 from partwise.data.names import casefold
 from partwise.data.normal import UNUSUAL
 from partwise.decision.abstention import checked_policy

@@ -1,0 +1,71 @@
+"""The one type for all that partwise warns of: in the data, in a model, or about one image."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum
+from typing import Literal
+
+from partwise.core.console import log
+
+Severity = Literal["minor", "warning", "serious", "error"]
+LOGGED_PER_KIND = 3
+
+
+class Subject(Enum):
+    """The kinds of notice that some step treats apart, by what they are about."""
+
+    # The training split's classes. They don't matter to evaluation, and name no file or group.
+    CLASSES = (
+        *("no_training_images", "one_class", "empty_class", "unknown_class"),
+        *("tiny_class", "imbalance", "merged_spellings"),
+    )
+    # Images that are in two splits, or that an earlier model trained on.
+    LEAK = ("leak", "group_leak")
+    # How the model came about. No later run can find these out again.
+    ORIGIN = ("not_kept", "no_backbone", "private_corrections")
+    # How the model behaves, which an audit measures again on its own data.
+    BEHAVIOUR = ("shortcut", "unmeasured")
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that the user should know.
+
+    Attributes:
+        kind: A stable name for programs to match on.
+        message: The cause and the remedy, in words.
+        paths: The files that it is about.
+        severity: A `minor` one takes nothing away from the figures, a `serious` one says that
+            the model is poor, and an `error` stops the work.
+    """
+
+    kind: str
+    message: str
+    paths: tuple[str, ...] = ()
+    severity: Severity = "warning"
+
+    @property
+    def is_error(self) -> bool:
+        return self.severity == "error"
+
+    def is_about(self, *subjects: Subject) -> bool:
+        return any(self.kind in subject.value for subject in subjects)
+
+
+def warnings_by_kind(notices: Iterable[Notice]) -> dict[str, list[Notice]]:
+    """All but the errors, which are raised instead."""
+    by_kind = defaultdict(list)
+    for notice in notices:
+        if not notice.is_error:
+            by_kind[notice.kind].append(notice)
+    return by_kind
+
+
+def log_notices(notices: Iterable[Notice]) -> None:
+    """Warn of a few of each kind, and count the rest."""
+    for kind, alike in warnings_by_kind(notices).items():
+        for notice in alike[:LOGGED_PER_KIND]:
+            log.warning("%s", notice.message)
+        if rest := len(alike[LOGGED_PER_KIND:]):
+            log.warning("%d more of kind '%s'; `check` lists all.", rest, kind)

@@ -1,0 +1,73 @@
+"""What follows from a data set's problems: a refusal, or notices that stay with the model."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from partwise.core.arguments import argument
+from partwise.core.console import log
+from partwise.core.errors import ImageError, InputError
+from partwise.core.notices import Notice, Subject, warnings_by_kind
+from partwise.core.wording import counted, some
+from partwise.data.dataset import Dataset
+from partwise.data.surveying import Survey
+
+ERRORS_SHOWN = 10
+
+
+def require_usable(problems: Sequence[Notice], *, skip_bad: bool) -> None:
+    """Refuse the data if any problem is an error, and name the first few."""
+    unreadable = [problem for problem in problems if problem.kind == "unreadable"]
+    errors = [p for p in problems if p.is_error and not (skip_bad and p.kind == "unreadable")]
+    if not errors:
+        for problem in unreadable:
+            log.warning("Skipping an image: %s", problem.message)
+        return
+    lines = [problem.message for problem in errors[:ERRORS_SHOWN]]
+    if len(errors) > ERRORS_SHOWN:
+        lines.append(f"{len(errors) - ERRORS_SHOWN} more; `check` lists them all.")
+    if unreadable and not skip_bad:
+        lines.append(
+            f"Repair or remove the unreadable files, or pass {argument('skip_bad', True)} to "
+            "leave them out."
+        )
+    error = ImageError if errors[0].kind == "unreadable" else InputError
+    raise error(*lines, kind=errors[0].kind)
+
+
+class Skipped(NamedTuple):
+    """The unreadable images of one class in one split."""
+
+    label: str
+    split: str
+    images: int
+    of: int
+
+    def __str__(self) -> str:
+        return f"{self.images:,} of the {counted(self.of, f'{self.split} image')} of '{self.label}'"
+
+
+def skipped_images(dataset: Dataset, survey: Survey) -> list[Skipped]:
+    """The class that lost the largest share comes first."""
+    labels = map(dataset.label_of, range(len(dataset)))
+    cells = list(zip(labels, dataset.splits.tolist(), strict=True))
+    totals = Counter(cells)
+    lost = Counter(cell for cell, read in zip(cells, survey.readable, strict=True) if not read)
+    found = (Skipped(*cell, images, totals[cell]) for cell, images in lost.items())
+    return sorted(found, key=lambda skipped: -skipped.images / skipped.of)
+
+
+def data_notices(dataset: Dataset, survey: Survey, *, private: bool = False) -> Iterator[Notice]:
+    """One notice for each kind of problem. If `private`, they name no file, column or group."""
+    if skipped := skipped_images(dataset, survey):
+        message = f"Unreadable files were left out: {some(list(map(str, skipped)), 4)}."
+        yield Notice("unreadable", message)
+    for kind, (first, *rest) in warnings_by_kind(survey.problems).items():
+        message = first.message
+        if private and not first.is_about(Subject.CLASSES):
+            found = counted(1 + len(rest), "problem")
+            message = f"The data have {found} of kind '{kind}'; `check` lists all."
+        elif rest:
+            message += f" {len(rest):,} more of this kind; `check` lists all."
+        yield replace(first, message=message, paths=())
