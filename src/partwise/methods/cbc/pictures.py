@@ -46,9 +46,9 @@ class Evolution:
     def __init__(self, network: CBC) -> None:
         self._network = network
         self._frames: list[Tensor] = []
-        self.outputs()
+        self.record()
 
-    def outputs(self) -> None:
+    def record(self) -> None:
         self._frames.append(self._network.components.values.detach().cpu().clone())
 
     @property
