@@ -4,7 +4,6 @@ from partwise.methods.cbc import pictures
 from partwise.methods.cbc.nn.components import Components
 from partwise.methods.cbc.nn.detection import (
     CosineDetection,
-    Detection,
     DistanceDetection,
     SigmoidCosineDetection,
 )
@@ -30,7 +29,6 @@ __all__ = [
     "Conv",
     "ConvExtractor",
     "CosineDetection",
-    "Detection",
     "DistanceDetection",
     "EluLoss",
     "FoldedCBC",

@@ -1,13 +1,14 @@
-"""The user's own settings, applied to any method's recipe."""
+"""What all methods' recipes share: the types of settings, and the user's changes to them."""
 
 import difflib
 from collections.abc import Collection, Mapping
-from dataclasses import asdict
+from dataclasses import fields
 from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import Field, TypeAdapter, ValidationError
 
 from partwise.core.errors import bad_setting
+from partwise.core.method import DataProfile
 
 R = TypeVar("R")
 
@@ -17,10 +18,23 @@ NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
+def settable_keys(recipe_type: type) -> tuple[str, ...]:
+    """A recipe's fields, except those that `train` has an argument for."""
+    keys = (field.name for field in fields(recipe_type))
+    return tuple(key for key in keys if key not in ("name", "image_size", "backbone"))
+
+
+def size_within(profile: DataProfile, shortest: int, longest: int) -> tuple[int, int]:
+    """The images' size, shrunk to a side of at most `longest`, then raised to `shortest`."""
+    size = (profile.height, profile.width)
+    height, width = (max(shortest, round(side * min(1, longest / max(size)))) for side in size)
+    return height, width
+
+
 def with_overrides(recipe: R, overrides: Mapping[str, Any], settable: Collection[str]) -> R:
     """A validated copy of a dataclass. Values may be of their own type, or text from a shell."""
     hints = get_type_hints(type(recipe))
-    values = asdict(recipe)  # type: ignore[call-overload]
+    values = dict(vars(recipe))
     for key, value in overrides.items():
         if key not in settable:
             close = difflib.get_close_matches(key, settable, n=1)
@@ -31,7 +45,7 @@ def with_overrides(recipe: R, overrides: Mapping[str, Any], settable: Collection
         return TypeAdapter(type(recipe)).validate_python(values)
     except ValidationError as error:
         key = str(error.errors()[0]["loc"][0])
-        wanted = (one["msg"] for one in error.errors() if one["loc"][0] == key)
+        wanted = (issue["msg"] for issue in error.errors() if issue["loc"][0] == key)
         reasons = " or ".join(reason[0].lower() + reason[1:] for reason in wanted)
         raise bad_setting(
             f"{key}={overrides.get(key, values[key])} is not valid: {reasons}."

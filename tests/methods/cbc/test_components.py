@@ -12,8 +12,8 @@ from partwise.core.examples import Examples
 from partwise.core.method import DataProfile, RecipeOptions, Task
 from partwise.methods.cbc.method import CBCMethod
 from partwise.methods.cbc.training.locality import depends_on_whole_image
-from partwise.methods.cbc.training.merging import merge_duplicates
 from partwise.methods.cbc.training.thresholds import best_shift, shifted
+from partwise.methods.cbc.training.upkeep import merge_duplicates
 from partwise.training.loop import fit
 
 METHOD = CBCMethod()

@@ -12,10 +12,10 @@ from torch.testing import assert_close
 from partwise import cbc
 from partwise.core.examples import Examples
 from partwise.core.method import Task
-from partwise.methods.cbc.recipes.settings import Recipe
+from partwise.methods.cbc.recipes.settings import CBCRecipe
 from partwise.methods.cbc.training.learner import CBCLearner
 
-RECIPE = Recipe("test", (28, 28), width=0.25, epochs=3)
+RECIPE = CBCRecipe("test", (28, 28), width=0.25, epochs=3)
 DETECTIONS = [
     cbc.CosineDetection(),
     cbc.SigmoidCosineDetection(3),

@@ -30,9 +30,8 @@ def certified_radii(network: FoldedCBC, images: Tensor) -> Tensor:
     failed = torch.full_like(passed, math.prod(images.shape[1:]) ** 0.5)
     for _ in range(BISECTIONS):
         middle = (passed + failed) / 2
-        holds = (gaps.interval_bound(middle) > ROUNDING) | (
-            gaps.directional_bound(middle) > ROUNDING
-        )
+        holds = gaps.interval_bound(middle) > ROUNDING
+        holds = holds | (gaps.directional_bound(middle) > ROUNDING)
         passed, failed = torch.where(holds, middle, passed), torch.where(holds, failed, middle)
     # One of the winner's stacks must beat every stack of every rival.
     return torch.unflatten(passed, 1, (network.positive.shape[1], -1)).amin(2).amax(1)

@@ -14,21 +14,13 @@ from partwise.core.method import Task, Weights
 from partwise.core.notices import Notice
 from partwise.decision.sentences import ITEMS_SHOWN
 from partwise.inference.engine import Kind
-from partwise.methods.cbc import certificates
-from partwise.methods.cbc.evidence import (
-    Split,
-    Trace,
-    centroids,
-    peaks,
-    split_gap,
-    split_scores,
-    trace,
-)
-from partwise.methods.cbc.figures import Figures
+from partwise.methods.cbc import certificates, evidence
+from partwise.methods.cbc.evidence import Split, Trace
+from partwise.methods.cbc.figures import CBCFigures
 from partwise.methods.cbc.nn.network import CBC
 from partwise.methods.cbc.recipes import architecture
 from partwise.methods.cbc.recipes.architecture import Geometry
-from partwise.methods.cbc.recipes.settings import Recipe
+from partwise.methods.cbc.recipes.settings import CBCRecipe
 
 DETECTED = 0.5
 
@@ -45,6 +37,7 @@ class TrainedCBC:
         self.network, self.module = network.eval(), network.fold()
         self.ids, self.geometry, self.classes = ids, geometry, classes
         self.whole_image = whole_image  # for each component, whether its box would mislead
+        self._figures = CBCFigures(network, ids, geometry, classes)
 
     def previews(self) -> list[ComponentPreview]:
         components, marks = self.network.components, self.whole_image.tolist()
@@ -59,20 +52,20 @@ class TrainedCBC:
         ]
 
     def plans(self) -> tuple[Tensor, Tensor]:
-        """Averaged over a class's stacks, and summed over positions."""
+        """The weights of presence and absence (C × K), averaged over stacks, summed over cells."""
         return self.module.positive.sum((3, 4)).mean(1), self.module.negative.sum((3, 4)).mean(1)
 
     def assess(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        traced = trace(self.module, inputs)
+        traced = evidence.trace(self.module, inputs)
         return traced.hypotheses, as_embedding(traced.features)
 
     def explain(self, inputs: Tensor, choose: Choice, dtype: torch.dtype) -> Terms:
-        traced = trace(self.module, inputs)
+        traced = evidence.trace(self.module, inputs)
         split = self._split(traced, choose, dtype)
         kinds = torch.where(split.detections >= DETECTED, int(Kind.PRESENT), int(Kind.ABSENT))
         kinds, positions = kinds * split.relevant, split.positions
         if self.geometry.fine_boxes:
-            positions = centroids(traced.detections, positions)
+            positions = evidence.centroids(traced.detections, positions)
         # The best match of something that isn't there lies anywhere, so absence has no box.
         boxed = (kinds == int(Kind.PRESENT)) & ~self.whole_image.to(kinds.device)
         regions = self.geometry.grid.regions(positions) * boxed[:, :, None]
@@ -80,19 +73,18 @@ class TrainedCBC:
         return Terms(scores, embeddings, split.contributions, split.detections, kinds, regions)
 
     def locate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        strongest, positions = peaks(self.module.detect(inputs))
+        strongest, positions = evidence.peaks(self.module.detect(inputs))
         return strongest, self.geometry.grid.regions(positions)
 
     @torch.no_grad()
     def figures(self, inputs: Tensor, pixels: Tensor, label: int, rival: int) -> list[Figure]:
-        traced = trace(self.module, inputs[None])
-        split = split_gap(self.module, traced, torch.tensor([label]), torch.tensor([rival]))
+        traced = evidence.trace(self.module, inputs[None])
+        split = evidence.split_gap(self.module, traced, *torch.tensor([[label], [rival]]))
         ranking = split.contributions[0].abs().argsort(descending=True)[: int(split.relevant.sum())]
-        # As in the table of evidence: of the largest, what is present comes first.
+        # The order of the evidence table: the largest contributions, with present ones first.
         absent = (split.detections[0] < DETECTED).tolist()
         shown = sorted(ranking[:ITEMS_SHOWN].tolist(), key=absent.__getitem__)
-        drawer = Figures(self.network, self.ids, self.geometry, self.classes)
-        return drawer.of_image(inputs, pixels, shown, (label, rival))
+        return self._figures.of_image(inputs, pixels, shown, (label, rival))
 
     def diagnose(
         self,
@@ -104,11 +96,10 @@ class TrainedCBC:
         columns: Mapping[str, Sequence[str]],
     ) -> tuple[list[Figure], list[Notice]]:
         history = learner.network.get_buffer("notes.history") if learner else torch.zeros(0, 0)
-        drawer = Figures(self.network, self.ids, self.geometry, self.classes)
-        return drawer.of_model(training, history, show_images=show_images), []
+        return self._figures.of_model(training, history, show_images=show_images), []
 
     def _split(self, traced: Trace, choose: Choice, dtype: torch.dtype) -> Split:
-        return split_gap(self.module, traced, *choose(traced.hypotheses), dtype=dtype)
+        return evidence.split_gap(self.module, traced, *choose(traced.hypotheses), dtype=dtype)
 
     def _default_names(self) -> list[str]:
         """Call each component after the class that most needs it present."""
@@ -135,10 +126,10 @@ class MultiLabelCBC(TrainedCBC):
     """No label has a rival, so one pass explains them all."""
 
     def _split(self, traced: Trace, choose: Choice, dtype: torch.dtype) -> Split:
-        return split_scores(self.module, traced, dtype)
+        return evidence.split_scores(self.module, traced, dtype)
 
 
-def restore(recipe: Recipe, task: Task, weights: Weights) -> TrainedCBC:
+def restore(recipe: CBCRecipe, task: Task, weights: Weights) -> TrainedCBC:
     state = dict(weights)
     ids = state.pop("ids").tolist()
     whole_image = state.pop("whole_image", torch.zeros(len(ids), dtype=torch.bool))

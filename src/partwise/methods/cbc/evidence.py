@@ -25,6 +25,11 @@ class Trace(NamedTuple):
     def hypotheses(self) -> Tensor:
         return self.maps.amax((2, 3, 4))
 
+    def unravel(self, sources: Tensor) -> Tensor:
+        """Flat indices (N × K) as rows and columns of the detections (N × K × 2)."""
+        width = self.detections.shape[3]
+        return torch.stack([sources // width, sources % width], 2)
+
 
 class Split(NamedTuple):
     """p[label] − p[rival] as one term per component. Every tensor starts with N × K."""
@@ -54,40 +59,33 @@ def split_gap(
 
     A term is positive when the label's part is present or the rival's part is absent.
     """
-    own_positive, own_negative = _placed_weights(network, traced, labels, dtype)
+    label_positive, label_negative = _placed_weights(network, traced, labels, dtype)
     rival_positive, rival_negative = _placed_weights(network, traced, rivals, dtype)
     pooled = traced.pooled.flatten(2).to(dtype)
-    terms = ((own_positive - own_negative) - (rival_positive - rival_negative)) * (pooled - 0.5)
+    terms = ((label_positive - label_negative) - (rival_positive - rival_negative)) * (pooled - 0.5)
 
     # Centring on ½ leaves out half of each class's total weight. The totals are both 1 and cancel,
     # unless a position is all-indefinite; the components then share the rest by their weight.
-    own, other = own_positive + own_negative, rival_positive + rival_negative
-    weight = (own + other).sum(2)
+    label_total, rival_total = label_positive + label_negative, rival_positive + rival_negative
+    both = label_total + rival_total
+    weight = both.sum(2)
     share = weight / weight.sum(1, keepdim=True).clamp_min(torch.finfo(dtype).tiny)
-    contributions = terms.sum(2) + share * (own - other).sum((1, 2))[:, None] / 2
+    contributions = terms.sum(2) + share * (label_total - rival_total).sum((1, 2))[:, None] / 2
 
-    along_total = terms * contributions.sign()[:, :, None]
-    strongest = along_total.masked_fill(own + other == 0, -torch.inf).argmax(2, keepdim=True)
+    along_total = (terms * contributions.sign()[:, :, None]).masked_fill(both == 0, -torch.inf)
+    strongest = along_total.argmax(2, keepdim=True)
     sources = traced.sources.flatten(2).gather(2, strongest).squeeze(2)
-    width = traced.detections.shape[3]
-    return Split(
-        contributions=contributions,
-        relevant=share > 0,
-        detections=pooled.gather(2, strongest).squeeze(2),
-        positions=torch.stack([sources // width, sources % width], 2),
-    )
+    detections = pooled.gather(2, strongest).squeeze(2)
+    return Split(contributions, share > 0, detections, traced.unravel(sources))
 
 
 def split_scores(network: FoldedCBC, traced: Trace, dtype: torch.dtype = torch.float64) -> Split:
     """With plain reasoning, split each class's own p − ½ as Σ (P − M)·(d − ½): N × C × K."""
     detections, sources = traced.pooled.flatten(1).to(dtype), traced.sources.flatten(1)
-    plans, width = (network.positive - network.negative).flatten(1), traced.detections.shape[3]
-    return Split(
-        contributions=plans.to(dtype) * (detections[:, None] - 0.5),
-        relevant=torch.ones_like(sources, dtype=torch.bool),
-        detections=detections,
-        positions=torch.stack([sources // width, sources % width], 2),
-    )
+    weights = (network.positive - network.negative).flatten(1).to(dtype)
+    contributions = weights * (detections[:, None] - 0.5)
+    relevant = torch.ones_like(sources, dtype=torch.bool)
+    return Split(contributions, relevant, detections, traced.unravel(sources))
 
 
 def centroids(detections: Tensor, positions: Tensor) -> Tensor:

@@ -27,7 +27,7 @@ EVENT_HEADINGS = (
 
 
 @dataclass(frozen=True)
-class Figures:
+class CBCFigures:
     """Draws whichever of the pictures apply to this network."""
 
     network: CBC
@@ -37,34 +37,30 @@ class Figures:
 
     @torch.no_grad()
     def of_model(self, examples: Examples, history: Tensor, *, show_images: bool) -> list[Figure]:
-        found: list[Figure] = []
+        figures: list[Figure] = []
         if self._drawable:
-            found.append(self._reasoning_matrices())
+            figures.append(self._reasoning_matrices())
             # Components may have started as training images.
             if self.network.components.values.requires_grad and show_images and len(history):
-                found.append(self._evolution(history))
+                figures.append(self._evolution(history))
         if self._spatial:
-            found.append(self._learned_plans())
+            figures.append(self._learned_plans())
             if show_images:
-                found.append(self._cut_off(examples))
+                figures.append(self._cut_off(examples))
         if isinstance(self.network.extractor, ConvExtractor):
-            found += [self._activations(examples), self._activation_pattern()]
-        return found
+            figures += [self._activations(examples), self._activation_pattern()]
+        return figures
 
     @torch.no_grad()
     def of_image(
-        self,
-        inputs: Tensor,
-        pixels: Tensor,
-        ranking: Sequence[int],
-        labels: Sequence[int],
+        self, inputs: Tensor, pixels: Tensor, ranking: Sequence[int], labels: Sequence[int]
     ) -> list[Figure]:
-        found: list[Figure] = []
+        figures: list[Figure] = []
         if self.geometry.detections != (1, 1) and ranking:
-            found.append(self._detections(inputs, pixels, ranking[:MOST_HEATMAPS]))
+            figures.append(self._detections(inputs, pixels, ranking[:MOST_HEATMAPS]))
         if self._spatial:
-            found.append(self._agreement(inputs, pixels, labels))
-        return found
+            figures.append(self._agreement(inputs, pixels, labels))
+        return figures
 
     @property
     def _drawable(self) -> bool:
@@ -84,10 +80,10 @@ class Figures:
 
     def _reasoning_matrices(self) -> ImageGrid:
         shown = slice(MOST_COMPONENTS)
-        rows = [("", [Tile(_array(one)) for one in self.network.components.values[shown]])]
+        rows = [("", [*map(_tile, self.network.components.values[shown])])]
         for label, name, stack in self._stacks():
             matrix = pictures.reasoning_matrices(self.network, stack)[label, :, shown]
-            rows.append((name, [Tile(heat=_array(column[:, None])) for column in matrix.T]))
+            rows.append((name, [_tile(heat=column[:, None]) for column in matrix.T]))
         return ImageGrid(
             self._title("Components and reasoning matrices"),
             "The top row shows the components. Below, each cell has three bands: the probability "
@@ -103,16 +99,16 @@ class Figures:
             self._title("How the components evolved", by_class=False),
             "From the start of training to its end, at evenly spaced epochs.",
             ["start", *[""] * (len(history) - 2), "end"],
-            [(f"#{part}", [Tile(_array(one)) for one in history[:, part]]) for part in shown],
+            [(f"#{part}", [*map(_tile, history[:, part])]) for part in shown],
         )
 
     def _learned_plans(self) -> ImageGrid:
         rows = []
         for label, name, stack in self._stacks():
             matched = pictures.match(self.network, label, stack=stack)
-            tiles = [Tile(heat=_array(heat)) for heat in self._heatmaps(matched)[:2]]
-            tiles += [Tile(_array(drawn)) for drawn in self._reconstructions(matched)[:2]]
-            rows.append((name, [Tile(heat=_array(matched.importance)), *tiles]))
+            tiles = [_tile(heat=heat) for heat in self._heatmaps(matched)[:2]]
+            tiles += [_tile(drawn) for drawn in self._reconstructions(matched)[:2]]
+            rows.append((name, [_tile(heat=matched.importance), *tiles]))
         drawn = ["present, drawn", "absent, drawn"] if self._drawable else []
         return ImageGrid(
             self._title("What each class expects, and where"),
@@ -126,16 +122,16 @@ class Figures:
     def _cut_off(self, examples: Examples) -> ImageGrid:
         rows = []
         for label, name in enumerate(self._shown_classes):
-            own = examples.of_class(label)[:1]
-            whole = own.pixels[own.rows]
-            worth = pictures.worth(self.network, own.read()[0], label, self.geometry.grid.image)
+            example = examples.of_class(label)[:1]
+            whole = example.pixels[example.rows]
+            worth = pictures.worth(self.network, example.read()[0], label, self.geometry.grid.image)
             versions = torch.cat([whole, pictures.cut_off(whole, worth)])
             hypotheses = self.network(examples.encode(versions))
             captions = (
                 f"p = {p[label]:.2f}, read as {self.classes[int(p.argmax())]}" for p in hypotheses
             )
             tiles = zip(versions, captions, strict=True)
-            rows.append((name, [Tile(_array(image), caption=text) for image, text in tiles]))
+            rows.append((name, [_tile(image, caption=text) for image, text in tiles]))
         return ImageGrid(
             self._title("Cutting off what doesn't matter"),
             "A training image, then the same with the half that matters least to its class "
@@ -146,7 +142,7 @@ class Figures:
 
     def _activations(self, examples: Examples) -> Chart:
         values = pictures.activations(self.network, examples.sample(256).read())
-        counts, edges = np.histogram(_array(values), bins=60)
+        counts, edges = np.histogram(values.numpy(), bins=60)
         return Chart(
             "Activations that reach the detection",
             "Over a sample of training images. A few huge activations would rule the cosine, and "
@@ -160,7 +156,7 @@ class Figures:
 
     def _activation_pattern(self) -> Chart:
         main = int(self.network.reasoning.importance()[0].argmax())
-        pattern = _array(pictures.activation_pattern(self.network, main))
+        pattern = pictures.activation_pattern(self.network, main).numpy()
         return Chart(
             f"The features of component #{self.ids[main]}",
             "After scaling to unit norm. Activity spread over many feature maps means that the "
@@ -184,7 +180,7 @@ class Figures:
             "Where each component was detected",
             caption,
             [f"#{self.ids[index]}" for index in shown],
-            [("", [Tile(_array(pixels), _array(heat)) for heat in heats])],
+            [("", [_tile(pixels, heat) for heat in heats])],
         )
 
     def _agreement(self, inputs: Tensor, pixels: Tensor, labels: Sequence[int]) -> ImageGrid:
@@ -192,9 +188,9 @@ class Figures:
         for label in labels:
             matched, name = pictures.match(self.network, label, inputs), self.classes[label]
             heats = self._heatmaps(matched)
-            rows.append((name, [Tile(_array(pixels), _array(heat)) for heat in heats]))
+            rows.append((name, [_tile(pixels, heat) for heat in heats]))
             if drawn := self._reconstructions(matched):
-                rows.append((f"{name}, drawn", [Tile(_array(picture)) for picture in drawn]))
+                rows.append((f"{name}, drawn", [_tile(picture) for picture in drawn]))
         return ImageGrid(
             "Agreement with each class's reasoning",
             "The first two columns speak for the class and the last two against it, weighted by "
@@ -231,5 +227,6 @@ class Figures:
         return F.pad(heats[shown], (left, right, top, bottom))
 
 
-def _array(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().numpy()
+def _tile(image: Tensor | None = None, heat: Tensor | None = None, caption: str = "") -> Tile:
+    pixels, overlay = (None if part is None else part.detach().numpy() for part in (image, heat))
+    return Tile(pixels, overlay, caption=caption)

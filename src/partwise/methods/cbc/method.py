@@ -16,7 +16,7 @@ from partwise.methods.cbc.editing.continuing import ContinuedLearner
 from partwise.methods.cbc.editing.draft import COMPONENT_DIMENSION, Draft
 from partwise.methods.cbc.editing.reshaping import CBCReshaping
 from partwise.methods.cbc.recipes import defaults
-from partwise.methods.cbc.recipes.settings import Recipe
+from partwise.methods.cbc.recipes.settings import CBCRecipe
 from partwise.methods.cbc.training import baselines
 from partwise.methods.cbc.training.learner import CBCLearner
 from partwise.methods.cbc.training.locality import depends_on_whole_image
@@ -28,17 +28,17 @@ class CBCMethod:
     default_backbone = DEFAULT_BACKBONE
     takes_several_labels = True
 
-    def choose_recipe(self, profile: DataProfile, options: RecipeOptions) -> Recipe:
+    def choose_recipe(self, profile: DataProfile, options: RecipeOptions) -> CBCRecipe:
         return defaults.choose(profile, options)
 
-    def parse_recipe(self, stored: Mapping[str, Any]) -> Recipe:
-        return TypeAdapter(Recipe).validate_python(stored)
+    def parse_recipe(self, stored: Mapping[str, Any]) -> CBCRecipe:
+        return TypeAdapter(CBCRecipe).validate_python(stored)
 
-    def learner(self, recipe: Recipe, task: Task) -> CBCLearner:
+    def learner(self, recipe: CBCRecipe, task: Task) -> CBCLearner:
         return CBCLearner(recipe, task)
 
-    def black_box(self, recipe: Recipe, task: Task) -> tuple[str, Learner]:
-        return baselines.NAMES[recipe.baseline], baselines.Baseline(recipe, task)
+    def black_box(self, recipe: CBCRecipe, task: Task) -> tuple[str, Learner]:
+        return baselines.NAMES[recipe.baseline], baselines.CBCBaseline(recipe, task)
 
     def weights(self, learner: CBCLearner) -> dict[str, Tensor]:
         positions, marks = learner.survivors()
@@ -48,45 +48,45 @@ class CBCMethod:
             weights[name] = weights[name].index_select(COMPONENT_DIMENSION[name], positions)
         return {name: tensor.contiguous() for name, tensor in (weights | marks).items()}
 
-    def continued(self, recipe: Recipe, task: Task, start: Start) -> ContinuedLearner:
+    def continued(self, recipe: CBCRecipe, task: Task, start: Start) -> ContinuedLearner:
         return ContinuedLearner(recipe, task, start)
 
     def likeness(self, old: Weights, new: Weights) -> dict[int, float]:
         was, now = (
-            dict(zip(one["ids"].tolist(), one["components.values"].flatten(1), strict=True))
-            for one in (old, new)
+            dict(zip(fit["ids"].tolist(), fit["components.values"].flatten(1), strict=True))
+            for fit in (old, new)
         )
         return {id: float(F.cosine_similarity(was[id], now[id], 0)) for id in was.keys() & now}
 
     def refine(
         self,
-        recipe: Recipe,
+        recipe: CBCRecipe,
         task: Task,
         fits: Sequence[Weights],
         training: Examples,
         unseen: Sequence[Examples],
     ) -> list[Weights]:
         final, *folds = fits
-        known = final.get("tested")  # by an earlier model, which this one went on from
-        fits = (final := {name: one for name, one in final.items() if name != "tested"}, *folds)
+        final = dict(final)
+        known = final.pop("tested", None)  # boxes that the parent of a continued model has tested
         if recipe.fit_thresholds and recipe.has_thresholds and unseen:
-            networks = [restore(recipe, task, one).network for one in folds or [final]]
+            networks = [restore(recipe, task, fit).network for fit in folds or [final]]
             shift = best_shift(list(zip(networks, unseen, strict=True)))
-            final, *folds = (shifted(one, shift) for one in fits)
+            final, *folds = (shifted(fit, shift) for fit in (final, *folds))
         if recipe.test_boxes and recipe.reads_cells:
             marks = depends_on_whole_image(restore(recipe, task, final), training, known)
             final = {**final, "whole_image": marks}
         return [final, *folds]
 
-    def restore(self, recipe: Recipe, task: Task, weights: Weights) -> TrainedCBC:
+    def restore(self, recipe: CBCRecipe, task: Task, weights: Weights) -> TrainedCBC:
         return restore(recipe, task, weights)
 
-    def holds(self, recipe: Recipe, task: Task, weights: Weights) -> list[tuple[int, int, str]]:
+    def holds(self, recipe: CBCRecipe, task: Task, weights: Weights) -> list[tuple[int, int, str]]:
         return Draft.of(recipe, task, weights).holds
 
     def reshaping(
         self,
-        recipe: Recipe,
+        recipe: CBCRecipe,
         task: Task,
         weights: Weights,
         changes: PartChanges,

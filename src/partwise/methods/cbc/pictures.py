@@ -1,7 +1,9 @@
 """The paper's visualisations (Sec. 4.1.2, E.2.2 and E.2.5), as tensors.
 
-They are pictures: upsampling doesn't conserve probability, so take numbers from an explanation's
-evidence instead. An `image` here is one input of the network, channels × H × W.
+Upsampling doesn't conserve probability, so take numbers from an explanation's evidence instead.
+The functions share these arguments: `network` is a `CBC`, `image` one of its inputs (channels ×
+H × W), `images` a batch of them, `label` a class's index, `stack` the index of one of the class's
+reasoning stacks, `matched` a result of `match`, and `size` the picture's height and width.
 """
 
 from typing import NamedTuple
@@ -84,7 +86,7 @@ def shared_components(network: CBC, above: float = 0.75) -> dict[int, list[int]]
 
 
 def gap_histograms(hypotheses: Tensor, labels: Tensor, bins: int = 25) -> tuple[Tensor, Tensor]:
-    """Counts of the gap in equal bins on [0, 1]: for right answers, and for wrong ones."""
+    """The gaps of `hypotheses` (N × C) in `bins` on [0, 1]: for right answers, and wrong ones."""
     best = hypotheses.detach().topk(2)
     gaps, right = best.values[:, 0] - best.values[:, 1], best.indices[:, 0] == labels
     return gaps[right].histc(bins, 0, 1), gaps[~right].histc(bins, 0, 1)
@@ -114,11 +116,8 @@ def match(network: CBC, label: int, image: Tensor | None = None, stack: int = 0)
     maps = agreement(pooled, *network.reasoning.weights())[0, label]
     stack, row, column = map(int, torch.unravel_index(maps.argmax(), maps.shape))
     padding = (column, maps.shape[2] - 1 - column, row, maps.shape[1] - 1 - row)
-    positive, negative, d = (
-        F.pad(positive[stack], padding),
-        F.pad(negative[stack], padding),
-        pooled[0],
-    )
+    positive, negative = F.pad(positive[stack], padding), F.pad(negative[stack], padding)
+    d = pooled[0]
     events = Events(d * positive, (1 - d) * negative, (1 - d) * positive, d * negative)
     return Match(events, F.pad(importance[stack], padding), stack)
 

@@ -14,11 +14,11 @@ from partwise.core.method import Start, Task
 from partwise.methods.cbc.editing.draft import COMPONENT_DIMENSION, FREE, Draft
 from partwise.methods.cbc.nn.components import evaluating
 from partwise.methods.cbc.nn.detection import DistanceDetection
-from partwise.methods.cbc.recipes.settings import Recipe
+from partwise.methods.cbc.recipes.settings import CBCRecipe
 from partwise.methods.cbc.training import starts, upkeep
 from partwise.methods.cbc.training.learner import CBCLearner
-from partwise.methods.cbc.training.merging import merge_duplicates
-from partwise.methods.cbc.training.mining import Finds, bearable_dropout, mine
+from partwise.methods.cbc.training.mining import MinedPatches, mine, safe_dropout
+from partwise.methods.cbc.training.upkeep import merge_duplicates
 
 RATE_FACTOR = 0.5
 SAME_BOX = 0.9  # The cosine from which a component's box needs no new test.
@@ -34,7 +34,7 @@ class ContinuedLearner(CBCLearner):
     What is held stays held, and a component that is held to be used doesn't move.
     """
 
-    def __init__(self, recipe: Recipe, task: Task, start: Start) -> None:
+    def __init__(self, recipe: CBCRecipe, task: Task, start: Start) -> None:
         self.old = _surviving(Draft.of(recipe, start.task, start.weights), task.classes)
         known, kept = start.task.classes, len(self.old.ids)
         self.labels = [label for label, name in enumerate(task.classes) if name in known]
@@ -133,8 +133,8 @@ class ContinuedLearner(CBCLearner):
             if (own := present >= present.amax() / 2).any() and present.any():
                 detected = old.module.detect(examples.of_class(label).sample(SPREAD_IMAGES).read())
                 cells_found = (detected[:, own] > MATCHES_FROM).any(1).sum((1, 2))
-                finds.append(Finds(torch.zeros(0), 0.0, float(cells_found.median())))
-        self.notes.patch_dropout.fill_(bearable_dropout(finds) if finds else 0)
+                finds.append(MinedPatches(torch.zeros(0), 0.0, float(cells_found.median())))
+        self.notes.patch_dropout.fill_(safe_dropout(finds) if finds else 0)
 
     def _deny_new_components(self) -> None:
         """A class that is known by what it lacks must lack these too."""

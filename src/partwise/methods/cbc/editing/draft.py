@@ -12,7 +12,7 @@ from partwise.core.classifier import Region
 from partwise.core.examples import Examples
 from partwise.core.method import STATES, Task
 from partwise.methods.cbc.classifier import TrainedCBC, restore
-from partwise.methods.cbc.recipes.settings import Recipe
+from partwise.methods.cbc.recipes.settings import CBCRecipe
 from partwise.methods.cbc.training import upkeep
 
 # The parameters a and b in each state.
@@ -37,17 +37,17 @@ _DIMENSION = {**COMPONENT_DIMENSION, "ids": 0, "held": 1, "whole_image": 0}
 
 @dataclass(frozen=True)
 class Draft:
-    """A CBC's tensors while it is edited. Each method gives a new draft, and takes positions.
+    """A CBC's tensors while it is edited. Methods take positions, not ids, and give a new draft.
 
-    `held` (C × K) is FREE, or the position in STATES at which the reasoning is held.
+    The tensor `held` (C × K) is FREE, or the index in STATES of the state that the user fixed.
     """
 
-    recipe: Recipe
+    recipe: CBCRecipe
     task: Task
     tensors: Mapping[str, Tensor]
 
     @classmethod
-    def of(cls, recipe: Recipe, task: Task, weights: Mapping[str, Tensor]) -> "Draft":
+    def of(cls, recipe: CBCRecipe, task: Task, weights: Mapping[str, Tensor]) -> "Draft":
         held = torch.full(weights["reasoning.allowed"].shape, FREE)
         return cls(recipe, task, {"held": held, **weights})
 
@@ -57,7 +57,7 @@ class Draft:
 
     @property
     def pinned(self) -> Tensor:
-        """The components that some class is held to use."""
+        """A mask of the components that some class is held to need present or absent."""
         held = self.tensors["held"]
         return ((held != FREE) & (held != STATES.index("indefinite"))).any(0)
 
@@ -76,8 +76,8 @@ class Draft:
 
     def likeness(self, other: "Draft") -> Tensor:
         """The cosine between each of this draft's components and each of another's."""
-        own, theirs = (_units(one.tensors["components.values"]) for one in (self, other))
-        return own @ theirs.T
+        name = "components.values"
+        return _units(self.tensors[name]) @ _units(other.tensors[name]).T
 
     def changed(self, **tensors: Tensor) -> "Draft":
         return replace(self, tensors={**self.tensors, **tensors})
@@ -101,7 +101,7 @@ class Draft:
         )
 
     def hold(self, label: int, position: int, state: str) -> "Draft":
-        """`free` lets the reasoning train again."""
+        """Fix a class's reasoning over a component at `state`, or release it with "free"."""
         names = ("held", "reasoning.a", "reasoning.b", "reasoning.allowed")
         held, a, b, allowed = copies = [self.tensors[name].clone() for name in names]
         held[label, position], allowed[label, position] = FREE, True
@@ -122,13 +122,13 @@ class Draft:
 
     @torch.no_grad()
     def keep(self, count: int, named: Sequence[int]) -> "Draft":
-        """Held components and named ones, then each class's most important, its second, and so on.
+        """Keep `count` components: held and named ones, then each class's best, its second, etc.
 
-        A class that is served by one of the first two kinds waits a turn.
+        A held or named component counts as the best of each class that uses it.
         """
         importance, precedence = self.restore().network.reasoning.importance(), self._rank(named)
-        merit = (importance + precedence) * (importance > 0)
-        ranks = merit.argsort(dim=1, descending=True, stable=True).argsort(dim=1)
+        priority = (importance + precedence) * (importance > 0)
+        ranks = priority.argsort(dim=1, descending=True, stable=True).argsort(dim=1)
         turns = (ranks - importance / 2).masked_fill(importance == 0, torch.inf).amin(0)
         order = turns.argsort(stable=True)
         order = order[precedence[order].argsort(descending=True, stable=True)]
@@ -136,20 +136,20 @@ class Draft:
 
     @torch.no_grad()
     def merge(self, named: Sequence[int]) -> "Draft":
-        """Of components that are nearly the same, the most important takes on the others' work."""
+        """Merge each group of near-duplicate components into its most important member."""
         network = self.restore().network
         units, stays = _units(network.component_features()), self._rank(named) > 0
         a, b, allowed = network.reasoning.a, network.reasoning.b, network.reasoning.allowed
-        merit = network.reasoning.importance().sum(0).masked_fill(stays, torch.inf)
+        priority = network.reasoning.importance().sum(0).masked_fill(stays, torch.inf)
         kept: list[int] = []
-        for position in merit.argsort(descending=True, stable=True).tolist():
-            twins = list(compress(kept, units[kept] @ units[position] >= DUPLICATE_FROM))
-            if not twins or stays[position]:
+        for position in priority.argsort(descending=True, stable=True).tolist():
+            duplicates = list(compress(kept, units[kept] @ units[position] >= DUPLICATE_FROM))
+            if not duplicates or stays[position]:
                 kept.append(position)
                 continue
             for parameter in (a, b):
-                parameter[:, :, twins[0]].add_(parameter[:, :, position]).clamp_(0, 1)
-            allowed[:, twins[0]] |= allowed[:, position]
+                parameter[:, :, duplicates[0]].add_(parameter[:, :, position]).clamp_(0, 1)
+            allowed[:, duplicates[0]] |= allowed[:, position]
         return self.changed(**network.state_dict()).only(sorted(kept))
 
     @torch.no_grad()
@@ -181,9 +181,9 @@ class Draft:
             features = network.features(inputs)
             maps = network.detection.similarity(features, trained.module.component_features)
             similarity, where = maps.flatten(2).max(2)
-            own = (labels[:, :, None] * present).amax(1) if labels.ndim == 2 else present[labels]
-            strangers = own < present.amax(0) / 2
-            found, images = similarity.masked_fill(strangers, -torch.inf).max(0)
+            need = (labels[..., None] * present).amax(1) if labels.ndim == 2 else present[labels]
+            other_class = need < present.amax(0) / 2
+            found, images = similarity.masked_fill(other_class, -torch.inf).max(0)
             source = network.prepare(inputs) if is_picture else features
             for part in (found > best).nonzero().flatten().tolist():
                 y, x = (step * i for i in divmod(int(where[images[part], part]), maps.shape[3]))
@@ -200,7 +200,7 @@ class Draft:
         upkeep.centre_detection(network, examples)
         chosen = torch.isin(torch.arange(len(self.ids)), torch.tensor(positions))
         fitted = network.detection.state_dict(prefix="detection.")
-        return self.changed(**{n: one.where(chosen, self.tensors[n]) for n, one in fitted.items()})
+        return self.changed(**{n: new.where(chosen, self.tensors[n]) for n, new in fitted.items()})
 
     def _rank(self, named: Sequence[int]) -> Tensor:
         """2 for a component that is held, 1 for one that is only named, and 0 for the rest."""

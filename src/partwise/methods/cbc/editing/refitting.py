@@ -1,7 +1,7 @@
-"""Refitting the reasoning after an edit, and changing as little of it as will do.
+"""Refitting the reasoning after an edit, while changing as few of its weights as possible.
 
-Left free, a refit spreads: a 9 that must lack the 4's pattern comes to need six other digits'
-patterns, only to bring its score back into line with the other classes'.
+An unconstrained refit spreads the edit. If a 9 is made to lack the 4's pattern, it comes to need
+six other digits' patterns, only to bring its score back into line with the other classes'.
 """
 
 import math
@@ -24,16 +24,15 @@ STEPS = 300
 RATE = 0.01
 BATCH = 64
 IN_USE_FROM = 0.1  # of the largest weight in a class's reasoning
-# Both in balanced accuracy on the training images.
-WORTH_WIDENING = 0.01
-WORTH_LIGHTENING = 0.005
-# What a hold may weigh against the rest of its class's reasoning. None weighs more than 1.
+LEAST_GAIN = 0.01  # in balanced training accuracy, for which more weights may change
+TOLERATED_LOSS = 0.005  # of the same, for which a hold keeps a larger weight
+# A hold's weight, as a multiple of the rest of its class's reasoning. The product is capped at 1.
 HOLD_WEIGHTS = (math.inf, 1 / 2, 1 / 4, 1 / 8)
 
 Fitter = Callable[[Learner, Examples], object]
 
 
-class Scope(NamedTuple):
+class Trainable(NamedTuple):
     """Which entries of the reasoning's parameters may move."""
 
     a: Tensor
@@ -49,19 +48,20 @@ def refitted(
     freed: Sequence[tuple[int, int]] = (),
     may_widen: bool = False,
 ) -> Draft:
-    """Reweigh what the `classes` (a mask) use already, and the `freed` classes and positions.
+    """Refit the weights that the `classes` (a mask) already use, and the `freed` ones.
 
-    With `may_widen`, they may come to deny more, and then all reasoning may move, if that pays.
+    `freed` are pairs of a class and a component's position. With `may_widen`, two wider refits are
+    tried: the classes may require more components absent, and then all weights may change.
     """
     if not classes.any():
         return draft
     detections = _detections(draft, examples)
-    draft = _with_bearable_holds(_without_bereft(draft), classes, detections)
+    draft = _with_bearable_holds(_with_empty_classes_restarted(draft), classes, detections)
     best, to_beat = draft, -1.0
-    for scope in _scopes(draft, classes, freed):
-        fit(learner := ReasoningRefit(draft, scope), detections)
+    for mask in _masks(draft, classes, freed):
+        fit(learner := ReasoningRefit(draft, mask), detections)
         if (accuracy := _balanced_accuracy(result := learner.result(), detections)) > to_beat:
-            best, to_beat = result, accuracy + WORTH_WIDENING
+            best, to_beat = result, accuracy + LEAST_GAIN
         if not may_widen or to_beat >= 1:
             break
     return best
@@ -70,8 +70,8 @@ def refitted(
 class ReasoningRefit:
     """A learner for the reasoning alone, whose inputs are detections."""
 
-    def __init__(self, draft: Draft, scope: Scope) -> None:
-        self.draft, self.scope, self.network = draft, scope, draft.restore().network.reasoning
+    def __init__(self, draft: Draft, mask: Trainable) -> None:
+        self.draft, self.mask, self.network = draft, mask, draft.restore().network.reasoning
 
     def start(self, examples: Examples) -> None:
         self._project()
@@ -95,28 +95,28 @@ class ReasoningRefit:
     @torch.no_grad()
     def _project(self) -> None:
         self.network.project_()
-        for name, may_move in self.scope._asdict().items():
+        for name, may_move in self.mask._asdict().items():
             values = self.network.get_parameter(name)
             values.copy_(values.where(may_move, self.draft.tensors[f"reasoning.{name}"]))
 
 
-def _scopes(draft: Draft, classes: Tensor, freed: Sequence[tuple[int, int]]) -> Iterator[Scope]:
+def _masks(draft: Draft, classes: Tensor, freed: Sequence[tuple[int, int]]) -> Iterator[Trainable]:
     """From the narrowest to the widest."""
     a, b = draft.tensors["reasoning.a"], draft.tensors["reasoning.b"]
     positive, negative = a, (1 - a) * b
     least = IN_USE_FROM * (positive + negative).amax((2, 3, 4), keepdim=True)
-    needs, denies = positive > least, negative > least
+    needs, forbids = positive > least, negative > least
     for label, position in freed:
-        needs[label, :, position] = denies[label, :, position] = True
+        needs[label, :, position] = forbids[label, :, position] = True
     unheld = (draft.tensors["held"] == FREE)[:, None, :, None, None]
-    own = unheld & classes[:, None, None, None, None]
-    yield Scope(own & needs, own & denies)
-    yield Scope(own & needs, own & (denies | ~needs))
-    yield Scope(unheld, unheld)
+    in_classes = unheld & classes[:, None, None, None, None]
+    yield Trainable(in_classes & needs, in_classes & forbids)
+    yield Trainable(in_classes & needs, in_classes & (forbids | ~needs))
+    yield Trainable(unheld, unheld)
 
 
 def _with_bearable_holds(draft: Draft, classes: Tensor, detections: Examples) -> Draft:
-    """The holds of these classes, at the heaviest weight that costs little accuracy."""
+    """Give the holds of these classes the largest weight that costs little accuracy."""
     held = draft.tensors["held"].masked_fill(~classes[:, None], FREE)[:, None, :, None, None]
     present, absent = (held == STATES.index(state) for state in ("present", "absent"))
     if not (present | absent).any():
@@ -124,21 +124,21 @@ def _with_bearable_holds(draft: Draft, classes: Tensor, detections: Examples) ->
     a, b = draft.tensors["reasoning.a"], draft.tensors["reasoning.b"]
     rest = ((a + (1 - a) * b) * (held == FREE)).sum(2, keepdim=True)
     weights = [(rest * factor).clamp_max(1).where(rest > 0, 1) for factor in HOLD_WEIGHTS]
-    tried = [
-        draft.changed(**{"reasoning.a": one.where(present, a), "reasoning.b": one.where(absent, b)})
-        for one in weights
+    trials = [
+        draft.changed(**{"reasoning.a": w.where(present, a), "reasoning.b": w.where(absent, b)})
+        for w in weights
     ]
-    scores = [_balanced_accuracy(one, detections) for one in tried]
-    enough = max(scores) - WORTH_LIGHTENING
-    return next(one for one, score in zip(tried, scores, strict=True) if score >= enough)
+    scores = [_balanced_accuracy(trial, detections) for trial in trials]
+    enough = max(scores) - TOLERATED_LOSS
+    return next(trial for trial, score in zip(trials, scores, strict=True) if score >= enough)
 
 
-def _without_bereft(draft: Draft) -> Draft:
-    """A class that has lost all its components starts by denying the others'."""
+def _with_empty_classes_restarted(draft: Draft) -> Draft:
+    """A class that has lost all its components starts by requiring the others' to be absent."""
     a, b, allowed = (draft.tensors[f"reasoning.{name}"] for name in ("a", "b", "allowed"))
-    bereft = ((a + b).flatten(1).sum(1) == 0)[:, None] & (draft.tensors["held"] == FREE)
-    denying = b.masked_fill(bereft[:, None, :, None, None], 0.5)
-    return draft.changed(**{"reasoning.b": denying, "reasoning.allowed": allowed | bereft})
+    empty = ((a + b).flatten(1).sum(1) == 0)[:, None] & (draft.tensors["held"] == FREE)
+    denying = b.masked_fill(empty[:, None, :, None, None], 0.5)
+    return draft.changed(**{"reasoning.b": denying, "reasoning.allowed": allowed | empty})
 
 
 @torch.no_grad()

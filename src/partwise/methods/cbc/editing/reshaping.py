@@ -19,7 +19,7 @@ UNTOUCHED_WITHIN = 0.01  # of a class's total weight
 
 @dataclass(frozen=True)
 class CBCReshaping:
-    """The changes speak of the ids in `original`, and `next_id` is its first unused one."""
+    """`changes` name components by their ids in `original`. `next_id` is the first unused id."""
 
     original: Draft
     changes: PartChanges
@@ -33,7 +33,7 @@ class CBCReshaping:
         draft = self._inherit(start) if is_retrained else start
 
         def positions(parts: Sequence[int]) -> list[int]:
-            if is_fold and not is_retrained:  # A fold's ids are its own, so go by likeness.
+            if is_fold and not is_retrained:  # A fold has other ids, so match by cosine.
                 likeness = self.original.likeness(draft)
                 return [int(likeness[self.original.ids.index(part)].argmax()) for part in parts]
             return [draft.ids.index(part) for part in parts if part in draft.ids]
@@ -68,9 +68,9 @@ class CBCReshaping:
         ).tensors
 
     def _inherit(self, retrained: Draft) -> Draft:
-        """After training afresh: old ids where a component came out the same, and the old holds.
+        """Give a retrained component its old id if it came out the same, and restore the holds.
 
-        Components that are held or named, and didn't come out again, are carried over.
+        A held or named component that didn't come out again is copied from the original.
         """
         changes = self.changes
         old = self.original.without([self.original.ids.index(part) for part in changes.bans])

@@ -13,11 +13,16 @@ Space = Literal["input", "feature"]
 
 
 class Components(nn.Module):
-    """K components (K × channels × h × w), full-size or patches according to their size.
+    """K components, full-size or patches according to their size.
 
-    In input space they are pictures in [0, 1] and pass through the extractor like any image. In
-    feature space they are compared with the extractor's output directly, and `unit_norm` keeps
-    them on the unit sphere, where a cosine's gradient doesn't fade as they grow.
+    Args:
+        initial: Their first values, K × channels × h × w.
+        space: In "input" space they are pictures in [0, 1], and pass through the extractor like
+            any image. In "feature" space they are compared with its output directly.
+        trainable: Whether they get gradients.
+        gradient_stop: Keep their path through the extractor from training it (Sec. D).
+        unit_norm: Keep feature-space components at a norm of 1. A cosine's gradient fades
+            as they grow.
     """
 
     def __init__(

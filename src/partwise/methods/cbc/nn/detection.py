@@ -6,6 +6,8 @@ component gives d = 1, as Sec. 2.1 requires.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -42,12 +44,12 @@ class _Cosine(Detection):
         if features.requires_grad or components.shape[2:] != (1, 1):
             return super().strongest(features, components)
         patches = features.flatten(2).transpose(1, 2).contiguous()
-        cosines: Tensor = _BestCosine.apply(patches, unit(components).flatten(1))  # type: ignore[no-untyped-call]
-        return self.probability(cosines[:, :, None, None])
+        best_cosine: Callable[[Tensor, Tensor], Tensor] = _BestCosine.apply
+        return self.probability(best_cosine(patches, unit(components).flatten(1))[:, :, None, None])
 
 
 class CosineDetection(_Cosine):
-    """ReLU(cosine), the paper's standard, or its square (Sec. E.2.2)."""
+    """ReLU(cosine), the paper's standard or, if `squared`, its square (Sec. E.2.2)."""
 
     def __init__(self, *, squared: bool = False) -> None:
         super().__init__()
@@ -60,7 +62,7 @@ class CosineDetection(_Cosine):
 
 
 class SigmoidCosineDetection(_Cosine):
-    """A sigmoid of the cosine, with its own centre and slope for each component.
+    """A sigmoid of the cosine, with a centre and a slope for each of the K `components`.
 
     Not in the paper. In a pretrained feature space a raw cosine may be 0.6 when a part is present
     and 0.3 when it is absent, and neither reads as a probability.
@@ -91,7 +93,13 @@ class SigmoidCosineDetection(_Cosine):
 
 
 class DistanceDetection(Detection):
-    """exp(−‖u − v‖²/σ) (Eq. 6) or exp(−‖u − v‖/σ), with a trainable σ for each component."""
+    """A negative exponential of the distance, with a trainable σ for each component.
+
+    Args:
+        components: Their number, K.
+        squared: Use exp(−‖u − v‖²/σ), which is Eq. 6, instead of exp(−‖u − v‖/σ).
+        sigma: The first value of σ. `start_sigma_` sets it from data.
+    """
 
     def __init__(self, components: int, *, squared: bool = True, sigma: float = 1.0) -> None:
         super().__init__()
@@ -150,18 +158,18 @@ class _BestCosine(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: torch.autograd.function.FunctionCtx, patches: Tensor, units: Tensor) -> Tensor:
+    def forward(ctx: Any, patches: Tensor, units: Tensor) -> Tensor:
         norms = patches.norm(dim=2, keepdim=True).clamp_min(EPSILON**0.5)
         # As a channels-last convolution and pooling: twice as fast as a product and a max on AMD.
         dots = F.conv2d(patches[:, None].permute(0, 3, 1, 2), units[:, :, None, None])
         cosines, window = dots.div_(norms.mT[:, None]), (1, patches.shape[1])
-        best, where = (one.flatten(1) for one in F.max_pool2d_with_indices(cosines, window))
-        ctx.save_for_backward(patches, norms, where)
-        return best
+        best, where = F.max_pool2d_with_indices(cosines, window)
+        ctx.save_for_backward(patches, norms, where.flatten(1))
+        return best.flatten(1)
 
     @staticmethod
-    def backward(ctx: torch.autograd.function.FunctionCtx, *grads: Tensor) -> tuple[None, Tensor]:
-        patches, norms, where = ctx.saved_tensors  # type: ignore[attr-defined]
+    def backward(ctx: Any, *grads: Tensor) -> tuple[None, Tensor]:
+        patches, norms, where = ctx.saved_tensors
         images, length, _ = patches.shape
         rows = (where + length * torch.arange(images, device=where.device)[:, None]).T
         weights = grads[0].T / norms.flatten()[rows]

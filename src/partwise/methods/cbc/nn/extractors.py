@@ -14,7 +14,7 @@ BatchNorm = bool | Literal["every"]
 
 
 class Conv(NamedTuple):
-    """A convolution with a bias, stride 1 and no padding, then perhaps 2 × 2 max pooling."""
+    """`filters` of side `kernel`, with a bias and no padding, then a 2 × 2 max `pool` if asked."""
 
     filters: int
     kernel: int
@@ -53,9 +53,16 @@ class ConvExtractor(nn.Sequential):
     """A stack of convolutions. The defaults are the paper's standard setting on MNIST.
 
     Its non-standard setting is `activation="relu", unit_filters=False, batch_norm=True`.
-    `width` scales the number of filters in every layer. `pool_first` pools before activating,
-    which is faster and differs only where all of a window lies in Swish's negative dip.
-    `batch_norm="every"` normalises before each activation instead of once.
+
+    Args:
+        channels: Those of the images.
+        layers: A `Conv` for each convolution.
+        width: A factor on each layer's number of filters.
+        activation: "swish" or "relu".
+        unit_filters: Keep each filter at a Euclidean norm of 1.
+        batch_norm: True normalises once, after the first pooling, and "every" in each layer.
+        pool_first: Pool before activating. This is faster, and differs only where all of a
+            window lies in Swish's negative dip.
     """
 
     def __init__(

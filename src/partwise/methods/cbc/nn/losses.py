@@ -37,7 +37,7 @@ class Loss(nn.Module, ABC):
 
 
 class YesOrNoLoss(Loss):
-    """For several labels (a mask of N × C), each a choice between p and 1 − p under `loss`.
+    """A multi-label loss (labels are a mask, N × C): `loss` on each label's pair (1 − p, p).
 
     Not in the paper. `class_weights` are 2 × C: for images without each label, and with it.
     """
@@ -55,7 +55,7 @@ class YesOrNoLoss(Loss):
 
 
 class MarginLoss(Loss):
-    """Eq. 2 with φ(x) = ReLU(x + β), the paper's standard."""
+    """Eq. 2 with φ(x) = ReLU(x + `margin`), the paper's standard. `class_weights` are C long."""
 
     def __init__(self, margin: float = 0.3, *, class_weights: Tensor | None = None) -> None:
         super().__init__(class_weights=class_weights)
@@ -80,9 +80,9 @@ class SquaredErrorLoss(Loss):
 
 
 class SmoothLoss(Loss):
-    """Cross-entropy on p/T, with `margin` taken off the right class's p.
+    """Cross-entropy on p/`temperature`, with `margin` taken off the right class's p.
 
-    Not in the paper: a soft Eq. 2 that trains against all rivals at once.
+    Not in the paper: a soft Eq. 2 that trains against all other classes at once.
     """
 
     def __init__(

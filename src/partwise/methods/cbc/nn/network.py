@@ -19,9 +19,15 @@ Pooling = int | Literal["global"]
 class CBC(nn.Module):
     """A Classification-By-Components network: images (N × channels × H × W) to p (N × C).
 
-    `pooling` is the size and stride of the max pooling between detection and reasoning.
-    `standardize` applies `Standardize` to images, and not to the components.
     Call `project_` after each optimiser step.
+
+    Args:
+        extractor: Any module from images to feature maps.
+        components: What is looked for in those features.
+        detection: From features to each component's detection probability at each position.
+        reasoning: From the pooled detections to p.
+        pooling: The size and stride of the detections' max pooling, or "global".
+        standardize: Apply `Standardize` to the images, but not to the components.
     """
 
     def __init__(
@@ -53,7 +59,7 @@ class CBC(nn.Module):
 
     def component_features(self) -> Tensor:
         features: Tensor = self.components(self.extractor)
-        return features.float() if _is_half(features) else features
+        return features.float() if features.dtype in (torch.float16, torch.bfloat16) else features
 
     def classify(self, features: Tensor) -> Tensor:
         """p from the extractor's output."""
@@ -78,7 +84,7 @@ class CBC(nn.Module):
 
 
 class FoldedCBC(nn.Module):
-    """A CBC as one feed-forward network, with component features and reasoning computed once."""
+    """A frozen copy of `network`, with its component features and reasoning computed once."""
 
     component_features: Tensor
     positive: Tensor
@@ -128,12 +134,8 @@ def _pooled_detection(
     return detection.probability(F.max_pool2d(similarity, pooling) if pooling > 1 else similarity)
 
 
-def _is_half(tensor: Tensor) -> bool:
-    return tensor.dtype in (torch.float16, torch.bfloat16)
-
-
 def projection(network: nn.Module) -> Callable[[], None]:
-    """Restores every constraint of a network's layers, which are looked up once."""
+    """A function that calls `project_` on each layer that has it. The layers are found once."""
     layers = [layer for layer in network.modules() if not isinstance(layer, CBC)]
     steps: list[Any] = [layer.project_ for layer in layers if hasattr(layer, "project_")]
 

@@ -8,20 +8,21 @@ from partwise.methods.cbc.nn.detection import EPSILON
 
 
 class Reasoning(nn.Module):
-    """Eq. 1 in its most general form, the partial spatial reasoning of Sec. C.
-
-    Maps detections (N × K, or N × K × H × W) to class hypothesis probabilities p (N × C).
-
-    - With `size` (1, 1) and one detection per component, this is plain reasoning.
-    - With `size` (H, W), it is spatial reasoning: Eq. 1 at each position, averaged with the pixel
-      probabilities α, which are uniform unless `pixel_probabilities` makes them trainable.
-    - With a smaller `size`, the stack slides over the detections and its best match counts.
-    - With several `stacks`, each class's best stack counts (multiple reasoning).
-    - With `priors`, the component priors P(k) are trainable instead of uniform.
+    """Eq. 1: detections (N × K, or N × K × H × W) to class hypothesis probabilities p (N × C).
 
     The parameters `a` and `b` (C × stacks × K × h × w) encode the reasoning as in Sec. D. Call
     `project_` after each optimiser step, and give them no weight decay: an all-indefinite class
     is 0/0.
+
+    Args:
+        classes: Their number, C.
+        components: Their number, K.
+        size: (1, 1) is plain reasoning. (H, W) is spatial reasoning: Eq. 1 at each position,
+            averaged with the pixel probabilities α. A smaller stack slides over the detections
+            and its best match counts, which is the partial spatial reasoning of Sec. C.
+        stacks: With several, each class's best stack counts (multiple reasoning).
+        pixel_probabilities: Train α, which is otherwise uniform.
+        priors: Train the component priors P(k), which are otherwise uniform.
     """
 
     allowed: Tensor
@@ -100,7 +101,7 @@ class Reasoning(nn.Module):
         self.project_()
 
     def importance(self) -> Tensor:
-        """Each component's share in each class's reasoning, in its most reliant stack: C × K."""
+        """Each component's share of a class's reasoning, in the stack that uses it most: C × K."""
         positive, negative = self.weights()
         return (positive + negative).sum((3, 4)).amax(1)
 
@@ -118,7 +119,7 @@ def agreement(detections: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
 
 
 class ClassProbabilities(nn.Module):
-    """Eq. 5: turns hypothesis probabilities p (N × C) into class probabilities that sum to 1."""
+    """Eq. 5: from p (N × C) to probabilities that sum to 1, weighted by any `class_priors` (C)."""
 
     class_priors: Tensor | None
 

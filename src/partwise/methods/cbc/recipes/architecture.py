@@ -9,30 +9,23 @@ from torch import nn
 from partwise.backbones.grid import Grid, Size
 from partwise.core.arguments import argument
 from partwise.core.method import Task
-from partwise.methods.cbc.nn import extractors
+from partwise.methods.cbc.nn import detection, extractors
 from partwise.methods.cbc.nn.components import Components
-from partwise.methods.cbc.nn.detection import (
-    CosineDetection,
-    Detection,
-    DistanceDetection,
-    SigmoidCosineDetection,
-)
 from partwise.methods.cbc.nn.extractors import Conv, ConvExtractor
 from partwise.methods.cbc.nn.network import CBC
 from partwise.methods.cbc.nn.reasoning import Reasoning
-from partwise.methods.cbc.recipes.compatibility import misfit
-from partwise.methods.cbc.recipes.settings import Recipe
+from partwise.methods.cbc.recipes.settings import CBCRecipe, conflict
 
 
 @dataclass(frozen=True)
 class Geometry:
-    """A *cell* is one position of the extractor's output, and the grid's window is a component."""
+    """The sizes inside a network. A *cell* is one position of the extractor's output."""
 
-    grid: Grid
-    cells: Size
+    grid: Grid  # from cells to pixels, with a component as its window
+    cells: Size  # of an image
     component_cells: Size
-    pooled: Size
-    reasoning: Size
+    pooled: Size  # of the detections, after pooling
+    reasoning: Size  # of a reasoning stack
     fine_boxes: bool = False  # whether a box may lie between cells
 
     @property
@@ -40,12 +33,12 @@ class Geometry:
         return _positions(self.cells, self.component_cells)
 
 
-def measure(recipe: Recipe, task: Task) -> Geometry:
+def measure(recipe: CBCRecipe, task: Task) -> Geometry:
     """Work out every size, and refuse a recipe whose sizes don't fit."""
     image, size = task.image_size, recipe.component_size
     pixels = image if size == "full" else (size, size)
     if pixels[0] > image[0] or pixels[1] > image[1]:
-        raise misfit(f"component_size={size} is larger than the {_text(image)} px images")
+        raise conflict(f"component_size={size} is larger than the {_text(image)} px images")
 
     if task.pretrained:
         cells = task.input_shape[1:]
@@ -57,7 +50,7 @@ def measure(recipe: Recipe, task: Task) -> Geometry:
         field, step = extractors.receptive_field(layers)
         if min(pixels) < field:
             what = argument("image_size") if size == "full" else "component_size"
-            raise misfit(
+            raise conflict(
                 f"the {recipe.extractor} extractor needs at least {field} px, but {what} gives it "
                 f"{_text(pixels)}"
             )
@@ -68,7 +61,7 @@ def measure(recipe: Recipe, task: Task) -> Geometry:
     reasoning = _reasoning(recipe, pooled)
     is_plain = pooled == (1, 1) and recipe.stacks == 1
     if task.multi_label and (not is_plain or recipe.fit_thresholds or recipe.baseline == "glvq"):
-        raise misfit(
+        raise conflict(
             f"{argument('multi_label', True)} gives each label one plain plan and a threshold, "
             "so it needs stacks=1, pooling=global or full-size components, fit_thresholds=false "
             "and a baseline other than glvq"
@@ -76,7 +69,7 @@ def measure(recipe: Recipe, task: Task) -> Geometry:
     return Geometry(grid, cells, component_cells, pooled, reasoning, recipe.fine_boxes)
 
 
-def build(recipe: Recipe, task: Task, count: int) -> CBC:
+def build(recipe: CBCRecipe, task: Task, count: int) -> CBC:
     """An untrained network of `count` components."""
     geometry = measure(recipe, task)
     extractor, depth = build_extractor(recipe, task)
@@ -109,7 +102,7 @@ def build(recipe: Recipe, task: Task, count: int) -> CBC:
     )
 
 
-def build_extractor(recipe: Recipe, task: Task) -> tuple[nn.Module, int]:
+def build_extractor(recipe: CBCRecipe, task: Task) -> tuple[nn.Module, int]:
     """The extractor, and the depth of its features."""
     depth = task.input_shape[0]
     if recipe.extractor == "identity":
@@ -126,7 +119,7 @@ def build_extractor(recipe: Recipe, task: Task) -> tuple[nn.Module, int]:
     return extractor, extractor.out_channels
 
 
-def layers_of(recipe: Recipe) -> Sequence[Conv]:
+def layers_of(recipe: CBCRecipe) -> Sequence[Conv]:
     if recipe.extractor == "deep":
         return extractors.deepened(extractors.FOUR_LAYER, min(recipe.image_size))
     return {
@@ -138,30 +131,30 @@ def layers_of(recipe: Recipe) -> Sequence[Conv]:
     }[recipe.extractor]
 
 
-def _detection(recipe: Recipe, count: int) -> Detection:
+def _detection(recipe: CBCRecipe, count: int) -> detection.Detection:
     if recipe.detection == "sigmoid-cosine":
-        return SigmoidCosineDetection(count)
+        return detection.SigmoidCosineDetection(count)
     squared = recipe.detection.startswith("squared")
     if recipe.detection.endswith("distance"):
-        return DistanceDetection(count, squared=squared)
-    return CosineDetection(squared=squared)
+        return detection.DistanceDetection(count, squared=squared)
+    return detection.CosineDetection(squared=squared)
 
 
-def _pooled(recipe: Recipe, detections: Size) -> Size:
+def _pooled(recipe: CBCRecipe, detections: Size) -> Size:
     if recipe.pooling == "global":
         return (1, 1)
     if recipe.pooling > min(detections):
-        raise misfit(f"pooling={recipe.pooling} exceeds the {_text(detections)} detections")
+        raise conflict(f"pooling={recipe.pooling} exceeds the {_text(detections)} detections")
     return detections[0] // recipe.pooling, detections[1] // recipe.pooling
 
 
-def _reasoning(recipe: Recipe, pooled: Size) -> Size:
+def _reasoning(recipe: CBCRecipe, pooled: Size) -> Size:
     side = recipe.reasoning_size
     size = pooled if side == "full" else (side, side)
     if size[0] > pooled[0] or size[1] > pooled[1]:
-        raise misfit(f"reasoning_size={side} exceeds the {_text(pooled)} pooled detections")
+        raise conflict(f"reasoning_size={side} exceeds the {_text(pooled)} pooled detections")
     if recipe.pixel_probabilities and size == (1, 1):
-        raise misfit("pixel_probabilities weigh positions, but this reasoning has only one")
+        raise conflict("pixel_probabilities weigh positions, but this reasoning has only one")
     return size
 
 

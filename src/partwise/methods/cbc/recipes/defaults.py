@@ -1,17 +1,15 @@
 """Named recipes, and the rule that picks one for the data."""
 
 import math
-from dataclasses import fields
 from typing import Any
 
 from partwise.backbones.sizes import DEFAULT_BACKBONE, usual_size
 from partwise.core.arguments import argument
 from partwise.core.errors import bad_setting
 from partwise.core.method import DataProfile, RecipeOptions
-from partwise.core.settings import with_overrides
-from partwise.methods.cbc.recipes.compatibility import require_compatible
+from partwise.core.settings import settable_keys, size_within, with_overrides
 from partwise.methods.cbc.recipes.paper import ON_A_BACKBONE, PAPER_RECIPES, paper_recipe
-from partwise.methods.cbc.recipes.settings import Recipe
+from partwise.methods.cbc.recipes.settings import CBCRecipe, require_compatible
 
 PAPER_SIZE = (224, 224)
 # Up to this side an image is small: it may train from scratch, and then at its own size.
@@ -21,29 +19,26 @@ SMALLEST_SIDE = 28
 MOST_IMAGES_FOR_FOLDS = 5000
 
 
-def choose(profile: DataProfile, options: RecipeOptions) -> Recipe:
+def choose(profile: DataProfile, options: RecipeOptions) -> CBCRecipe:
     name = options.recipe or _default_name(profile, options)
     settings = _named(name, profile)
-    if options.backbone == "none":
-        if settings.get("backbone"):
-            raise bad_setting(
-                f"The recipe {name} needs a backbone. Leave out {argument('recipe')} or "
-                f"{argument('backbone', 'none')}."
-            )
-    elif options.backbone is not None:
-        if not settings.get("backbone"):
-            raise bad_setting(
-                f"The recipe {name} trains its own extractor. Leave out {argument('recipe')} or "
-                f"{argument('backbone')}."
-            )
-        settings["backbone"] = options.backbone
+    if options.backbone is not None:
+        from_scratch = options.backbone == "none"
+        if from_scratch and settings.get("backbone"):
+            given = f"{argument('recipe')} or {argument('backbone', 'none')}"
+            raise bad_setting(f"The recipe {name} needs a backbone. Leave out {given}.")
+        if not from_scratch and not settings.get("backbone"):
+            given = f"{argument('recipe')} or {argument('backbone')}"
+            raise bad_setting(f"The recipe {name} trains its own extractor. Leave out {given}.")
+        settings["backbone"] = None if from_scratch else options.backbone
     if options.finetune:
         # A backbone that had seen every fold would make out-of-fold scores too good.
         held_out = min(0.15, 3000 / profile.images)
         settings |= {"finetune_blocks": 3, "folds": 1, "validation_share": held_out}
-    own_size = PAPER_SIZE if settings.get("backbone") else _small_size(profile)
-    settings["image_size"] = options.image_size or settings.get("image_size", own_size)
-    recipe = with_overrides(Recipe(name=name, **settings), options.settings, SETTABLE)
+    small_size = size_within(profile, SMALLEST_SIDE, LARGEST_SMALL_SIDE)
+    default_size = PAPER_SIZE if settings.get("backbone") else small_size
+    settings["image_size"] = options.image_size or settings.get("image_size", default_size)
+    recipe = with_overrides(CBCRecipe(name=name, **settings), options.settings, SETTABLE)
     require_compatible(recipe, asked_for=options.settings.keys())
     return recipe
 
@@ -59,7 +54,7 @@ def scratch(profile: DataProfile) -> dict[str, Any]:
         "loss": "smooth",
         "smooth_margin": 0.1,
         "balance": 0.5,
-        # Few images need more passes, but not as many steps in all.
+        # A small data set gets more epochs, though fewer steps in all.
         "epochs": max(8, min(60, round(900 / math.sqrt(profile.images)))),
         "batch_size": 64 if profile.images > 5000 else 32,
         # Colour photographs stall at the rate that suits strokes and signs.
@@ -74,14 +69,14 @@ def scratch(profile: DataProfile) -> dict[str, Any]:
 
 def patches(profile: DataProfile) -> dict[str, Any]:
     """A few local components for each class, in a frozen backbone's whitened features."""
-    # Many rivals call for larger steps; against few, those only overfit.
-    many_rivals = profile.classes > 10
+    # Many classes need a higher learning rate, which overfits when there are few.
+    many_classes = profile.classes > 10
     return {
         **ON_A_BACKBONE,
         "backbone": DEFAULT_BACKBONE,
         "image_size": usual_size((profile.height, profile.width)),
         "whiten": True,
-        # Few images would overfit more components, and many have more to show than six can.
+        # More than six components overfit a small class, but a large one has use for them.
         "components_per_class": 10 if profile.images >= 200 * profile.classes else 6,
         "component_size": 1,
         "component_start": "contrast",
@@ -99,7 +94,7 @@ def patches(profile: DataProfile) -> dict[str, Any]:
         "repulsion": 10.0,
         "epochs": 14,
         "batch_size": max(4, min(64, profile.images // 20)),
-        "learning_rate": 0.015 if many_rivals else 0.005,
+        "learning_rate": 0.015 if many_classes else 0.005,
         "schedule": "cosine",
         "patch_dropout": "auto",
         "clean_finish": True,
@@ -130,9 +125,7 @@ def certified(profile: DataProfile) -> dict[str, Any]:
 
 
 AUTOMATIC = {"scratch": scratch, "patches": patches, "certified": certified}
-SETTABLE = tuple(
-    field.name for field in fields(Recipe) if field.name not in ("name", "image_size", "backbone")
-)
+SETTABLE = settable_keys(CBCRecipe)
 
 
 def _default_name(profile: DataProfile, options: RecipeOptions) -> str:
@@ -150,9 +143,3 @@ def _named(name: str, profile: DataProfile) -> dict[str, Any]:
         return paper_recipe(name, profile.classes)
     known = ", ".join([*AUTOMATIC, *PAPER_RECIPES])
     raise bad_setting(f"There is no recipe '{name}'. There are: {known}.")
-
-
-def _small_size(profile: DataProfile) -> tuple[int, int]:
-    shrink = min(1, LARGEST_SMALL_SIDE / max(profile.height, profile.width))
-    height, width = (max(SMALLEST_SIDE, round(s * shrink)) for s in (profile.height, profile.width))
-    return height, width

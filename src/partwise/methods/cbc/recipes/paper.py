@@ -22,7 +22,7 @@ _PATCHES: Settings = {
 }
 _RISING_MARGINS: Settings = {"margins": (0.1, 0.2, 0.3), "epochs": 450}
 
-# `Recipe`'s defaults are the standard setting of Sec. E.1, so these hold only what differs.
+# `CBCRecipe`'s defaults are the standard setting of Sec. E.1, so these hold only what differs.
 _PUBLISHED: dict[str, Settings] = {
     "cbc-mnist-10": {"components": 10},
     "cbc-mnist-9": {"components": 9},
@@ -68,12 +68,12 @@ _ONE_CYCLE: Settings = {
     "clean_finish": True,
     "validation_share": 0.02,
 }
-_HEAD_START: Settings = {"component_start": "means", "reasoning_start": "identity"}
+_FROM_CLASS_MEANS: Settings = {"component_start": "means", "reasoning_start": "identity"}
 _NARROW: Settings = {**_ONE_CYCLE, "width": 0.5, "pool_first": True}
-_DIGITS: Settings = {**_NARROW, **_HEAD_START, "loss": "smooth", "epochs": 6}
+_DIGITS: Settings = {**_NARROW, **_FROM_CLASS_MEANS, "loss": "smooth", "epochs": 6}
 _PIXELS: Settings = {
     **_ONE_CYCLE,
-    **_HEAD_START,
+    **_FROM_CLASS_MEANS,
     "epochs": 5,
     "shift": 0.0,
     "rotation": 0.0,
@@ -100,7 +100,7 @@ _SIX_LAYERS: Settings = {
 }
 
 # What each fast schedule changes in the published recipe.
-_SHORTCUTS: dict[str, Settings] = {
+_FAST_CHANGES: dict[str, Settings] = {
     "cbc-mnist-10": {**_DIGITS, "smooth_margin": 0.1},
     "cbc-mnist-9": {**_DIGITS, "head_factor": 4.0},
     "cbc-mnist-8": _DIGITS,
@@ -110,7 +110,7 @@ _SHORTCUTS: dict[str, Settings] = {
     "cbc-mnist-uniform": _STROKES,
     "cbc-gtsrb": {
         **_SIX_LAYERS,
-        **_HEAD_START,
+        **_FROM_CLASS_MEANS,
         "smooth_margin": 0.05,
         "balance": 0.5,
         "epochs": 4,
@@ -155,7 +155,7 @@ _SHORTCUTS: dict[str, Settings] = {
 }
 
 PAPER_RECIPES: dict[str, Settings] = {
-    **{name: settings | _SHORTCUTS[name] for name, settings in _PUBLISHED.items()},
+    **{name: settings | _FAST_CHANGES[name] for name, settings in _PUBLISHED.items()},
     **{f"{name}-paper": settings for name, settings in _PUBLISHED.items()},
 }
 
@@ -163,7 +163,7 @@ PAPER_RECIPES: dict[str, Settings] = {
 def paper_recipe(name: str, classes: int) -> Settings:
     settings = dict(PAPER_RECIPES[name])
     if name == "cbc-imagenet":
-        # The biased start leaves a class's own components about 1/classes of its reasoning. The
-        # gap shrinks with that share, and no image would ever reach the paper's margin.
+        # With the biased start, a class's own components hold about 1/classes of its reasoning.
+        # That share bounds the gap, so no image could reach the paper's margin.
         settings["margins"] = (0.2 / max(2, classes),)
     return settings

@@ -1,12 +1,15 @@
-"""Every setting of a CBC. docs/settings.md explains each one."""
+"""Every setting of a CBC, and the combinations that are refused. See docs/settings.md."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import Field
 from torch import Tensor
 
+from partwise.core.arguments import argument
 from partwise.core.augmentation import jitter
+from partwise.core.errors import InputError, bad_setting
 from partwise.core.learner import Schedule
 from partwise.core.method import Finetuning
 from partwise.core.settings import Count, NonNegative, Positive, Share
@@ -24,7 +27,7 @@ LossName = Literal["margin", "elu", "squared-error", "smooth"]
 
 
 @dataclass(frozen=True)
-class Recipe:
+class CBCRecipe:
     """The defaults are the paper's standard setting (Sec. E.1) with its MNIST extractor."""
 
     name: str
@@ -132,3 +135,75 @@ class Recipe:
             network = f"a Siamese CBC from scratch with {kind} components"
         height, width = self.image_size
         return f"{self.name}: {network}, at {height}x{width} px, for {self.epochs} epochs"
+
+
+def require_compatible(recipe: CBCRecipe, *, asked_for: Collection[str]) -> None:
+    """Refuse settings that contradict each other, and keys in `asked_for` that have no effect."""
+    reasons = [*_contradictions(recipe), *_without_effect(recipe, asked_for)]
+    if reasons:
+        raise conflict("; ".join(reasons))
+
+
+def conflict(reason: str) -> InputError:
+    return bad_setting(f"These settings don't fit together: {reason}.")
+
+
+def _contradictions(recipe: CBCRecipe) -> Iterator[str]:
+    if recipe.backbone is not None:
+        if recipe.extractor != "identity":
+            yield "the backbone is the extractor, so extractor must be identity"
+        if recipe.component_space == "input":
+            yield "a backbone's features are cached, so component_space must be feature"
+        if recipe.shift or recipe.rotation or recipe.zoom or recipe.flip or recipe.standardize:
+            yield "a backbone's features are cached, so its images can't be moved or standardised"
+    elif recipe.whiten:
+        yield "whiten is fitted once, so it needs a frozen backbone"
+    finetune = argument("finetune", True)
+    if recipe.finetuning and recipe.backbone is None:
+        yield f"{finetune} trains a backbone's last blocks, so it needs a backbone"
+    elif recipe.finetuning and recipe.folds > 1:
+        yield f"a fine-tuned backbone has seen every fold, so folds must be 1 (use {finetune})"
+    start = "files" if recipe.component_files else recipe.component_start
+    if start == "contrast":
+        if recipe.component_space == "input":
+            yield "component_start=contrast finds features, so component_space must be feature"
+        if not recipe.detection.endswith("cosine"):
+            yield "component_start=contrast finds directions, so it needs a cosine detection"
+    if recipe.patch_dropout and not recipe.reads_cells:
+        yield (
+            "patch_dropout scrambles positions, so it needs a backbone, component_size=1 and "
+            "pooling=global (or set patch_dropout=0)"
+        )
+    if recipe.prune_below and not recipe.priors:
+        yield "prune_below judges components by their priors, so it needs priors=true"
+    if not recipe.train_components and start == "noise":
+        yield "components fixed as noise all look alike; choose another component_start"
+    if recipe.baseline == "glvq" and recipe.standardize:
+        yield "the GLVQ baseline works on plain pixels, not with standardize"
+
+
+def _without_effect(recipe: CBCRecipe, asked_for: Collection[str]) -> Iterator[str]:
+    losses = {recipe.loss, recipe.warmup_loss if recipe.warmup else recipe.loss}
+    has_files, has_convolutions = recipe.component_files is not None, recipe.extractor != "identity"
+    convolution_keys = "width activation unit_filters batch_norm pool_first mixed_precision"
+    has_component_path = has_convolutions and recipe.component_space == "input"
+    finetune = argument("finetune", True)
+    needs = (  # the keys, whether they have an effect, and what they need for that
+        (convolution_keys, has_convolutions, "a convolutional extractor"),
+        ("finetune_epochs finetune_rate finetune_flip", recipe.finetuning, finetune),
+        ("depth", recipe.backbone, "a backbone"),
+        ("fit_thresholds", recipe.has_thresholds, "detection=sigmoid-cosine and pooling=global"),
+        ("test_boxes", recipe.reads_cells, "a backbone, component_size=1 and pooling=global"),
+        ("merge_above", recipe.prunes, "max_per_class or prune_below, as it merges before a refit"),
+        ("gradient_stop", has_component_path, "components that pass through an extractor"),
+        ("components", not has_files, "no component_files, whose number decides"),
+        ("components_per_class", not has_files and not recipe.components, "no fixed total"),
+        ("component_start", not has_files, "no component_files"),
+        ("margins", "margin" in losses, "loss=margin"),
+        ("temperature smooth_margin", "smooth" in losses, "loss=smooth"),
+        ("warmup_loss warmup_factor", recipe.warmup, "a warmup above 0"),
+    )
+    for keys, has_effect, need in needs:
+        for key in keys.split():
+            if key in asked_for and not has_effect:
+                yield f"{key} has an effect only with {need}"

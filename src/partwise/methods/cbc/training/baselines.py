@@ -15,7 +15,7 @@ from partwise.methods.cbc.nn.extractors import Standardize
 from partwise.methods.cbc.nn.losses import signed_gap
 from partwise.methods.cbc.nn.network import projection
 from partwise.methods.cbc.recipes import architecture
-from partwise.methods.cbc.recipes.settings import Recipe
+from partwise.methods.cbc.recipes.settings import CBCRecipe
 from partwise.methods.cbc.training.learner import component_count
 from partwise.methods.cbc.training.starts import class_mean
 
@@ -50,10 +50,10 @@ class GLVQ(nn.Module):
         self.prototypes.clamp_(0, 1)
 
 
-class Baseline:
+class CBCBaseline:
     """Trains for the recipe's epochs, with its augmentation and schedule."""
 
-    def __init__(self, recipe: Recipe, task: Task) -> None:
+    def __init__(self, recipe: CBCRecipe, task: Task) -> None:
         self.recipe, self.task = recipe, task
         self.network: nn.Module
         if recipe.baseline == "glvq":
@@ -74,11 +74,10 @@ class Baseline:
         weights = examples.class_weights(len(self.task.classes), recipe.balance)
 
         def cross_entropy(scores: Tensor, labels: Tensor) -> Tensor:
-            own = weights.to(scores.device)
-            if self.task.multi_label:
-                own = own.gather(0, labels.long())
-                return F.binary_cross_entropy_with_logits(scores, labels.float(), own / own.mean())
-            return F.cross_entropy(scores, labels, own)
+            if not self.task.multi_label:
+                return F.cross_entropy(scores, labels, weights.to(scores.device))
+            each = weights.to(scores.device).gather(0, labels.long())
+            return F.binary_cross_entropy_with_logits(scores, labels.float(), each / each.mean())
 
         def augment(images: Tensor, epoch: int) -> Tensor:
             if recipe.clean_finish and epoch == recipe.epochs - 1:
@@ -99,14 +98,14 @@ class Baseline:
         return [stage]
 
 
-def _softmax_head(recipe: Recipe, task: Task) -> nn.Module:
+def _softmax_head(recipe: CBCRecipe, task: Task) -> nn.Module:
     extractor, depth = architecture.build_extractor(recipe, task)
     rows, columns = architecture.measure(recipe, task).cells
     head = nn.Linear(depth * rows * columns, len(task.classes))
     return nn.Sequential(_preparation(recipe), extractor, nn.Flatten(), head)
 
 
-def _equivalent_cnn(recipe: Recipe, task: Task) -> nn.Module:
+def _equivalent_cnn(recipe: CBCRecipe, task: Task) -> nn.Module:
     """Sec. E.3: the non-standard extractor, a convolution for detection, a layer for reasoning."""
     batch_norm = recipe.batch_norm or True
     non_standard = replace(recipe, activation="relu", unit_filters=False, batch_norm=batch_norm)
@@ -124,5 +123,5 @@ def _equivalent_cnn(recipe: Recipe, task: Task) -> nn.Module:
     )
 
 
-def _preparation(recipe: Recipe) -> nn.Module:
+def _preparation(recipe: CBCRecipe) -> nn.Module:
     return Standardize() if recipe.standardize else nn.Identity()

@@ -18,10 +18,9 @@ from partwise.methods.cbc.nn.components import evaluating
 from partwise.methods.cbc.nn.detection import CosineDetection, DistanceDetection
 from partwise.methods.cbc.nn.network import projection
 from partwise.methods.cbc.recipes import architecture
-from partwise.methods.cbc.recipes.settings import LossName, Recipe
+from partwise.methods.cbc.recipes.settings import CBCRecipe, LossName
 from partwise.methods.cbc.training import starts, upkeep
-from partwise.methods.cbc.training.merging import merge_duplicates
-from partwise.methods.cbc.training.mining import bearable_dropout, defined_by_lack, mine
+from partwise.methods.cbc.training.mining import class_without_parts, mine, safe_dropout
 
 SNAPSHOTS = 7
 REFIT_SHARE = 0.15
@@ -30,8 +29,8 @@ SAMPLE_IMAGES = 256
 SAMPLE_VALUES = 25_000_000  # Bounds the memory of a sample of large inputs.
 
 
-class Notes(nn.Module):
-    """What training notes down as it goes. A module, so that checkpoints keep it."""
+class TrainingBuffers(nn.Module):
+    """Snapshots of the components, and the chosen dropout. A module, so checkpoints keep it."""
 
     history: Tensor
     patch_dropout: Tensor
@@ -43,12 +42,12 @@ class Notes(nn.Module):
 
 
 class CBCLearner:
-    def __init__(self, recipe: Recipe, task: Task) -> None:
+    def __init__(self, recipe: CBCRecipe, task: Task) -> None:
         self.recipe, self.task = recipe, task
         self.geometry = architecture.measure(recipe, task)
         self.network = architecture.build(recipe, task, component_count(recipe, task))
         snapshots = min(SNAPSHOTS, recipe.epochs + 1)
-        self.notes = Notes((snapshots, *self._watched_components().shape))
+        self.notes = TrainingBuffers((snapshots, *self._watched_components().shape))
         self.network.add_module("notes", self.notes)
 
     @torch.no_grad()
@@ -84,7 +83,7 @@ class CBCLearner:
         return stages
 
     def survivors(self) -> tuple[Tensor, dict[str, Tensor]]:
-        """The positions of the components that some class reasons over, and what marks them."""
+        """The positions of the components that some class uses, and tensors to save with them."""
         positions = (self.network.reasoning.importance() > 0).any(0).nonzero().flatten()
         return positions, {"ids": positions}
 
@@ -105,7 +104,7 @@ class CBCLearner:
         def penalised(hypotheses: Tensor, labels: Tensor) -> Tensor:
             total: Tensor = loss(hypotheses, labels)
             if recipe.repulsion:
-                total = total + recipe.repulsion * upkeep.crowding(network)
+                total = total + recipe.repulsion * upkeep.repulsion(network)
             return total
 
         def augment(inputs: Tensor, epoch: int) -> Tensor:
@@ -117,7 +116,7 @@ class CBCLearner:
             if prune_first:
                 if recipe.merge_above:
                     upkeep.centre_detection(network, examples)
-                    merge_duplicates(network, examples, recipe.merge_above)
+                    upkeep.merge_duplicates(network, examples, recipe.merge_above)
                 upkeep.prune(network, below=recipe.prune_below, per_class=recipe.max_per_class)
                 upkeep.centre_detection(network, examples)
 
@@ -141,12 +140,10 @@ class CBCLearner:
         )
 
     def _augmented(self, inputs: Tensor) -> Tensor:
-        recipe = self.recipe
-        if recipe.patch_dropout == "auto":
-            return drop_patches(inputs, float(self.notes.patch_dropout))
-        if recipe.patch_dropout:
-            return drop_patches(inputs, recipe.patch_dropout)
-        return recipe.jitter(inputs)
+        if share := self.recipe.patch_dropout:
+            share = float(self.notes.patch_dropout) if share == "auto" else share
+            return drop_patches(inputs, share)
+        return self.recipe.jitter(inputs)
 
     def _optimizer(self, rate: float) -> torch.optim.Optimizer:
         network = self.network
@@ -174,13 +171,12 @@ class CBCLearner:
         labels, counts = (column.tolist() for column in owners.unique(return_counts=True))
         wanted = track(zip(labels, counts, strict=True), "Finding components", len(labels))
         cells = self.geometry.component_cells
-        finds = [mine(self.network, examples, label, count, cells) for label, count in wanted]
-        if not self.task.multi_label and (lacking := defined_by_lack(finds)) is not None:
-            starts.start_from_lack(
-                self.network.reasoning, owners, labels[lacking], self.recipe.max_per_class
-            )
-        self.notes.patch_dropout.fill_(bearable_dropout(finds))
-        return torch.cat([found.patches for found in finds])
+        mined = [mine(self.network, examples, label, count, cells) for label, count in wanted]
+        if not self.task.multi_label and (lacking := class_without_parts(mined)) is not None:
+            most = self.recipe.max_per_class
+            starts.start_from_absence(self.network.reasoning, owners, labels[lacking], most)
+        self.notes.patch_dropout.fill_(safe_dropout(mined))
+        return torch.cat([found.patches for found in mined])
 
     @torch.no_grad()
     def _reseed_dead_components(self, examples: Examples) -> None:
@@ -189,7 +185,7 @@ class CBCLearner:
         if not isinstance(network.detection, CosineDetection):
             return  # The other detections never reach 0.
         with evaluating(network):
-            dead = upkeep.never_detected(network, self._sample(examples))
+            dead = upkeep.best_similarities(network, self._sample(examples)).amax(0) <= 0
             if dead.any():
                 labels = (
                     examples.labels.nonzero()[:, 1] if examples.multi_label else examples.labels
@@ -217,24 +213,22 @@ class CBCLearner:
         )
 
 
-def component_count(recipe: Recipe, task: Task) -> int:
+def component_count(recipe: CBCRecipe, task: Task) -> int:
     if recipe.component_files is not None:
         return len(starts.component_files(recipe.component_files))
     return recipe.components or recipe.components_per_class * len(task.classes)
 
 
-def build_loss(name: LossName, margin: float, recipe: Recipe, weights: Tensor) -> losses.Loss:
-    """The `weights` of several labels make it a yes or no for each."""
-    loss = _named_loss(name, margin, recipe, weights)
-    return losses.YesOrNoLoss(loss) if weights.ndim == 2 else loss
-
-
-def _named_loss(name: LossName, margin: float, recipe: Recipe, weights: Tensor) -> losses.Loss:
+def build_loss(name: LossName, margin: float, recipe: CBCRecipe, weights: Tensor) -> losses.Loss:
+    """Class `weights` of 2 × C make it a multi-label loss."""
+    loss: losses.Loss
     if name == "margin":
-        return losses.MarginLoss(margin, class_weights=weights)
-    if name == "smooth":
-        return losses.SmoothLoss(recipe.temperature, recipe.smooth_margin, class_weights=weights)
-    return (losses.EluLoss if name == "elu" else losses.SquaredErrorLoss)(class_weights=weights)
+        loss = losses.MarginLoss(margin, class_weights=weights)
+    elif name == "smooth":
+        loss = losses.SmoothLoss(recipe.temperature, recipe.smooth_margin, class_weights=weights)
+    else:
+        loss = (losses.EluLoss if name == "elu" else losses.SquaredErrorLoss)(class_weights=weights)
+    return losses.YesOrNoLoss(loss) if weights.ndim == 2 else loss
 
 
 def _trainable(modules: Sequence[nn.Module]) -> list[Tensor]:

@@ -15,7 +15,7 @@ from partwise.data.files import find_images
 from partwise.methods.cbc.nn.network import CBC
 from partwise.methods.cbc.nn.reasoning import Reasoning
 from partwise.methods.cbc.recipes.architecture import Geometry
-from partwise.methods.cbc.recipes.settings import Recipe
+from partwise.methods.cbc.recipes.settings import CBCRecipe
 
 IMAGES_PER_MEAN = 512
 CROPS_PER_SAMPLE = 8
@@ -43,15 +43,15 @@ def draw_pictures(
     pictures: dict[int, Tensor] = {}
     for label in owners.unique().tolist():
         slots = (owners == label).nonzero().flatten().tolist()
-        own = examples.of_class(label).sample(len(examples))
+        images = examples.of_class(label).sample(len(examples))
         for turn, slot in enumerate(slots):
             # Each of a class's components gets its own images, so that no two start alike.
-            share = own[turn % len(own) :: len(slots)]
+            subset = images[turn % len(images) :: len(slots)]
             if start == "means":
-                picture = class_mean(share, prepare)
+                picture = class_mean(subset, prepare)
             else:
-                picture = prepare(share.pixels[share.rows[:1]])[0]
-            pictures[slot] = _centre(picture, size) if start == "centres" else _busy(picture, size)
+                picture = prepare(subset.pixels[subset.rows[:1]])[0]
+            pictures[slot] = (_central_crop if start == "centres" else _varied_crop)(picture, size)
     return torch.stack([pictures[slot] for slot in range(len(owners))])
 
 
@@ -73,10 +73,10 @@ def as_components(pictures: Tensor, network: CBC, examples: Examples, geometry: 
 
 
 def assign_owners(count: int, classes: int, examples: Examples) -> Tensor:
-    """Deal components out to the classes in turn.
+    """The class that each of `count` components belongs to, shared out evenly.
 
-    With too few to go round, the classes whose mean image is least like the others' go without:
-    they are the easiest to recognise by what they lack.
+    With fewer components than classes, the classes whose mean image is least like the others' get
+    none: they are the easiest to recognise by what they lack.
     """
     if count >= classes:
         return (torch.arange(count) % classes).sort().values
@@ -85,7 +85,7 @@ def assign_owners(count: int, classes: int, examples: Examples) -> Tensor:
     return (units @ units.T).sum(1).topk(count).indices.sort().values
 
 
-def start_reasoning(reasoning: Reasoning, recipe: Recipe, owners: Tensor) -> None:
+def start_reasoning(reasoning: Reasoning, recipe: CBCRecipe, owners: Tensor) -> None:
     """The layer starts at random by itself; the other starts favour a class's own components."""
     a, b = reasoning.a, reasoning.b
     owned = (owners == torch.arange(len(a))[:, None])[:, None, :, None, None].expand_as(a)
@@ -94,29 +94,30 @@ def start_reasoning(reasoning: Reasoning, recipe: Recipe, owners: Tensor) -> Non
         a.copy_(a / 4 + 0.75 * owned)
         b.copy_(1 - a)
     elif recipe.reasoning_start == "identity":
-        # A class with no component starts by denying the others', and never all-indefinite.
+        # A class with no component needs the others' absent, as all-indefinite would be 0/0.
         b.copy_((0.5 + b / 2) * ~owned.any(2, keepdim=True))
         # Equal stacks would get equal gradients for ever.
         a.copy_(owned * (1 - a / 4) if recipe.stacks > 1 else owned)
 
 
-def start_from_lack(reasoning: Reasoning, owners: Tensor, label: int, most: int | None) -> None:
-    """Drop this class's components, and have it deny the `most` first ones of the others.
+def start_from_absence(reasoning: Reasoning, owners: Tensor, label: int, most: int | None) -> None:
+    """Drop this class's components, and require up to `most` of the other classes' to be absent.
 
-    Its own would be blank regions that know of a defect elsewhere, whose boxes explain nothing.
+    The class's own components would be blank regions whose features reflect a defect elsewhere,
+    so their boxes would explain nothing.
     """
-    own = owners == label
-    turns = torch.arange(len(owners)) - torch.searchsorted(owners, owners)
-    reasoning.b[label, :, turns.masked_fill(own, len(owners)).argsort(stable=True)[:most]] = 0.5
-    reasoning.restrict_(~own)
+    owned = owners == label
+    ranks = torch.arange(len(owners)) - torch.searchsorted(owners, owners)
+    reasoning.b[label, :, ranks.masked_fill(owned, len(owners)).argsort(stable=True)[:most]] = 0.5
+    reasoning.restrict_(~owned)
 
 
-def _centre(picture: Tensor, size: Size) -> Tensor:
+def _central_crop(picture: Tensor, size: Size) -> Tensor:
     top, left = (picture.shape[1] - size[0]) // 2, (picture.shape[2] - size[1]) // 2
     return picture[:, top : top + size[0], left : left + size[1]]
 
 
-def _busy(picture: Tensor, size: Size) -> Tensor:
+def _varied_crop(picture: Tensor, size: Size) -> Tensor:
     """The most varied of a few random crops, since a blank one detects nothing."""
     tops = torch.randint(picture.shape[1] - size[0] + 1, (CROPS_PER_SAMPLE,)).tolist()
     lefts = torch.randint(picture.shape[2] - size[1] + 1, (CROPS_PER_SAMPLE,)).tolist()
