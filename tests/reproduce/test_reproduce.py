@@ -6,7 +6,7 @@ import torch
 
 from partwise.core.examples import Examples
 from partwise.reproduce import cbc_ablation
-from partwise.reproduce.cbc_experiments import ABLATION, EXPERIMENTS
+from partwise.reproduce.cbc import ABLATION, EXPERIMENTS
 
 FROM_SCRATCH = sorted(EXPERIMENTS.keys() - {ABLATION, "cbc-imagenet"})
 

@@ -6,15 +6,10 @@ from pathlib import Path
 from partwise.core.arguments import argument
 from partwise.core.errors import InputError, bad_setting
 from partwise.data.sources import Source
-from partwise.reproduce import cbc, cbc_experiments, icaps, icaps_experiments
-from partwise.reproduce.faces import list_faces
-from partwise.reproduce.parity import list_odd_or_even
-from partwise.reproduce.run import Reproduction, Request
+from partwise.reproduce import cbc, datasets, icaps
+from partwise.reproduce.run import Experiment, Reproduction, Request
 
-EXPERIMENTS: dict[str, cbc_experiments.Experiment | icaps_experiments.Experiment] = {
-    **cbc_experiments.EXPERIMENTS,
-    **icaps_experiments.EXPERIMENTS,
-}
+EXPERIMENTS: dict[str, Experiment] = {**cbc.EXPERIMENTS, **icaps.EXPERIMENTS}
 
 
 def data_for(name: str, data: Path | None, seed: int) -> Source:
@@ -23,21 +18,19 @@ def data_for(name: str, data: Path | None, seed: int) -> Source:
         hint = f"Did you mean {close[0]}?" if close else "`partwise reproduce` lists them."
         raise InputError(f"There is no experiment '{name}'. {hint}", kind="unknown_experiment")
     wanted = EXPERIMENTS[name].data
-    if wanted == icaps_experiments.GENERATED:
+    if wanted == icaps.GENERATED:
         if data is not None:
             raise bad_setting(f"{name} draws its own images. Leave out {argument('data')}.")
-        return list_faces(seed)
+        return datasets.list_faces(seed)
     if data is None:
         needed = "labelled images" if wanted == "any" else f"a copy of {wanted}"
         raise InputError(f"{name} needs {argument('data')}, with {needed}.", kind="no_images")
-    return list_odd_or_even(data) if name == icaps_experiments.PARITY else data
+    return datasets.list_odd_or_even(data) if name == icaps.PARITY else data
 
 
 def reproduce(name: str, request: Request) -> Reproduction:
-    if request.full_grid and name != cbc_experiments.ABLATION:
-        raise bad_setting(
-            f"{argument('full_grid', True)} applies only to {cbc_experiments.ABLATION}."
-        )
-    if name in cbc_experiments.EXPERIMENTS:
-        return cbc.run(cbc_experiments.EXPERIMENTS[name], request)
-    return icaps.run(icaps_experiments.EXPERIMENTS[name], request)
+    if request.full_grid and name != cbc.ABLATION:
+        raise bad_setting(f"{argument('full_grid', True)} applies only to {cbc.ABLATION}.")
+    if name in cbc.EXPERIMENTS:
+        return cbc.run(cbc.EXPERIMENTS[name], request)
+    return icaps.run(icaps.EXPERIMENTS[name], request)

@@ -49,7 +49,7 @@ _PAPER: tuple[tuple[Settings, Effect], ...] = (
 
 
 @dataclass(frozen=True)
-class Variant(Result):
+class CBCVariant(Result):
     """One cell of the grid. Its figures are None if training diverged.
 
     `likeness` is also None unless the components are pictures of the images' size.
@@ -62,7 +62,7 @@ class Variant(Result):
 
 
 @dataclass(frozen=True)
-class Finding(Result):
+class AblationFinding(Result):
     """A variant's likeness less the standard setting's, with its 95% interval over the classes."""
 
     settings: str
@@ -75,7 +75,7 @@ class Finding(Result):
 def variants(*, full_grid: bool) -> list[Settings]:
     """The standard setting first, then one switch at a time and the non-standard one, or all 96."""
     grid = [{k: v for choice in row for k, v in choice.items()} for row in product(*_SWITCHES)]
-    return grid if full_grid else [*(one for one in grid if len(one) <= 1), NON_STANDARD]
+    return grid if full_grid else [*(cell for cell in grid if len(cell) <= 1), NON_STANDARD]
 
 
 def title(settings: Settings) -> str:
@@ -85,11 +85,11 @@ def title(settings: Settings) -> str:
 def likeness(pictures: Tensor, examples: Examples) -> Tensor:
     """For each class, the highest correlation of any of the pictures with one of its images."""
     units = _centred(pictures)
-    own = (examples.of_class(label)[:IMAGES_PER_CLASS].read() for label in examples.classes())
-    return torch.stack([(_centred(images) @ units.T).max() for images in own])
+    by_class = (examples.of_class(label)[:IMAGES_PER_CLASS].read() for label in examples.classes())
+    return torch.stack([(_centred(images) @ units.T).max() for images in by_class])
 
 
-def findings(likenesses: Mapping[str, Tensor]) -> Iterator[Finding]:
+def findings(likenesses: Mapping[str, Tensor]) -> Iterator[AblationFinding]:
     """The paper's findings, tested on each variant's `likeness` by title."""
     for settings, paper in _PAPER:
         if {STANDARD, title(settings)} <= likenesses.keys():
@@ -99,10 +99,10 @@ def findings(likenesses: Mapping[str, Tensor]) -> Iterator[Finding]:
             here: Effect = (
                 "worse" if change < -error else "better" if change > error else "no clear change"
             )
-            yield Finding(title(settings), change, error, paper, here)
+            yield AblationFinding(title(settings), change, error, paper, here)
 
 
-def tables(grid: Sequence[Variant], found: Sequence[Finding]) -> Iterator[Table]:
+def tables(grid: Sequence[CBCVariant], found: Sequence[AblationFinding]) -> Iterator[Table]:
     yield Table(
         "The variants",
         "The gap is the mean on right answers. Likeness is the highest correlation of a component "
@@ -123,13 +123,13 @@ def tables(grid: Sequence[Variant], found: Sequence[Finding]) -> Iterator[Table]
         )
 
 
-def page(grid: Sequence[Variant], found: Sequence[Finding], pictures: Mapping[str, Tensor]) -> str:
-    rows = [(name, [Tile(one.numpy()) for one in own]) for name, own in pictures.items()]
+def page(
+    grid: Sequence[CBCVariant], found: Sequence[AblationFinding], pictures: Mapping[str, Tensor]
+) -> str:
+    rows = [(name, [*map(Tile, components.numpy())]) for name, components in pictures.items()]
     columns = [""] * max((len(tiles) for _, tiles in rows), default=0)
-    plates = (
-        [ImageGrid("The components", "One row for each variant.", columns, rows)] if rows else []
-    )
-    shown = [*plates, *tables(grid, found)]
+    components = ImageGrid("The components", "One row for each variant.", columns, rows)
+    shown = [*([components] if rows else []), *tables(grid, found)]
     return render("reproduce/ablation.html", shown=shown)
 
 

@@ -1,4 +1,4 @@
-"""What every experiment is asked, and answers."""
+"""What all experiments share: their description, the options of a run, and its result."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -11,6 +11,14 @@ from partwise.core.wording import percent
 from partwise.data.sources import Source
 
 Block = str | list[tuple[str, ...]]  # a line, or a table
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    data: str  # the data set that it needs
+    about: str
+    paper_accuracy: float | None
 
 
 @dataclass(frozen=True)
@@ -44,18 +52,10 @@ class Reproduction(Result):
         )
 
 
-def circumstances(
-    experiment: str, request: Request, info: Info, page: Path | None
-) -> dict[str, Any]:
-    """The fields that all reproductions share."""
-    schedule, seconds = (
-        "paper" if request.paper_schedule else "fast",
-        time.perf_counter() - request.started,
-    )
-    shown = None if page is None else str(page)
-    return vars(
-        Reproduction(experiment, schedule, info.epochs, info.seed, seconds, info.scored_on, shown)
-    )
+def common_fields(name: str, request: Request, info: Info, page: Path | None) -> dict[str, Any]:
+    schedule = "paper" if request.paper_schedule else "fast"
+    seconds, path = time.perf_counter() - request.started, None if page is None else str(page)
+    return vars(Reproduction(name, schedule, info.epochs, info.seed, seconds, info.scored_on, path))
 
 
 def precise(share: float | None) -> str:

@@ -12,7 +12,7 @@ from partwise.methods.icaps import measures, probes, properties
 from partwise.methods.icaps.bias import check_bias
 from partwise.methods.icaps.columns import fit_columns
 from partwise.methods.icaps.diagnostics import collisions, copies, dead_residual, failed_drawing
-from partwise.methods.icaps.distinctness import distinctness
+from partwise.methods.icaps.probes import distinctness
 
 
 def test_only_the_mlp_probe_finds_a_label_hidden_in_the_spread():
@@ -24,8 +24,8 @@ def test_only_the_mlp_probe_finds_a_label_hidden_in_the_spread():
         Codes(*(code[rows] for code in codes)) for rows in (slice(1000), slice(1000, None))
     )
     found = probes.probe(known, labels[:1000], unseen, labels[1000:])
-    assert found.from_concepts > 0.99
-    assert found.from_residuals_linear < 0.7 < 0.9 < found.from_residuals_mlp
+    assert found.label_from_concepts > 0.99
+    assert found.label_from_residual_linear < 0.7 < 0.9 < found.label_from_residual_mlp
     telling, blind = probes.information(
         torch.stack([codes.concepts[:, 0], torch.rand(2000)], 1), labels
     )

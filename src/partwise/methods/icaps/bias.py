@@ -7,16 +7,16 @@ from partwise.core.examples import Examples
 from partwise.core.results import Bias
 from partwise.methods.icaps import properties
 from partwise.methods.icaps.columns import FEWEST_IMAGES, Columns, fit_columns
-from partwise.methods.icaps.measures import correlation, draw_all
 from partwise.methods.icaps.nn.network import Codes, ICaps
-from partwise.methods.icaps.statistics import encode_all, reduced_all
+from partwise.methods.icaps.probes import correlation
+from partwise.methods.icaps.statistics import draw_all, encode_all, reduced_all
 
 IMAGES = 2000
-IMAGES_THROUGH_BACKBONE = 100  # Each passes through it once for every property.
+IMAGES_THROUGH_BACKBONE = 100  # Each image costs a backbone pass for every property.
 BATCH = 16
 TIED_FROM = 0.25  # The share of a property's variance that c must account for.
 
-# Each with the way to give it to another image, and the spread under which nobody would see it.
+# For each property: how to measure it, how to set it, and the least visible standard deviation.
 _MEASURED = {
     "colour": (properties.colour, properties.with_colour, 0.005),
     "brightness": (properties.brightness, properties.with_brightness, 0.005),
@@ -27,7 +27,7 @@ _MEASURED = {
 
 @torch.no_grad()
 def check_bias(network: ICaps, examples: Examples, columns: Columns) -> list[Bias]:
-    """Most strongly tied first."""
+    """One result for each property and column, with those that c explains best first."""
     if len(examples) < FEWEST_IMAGES:
         return []
     sample = examples.sample(IMAGES)
@@ -42,19 +42,19 @@ def check_bias(network: ICaps, examples: Examples, columns: Columns) -> list[Bia
         given = torch.cat([network(tried.encode(part)).argmax(1) for part in parts])
         return float((given == tried.labels).float().mean())
 
-    found, unaltered = [], accuracy(pixels)
+    biases, unaltered = [], accuracy(pixels)
     for name, (measured, impose, faintest) in _MEASURED.items():
-        own = measured(images)
-        if own.std(0).max() >= faintest:
+        real = measured(images)
+        if real.std(0).max() >= faintest:
             drawn = measured(swapped)
-            shares = (max(0, correlation(drawn, one)) ** 2 for one in (own, own.roll(1, 0)))
+            shares = (max(0, correlation(drawn, side)) ** 2 for side in (real, real.roll(1, 0)))
             shuffled = accuracy(impose(pixels, measured(pixels).roll(1, 0)))
-            found.append(_bias(name, "pixels", *shares, unaltered, shuffled))
-    found += [
-        _bias(one.name, "table", one.from_concepts, one.from_residual, None, None)
-        for one in fit_columns(codes, sample, columns)
+            biases.append(_bias(name, "pixels", *shares, unaltered, shuffled))
+    biases += [
+        _bias(fit.name, "table", fit.from_concepts, fit.from_residual, None, None)
+        for fit in fit_columns(codes, sample, columns)
     ]
-    return sorted(found, key=lambda bias: -bias.from_concepts)
+    return sorted(biases, key=lambda bias: -bias.from_concepts)
 
 
 def _bias(

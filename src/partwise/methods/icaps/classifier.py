@@ -51,8 +51,9 @@ class TrainedICaps:
         return concepts, torch.tensor([0.0, 0.0, 1.0, 1.0]).expand(*concepts.shape, 4)
 
     def figures(self, inputs: Tensor, pixels: Tensor, label: int, rival: int) -> list[Figure]:
-        own, target = self._pass(inputs[None])[0][0, label], self.statistics.class_means[rival]
-        return [pictures.counterfactual(self.network, pixels, own, target, self.classes[rival])]
+        concepts, target = self._pass(inputs[None])[0][0, label], self.statistics.class_means[rival]
+        name = self.classes[rival]
+        return [pictures.counterfactual(self.network, pixels, concepts, target, name)]
 
     def diagnose(
         self,

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from partwise.core.examples import Examples
 from partwise.core.results import Result
-from partwise.methods.icaps.distinctness import within_classes
 from partwise.methods.icaps.nn.network import Codes
+from partwise.methods.icaps.probes import within_classes
 
 Columns = Mapping[str, Sequence[str]]  # each indexed by the examples' rows
 
@@ -38,7 +38,7 @@ class ColumnFit(Result):
 
 def fit_columns(codes: Codes, examples: Examples, columns: Columns) -> list[ColumnFit]:
     """The examples must be shuffled. Columns of free text are left out."""
-    found = []
+    fits = []
     for title, filled, targets in _readable(examples, columns):
         concepts, residuals = (code.numpy()[filled] for code in codes)
         ranks = _ranks(concepts), _ranks(targets)
@@ -46,17 +46,10 @@ def fit_columns(codes: Codes, examples: Examples, columns: Columns) -> list[Colu
         if targets.shape[1] > 1:
             votes = _predicted(concepts, targets, VOTING_NEIGHBOURS)
             accuracy = float((votes.argmax(1) == targets.argmax(1)).mean())
-        found.append(
-            ColumnFit(
-                title,
-                _correlations(*ranks, torch.zeros_like(labels)),
-                _correlations(*ranks, labels),
-                _explained(concepts, targets),
-                _explained(residuals, targets),
-                accuracy,
-            )
-        )
-    return found
+        overall, within = (_correlations(*ranks, by) for by in (torch.zeros_like(labels), labels))
+        explained = _explained(concepts, targets), _explained(residuals, targets)
+        fits.append(ColumnFit(title, overall, within, *explained, accuracy))
+    return fits
 
 
 def _readable(examples: Examples, columns: Columns) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
@@ -87,8 +80,8 @@ def _ranks(values: np.ndarray) -> Tensor:
 
 
 def _correlations(concepts: Tensor, targets: Tensor, groups: Tensor) -> tuple[float, ...]:
-    """Each concept's multiple correlation with the targets, once the groups' means are gone."""
-    concepts, targets = (within_classes(one, groups) for one in (concepts, targets))
+    """Each concept's multiple correlation with the targets, less each group's mean."""
+    concepts, targets = (within_classes(ranks, groups) for ranks in (concepts, targets))
     axes, spreads, _ = torch.linalg.svd(targets, full_matrices=False)
     spanned = axes[:, spreads > 1e-3]  # They are ranks, so a real spread is far larger.
     return tuple((spanned.T @ F.normalize(concepts, dim=0, eps=1e-3)).norm(dim=0).tolist())

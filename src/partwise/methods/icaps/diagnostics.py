@@ -1,4 +1,4 @@
-"""iCaps' part of the report: its pictures, and checks for the ways it fails while looking fine."""
+"""iCaps' part of the report: its pictures, and checks for failures that accuracy hides."""
 
 from collections.abc import Sequence
 
@@ -13,12 +13,10 @@ from partwise.core.notices import Notice
 from partwise.core.wording import percent, some
 from partwise.methods.icaps import pictures, probes
 from partwise.methods.icaps.columns import ColumnFit, Columns, fit_columns
-from partwise.methods.icaps.distinctness import Distinctness, distinctness
-from partwise.methods.icaps.measures import draw_all
 from partwise.methods.icaps.nn.network import Codes, ICaps
-from partwise.methods.icaps.statistics import CodeStatistics, encode_all, reduced_all
+from partwise.methods.icaps.probes import Distinctness, distinctness
+from partwise.methods.icaps.statistics import CodeStatistics, draw_all, encode_all, reduced_all
 
-PROBE_IMAGES = 10_000
 MAP_IMAGES = 600
 REBUILT_IMAGES = 256
 IMAGES_SHOWN = 10
@@ -39,33 +37,28 @@ def diagnose(
     columns: Columns,
     show_images: bool,
 ) -> tuple[list[Figure], list[Notice]]:
-    known, checked = training.sample(PROBE_IMAGES), unseen.sample(PROBE_IMAGES)
-    codes = encode_all(network, checked)
-    found = probes.probe(encode_all(network, known), known.labels, codes, checked.labels)
+    checked, codes, accuracies = probes.probe_network(network, training, unseen)
     live = probes.live_dimensions(codes.residuals)
-
     rebuilt = draw_all(network, Codes(*(code[:REBUILT_IMAGES] for code in codes)))
 
-    plates: list[Figure] = []
+    grids: list[Figure] = []
     if show_images:
         each = max(1, IMAGES_SHOWN // len(classes))
         shown = checked.sample_per_class(each).sample(IMAGES_SHOWN)
         shown = shown[shown.labels.argsort()]
         names = [classes[label] for label in shown.labels]
-        images, own = reduced_all(network, shown), encode_all(network, shown)
-        plates += [
-            draw(network, images, own, names) for draw in (pictures.reconstructions, pictures.swaps)
-        ]
+        originals = reduced_all(network, shown), encode_all(network, shown), names
+        grids += [draw(network, *originals) for draw in (pictures.reconstructions, pictures.swaps)]
     starts = sorted({0, len(classes) // 2})
     typical = Codes(
         statistics.class_means[starts], statistics.residual_mean.expand(len(starts), -1)
     )
-    plates += pictures.traversals(network, typical, statistics.ranges, [classes[i] for i in starts])
+    grids += pictures.traversals(network, typical, statistics.ranges, [classes[i] for i in starts])
     distinct = distinctness(codes.concepts, checked.labels)
     tables = [
         _distinctness_table(distinct),
         *_column_tables(fit_columns(codes, checked, columns)),
-        _probe_table(found, live, network.residuals),
+        _probe_table(accuracies, live, network.residuals),
         _information_table(codes, checked.labels),
     ]
     warnings = {
@@ -74,8 +67,8 @@ def diagnose(
         "dead_residual": dead_residual(live, network.residuals),
         "failed_generator": failed_drawing(rebuilt, reduced_all(network, checked[:REBUILT_IMAGES])),
     }
-    caveats = [Notice(kind, message) for kind, said in warnings.items() for message in said]
-    return [*plates, *tables, *_maps(codes, checked.labels, classes)], caveats
+    notices = [Notice(kind, message) for kind, said in warnings.items() for message in said]
+    return [*grids, *tables, *_maps(codes, checked.labels, classes)], notices
 
 
 def copies(found: Distinctness) -> list[str]:
@@ -139,13 +132,11 @@ def failed_drawing(rebuilt: Tensor, images: Tensor) -> list[str]:
 
 
 def _distinctness_table(found: Distinctness) -> Table:
-    closest = found.correlations.max(1)
-    rows = [
-        (f"#{part}", percent(within), f"{size:.2f}, with #{other}" if size else "none")
-        for part, (within, size, other) in enumerate(
-            zip(*(one.tolist() for one in (found.within, *closest)), strict=True)
-        )
+    highest, partners = (column.tolist() for column in found.correlations.max(1))
+    closest = [
+        f"{r:.2f}, with #{k}" if r else "none" for r, k in zip(highest, partners, strict=True)
     ]
+    rows = [(f"#{k}", percent(share), closest[k]) for k, share in enumerate(found.within.tolist())]
     overall = ("all", percent(found.within_overall), f"{found.mean_correlation:.2f} on average")
     return Table(
         "Do the concepts differ?",
@@ -160,7 +151,7 @@ def _column_tables(fits: Sequence[ColumnFit]) -> list[Table]:
     def row(fit: ColumnFit) -> tuple[str, ...]:
         within = fit.correlations_within_classes
         order = sorted(range(len(within)), key=lambda part: -within[part])
-        parts = [f"#{one} ({within[one]:.2f})" for one in order if within[one] >= FOLLOWED_FROM]
+        parts = [f"#{part} ({within[part]:.2f})" for part in order if within[part] >= FOLLOWED_FROM]
         shares = map(percent, (fit.from_concepts, fit.from_residual))
         return (fit.name, ", ".join(parts) or "none", *shares)
 
@@ -173,7 +164,7 @@ def _column_tables(fits: Sequence[ColumnFit]) -> list[Table]:
     return [Table("What the concepts follow", caption, header, [*map(row, fits)])] if fits else []
 
 
-def _probe_table(found: probes.Probes, live: int, residuals: int) -> Table:
+def _probe_table(accuracy: probes.Probes, live: int, residuals: int) -> Table:
     return Table(
         "Probes: where the class is held",
         "Simple classifiers, fitted on the codes of training images and scored on unseen ones. "
@@ -181,10 +172,10 @@ def _probe_table(found: probes.Probes, live: int, residuals: int) -> Table:
         f"varies in {live} of its {residuals} dimensions.",
         ["Given only", "Accuracy"],
         [
-            ("the concepts, linear", percent(found.from_concepts)),
-            ("the residual, linear", percent(found.from_residuals_linear)),
-            ("the residual, a small neural network", percent(found.from_residuals_mlp)),
-            ("nothing: the commonest class", percent(found.chance)),
+            ("the concepts, linear", percent(accuracy.label_from_concepts)),
+            ("the residual, linear", percent(accuracy.label_from_residual_linear)),
+            ("the residual, a small neural network", percent(accuracy.label_from_residual_mlp)),
+            ("nothing: the commonest class", percent(accuracy.chance)),
         ],
     )
 

@@ -8,17 +8,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from partwise.core.examples import Examples
-from partwise.core.results import Result
 from partwise.methods.icaps import probes, properties
 from partwise.methods.icaps.columns import ColumnFit, Columns, fit_columns
-from partwise.methods.icaps.distinctness import distinctness, within_classes
 from partwise.methods.icaps.nn.classifiers import PlainCNN
 from partwise.methods.icaps.nn.network import Codes, ICaps
 from partwise.methods.icaps.nn.objective import partners
 from partwise.methods.icaps.pictures import traverse
-from partwise.methods.icaps.statistics import CodeStatistics, encode_all, reduced_all
+from partwise.methods.icaps.probes import Probes, correlation, distinctness, within_classes
+from partwise.methods.icaps.statistics import CodeStatistics, draw_all, reduced_all
 
-PROBE_IMAGES = 10_000
 DRAWN_IMAGES = 2000
 TRAVERSED_IMAGES = 50
 STRAY = 0.25
@@ -26,13 +24,9 @@ FEATURE_NETWORK = "the plain CNN's last convolution, averaged over positions"
 
 
 @dataclass(frozen=True)
-class Disentanglement(Result):
+class Disentanglement(Probes):
     """docs/icaps.md defines each figure."""
 
-    label_from_concepts: float
-    label_from_residual_linear: float
-    label_from_residual_mlp: float
-    chance: float
     least_concept_information: float
     most_residual_information: float
     concept_correlation: float
@@ -60,9 +54,7 @@ def measure(
     columns: Columns,
 ) -> Disentanglement:
     """`judge` was trained on real images, apart from `network`."""
-    known, checked = training.sample(PROBE_IMAGES), unseen.sample(PROBE_IMAGES)
-    codes = encode_all(network, checked)
-    found = probes.probe(encode_all(network, known), known.labels, codes, checked.labels)
+    checked, codes, accuracies = probes.probe_network(network, training, unseen)
 
     images, labels = reduced_all(network, checked[:DRAWN_IMAGES]), checked.labels[:DRAWN_IMAGES]
     concepts, residuals = (code[:DRAWN_IMAGES] for code in codes)
@@ -74,7 +66,7 @@ def measure(
     traversed = traverse(network, start, statistics.ranges)
 
     def follows_residual(measured: properties.Property) -> float:
-        # Within classes: r must not hold the part of a property that the class decides.
+        # Within classes only, as the part of a property that goes with the class belongs in c.
         drawn = within_classes(measured(swapped), labels)
         return correlation(drawn, within_classes(measured(images), labels)[others])
 
@@ -84,10 +76,7 @@ def measure(
     real, distinct = embedded(images), distinctness(codes.concepts, checked.labels)
     verdicts = torch.cat([judge(part).argmax(1) for part in swapped.split(128)])
     return Disentanglement(
-        label_from_concepts=found.from_concepts,
-        label_from_residual_linear=found.from_residuals_linear,
-        label_from_residual_mlp=found.from_residuals_mlp,
-        chance=found.chance,
+        **vars(accuracies),
         least_concept_information=min(probes.information(codes.concepts, checked.labels)),
         most_residual_information=max(probes.information(codes.residuals, checked.labels)),
         concept_correlation=distinct.mean_correlation,
@@ -106,12 +95,6 @@ def measure(
     )
 
 
-@torch.no_grad()
-def draw_all(network: ICaps, codes: Codes) -> Tensor:
-    batches = zip(codes.concepts.split(128), codes.residuals.split(128), strict=True)
-    return torch.cat([network.draw(*batch) for batch in batches])
-
-
 def overlap(changes: Tensor) -> float:
     """The mean |cosine| between the image changes (N × L × …) that two concepts cause."""
     directions = F.normalize(changes.flatten(2), dim=2)
@@ -128,13 +111,7 @@ def watermarked(drawn: Tensor, real: Tensor) -> float:
 
 def frechet_distance(first: np.ndarray, second: np.ndarray) -> float:
     """The squared Fréchet distance between Gaussians fitted to two sets of features (N × D)."""
-    one, other = (np.atleast_2d(np.cov(side, rowvar=False, bias=True)) for side in (first, second))
-    shared = np.sqrt(np.linalg.eigvals(one @ other).real.clip(0)).sum()
+    a, b = (np.atleast_2d(np.cov(side, rowvar=False, bias=True)) for side in (first, second))
+    shared = np.sqrt(np.linalg.eigvals(a @ b).real.clip(0)).sum()
     shift = np.square(first.mean(0) - second.mean(0)).sum()
-    return float(shift + np.trace(one + other) - 2 * shared)
-
-
-def correlation(first: Tensor, second: Tensor) -> float:
-    """Pearson's, with all columns of N × values taken together. It is 0 if a side is constant."""
-    one, other = ((side - side.mean(0)).flatten() for side in (first, second))
-    return float(F.cosine_similarity(one, other, dim=0))
+    return float(shift + np.trace(a + b) - 2 * shared)

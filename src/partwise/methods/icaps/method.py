@@ -12,7 +12,7 @@ from partwise.core.learner import Learner
 from partwise.core.method import DataProfile, RecipeOptions, Task, Weights
 from partwise.methods.icaps.classifier import TrainedICaps
 from partwise.methods.icaps.recipes import defaults
-from partwise.methods.icaps.recipes.settings import Recipe
+from partwise.methods.icaps.recipes.settings import ICapsRecipe
 from partwise.methods.icaps.training import baselines
 from partwise.methods.icaps.training.learner import ICapsLearner, SavedState
 
@@ -21,24 +21,25 @@ class ICapsMethod:
     title, part = "iCaps", "concept"
     default_backbone = DEFAULT_BACKBONE
 
-    def choose_recipe(self, profile: DataProfile, options: RecipeOptions) -> Recipe:
+    def choose_recipe(self, profile: DataProfile, options: RecipeOptions) -> ICapsRecipe:
         return defaults.choose(profile, options)
 
-    def parse_recipe(self, stored: Mapping[str, Any]) -> Recipe:
-        return TypeAdapter(Recipe).validate_python(stored)
+    def parse_recipe(self, stored: Mapping[str, Any]) -> ICapsRecipe:
+        # A model that was saved without this key was trained without its loss.
+        return TypeAdapter(ICapsRecipe).validate_python({"factor_weight": 0.0, **stored})
 
-    def learner(self, recipe: Recipe, task: Task) -> ICapsLearner:
+    def learner(self, recipe: ICapsRecipe, task: Task) -> ICapsLearner:
         return ICapsLearner(recipe, task)
 
-    def black_box(self, recipe: Recipe, task: Task) -> tuple[str, Learner]:
-        return baselines.NAMES[recipe.baseline], baselines.Baseline(recipe, task)
+    def black_box(self, recipe: ICapsRecipe, task: Task) -> tuple[str, Learner]:
+        return baselines.NAMES[recipe.baseline], baselines.ICapsBaseline(recipe, task)
 
     def weights(self, learner: ICapsLearner) -> dict[str, Tensor]:
         state, kept = learner.network.state_dict().items(), ("icaps.", "atlas.")
-        return {name: one.contiguous() for name, one in state if name.startswith(kept)}
+        return {name: tensor.contiguous() for name, tensor in state if name.startswith(kept)}
 
-    def restore(self, recipe: Recipe, task: Task, weights: Weights) -> TrainedICaps:
+    def restore(self, recipe: ICapsRecipe, task: Task, weights: Weights) -> TrainedICaps:
         with torch.random.fork_rng(devices=[]):  # Loading must not move the user's generator.
-            whole = SavedState(recipe, task)
-        whole.load_state_dict(weights)
-        return TrainedICaps(whole.icaps, whole.atlas, task.classes)
+            saved = SavedState(recipe, task)
+        saved.load_state_dict(weights)
+        return TrainedICaps(saved.icaps, saved.atlas, task.classes)

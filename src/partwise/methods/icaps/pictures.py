@@ -40,8 +40,8 @@ def reconstructions(
 def swaps(network: ICaps, images: Tensor, codes: Codes, names: Sequence[str]) -> ImageGrid:
     concepts, residuals = codes
     rows = [("", _tiles([torch.ones_like(images[0]), *images]))]
-    for name, image, own in zip(names, images, concepts, strict=True):
-        drawn = network.draw(own.expand_as(concepts), residuals)
+    for name, image, concept_row in zip(names, images, concepts, strict=True):
+        drawn = network.draw(concept_row.expand_as(concepts), residuals)
         rows.append((name, _tiles([image, *drawn])))
     return ImageGrid(
         "Swaps",
@@ -55,7 +55,7 @@ def swaps(network: ICaps, images: Tensor, codes: Codes, names: Sequence[str]) ->
 def traversals(
     network: ICaps, starts: Codes, ranges: Tensor, names: Sequence[str]
 ) -> list[ImageGrid]:
-    """One plate for each concept."""
+    """One grid for each concept."""
     drawn = traverse(network, starts, ranges)
     return [
         ImageGrid(
@@ -74,7 +74,7 @@ def traversals(
 def counterfactual(
     network: ICaps, pixels: Tensor, concepts: Tensor, target: Tensor, rival: str
 ) -> ImageGrid:
-    """`target` is the rival's mean c: its own capsule is too short here for G to have met it."""
+    """`target` is the rival's mean c. This image's rival capsule is shorter than any G knows."""
     image = network.reduced(pixels[None])
     residuals, _ = network.posterior(image, concepts[None])
     blends = concepts.lerp(target, torch.tensor([0.0, 0.5, 1.0])[:, None])

@@ -56,7 +56,7 @@ def with_colour(images: Tensor, values: Tensor) -> Tensor:
 
 def with_position(images: Tensor, values: Tensor) -> Tensor:
     moves = (values - position(images)).round().long().tolist()
-    return torch.stack([one.roll(move, (1, 2)) for one, move in zip(images, moves, strict=True)])
+    return torch.stack([image.roll(by, (1, 2)) for image, by in zip(images, moves, strict=True)])
 
 
 def _mass(images: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,4 +1,4 @@
-"""Where the training images lie in c and r, so that new codes can be drawn without them."""
+"""Encoding and drawing in batches, and the statistics from which new codes are sampled."""
 
 import torch
 from torch import Tensor, nn
@@ -21,8 +21,14 @@ def encode_all(network: ICaps, examples: Examples) -> Codes:
     return Codes(*examples.collect(BATCH, encoded))
 
 
+@torch.no_grad()
+def draw_all(network: ICaps, codes: Codes) -> Tensor:
+    batches = zip(codes.concepts.split(128), codes.residuals.split(128), strict=True)
+    return torch.cat([network.draw(*batch) for batch in batches])
+
+
 def reduced_all(network: ICaps, examples: Examples) -> Tensor:
-    """Their pixels, at the size that the network draws."""
+    """The examples' pixels, at the size that the network draws."""
     return examples.collect(BATCH, lambda batch: [network.reduced(batch.pixels[batch.rows])])[0]
 
 

@@ -1,6 +1,8 @@
 """The five networks beside the classifier: E, G, D_G with C_G, and D_CR.
 
-The paper's supplement, which has their sizes, isn't public, so the sizes here are our own.
+They share these arguments: `image_shape` is channels, height and width; `concepts` and `residuals`
+are the sizes of c and r; `classes` is their number; and `width` scales every layer. The paper's
+supplement, which has the networks' sizes, isn't public, so the sizes here are our own.
 """
 
 import math
@@ -22,7 +24,7 @@ LOG_VARIANCE_BOUND = 12.0
 class Encoder(nn.Module):
     """E: images to the mean and log-variance of r, each N × `residuals`.
 
-    With `concepts` above 0 it also sees c, which tells it what r needn't hold.
+    With `concepts` above 0, E also reads c, so that r needn't repeat what c holds.
     """
 
     def __init__(
@@ -110,7 +112,7 @@ class Critic(nn.Module):
 class ChangeDetector(nn.Module):
     """D_CR: two images to logits (N × L) for the one concept in which they differ.
 
-    It sees them small and, in training, through noise, so that specks can't tell it the answer.
+    The images are downsampled and, in training, noised, so G can't signal the answer with specks.
     """
 
     SIDE = 14

@@ -16,7 +16,7 @@ GAIN = 2.0
 
 
 class Shape(NamedTuple):
-    """The capsules at one position of a map."""
+    """The capsules at one position of a map: `types` of them, each of `dim` elements."""
 
     types: int
     dim: int
@@ -32,13 +32,16 @@ def length(capsules: Tensor, dim: int = -1, *, keepdim: bool = False) -> Tensor:
 
 
 def squash(capsules: Tensor, dim: int = -1) -> Tensor:
-    """s·‖s‖/(1 + ‖s‖²): the same direction, with a length below 1."""
+    """s·‖s‖/(1 + ‖s‖²) for `capsules` that lie along `dim`: the same direction, shorter than 1."""
     norm = length(capsules, dim, keepdim=True)
     return capsules * (norm / (1 + norm * norm))
 
 
 class ConvCapsules(nn.Module):
-    """A 3 × 3 convolution, perhaps batch norm, and a squash of each capsule."""
+    """A 3 × 3 convolution from `channels` to capsules of `shape`, and a squash of each.
+
+    `stride` is the convolution's, and `batch_norm` normalises before the squash.
+    """
 
     def __init__(
         self, channels: int, shape: Shape, *, stride: int = 1, batch_norm: bool = False
@@ -55,7 +58,7 @@ class ConvCapsules(nn.Module):
 
 
 class Routing3D(nn.Module):
-    """3D routing between two maps of the same shape.
+    """`rounds` of 3D routing between two maps of the same `shape`.
 
     One convolution, shared by all input types, casts the votes. Each input type's softmax runs
     over output type, height and width together.
@@ -71,12 +74,15 @@ class Routing3D(nn.Module):
         height, width = maps.shape[2:]
         voters = maps.unflatten(1, (dim, types)).permute(2, 0, 1, 3, 4).flatten(0, 1)
         votes = self.convolution(voters).reshape(types, -1, dim, types * height * width)
-        outputs = route(votes, self.rounds, hold_couplings=self.training)
+        outputs = route(votes, self.rounds, detach_couplings=self.training)
         return outputs.reshape(-1, dim * types, height, width)
 
 
 class CapsuleCell(nn.Module):
-    """h = caps(x, stride 2), then caps(caps(h)) + skip(h). A `routed` skip is 3D routing."""
+    """h = caps(x, stride 2), then caps(caps(h)) + skip(h). A `routed` skip is 3D routing.
+
+    Each caps is a `ConvCapsules`, which explains `channels`, `shape` and `batch_norm`.
+    """
 
     def __init__(
         self, channels: int, shape: Shape, *, routed: bool = False, batch_norm: bool = False
@@ -98,7 +104,7 @@ class CapsuleCell(nn.Module):
 
 
 class DynamicRouting(nn.Module):
-    """Routing by agreement, from N × capsules × dim to class capsules, N × classes × size."""
+    """`rounds` of routing by agreement, from N × `capsules` × `dim` to N × `classes` × `size`."""
 
     def __init__(
         self, capsules: int, dim: int, classes: int, size: int, rounds: int = ROUNDS
@@ -112,24 +118,24 @@ class DynamicRouting(nn.Module):
     def forward(self, capsules: Tensor) -> Tensor:
         votes = capsules.transpose(0, 1).contiguous() @ self.weight.flatten(2)
         votes = votes.unflatten(2, self.weight.shape[2:])
-        return route(votes, self.rounds, hold_couplings=self.training).transpose(1, 2)
+        return route(votes, self.rounds, detach_couplings=self.training).transpose(1, 2)
 
 
-def route(votes: Tensor, rounds: int, *, hold_couplings: bool = False) -> Tensor:
+def route(votes: Tensor, rounds: int, *, detach_couplings: bool = False) -> Tensor:
     """Votes (inputs × N × dim × outputs) to the capsules they agree on (N × dim × outputs).
 
     The weighted sum is scaled by outputs/√inputs, so that a capsule's length doesn't depend on how
-    many there are. `hold_couplings` keeps the gradient out of the agreement, which is faster.
+    many there are. `detach_couplings` gives the couplings no gradient, which is faster.
     """
     inputs, _, _, outputs = votes.shape
     scale = outputs / math.sqrt(inputs)
-    voices = votes.detach() if hold_couplings else votes
+    detached = votes.detach() if detach_couplings else votes
     logits = torch.zeros_like(votes[:, :, :1])
     agreed = squash(votes.sum(0) * (scale / outputs), 1)  # The first couplings are uniform.
     for remaining in reversed(range(rounds - 1)):
-        heard = agreed.detach() if hold_couplings else agreed
-        logits = logits + (voices * heard).sum(2, keepdim=True)
-        agreed = squash((logits.softmax(3) * (voices if remaining else votes)).sum(0) * scale, 1)
+        previous = agreed.detach() if detach_couplings else agreed
+        logits = logits + (detached * previous).sum(2, keepdim=True)
+        agreed = squash((logits.softmax(3) * (detached if remaining else votes)).sum(0) * scale, 1)
     return agreed
 
 

@@ -1,5 +1,6 @@
 """C_C, the only network that prediction runs: images to one capsule per class (N × C × L)."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Self
 
@@ -18,10 +19,33 @@ STEM_CHANNELS = 32
 LARGEST_STEM_SIDE = 16
 
 
-class CapsuleClassifier(nn.Module):
-    """A stem, capsule cells of which the last has 3D routing, and routing to the classes.
+class ConceptClassifier(nn.Module, ABC):
+    """C_C. Its last layer is named `routing`, unless it overrides `classify`."""
 
-    The outputs of the last `routed_cells` cells are routed. Start from `small` or `full`.
+    routing: nn.Module
+
+    @abstractmethod
+    def features(self, inputs: Tensor, /) -> Tensor:
+        """What the last layer reads. For routing, these are capsules: N × capsules × dim."""
+
+    def classify(self, features: Tensor) -> Tensor:
+        capsules: Tensor = self.routing(features)
+        return capsules
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.classify(self.features(inputs))
+
+
+class CapsuleClassifier(ConceptClassifier):
+    """C_C as in DeepCaps. `small` and `full` build the usual two.
+
+    Args:
+        stem: The convolutions that come first.
+        image_shape: Channels, height and width.
+        cells: The shape of each `CapsuleCell`. The last one has 3D routing.
+        classes, concepts: The number of class capsules, and the size of each.
+        routed_cells: How many of the last cells are routed to the classes.
+        batch_norm: Normalise inside the cells.
     """
 
     def __init__(
@@ -61,23 +85,15 @@ class CapsuleClassifier(nn.Module):
         return cls(stem, image_shape, FULL_CELLS, classes, concepts, routed_cells=2)
 
     def features(self, images: Tensor) -> Tensor:
-        """The capsules that vote for the classes: N × capsules × dim."""
         maps = [self.stem(_channels_last(images))]
         for cell in self.cells:
             maps.append(cell(maps[-1]))
-        routed = [one.reshape(one.shape[0], self.dim, -1) for one in maps[-self.routed_cells :]]
+        routed = [map_.reshape(map_.shape[0], self.dim, -1) for map_ in maps[-self.routed_cells :]]
         return torch.cat(routed, 2).transpose(1, 2)
 
-    def classify(self, features: Tensor) -> Tensor:
-        capsules: Tensor = self.routing(features)
-        return capsules
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.classify(self.features(images))
-
-
-class ConvClassifier(nn.Module):
-    """The ablation's C_C: a plain CNN, whose outputs are only grouped and squashed."""
+class ConvClassifier(ConceptClassifier):
+    """The ablation's C_C: a CNN on `image_shape`, squashed into `classes` × `concepts`."""
 
     def __init__(self, image_shape: ImageShape, classes: int, concepts: int) -> None:
         super().__init__()
@@ -94,15 +110,12 @@ class ConvClassifier(nn.Module):
     def classify(self, features: Tensor) -> Tensor:
         return squash(self.network.head(features).unflatten(1, (self.classes, -1)))
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.classify(self.features(images))
 
+class CellClassifier(ConceptClassifier):
+    """C_C on a backbone's cells: N × `depth` × any H × W to N × `classes` × `concepts`.
 
-class CellClassifier(nn.Module):
-    """C_C on a frozen backbone's cells (N × depth × H × W), of which there may be any number.
-
-    Each cell casts the same primary capsules. Their strongest and their mean responses over the
-    image are routed to the classes, so neither a small mark nor a texture is lost.
+    One linear layer turns each cell into primary capsules. Both their maximum and their mean over
+    the image are routed to the classes, so neither a small mark nor a texture is lost.
     """
 
     def __init__(self, depth: int, classes: int, concepts: int) -> None:
@@ -112,21 +125,13 @@ class CellClassifier(nn.Module):
         self.routing = DynamicRouting(2 * PRIMARY.types, PRIMARY.dim, classes, concepts)
 
     def features(self, cells: Tensor) -> Tensor:
-        """The capsules that vote for the classes: N × capsules × dim."""
         responses = self.primary(cells.flatten(2).mT)
         pooled = self.norm(torch.cat([responses.max(1).values, responses.relu().mean(1)], 1))
         return squash(pooled.unflatten(1, (-1, PRIMARY.dim)))
 
-    def classify(self, features: Tensor) -> Tensor:
-        capsules: Tensor = self.routing(features)
-        return capsules
 
-    def forward(self, cells: Tensor) -> Tensor:
-        return self.classify(self.features(cells))
-
-
-class MarkSpotter(nn.Module):
-    """Images to logits, from each filter's strongest response. Its `stem` learns small marks."""
+class MarkClassifier(nn.Module):
+    """Images to logits by global max pooling, so that its `stem` learns to find small marks."""
 
     def __init__(self, image_shape: ImageShape, classes: int) -> None:
         super().__init__()
@@ -157,9 +162,6 @@ class PlainCNN(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.head(self.features(images))
         return logits
-
-
-ConceptClassifier = CapsuleClassifier | ConvClassifier | CellClassifier
 
 
 class Lengths(nn.Module):

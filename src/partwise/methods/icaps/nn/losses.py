@@ -1,5 +1,7 @@
 """The paper's losses, unweighted. Each is a mean over the batch.
 
+They share these arguments: `concepts` is c (N × L), `labels` are class indices (N), `mean` and
+`log_variance` describe r's posterior (N × R), and a `realness` is D_G's output (N).
 L_C_G (Eq. 4) and L_CR (Eq. 9) are plain cross-entropies, so they have no function here.
 """
 
@@ -15,7 +17,7 @@ PRESENT, ABSENT = 0.9, 0.1  # m⁺ and m⁻
 
 
 def margin_loss(lengths: Tensor, labels: Tensor, class_weights: Tensor | None = None) -> Tensor:
-    """L_M (Eq. 1), on the capsules' lengths (N × C)."""
+    """L_M (Eq. 1), on the capsules' `lengths` (N × C), weighted by any `class_weights` (C)."""
     right = F.one_hot(labels, lengths.shape[1]).bool()
     misses = torch.where(right, F.relu(PRESENT - lengths) ** 2, F.relu(lengths - ABSENT) ** 2 / 2)
     if class_weights is None:
@@ -25,7 +27,7 @@ def margin_loss(lengths: Tensor, labels: Tensor, class_weights: Tensor | None = 
 
 
 def reconstruction_loss(drawn: Tensor, images: Tensor) -> Tensor:
-    """L_recon (Eq. 2): squared errors, summed over an image."""
+    """L_recon (Eq. 2): the squared error of `drawn` against `images`, summed over an image."""
     return F.mse_loss(drawn, images, reduction="sum") / len(images)
 
 
@@ -42,7 +44,7 @@ def concept_loss(concepts: Tensor, labels: Tensor) -> Tensor:
 
 
 def class_similarity_loss(logits: Tensor, swapped_logits: Tensor) -> Tensor:
-    """L_CS (Eq. 5): images with the same c and another r must look the same to C_G."""
+    """L_CS (Eq. 5): C_G's `logits` must not change when an image is redrawn with another r."""
     return F.mse_loss(logits, swapped_logits)
 
 
@@ -62,7 +64,7 @@ def critic_loss(fake_realness: Tensor, real_realness: Tensor) -> Tensor:
 
 
 def lipschitz_penalty(realness: Callable[[Tensor], Tensor], real: Tensor, fake: Tensor) -> Tensor:
-    """L_LGP (Eq. 11): D_G's slope above 1, on mixes of real and generated images."""
+    """L_LGP (Eq. 11): the slope above 1 of D_G (`realness`), between `real` and `fake` images."""
     mix = torch.rand(len(real), 1, 1, 1).to(real)
     between = real.detach().lerp(fake.detach(), mix).requires_grad_()
     (slopes,) = torch.autograd.grad(realness(between).sum(), between, create_graph=True)

@@ -23,9 +23,18 @@ class Codes(NamedTuple):
 class ICaps(nn.Module):
     """Images (N × channels × H × W in [0, 1]) to the lengths of the class capsules (N × C).
 
-    `classifier` is C_C, `encoder` E, `generator` G, `critic` D_G with C_G, and `change_detector`
-    D_CR. Without an encoder, r is 0. With a `CellClassifier`, calling it takes a backbone's
-    features, and `image_shape` is that of the drawings.
+    Its parts are `classifier` (C_C), `encoder` (E), `generator` (G), `critic` (D_G with C_G) and
+    `change_detector` (D_CR).
+
+    Args:
+        image_shape: The channels, height and width that E reads and G draws.
+        classes: Their number, C.
+        concepts, residuals: The sizes of c and r.
+        classifier: By default `CapsuleClassifier.small`. With a `CellClassifier`, calling the
+            network takes a backbone's features.
+        width: Scales the other networks' layers.
+        encoder: Whether there is an E. Without one, r is 0.
+        encoder_sees_concepts: Give c to E, which the paper doesn't.
     """
 
     def __init__(

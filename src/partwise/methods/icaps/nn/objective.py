@@ -55,8 +55,14 @@ class LossWeights:
 class Objective(nn.Module):
     """The losses of an `ICaps` on a batch, and their gradients.
 
-    For the paper's own, give `separation` and `matching` weight 0, and pass
-    `critic_sees_traversals=False, classes_from_real_only=False`.
+    For the paper's objective, give `separation` and `matching` weight 0, and turn both flags off.
+
+    Args:
+        network: Read only for its sizes.
+        weights: The λ of each loss.
+        class_distance: How far apart the loss `separation` pushes the classes' mean c.
+        critic_sees_traversals: Also show D_G the images that are drawn for D_CR.
+        classes_from_real_only: Train C_G on real images alone.
     """
 
     class_weights: Tensor
@@ -83,15 +89,15 @@ class Objective(nn.Module):
     ) -> dict[str, Tensor]:
         """The unweighted losses that need C_C alone. `targets` are directions for c (N × L)."""
         concepts = selected(capsules, labels)
-        found = {
+        terms = {
             "margin": losses.margin_loss(length(capsules), labels, self.class_weights),
             "concept": losses.concept_loss(concepts, labels),
         }
         if self.weights.separation:
-            found["separation"] = losses.separation_loss(concepts, labels, self.class_distance)
+            terms["separation"] = losses.separation_loss(concepts, labels, self.class_distance)
         if targets is not None:
-            found["factor"] = losses.factor_loss(concepts, targets)
-        return found
+            terms["factor"] = losses.factor_loss(concepts, targets)
+        return terms
 
     def forward(
         self,
@@ -110,7 +116,7 @@ class Objective(nn.Module):
         """
         weights = self.weights
         capsules = network.classifier(images if features is None else features)
-        found = self.classifier_losses(capsules, labels, targets)
+        terms = self.classifier_losses(capsules, labels, targets)
         concepts, others = selected(capsules, labels), partners(labels)
         mean, log_variance = network.posterior(images, concepts)
         residuals = mean
@@ -119,44 +125,43 @@ class Objective(nn.Module):
 
         fakes = network.draw(concepts.repeat(2, 1), torch.cat([residuals, residuals[others]]))
         rebuilt, swapped = fakes.chunk(2)
-        found["reconstruction"] = losses.reconstruction_loss(rebuilt, images)
+        terms["reconstruction"] = losses.reconstruction_loss(rebuilt, images)
         if network.encoder is not None:
-            found["kl"] = losses.kl_loss(mean, log_variance)
+            terms["kl"] = losses.kl_loss(mean, log_variance)
             if weights.matching:
-                found["matching"] = self.matching(
-                    mean, labels, None if targets is None else concepts
-                )
+                steered = None if targets is None else concepts
+                terms["matching"] = self.matching(mean, labels, steered)
             if weights.residual_similarity:
                 again, _ = network.posterior(swapped, concepts)
-                found["residual_similarity"] = losses.residual_similarity_loss(mean[others], again)
+                terms["residual_similarity"] = losses.residual_similarity_loss(mean[others], again)
         if weights.contrast:
             # Eq. 13 leaves E out of L_CR.
             changed, pairs = _traverse(network, concepts, residuals.detach())
-            found["contrast"] = F.cross_entropy(network.change_detector(*pairs.chunk(2)), changed)
+            terms["contrast"] = F.cross_entropy(network.change_detector(*pairs.chunk(2)), changed)
             if self.critic_sees_traversals:
                 fakes = torch.cat([fakes, pairs])
         if weights.marks:
             stem = stem or network.classifier.get_submodule("stem")
-            found["marks"] = _missed_marks(stem, rebuilt, images)
-        return found | self._judge(network, images, labels, fakes)
+            terms["marks"] = _missed_marks(stem, rebuilt, images)
+        return terms | self._critic_losses(network, images, labels, fakes)
 
-    def total(self, found: Mapping[str, Tensor], fade: float = 1.0) -> Tensor:
+    def total(self, terms: Mapping[str, Tensor], fade: float = 1.0) -> Tensor:
         """The weighted sum of some losses. `fade` scales those that need a trained critic or G."""
         weights = vars(self.weights)
-        terms = [weights[name] * (fade if name in FADED_IN else 1) * found[name] for name in found]
-        return torch.stack(terms).sum()
+        factors = {name: weights[name] * (fade if name in FADED_IN else 1) for name in terms}
+        return torch.stack([factors[name] * loss for name, loss in terms.items()]).sum()
 
     def backward(
         self,
         network: ICaps,
-        found: Mapping[str, Tensor],
+        terms: Mapping[str, Tensor],
         *,
         fade: float = 1.0,
         only: Collection[str] = NETWORKS,
     ) -> None:
         """Add each loss's gradient to the networks that Eq. 12 to 16 name, of those in `only`.
 
-        Three passes do that, since most losses don't depend on the networks they must spare.
+        Three backward passes suffice, as most losses don't reach the networks they must not train.
         """
         for_critic = {"critic", "penalty", "real_class"}
         for_generator = {"adversarial", "marks"}
@@ -164,10 +169,10 @@ class Objective(nn.Module):
         passes = (
             (for_critic, {"critic"}),
             (for_generator, {"generator"}),
-            (found.keys() - for_critic - for_generator, set(NETWORKS) - spared),
+            (terms.keys() - for_critic - for_generator, set(NETWORKS) - spared),
         )
         for names, owners in passes:
-            chosen = {name: loss for name, loss in found.items() if name in names}
+            chosen = {name: loss for name, loss in terms.items() if name in names}
             parameters = [
                 parameter
                 for name, child in network.named_children()
@@ -177,7 +182,7 @@ class Objective(nn.Module):
             if chosen and parameters:
                 self.total(chosen, fade).backward(inputs=parameters, retain_graph=True)
 
-    def _judge(
+    def _critic_losses(
         self, network: ICaps, images: Tensor, labels: Tensor, fakes: Tensor
     ) -> dict[str, Tensor]:
         """The losses that pass through D_G and C_G. `fakes` start with the rebuilt and swapped."""
@@ -185,7 +190,7 @@ class Objective(nn.Module):
         real_realness, real_logits = network.critic(images)
         fake_realness, fake_logits = network.critic(fakes)
         logits = fake_logits[: 2 * count]
-        found = {
+        terms = {
             "real_class": F.cross_entropy(real_logits, labels, self.class_weights),
             "swap_class": F.cross_entropy(logits, labels.repeat(2), self.class_weights),
             "class_similarity": losses.class_similarity_loss(*logits.chunk(2)),
@@ -193,11 +198,11 @@ class Objective(nn.Module):
             "critic": losses.critic_loss(fake_realness, real_realness),
         }
         if weights.penalty and torch.rand(()) < PENALTY_CHANCE:
-            some = fakes[torch.randperm(len(fakes))[:count]]
-            found["penalty"] = losses.lipschitz_penalty(
-                lambda x: network.critic(x)[0], images, some
+            sampled = fakes[torch.randperm(len(fakes))[:count]]
+            terms["penalty"] = losses.lipschitz_penalty(
+                lambda x: network.critic(x)[0], images, sampled
             )
-        return {name: loss for name, loss in found.items() if getattr(weights, name)}
+        return {name: loss for name, loss in terms.items() if getattr(weights, name)}
 
 
 def partners(labels: Tensor) -> Tensor:
@@ -207,9 +212,9 @@ def partners(labels: Tensor) -> Tensor:
 
 
 def _missed_marks(stem: nn.Module, rebuilt: Tensor, images: Tensor) -> Tensor:
-    """How far a stem's strongest responses, wherever they lie, differ in the two images.
+    """The squared error between a stem's strongest responses to the two images, at any position.
 
-    L_recon averages away a small mark that may lie anywhere, and C_G is too shallow to miss it.
+    L_recon averages away a small mark that may lie anywhere, and C_G doesn't notice its absence.
     """
     training = stem.training
     stem.eval()  # Drawings must stay out of batch norm's statistics.
@@ -221,7 +226,7 @@ def _missed_marks(stem: nn.Module, rebuilt: Tensor, images: Tensor) -> Tensor:
 
 
 def _strongest(maps: Tensor) -> Tensor:
-    """Several positions, so that a speck can't stand in for a mark."""
+    """Each map's top few values. With only one, a speck could stand in for a mark."""
     responses = maps.flatten(2)
     return responses.topk(min(MARK_POSITIONS, responses.shape[2])).values
 

@@ -14,7 +14,9 @@ Size = Annotated[int, Field(ge=1, le=128)]
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ICapsRecipe:
+    """The default recipe, before `defaults.choose` scales it to the data."""
+
     whiten: ClassVar[bool] = False
     finetuning: ClassVar[None] = None
     folds: ClassVar[int] = 1
@@ -33,10 +35,10 @@ class Recipe:
 
     margin_weight: Positive = LossWeights.margin
     reconstruction_weight: Positive = LossWeights.reconstruction
-    kl_weight: NonNegative = LossWeights.kl
+    kl_weight: NonNegative = 0.3
     concept_weight: NonNegative = LossWeights.concept
     real_class_weight: NonNegative = LossWeights.real_class
-    swap_class_weight: NonNegative = LossWeights.swap_class
+    swap_class_weight: NonNegative = 8.0
     class_similarity_weight: NonNegative = LossWeights.class_similarity
     residual_similarity_weight: NonNegative = LossWeights.residual_similarity
     contrast_weight: NonNegative = LossWeights.contrast
@@ -45,9 +47,9 @@ class Recipe:
     penalty_weight: NonNegative = LossWeights.penalty
 
     # Departures from the paper.
-    factor_weight: NonNegative = 0.0  # Models that were saved without the key had no such loss.
+    factor_weight: NonNegative = LossWeights.factor
     factor_spread: Share = 0.21
-    separation_weight: NonNegative = LossWeights.separation
+    separation_weight: NonNegative = 0.0
     class_distance: Annotated[float, Field(gt=0, lt=2)] = 1.1
     encoder_sees_concepts: bool = True
     matching_weight: NonNegative = LossWeights.matching
@@ -56,7 +58,7 @@ class Recipe:
     critic_sees_traversals: bool = True
     classes_from_real_only: bool = True
     two_class_batches: bool = False
-    classifier_first: Share = 0.5
+    classifier_first: Share = 0.6
     alternate: bool = False
     fade_in: Share = 0.15
 

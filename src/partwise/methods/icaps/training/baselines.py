@@ -11,19 +11,19 @@ from partwise.core.learner import Stage
 from partwise.core.method import Task
 from partwise.methods.icaps.nn.classifiers import Lengths, PlainCNN
 from partwise.methods.icaps.nn.losses import margin_loss
-from partwise.methods.icaps.recipes.settings import Recipe
+from partwise.methods.icaps.recipes.settings import ICapsRecipe
 from partwise.methods.icaps.training.learner import ALONE_FACTOR, build_classifier, drawing_shape
 
 NAMES = {"cnn": "a plain CNN of the same size", "capsules": "the capsule classifier alone"}
 
 
-class Baseline:
+class ICapsBaseline:
     """Trains for all of the recipe's epochs, with its augmentation.
 
     The CNN always reads pixels, at the size that iCaps draws.
     """
 
-    def __init__(self, recipe: Recipe, task: Task) -> None:
+    def __init__(self, recipe: ICapsRecipe, task: Task) -> None:
         self.recipe, self.task = recipe, task
         self.network: nn.Module = (
             PlainCNN(drawing_shape(recipe, task), len(task.classes))
@@ -39,13 +39,10 @@ class Baseline:
         weights = examples.class_weights(len(self.task.classes), recipe.balance)
         loss = F.cross_entropy if recipe.baseline == "cnn" else margin_loss
         rate = recipe.learning_rate * ALONE_FACTOR
-        jittered = (
-            recipe.epochs
-            if recipe.augment_drawing
-            else round(recipe.epochs * recipe.classifier_first)
-        )
-        if self.task.pretrained:
-            jittered = recipe.epochs if recipe.baseline == "cnn" else 0
+        share = 1 if recipe.augment_drawing else recipe.classifier_first
+        if self.task.pretrained:  # A backbone's cells are never augmented.
+            share = 1 if recipe.baseline == "cnn" else 0
+        jittered = round(recipe.epochs * share)
         stage = Stage(
             epochs=recipe.epochs,
             batch_size=recipe.batch_size,

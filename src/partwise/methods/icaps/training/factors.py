@@ -1,7 +1,8 @@
 """The independent ways in which images vary, found without their labels.
 
-Not in the paper. A label can't say what its reasons are: their sum predicts it as well as they do.
-So a small β-VAE finds the factors first, and `targets` hands those that differ by class to c.
+Not in the paper. Labels alone can't separate the factors behind a class, since the factors' sum
+predicts the label as well as they do. So a small β-VAE finds the factors first, and `targets`
+gives c those that differ between classes.
 """
 
 import math
@@ -28,7 +29,7 @@ ROTATION_STEPS, ROTATION_RATE, INDEPENDENCE = 70, 0.04, 5.0
 
 
 class FactorFinder(nn.Module):
-    """Inputs to standardised, uncorrelated factors (N × `count`). Those that it lacks are 0."""
+    """Inputs to standardised, uncorrelated factors (N × `count`). Unused columns are 0."""
 
     centre: Tensor
     axes: Tensor
@@ -37,18 +38,18 @@ class FactorFinder(nn.Module):
     def __init__(self, task: Task, count: int) -> None:
         super().__init__()
         self.pretrained, self.count = task.pretrained, count
-        values = self._described(torch.zeros(1, *task.input_shape)).shape[1]
+        values = self._descriptors(torch.zeros(1, *task.input_shape)).shape[1]
         self.register_buffer("centre", torch.zeros(values))
         self.register_buffer("axes", torch.zeros(values, AXES))
         self.register_buffer("unmixing", torch.zeros(count, count))
         self.encoder = _perceptron(AXES, 2 * count)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self._factors((self._described(inputs) - self.centre) @ self.axes)
+        return self._factors((self._descriptors(inputs) - self.centre) @ self.axes)
 
     def fit_(self, examples: Examples) -> Tensor:
         """Returns the examples' factors."""
-        (values,) = examples.collect(BATCH, lambda batch: [self._described(batch.read())])
+        (values,) = examples.collect(BATCH, lambda batch: [self._descriptors(batch.read())])
         self.centre.copy_(values.mean(0))
         _, spreads, axes = torch.svd_lowrank(values.sub_(self.centre), min(AXES, *values.shape))
         scale = math.sqrt(len(values) * AXES) / 2 / spreads.norm().clamp_min(1e-9)
@@ -59,11 +60,11 @@ class FactorFinder(nn.Module):
         means = self.encoder(points)[:, : self.count]
         live = means.var(0) > LIVE_VARIANCE
         if found := int(live.sum()):
-            variances, turn = torch.linalg.eigh(means[:, live].T.cov().view(found, found))
+            variances, basis = torch.linalg.eigh(means[:, live].T.cov().view(found, found))
             spreads = variances.clamp_min(LIVE_VARIANCE / 10).sqrt()
             whitening, nudges = (
-                torch.eye(self.count)[:, live] @ (turn * one) @ turn.T
-                for one in (1 / spreads, NUDGE * spreads)
+                torch.eye(self.count)[:, live] @ (basis * scales) @ basis.T
+                for scales in (1 / spreads, NUDGE * spreads)
             )
             probed = means[:PROBED_IMAGES, None]
             changes = (decoder(probed + nudges.T) - decoder(probed - nudges.T)) @ self.axes.T
@@ -71,7 +72,7 @@ class FactorFinder(nn.Module):
             self.unmixing[:, :found] = whitening @ simplest_rotation(white, changes)
         return self._factors(points)
 
-    def _described(self, inputs: Tensor) -> Tensor:
+    def _descriptors(self, inputs: Tensor) -> Tensor:
         """A backbone's cells are pooled, so that where something lies is no factor."""
         if self.pretrained:
             return inputs.mean((2, 3))
@@ -105,7 +106,7 @@ class FactorFinder(nn.Module):
 
 
 def simplest_rotation(factors: Tensor, changes: Tensor) -> Tensor:
-    """The rotation (K × K) after which each factor changes few values and says nothing of another.
+    """The rotation (K × K) that makes the factors independent, and their effects sparse.
 
     A VAE leaves factors of equal strength mixed. `factors` are white (N × K), and `changes` are
     what each does to some images (M × K × values).

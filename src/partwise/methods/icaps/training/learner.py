@@ -16,14 +16,14 @@ from partwise.methods.icaps.nn.classifiers import (
     ConceptClassifier,
     ConvClassifier,
     ImageShape,
-    MarkSpotter,
+    MarkClassifier,
     longest,
 )
 from partwise.methods.icaps.nn.losses import margin_loss
 from partwise.methods.icaps.nn.matching import level_means_
 from partwise.methods.icaps.nn.network import ICaps
 from partwise.methods.icaps.nn.objective import NETWORKS, Objective
-from partwise.methods.icaps.recipes.settings import Recipe
+from partwise.methods.icaps.recipes.settings import ICapsRecipe
 from partwise.methods.icaps.statistics import BATCH, CodeStatistics, encode_all, reduced_all
 from partwise.methods.icaps.training.targets import ConceptTargets
 
@@ -36,9 +36,9 @@ FEWEST_PER_CLASS = 20
 
 
 class SavedState(nn.Module):
-    """What a model keeps."""
+    """What a model folder keeps. The attribute names are those of the stored tensors."""
 
-    def __init__(self, recipe: Recipe, task: Task) -> None:
+    def __init__(self, recipe: ICapsRecipe, task: Task) -> None:
         super().__init__()
         self.icaps = build(recipe, task)
         self.atlas = CodeStatistics(len(task.classes), recipe.concepts, recipe.residuals)
@@ -47,13 +47,13 @@ class SavedState(nn.Module):
 class TrainingState(SavedState):
     """With all else that training changes, so that checkpoints keep it."""
 
-    def __init__(self, recipe: Recipe, task: Task) -> None:
+    def __init__(self, recipe: ICapsRecipe, task: Task) -> None:
         super().__init__(recipe, task)
         self.targets, self.spotter = None, None
         if recipe.factor_weight:
             self.targets = ConceptTargets(task, recipe.concepts, recipe.factor_spread)
         if recipe.marks_weight and task.pretrained:  # C_C then has no stem that reads pixels.
-            self.spotter = MarkSpotter(self.icaps.image_shape, len(task.classes))
+            self.spotter = MarkClassifier(self.icaps.image_shape, len(task.classes))
         self.objective = Objective(
             self.icaps,
             recipe.loss_weights,
@@ -68,7 +68,7 @@ class TrainingState(SavedState):
 
 
 class ICapsLearner:
-    def __init__(self, recipe: Recipe, task: Task) -> None:
+    def __init__(self, recipe: ICapsRecipe, task: Task) -> None:
         self.recipe, self.task = recipe, task
         self.network = TrainingState(recipe, task)
 
@@ -118,12 +118,12 @@ class ICapsLearner:
             images = self._pictures(batch) if self.task.pretrained else inputs
             images = recipe.jitter(images) if recipe.augment_drawing else images
             features = inputs if self.task.pretrained else None
-            found = objective(icaps, images, labels, features=features, targets=targets, stem=stem)
+            terms = objective(icaps, images, labels, features=features, targets=targets, stem=stem)
             if elapsed < recipe.matching_delay:
-                found.pop("matching", None)
+                terms.pop("matching", None)
             fade = min(1.0, elapsed / recipe.fade_in) if recipe.fade_in else 1.0
-            objective.backward(icaps, found, fade=fade, only=only)
-            return objective.total(found)
+            objective.backward(icaps, terms, fade=fade, only=only)
+            return objective.total(terms)
 
         def after_epoch(epoch: int) -> None:
             if epoch == epochs - 1:
@@ -155,13 +155,10 @@ class ICapsLearner:
         )
 
     def _read(self, batch: Examples) -> tuple[Tensor, Tensor, Tensor | None]:
-        """Inputs, labels and c's targets. Those are found before any augmentation."""
+        """Inputs, labels and the targets for c, which come from the images before augmentation."""
         inputs, labels = batch.read().to(self._device), batch.labels.to(self._device)
-        return (
-            inputs,
-            labels,
-            self.network.targets(inputs, labels) if self.network.targets else None,
-        )
+        targets = self.network.targets(inputs, labels) if self.network.targets else None
+        return inputs, labels, targets
 
     def _pictures(self, batch: Examples) -> Tensor:
         return reduced_all(self.network.icaps, batch).to(self._device)
@@ -180,7 +177,7 @@ class ICapsLearner:
             concepts = longest(icaps.classifier(batch.read().to(self._device)))
             return [encoder.features(self._pictures(batch), concepts).cpu()]
 
-        weight, bias = (one[: icaps.residuals] for one in encoder.head[-1].parameters())
+        weight, bias = (tensor[: icaps.residuals] for tensor in encoder.head[-1].parameters())
         level_means_(weight, bias, examples.collect(BATCH, features)[0], examples.labels)
 
     def _fit_statistics(self, examples: Examples) -> None:
@@ -189,7 +186,7 @@ class ICapsLearner:
         self.network.atlas.fit_(encode_all(self.network.icaps, sample), sample.labels)
 
 
-def build(recipe: Recipe, task: Task) -> ICaps:
+def build(recipe: ICapsRecipe, task: Task) -> ICaps:
     return ICaps(
         drawing_shape(recipe, task),
         len(task.classes),
@@ -202,19 +199,18 @@ def build(recipe: Recipe, task: Task) -> ICaps:
     )
 
 
-def drawing_shape(recipe: Recipe, task: Task) -> ImageShape:
+def drawing_shape(recipe: ICapsRecipe, task: Task) -> ImageShape:
     return (3, *recipe.drawing_size) if task.pretrained else task.input_shape
 
 
-def build_classifier(recipe: Recipe, task: Task) -> ConceptClassifier:
+def build_classifier(recipe: ICapsRecipe, task: Task) -> ConceptClassifier:
     if task.pretrained:
         return CellClassifier(task.input_shape[0], len(task.classes), recipe.concepts)
     sizes = (task.input_shape, len(task.classes), recipe.concepts)
     if recipe.classifier == "cnn":
         return ConvClassifier(*sizes)
-    if recipe.classifier == "full":
-        return CapsuleClassifier.full(*sizes)
-    return CapsuleClassifier.small(*sizes)
+    make = CapsuleClassifier.full if recipe.classifier == "full" else CapsuleClassifier.small
+    return make(*sizes)
 
 
 def two_class_batches(labels: Tensor, steps: int) -> Sequence[Tensor]:
@@ -224,7 +220,7 @@ def two_class_batches(labels: Tensor, steps: int) -> Sequence[Tensor]:
 
     def batch() -> Tensor:
         pair = [members[index] for index in torch.randperm(len(members))[:2].tolist()]
-        rows = torch.cat([own[torch.randint(len(own), (half,))] for own in pair])
+        rows = torch.cat([indices[torch.randint(len(indices), (half,))] for indices in pair])
         return rows[torch.randperm(len(rows))]
 
     return [batch() for _ in range(steps)]

@@ -1,4 +1,4 @@
-"""Where each training image's c should point: its class's way, moved by its own factors."""
+"""The target direction of each image's c: its class's anchor, moved by the image's factors."""
 
 import torch
 import torch.nn.functional as F
@@ -11,7 +11,7 @@ from partwise.methods.icaps.training.factors import FactorFinder
 
 IMAGES = 10_000
 FACTORS_PER_CONCEPT, FEWEST_FACTORS = 2, 16
-LEAST_RELEVANCE = 0.08  # of what the most telling factor says about the class
+LEAST_RELEVANCE = 0.08  # of the best factor's mutual information with the label
 CLEARANCE = 0.45  # A target stops this share of the way short of the border with another class.
 REPULSION_STEPS, REPULSION_RATE, REPULSION_POWER = 100, 0.06, 8
 
@@ -56,22 +56,22 @@ class ConceptTargets(nn.Module):
 
 
 def relevant_factors(factors: Tensor, labels: Tensor) -> Tensor:
-    """The columns whose distribution differs between the classes, the most telling first."""
+    """The columns that have mutual information with the label, in descending order of it."""
     by_chance = max(information(factors, labels[torch.randperm(len(labels))]))
-    told, order = (torch.tensor(information(factors, labels)) - by_chance).sort(descending=True)
-    return order[told > LEAST_RELEVANCE * told[0].clamp_min(0)]
+    nats, order = (torch.tensor(information(factors, labels)) - by_chance).sort(descending=True)
+    return order[nats > LEAST_RELEVANCE * nats[0].clamp_min(0)]
 
 
 def spread_apart(starts: Tensor) -> Tensor:
-    """A unit vector for each class (C × L), which starts with every element telling as much."""
+    """Unit vectors (C × L) that repel each other, from `starts` with standardised columns."""
     starts = starts + 1e-3 * torch.randn(starts.shape)  # Equal points can't repel each other.
     points = F.normalize(F.normalize(starts - starts.mean(0), dim=0)).requires_grad_()
     optimizer = torch.optim.SGD([points])
     for rate in torch.linspace(REPULSION_RATE * len(points), 0, REPULSION_STEPS).tolist():
         optimizer.param_groups[0]["lr"] = rate
         optimizer.zero_grad()
-        crowding = (-REPULSION_POWER * torch.pdist(F.normalize(points))).logsumexp(0)
-        (crowding / REPULSION_POWER).backward()
+        energy = (-REPULSION_POWER * torch.pdist(F.normalize(points))).logsumexp(0)
+        (energy / REPULSION_POWER).backward()
         optimizer.step()
     return F.normalize(points.detach())
 
@@ -81,7 +81,7 @@ def moved_within_class(anchors: Tensor, labels: Tensor, moves: Tensor) -> Tensor
 
     G sees c without its label, so no two classes may share a value of c.
     """
-    own = anchors[labels]
-    room = (1 - own @ anchors.T).clamp_min(1e-3)
-    used = (moves @ anchors.T - (moves * own).sum(1, keepdim=True)) / room
-    return F.normalize(own + moves / (used.amax(1, keepdim=True) / (1 - CLEARANCE)).clamp_min(1))
+    starts = anchors[labels]
+    room = (1 - starts @ anchors.T).clamp_min(1e-3)
+    used = (moves @ anchors.T - (moves * starts).sum(1, keepdim=True)) / room
+    return F.normalize(starts + moves / (used.amax(1, keepdim=True) / (1 - CLEARANCE)).clamp_min(1))

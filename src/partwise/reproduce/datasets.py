@@ -1,9 +1,14 @@
-"""Drawn faces whose factors are known: three decide the class together, and three are noise."""
+"""Data sets whose factors are known: drawn faces, and digits labelled odd or even."""
+
+from pathlib import Path
 
 import numpy as np
 
+from partwise.core.errors import InputError
+from partwise.core.wording import quoted
 from partwise.data.dataset import Listing
 from partwise.data.images import StackedImages
+from partwise.data.sources import open_dataset
 
 RELEVANT = ("hair", "beard", "eyes")
 IRRELEVANT = ("position", "backdrop", "skin")
@@ -41,7 +46,7 @@ def list_faces(seed: int) -> Listing:
     pixels = (255 * draw_faces(factors)).round().astype(np.uint8)
     return Listing(
         StackedImages(pixels[..., None], "faces"),
-        [CLASSES[int(one)] for one in is_wild],
+        [CLASSES[int(wild)] for wild in is_wild],
         splits,
         "generated faces",
         columns=dict(zip(RELEVANT + IRRELEVANT, factors.T.astype(str).tolist(), strict=True)),
@@ -51,3 +56,15 @@ def list_faces(seed: int) -> Listing:
 def _oval(across: np.ndarray, down: np.ndarray, *radii: np.ndarray | float) -> np.ndarray:
     width, height = radii
     return np.asarray((np.hypot(across / width, down / height) - 1) * np.minimum(width, height))
+
+
+def list_odd_or_even(path: Path) -> Listing:
+    """The digit becomes an extra column."""
+    dataset = open_dataset(path)
+    if not all(name.isdecimal() for name in dataset.classes):
+        message = f"This experiment needs digits, and {path} has {quoted(dataset.classes)}."
+        raise InputError(message, kind="no_images")
+    digits = [dataset.classes[label] for label in dataset.labels]
+    labels = ["odd" if int(digit) % 2 else "even" for digit in digits]
+    splits, layout = dataset.splits.tolist(), f"{dataset.layout}, as odd or even"
+    return Listing(dataset.images, labels, splits, layout, columns={"digit": digits})
