@@ -1,8 +1,6 @@
 """Results as flat DataFrames."""
 
-import re
 from collections.abc import Iterable, Iterator
-from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 from partwise.core.errors import InputError, bad_setting, missing_extra
@@ -11,10 +9,9 @@ from partwise.core.results import Failure, Result
 if TYPE_CHECKING:
     import pandas as pd
 
-_SIDES = ("left", "top", "right", "bottom")
-# What an item's row repeats of its image's.
-_CONTEXT = ("path", "label", "against", "rejected", "error")
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_BOX_COLUMNS = ("box.left", "box.top", "box.right", "box.bottom")
+# The fields of a result that are repeated in the row of each of its items.
+_REPEATED = ("path", "label", "against", "rejected", "error")
 
 
 def to_frame(results: Result | Iterable[Result], *, rows: str | None = None) -> "pd.DataFrame":
@@ -34,48 +31,39 @@ def to_frame(results: Result | Iterable[Result], *, rows: str | None = None) -> 
         raise InputError(missing_extra("pandas", "to_frame"), kind="missing_extra") from None
 
     listed = list(results) if isinstance(results, Iterable) else [results]
-    if strangers := [type(one).__name__ for one in listed if not isinstance(one, Result)]:
-        raise bad_setting(f"to_frame takes results of partwise, not a {strangers[0]}.")
-    records = _items(listed, rows) if rows else (one.to_dict() for one in listed)
-    flat = [dict(_cells(record)) for record in records]
-    # A failure's few columns would otherwise come first, if it does.
-    titles = dict.fromkeys(title for row in sorted(flat, key=len, reverse=True) for title in row)
-    columns = {title: [row.get(title) for row in flat] for title in titles}
-    return pd.DataFrame(
-        {title: pd.Series(one, dtype=_dtype(one)) for title, one in columns.items()}
-    )
+    if others := [type(result).__name__ for result in listed if not isinstance(result, Result)]:
+        raise bad_setting(f"to_frame takes results of partwise, not a {others[0]}.")
+    records = list(_items(listed, rows)) if rows else [result.to_dict() for result in listed]
+    for record in records:
+        if "box" in record:
+            record.update(zip(_BOX_COLUMNS, record.pop("box") or [None] * 4, strict=True))
+    # Arrow's strings can't hold a file name that isn't UTF-8.
+    with pd.option_context("mode.string_storage", "python"):
+        frame = pd.json_normalize(records)
+        for title, column in list(frame.items()):
+            if any(map(_is_nested_list, column)):
+                del frame[title]
+            elif any(isinstance(cell, list) for cell in column):
+                frame[title] = column.map(
+                    lambda items: "|".join(map(str, items)), na_action="ignore"
+                )
+            elif column.hasnans and any(isinstance(record.get(title), int) for record in records):
+                # An empty cell has turned whole numbers into floats, or booleans into objects.
+                frame[title] = column.convert_dtypes()
+    return frame[sorted(frame.columns, key=lambda title: title.startswith("error."))]
 
 
 def _items(results: list[Result], field: str) -> Iterator[dict[str, Any]]:
-    """A result with no items, as a failure is, keeps one row."""
-    for place, result in enumerate(results):
+    """A record for each item of `field`. A result with no items, such as a failure, gets one."""
+    for index, result in enumerate(results):
         record = result.to_dict()
         items = [] if isinstance(result, Failure) else record.get(field)
         if not (isinstance(items, list) and all(isinstance(item, dict) for item in items)):
             hint = " Use explain_each instead of predict." if field == "evidence" else ""
             raise bad_setting(f"A {type(result).__name__} has no rows of '{field}'.{hint}")
-        context = {"image": place} | {key: record[key] for key in _CONTEXT if key in record}
-        yield from (context | item for item in items or [{}])
+        repeated = {"image": index} | {key: record[key] for key in _REPEATED if key in record}
+        yield from (repeated | item for item in items or [{}])
 
 
-def _cells(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
-    for key, value in record.items():
-        if key == "box" and not prefix:
-            value = dict(zip(_SIDES, value or [None] * 4, strict=True))
-        if isinstance(value, dict):
-            yield from _cells(value, f"{prefix}{key}.")
-        elif not isinstance(value, list):
-            yield prefix + key, value
-        elif not any(isinstance(item, dict | list) for item in value):
-            yield prefix + key, "|".join(map(str, value))
-
-
-def _dtype(cells: list[object]) -> str | None:
-    """None leaves it to pandas."""
-    kinds = {type(cell) for cell in cells}
-    # In NumPy's types, one empty cell would make floats of whole numbers and objects of booleans.
-    if kinds in ({int, NoneType}, {bool, NoneType}):
-        return "Int64" if int in kinds else "boolean"
-    # Arrow's strings can't hold a file name that isn't UTF-8.
-    is_raw = any(isinstance(cell, str) and _SURROGATE.search(cell) for cell in cells)
-    return "object" if is_raw else None
+def _is_nested_list(cell: object) -> bool:
+    return isinstance(cell, list) and any(isinstance(item, dict | list) for item in cell)
