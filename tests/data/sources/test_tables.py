@@ -218,6 +218,7 @@ def test_a_merged_cell_holds_for_each_of_its_rows(table, tmp_path):
         book.active.append(row)
     book.active.merge_cells("B2:B3")
     book.active.merge_cells("C2:C5")
+    book.active["XFD100000"].number_format = "0"  # Formatting far away must cost nothing.
     book.save(tmp_path / "labels.xlsx")
     dataset = open_dataset(tmp_path / "labels.xlsx")
     assert (dataset.labels.tolist(), dataset.groups.tolist()) == ([0, 0, 1], ["1", "1", "1"])

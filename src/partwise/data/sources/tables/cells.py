@@ -1,12 +1,9 @@
 """The cells of a table's file, as text, however it was saved."""
 
 import json
-import math
 import re
 from contextlib import suppress
 from pathlib import Path
-
-from charset_normalizer import from_bytes
 
 from partwise.core.arguments import argument
 from partwise.data.limits import Limits
@@ -57,19 +54,13 @@ def _check_lines(path: Path) -> None:
 def _decoded(path: Path, encoding: str | None) -> tuple[str, str]:
     """The text and its encoding: the one given, else Unicode, else Windows-1252."""
     data = path.read_bytes()
-    used = encoding or _usual_encoding(data)
-    with suppress(UnicodeError):
-        if used and "\0" not in (text := data.decode(used)):
-            return text.removeprefix("\ufeff").removesuffix("\x1a"), used
+    # Not a statistical detector, which takes some short UTF-8 tables for Windows-1252.
+    for codec in [encoding] if encoding else [json.detect_encoding(data), "cp1252"]:
+        with suppress(UnicodeError):
+            if "\0" not in (text := data.decode(codec)):
+                return text.removeprefix("\ufeff").removesuffix("\x1a"), codec
     raise bad_table(
         path,
         f"this isn't text in {encoding or 'a known encoding'}. "
         f"Name its encoding with {argument('encoding')}, or save it as CSV in UTF-8.",
     )
-
-
-def _usual_encoding(data: bytes) -> str | None:
-    usual = [json.detect_encoding(data).removesuffix("-sig"), "cp1252"]
-    # Sampling one character switches off the statistics, which misread short UTF-8 tables.
-    match = from_bytes(data, cp_isolation=usual, steps=1, chunk_size=1, threshold=math.inf).best()
-    return None if match is None else match.encoding

@@ -3,14 +3,13 @@
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from partwise.core.errors import InputError
 from partwise.data.sources.tables.rows import Row, Sheet, bad_table, check_bytes, trimmed
-
-_MERGE = re.compile(rb"<(?:\w+:)?mergeCell\s+ref=.([A-Z]+)(\d+):[A-Z]+(\d+)")
 
 
 def workbook_sheets(path: Path) -> list[Sheet]:
@@ -21,9 +20,17 @@ def workbook_sheets(path: Path) -> list[Sheet]:
             with zipfile.ZipFile(file) as archive:
                 check_bytes(path, sum(member.file_size for member in archive.infolist()))
             with warnings.catch_warnings(action="ignore"):  # They are about styles and validation.
-                book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-                visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-                return [Sheet(trimmed(path, _rows(sheet)), sheet.title) for sheet in visible]
+                # Only a full load has the merges. The cells are streamed, since a loaded sheet
+                # would create every empty cell up to the last formatted one.
+                merges = {
+                    sheet.title: sheet.merged_cells.ranges
+                    for sheet in openpyxl.load_workbook(file, data_only=True, keep_links=False)
+                }
+                return [
+                    Sheet(trimmed(path, _rows(sheet, merges[sheet.title])), sheet.title)
+                    for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True)
+                    if sheet.sheet_state == "visible"
+                ]
         except InputError:
             raise
         except Exception as error:  # openpyxl answers a damaged file with any kind of exception.
@@ -31,30 +38,19 @@ def workbook_sheets(path: Path) -> list[Sheet]:
             raise bad_table(path, cause) from error
 
 
-def _rows(sheet: Any) -> Iterator[Row]:
+def _rows(sheet: Any, merges: Iterable[Any]) -> Iterator[Row]:
     """A merged cell's value is repeated in each of its rows that holds anything else."""
     sheet.reset_dimensions()  # Some programs record the wrong size, which would cut rows off.
-    merges, held = _merges(sheet), dict[int, tuple[str, int]]()
+    starting, merged = defaultdict(list), dict[int, tuple[str, int]]()
+    for merge in merges:
+        starting[merge.min_row].append((merge.min_col - 1, merge.max_row))
     for number, row in enumerate(sheet.iter_rows(), start=1):
         cells = dict(enumerate(map(_as_shown, row)))
-        held |= {column: (cells.get(column, ""), last) for column, last in merges.get(number, [])}
+        for column, last_row in starting.get(number, []):
+            merged[column] = cells.get(column, ""), last_row
         if any(cells.values()):
-            cells |= {column: text for column, (text, last) in held.items() if number <= last}
+            cells |= {column: text for column, (text, last) in merged.items() if number <= last}
             yield Row(number, [cells.get(column, "") for column in range(max(cells) + 1)])
-
-
-def _merges(sheet: Any) -> dict[int, list[tuple[int, int]]]:
-    """The first column and the last row of the merges that start in each row."""
-    from openpyxl.utils import column_index_from_string
-
-    # openpyxl lists merges only in the mode that keeps an object for every cell.
-    with sheet._get_source() as source:
-        found = _MERGE.findall(source.read())
-    merges: dict[int, list[tuple[int, int]]] = {}
-    for letters, first, last in found:
-        column = column_index_from_string(letters.decode()) - 1
-        merges.setdefault(int(first), []).append((column, int(last)))
-    return merges
 
 
 def _as_shown(cell: Any) -> str:
