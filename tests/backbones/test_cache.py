@@ -30,7 +30,7 @@ def train(cache, data, backbone, logged):
         logged.clear()
         options = {"backbone": backbone, "image_size": 56, "epochs": 2} | changes
         model = partwise.train(data, **options)
-        (note,) = (one for one in logged.records if one.msg.startswith("Features:"))
+        (note,) = (record for record in logged.records if record.msg.startswith("Features:"))
         return note.args[1], model.info.model_id
 
     return run

@@ -53,7 +53,7 @@ def test_a_model_of_transformers_is_copied_into_the_model(photos, backbone, tmp_
     from_folder = partwise.train(photos, backbone=backbone, **options)
     assert scores(model, images) == pytest.approx(scores(from_folder, images))
     assert module.training
-    assert all(one.requires_grad for one in module.parameters())
+    assert all(tensor.requires_grad for tensor in module.parameters())
 
 
 def test_a_module_that_would_not_open_again_is_refused(photos, backbone):
@@ -163,6 +163,6 @@ def test_the_default_backbone_trains_with_no_options(tmp_path):
     images, labels = shapes(2, seed=1, side=120)
     explanations = list(partwise.load(tmp_path / "model").explain_each(images))
     assert model.info.backbone == "facebook/dinov2-small"
-    assert [one.label for one in explanations] == labels
-    boxes = [item.box for one in explanations for item in one.evidence if item.box]
+    assert [answer.label for answer in explanations] == labels
+    boxes = [item.box for answer in explanations for item in answer.evidence if item.box]
     assert max(right - left for left, _, right, _ in boxes) < 30

@@ -57,7 +57,7 @@ def test_each_kind_gives_a_grid_and_survives_saving(name, tmp_path):
     tuned = backbone.unfreeze_(2)
     backbone(images).square().sum().backward()
     assert tuned
-    assert all(one.grad is not None for one in tuned)
+    assert all(tensor.grad is not None for tensor in tuned)
 
 
 @pytest.mark.parametrize("name", PLAIN)
@@ -122,5 +122,5 @@ def test_a_published_model_trains_by_its_short_name(tmp_path):
         unavailable(f"needs a downloaded model: {error}")
     model = partwise.train(shapes(8, side=96), backbone="timm/resnet18", image_size=128)
     images, labels = shapes(2, seed=1, side=120)
-    assert [one.label for one in model.predict(images)] == labels
+    assert [answer.label for answer in model.predict(images)] == labels
     model.export(tmp_path / "model.onnx", check=images)

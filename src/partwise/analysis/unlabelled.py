@@ -19,7 +19,7 @@ from partwise.core.results import Failure
 from partwise.core.workspace import Workspace
 from partwise.data.dataset import Listing
 from partwise.data.names import TRAIN
-from partwise.data.picture import REDUCE_ABOVE, Picture, Shape
+from partwise.data.picture import REDUCE_ABOVE, ImageShape, Picture
 from partwise.inference.engine import Outputs
 from partwise.inference.inputs import Pending
 from partwise.store.bundle import ModelBundle, image_keys
@@ -92,8 +92,8 @@ class _Undecoded:
     def read(self, index: int, reduce_above: int = REDUCE_ABOVE) -> Picture:
         return self.images[index].decode()
 
-    def shape(self, index: int) -> Shape:
-        return Shape(*self.read(index).pixels.shape)
+    def shape(self, index: int) -> ImageShape:
+        return ImageShape(*self.read(index).pixels.shape)
 
 
 def named(images: Sequence[Pending]) -> list[Pending]:

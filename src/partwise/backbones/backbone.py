@@ -19,7 +19,7 @@ from partwise.core.errors import bad_setting
 
 CONFIG, WEIGHTS = SAVED_FILES = ("config.json", "model.safetensors")
 
-Reading = tuple[Tensor, Tensor]  # features (N × D × rows × columns) and embeddings (N × D)
+BackboneOutput = tuple[Tensor, Tensor]  # features (N × D × rows × columns) and embeddings (N × D)
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,8 @@ class Normalisation:
 class Backbone(nn.Module, ABC):
     """Images (N × channels × H × W in [0, 1]) to features (N × D × rows × columns).
 
-    The abstract methods are all that an adapter adds, for the library whose `model` it holds.
+    Each library has an adapter: a subclass that holds its `model` and fills in the abstract
+    methods.
     """
 
     mean: Tensor
@@ -50,17 +51,17 @@ class Backbone(nn.Module, ABC):
     @classmethod
     @abstractmethod
     def open(cls, folder: Path, normalisation: Normalisation | None) -> Self:
-        """Without a `normalisation`, the folder gives it. Runs no code from it, and is offline."""
+        """Load a folder offline, running none of its code. It gives the default normalisation."""
 
     @classmethod
     @abstractmethod
-    def publish(cls, model: Any, folder: Path) -> nn.Module:
-        """Save one of the library's models in its own format, and give the part that is read."""
+    def save_model(cls, model: Any, folder: Path) -> nn.Module:
+        """Save a model in its library's format, and return the trunk that gives the features."""
 
     @property
     @abstractmethod
     def patch_size(self) -> int | None:
-        """None unless it is a plain transformer, whose blocks all give the same grid."""
+        """None unless the model is a plain transformer, whose blocks all give the same grid."""
 
     @property
     @abstractmethod
@@ -69,10 +70,10 @@ class Backbone(nn.Module, ABC):
     @property
     @abstractmethod
     def architecture(self) -> dict[str, Any]:
-        """All besides its tensors that decides what it computes."""
+        """The settings that, with the weights, decide what the model computes."""
 
     @abstractmethod
-    def read(self, normalised: Tensor, depths: Sequence[int]) -> list[Reading]:
+    def read(self, normalised: Tensor, depths: Sequence[int]) -> list[BackboneOutput]:
         """`at_depths`, for images that are normalised already."""
 
     @abstractmethod
@@ -89,11 +90,10 @@ class Backbone(nn.Module, ABC):
 
     @property
     def depth(self) -> int:
-        """Its number of blocks."""
         return len(self.blocks)
 
     def truncated(self, depth: int | None) -> Self:
-        """One that ends after this many blocks, with the final norm, and keeps no others."""
+        """A backbone of only the first `depth` blocks and the final norm."""
         if depth is None or depth == self.depth:
             return self
         if depth > self.depth:
@@ -126,18 +126,18 @@ class Backbone(nn.Module, ABC):
         features: Tensor = self.whitening(self.features_and_embedding(images)[0])
         return features
 
-    def features_and_embedding(self, images: Tensor) -> Reading:
+    def features_and_embedding(self, images: Tensor) -> BackboneOutput:
         """The features before whitening, and the whole image's embedding (N × D)."""
         return self.at_depths(images, [self.depth])[0]
 
-    def at_depths(self, images: Tensor, depths: Sequence[int]) -> list[Reading]:
+    def at_depths(self, images: Tensor, depths: Sequence[int]) -> list[BackboneOutput]:
         """From one pass, the features and embedding of the backbone truncated at each depth."""
         return self.read((images - self.mean) / self.std, depths)
 
     def unfreeze_(self, blocks: int) -> list[Tensor]:
         """Let the last blocks train, and return their parameters."""
         tuned = self.blocks[-blocks:]
-        return [one for block in tuned for one in block.requires_grad_().parameters()]
+        return [parameter for block in tuned for parameter in block.requires_grad_().parameters()]
 
     def freeze_(self) -> None:
         self.model.requires_grad_(False).zero_grad()
@@ -149,7 +149,7 @@ class Backbone(nn.Module, ABC):
 
     @cached_property
     def digest(self) -> str:
-        """Identifies what the pretrained model computes, whatever it or its tensors are called."""
+        """A hash of the weights, architecture and normalisation. Names don't affect it."""
         tensors = sorted(
             hashlib.sha256(tensor.cpu().contiguous().numpy().tobytes()).hexdigest()
             for tensor in self.model.state_dict().values()

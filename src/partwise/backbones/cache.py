@@ -82,23 +82,23 @@ class FeatureCache:
     def reserve(self, keys: Collection[str], content_size: int) -> None:
         """Make room for a run's entries by evicting the least recently used of the others."""
         entry_size = content_size + _CHECKSUM_BYTES
-        own = {self._path(key) for key in keys}
-        needed = len(own) * entry_size
+        wanted = {self._path(key) for key in keys}
+        needed = len(wanted) * entry_size
         if needed > self.cap:
             raise InputError(
-                f"The features of these {len(own):,} images take {human_size(needed)}, but the "
+                f"The features of these {len(wanted):,} images take {human_size(needed)}, but the "
                 f"cache is capped at {human_size(self.cap)}. Raise PARTWISE_CACHE_SIZE, or use a "
                 f"smaller {argument('image_size')}.",
                 kind="cache_size",
             )
-        missing = sum(not path.exists() for path in own)
+        missing = sum(not path.exists() for path in wanted)
         if missing:
             self._require_writable()
         self._remove_leftovers()
         others = sorted(
             (status.st_mtime, status.st_size, path)
             for path, status in self._files(_ENTRY_NAME)
-            if path not in own
+            if path not in wanted
         )
         excess = needed + sum(size for _, size, _ in others) - self.cap
         for _, size, path in others:

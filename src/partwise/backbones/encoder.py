@@ -1,4 +1,4 @@
-"""The one way from images to a classifier's inputs."""
+"""The only path from images to a classifier's inputs."""
 
 import json
 from collections.abc import Container, Mapping, Sequence
@@ -34,7 +34,7 @@ class Encoder(nn.Module):
     def cached_features(
         self, pixels: Rows, digests: Mapping[int, bytes], workspace: Workspace
     ) -> Features:
-        """Before whitening, for the rows that have a digest of their content."""
+        """The features before whitening, for the rows in `digests`, which hash their content."""
         assert self.backbone is not None
         return self.cached_depths([self.backbone], pixels, digests, workspace)[0]
 
@@ -46,21 +46,21 @@ class Encoder(nn.Module):
         workspace: Workspace,
         in_float32: Container[int] = (),
     ) -> list[Features]:
-        """The same for truncations of one backbone, the deepest last, with one pass for all."""
+        """`cached_features` for several truncations of a backbone, deepest last, in one pass."""
         mixed = {row for row in digests if workspace.processes.bfloat16 and row not in in_float32}
         keys = {
-            row: tuple(self._cache_key(one, digest, mixed=row in mixed) for one in backbones)
+            row: tuple(self._cache_key(backbone, digest, row in mixed) for backbone in backbones)
             for row, digest in digests.items()
         }
         shape = backbones[0].feature_shape((self.preprocessing.height, self.preprocessing.width))
         found = extract_features(backbones, pixels, keys, mixed, shape, workspace)
         return list(map(workspace.keep, found))
 
-    def _cache_key(self, backbone: Backbone, digest: bytes, *, mixed: bool) -> str:
+    def _cache_key(self, backbone: Backbone, digest: bytes, mixed: bool) -> str:
         precision = "bfloat16" if mixed else "float32"
-        made = [
+        context = [
             backbone.digest,
             vars(self.preprocessing),
             f"computed in {precision}, stored in float16",
         ]
-        return cache_key(digest, json.dumps(made, sort_keys=True))
+        return cache_key(digest, json.dumps(context, sort_keys=True))

@@ -25,6 +25,6 @@ def familiarity(embeddings: Tensor, references: Tensor) -> Tensor:
 def unseen_familiarity(
     embeddings: Tensor, clusters: np.ndarray, references: Tensor, reference_clusters: np.ndarray
 ) -> Tensor:
-    """As if each image, its copies and the rest of its group had never been trained on."""
+    """Leave-one-cluster-out familiarity: an image's copies and group are no references for it."""
     related = torch.from_numpy(clusters[:, None] == reference_clusters)
     return (F.normalize(embeddings) @ references.float().T).masked_fill(related, -1).amax(1)

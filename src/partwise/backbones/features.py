@@ -2,9 +2,12 @@
 
 import copy
 import math
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -12,7 +15,6 @@ from torch import Tensor, nn
 
 from partwise.backbones.backbone import Backbone
 from partwise.backbones.cache import FeatureCache
-from partwise.backbones.workers import side_by_side
 from partwise.core.arguments import argument
 from partwise.core.console import log, progress, track
 from partwise.core.errors import TrainingError
@@ -22,6 +24,10 @@ from partwise.core.processes import ProcessGroup
 from partwise.core.workspace import Workspace
 
 STORED_TYPE = np.dtype("<f2")
+MOST_WORKERS = 8  # More would only wait for the GIL.
+
+Job = TypeVar("Job")
+Outcome = TypeVar("Outcome")
 
 
 class Features:
@@ -58,18 +64,18 @@ def extract_features(
     backbones: Sequence[Backbone],
     pixels: Rows,
     keys: Mapping[int, tuple[str, ...]],
-    mixed: Container[int],
+    in_bfloat16: Container[int],
     shape: tuple[int, int, int],
     workspace: Workspace,
 ) -> list[Features]:
     """Gather each backbone's features of the rows in `keys` into a scratch file.
 
     The run then no longer depends on the cache, which another run may evict or clear. The rows in
-    `mixed` are computed in bfloat16.
+    `in_bfloat16` are computed in bfloat16.
     """
     cache, folder = FeatureCache.from_environment(), workspace.new_folder()
     processes, record_size = workspace.processes, _record_length(shape) * STORED_TYPE.itemsize
-    cache.reserve({key for own in keys.values() for key in own}, record_size)
+    cache.reserve({key for row_keys in keys.values() for key in row_keys}, record_size)
     remedy = f"Free some space, or choose an {argument('out')} on another disk."
     needed = len(backbones) * len(keys) * record_size
     require_space(folder, needed, "A working copy of the features", remedy)
@@ -78,30 +84,30 @@ def extract_features(
     with ExitStack() as stack:
         files = [stack.enter_context(path.open("wb")) for path in paths]
 
-        def write(row: int, batches: Sequence[bytes]) -> None:
-            for file, outputs in zip(files, batches, strict=True):
+        def write(row: int, records: Sequence[bytes]) -> None:
+            for file, record in zip(files, records, strict=True):
                 file.seek(row * record_size)
-                file.write(outputs)
+                file.write(record)
 
         missing: dict[tuple[str, ...], list[int]] = {}
-        for row, own in keys.items():
-            cached = [cache.get(key) or b"" for key in own]
-            if all(len(outputs) == record_size for outputs in cached):
+        for row, row_keys in keys.items():
+            cached = [cache.get(key) or b"" for key in row_keys]
+            if all(len(record) == record_size for record in cached):
                 write(row, cached)
             else:
-                missing.setdefault(own, []).append(row)
-        # Members on other machines have other caches.
-        missing = {key: rows for its in processes.from_all(missing) for key, rows in its.items()}
+                missing.setdefault(row_keys, []).append(row)
+        # Processes on other machines have other caches.
+        missing = {key: rows for part in processes.from_all(missing) for key, rows in part.items()}
         to_compute = sum(map(len, missing.values()))
         log.info("Features: %d cached, %d to compute", len(keys) - to_compute, to_compute)
 
         firsts = [rows[0] for rows in missing.values()]
-        computed = _records(backbones, pixels, firsts, mixed, processes)
-        for own, batches in zip(missing, computed, strict=True):
-            for key, outputs in zip(own, batches, strict=True):
-                cache.put(key, outputs)
-            for row in missing[own]:
-                write(row, batches)
+        computed = _records(backbones, pixels, firsts, in_bfloat16, processes)
+        for row_keys, records in zip(missing, computed, strict=True):
+            for key, record in zip(row_keys, records, strict=True):
+                cache.put(key, record)
+            for row in missing[row_keys]:
+                write(row, records)
     return [Features(path, max(keys) + 1, shape) for path in paths]
 
 
@@ -109,10 +115,10 @@ def _records(
     backbones: Sequence[Backbone],
     pixels: Rows,
     rows: list[int],
-    mixed: Container[int],
+    in_bfloat16: Container[int],
     processes: ProcessGroup,
 ) -> Iterator[list[bytes]]:
-    """Each member computes a share of them, and receives the rest."""
+    """Each row's records. Every process computes a share of the rows, and receives the rest."""
     deepest, depths = backbones[-1], [backbone.depth for backbone in backbones]
     if rows and processes.device.type != "cpu":  # The original may be answering requests meanwhile.
         deepest = copy.deepcopy(deepest).to(processes.device)
@@ -121,27 +127,48 @@ def _records(
     def compute(row: int) -> list[bytes]:
         # One image at a time: in a batch the last bits depend on the other images, and a resumed
         # or partly cached run would end with other weights.
-        with processes.mixed_precision() if row in mixed else nullcontext():
-            readings = deepest.at_depths(pixels[np.array([row])].to(processes.device), depths)
-        return [_outputs(*reading) for reading in readings]
+        with processes.mixed_precision() if row in in_bfloat16 else nullcontext():
+            outputs = deepest.at_depths(pixels[np.array([row])].to(processes.device), depths)
+        return [_as_record(*output) for output in outputs]
 
-    each_of = side_by_side if processes.device.type == "cpu" else map
-    own = each_of(compute, rows[processes.rank :: processes.size])
+    mapper = parallel_map if processes.device.type == "cpu" else map
+    share = mapper(compute, rows[processes.rank :: processes.size])
     with progress("Computing features", len(rows)) as advance:
         for start in range(0, len(rows), processes.size):
-            turn = processes.from_all(next(own, list[bytes]()))[: len(rows) - start]
-            yield from turn
-            advance(len(turn))
+            gathered = processes.from_all(next(share, list[bytes]()))[: len(rows) - start]
+            yield from gathered
+            advance(len(gathered))
 
 
-def _outputs(features: Tensor, embedding: Tensor) -> bytes:
-    outputs = torch.cat([features.permute(0, 2, 3, 1).flatten(), embedding.flatten()]).half()
-    if not outputs.isfinite().all():
+def parallel_map(work: Callable[[Job], Outcome], jobs: Iterable[Job]) -> Iterator[Outcome]:
+    """`map`, with PyTorch's threads divided among workers that stay just ahead of the caller.
+
+    One image for each core is faster than all cores on one image, which is too little to share.
+    """
+    threads = torch.get_num_threads()
+    each = math.ceil(threads / MOST_WORKERS)
+    workers = threads // each
+    pending: deque[Future[Outcome]] = deque()
+    try:
+        with ThreadPoolExecutor(workers, initializer=lambda: torch.set_num_threads(each)) as pool:
+            for job in jobs:
+                pending.append(pool.submit(work, job))
+                if len(pending) > workers:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+    finally:
+        torch.set_num_threads(threads)  # The workers' setting is also the default for new threads.
+
+
+def _as_record(features: Tensor, embedding: Tensor) -> bytes:
+    record = torch.cat([features.permute(0, 2, 3, 1).flatten(), embedding.flatten()]).half()
+    if not record.isfinite().all():
         raise TrainingError(
             "The backbone gave features that are NaN or too large to store. Try another one.",
             kind="backbone",
         )
-    return outputs.cpu().numpy().astype(STORED_TYPE).tobytes()
+    return record.cpu().numpy().astype(STORED_TYPE).tobytes()
 
 
 def _record_length(shape: tuple[int, int, int]) -> int:

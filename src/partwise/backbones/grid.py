@@ -58,8 +58,5 @@ def region_index(region: Region, size: Sequence[int]) -> tuple[slice, slice, sli
     """A region as an index into channels × H × W."""
     left, top, right, bottom = region
     height, width = size
-    rows, columns = (
-        (round(top * height), round(bottom * height)),
-        (round(left * width), round(right * width)),
-    )
-    return slice(None), slice(*rows), slice(*columns)
+    rows = slice(round(top * height), round(bottom * height))
+    return slice(None), rows, slice(round(left * width), round(right * width))

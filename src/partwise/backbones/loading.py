@@ -57,7 +57,7 @@ def open_backbone(folder: Path, normalisation: Normalisation | None, *, name: st
     """
     with _explaining_failure(name):
         library = _library_of(folder)
-        # transformers also reads them from several files, which this one lists.
+        # transformers also reads sharded weights, which an index file lists.
         shards = library == "transformers" and (folder / f"{WEIGHTS}.index.json").exists()
         if not (shards or (folder / WEIGHTS).exists()):
             raise ValueError(
@@ -67,7 +67,8 @@ def open_backbone(folder: Path, normalisation: Normalisation | None, *, name: st
         backbone = _adapter(library, name).open(folder, normalisation)
         if backbone.channels not in (1, 3):
             raise ValueError(f"it takes {backbone.channels} channels, not 1 or 3")
-    # They may still map their file: overwriting it would change them, and Windows couldn't move it.
+    # The tensors may be memory-mapped. Overwriting their file would then change them, and Windows
+    # couldn't move it.
     for tensor in (*backbone.parameters(), *backbone.buffers()):
         tensor.data = tensor.data.clone()
     return backbone
@@ -76,7 +77,7 @@ def open_backbone(folder: Path, normalisation: Normalisation | None, *, name: st
 def save_backbone(backbone: Backbone, folder: Path) -> None:
     """Save in the publisher's format: libraries rename a `state_dict`'s tensors over time."""
     try:
-        backbone.publish(backbone.model, folder)
+        backbone.save_model(backbone.model, folder)
     except SafetensorError as error:  # How safetensors reports a full disk.
         raise OSError(f"{folder}: {error}") from error
 
@@ -105,9 +106,9 @@ def _repository(name: str) -> str:
 
 
 def _copy_of(module: nn.Module, name: str) -> Backbone:
-    """Through a folder, which shows now whether a saved model will compute the same."""
+    """Copy by saving and reopening, which shows early whether a saved model computes the same."""
     libraries = {kind.__module__.partition(".")[0] for kind in type(module).__mro__}
-    if (library := next((one for one in _SAFETENSORS_BY if one in libraries), None)) is None:
+    if (library := next(filter(libraries.__contains__, _SAFETENSORS_BY), None)) is None:
         raise InputError(
             f"The backbone can't be a {type(module).__name__}: a model folder holds no code, so it "
             "could not be opened again. Give a model of transformers or timm, with your weights "
@@ -117,7 +118,7 @@ def _copy_of(module: nn.Module, name: str) -> Backbone:
         )
     adapter = _adapter(library, name)
     with tempfile.TemporaryDirectory() as folder, _explaining_failure(name), seeded():
-        trunk = adapter.publish(copy.deepcopy(module).float().cpu(), Path(folder))
+        trunk = adapter.save_model(copy.deepcopy(module).float().cpu(), Path(folder))
         reopened = open_backbone(Path(folder), None, name=name)
         original = adapter(trunk, reopened.normalisation)
         image = torch.rand(1, reopened.channels, *original.fit_size(_TRIAL_SIZE))

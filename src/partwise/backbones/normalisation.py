@@ -16,7 +16,7 @@ _USUAL = {"clip_vision_model": _CLIP, "siglip_vision_model": _HALVES, "vit": _HA
 
 
 def published_normalisation(folder: Path, model_type: str, channels: int) -> Normalisation:
-    """For images in [0, 1]."""
+    """The normalisation of the folder's image processor, restated for images in [0, 1]."""
     try:
         return _read(folder / PREPROCESSOR, _USUAL.get(model_type, Normalisation()), channels)
     except (AttributeError, OSError, TypeError, ValueError) as error:

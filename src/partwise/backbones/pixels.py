@@ -18,7 +18,7 @@ from partwise.core.files import require_space
 from partwise.core.processes import SINGLE_PROCESS, ProcessGroup
 from partwise.data.dataset import Dataset
 from partwise.data.scanning import Scan
-from partwise.data.surveying import Survey, conclude
+from partwise.data.surveying import Survey, survey_from_scan
 
 _UNREADABLE = -1
 _EXCHANGED_VALUES = 1 << 22  # at a time, from each process
@@ -31,7 +31,7 @@ class _Layout:
     size: int
 
 
-class _Spool:
+class _Writer:
     """Appends images from any thread, and remembers where each went and how it is laid out."""
 
     def __init__(self, file: BinaryIO, count: int, preprocessing: Preprocessing) -> None:
@@ -54,18 +54,18 @@ class _Spool:
                 require_space(self.path.parent, needed, "A copy of the decoded images", remedy)
             self.layout_of[rows] = self.layouts.setdefault(layout, len(self.layouts))
             self.offsets[rows] = self._file.tell() + layout.size * np.arange(len(rows))
-            # Not through a map, where a full disk kills the process instead of raising OSError.
+            # Not memory-mapped: a full disk would kill the process instead of raising OSError.
             self._file.write(pixels.tobytes())
 
     def exchange(self, processes: ProcessGroup) -> None:
-        """Send the others the images that were added here, and add theirs."""
+        """Send the other processes the images that were added here, and add theirs."""
         self._file.flush()
-        own, to = np.flatnonzero(self.layout_of != _UNREADABLE).tolist(), self._preprocessing
-        step = max(1, _EXCHANGED_VALUES // (3 * to.height * to.width))
+        added, target = np.flatnonzero(self.layout_of != _UNREADABLE).tolist(), self._preprocessing
+        step = max(1, _EXCHANGED_VALUES // (3 * target.height * target.width))
         with self.path.open("rb") as file:
-            for start in range(0, max(processes.from_all(len(own))), step):
+            for start in range(0, max(processes.from_all(len(added))), step):
                 shares = processes.from_all(
-                    [self._stored(file, row) for row in own[start : start + step]]
+                    [self._stored(file, row) for row in added[start : start + step]]
                 )
                 del shares[processes.rank]
                 for row, pixels in chain.from_iterable(shares):
@@ -80,11 +80,11 @@ class _Spool:
 class Pixels:
     """Indexed by an array of rows, gives what `Preprocessing` would: B × C × H × W in [0, 1]."""
 
-    def __init__(self, spool: _Spool, preprocessing: Preprocessing, ranges: np.ndarray) -> None:
-        self._offsets, self._layout_of = spool.offsets, spool.layout_of
-        self._layouts = list(spool.layouts)
+    def __init__(self, writer: _Writer, preprocessing: Preprocessing, ranges: np.ndarray) -> None:
+        self._offsets, self._layout_of = writer.offsets, writer.layout_of
+        self._layouts = list(writer.layouts)
         self._preprocessing, self._ranges = preprocessing, ranges
-        self._bytes = np.asarray(np.memmap(spool.path, mode="r")) if self._layouts else None
+        self._bytes = np.asarray(np.memmap(writer.path, mode="r")) if self._layouts else None
 
     def __len__(self) -> int:
         return len(self._offsets)
@@ -97,8 +97,8 @@ class Pixels:
             raise IndexError(f"row {rows[layout_of.argmin()]} is an unreadable image")
         if len(layouts) == 1:
             return self._read(rows, self._layouts[layouts[0]])
-        to = self._preprocessing
-        images = torch.empty(len(rows), to.channels, to.height, to.width, dtype=torch.float32)
+        shape = self._preprocessing.channels, self._preprocessing.height, self._preprocessing.width
+        images = torch.empty(len(rows), *shape, dtype=torch.float32)
         for layout in layouts:
             places = np.flatnonzero(layout_of == layout)
             images[torch.from_numpy(places)] = self._read(rows[places], self._layouts[layout])
@@ -126,17 +126,17 @@ def load_pixels(
     *,
     choose_range: bool = True,
 ) -> tuple[Survey, Preprocessing, Pixels]:
-    """Survey a data set and, in the same pass, spool its pixels to a file in `folder`."""
+    """Survey a data set and, in the same pass, write its pixels to a file in `folder`."""
     value_range = preprocessing.value_range
     with (folder / "pixels.bin").open("wb") as file:
-        spool = _Spool(file, len(dataset), preprocessing)
-        scan = Scan(dataset.images, spool.add)
+        writer = _Writer(file, len(dataset), preprocessing)
+        scan = Scan(dataset.images, writer.add)
         if processes.size == 1:
             scan.run()
         else:
             _scan_together(scan, len(dataset), processes)
-            spool.exchange(processes)
-    found = conclude(dataset, scan, value_range)
+            writer.exchange(processes)
+    found = survey_from_scan(dataset, scan, value_range)
     if not choose_range:  # A trained model's range stands, even if it is None.
         found = replace(found, value_range=value_range)
     if found.value_range and value_range is None:
@@ -148,7 +148,7 @@ def load_pixels(
     # The range is known only now. Resizing is linear, so it can be applied on reading.
     ranges = scan.ranges(found.value_range)
     preprocessing = replace(preprocessing, value_range=found.value_range)
-    return found, preprocessing, Pixels(spool, preprocessing, ranges)
+    return found, preprocessing, Pixels(writer, preprocessing, ranges)
 
 
 def _scan_together(scan: Scan, images: int, processes: ProcessGroup) -> None:
@@ -157,6 +157,6 @@ def _scan_together(scan: Scan, images: int, processes: ProcessGroup) -> None:
         raise bad_setting("The processes were given different data. Give each the same.")
     shares = [slice(rank, None, processes.size) for rank in range(processes.size)]
     scan.run(shares[processes.rank])
-    for rank, notes in enumerate(processes.from_all(scan.notes(shares[processes.rank]))):
+    for rank, results in enumerate(processes.from_all(scan.results(shares[processes.rank]))):
         if rank != processes.rank:
-            scan.adopt(shares[rank], notes)
+            scan.merge(shares[rank], results)

@@ -69,9 +69,9 @@ class Preprocessing:
         """The picture for a page: 8-bit RGB with its own aspect ratio, never enlarged."""
         shrink = min(max_side / max(picture.size), 1)
         width, height = (max(round(side * shrink), 1) for side in picture.size)
-        own = replace(self, height=height, width=width, channels=3)
+        shown = replace(self, height=height, width=width, channels=3)
         ranges = torch.tensor([range_of(picture, self.value_range)])
-        return as_image(own.scale(own.stretch(picture.pixels[None]), ranges)[0])
+        return as_image(shown.scale(shown.stretch(picture.pixels[None]), ranges)[0])
 
     def _warn_of_misfit(self, picture: Picture) -> None:
         if picture.fixed_range is None and (effect := Levels.of(picture).misfit(self.value_range)):

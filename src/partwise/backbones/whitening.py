@@ -1,7 +1,7 @@
 """Whitening of a backbone's features.
 
-Raw cosines are ruled by a few broad directions (object or background, head or body), and what
-tells similar classes apart lies in the faint ones.
+Cosines of raw features are dominated by a few broad directions (object or background, head or
+body), while similar classes differ in the directions of low variance.
 """
 
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ SHRINKAGE = 0.1  # Keeps directions that hold only noise from blowing up.
 
 
 class Whitening(nn.Module):
-    """Centres and decorrelates features (N × D × H × W), each cell on its own, so none mix."""
+    """Centres and decorrelates features (N × D × H × W), each cell separately."""
 
     mean: Tensor
     matrix: Tensor

@@ -79,7 +79,7 @@ def class_problems(dataset: Dataset, readable: np.ndarray) -> Iterator[Notice]:
 
 
 def _label_problems(names: Sequence[str], labels: np.ndarray) -> Iterator[Notice]:
-    """Each of several labels is learnt from the training images with it and those without."""
+    """In multi-label data, each label needs both positive and negative training images."""
     if len(names) < 2:
         message = (
             f"The data have {counted(len(names), 'label')}, and {argument('multi_label')} needs "
@@ -93,8 +93,8 @@ def _label_problems(names: Sequence[str], labels: np.ndarray) -> Iterator[Notice
             "their items."
         )
         yield Notice("single_labels", message)
-    for name, having in zip(names, labels.sum(axis=0).tolist(), strict=True):
-        count, verb = min((having, "with"), (len(labels) - having, "without"))
+    for name, positives in zip(names, labels.sum(axis=0).tolist(), strict=True):
+        count, verb = min((positives, "with"), (len(labels) - positives, "without"))
         if not count:
             message = f"There is no training image {verb} '{name}'. Add some, or remove that label."
             yield Notice("empty_class", message, severity="error")
@@ -119,7 +119,7 @@ def _untrained_class(dataset: Dataset, label: int) -> Notice:
 
 
 def copy_problems(dataset: Dataset, copies: Copies) -> Iterator[Notice]:
-    for rows in _families(copies.near):
+    for rows in _repeated_rows(copies.near):
         yield from _problems_of_copies(dataset, rows, copies.exact)
     if paths := _paths(dataset, copies.look_alikes):
         message = (
@@ -145,8 +145,8 @@ def _problems_of_copies(dataset: Dataset, rows: np.ndarray, exact: np.ndarray) -
         message = f"{both(other)}, in {splits}, which flatters the score."
         problems.append(Notice("leak", message, paths))
     if (other := unlike_first(dataset.labels)) is not None:
-        one, another = map(dataset.label_of, (first, other))
-        message = f"{both(other)}, labelled '{one}' and '{another}'."
+        label, other_label = map(dataset.label_of, (first, other))
+        message = f"{both(other)}, labelled '{label}' and '{other_label}'."
         problems.append(Notice("conflicting_labels", message, paths))
     if not problems:
         other = unlike_first(exact)
@@ -159,7 +159,7 @@ def _problems_of_copies(dataset: Dataset, rows: np.ndarray, exact: np.ndarray) -
 def group_problems(dataset: Dataset) -> Iterator[Notice]:
     if dataset.groups is None:
         return
-    for rows in _families(dataset.groups):
+    for rows in _repeated_rows(dataset.groups):
         group = dataset.groups[rows[0]]
         splits, firsts = np.unique(dataset.splits[rows], return_index=True)
         if group and len(splits) > 1:
@@ -170,7 +170,7 @@ def group_problems(dataset: Dataset) -> Iterator[Notice]:
             yield Notice("group_leak", message, _paths(dataset, rows))
 
 
-def _families(values: np.ndarray) -> list[np.ndarray]:
+def _repeated_rows(values: np.ndarray) -> list[np.ndarray]:
     """The rows of each value that occurs more than once."""
     _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
     rows = np.flatnonzero(counts[inverse] > 1)

@@ -17,9 +17,9 @@ from partwise.core.console import log
 from partwise.core.errors import ImageError, PartwiseError
 from partwise.data.formats import SIGNATURE_BYTES, Format, arrays, foreign, format_of, pillow
 from partwise.data.formats.open_files import contents_of, is_open_file
-from partwise.data.formats.samples import from_samples, tells_depth
+from partwise.data.formats.samples import from_samples, implies_bit_depth
 from partwise.data.formats.settings import decoder_settings
-from partwise.data.picture import REDUCE_ABOVE, Picture, Shape, refusal, too_large, unsupported
+from partwise.data.picture import REDUCE_ABOVE, ImageShape, Picture, refusal, too_large, unsupported
 
 if TYPE_CHECKING:
     import torch
@@ -71,7 +71,7 @@ def read_picture(image: object, name: str, reduce_above: int) -> Picture:
                 picture = pillow.convert(image, reduce_above)
         elif arrays.is_array(image):
             samples = arrays.channels_last(image)
-            is_known = tells_depth(samples.dtype, in_memory=True)
+            is_known = implies_bit_depth(samples.dtype, in_memory=True)
             picture = from_samples(samples, reduce_above, depth_is_known=is_known)
         else:
             with _opened(image) as (stream, reader):
@@ -79,14 +79,14 @@ def read_picture(image: object, name: str, reduce_above: int) -> Picture:
     return replace(picture, name=name)
 
 
-def read_shape(image: object, name: str) -> Shape:
+def read_shape(image: object, name: str) -> ImageShape:
     """The shape that `read_picture` would give before any reduction, from the header alone."""
     with naming_errors(name), decoder_settings:
         if isinstance(image, Image.Image):
             return pillow.shape_of(image)
         if arrays.is_array(image):
             height, width, channels = arrays.channels_last(image).shape
-            return Shape(height, width, 1 if channels < 3 else 3)
+            return ImageShape(height, width, 1 if channels < 3 else 3)
         with _opened(image) as (stream, reader):
             return reader.read_shape(stream)
 

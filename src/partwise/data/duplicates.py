@@ -21,7 +21,7 @@ TONE_DIFFERENCE = 0.1
 MOST_COPIES = 10
 
 _NEIGHBOURS = 4
-_STEPS_PER_CONTRAST = 2000  # The int16 range holds the extreme, which is under SIDE contrasts.
+_STEPS_PER_CONTRAST = 2000  # A standardised value is under SIDE, so this fits int16.
 _ROWS_AT_ONCE = 4000
 
 
@@ -33,7 +33,7 @@ def digest(picture: Picture) -> bytes:
 
 
 class Thumbnails:
-    """Each picture's pattern of light and dark, apart from its tone (mean RGB and contrast)."""
+    """Each picture's standardised grey thumbnail, and its tone (mean RGB and contrast)."""
 
     def __init__(self, count: int) -> None:
         blanks = repeat(np.zeros((SIDE, SIDE), np.int16).tobytes(), count)
@@ -71,9 +71,10 @@ class Thumbnails:
 
         if len(rows) < 2:
             return
-        waves = dct(np.eye(SIDE, dtype=np.float32), norm="ortho", axis=0)[:4]
-        parts = ((waves @ self.patterns[some] @ waves.T).reshape(-1, 16) for some in _batches(rows))
-        coarse = spilled(one[:, 1:].astype(np.float32).tobytes() for one in parts).view(np.float32)
+        basis = dct(np.eye(SIDE, dtype=np.float32), norm="ortho", axis=0)[:4]
+        spectra = (basis @ self.patterns[batch] @ basis.T for batch in _batches(rows))
+        parts = (batch.reshape(-1, 16)[:, 1:].astype(np.float32).tobytes() for batch in spectra)
+        coarse = spilled(parts).view(np.float32)
         radius = TYPICAL_DIFFERENCE * SIDE * _STEPS_PER_CONTRAST
         yield from _batches(rows[close_pairs(coarse.reshape(len(rows), -1), radius, _NEIGHBOURS)])
 
@@ -96,17 +97,17 @@ class Copies:
     exact: np.ndarray
     near: np.ndarray
     look_alikes: np.ndarray
-    """The rows that have too many near copies for those to be copies."""
+    """Rows with more than MOST_COPIES near matches. They don't count as copies."""
 
 
 def find_copies(digests: np.ndarray, thumbnails: Thumbnails, readable: np.ndarray) -> Copies:
-    everyone = np.arange(len(digests))
-    exact = everyone.copy()
-    exact[readable] = everyone[readable][first_equal(digests[readable].view("V16").ravel())]
-    originals = everyone[readable & (exact == everyone)]
-    family = connected(len(digests), thumbnails.near_pairs(originals))
-    crowded = (np.bincount(family)[family] > MOST_COPIES)[exact]
-    near = np.where(crowded, len(digests) + exact, family[exact])
+    rows = np.arange(len(digests))
+    exact = rows.copy()
+    exact[readable] = rows[readable][first_equal(digests[readable].view("V16").ravel())]
+    originals = rows[readable & (exact == rows)]
+    component = connected(len(digests), thumbnails.near_pairs(originals))
+    crowded = (np.bincount(component)[component] > MOST_COPIES)[exact]
+    near = np.where(crowded, len(digests) + exact, component[exact])
     return Copies(exact, near, np.flatnonzero(crowded))
 
 
@@ -117,7 +118,7 @@ def first_equal(values: np.ndarray) -> np.ndarray:
 
 
 def connected(count: int, pairs: np.ndarray) -> np.ndarray:
-    """A number for each of `count` items, shared by all that a chain of pairs links."""
+    """The connected component of each of `count` items, in the graph whose edges are `pairs`."""
     from scipy.sparse import coo_array, csgraph
 
     links = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(count, count))

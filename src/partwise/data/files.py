@@ -25,36 +25,36 @@ _RAW_SUFFIXES = frozenset({
     ".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".sr2", ".orf", ".rw2", ".raf", ".pef",
     ".srw", ".x3f", ".3fr", ".iiq", ".mrw", ".erf", ".rwl",
 })
-_LITTER = frozenset({
+_SYSTEM_FILES = frozenset({
     "__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information",
     "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "dicomdir",
 })
 # fmt: on
 
 
-class Contents(NamedTuple):
-    """What lies directly in a folder, in natural order and without litter."""
+class FolderEntries(NamedTuple):
+    """What lies directly in a folder, in natural order, without hidden and system files."""
 
     folders: list[Path]
     images: list[Path]
     others: list[Path]
 
 
-def contents(folder: Path) -> Contents:
+def contents(folder: Path) -> FolderEntries:
     try:
         with os.scandir(folder) as entries:
-            kept = [entry for entry in entries if not _is_litter(entry.name)]
+            kept = [entry for entry in entries if not _is_ignored(entry.name)]
     except OSError as error:
         raise InputError(
             f"Can't list {folder}: {error.strerror}. Make it readable, or move it away.",
             kind="unreadable_folder",
         ) from error
-    found = Contents([], [], [])
+    found = FolderEntries([], [], [])
     for entry in sorted(kept, key=lambda entry: natural_key(entry.name)):
         path = folder / entry.name
-        if not _is_folder(entry):
+        if not is_folder(entry):
             (found.images if _is_image(path) else found.others).append(path)
-        elif not _leads_back(path):
+        elif not _is_link_loop(path):
             found.folders.append(path)
     return found
 
@@ -67,7 +67,7 @@ class Folder:
         self.name = path.name if depth else absolute(path).name
 
     @cached_property
-    def _contents(self) -> Contents:
+    def _contents(self) -> FolderEntries:
         if self._depth > (limits := Limits.from_environment()).max_folder_depth:
             raise InputError(
                 f"{self.path} lies {self._depth} folders deep; "
@@ -109,14 +109,14 @@ class Folder:
 
 def absolute(path: str | Path) -> Path:
     # Not resolve(): two links to one file are two images, and a link has a name of its own.
-    return Path(os.path.abspath(path))  # noqa: PTH100
+    return Path(os.path.normpath(Path(path).absolute()))
 
 
 def find_images(inputs: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
     """Each file as given, even if it is missing, and the images below each folder."""
     skipped: list[Path] = []
     for path in map(Path, inputs):
-        if _is_folder(path):
+        if is_folder(path):
             for folder in Folder(path).walk():
                 skipped += folder.others
                 yield from folder.images
@@ -140,11 +140,11 @@ def has_image_suffix(name: str) -> bool:
     return dot + suffix.lower() in IMAGE_SUFFIXES
 
 
-def _is_litter(name: str) -> bool:
-    return name.startswith((".", "~$")) or name.lower() in _LITTER
+def _is_ignored(name: str) -> bool:
+    return name.startswith((".", "~$")) or name.lower() in _SYSTEM_FILES
 
 
-def _is_folder(entry: os.DirEntry[str] | Path) -> bool:
+def is_folder(entry: os.DirEntry[str] | Path) -> bool:
     try:
         return entry.is_dir()
     except OSError:  # Such as a link to itself. If it is named as an image, reading says why.
@@ -166,7 +166,7 @@ def _is_image(path: Path) -> bool:
         return False
 
 
-def _leads_back(folder: Path) -> bool:
+def _is_link_loop(folder: Path) -> bool:
     """Whether a link points at or above a folder on the way to it, which would never end."""
     target = folder.resolve()
     if target == folder.parent.resolve() / folder.name:

@@ -10,8 +10,8 @@ from partwise.core.errors import ImageError
 from partwise.data.decoding import name_of, naming_errors, read_picture, read_shape
 from partwise.data.formats.arrays import channels_last
 from partwise.data.formats.open_files import contents_of, is_open_file, is_stream
-from partwise.data.formats.samples import from_samples, tells_depth, with_known_type
-from partwise.data.picture import REDUCE_ABOVE, Picture, Shape
+from partwise.data.formats.samples import from_samples, implies_bit_depth, with_known_type
+from partwise.data.picture import REDUCE_ABOVE, ImageShape, Picture
 
 
 class Images(Protocol):
@@ -24,7 +24,7 @@ class Images(Protocol):
 
     def read(self, index: int, reduce_above: int = REDUCE_ABOVE) -> Picture: ...
 
-    def shape(self, index: int) -> Shape:
+    def shape(self, index: int) -> ImageShape:
         """The upright shape, without decoding the pixels of a file."""
 
 
@@ -47,7 +47,7 @@ class ListedImages:
 
     def __init__(self, items: Indexable, title: str = "images") -> None:
         self._items, self._title = items, title
-        self._used_up: dict[int, bytes] = {}  # What streams held, by id: each can be read once.
+        self._used_up: dict[int, bytes] = {}  # Streams can be read only once: their bytes by id.
 
     def __len__(self) -> int:
         return len(self._items)
@@ -62,7 +62,7 @@ class ListedImages:
     def read(self, index: int, reduce_above: int = REDUCE_ABOVE) -> Picture:
         return read_picture(self._item(index), self.name(index), reduce_above)
 
-    def shape(self, index: int) -> Shape:
+    def shape(self, index: int) -> ImageShape:
         return read_shape(self._item(index), self.name(index))
 
     def _item(self, index: int) -> object:
@@ -84,9 +84,9 @@ class StackedImages:
         with naming_errors(title):
             array = channels_last(stack, stacked=True)
             self._stack = with_known_type(array) if len(array) else array
-        self._title, self._depth_is_known = title, tells_depth(array.dtype, in_memory=True)
+        self._title, self._depth_is_known = title, implies_bit_depth(array.dtype, in_memory=True)
         _, height, width, channels = array.shape
-        self._shape = Shape(height, width, 1 if channels < 3 else 3)
+        self._shape = ImageShape(height, width, 1 if channels < 3 else 3)
 
     def __len__(self) -> int:
         return len(self._stack)
@@ -100,7 +100,7 @@ class StackedImages:
             picture = from_samples(samples, reduce_above, depth_is_known=self._depth_is_known)
         return replace(picture, name=name)
 
-    def shape(self, index: int) -> Shape:
+    def shape(self, index: int) -> ImageShape:
         return self._shape
 
 
@@ -120,5 +120,5 @@ class JoinedImages:
     def read(self, index: int, reduce_above: int = REDUCE_ABOVE) -> Picture:
         return self._sources[index].read(self._rows.item(index), reduce_above)
 
-    def shape(self, index: int) -> Shape:
+    def shape(self, index: int) -> ImageShape:
         return self._sources[index].shape(self._rows.item(index))

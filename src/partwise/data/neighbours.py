@@ -24,12 +24,12 @@ def close_pairs(points: np.ndarray, radius: float, most: int) -> np.ndarray:
             bounds = np.minimum(distances[leaf].max(axis=1), radius**2)
             places = np.flatnonzero(squares.min(axis=1) < bounds)
             if len(places):
-                own = leaf[places]
-                nearest[own], distances[own] = _merged(
-                    nearest[own], distances[own], leaf, squares[places]
+                rows = leaf[places]
+                nearest[rows], distances[rows] = _merged(
+                    nearest[rows], distances[rows], leaf, squares[places]
                 )
-    own, rank = np.nonzero(distances < radius**2)
-    return np.column_stack([own, nearest[own, rank]])
+    rows, rank = np.nonzero(distances < radius**2)
+    return np.column_stack([rows, nearest[rows, rank]])
 
 
 def _leaves(
@@ -38,10 +38,10 @@ def _leaves(
     if len(rows) <= _LEAF_SIZE:
         yield rows
         return
-    # The line through two of the points follows whatever sets this group's members apart.
-    one, other = points[generator.choice(rows, 2, replace=False)]
+    # Project on the line through two random points, which follows the spread of the data.
+    first, second = points[generator.choice(rows, 2, replace=False)]
     cut = max(len(rows) // _LEAF_SIZE // 2, 1) * _LEAF_SIZE
-    order = np.argpartition(points.take(rows, axis=0) @ (one - other), cut)
+    order = np.argpartition(points.take(rows, axis=0) @ (first - second), cut)
     for half in (order[:cut], order[cut:]):
         yield from _leaves(points, rows[half], generator)
 

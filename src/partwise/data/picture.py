@@ -46,7 +46,7 @@ class Picture:
         return (0.0, 255.0) if is_8_bit else None
 
 
-class Shape(NamedTuple):
+class ImageShape(NamedTuple):
     """What a header tells of the upright picture."""
 
     height: int

@@ -24,7 +24,7 @@ OnBatch = Callable[[list[int], np.ndarray], None]
 """Receives rows and their B × H × W × C pixels, from any thread."""
 
 
-class Notes(NamedTuple):
+class ScanResults(NamedTuple):
     by_row: list[np.ndarray]
     errors: dict[int, str]
     sizes: Counter[tuple[int, int]]
@@ -70,20 +70,21 @@ class Scan:
             ranges[row] = levels.range(chosen)
         return ranges
 
-    def notes(self, rows: slice) -> Notes:
+    def results(self, rows: slice) -> ScanResults:
         """All that this scan has found, if it ran on these rows alone."""
-        return Notes([one[rows] for one in self._by_row()], self.errors, self.sizes, self.modes)
+        by_row = [array[rows] for array in self._by_row()]
+        return ScanResults(by_row, self.errors, self.sizes, self.modes)
 
-    def adopt(self, rows: slice, notes: Notes) -> None:
-        """Take over what another process's scan found."""
-        for own, found in zip(self._by_row(), notes.by_row, strict=True):
-            own[rows] = found
-        self.errors = dict(sorted((self.errors | notes.errors).items()))
-        self.sizes, self.modes = self.sizes + notes.sizes, self.modes + notes.modes
+    def merge(self, rows: slice, results: ScanResults) -> None:
+        """Add the results of another process's scan of these rows."""
+        for array, found in zip(self._by_row(), results.by_row, strict=True):
+            array[rows] = found
+        self.errors = dict(sorted((self.errors | results.errors).items()))
+        self.sizes, self.modes = self.sizes + results.sizes, self.modes + results.modes
 
     def _by_row(self) -> list[np.ndarray]:
-        held = (*vars(self).values(), *vars(self.thumbnails).values())
-        return [one for one in held if isinstance(one, np.ndarray)]
+        attributes = (*vars(self).values(), *vars(self.thumbnails).values())
+        return [array for array in attributes if isinstance(array, np.ndarray)]
 
     def run(self, share: slice = slice(None)) -> None:
         rows = range(len(self._images))[share]
@@ -104,13 +105,13 @@ class Scan:
     def _scan(self, rows: range) -> tuple[list[tuple[int, int]], list[str]]:
         sizes, modes = [], []
         for batch in self._batches(rows):
-            self._note(list(batch), list(batch.values()))
+            self._record(list(batch), list(batch.values()))
             sizes += [picture.size for picture in batch.values()]
             modes += [picture.mode for picture in batch.values()]
         return sizes, modes
 
     def _batches(self, rows: range) -> Iterator[dict[int, Picture]]:
-        """Runs of like pictures: small ones are far cheaper to process many at a time."""
+        """Consecutive pictures of one shape and type. Small ones are far cheaper in batches."""
         batch: dict[int, Picture] = {}
         batch_kind = None
         for row in rows:
@@ -129,7 +130,7 @@ class Scan:
         if batch:
             yield batch
 
-    def _note(self, rows: list[int], pictures: list[Picture]) -> None:
+    def _record(self, rows: list[int], pictures: list[Picture]) -> None:
         pixels = np.stack([picture.pixels for picture in pictures])
         digests = np.frombuffer(b"".join(map(digest, pictures)), np.uint8)
         self.digests[rows] = digests.reshape(len(rows), -1)

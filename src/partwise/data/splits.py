@@ -12,7 +12,7 @@ ALWAYS_TRAIN = -1
 
 
 def strata(labels: np.ndarray) -> np.ndarray:
-    """Each image's class. With a mask of several labels, that is its rarest, or one for none."""
+    """Each image's class or, if multi-label, its rarest label. Unlabelled ones share a stratum."""
     if labels.ndim == 1:
         return labels
     counts = np.where(labels, labels.sum(axis=0), np.inf)
@@ -23,31 +23,31 @@ def hold_out(labels: np.ndarray, clusters: np.ndarray, share: float, seed: int) 
     """Mark about `share` of each class, always leaving it at least one training image."""
     if not len(labels):
         return np.zeros(0, bool)
-    found = _Clusters.of(labels, clusters)
-    wanted = share * np.bincount(found.stratum, found.size)[found.stratum]
+    units = _Clusters.of(labels, clusters)
+    wanted = share * np.bincount(units.stratum, units.size)[units.stratum]
     # An oversized cluster goes last, so that it doesn't keep the smaller ones out.
-    order = found.shuffled(seed, then_by=found.size >= 2 * wanted)
-    sizes, stratum = found.size[order], found.stratum[order]
+    order = units.shuffled(seed, then_by=units.size >= 2 * wanted)
+    sizes, stratum = units.size[order], units.stratum[order]
     before = sizes.cumsum() - sizes
     before -= before[np.searchsorted(stratum, stratum)]
     held = np.zeros(len(order), bool)
     held[order] = before + sizes / 2 < wanted[order]
-    held[found.one_of_each(~found.any_per_class(~held))] = False
-    return np.asarray(held[found.of_image])
+    held[units.one_of_each(~units.any_per_class(~held))] = False
+    return np.asarray(held[units.of_image])
 
 
 def assign_folds(labels: np.ndarray, clusters: np.ndarray, folds: int, seed: int) -> np.ndarray:
     """A fold for each image, or -1 where holding it out would leave its class untrained."""
     if not len(labels):
         return np.zeros(0, np.int64)
-    found = _Clusters.of(labels, clusters)
-    # Dealing the largest first, and on from one class to the next, keeps the folds even.
-    order = found.shuffled(seed, then_by=-found.size)
+    units = _Clusters.of(labels, clusters)
+    # Round-robin over all classes, with the largest clusters first, keeps the folds even.
+    order = units.shuffled(seed, then_by=-units.size)
     fold = np.empty(len(order), np.int64)
     fold[order] = np.arange(len(order)) % folds
-    lost = [~found.any_per_class(fold != held_out) for held_out in range(folds)]
-    fold[found.one_of_each(np.any(lost, axis=0))] = ALWAYS_TRAIN
-    return np.asarray(fold[found.of_image])
+    lost = [~units.any_per_class(fold != held_out) for held_out in range(folds)]
+    fold[units.one_of_each(np.any(lost, axis=0))] = ALWAYS_TRAIN
+    return np.asarray(fold[units.of_image])
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,8 @@ class _Clusters:
 
     def shuffled(self, seed: int, then_by: np.ndarray) -> np.ndarray:
         """The clusters ordered by stratum, then by a key, and then at random."""
-        chance = np.random.default_rng(seed).random(len(self.size))
-        return np.lexsort((chance, then_by, self.stratum))
+        tie_break = np.random.default_rng(seed).random(len(self.size))
+        return np.lexsort((tie_break, then_by, self.stratum))
 
     def any_per_class(self, chosen: np.ndarray) -> np.ndarray:
         """Whether each class has an image in one of the chosen clusters."""

@@ -38,10 +38,10 @@ def survey(dataset: Dataset, *, value_range: ValueRange | None = None) -> Survey
     """Decode every image once and run all checks. `value_range` overrides the chosen range."""
     scan = Scan(dataset.images)
     scan.run()
-    return conclude(dataset, scan, value_range)
+    return survey_from_scan(dataset, scan, value_range)
 
 
-def conclude(dataset: Dataset, scan: Scan, value_range: ValueRange | None) -> Survey:
+def survey_from_scan(dataset: Dataset, scan: Scan, value_range: ValueRange | None) -> Survey:
     readable = scan.readable
     deep = scan.is_deep & (dataset.splits == TRAIN)
     value_range = value_range or choose_range(scan.levels[deep])

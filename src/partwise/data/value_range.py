@@ -19,7 +19,7 @@ _TOLERATED_OVERSHOOT = 0.1
 
 
 class Levels(NamedTuple):
-    """What a deep image's values tell of its range."""
+    """Statistics of an image deeper than 8 bits, from which its range is chosen."""
 
     darkest: float
     brightest: float
@@ -45,13 +45,14 @@ class Levels(NamedTuple):
 
     def range(self, chosen: ValueRange | None) -> ValueRange:
         """Black and white for this image, given the range chosen in training."""
-        return self._overruled(chosen) or own_range(self.is_float)
+        return self._effective_range(chosen) or default_range(self.is_float)
 
     def misfit(self, chosen: ValueRange | None) -> str | None:
-        return misfit(self.darkest, self.brightest, self.is_float, self._overruled(chosen))
+        return misfit(self.darkest, self.brightest, self.is_float, self._effective_range(chosen))
 
-    def _overruled(self, chosen: ValueRange | None) -> ValueRange | None:
-        # Under a chosen range, small values are just a dark image, unless 0 to 1 can't be meant.
+    def _effective_range(self, chosen: ValueRange | None) -> ValueRange | None:
+        # With a chosen range, small values are a dark image. But whole numbers over 1 can't be
+        # meant for the range 0 to 1.
         is_free = chosen is None or (chosen == _UNIT and self.is_whole and self.brightest > 1)
         return _EIGHT_BITS if self.looks_8_bit and is_free else chosen
 
@@ -61,20 +62,20 @@ def range_of(picture: Picture, chosen: ValueRange | None) -> ValueRange:
     return picture.fixed_range or Levels.of(picture).range(chosen)
 
 
-def own_range(is_float: bool) -> ValueRange:
-    """The range of a deep image's type, for want of a chosen one."""
+def default_range(is_float: bool) -> ValueRange:
+    """The range of a deep image's type, used when training chose none."""
     return _UNIT if is_float else _SIXTEEN_BITS
 
 
 def choose_range(levels: np.ndarray) -> ValueRange | None:
-    """Choose from the `Levels` of each deep image, one to a row."""
+    """The data set's range, from an array with a row of `Levels` for each deep image."""
     extremes, (is_float, looks_8_bit) = levels[:, :2], levels[:, 2:4].T.astype(bool)
     of_floats = _covering(extremes[is_float], is_float=True) if is_float.any() else None
     if of_floats in (None, _UNIT) and not is_float.all():
         if looks_8_bit[~is_float].all():
             return of_floats  # The integers are as good as 8-bit images.
         if of_floats and _covering(extremes[~is_float], is_float=False) == _SIXTEEN_BITS:
-            return None  # No one range suits both, and each type's own does.
+            return None  # No single range suits both, but each type's default does.
     return _covering(extremes, is_float=bool(is_float.any())) if len(levels) else None
 
 
@@ -94,7 +95,7 @@ def misfit(
     darkest: float, brightest: float, is_float: bool, chosen: ValueRange | None
 ) -> str | None:
     """What the range would do to a deep image with these extremes, if it would spoil it."""
-    black, white = chosen or own_range(is_float)
+    black, white = chosen or default_range(is_float)
     span = white - black
     margin = _TOLERATED_OVERSHOOT * span
     # A range chosen from the data rightly leaves some images dark. An assumed one may be wrong.

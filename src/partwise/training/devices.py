@@ -14,7 +14,7 @@ from partwise.core.processes import ProcessGroup
 from partwise.core.wording import counted
 from partwise.training.mps import mps_fault
 
-# The others wait while the leader scores and writes. A member that dies is noticed at once.
+# How long processes wait while the leader scores and writes. A dead process is noticed at once.
 PATIENCE = timedelta(hours=24)
 
 
@@ -26,7 +26,7 @@ def join_processes(device_name: str, *, distributed: bool = False) -> ProcessGro
             safe = argument("device", "cpu")
             log.warning("MPS may give wrong results, since %s. %s is safe.", fault, safe)
         return ProcessGroup(device, uses_bfloat16(device))
-    device = device_named(_own_device(device_name))
+    device = device_named(_device_of_process(device_name))
     from accelerate import PartialState
 
     if device.type in ("cpu", "mps"):  # MPS has no collective operations.
@@ -39,7 +39,7 @@ def join_processes(device_name: str, *, distributed: bool = False) -> ProcessGro
     return replace(processes, bfloat16=all(processes.from_all(uses_bfloat16(processes.device))))
 
 
-def _own_device(name: str) -> str:
+def _device_of_process(name: str) -> str:
     """Each process takes a GPU of its own. NCCL can't share one, and says so only obscurely."""
     if name.partition(":")[0] not in ("auto", "cuda") or not torch.cuda.is_available():
         return name
@@ -88,7 +88,7 @@ def uses_bfloat16(device: torch.device) -> bool:
 
 
 def _has_bfloat16(device: torch.device) -> bool:
-    # Elsewhere PyTorch emulates it, which is slower than float32.
+    # Without hardware support PyTorch emulates bfloat16, which is slower than float32.
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     if device.type == "mps":

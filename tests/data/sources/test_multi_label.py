@@ -59,7 +59,9 @@ def test_every_form_of_table_gives_the_same_labels(table, text):
 
 
 def test_json_lists_and_a_folder_of_tables_are_read(table, tmp_path):
-    records = [{"file": f"{n}.png", "labels": own} for n, own in zip("abcd", LISTS, strict=True)]
+    records = [
+        {"file": f"{n}.png", "labels": labels} for n, labels in zip("abcd", LISTS, strict=True)
+    ]
     table(json.dumps(records[:3]), "train.json")
     table(json.dumps(records[3:]), "test.json")
     assert read(tmp_path) == (("dent", "rust"), MATRIX)
@@ -120,14 +122,14 @@ def test_check_counts_each_label_and_names_one_that_cant_be_learnt(table):
     path = table("path,dent,rust,hole\na.png,1,1,0\nb.png,0,1,0\nc.png,0,1,0\nd.png,1,1,0\n")
     found = partwise.check(path, multi_label=True)
     assert found.classes == {"dent": 2, "hole": 0, "rust": 4}
-    fatal = [one.message.split(".")[0] for one in found.problems if one.is_error]
+    fatal = [problem.message.split(".")[0] for problem in found.problems if problem.is_error]
     assert fatal == [f"There is no training image {x}" for x in ("with 'hole'", "without 'rust'")]
 
 
 def test_one_column_of_flags_is_one_label_and_too_few(table):
     found = partwise.check(table("path,dent\na.png,1\nb.png,0\n"), multi_label=True)
     assert found.classes == {"dent": 1}
-    assert [one.kind for one in found.problems if one.is_error] == ["one_class"]
+    assert [problem.kind for problem in found.problems if problem.is_error] == ["one_class"]
 
 
 def test_a_models_labels_are_matched_by_name(table):

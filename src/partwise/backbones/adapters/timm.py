@@ -12,7 +12,7 @@ from timm.data import resolve_model_data_config
 from timm.models import Eva, VisionTransformer
 from torch import Tensor, nn
 
-from partwise.backbones.backbone import CONFIG, Backbone, Normalisation, Reading
+from partwise.backbones.backbone import CONFIG, Backbone, BackboneOutput, Normalisation
 from partwise.core.errors import bad_setting
 from partwise.core.seeding import seeded
 
@@ -25,17 +25,17 @@ class TimmBackbone(Backbone):
         name = json.loads((folder / CONFIG).read_bytes())["architecture"]
         is_plain = timm.models.is_model_in_modules(name, _PLAIN_FAMILIES)
         options = {"dynamic_img_size": True} if is_plain else {}
-        with seeded():  # It draws random weights before it loads the real ones.
+        with seeded():  # timm draws random weights before it loads the real ones.
             model: Any = timm.create_model(f"local-dir:{folder}", pretrained=True, **options)
         if not hasattr(model, "forward_intermediates"):
             raise ValueError(f"timm gives no grid of features for {name}")
         model.reset_classifier(0)
         published = resolve_model_data_config(model)
-        own = Normalisation(tuple(published["mean"]), tuple(published["std"]))
-        return cls(model, normalisation or own)
+        default = Normalisation(tuple(published["mean"]), tuple(published["std"]))
+        return cls(model, normalisation or default)
 
     @classmethod
-    def publish(cls, model: Any, folder: Path) -> nn.Module:
+    def save_model(cls, model: Any, folder: Path) -> nn.Module:
         timm.models.save_for_hf(
             model, folder, model_args=_arguments(model), safe_serialization=True
         )
@@ -48,7 +48,7 @@ class TimmBackbone(Backbone):
 
     @property
     def blocks(self) -> list[nn.Module]:
-        stages = (self.model.get_submodule(one["module"]) for one in self.model.feature_info)
+        stages = (self.model.get_submodule(info["module"]) for info in self.model.feature_info)
         stacks = (getattr(stage, "blocks", stage) for stage in stages)
         return [
             block
@@ -63,12 +63,12 @@ class TimmBackbone(Backbone):
         return {"architecture": self.model.pretrained_cfg["architecture"], **arguments}
 
     def fit_size(self, size: tuple[int, int]) -> tuple[int, int]:
-        """Some, such as Swin, take only the size that they were built for."""
-        own = timm.models.get_model_input_config(self.model)
-        _, height, width = own["input_size"]
-        return (height, width) if own["fixed_input_size"] else super().fit_size(size)
+        """Some models, such as Swin, take only the size that they were built for."""
+        config = timm.models.get_model_input_config(self.model)
+        _, height, width = config["input_size"]
+        return (height, width) if config["fixed_input_size"] else super().fit_size(size)
 
-    def read(self, normalised: Tensor, depths: Sequence[int]) -> list[Reading]:
+    def read(self, normalised: Tensor, depths: Sequence[int]) -> list[BackboneOutput]:
         is_plain = _is_plain(self.model)
         indices = [depth - 1 for depth in depths] if is_plain else 1  # 1 means the last stage.
         has_norm = hasattr(self.model, "norm")

@@ -11,10 +11,10 @@ import transformers
 from torch import Tensor, nn
 from transformers.utils import logging
 
-from partwise.backbones.backbone import CONFIG, Backbone, Normalisation, Reading
+from partwise.backbones.backbone import CONFIG, Backbone, BackboneOutput, Normalisation
 from partwise.backbones.normalisation import published_normalisation
 
-# Each plain transformer's name for its last norm.
+# The attribute that holds each plain transformer's final layer norm.
 _FINAL_NORMS = {
     "clip_vision_model": "post_layernorm",
     "dinov2": "layernorm",
@@ -26,8 +26,8 @@ _FINAL_NORMS = {
 TRANSFORMERS = tuple(_FINAL_NORMS)
 CONVOLUTIONAL = ("convnext", "convnextv2", "regnet", "resnet")
 TWO_TOWERS = ("clip", "siglip")  # Only the vision tower is loaded.
-# These must be asked to accept other sizes than their own.
-_OF_ONE_SIZE = ("clip_vision_model", "siglip_vision_model", "vit")
+# These accept other image sizes only with interpolate_pos_encoding.
+_FIXED_SIZE = ("clip_vision_model", "siglip_vision_model", "vit")
 # Through these keys a config could make transformers fetch code or read other files.
 _UNTRUSTED_KEYS = ("auto_map", "custom_pipelines", "quantization_config", "transformers_weights")
 _INCIDENTAL_KEYS = ("architectures", "transformers_version", "id2label", "label2id", "dtype")
@@ -61,7 +61,7 @@ class TransformersBackbone(Backbone):
         return cls(model, normalisation)
 
     @classmethod
-    def publish(cls, model: Any, folder: Path) -> nn.Module:
+    def save_model(cls, model: Any, folder: Path) -> nn.Module:
         with _quiet():
             model.save_pretrained(folder)
         trunk: nn.Module = getattr(model, "vision_model", model.base_model)
@@ -83,8 +83,8 @@ class TransformersBackbone(Backbone):
             if key not in _INCIDENTAL_KEYS and not key.startswith("_")
         }
 
-    def read(self, normalised: Tensor, depths: Sequence[int]) -> list[Reading]:
-        options = {"interpolate_pos_encoding": True} if self._kind in _OF_ONE_SIZE else {}
+    def read(self, normalised: Tensor, depths: Sequence[int]) -> list[BackboneOutput]:
+        options = {"interpolate_pos_encoding": True} if self._kind in _FIXED_SIZE else {}
         if min(depths) < (last := self.depth):
             options["output_hidden_states"] = True
         output = self.model(normalised, **options)
@@ -92,30 +92,30 @@ class TransformersBackbone(Backbone):
         if self.patch_size is None:
             return [(final, final.mean((2, 3)))]
         norm = getattr(self.model, _FINAL_NORMS[self._kind])
-        if self._kind == "clip_vision_model":  # It has normed only the class token.
+        if self._kind == "clip_vision_model":  # CLIP applies the norm only to the class token.
             final = norm(final)
         rows, columns = (side // self.patch_size for side in normalised.shape[2:])
-        readings = []
+        outputs = []
         for depth in depths:
             hidden = final if depth == last else norm(output.hidden_states[depth])
             # The class token and any register tokens come first.
             patches = hidden[:, -rows * columns :].unflatten(1, (rows, columns))
             embedding = hidden[:, 0]
-            if self._kind == "siglip_vision_model":  # It has a pooling head, and no class token.
+            if self._kind == "siglip_vision_model":  # A pooling head replaces the class token.
                 is_pooled = depth == last and self.model.use_head
                 embedding = output.pooler_output if is_pooled else hidden.mean(1)
-            readings.append((patches.permute(0, 3, 1, 2), embedding))
-        return readings
+            outputs.append((patches.permute(0, 3, 1, 2), embedding))
+        return outputs
 
     def cut_(self, depth: int) -> None:
         first, config = self.blocks[0], self.model.config
-        stack = next(one for one in self.model.modules() if first in one.children())
+        stack = next(module for module in self.model.modules() if first in module.children())
         del stack[depth:]
         config.num_hidden_layers = depth
         if hasattr(config, "stage_names"):  # Loading refuses a config that names missing blocks.
             config.stage_names = config.stage_names[: depth + 1]
             config.out_features = config.stage_names[-1:]
-        if getattr(self.model, "use_head", False):  # It learned to pool the last block alone.
+        if getattr(self.model, "use_head", False):  # The head was trained on the last block only.
             config.vision_use_head = self.model.use_head = False
             del self.model.head
 

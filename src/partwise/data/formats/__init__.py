@@ -3,7 +3,7 @@
 from typing import BinaryIO, Protocol
 
 from partwise.data.formats import dicom, foreign, heif, pillow, tiff
-from partwise.data.picture import Picture, Shape
+from partwise.data.picture import ImageShape, Picture
 
 SIGNATURE_BYTES = 132
 
@@ -13,7 +13,7 @@ class Format(Protocol):
 
     def recognises(self, start: bytes) -> bool: ...
 
-    def read_shape(self, stream: BinaryIO) -> Shape: ...
+    def read_shape(self, stream: BinaryIO) -> ImageShape: ...
 
     def read(self, stream: BinaryIO, reduce_above: int) -> Picture: ...
 

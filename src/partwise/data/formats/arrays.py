@@ -51,5 +51,5 @@ def channels_last(images: object, *, stacked: bool = False) -> np.ndarray:
 
 def _channels_come_first(shape: tuple[int, ...], from_torch: bool) -> bool:
     first, last = shape[0] <= MOST_CHANNELS, shape[-1] <= MOST_CHANNELS
-    # Where either end could be the channels, each library's own custom decides.
+    # If either end could be the channels, a tensor has them first and an array last.
     return from_torch if first and last else first

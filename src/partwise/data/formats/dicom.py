@@ -10,7 +10,7 @@ import numpy as np
 from partwise.data.formats import dicom_values
 from partwise.data.formats.extras import needing_extra
 from partwise.data.formats.samples import from_samples
-from partwise.data.picture import Picture, Shape, check_size, refusal
+from partwise.data.picture import ImageShape, Picture, check_size, refusal
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -26,9 +26,9 @@ def recognises(start: bytes) -> bool:
     return _PREFIX in (start[_PREAMBLE:][:4], start[:4]) or bool(_FIRST_ELEMENT.match(start))
 
 
-def read_shape(stream: BinaryIO) -> Shape:
+def read_shape(stream: BinaryIO) -> ImageShape:
     header = _open(stream, stop_before_pixels=True)
-    return Shape(header.Rows, header.Columns, 1 if _is_grey(header) else 3)
+    return ImageShape(header.Rows, header.Columns, 1 if _is_grey(header) else 3)
 
 
 def read(stream: BinaryIO, reduce_above: int) -> Picture:

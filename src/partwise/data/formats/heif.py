@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from partwise.data.formats import pillow
 from partwise.data.formats.extras import needing_extra
-from partwise.data.picture import Picture, Shape, check_size
+from partwise.data.picture import ImageShape, Picture, check_size
 
 if TYPE_CHECKING:
     from pillow_heif import HeifFile
@@ -18,10 +18,10 @@ def recognises(start: bytes) -> bool:
     return start[4:8] == b"ftyp" and start[8:12] in _BRANDS and b"avif" not in start[:40]
 
 
-def read_shape(stream: BinaryIO) -> Shape:
+def read_shape(stream: BinaryIO) -> ImageShape:
     file = _open(stream)
     width, height = file.size
-    return Shape(height, width, 3 if file.mode.startswith("RGB") else 1)
+    return ImageShape(height, width, 3 if file.mode.startswith("RGB") else 1)
 
 
 def read(stream: BinaryIO, reduce_above: int) -> Picture:

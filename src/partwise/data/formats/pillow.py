@@ -11,14 +11,14 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 from partwise.data.formats.reduction import copied, reduced_size
 from partwise.data.formats.samples import (
     from_samples,
+    implies_bit_depth,
     is_transparency,
-    tells_depth,
     turns_sideways,
     upright,
     white_of,
     without_premultiplication,
 )
-from partwise.data.picture import Picture, Shape, check_size, refusal
+from partwise.data.picture import ImageShape, Picture, check_size, refusal
 
 # Listed, because some of Pillow's other plugins run outside programs or accept almost any bytes.
 _PLUGINS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "AVIF", "JPEG2000", "PPM")
@@ -42,7 +42,7 @@ def open_image(stream: BinaryIO) -> ImageFile.ImageFile:
     return image
 
 
-def read_shape(stream: BinaryIO) -> Shape:
+def read_shape(stream: BinaryIO) -> ImageShape:
     return shape_of(_open_or_say_why(stream))
 
 
@@ -62,12 +62,12 @@ def _open_or_say_why(stream: BinaryIO) -> ImageFile.ImageFile:
         raise
 
 
-def shape_of(image: Image.Image) -> Shape:
+def shape_of(image: Image.Image) -> ImageShape:
     width, height = image.size
     # Pillow turns a TIFF by itself, and would decode a whole PNG to search it for EXIF data.
     if image.format != "TIFF" and "exif" in image.info and turns_sideways(_orientation(image)):
         width, height = height, width
-    return Shape(height, width, 1 if _is_grey(image) else 3)
+    return ImageShape(height, width, 1 if _is_grey(image) else 3)
 
 
 def read(stream: BinaryIO, reduce_above: int) -> Picture:
@@ -108,7 +108,7 @@ def convert(
         mode = ("L" if _is_grey(image) else "RGB") + ("A" if has_alpha else "")
         samples = copied(image, mode, reduced_size(image.size, reduce_above))
     # Pillow widens a 16-bit PGM to 32 bits.
-    is_known = image.format == "PPM" or tells_depth(samples.dtype, in_memory=not image.format)
+    is_known = image.format == "PPM" or implies_bit_depth(samples.dtype, in_memory=not image.format)
     samples = upright(samples, orientation)
     picture = from_samples(samples, reduce_above, depth_is_known=is_known, surely_alpha=True)
     return replace(
@@ -135,11 +135,12 @@ def _has_extra_band(image: Image.Image) -> bool:
         return False
     if is_transparency(np.array(image.getextrema()), white=255):
         return False
+    # In a TIFF, a partly clear band may be infrared with a map's blank edge.
     return image.format == "TIFF" or not _is_soft_cutout(np.asarray(image.getchannel("A")))
 
 
 def _is_soft_cutout(alpha: np.ndarray) -> bool:
-    """Clear around the edge and nearly opaque within. In a TIFF, that may be a map's blank edge."""
+    """Whether alpha is partly clear and partly near opaque, as around a cut-out object."""
     is_partly_clear = np.count_nonzero(alpha) <= 0.95 * alpha.size
     return bool(is_partly_clear and alpha.max() >= 0.9 * white_of(alpha.dtype))
 

@@ -48,8 +48,8 @@ def with_known_type(samples: np.ndarray) -> np.ndarray:
         return samples.astype(np.float32)
 
 
-def tells_depth(dtype: np.dtype, *, in_memory: bool = False) -> bool:
-    """A file of 16-bit integers means them. In an array, any wide type may hold 8-bit values."""
+def implies_bit_depth(dtype: np.dtype, *, in_memory: bool = False) -> bool:
+    """A 16-bit file has 16-bit values, but an array of any wide type may hold 8-bit values."""
     is_16_bit = dtype.kind in "ui" and dtype.itemsize == 2
     return dtype in (np.bool_, np.uint8) or (is_16_bit and not in_memory)
 
@@ -68,7 +68,7 @@ def from_samples(
         surely_alpha: Take a second or fourth band for transparency, whatever it holds.
     """
     if depth_is_known is None:
-        depth_is_known = tells_depth(samples.dtype)
+        depth_is_known = implies_bit_depth(samples.dtype)
     samples = with_known_type(np.atleast_3d(samples))
     height, width, channels = samples.shape
     if samples.dtype.kind == "f" and not np.isfinite([samples.min(), samples.max()]).all():

@@ -1,6 +1,7 @@
 """The TIFF layouts that need tifffile: deep colour, separate planes, volumes and rare codecs."""
 
 from dataclasses import replace
+from importlib import import_module
 from itertools import chain
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -15,7 +16,7 @@ from partwise.data.formats.samples import (
     white_of,
     without_premultiplication,
 )
-from partwise.data.picture import Picture, Shape, check_size, refusal, unsupported
+from partwise.data.picture import ImageShape, Picture, check_size, refusal, unsupported
 
 if TYPE_CHECKING:
     from tifffile import TiffFile, TiffPage
@@ -26,14 +27,14 @@ PREMULTIPLIED_ALPHA, STRAIGHT_ALPHA = 1, 2
 _JPEG = (6, 7)
 
 
-def read_shape(stream: BinaryIO) -> Shape:
+def read_shape(stream: BinaryIO) -> ImageShape:
     with open_file(stream) as file:
         page = _whole_page(file)
         height, width = page.imagelength, page.imagewidth
         if turns_sideways(page.tags.valueof(Tag.Orientation)):
             height, width = width, height
         is_grey = len(_bands(page)[0]) == 1 and page.photometric != _PALETTE
-        return Shape(height, width, 1 if is_grey else 3)
+        return ImageShape(height, width, 1 if is_grey else 3)
 
 
 def read(stream: BinaryIO, reduce_above: int) -> Picture:
@@ -49,7 +50,8 @@ def as_picture(stored: np.ndarray, page: "TiffPage", reduce_above: int) -> Pictu
     colours, alphas = _bands(page)
     if page.photometric != _PALETTE and np.max(page.bitspersample) < 8:
         stored = (stored * (255 / (2 ** np.max(page.bitspersample) - 1))).round().astype(np.uint8)
-    samples = _as_light(stored[..., colours] if len(colours) < stored.shape[2] else stored, page)
+    bands = stored[..., colours] if len(colours) < stored.shape[2] else stored
+    samples = _as_intensities(bands, page)
     if alphas:
         samples = np.dstack([samples, stored[..., alphas[0]]])
         if PREMULTIPLIED_ALPHA in page.extrasamples:
@@ -126,7 +128,7 @@ def _require_codecs(page: "TiffPage") -> None:
     has_codecs = page.compression in TIFF.DECOMPRESSORS and page.predictor in TIFF.UNPREDICTORS
     if not has_codecs or page.bitspersample not in (1, 8, 16, 32, 64):
         with needing_extra("tiff", "this TIFF's compression"):
-            import imagecodecs  # noqa: F401
+            import_module("imagecodecs")
     if not has_codecs:
         raise unsupported(f"a TIFF with the compression {_name(page.compression)}")
     if page.dtype is None:
@@ -135,8 +137,8 @@ def _require_codecs(page: "TiffPage") -> None:
         )
 
 
-def _as_light(colours: np.ndarray, page: "TiffPage") -> np.ndarray:
-    """Grey or RGB, with more for brighter."""
+def _as_intensities(colours: np.ndarray, page: "TiffPage") -> np.ndarray:
+    """Grey or RGB, in which higher values are brighter."""
     if page.photometric == _PALETTE and page.colormap is not None:
         return np.asarray(
             (page.colormap.T >> 8).astype(np.uint8)[colours[..., 0].astype(np.uint16)]

@@ -1,4 +1,4 @@
-"""Pillow's process-wide settings, borrowed while images are being decoded."""
+"""Pillow's process-wide settings, overridden while images are being decoded."""
 
 import threading
 import warnings
@@ -12,20 +12,20 @@ from partwise.data.limits import Limits
 
 @contextmanager
 def _settings() -> Iterator[None]:
-    theirs = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
+    previous = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
     Image.MAX_IMAGE_PIXELS = Limits.from_environment().max_pixels
     # Many programs switch this on, and half a JPEG then passes for a whole one.
     ImageFile.LOAD_TRUNCATED_IMAGES = False
     try:
         with warnings.catch_warnings():
-            # These are about metadata, name no file, and repeat what a refusal will say.
+            # These warnings are about metadata, name no file, and repeat what a refusal will say.
             warnings.filterwarnings("ignore", module=r"(PIL|pydicom)(\.|$)")
             yield
     finally:
-        Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = theirs
+        Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = previous
 
 
-class _Borrowed:
+class _SharedSettings:
     """Applies the settings when the first thread enters, and restores them when the last leaves."""
 
     def __init__(self) -> None:
@@ -46,4 +46,4 @@ class _Borrowed:
                 self._restore.close()
 
 
-decoder_settings = _Borrowed()
+decoder_settings = _SharedSettings()

@@ -1,4 +1,4 @@
-"""TIFF: through Pillow where that is right, and through tifffile for the scientific layouts."""
+"""TIFF: through Pillow where it reads correctly, and otherwise through tifffile."""
 
 import re
 from dataclasses import replace
@@ -17,7 +17,7 @@ from partwise.data.formats.scientific_tiff import (
     STRAIGHT_ALPHA,
     WHITE_IS_ZERO,
 )
-from partwise.data.picture import Picture, Shape
+from partwise.data.picture import ImageShape, Picture
 
 _UNSIGNED, _SIGNED = 1, 2
 _SEPARATE_PLANES = 2
@@ -32,15 +32,15 @@ def recognises(start: bytes) -> bool:
     return start.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"))
 
 
-def read_shape(stream: BinaryIO) -> Shape:
+def read_shape(stream: BinaryIO) -> ImageShape:
     _first_directory(stream)
-    image = _opened_if_right(stream)
+    image = _open_with_pillow(stream)
     return scientific_tiff.read_shape(stream) if image is None else pillow.shape_of(image)
 
 
 def read(stream: BinaryIO, reduce_above: int) -> Picture:
     tags = _first_directory(stream)
-    if (image := _opened_if_right(stream)) is None:
+    if (image := _open_with_pillow(stream)) is None:
         picture = scientific_tiff.read(stream, reduce_above)
     else:
         picture = pillow.read(stream, reduce_above)
@@ -54,7 +54,7 @@ def read(stream: BinaryIO, reduce_above: int) -> Picture:
 
 
 def _first_directory(stream: BinaryIO) -> Tags:
-    """Its tags, unless the file is camera raw, whose first image is only a preview."""
+    """The first directory's tags. Refuses camera raw, whose first image is only a preview."""
     stream.seek(0)
     header = stream.read(16)
     if header.startswith(b"MM\0+"):  # Pillow can't parse big-endian BigTIFF. No camera writes it.
@@ -78,7 +78,7 @@ def _first_directory(stream: BinaryIO) -> Tags:
     return first
 
 
-def _opened_if_right(stream: BinaryIO) -> TiffImageFile | None:
+def _open_with_pillow(stream: BinaryIO) -> TiffImageFile | None:
     """None for the files that Pillow can't open, and for those that it opens and misreads."""
     try:
         image = pillow.open_image(stream)

@@ -19,9 +19,8 @@ _FLAGS = {"0": False, "1": True, "False": False, "True": True}
 
 
 def list_arrays(
-    images: Any, labels: object, title: str, split: str, *, several: bool = False
+    images: Any, labels: object, title: str, split: str, *, multi_label: bool = False
 ) -> Listing:
-    """With `several`, an image may have any number of labels."""
     collection: Images
     if is_frame(images):
         if len(images.columns) != 1:
@@ -33,7 +32,7 @@ def list_arrays(
         collection = ListedImages(list(images), title)
     else:
         raise not_data(f"A pair that starts with a {type(images).__name__}")
-    names = label_lists(labels, title) if several else label_names(labels, title)
+    names = label_lists(labels, title) if multi_label else label_names(labels, title)
     if len(names) != len(collection):
         raise InputError(
             f"{title} has {counted(len(collection), 'image')} but {counted(len(names), 'label')}. "
@@ -62,7 +61,7 @@ def label_names(labels: Any, title: str) -> list[str]:
 
 
 def label_lists(labels: Any, title: str, classes: Sequence[str] = ()) -> list[str]:
-    """From a 0/1 matrix, whose columns are the `classes` or else numbered, or from lists."""
+    """Each image's labels, from lists or from a 0/1 matrix whose columns are `classes`."""
     if is_frame(labels):
         classes, labels = list(map(str, labels.columns)), labels.to_numpy()
         labels = labels[:, 0] if len(classes) == 1 else labels

@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 
 from partwise.core.arguments import argument
-from partwise.core.errors import InputError
 from partwise.core.wording import quoted
 from partwise.data.dataset import Listing
 from partwise.data.images import ListedImages
 from partwise.data.names import SPLITS, TRAIN, casefold
 from partwise.data.sources.options import TableOptions
+from partwise.data.sources.tables.rows import bad_table
 
 ATTRIBUTES = "list_attr_celeba.txt"
 PARTITION = "list_eval_partition.txt"
@@ -19,30 +19,27 @@ DEFAULT_LABEL = "Male"  # The iCaps paper's task.
 
 
 def attribute_list(folder: Path) -> Path | None:
-    places = (folder / ATTRIBUTES, folder / "Anno" / ATTRIBUTES)
-    return next((place for place in places if place.is_file()), None)
+    return _beside(folder, ATTRIBUTES, "Anno")
 
 
 def list_celeba(path: Path, options: TableOptions) -> Listing:
     """One attribute is the label, and the others become columns."""
     lines = _lines(path)
     if lines and len(lines[0][1]) == 1 and lines[0][1][0].isdigit():
-        promised = int(lines.pop(0)[1][0])
-        if promised > len(lines) - 1:
-            raise _bad(path, f"it promises {promised:,} images, and lists fewer. Copy it again")
+        count = int(lines.pop(0)[1][0])
+        if count > len(lines) - 1:
+            raise bad_table(path, f"it promises {count:,} images, and lists fewer. Copy it again.")
     if not lines:
-        raise _bad(path, "it is empty. Copy it again")
+        raise bad_table(path, "it is empty. Copy it again.")
     (_, titles), *rows = lines
     for number, cells in rows:
         if len(cells) != len(titles) + 1 or not set(cells[1:]) <= {"1", "-1"}:
-            raise _bad(path, f"line {number} isn't a file name and {len(titles)} of 1 or -1")
+            raise bad_table(path, f"line {number} isn't a file name and {len(titles)} of 1 or -1.")
     wanted = options.label_column or DEFAULT_LABEL
     label = next((title for title in titles if casefold(title) == casefold(wanted)), None)
     if label is None:
-        raise _bad(
-            path,
-            f"it has no '{wanted}'. Give {argument('label_column')} one of {quoted(titles, 40)}",
-        )
+        remedy = f"Give {argument('label_column')} one of {quoted(titles, 40)}."
+        raise bad_table(path, f"it has no '{wanted}'. {remedy}")
 
     names = [cells[0] for _, cells in rows]
     columns = {title: [cells[i] for _, cells in rows] for i, title in enumerate(titles, 1)}
@@ -66,7 +63,7 @@ def _splits(root: Path, names: list[str]) -> list[str]:
         return [TRAIN] * len(names)
     for name, cell in zip(names, cells, strict=True):
         if cell not in ("0", "1", "2"):
-            raise _bad(path, f"it gives {name} no split of 0, 1 or 2. Copy it again")
+            raise bad_table(path, f"it gives {name} no split of 0, 1 or 2. Copy it again.")
     return [SPLITS[int(cell)] for cell in cells]
 
 
@@ -85,17 +82,11 @@ def _image_folder(root: Path, attributes: Path) -> Path:
     for folder in (root / IMAGES / IMAGES, root / IMAGES, root / "Img" / IMAGES):
         if folder.is_dir():
             return folder
-    raise _bad(
-        attributes,
-        f"there is no {IMAGES}/ beside it. Unpack it there, or pass {argument('images')}",
-    )
+    cause = f"there is no {IMAGES}/ beside it. Unpack it there, or pass {argument('images')}."
+    raise bad_table(attributes, cause)
 
 
 def _lines(path: Path) -> list[tuple[int, list[str]]]:
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     numbered = enumerate(re.split(r"\r\n?|\n", text), 1)
     return [(number, line.split()) for number, line in numbered if line.strip()]
-
-
-def _bad(path: Path, cause: str) -> InputError:
-    return InputError(f"{path}: {cause}.", kind="bad_table")

@@ -1,4 +1,4 @@
-"""What the names of folders and files say about their role. `layout` weighs it."""
+"""What the names of folders and files suggest about their role, as evidence for `layout`."""
 
 import re
 from collections.abc import Sequence
@@ -19,35 +19,37 @@ _FILLERS = _CONTAINERS | _PARTS | {"v", "dir", "folder"}
 # fmt: on
 
 
-def names_masks(name: str) -> bool:
+def is_mask_name(name: str) -> bool:
     """'masks', 'ground_truth' or 'train_masks', but not 'with_mask'."""
-    return "".join(_own_words(name)) in MASK_WORDS
+    return "".join(_content_words(name)) in MASK_WORDS
 
 
-def names_annotations(name: str) -> bool:
-    return names_masks(name) or "".join(_own_words(name)) in _ANNOTATIONS
+def is_annotation_name(name: str) -> bool:
+    return is_mask_name(name) or "".join(_content_words(name)) in _ANNOTATIONS
 
 
-def names_container(name: str) -> bool:
+def is_container_name(name: str) -> bool:
     """'images' or 'train_images_2', but not 'cat_images'."""
-    return not _own_words(name) and not _CONTAINERS.isdisjoint(words_in(name))
+    return not _content_words(name) and not _CONTAINERS.isdisjoint(words_in(name))
 
 
-def name_folds(names: Sequence[str]) -> bool:
+def are_fold_names(names: Sequence[str]) -> bool:
     """'fold1' and 'fold2', which nobody would call classes."""
-    return name_storage(names) and all(not _FOLDS.isdisjoint(words_in(name)) for name in names)
+    return are_storage_names(names) and all(not _FOLDS.isdisjoint(words_in(name)) for name in names)
 
 
-def name_storage(names: Sequence[str]) -> bool:
+def are_storage_names(names: Sequence[str]) -> bool:
     """Whether sibling folders' names say where images are kept, rather than what they show."""
     if len(names) < 2:
-        return all(map(names_container, names))
+        return all(map(is_container_name, names))
     shared = set.intersection(*(set(words_in(name)) for name in names)) - {"class"}
 
     def is_storage(name: str) -> bool:
-        has_sign = split_within(name) or not _FILLERS.isdisjoint(words_in(name))
-        own = [word for word in _own_words(name) if word not in shared and len(word) > 1]
-        return bool(has_sign and not own) or names_annotations(name)
+        has_storage_word = split_within(name) or not _FILLERS.isdisjoint(words_in(name))
+        distinctive = [
+            word for word in _content_words(name) if word not in shared and len(word) > 1
+        ]
+        return bool(has_storage_word and not distinctive) or is_annotation_name(name)
 
     return all(map(is_storage, names))
 
@@ -62,8 +64,8 @@ def splits_named(names: Sequence[str]) -> dict[str, str]:
     kinds: dict[tuple[str, ...], dict[str, str]] = {(): dict(exact)}
     for name in names:
         split = split_within(name)
-        if split and split not in exact.values() and not names_annotations(name):
-            kinds.setdefault(tuple(_own_words(name)), {})[name] = split
+        if split and split not in exact.values() and not is_annotation_name(name):
+            kinds.setdefault(tuple(_content_words(name)), {})[name] = split
     return next((kind for kind in kinds.values() if has_train_and_more(kind)), exact)
 
 
@@ -77,7 +79,7 @@ def label_in(stem: str) -> str:
     return re.sub(r"[\W_]+$", "", match[0]) if match else ""
 
 
-def _own_words(name: str) -> list[str]:
+def _content_words(name: str) -> list[str]:
     return [
         word
         for word in words_in(name)

@@ -16,10 +16,9 @@ from partwise.data.sources.arrays import is_list, label_lists, label_name
 from partwise.data.sources.options import TableOptions
 from partwise.data.sources.pairs import ImagesOf
 from partwise.data.sources.tables.columns import Expectation, find_roles
-from partwise.data.sources.tables.grid import Grid
 from partwise.data.sources.tables.locating import Locator
-from partwise.data.sources.tables.rows import Row, bad_table
-from partwise.data.sources.tables.table import read_grid
+from partwise.data.sources.tables.rows import RawTable, Row, bad_table
+from partwise.data.sources.tables.table import label_table
 
 
 def frame_columns(frame: Any) -> dict[str, list[object]]:
@@ -39,29 +38,31 @@ def list_columns(
     pictures: Mapping[str, Indexable] | None = None,
 ) -> Listing:
     """Rows are numbered from 0. `pictures` are further columns, of images that load on demand."""
-    held: dict[str, Indexable] = {
+    embedded: dict[str, Indexable] = {
         name: [_encoded(cell) for cell in cells]
         for name, cells in columns.items()
         if len(cells) and is_image(cells[0])
     }
-    held |= pictures or {}
-    texts = {name: list(map(_text, cells)) for name, cells in columns.items() if name not in held}
+    embedded |= pictures or {}
+    texts = {
+        name: list(map(_text, cells)) for name, cells in columns.items() if name not in embedded
+    }
     if options.multi_label:
         lists = (name for name in texts if any(map(is_list, columns[name])))
         texts |= {name: label_lists(columns[name], f"{title}['{name}']") for name in lists}
-    texts |= {name: [name] * len(images) for name, images in held.items()}
+    texts |= {name: [name] * len(images) for name, images in embedded.items()}
     if len(lengths := {len(cells) for cells in texts.values()}) != 1 or 0 in lengths:
         raise bad_table(title, "it needs a cell in every column for each image, and some images.")
     rows = [Row(n, list(cells)) for n, cells in enumerate(zip(*texts.values(), strict=True))]
-    grid = Grid(list(texts), rows)
-    if options.path_column is None and len(held) == 1:
-        options = replace(options, path_column=next(iter(held)))
+    raw = RawTable(list(texts), rows)
+    if options.path_column is None and len(embedded) == 1:
+        options = replace(options, path_column=next(iter(embedded)))
     locator = Locator.within(options.images, Path()) if options.images else Locator([Path()])
-    roles = find_roles(title, grid, locator.is_file, options, expected)
-    table = read_grid(title, grid, roles, options, expected)
+    roles = find_roles(title, raw, locator.is_file, options, expected)
+    table = label_table(title, raw, roles, options, expected)
     table.layout = table.layout.removeprefix("table ")
-    table.columns = {name: cells for name, cells in table.columns.items() if name not in held}
-    if (images := held.get(grid.titles[roles.path])) is not None:
+    table.columns = {name: cells for name, cells in table.columns.items() if name not in embedded}
+    if (images := embedded.get(raw.titles[roles.path])) is not None:
         return table.listing(ListedImages(images, title))
     return table.listing_of_files(table.locate(locator))
 

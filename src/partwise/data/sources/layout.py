@@ -17,20 +17,18 @@ from partwise.data.files import Folder, absolute, describe_skipped
 from partwise.data.names import NORMAL_NAMES, TRAIN, casefold, split_named, split_within
 from partwise.data.sources import celeba, folders, idx, svhn
 from partwise.data.sources.folder_names import (
+    are_fold_names,
+    are_storage_names,
     has_train_and_more,
+    is_annotation_name,
+    is_container_name,
     label_in,
-    name_folds,
-    name_storage,
-    names_annotations,
-    names_container,
     splits_named,
 )
-from partwise.data.sources.leftovers import left_out
 from partwise.data.sources.options import TableOptions
-from partwise.data.sources.outline import Outline, split_folders
 from partwise.data.sources.tables.cells import SPREADSHEET_SUFFIXES
 from partwise.data.sources.tables.discovery import (
-    Coverage,
+    FolderLabels,
     FoundTable,
     find_tables,
     held_out,
@@ -39,9 +37,10 @@ from partwise.data.sources.tables.discovery import (
 )
 from partwise.data.sources.tables.reading import TableFile
 from partwise.data.sources.tables.sidecar import apply_sidecar
+from partwise.data.sources.tree import FolderTree, left_out, split_folders
 
 _MOST_CLASSES_SEARCHED = 20  # For a table inside each.
-_READINGS = {
+_LISTERS = {
     "folders": folders.by_folders,
     "subfolders": folders.by_subfolders,
     "names": folders.by_names,
@@ -49,84 +48,84 @@ _READINGS = {
 
 
 def list_folder(path: Path, options: TableOptions, normal: str | None) -> Listing:
-    outline = Outline.of(Folder(path), normal, as_classes=options.labels_from == "folders")
-    for folder in outline.wrappers:
+    tree = FolderTree.of(Folder(path), normal, as_classes=options.labels_from == "folders")
+    for folder in tree.wrappers:
         if attributes := celeba.attribute_list(folder.path):
             return celeba.list_celeba(attributes, options)
-    if files := idx.image_files(outline.root.others):
+    if files := idx.image_files(tree.root.others):
         return idx.list_idx(files)
-    if files := svhn.mat_files(outline.root.others):
+    if files := svhn.mat_files(tree.root.others):
         return svhn.list_mat(files)
 
-    evidence = _Evidence(outline, options, normal)
-    listing = evidence.decide()
-    listing.masks = outline.masks.path if outline.masks else listing.masks
+    detector = _LayoutDetector(tree, options, normal)
+    listing = detector.decide()
+    listing.masks = tree.masks.path if tree.masks else listing.masks
     if listing.masks:
         listing.layout += f", with masks in {listing.masks.name}/"
-    listing.problems += left_out(listing, outline, evidence.tables_read)
+    listing.problems += left_out(listing, tree, detector.tables_read)
     return listing
 
 
-class _Evidence:
-    def __init__(self, outline: Outline, options: TableOptions, normal: str | None) -> None:
-        self.outline, self.options, self.normal = outline, options, normal
-        self.candidates = [folder for folder in outline.candidates if folder.has_images()]
+class _LayoutDetector:
+    def __init__(self, tree: FolderTree, options: TableOptions, normal: str | None) -> None:
+        self.tree, self.options, self.normal = tree, options, normal
+        self.candidates = [folder for folder in tree.candidates if folder.has_images()]
         self.names = list(dict.fromkeys(folder.name for folder in self.candidates))
         self.tables = self._find_tables()
         self.tables_read: set[Path] = set()
 
     def decide(self) -> Listing:
-        outline = self.outline
+        tree = self.tree
         if self.options.labels_from:
-            return self._with_tables(_READINGS[self.options.labels_from](outline))
+            return self._with_tables(_LISTERS[self.options.labels_from](tree))
         if self._tables_have_the_labels():
             return self._by_tables()
         if name := self._lone_class():
-            return self._with_tables(folders.as_one_class(outline, name))
+            return self._with_tables(folders.as_one_class(tree, name))
         if not self._may_be_classes():
             raise self._no_labels()
         self._refuse_data_sets_within()
         if self._each_holds_splits():
-            return folders.by_folders_of_splits(outline)
-        if name_folds(self.names) and len(self._shared_subfolders()) > 1:
-            return self._with_tables(folders.by_subfolders(outline))
-        listing = self._with_tables(folders.by_folders(outline))
-        listing.problems += [*self._doubts_from_tables(), *self._doubts_from_names(listing)]
+            return folders.by_folders_of_splits(tree)
+        if are_fold_names(self.names) and len(self._shared_subfolders()) > 1:
+            return self._with_tables(folders.by_subfolders(tree))
+        listing = self._with_tables(folders.by_folders(tree))
+        listing.problems += [*self._table_warnings(), *self._name_warnings(listing)]
         return listing
 
     def _may_be_classes(self) -> bool:
-        """Not if there are no folders, or only train/ or images/."""
+        """False if there are no folders, or only train/ or images/."""
         if len(self.names) != 1:
-            return bool(self.outline.candidates)
-        return not names_container(self.names[0]) and split_named(self.names[0]) != TRAIN
+            return bool(self.tree.candidates)
+        return not is_container_name(self.names[0]) and split_named(self.names[0]) != TRAIN
 
     def _find_tables(self) -> list[FoundTable]:
-        outline = self.outline
-        places: dict[Folder, str | None] = dict.fromkeys(outline.wrappers)
-        places |= dict.fromkeys(f for f in outline.aside if names_annotations(f.name))
-        places |= outline.splits
-        for shelf, split in outline.shelves.items():
-            inner = outline.inside(shelf)
-            if len(inner) <= _MOST_CLASSES_SEARCHED or name_storage([f.name for f in inner]):
-                places |= {f: split if outline.splits else split_within(f.name) for f in inner}
+        tree = self.tree
+        places: dict[Folder, str | None] = dict.fromkeys(tree.wrappers)
+        places |= dict.fromkeys(f for f in tree.excluded if is_annotation_name(f.name))
+        places |= tree.splits
+        for parent, split in tree.class_parents.items():
+            inner = tree.inside(parent)
+            if len(inner) <= _MOST_CLASSES_SEARCHED or are_storage_names([f.name for f in inner]):
+                places |= {f: split if tree.splits else split_within(f.name) for f in inner}
         strict = not (self._may_be_classes() or self.options.labels_from or self.normal)
-        return find_tables(places, outline.wrappers[0], self.options, strict=strict)
+        return find_tables(places, tree.wrappers[0], self.options, strict=strict)
 
     def _training_tables(self) -> list[FoundTable]:
         return [table for table in self.tables if table.split in (None, TRAIN)]
 
     def _tables_have_the_labels(self) -> bool:
-        """They do if the folders only store the images, unless the labels are their names."""
+        """True if the folders only store images, and the tables don't just repeat their names."""
         if self.options.multi_label and self._training_tables():
             return True
         if not self._may_be_classes() or not self.names:
             return bool(self._training_tables() or (self.tables and not self.normal))
-        is_storage = name_storage(self.names) or has_train_and_more(splits_named(self.names))
+        is_storage = are_storage_names(self.names) or has_train_and_more(splits_named(self.names))
         if not is_storage and len(self.names) > 1:
             return False
-        found = [Coverage.of(table, self.candidates) for table in self._training_tables()]
-        own = set(map(casefold, self.names))
-        return any(is_storage if c is None else not c.labels <= own for c in found)
+        found = [FolderLabels.of(table, self.candidates) for table in self._training_tables()]
+        folder_names = set(map(casefold, self.names))
+        return any(is_storage if table is None else table.labels - folder_names for table in found)
 
     def _by_tables(self) -> Listing:
         self.tables_read |= {table.file.path for table in self.tables}
@@ -135,12 +134,12 @@ class _Evidence:
         except InputError as error:
             if len(self.names) < 2:
                 raise
-            raise InputError(f"{error} {self._if_classes()}", kind=error.kind) from error
+            raise InputError(f"{error} {self._classes_hint()}", kind=error.kind) from error
 
     def _with_tables(self, listing: Listing) -> Listing:
         """Add what train.csv says of train/, and the unsorted splits that a table labels."""
-        root, known = self.outline.root, {table.file.path: table.file for table in self.tables}
-        for folder in root.folders if self.outline.splits else [root]:
+        root, known = self.tree.root, {table.file.path: table.file for table in self.tables}
+        for folder in root.folders if self.tree.splits else [root]:
             split = split_named(folder.path.name)
             if split and (folder is root or split in listing.splits):
                 for path in filter(
@@ -150,7 +149,7 @@ class _Evidence:
                     self.tables_read.add(path)
         classes = frozenset(map(casefold, set(listing.labels)))
         for table in self.tables:
-            if table.split in self.outline.splits.values() and table.split not in listing.splits:
+            if table.split in self.tree.splits.values() and table.split not in listing.splits:
                 more = held_out(table, classes, strict=False)
                 layout = "; ".join(filter(None, [listing.layout, more.layout]))
                 listing = Listing.chain([listing, more], layout)
@@ -159,7 +158,7 @@ class _Evidence:
 
     def _lone_class(self) -> str | None:
         """The class of all training images, if no class folder has its name."""
-        root, normal = self.outline.root, self.normal
+        root, normal = self.tree.root, self.normal
         if normal is None:
             is_normal = (
                 len(root.folders) < 2 and root.images and casefold(root.name) in NORMAL_NAMES
@@ -167,15 +166,15 @@ class _Evidence:
             return root.name if is_normal else None
         if casefold(normal) in map(casefold, self.names):
             return None
-        is_named = casefold(root.name) == casefold(normal) and not self.outline.splits
-        is_lone = len(self.names) == 1 and not any(f.images for f in self.outline.training)
+        is_named = casefold(root.name) == casefold(normal) and not self.tree.splits
+        is_lone = len(self.names) == 1 and not any(f.images for f in self.tree.training)
         return normal if is_named or is_lone or not self._may_be_classes() else None
 
     def _each_holds_splits(self) -> bool:
         inner = [folder.name for outer in self.candidates for folder in outer.folders]
         splits = {name: split for name in inner if (split := split_named(name))}
         is_sorted = splits.keys() == set(inner) and not any(f.images for f in self.candidates)
-        return not self.outline.splits and is_sorted and has_train_and_more(splits)
+        return not self.tree.splits and is_sorted and has_train_and_more(splits)
 
     def _shared_subfolders(self) -> list[str]:
         counts = Counter(folder.name for outer in self.candidates for folder in outer.folders)
@@ -183,30 +182,30 @@ class _Evidence:
             name
             for name, count in counts.items()
             if count == len(self.candidates) > 1
-            and not (names_container(name) or names_annotations(name))
+            and not (is_container_name(name) or is_annotation_name(name))
         ]
 
-    def _doubts_from_tables(self) -> Iterator[Notice]:
+    def _table_warnings(self) -> Iterator[Notice]:
         for table in self._training_tables():
             if (path := table.file.path) in self.tables_read:
                 continue
-            found = Coverage.of(table, self.candidates)
+            found = FolderLabels.of(table, self.candidates)
             if found is None:
                 cause = "lists images too"
-            elif found.has_classes and not found.mirrors_folders():
+            elif found.labels_repeat and not found.mirrors_folders():
                 cause = "labels the images differently"
-            elif found.has_more:
+            elif found.has_groups_or_splits:
                 cause = "gives groups or splits"
             else:
                 continue
             self.tables_read.add(path)
             message = (
                 f"The folders {quoted(self.names)} are read as the classes, but {path} {cause}. "
-                f"To go by the table, give {path} as the data. {self._if_classes()}"
+                f"To go by the table, give {path} as the data. {self._classes_hint()}"
             )
             yield Notice("ignored_table", message, (str(path),))
 
-    def _doubts_from_names(self, listing: Listing) -> Iterator[Notice]:
+    def _name_warnings(self, listing: Listing) -> Iterator[Notice]:
         names, kind = self.names, "doubtful_classes"
         otherwise = "If they aren't, give a table of paths and labels."
         if len(names) < 2 or listing.masks:
@@ -216,43 +215,43 @@ class _Evidence:
             otherwise = f"If those are the classes, pass {argument('labels_from', 'subfolders')}."
         elif all(map(split_named, names)) or has_train_and_more(splits_named(names)):
             cause, kind = "they are named like splits", "splits_as_classes"
-        elif name_storage(names):
+        elif are_storage_names(names):
             cause = "they are named like parts of one collection"
         else:
             return
         message = (
             f"The folders {quoted(names)} are read as the classes, but {cause}. "
-            f"{otherwise} {self._if_classes()}"
+            f"{otherwise} {self._classes_hint()}"
         )
-        yield Notice(kind, message, (str(self.outline.root.path),))
+        yield Notice(kind, message, (str(self.tree.root.path),))
 
-    def _if_classes(self) -> str:
+    def _classes_hint(self) -> str:
         return f"If the folders are the classes, say so with {argument('labels_from', 'folders')}."
 
     def _refuse_data_sets_within(self) -> None:
-        """Such as MVTec's products, or folds that each have train/ and test/."""
+        """Refuse a folder of whole data sets, such as MVTec's products or folds with splits."""
 
         def is_data_set(folder: Folder) -> bool:
             splits = split_folders(folder)
             has_classes = any(
-                not names_container(inner.name) for split in splits for inner in split.folders
+                not is_container_name(inner.name) for split in splits for inner in split.folders
             )
             return has_classes and has_train_and_more({f.name: s for f, s in splits.items()})
 
         if sets := [str(folder.path) for folder in self.candidates if is_data_set(folder)]:
             raise InputError(
-                f"{self.outline.root.path} holds data sets with splits and classes of their own: "
-                f"{some(sets)}. Give one of them as the data. {self._if_classes()}",
+                f"{self.tree.root.path} holds data sets with splits and classes of their own: "
+                f"{some(sets)}. Give one of them as the data. {self._classes_hint()}",
                 kind="ambiguous_layout",
             )
 
     def _no_labels(self) -> InputError:
-        outline = self.outline
-        images = [image for f in (*outline.training, *self.candidates) for image in f.images]
-        place = images[0].parent if images else outline.root.path
+        tree = self.tree
+        images = [image for f in (*tree.training, *self.candidates) for image in f.images]
+        place = images[0].parent if images else tree.root.path
         held = f"{counted(len(images), 'image')} but no class folders" if images else "no images"
         sentences = [f"{place} holds {held}."]
-        others = [path for f in outline.training for path in f.others]
+        others = [path for f in tree.training for path in f.others]
         if others and not images:
             sentences.append(describe_skipped(others))
         nearby, labels = self._files_to_try(), Counter(label_in(image.stem) for image in images)
@@ -272,14 +271,14 @@ class _Evidence:
                 sentences.append(
                     f"If all are good parts, name that class with {argument('normal')}."
                 )
-        if outline.splits:
-            splits = quoted([folder.name for folder in outline.splits])
-            sentences.append(f"The folders {splits} are taken for splits. {self._if_classes()}")
+        if tree.splits:
+            splits = quoted([folder.name for folder in tree.splits])
+            sentences.append(f"The folders {splits} are taken for splits. {self._classes_hint()}")
         return InputError(" ".join(sentences), kind="no_images")
 
     def _files_to_try(self) -> list[Path]:
         """Arrays and tables in the folder, and tables beside it that are named as its labels."""
-        root, top = self.outline.root, self.outline.wrappers[0]
+        root, top = self.tree.root, self.tree.wrappers[0]
         inside = [f for f in root.others if f.suffix.lower() in (*SPREADSHEET_SUFFIXES, ".npz")]
         parent = Folder(absolute(top.path).parent)
         split = split_within(top.name)

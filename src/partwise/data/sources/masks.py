@@ -11,7 +11,7 @@ from partwise.core.notices import Notice
 from partwise.core.wording import counted, some
 from partwise.data.decoding import read_picture
 from partwise.data.names import casefold
-from partwise.data.sources.folder_names import MASK_WORDS, names_masks
+from partwise.data.sources.folder_names import MASK_WORDS, is_mask_name
 
 _WORDS = "|".join((*MASK_WORDS, "ground_truth", "seg", "label", "labels"))
 _AFFIX = re.compile(rf"^({_WORDS})[-_. ]|[-_. ]({_WORDS})([-_ ]?\d+)?$")
@@ -29,16 +29,16 @@ def image_stem(mask: Path) -> str:
 
 
 def find_masks(paths: list[Path], root: Path) -> tuple[set[Path], list[Notice]]:
-    """Files that are named as another's mask and look like one, since 'mask' may be a class."""
+    """Files that are named as an image's mask and also look like one: 'mask' may be a class."""
     by_name, by_folder, by_format, orphans = _candidates(paths, root)
     masks, doubtful = list[Path](), list[Path]()
     for pairs in filter(None, (by_name, by_folder, by_format)):
-        suspects, images = ([pair[side] for pair in pairs] for side in (0, 1))
-        is_flat = _are_flat(suspects)
+        candidates, images = ([pair[side] for pair in pairs] for side in (0, 1))
+        is_flat = _are_flat(candidates)
         if is_flat and not _are_flat(images):
-            masks += suspects
+            masks += candidates
         elif pairs is by_name or (is_flat and pairs is by_folder):
-            doubtful += suspects
+            doubtful += candidates
     if orphans and _are_flat(orphans):
         doubtful += orphans
     problems = []
@@ -59,24 +59,24 @@ def _candidates(
 ) -> tuple[list[Pair], list[Pair], list[Pair], list[Path]]:
     """Pairs such as 1_mask.png and 1.png, masks/1.png and 1.png, and 1.png and 1.jpg.
 
-    Last come the files that are named like masks, but after no image.
+    The fourth list has the files that are named like masks but match no image.
     """
     parents = {path.parent for path in paths}
-    in_masks = {p for p in parents if any(map(names_masks, p.relative_to(root).parts))}
-    images, suspects = defaultdict[str, list[Path]](list), list[Path]()
+    in_masks = {p for p in parents if any(map(is_mask_name, p.relative_to(root).parts))}
+    images, candidates = defaultdict[str, list[Path]](list), list[Path]()
     for path in paths:
         stem = casefold(path.stem)
-        is_suspect = _AFFIX.search(stem) or (in_masks and path.parent in in_masks)
-        (suspects if is_suspect else images[stem]).append(path)
+        is_candidate = _AFFIX.search(stem) or (in_masks and path.parent in in_masks)
+        (candidates if is_candidate else images[stem]).append(path)
     by_name, by_folder, by_format = list[Pair](), list[Pair](), list[Pair]()
-    for path in suspects:
-        if namesakes := images.get(image_stem(path)):
-            (by_folder if path.parent in in_masks else by_name).append((path, namesakes[0]))
-    orphans = [path for path in suspects if image_stem(path) not in images]
-    for namesakes in images.values():
-        if len(namesakes) > 1:
-            photos = {p.parent: p for p in namesakes if p.suffix.lower() not in _LOSSLESS}
-            twins = (p for p in namesakes if p.suffix.lower() in _LOSSLESS and p.parent in photos)
+    for path in candidates:
+        if same_stem := images.get(image_stem(path)):
+            (by_folder if path.parent in in_masks else by_name).append((path, same_stem[0]))
+    orphans = [path for path in candidates if image_stem(path) not in images]
+    for same_stem in images.values():
+        if len(same_stem) > 1:
+            photos = {p.parent: p for p in same_stem if p.suffix.lower() not in _LOSSLESS}
+            twins = (p for p in same_stem if p.suffix.lower() in _LOSSLESS and p.parent in photos)
             by_format += [(twin, photos[twin.parent]) for twin in twins]
     return by_name, by_folder, by_format, orphans
 

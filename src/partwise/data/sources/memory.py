@@ -27,7 +27,7 @@ from partwise.data.sources.tables.columns import Expectation
 
 
 def list_objects(source: Any, role: str, options: TableOptions, normal: str | None) -> Listing:
-    """`role` is a split's name and a space, or '', and starts the names of the images."""
+    """`role` is the prefix of the images' names, such as 'test ' or ''."""
     expected = Expectation(default=normal)
     if is_hugging_face(source):
         return list_hugging_face(source, f"{role}dataset", options, expected)
@@ -55,9 +55,9 @@ def list_objects(source: Any, role: str, options: TableOptions, normal: str | No
             return list_arrays(source, [normal] * len(source), f"{role}images", TRAIN)
         if len(source) == 2 and not all(map(_is_pair, source)):
             return list_arrays(
-                source[0], source[1], f"{role}images", TRAIN, several=options.multi_label
+                source[0], source[1], f"{role}images", TRAIN, multi_label=options.multi_label
             )
-    return list_pairs(source, f"{role}dataset", several=options.multi_label)
+    return list_pairs(source, f"{role}dataset", multi_label=options.multi_label)
 
 
 def _list_mapping(
@@ -94,11 +94,11 @@ def _is_one_image(item: object) -> bool:
 
 
 def _ends_in_labels(source: Any) -> bool:
-    """(images, one-hot rows) are two arrays, and so are two images, but those have equal axes."""
+    """Whether two arrays are (images, one-hot rows). Two images would have equally many axes."""
     return len(source) == 2 and getattr(source[0], "ndim", 0) > getattr(source[1], "ndim", 9)
 
 
 def _is_pair(item: Any) -> bool:
-    """So that a list of two pairs isn't taken for (images, labels)."""
+    """Whether this is (image, label). A list of two such pairs isn't (images, labels)."""
     is_two = isinstance(item, tuple | list) and len(item) == 2
     return is_two and _is_one_image(item[0]) and not _is_one_image(item[1])

@@ -25,7 +25,7 @@ def list_npz(path: Path, options: TableOptions) -> Listing:
                 return _list_archive(archive, path, options)
         except InputError:
             raise
-        except Exception as error:  # zipfile, zlib and NumPy's header parser each have their own.
+        except Exception as error:  # zipfile, zlib and NumPy each raise other types.
             cause = f"it isn't a whole .npz file ({error}). Save it again with numpy.savez."
             raise bad_array(path, cause) from error
 
@@ -44,7 +44,7 @@ def _list_archive(archive: zipfile.ZipFile, path: Path, options: TableOptions) -
         if labels not in members:
             raise bad_array(path, f"it has '{images}' but no '{labels}'. Save the labels too.")
         stack, values = (_read(archive, members[name], path) for name in (images, labels))
-        parts.append(list_arrays(stack, values, images, split, several=options.multi_label))
+        parts.append(list_arrays(stack, values, images, split, multi_label=options.multi_label))
     listing = Listing.chain(parts, f"arrays {', '.join(pairs)} in {path}")
     if unused := sorted(members.keys() - pairs.keys() - {labels for labels, _ in pairs.values()}):
         message = f"{path} also holds {quoted(unused)}, which partwise doesn't use."

@@ -28,12 +28,12 @@ class ImagesOf:
             return self._image_of(self._items[index])
 
 
-def list_pairs(pairs: Any, title: str, *, several: bool = False) -> Listing:
+def list_pairs(pairs: Any, title: str, *, multi_label: bool = False) -> Listing:
     layout = f"{title} given in Python"
     if not _classes_of(pairs) and any(map(_classes_of, _parts_of(pairs))):
         # Each part of this ConcatDataset numbers its classes in its own way.
         parts = [
-            list_pairs(part, f"{title}.datasets[{i}]", several=several)
+            list_pairs(part, f"{title}.datasets[{i}]", multi_label=multi_label)
             for i, part in enumerate(pairs.datasets)
         ]
         listing = Listing.chain(parts, layout)
@@ -43,7 +43,7 @@ def list_pairs(pairs: Any, title: str, *, several: bool = False) -> Listing:
     labels = getattr(pairs, "targets", None)
     if labels is None or len(labels) != len(pairs) or getattr(pairs, "target_transform", None):
         labels = [_label_of(pairs, index, title) for index in range(len(pairs))]
-    if several:
+    if multi_label:
         names, problems = label_lists(labels, title, _classes_of(pairs)), list[Notice]()
     else:
         names, problems = _named(label_names(labels, title), _classes_of(pairs), title)
@@ -67,8 +67,8 @@ def _named(labels: list[str], classes: list[str], title: str) -> tuple[list[str]
 
 def _classes_of(pairs: Any) -> list[str]:
     """A Subset has its parent's names, and a ConcatDataset those that all its parts share."""
-    if (own := getattr(pairs, "classes", None)) is not None:
-        return [str(name) for name in own]
+    if (classes := getattr(pairs, "classes", None)) is not None:
+        return [str(name) for name in classes]
     if hasattr(pairs, "dataset") and hasattr(pairs, "indices"):
         return _classes_of(pairs.dataset)
     of_parts = {tuple(_classes_of(part)) for part in _parts_of(pairs)}

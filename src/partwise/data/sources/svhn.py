@@ -21,7 +21,7 @@ def mat_files(files: list[Path]) -> list[Path]:
 
 
 def list_mat(files: list[Path]) -> Listing:
-    """The half million extra digits are read only when theirs is the one file given."""
+    """extra_32x32.mat, with half a million digits, is read only if it is the only file given."""
     extra = [file for file in files if file.name.lower().startswith("extra") and len(files) > 1]
     used = sorted(set(files) - set(extra), key=lambda file: SPLITS.index(_split_of(file)))
     parts = [list_arrays(*_read(file), str(file), _split_of(file)) for file in used]
@@ -42,10 +42,8 @@ def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
         shapes = {name: shape for name, shape, _ in whosmat(path)}
         if len(shapes.get("X", ())) not in (3, 4) or "y" not in shapes:
             raise bad_array(path, "it needs SVHN's X (height × width × 3 × images) and y.")
-        if (
-            np.prod(shapes["X"], dtype=float)
-            > (limits := Limits.from_environment()).max_array_bytes
-        ):
+        limits = Limits.from_environment()
+        if np.prod(shapes["X"], dtype=float) > limits.max_array_bytes:
             message = f"{path} is too large; {limits.describe('max_array_bytes')}."
             raise InputError(message, kind="too_large")
         arrays = loadmat(path, variable_names=("X", "y"))

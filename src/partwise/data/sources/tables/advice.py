@@ -8,8 +8,8 @@ from partwise.core.arguments import argument
 from partwise.core.notices import Notice
 from partwise.core.wording import quoted, some
 from partwise.data.names import TEST, TRAIN, split_named, words_in
-from partwise.data.sources.tables.columns import Roles, is_split_flag
-from partwise.data.sources.tables.grid import Grid, plain
+from partwise.data.sources.tables.columns import ColumnRoles, is_split_flag
+from partwise.data.sources.tables.rows import RawTable, title_key
 
 _GROUP_TITLE = re.compile(
     "(patient|subject|person|participant|individual|animal|donor|case|study|series|lesion|slide"
@@ -20,10 +20,12 @@ _SPLIT_TITLES = frozenset({"fold", "kfold", "holdout", "heldout", "partition", "
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NV|[A-Z/0]+[!?])")
 
 
-def column_advice(table: str, grid: Grid, roles: Roles, *, is_grouped: bool) -> Iterator[Notice]:
-    """On columns that look like splits, groups or labels, but go unused."""
-    for column in roles.unused(grid):
-        title, counts = grid.titles[column], Counter(filter(None, grid.column(column)))
+def column_advice(
+    table: str, raw: RawTable, roles: ColumnRoles, *, is_grouped: bool
+) -> Iterator[Notice]:
+    """Warn of columns that look like splits, groups or labels, but go unused."""
+    for column in roles.unused(raw):
+        title, counts = raw.titles[column], Counter(filter(None, raw.column(column)))
         if roles.split is None and counts and _may_be_splits(title, counts):
             message = (
                 f"{table}: the column '{title}' isn't used, so any row may be trained on. If it "
@@ -43,7 +45,7 @@ def column_advice(table: str, grid: Grid, roles: Roles, *, is_grouped: bool) -> 
             )
             yield Notice("unused_column", message, (table,))
     if roles.group is not None:
-        empty = [str(row.number) for row in grid.rows if not row.cell(roles.group)]
+        empty = [str(row.number) for row in raw.rows if not row.cell(roles.group)]
         if empty:
             cause = f"gives no group in row {some(empty)}, so each of those images stands alone."
             yield Notice("ungrouped", f"{table} {cause}", (table,))
@@ -51,13 +53,13 @@ def column_advice(table: str, grid: Grid, roles: Roles, *, is_grouped: bool) -> 
 
 def _may_be_splits(title: str, counts: Counter[str]) -> bool:
     splits = set(map(split_named, counts))
-    is_titled = plain(title) in _SPLIT_TITLES or "split" in words_in(title)
+    is_titled = title_key(title) in _SPLIT_TITLES or "split" in words_in(title)
     is_flag = is_split_flag(title) or split_named(title) is not None
     return is_titled or is_flag or None not in splits or splits >= {TRAIN, TEST}
 
 
 def _may_be_groups(title: str, counts: Counter[str]) -> bool:
-    return _GROUP_TITLE.fullmatch(plain(title)) is not None and 1 < len(counts) < counts.total()
+    return _GROUP_TITLE.fullmatch(title_key(title)) is not None and 1 < len(counts) < counts.total()
 
 
 def several_labels_advice() -> str:
@@ -65,13 +67,11 @@ def several_labels_advice() -> str:
 
 
 def label_advice(
-    table: str, grid: Grid, labels: list[str], paths: list[str], *, multi_label: bool
+    table: str, raw: RawTable, labels: list[str], paths: list[str], *, multi_label: bool
 ) -> Iterator[Notice]:
     if not labels:
         return
-    first_row = {
-        label: row.number for label, row in zip(labels[::-1], grid.rows[::-1], strict=True)
-    }
+    first_row = {label: row.number for label, row in zip(labels[::-1], raw.rows[::-1], strict=True)}
     distinct = sorted(first_row, key=first_row.__getitem__)
     if errors := [label for label in distinct if _SPREADSHEET_ERROR.fullmatch(label)]:
         message = (
@@ -98,7 +98,7 @@ def label_advice(
 
 
 def _lists_among(labels: list[str]) -> list[str]:
-    """Commas and spaces also occur within names, so there the items must be labels themselves."""
+    """Labels that look like lists. A comma or space counts only beside known labels."""
     known = set(labels)
 
     def is_list(label: str) -> bool:

@@ -29,7 +29,7 @@ def read_sheets(path: Path, encoding: str | None) -> list[Sheet]:
         return workbook_sheets(path)
     if signature == b"\xd0\xcf\x11\xe0":
         raise bad_table(path, "this is an old or encrypted Excel file. Save it as .xlsx or CSV.")
-    if path.suffix.lower() != ".json":  # There, a row takes any number of lines.
+    if path.suffix.lower() != ".json":  # A JSON record takes any number of lines.
         _check_lines(path)
     text, used = _decoded(path, encoding)
     is_json = path.suffix.lower() in (".json", ".jsonl") or _JSON.match(text) is not None
@@ -39,7 +39,7 @@ def read_sheets(path: Path, encoding: str | None) -> list[Sheet]:
 
 
 def _check_lines(path: Path) -> None:
-    """Count before parsing, since parsed rows take twenty times the room of their text."""
+    """Count lines before parsing, since parsed rows take twenty times the memory of their text."""
     limits, count, last = Limits.from_environment(), 0, b"\n"
     if path.stat().st_size <= 2 * limits.max_table_rows:
         return

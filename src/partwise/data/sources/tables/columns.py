@@ -1,4 +1,4 @@
-"""Which of a table's columns means what."""
+"""Finding the columns that hold a table's paths, labels, splits and groups."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -10,9 +10,9 @@ from partwise.core.wording import quoted
 from partwise.data.files import has_image_suffix
 from partwise.data.names import TRAIN, casefold, split_named, split_within
 from partwise.data.sources.options import TableOptions
-from partwise.data.sources.tables.grid import Grid, IsFile, plain
+from partwise.data.sources.tables.rows import IsFile, RawTable, title_key
 
-# A second choice yields to a first.
+# A second-choice title counts only if no column has a first-choice one.
 # fmt: off
 _PATHS = (
     "path", "file", "filename", "filepath", "image", "imagepath", "imagefile", "imagename",
@@ -46,7 +46,7 @@ class Expectation:
 
 
 @dataclass(frozen=True)
-class Roles:
+class ColumnRoles:
     """Column numbers. Several `labels` are a 0/1 column for each class."""
 
     path: int
@@ -54,59 +54,59 @@ class Roles:
     split: int | None
     group: int | None
 
-    def unused(self, grid: Grid) -> list[int]:
+    def unused(self, raw: RawTable) -> list[int]:
         used = {self.path, *self.labels, self.split, self.group}
-        return [column for column in range(len(grid.titles)) if column not in used]
+        return [column for column in range(len(raw.titles)) if column not in used]
 
 
 def known_titles(options: TableOptions) -> set[str]:
     asked_for = filter(None, (options.path_column, options.label_column))
-    return _KNOWN | {plain(title) for title in asked_for if not title.isdecimal()}
+    return _KNOWN | {title_key(title) for title in asked_for if not title.isdecimal()}
 
 
 def find_roles(
-    table: object, grid: Grid, is_file: IsFile, options: TableOptions, expected: Expectation
-) -> Roles:
+    table: object, raw: RawTable, is_file: IsFile, options: TableOptions, expected: Expectation
+) -> ColumnRoles:
     def only(candidates: list[int], what: str) -> int:
         if len(candidates) == 1:
             return candidates[0]
         raise InputError(
-            f"{table}: can't tell which column {what}. The columns are {quoted(grid.titles, 30)}. "
+            f"{table}: can't tell which column {what}. The columns are {quoted(raw.titles, 30)}. "
             f"Name them with {argument('path_column')} and {argument('label_column')}.",
             kind="ambiguous_columns",
         )
 
     labels = []
     if (asked := options.label_column) is not None:
-        titles = asked.split(",") if options.multi_label and not _named(grid, asked) else [asked]
-        labels = [only(_named(grid, title), f"is '{title}'") for title in titles]
+        titles = asked.split(",") if options.multi_label and not _named(raw, asked) else [asked]
+        labels = [only(_named(raw, title), f"is '{title}'") for title in titles]
     if options.path_column is not None:
-        path = only(_named(grid, options.path_column), f"is '{options.path_column}'")
+        path = only(_named(raw, options.path_column), f"is '{options.path_column}'")
     else:
-        path = only(_path_columns(grid, is_file, labels), "holds the paths")
-    free = [column for column in range(len(grid.titles)) if column not in (path, *labels)]
-    groups = _titled(grid, free, {"group"}, {"groupid"})
-    titled_splits = _titled(grid, free, {"split"})
+        path = only(_path_columns(raw, is_file, labels), "holds the paths")
+    free = [column for column in range(len(raw.titles)) if column not in (path, *labels)]
+    groups = _titled(raw, free, {"group"}, {"groupid"})
+    titled_splits = _titled(raw, free, {"split"})
     if not labels:
         # A competition's table of test images may have the title, and nothing below it.
-        filled = [column for column in free if not expected.classes or any(grid.column(column))]
-        labels = _titled(grid, filled, _LABELS, _SECOND_CHOICE_LABELS)
+        filled = [column for column in free if not expected.classes or any(raw.column(column))]
+        labels = _titled(raw, filled, _LABELS, _SECOND_CHOICE_LABELS)
     rest = [column for column in free if column not in labels + groups]
-    splits = titled_splits or [column for column in rest if _holds_splits(grid, column)]
-    rest = [column for column in rest if column not in splits and any(grid.column(column))]
+    splits = titled_splits or [column for column in rest if _holds_splits(raw, column)]
+    rest = [column for column in rest if column not in splits and any(raw.column(column))]
 
-    if grid.titled({"annotationid", "annotator"}):  # The user names Label Studio's other column.
-        rest = [column for column in rest if column not in grid.titled(_LABEL_STUDIO)]
-    rest = [column for column in rest if column not in grid.titled(_NOTES)]
+    if raw.titled({"annotationid", "annotator"}):  # The user names Label Studio's other column.
+        rest = [column for column in rest if column not in raw.titled(_LABEL_STUDIO)]
+    rest = [column for column in rest if column not in raw.titled(_NOTES)]
     is_wanted = expected.needs_labels and (bool(rest) or expected.default is None)
-    if not labels and is_wanted and (flags := _class_flags(grid, rest, options)):
+    if not labels and is_wanted and (flags := _class_flags(raw, rest, options)):
         labels = flags
     elif (labels or is_wanted) and not (asked and labels[1:]):
         # The only column left may have classes that are named like splits.
         candidates = labels or rest or ([] if titled_splits else splits)
-        labels = [only(_with_classes(grid, candidates, expected.classes), "holds the labels")]
+        labels = [only(_with_classes(raw, candidates, expected.classes), "holds the labels")]
     splits = [column for column in splits if column not in labels]
-    return Roles(
+    return ColumnRoles(
         path,
         tuple(labels),
         only(splits, "holds the splits") if splits else None,
@@ -114,27 +114,27 @@ def find_roles(
     )
 
 
-def _titled(grid: Grid, among: list[int], *choices: Collection[str]) -> list[int]:
-    titled = ([column for column in grid.titled(names) if column in among] for names in choices)
+def _titled(raw: RawTable, among: list[int], *choices: Collection[str]) -> list[int]:
+    titled = ([column for column in raw.titled(names) if column in among] for names in choices)
     return next(filter(None, titled), [])
 
 
-def _named(grid: Grid, title: str) -> list[int]:
-    """The columns of that title, or else the one of that number, counting from 1."""
-    columns = range(len(grid.titles))
+def _named(raw: RawTable, title: str) -> list[int]:
+    """The columns with this title, or else the column with this number, counting from 1."""
+    columns = range(len(raw.titles))
     return (
-        [column for column in columns if grid.titles[column] == title]
-        or [column for column in columns if casefold(grid.titles[column]) == casefold(title)]
+        [column for column in columns if raw.titles[column] == title]
+        or [column for column in columns if casefold(raw.titles[column]) == casefold(title)]
         or [column for column in columns if str(column + 1) == title]
     )
 
 
-def _path_columns(grid: Grid, is_file: IsFile, labels: list[int]) -> list[int]:
+def _path_columns(raw: RawTable, is_file: IsFile, labels: list[int]) -> list[int]:
     """The best-titled columns that name real files, or else the best-titled ones."""
-    columns = [column for column in range(len(grid.titles)) if column not in labels]
-    real = [column for column in columns if any(map(is_file, grid.sample(column)))]
-    suffixed = [column for column in columns if any(map(has_image_suffix, grid.sample(column)))]
-    first, second = grid.titled(_PATHS), grid.titled(_SECOND_CHOICE_PATHS)
+    columns = [column for column in range(len(raw.titles)) if column not in labels]
+    real = [column for column in columns if any(map(is_file, raw.sample(column)))]
+    suffixed = [column for column in columns if any(map(has_image_suffix, raw.sample(column)))]
+    first, second = raw.titled(_PATHS), raw.titled(_SECOND_CHOICE_PATHS)
     choices = (
         [column for column in real if column in first],
         [column for column in real if column in suffixed and not first and column in second],
@@ -143,7 +143,7 @@ def _path_columns(grid: Grid, is_file: IsFile, labels: list[int]) -> list[int]:
         [column for column in real if column in second and column in suffixed],
         first,
         # A column of labels 0 and 1 also names files, where those are numbered.
-        [column for column in real if not _repeats(grid.sample(column))],
+        [column for column in real if not _repeats(raw.sample(column))],
         real,
         suffixed,
         second,
@@ -155,28 +155,28 @@ def _repeats(cells: list[str]) -> bool:
     return len(set(cells)) < len(cells)
 
 
-def _holds_splits(grid: Grid, column: int) -> bool:
-    """Odd cells don't disqualify a column, or its test rows would be trained on."""
+def _holds_splits(raw: RawTable, column: int) -> bool:
+    """A few odd cells are allowed: if the column were ignored, test rows would be trained on."""
     counts = Counter[str | None]()
-    for cell, count in Counter(grid.column(column)).items():
+    for cell, count in Counter(raw.column(column)).items():
         counts[split_named(cell)] += count
     odd = counts.pop(None, 0)
-    if not counts or not odd or column in grid.titled(_SECOND_CHOICE_SPLITS):
+    if not counts or not odd or column in raw.titled(_SECOND_CHOICE_SPLITS):
         return bool(counts)
     # 'valid' and 'invalid' are a status, and 'train' alone may be a vehicle.
     return TRAIN in counts and (len(counts) > 1 or odd == 1) and counts.total() > odd
 
 
-def _class_flags(grid: Grid, columns: list[int], options: TableOptions) -> list[int]:
+def _class_flags(raw: RawTable, columns: list[int], options: TableOptions) -> list[int]:
     """The 0/1 columns, if there are several: one for each class."""
     read = as_mark if options.multi_label else as_flag
 
     def is_flag(column: int) -> bool:
-        counts = Counter(filter(None, grid.column(column)))
+        counts = Counter(filter(None, raw.column(column)))
         odd = sum(count for cell, count in counts.items() if read(cell) is None)
-        return 2 * odd < counts.total() and not is_split_flag(grid.titles[column])
+        return 2 * odd < counts.total() and not is_split_flag(raw.titles[column])
 
-    flags = list(filter(is_flag, columns)) if grid.has_header else []
+    flags = list(filter(is_flag, columns)) if raw.has_header else []
     return flags if len(flags) > 1 else []
 
 
@@ -189,16 +189,16 @@ def as_flag(cell: str) -> bool | None:
 
 
 def as_mark(cell: str) -> bool | None:
-    """A flag, also as people tick labels off. Beside one-hot columns, these would be notes."""
+    """Like `as_flag`, but also x, ✓, yes and no, which only multi-label tables may use."""
     return _MARKS.get(cell.lower(), as_flag(cell))
 
 
 def is_split_flag(title: str) -> bool:
-    """Such as is_valid. A bare 'valid' may be a class."""
-    return plain(title).startswith("is") and split_within(title) is not None
+    """True for titles such as is_valid, but not for 'valid', which may be a class."""
+    return title_key(title).startswith("is") and split_within(title) is not None
 
 
-def _with_classes(grid: Grid, columns: list[int], classes: frozenset[str]) -> list[int]:
-    """Those whose cells are all among the known classes, if that leaves any."""
-    fitting = [column for column in columns if classes >= set(map(casefold, grid.sample(column)))]
+def _with_classes(raw: RawTable, columns: list[int], classes: frozenset[str]) -> list[int]:
+    """The columns whose cells are all known classes, or all the columns if there are none."""
+    fitting = [column for column in columns if classes >= set(map(casefold, raw.sample(column)))]
     return fitting or columns

@@ -11,7 +11,7 @@ from pathlib import Path
 from partwise.data.files import IMAGE_SUFFIXES
 from partwise.data.sources.tables.rows import Row, bad_table
 
-DELIMITERS = "\t;,|"  # A tie goes to the one less likely to be part of a name.
+DELIMITERS = "\t;,|"  # A tie goes to the earlier, which is less common within names.
 
 _SAMPLED_CHARACTERS = 50_000
 _SAMPLED_ROWS = 200
@@ -61,7 +61,7 @@ def _path_and_rest(line: str) -> tuple[str, str]:
 
 
 def _delimiter(sample: str) -> str:
-    """The one that gives the most rows one width. csv.Sniffer is misled by title rows."""
+    """The delimiter that gives the most rows of equal width. Title rows mislead csv.Sniffer."""
     lines = list(islice(_lines(sample), _SAMPLED_ROWS))
 
     def rows_of_one_width(delimiter: str) -> int:

@@ -17,7 +17,7 @@ from partwise.data.sources.tables.cells import TABLE_SUFFIXES
 from partwise.data.sources.tables.columns import Expectation
 from partwise.data.sources.tables.reading import TableFile
 
-_MOST_OF_A_KIND = 12  # More are one for each image, such as boxes or captions.
+_MOST_TABLES_PER_SUFFIX = 12  # With more, each belongs to one image, as boxes or captions do.
 _MOST_BYTES_TRIED = 30_000_000  # Class folders shouldn't wait for a large log beside them.
 _NOT_LABELS = ("submission", "readme", "licen")
 
@@ -25,22 +25,21 @@ _NOT_LABELS = ("submission", "readme", "licen")
 class FoundTable(NamedTuple):
     file: TableFile
     split: str | None
-    """The one that its name or its folder gives."""
+    """The split that the table's name or folder gives."""
 
     def listing(self, expected: Expectation) -> Listing:
         return self.file.listing(expected, self.split)
 
 
-class Coverage(NamedTuple):
-    """How a table's labels fall on some folders. Names are case-folded."""
+class FolderLabels(NamedTuple):
+    """The labels that a table gives to the images of some folders. Names are case-folded."""
 
     pairs: set[tuple[str, str]]
     """Each folder with each label that its images have."""
     labels: set[str]
-    has_classes: bool
-    """Whether any label repeats, as captions don't."""
-    has_more: bool
-    """Whether the table also gives groups or splits."""
+    labels_repeat: bool
+    """False for captions, which are all different."""
+    has_groups_or_splits: bool
 
     @classmethod
     def of(cls, table: FoundTable, folders: Sequence[Folder]) -> Self | None:
@@ -58,21 +57,21 @@ class Coverage(NamedTuple):
             if home in homes
         }
         labels = set(map(casefold, set(listing.labels)))
-        has_more = listing.groups is not None or len(set(listing.splits)) > 1
-        return cls(pairs, labels, len(labels) < len(listing), has_more)
+        has_groups_or_splits = listing.groups is not None or len(set(listing.splits)) > 1
+        return cls(pairs, labels, len(labels) < len(listing), has_groups_or_splits)
 
     def mirrors_folders(self) -> bool:
-        """Whether labels and folders go one to one, if perhaps under other names."""
+        """Whether labels and folders match one to one, even if their names differ."""
         folders, labels = ({pair[side] for pair in self.pairs} for side in (0, 1))
         return len(folders) == len(labels) == len(self.pairs) > 0
 
 
 def possible_tables(folder: Folder) -> list[Path]:
-    """Going by names alone. Kaggle's sample_submission.csv has labels, but made-up ones."""
+    """Files named like label tables. Kaggle's sample_submission.csv has made-up labels."""
     found = []
     for suffix in TABLE_SUFFIXES:
         files = [path for path in folder.others if path.suffix.lower() == suffix]
-        found += files if len(files) <= _MOST_OF_A_KIND else []
+        found += files if len(files) <= _MOST_TABLES_PER_SUFFIX else []
     return [path for path in found if not any(word in path.stem.lower() for word in _NOT_LABELS)]
 
 

@@ -1,11 +1,10 @@
-"""From what a table's cell says to the file that it means."""
+"""Finding the image file that a table's cell refers to."""
 
-import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Self
 from urllib.parse import unquote
@@ -13,26 +12,26 @@ from urllib.parse import unquote
 from partwise.core.arguments import argument
 from partwise.core.errors import InputError
 from partwise.core.wording import some
-from partwise.data.files import Folder, absolute, has_image_suffix
+from partwise.data.files import Folder, absolute, has_image_suffix, is_folder
 from partwise.data.images import NotFound
 from partwise.data.names import casefold, split_named, split_within
-from partwise.data.sources.folder_names import names_container, names_masks
+from partwise.data.sources.folder_names import is_container_name, is_mask_name
 
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio adds it to each file's name.
 
 
 class Locator:
-    """Forgives backslashes, a missing extension, and another system's case or accent encoding.
+    """Finds files despite backslashes, a missing extension, or another case or accent encoding.
 
-    A path that leads nowhere from any of `bases` is looked for by its ending, below `tree`,
-    though not in the folders of another `split` than the table's own.
+    A path is tried from each of `bases`. If that fails, `tree` is searched for an image whose path
+    ends the same way, outside the folders of splits other than `split`.
     """
 
     def __init__(
         self, bases: Sequence[Path], tree: Folder | None = None, split: str | None = None
     ) -> None:
         self._bases, self._tree, self._split = list(dict.fromkeys(bases)), tree, split
-        self._listings: dict[str, dict[str, list[Path]]] = {}
+        self._listings: dict[Path, dict[str, list[Path]]] = {}
 
     @classmethod
     def within(cls, images: Path, otherwise: Path) -> Self:
@@ -46,16 +45,16 @@ class Locator:
         """`root` is the data folder in which the table was found."""
         home, tree = Folder(table.parent), root or Folder(table.parent)
         split = split_within(table.stem)
-        namesakes = [
+        split_folders = [
             folder.path
             for folder in (home.folders if split and not home.is_unreadable() else [])
-            if split_within(folder.name) == split and not names_masks(folder.name)
+            if split_within(folder.name) == split and not is_mask_name(folder.name)
         ]
-        bases = [home.path, table.with_suffix(""), home.path / "images", *namesakes, tree.path]
-        return cls(bases, tree, split if namesakes else split_named(home.name))
+        bases = [home.path, table.with_suffix(""), home.path / "images", *split_folders, tree.path]
+        return cls(bases, tree, split if split_folders else split_named(home.name))
 
-    def is_at_hand(self, cell: str) -> bool:
-        """Whether the cell names a file that takes no search."""
+    def is_direct_path(self, cell: str) -> bool:
+        """Whether the cell names a file that is found without a search of the tree."""
         return bool(self._direct(cell, ""))
 
     def is_file(self, cell: str) -> bool:
@@ -64,7 +63,7 @@ class Locator:
     def locate(
         self, cells: Sequence[str], labels: Sequence[str], places: Sequence[str]
     ) -> list[str | NotFound]:
-        """Each cell's file. Its place, such as 'labels.csv, row 2', starts any message."""
+        """Each cell's file. `places`, such as 'labels.csv, row 2', start the error messages."""
         matches, claims = [], defaultdict(set)
         for cell, label in zip(cells, labels, strict=True):
             matches.append(self._direct(cell, label) or self._by_ending(cell, label))
@@ -90,26 +89,26 @@ class Locator:
     def _direct(self, cell: str, label: str) -> list[Path]:
         folder, slash, name = cell.replace("\\", "/").rpartition("/")
         for subfolder, base in product(["", label] if label else [""], self._bases):
-            entries = self._entries(os.path.join(base, subfolder, folder + slash))  # noqa: PTH118
+            entries = self._entries(Path(base, subfolder, folder + slash))
             if found := list(filter(_is_file, entries.get(casefold(name), []))):
                 return [path for path in found if path.name == name] or found
         return []
 
-    def _entries(self, folder: str) -> dict[str, list[Path]]:
-        """What lies in the folder, or else in those that differ from it only in spelling."""
+    def _entries(self, folder: Path) -> dict[str, list[Path]]:
+        """The folder's entries or, if it is missing, those of folders spelled in another case."""
         if folder not in self._listings:
-            found, unknown = [Path(folder)], list[str]()
-            while found[0] != found[0].parent and not os.path.isdir(found[0]):  # noqa: PTH112
+            found, unknown = [folder], list[str]()
+            while found[0] != found[0].parent and not is_folder(found[0]):
                 unknown.insert(0, casefold(found[0].name))
                 found = [found[0].parent]
             for name in unknown:
-                found = [entry for at in found for entry in self._entries(str(at)).get(name, [])]
-            self._listings[folder] = _by_name([entry for at in found for entry in _listed(at)])
+                found = [entry for parent in found for entry in self._entries(parent).get(name, [])]
+            self._listings[folder] = _by_name(chain.from_iterable(map(_listed, found)))
         return self._listings[folder]
 
     def _by_ending(self, cell: str, label: str) -> list[Path]:
-        for *folders, name in _readings(cell):
-            # If the folder that it names is here, the file is missing: a namesake won't do.
+        for *folders, name in _interpretations(cell):
+            # If the cell's folder exists, a file of the same name elsewhere is another image.
             needed = int(bool(folders) and folders[-1] in self._index.folders)
             for length in range(len(folders), needed - 1, -1):
                 ending = folders[len(folders) - length :]
@@ -127,16 +126,16 @@ class _Index:
     """The images below a folder, by name. Masks are left out, since they share those names."""
 
     def __init__(self, tree: Folder | None, split: str | None) -> None:
-        def is_foreign(folder: Folder) -> bool:
-            is_split = split_named(folder.name) or names_container(folder.name)
+        def is_excluded(folder: Folder) -> bool:
+            is_split = split_named(folder.name) or is_container_name(folder.name)
             is_other = split and is_split and split_within(folder.name) not in (None, split)
-            return folder is not tree and bool(is_other or names_masks(folder.name))
+            return folder is not tree and bool(is_other or is_mask_name(folder.name))
 
-        walked = tree.walk(lambda f: is_foreign(f) or f.is_unreadable()) if tree else []
-        holders = [folder for folder in walked if folder.images]
-        self._by_name = _by_name([image for folder in holders for image in folder.images])
+        walked = tree.walk(lambda f: is_excluded(f) or f.is_unreadable()) if tree else []
+        with_images = [folder for folder in walked if folder.images]
+        self._by_name = _by_name([image for folder in with_images for image in folder.images])
         self._by_ending: dict[str, dict[tuple[str, ...], list[Path]]] = {}
-        self.folders = {casefold(folder.name) for folder in holders}
+        self.folders = {casefold(folder.name) for folder in with_images}
 
     def ending_in(self, folders: list[str], name: str) -> list[Path]:
         if name not in self._by_name:
@@ -150,15 +149,15 @@ class _Index:
         return self._by_ending[name].get(tuple(folders), [])
 
 
-def _readings(cell: str) -> list[list[str]]:
-    """A cell's parts as a path, as an address, and as the name that a file had before upload."""
+def _interpretations(cell: str) -> list[list[str]]:
+    """A cell's parts when read as a path, as a URL, and as a URL without an upload prefix."""
     address = unquote(cell.rpartition("?d=")[2].partition("?")[0])
     as_path, as_address = (re.split(r"[/\\]+", casefold(text)) for text in (cell, address))
     return [as_path, as_address, [*as_address[:-1], _UPLOAD_PREFIX.sub("", as_address[-1])]]
 
 
-def _by_name(paths: list[Path]) -> dict[str, list[Path]]:
-    """Under their names, and images also without their extensions."""
+def _by_name(paths: Iterable[Path]) -> dict[str, list[Path]]:
+    """Paths by case-folded name. An image is also listed under its name without the extension."""
     entries = defaultdict(list)
     for path in paths:
         entries[casefold(path.name)].append(path)

@@ -15,12 +15,18 @@ from partwise.data.names import TRAIN, casefold, split_named, split_within
 from partwise.data.sources.options import TableOptions
 from partwise.data.sources.tables.advice import encoding_advice
 from partwise.data.sources.tables.cells import read_sheets
-from partwise.data.sources.tables.columns import Expectation, Roles, find_roles, known_titles
+from partwise.data.sources.tables.columns import ColumnRoles, Expectation, find_roles, known_titles
 from partwise.data.sources.tables.delimited import DELIMITERS
-from partwise.data.sources.tables.grid import SAMPLED_ROWS, Grid, IsFile, find_grid
 from partwise.data.sources.tables.locating import Locator
-from partwise.data.sources.tables.rows import Sheet, bad_table
-from partwise.data.sources.tables.table import Table, read_grid
+from partwise.data.sources.tables.rows import (
+    SAMPLED_ROWS,
+    IsFile,
+    RawTable,
+    Sheet,
+    bad_table,
+    find_header,
+)
+from partwise.data.sources.tables.table import LabelTable, label_table
 
 _BREAKS = re.compile(f"[{DELIMITERS}\r\n]")
 
@@ -43,13 +49,13 @@ class TableFile:
     def names_images(self) -> bool:
         """Whether most of a sheet's first rows name a file that is there."""
 
-        def does(sheet: Sheet) -> bool:
+        def has_file_column(sheet: Sheet) -> bool:
             is_file, top = self._file_test(sheet), sheet.rows[:SAMPLED_ROWS]
             columns = range(max(len(row.cells) for row in top))
             named = (set(filter(is_file, {row.cell(column) for row in top})) for column in columns)
             return 3 * max(map(len, named)) >= len(top)
 
-        return any(map(does, self._sheets))
+        return any(map(has_file_column, self._sheets))
 
     def listing(self, expected: Expectation, split: str | None = None) -> Listing:
         """`split` is that of every row, unless a column says otherwise."""
@@ -61,16 +67,15 @@ class TableFile:
             table.layout += ", splits from the images' folders"
         return table.listing_of_files(files)
 
-    def read(self, expected: Expectation) -> tuple[Table, list[str | NotFound]]:
-        (sheet, grid, roles), *others = self._tables(expected)
-        self._check_quotes(sheet, set(grid.column(roles.path)))
+    def read(self, expected: Expectation) -> tuple[LabelTable, list[str | NotFound]]:
+        (sheet, raw, roles), *others = self._tables(expected)
+        self._check_quotes(sheet, set(raw.column(roles.path)))
         if expected.skips_unlabelled:
-            grid = replace(
-                grid, rows=[row for row in grid.rows if any(map(row.cell, roles.labels))]
-            )
-        table = read_grid(str(self.path), grid, roles, self._options, expected)
+            raw = replace(raw, rows=[row for row in raw.rows if any(map(row.cell, roles.labels))])
+        table = label_table(str(self.path), raw, roles, self._options, expected)
         files = table.locate(self._locator)
-        lost = [c for c, file in zip(table.paths, files, strict=True) if isinstance(file, NotFound)]
+        located = zip(table.paths, files, strict=True)
+        lost = [cell for cell, file in located if isinstance(file, NotFound)]
         names = [*(table.labels or []), *(table.groups or []), *lost]
         table.problems += encoding_advice(table.name, sheet.assumed_encoding, names)
         if others:
@@ -79,16 +84,16 @@ class TableFile:
             table.problems.append(Notice("ignored_sheet", message, (table.name,)))
         return table, files
 
-    def _tables(self, expected: Expectation) -> list[tuple[Sheet, Grid, Roles]]:
+    def _tables(self, expected: Expectation) -> list[tuple[Sheet, RawTable, ColumnRoles]]:
         """The sheets that are tables of paths: a workbook may open with a page of notes."""
         tables, errors = [], []
         for sheet in self._sheets:
             is_file = self._file_test(sheet)
-            if not (grid := find_grid(sheet, is_file, known_titles(self._options))).rows:
+            if not (raw := find_header(sheet, is_file, known_titles(self._options))).rows:
                 continue
             try:
-                roles = find_roles(self.path, grid, is_file, self._options, expected)
-                tables.append((sheet, grid, roles))
+                roles = find_roles(self.path, raw, is_file, self._options, expected)
+                tables.append((sheet, raw, roles))
             except InputError as error:
                 errors.append((len(sheet.rows), error))
         if tables:
@@ -101,8 +106,8 @@ class TableFile:
     def _file_test(self, sheet: Sheet) -> IsFile:
         """Whole folder trees are searched only if the paths lead nowhere without that."""
         cells = (cell for row in sheet.rows[:SAMPLED_ROWS] for cell in row.cells)
-        at_hand = self._locator.is_at_hand
-        return at_hand if any(map(at_hand, cells)) else self._locator.is_file
+        is_direct = self._locator.is_direct_path
+        return is_direct if any(map(is_direct, cells)) else self._locator.is_file
 
     def _check_quotes(self, sheet: Sheet, listed: set[str]) -> None:
         """Two stray quotes make one cell of the rows between them, which is valid CSV."""
@@ -117,9 +122,9 @@ class TableFile:
                     cause = f"a quote swallows the row of {quoted(lost, 3)}. Close or remove it."
                     raise bad_table(self.path, cause, row.number)
 
-    def _splits_in_paths(self, table: Table, files: list[str | NotFound]) -> list[str] | None:
-        """For one table over train/ and test/, as Hugging Face's metadata files are."""
-        if split_within(self.path.stem):  # Its name overrules the folders.
+    def _splits_in_paths(self, table: LabelTable, files: list[str | NotFound]) -> list[str] | None:
+        """The splits of a table that covers train/ and test/, such as Hugging Face's metadata."""
+        if split_within(self.path.stem):  # A name such as train.csv overrules the folders.
             return None
         home, splits = len(absolute(self.path).parent.parts), []
         for file, label in zip(files, table.labels or [], strict=True):

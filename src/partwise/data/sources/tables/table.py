@@ -13,20 +13,19 @@ from partwise.data.label_sets import marked, read_lists
 from partwise.data.names import TRAIN, split_named
 from partwise.data.sources.options import TableOptions
 from partwise.data.sources.tables.advice import column_advice, label_advice, several_labels_advice
-from partwise.data.sources.tables.columns import Expectation, Roles, as_flag, as_mark
-from partwise.data.sources.tables.grid import Grid
+from partwise.data.sources.tables.columns import ColumnRoles, Expectation, as_flag, as_mark
 from partwise.data.sources.tables.locating import Locator
-from partwise.data.sources.tables.rows import Row, bad_table
+from partwise.data.sources.tables.rows import RawTable, Row, bad_table
 
 
 @dataclass
-class Table:
+class LabelTable:
     """None stands for a column that the table doesn't have."""
 
     name: str
     row_numbers: list[int]
     paths: list[str]
-    """As they are written."""
+    """As the table spells them."""
     labels: list[str] | None
     splits: list[str] | None
     groups: list[str] | None
@@ -34,7 +33,7 @@ class Table:
     layout: str
     problems: list[Notice]
     titled_labels: list[str]
-    """Of several labels, those that have a column, even if no image has them."""
+    """In a multi-label table, the labels that have a 0/1 column, even if no image has them."""
 
     def locate(self, locator: Locator) -> list[str | NotFound]:
         places = [f"{self.name}, row {number}" for number in self.row_numbers]
@@ -62,40 +61,40 @@ class Table:
         return self.listing(ListedImages(list(files)))
 
 
-def read_grid(
-    name: str, grid: Grid, roles: Roles, options: TableOptions, expected: Expectation
-) -> Table:
-    rows = grid.rows
-    _check_widths(name, grid)
+def label_table(
+    name: str, raw: RawTable, roles: ColumnRoles, options: TableOptions, expected: Expectation
+) -> LabelTable:
+    rows = raw.rows
+    _check_widths(name, raw)
     paths = _required(name, rows, roles.path, "path")
     if options.multi_label and roles.labels:
-        labels: list[str] | None = _label_lists(name, grid, roles.labels)
+        labels: list[str] | None = _label_lists(name, raw, roles.labels)
     else:
-        labels = _labels(name, grid, roles.labels, expected)
-    titles = [grid.titles[column] for column in roles.labels]
+        labels = _labels(name, raw, roles.labels, expected)
+    titles = [raw.titles[column] for column in roles.labels]
     is_grouped = roles.group is not None or options.group_pattern is not None
-    return Table(
+    return LabelTable(
         name,
         row_numbers=[row.number for row in rows],
         paths=paths,
         labels=labels,
         splits=None if roles.split is None else [_split(name, row, roles.split) for row in rows],
-        groups=None if roles.group is None else grid.column(roles.group),
+        groups=None if roles.group is None else raw.column(roles.group),
         columns={
-            grid.titles[column]: cells
-            for column in roles.unused(grid)
-            if any(cells := grid.column(column))
+            raw.titles[column]: cells
+            for column in roles.unused(raw)
+            if any(cells := raw.column(column))
         },
-        layout=f"table {name}, with {_described(grid, roles)}",
+        layout=f"table {name}, with {_described(raw, roles)}",
         problems=[
-            *column_advice(name, grid, roles, is_grouped=is_grouped),
-            *label_advice(name, grid, labels or [], paths, multi_label=options.multi_label),
+            *column_advice(name, raw, roles, is_grouped=is_grouped),
+            *label_advice(name, raw, labels or [], paths, multi_label=options.multi_label),
         ],
         titled_labels=titles if options.multi_label and len(titles) > 1 else [],
     )
 
 
-def _described(grid: Grid, roles: Roles) -> str:
+def _described(raw: RawTable, roles: ColumnRoles) -> str:
     meanings = {
         "paths": [roles.path],
         "labels": roles.labels,
@@ -105,49 +104,49 @@ def _described(grid: Grid, roles: Roles) -> str:
     return ", ".join(
         f"{meaning} in column{'s' * (len(titles) > 1)} {quoted(titles)}"
         for meaning, columns in meanings.items()
-        if (titles := [grid.titles[column] for column in columns if column is not None])
+        if (titles := [raw.titles[column] for column in columns if column is not None])
     )
 
 
-def _check_widths(name: str, grid: Grid) -> None:
-    for row in grid.rows:
+def _check_widths(name: str, raw: RawTable) -> None:
+    for row in raw.rows:
         # An unquoted separator shifts the cells after it. A note beside the table is harmless.
-        if len(row.cells) > len(grid.titles) and row.separators > grid.separators:
+        if len(row.cells) > len(raw.titles) and row.separators > raw.separators:
             cause = (
-                f"it has {len(row.cells)} cells, but the table has {len(grid.titles)} columns. "
+                f"it has {len(row.cells)} cells, but the table has {len(raw.titles)} columns. "
                 "Give every column a title, and put quotes around text that contains the separator."
             )
             raise bad_table(name, cause, row.number)
 
 
 def _labels(
-    name: str, grid: Grid, columns: tuple[int, ...], expected: Expectation
+    name: str, raw: RawTable, columns: tuple[int, ...], expected: Expectation
 ) -> list[str] | None:
     if len(columns) > 1:
-        return [_flagged_class(name, grid, row, columns) for row in grid.rows]
+        return [_flagged_class(name, raw, row, columns) for row in raw.rows]
     if columns:
-        return _required(name, grid.rows, columns[0], "label")
-    return None if expected.default is None else [expected.default] * len(grid.rows)
+        return _required(name, raw.rows, columns[0], "label")
+    return None if expected.default is None else [expected.default] * len(raw.rows)
 
 
-def _label_lists(name: str, grid: Grid, columns: tuple[int, ...]) -> list[str]:
-    cells = grid.column(columns[0])
+def _label_lists(name: str, raw: RawTable, columns: tuple[int, ...]) -> list[str]:
+    cells = raw.column(columns[0])
     if len(columns) == 1 and None in map(as_mark, cells):
         return read_lists(cells)
-    titles, lists = [grid.titles[column] for column in columns], []
-    for row in grid.rows:
+    titles, lists = [raw.titles[column] for column in columns], []
+    for row in raw.rows:
         marks = [as_mark(row.cell(column)) for column in columns]
         if None in marks:
             odd = columns[marks.index(None)]
-            cause = f"'{grid.titles[odd]}' is {quoted([row.cell(odd)])}. Write 0 or 1."
+            cause = f"'{raw.titles[odd]}' is {quoted([row.cell(odd)])}. Write 0 or 1."
             raise bad_table(name, cause, row.number)
         lists.append(marked(titles, marks))
     return lists
 
 
-def _flagged_class(name: str, grid: Grid, row: Row, columns: tuple[int, ...]) -> str:
+def _flagged_class(name: str, raw: RawTable, row: Row, columns: tuple[int, ...]) -> str:
     flags = {column: as_flag(row.cell(column)) for column in columns}
-    flagged = [grid.titles[column] for column, flag in flags.items() if flag]
+    flagged = [raw.titles[column] for column, flag in flags.items() if flag]
     if odd := [row.cell(column) for column, flag in flags.items() if flag is None]:
         found = f"{quoted(odd)} instead of 0 or 1"
     elif len(flagged) == 1:
@@ -156,7 +155,7 @@ def _flagged_class(name: str, grid: Grid, row: Row, columns: tuple[int, ...]) ->
         found = f"several labels, {quoted(flagged)}" if flagged else "no label"
     raise InputError(
         f"{name}, row {row.number}: it has {found}, but an image needs exactly one 1 among the "
-        f"classes. The columns are {quoted(grid.titles, 30)}. Correct the row, or name one column "
+        f"classes. The columns are {quoted(raw.titles, 30)}. Correct the row, or name one column "
         f"to learn with {argument('label_column')}. {several_labels_advice()}",
         kind="ambiguous_columns",
     )
