@@ -59,8 +59,9 @@ def _decoded(path: Path, encoding: str | None) -> tuple[str, str]:
         with suppress(UnicodeError):
             if "\0" not in (text := data.decode(codec)):
                 return text.removeprefix("\ufeff").removesuffix("\x1a"), codec
+    padding = ", or it has NUL characters to remove" if b"\0" in data else ""
     raise bad_table(
         path,
-        f"this isn't text in {encoding or 'a known encoding'}. "
+        f"this isn't text in {encoding or 'a known encoding'}{padding}. "
         f"Name its encoding with {argument('encoding')}, or save it as CSV in UTF-8.",
     )

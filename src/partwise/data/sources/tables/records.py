@@ -52,7 +52,7 @@ def _values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
             value, end = _DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:
             cause = f"this isn't valid JSON ({error.msg}). Correct it, or export it again."
-            raise bad_table(path, cause, error.lineno) from error
+            raise bad_table(f"{path}, line {error.lineno}", cause) from error
         yield line, value
 
 

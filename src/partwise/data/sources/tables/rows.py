@@ -121,10 +121,10 @@ def bad_table(table: object, cause: str, row: int | None = None) -> InputError:
 
 
 def trimmed(path: Path, rows: Iterable[Row]) -> list[Row]:
-    """The rows that aren't empty, without spaces around their cells."""
+    """The rows that aren't empty, without spaces or invisible padding around their cells."""
     limits, kept = Limits.from_environment(), list[Row]()
     for number, untrimmed, separators in rows:
-        cells = [cell.strip().strip("\ufeff\u200b") for cell in untrimmed]
+        cells = [cell.strip().strip("\0\ufeff\u200b") for cell in untrimmed]
         while cells and not cells[-1]:
             cells.pop()
         if cells:
