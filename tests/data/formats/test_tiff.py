@@ -194,7 +194,7 @@ def test_half_a_scientific_tiff_is_refused(scene, compression):
 def test_missing_codecs_name_the_extra(tmp_path, scene):
     # tifffile looks for them once, on import, so this takes a new process.
     (tmp_path / "x.tif").write_bytes(tiff(scene()[..., 0].astype("f8"), compression="lzw"))
-    program = "import sys; sys.modules['imagecodecs'] = None; import partwise.data as d; d.decode"
-    command = [sys.executable, "-c", f"{program}(sys.argv[1])", tmp_path / "x.tif"]
+    program = "import sys; sys.modules['imagecodecs'] = None; import partwise.data.decoding as d"
+    command = [sys.executable, "-c", f"{program}; d.decode(sys.argv[1])", tmp_path / "x.tif"]
     error = subprocess.run(command, capture_output=True, text=True).stderr
     assert "needs the 'tiff' extra" in error.splitlines()[-1]
