@@ -1,0 +1,63 @@
+"""Reads the user docs: their commands, Python examples, inline code and tables."""
+
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+# Other fences hold output, formulas or folder trees. A flag gives away a misspelt program.
+SHELL = re.compile(r"^(\$|partwise|python|pip|cd|curl|torchrun) | --\w", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Example:
+    """One command line, or one block of Python."""
+
+    page: Path
+    line: int
+    text: str
+    is_python: bool = False
+
+    def __str__(self):
+        return f"{self.page.name}:{self.line}"
+
+    @property
+    def words(self):
+        """A command's words, up to any comment or redirection."""
+        return shlex.split(re.split(" >>? ", self.text)[0], comments=True)
+
+
+def nodes(page, kind):
+    tokens = MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
+    return [node for node in SyntaxTreeNode(tokens).walk() if node.type == kind]
+
+
+def examples(page):
+    """A page's examples, in order."""
+    for fence in nodes(page, "fence"):
+        first = fence.map[0] + 2
+        if fence.info in ("python", "py"):
+            yield Example(page, first, fence.content, is_python=True)
+        elif SHELL.search(fence.content):
+            # In a transcript, the lines without a prompt are output.
+            prompt = "$ " if fence.content.startswith("$ ") else ""
+            for line, text in enumerate(fence.content.replace("\\\n", " ").splitlines(), first):
+                if text.startswith(prompt) and shlex.split(text, comments=True):
+                    yield Example(page, line, text.removeprefix(prompt))
+
+
+def table(page, heading):
+    """The inline code in each cell, row by row, of the table whose first heading starts so."""
+    (body,) = (
+        body for head, body in nodes(page, "table") if head[0][0][0].content.startswith(heading)
+    )
+    return [
+        [[node.content for node in cell.walk() if node.type == "code_inline"] for cell in row]
+        for row in body
+    ]
