@@ -33,7 +33,8 @@ def main():
     for share in (0.95, 0):
         data = tinted(dataset, dataset.rows("train")[: options.images], share, generator)
         model = partwise.train(data, method="icaps", epochs=options.epochs)
-        print(f"{share:.0%} tinted by class; warnings: {model.info.warnings}")
+        warnings = [notice.message for notice in model.info.caveats]
+        print(f"{share:.0%} tinted by class; warnings: {warnings}")
         print(f"  accuracy on random tints: {model.evaluate(random_test).accuracy:.3f}")
         for bias in model.audit(data).bias:
             print(f"  {bias}", flush=True)

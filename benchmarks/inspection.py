@@ -24,7 +24,9 @@ from partwise.analysis.audit.boxes import top_boxes
 from partwise.analysis.audit.masks import read_mask
 from partwise.analysis.audit.pointing import aim
 from partwise.backbones.sizes import DEFAULT_BACKBONE
+from partwise.data.decoding import decode
 from partwise.data.sources import open_dataset
+from partwise.data.spec import DataRequest
 from partwise.model import bundle_of
 from partwise.training.devices import join_processes
 
@@ -87,9 +89,7 @@ class Bench:
         @torch.inference_mode()
         def no_bank():
             for path in sample:
-                engine.encoder.encode(
-                    engine.prepare(None, partwise.data.decode(path), None).pixels[None]
-                )
+                engine.encoder.encode(engine.prepare(None, decode(path), None).pixels[None])
 
         without, with_bank = take_turns(3, no_bank, lambda: model.predict(sample))
         show("Prediction with the bank over without", with_bank, without, "aim: at most 1.25")
@@ -126,10 +126,10 @@ class Bench:
 
     def boxes(self, model, name):
         bundle, aims = bundle_of(model), []
-        with bundle.encoded(self.data / name / "test") as data:
-            defects = data.unseen[data.unseen.labels != bundle.config.normal]
-            for boxed in top_boxes(bundle.engine.classifier, defects):
-                if boxed.label != bundle.config.normal:
+        with bundle.encoded(DataRequest(self.data / name / "test")) as data:
+            defects = data.unseen[data.unseen.labels != bundle.decision.normal]
+            for boxed in top_boxes(bundle.engine.classifier, bundle.decision, defects):
+                if boxed.label != bundle.decision.normal:
                     stem = Path(data.dataset.images.name(boxed.row)).stem
                     mask = read_mask(self.data / "masks" / name / "defect" / f"{stem}.png")
                     aims.append(aim(boxed, mask, bundle.config.input_shape[1:]))

@@ -136,10 +136,12 @@ class Study:
         bundle, generator = bundle_of(model), np.random.default_rng(seed)
         pending = pending_images(paths, bundle.engine.reduce_above)
         read = read_images(bundle, pending, bundle.processes, skip_bad=False, describe=appearance)
-        training, flagged = Profile.from_tensors(bundle.history), []
+        training, flagged = Profile.from_tensors(bundle.history.profile), []
         for _ in range(UNTOUCHED_BATCHES):
             rows = generator.permutation(len(paths))[:BATCH]
-            batch = Profile.of_batch(bundle.config, read.described[rows], read.record[rows], BATCH)
+            batch = Profile.of_batch(
+                bundle.decision, read.described[rows], read.outputs[rows], BATCH
+            )
             flagged.append(bool(find_differences(training, batch, model.classes)))
         return {kind: kind in own for kind, own in found.items()} | {"untouched": np.mean(flagged)}
 

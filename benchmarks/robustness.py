@@ -18,13 +18,13 @@ from torch import nn
 import partwise
 from partwise import cbc
 from partwise.analysis.attack import robustness
-from partwise.analysis.attack.attack import PAPER_RULE
 from partwise.analysis.attack.attacks import NORMS
 from partwise.core.augmentation import jitter
 from partwise.core.examples import Examples
 from partwise.core.learner import Stage
+from partwise.core.outputs import Outputs
 from partwise.data.sources import open_dataset
-from partwise.inference.engine import Outputs
+from partwise.decision.single_label import SingleLabel
 from partwise.methods.cbc.nn.network import projection
 from partwise.reproduce.cbc_ablation import NON_STANDARD
 from partwise.training.devices import join_processes
@@ -92,8 +92,9 @@ def print_tables(options, test, network, **notes):
     if options.name == "golden":  # The paper's thresholds suit only its own model.
         adversarial = torch.cat([network(one.images[one.fooled]) for one in outcomes.values()])
         groups = (clean[right], clean[~right], adversarial)
-        records = [Outputs(scores.numpy(), np.zeros(len(scores))) for scores in groups]
-        notes["rules"] = [row.to_dict() for row in robustness.table_two(PAPER_RULE, records)]
+        decision = SingleLabel(classes=tuple("0123456789"))  # with the paper's thresholds
+        outputs = [Outputs(scores.numpy(), np.zeros(len(scores))) for scores in groups]
+        notes["rules"] = [row.to_dict() for row in robustness.table_two(decision, outputs)]
     print(json.dumps(notes), flush=True)
 
 

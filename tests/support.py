@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from partwise.decision.base import Calibration
-from partwise.inference.engine import Outputs
-from partwise.inference.postprocessor import Postprocessor
+from partwise.core.outputs import Outputs
+from partwise.decision.single_label import SingleLabel
 
 FIXTURES = Path(__file__).parent / "fixtures"
 SHAPES = ("bar", "cross", "ring")
@@ -96,15 +95,11 @@ def scores(model, images):
     return np.array([list(one.scores.values()) for one in model.predict(images)])
 
 
-def measured(scores, labels, classes, temperature, rule=None, familiarity=None, groups=None):
+def measured(scores, labels, classes, temperature, familiarity=None, groups=None, **fields):
     """The metrics of a model that gave these scores."""
-    from partwise.decision.metrics import measure  # Slow, and conftest.py imports this file.
-
-    calibration = Calibration(temperature, "held-out", len(labels))
-    postprocessor = Postprocessor(
-        model_id="", classes=tuple(classes), parts=(), calibration=calibration, rejection=rule
-    )
-    return measure(postprocessor, Outputs(scores, familiarity), labels, groups)
+    familiarity = np.ones(len(scores)) if familiarity is None else familiarity
+    decision = SingleLabel(classes=tuple(classes), temperature=temperature, **fields)
+    return decision.metrics(Outputs(scores, familiarity), labels, groups)
 
 
 def plates(count, fault=None, *, seed=0):

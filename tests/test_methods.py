@@ -12,7 +12,7 @@ import partwise
 from partwise.core.classifier import Terms
 from partwise.core.figures import ComponentPreview
 from partwise.core.learner import Stage
-from partwise.inference.engine import Kind
+from partwise.core.outputs import Kind
 from partwise.methods import METHODS
 
 

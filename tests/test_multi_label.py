@@ -1,6 +1,8 @@
 """A model with several labels, as a user goes."""
 
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ import partwise
 from partwise.apps.server.guards import Access
 from partwise.apps.server.routes import create_app
 from partwise.apps.server.workbench import Workbench
+from partwise.model import bundle_of
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +60,7 @@ def test_each_label_has_its_own_sentence_and_box(model):
 
 @pytest.mark.parametrize("faults", [(), ("crack",), ("crack", "rust")])
 def test_the_terms_add_up_to_the_distance_from_the_threshold(model, labels_model, faults):
-    thresholds = json.loads((labels_model / "config.json").read_text())["labelling"]["thresholds"]
+    thresholds = json.loads((labels_model / "config.json").read_text())["decision"]["thresholds"]
     for name, threshold in zip(FAULTS, thresholds, strict=True):
         why = model.explain(plate(*faults)[0], label=name)
         own = why.per_label[name]
@@ -117,7 +120,7 @@ def test_edits_name_hold_prune_and_ban(model):
     assert "“red spot” is present" in why.per_label["rust"].sentence
     assert part not in [item.id for item in why.per_label["crack"].evidence]
     repair = model.edit(ban=[part]).edits[-1].repair
-    assert repair.sway_before > 0.5
+    assert repair.flip_rate_before > 0.5
 
 
 def test_drift_sees_that_a_label_has_spread(model):
@@ -157,8 +160,8 @@ def test_a_model_from_scratch_has_a_baseline_and_an_onnx_file_that_agrees(marked
     ("options", "message"),
     [
         ({"method": "icaps"}, "iCaps gives each image exactly one class"),
-        ({"normal": "rust"}, "can't take .*normal"),
-        ({"positive": "rust", "min_recall": 0.9}, "can't take .*positive"),
+        ({"normal": "rust"}, "there is no normal class"),
+        ({"positive": "rust", "false_alarms": 0.1}, "can't take .*false_alarms"),
         ({"recipe": "certified"}, "one plain plan"),
     ],
 )
@@ -167,14 +170,105 @@ def test_training_refuses_what_needs_one_label(marked_plates, options, message):
         partwise.train(marked_plates, multi_label=True, **options)
 
 
-def test_commands_that_need_one_label_say_so(model, marked_plates):
-    for call in (
-        model.review,
-        lambda: model.compare(model, marked_plates),
-        lambda: model.attack(marked_plates),
-        lambda: model.audit(marked_plates, masks=marked_plates),
-    ):
-        with pytest.raises(partwise.InputError, match="one label to an image"):
-            call()
+def test_what_needs_one_label_says_so(model, marked_plates, patch_model):
+    with pytest.raises(partwise.InputError, match="one label to an image"):
+        model.attack(marked_plates)
+    with pytest.raises(partwise.InputError, match="one label and the other several"):
+        partwise.load(patch_model).compare(model, marked_plates)
+    with pytest.raises(partwise.InputError, match="one label to an image"):
+        partwise.train(marked_plates, from_model=patch_model, multi_label=True)
     with pytest.raises(partwise.InputError, match=r"can't take .*miss_cost"):
         model.edit(miss_cost=3)
+
+
+@pytest.fixture(scope="module")
+def mislabelled(once, marked_plates):
+    """Plate 3 has both faults and is labelled with neither, and plate 4 the other way round."""
+
+    def write(folder):
+        shutil.copytree(marked_plates, folder)
+        text = (folder / "train.csv").read_text().replace("/3.png,crack|rust", "/3.png,")
+        (folder / "train.csv").write_text(text.replace("/4.png,", "/4.png,crack|rust"))
+
+    return once("mislabelled-plates", write)
+
+
+def test_the_review_loop_finds_and_corrects_wrong_labels(model, mislabelled, backbone, tmp_path):
+    options = {"image_size": 112, "settings": {"epochs": 4, "whiten": False}}
+    old = partwise.train(mislabelled, backbone=backbone, multi_label=True, **options)
+    review = old.review(limit=2)
+    found = {Path(item.path).name: (item.label, item.suggested) for item in review.items}
+    assert found == {"3.png": ("none", "crack|rust"), "4.png": ("crack|rust", "none")}
+    assert "crack|rust" in review.to_html()
+
+    table = tmp_path / "doubts.csv"
+    table.write_text('path,label\ntrain/3.png,"Rust, crack"\ntrain/4.png,none\ntrain/5.png,\n')
+    new = partwise.train(mislabelled, from_model=old, corrections=table)
+    assert (new.multi_label, new.classes) == (True, FAULTS)
+    assert not [item for item in new.review().items if Path(item.path).name in found]
+    assert "new_class" not in [notice.kind for notice in new.info.caveats]
+
+
+def test_neighbours_judge_the_labels_of_a_model_that_kept_no_opinions(model, mislabelled):
+    judged = model.review(data=mislabelled, limit=48).items
+    assert {Path(item.path).name for item in judged if "nearest" in item.message} <= {
+        "3.png",
+        "4.png",
+    }
+    assert judged[0].reason == "disputed"
+
+
+def test_going_on_keeps_the_components_and_learns_a_new_label(model, marked_plates, tmp_path):
+    corrections = {}
+    for index, (pixels, _) in enumerate(faulty_plates([(), ("rust",)] * 6, seed=9)):
+        pixels[:14, :14] = (0, 220, 0)
+        Image.fromarray(pixels).save(path := tmp_path / f"{index}.png")
+        corrections[path] = ["moss", *["rust"] * (index % 2)]
+    new = partwise.train(marked_plates, from_model=model, corrections=corrections)
+    assert new.classes == ("crack", "moss", "rust")
+    assert new.predict(tmp_path / "0.png")[0].labels == ("moss",)
+    old_parts, new_parts = (set(bundle_of(one).previews) for one in (model, new))
+    assert old_parts < new_parts
+
+
+def test_new_images_to_label_show_both_close_answers(model):
+    batch = [pixels for pixels, _ in faulty_plates([(), ("crack",), FAULTS] * 4, seed=5)]
+    items = model.edit(reject_rate=0.6).review(batch, limit=12).items
+    close = [item for item in items if item.reason == "uncertain"]
+    assert close
+    assert all(item.message.startswith(f"It may be '{item.suggested}' (") for item in close)
+
+
+def test_compare_counts_images_under_each_of_their_labels(model, marked_plates):
+    worse = model.edit(keep=1)
+    comparison = model.compare(worse, marked_plates)
+    assert {name: change.images for name, change in comparison.per_class.items()} == {
+        "crack": 12,
+        "rust": 12,
+        "none": 6,
+    }
+    accuracies = [one.evaluate(marked_plates).accuracy for one in (model, worse)]
+    assert [comparison.old_accuracy, comparison.new_accuracy] == pytest.approx(accuracies)
+    assert len(comparison.broken) - len(comparison.fixed) == round(24 * -np.diff(accuracies)[0]) > 0
+    assert "This has" in comparison.to_html()
+
+
+def test_a_labels_recall_is_promised_and_audited(model, marked_plates):
+    careful = model.edit(positive="rust", min_recall=0.8)
+    (check,) = (
+        check for check in careful.audit(marked_plates).checks if check.name == "min_recall"
+    )
+    assert "of 12 'rust'" in check.message
+
+
+def test_the_audit_aims_each_label_at_its_own_mask(model, marked_plates, tmp_path):
+    sets = [(), FAULTS[:1], FAULTS[1:], FAULTS] * 6
+    for index, (_, boxes) in enumerate(faulty_plates(sets, seed=1)):
+        for name, box in boxes.items():
+            (tmp_path / name).mkdir(exist_ok=True)
+            (mask := Image.new("L", (56, 56))).paste(255, box)
+            mask.save(tmp_path / name / f"{index}.png")
+    pointing = model.audit(marked_plates, masks=tmp_path).pointing
+    for name in FAULTS:
+        assert pointing.per_class[name].images >= 10
+        assert pointing.per_class[name].near.share >= 0.9

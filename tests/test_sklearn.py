@@ -18,7 +18,7 @@ from sklearn.model_selection import (
 )
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
-from support import shapes
+from support import FAULTS, faulty_plates, plates, shapes
 
 import partwise
 from partwise.backbones.backbone import Backbone
@@ -225,3 +225,26 @@ def drawn(rows):
 def test_scikit_learns_own_checks(check):
     estimator = OnRows(epochs=1, settings={"width": 0.125})
     getattr(estimator_checks, check)("PartwiseClassifier", estimator)
+
+
+def test_a_matrix_of_labels_gives_one_back(backbone):
+    sets = [(), FAULTS[:1], FAULTS[1:], FAULTS] * 12
+    X = [pixels for pixels, _ in faulty_plates(sets)]
+    y = pd.DataFrame({name: [name in faults for faults in sets] for name in ("rust", "crack")})
+    settings = {"epochs": 4, "whiten": False}
+    classifier = PartwiseClassifier(backbone=backbone, image_size=112, settings=settings).fit(X, y)
+    assert classifier.model_.classes == FAULTS
+    assert classifier.predict(X[:4]).tolist() == [[0, 0], [0, 1], [1, 0], [1, 1]]
+    assert ((classifier.predict_proba(X[:4]) > 0.5) == y[:4].to_numpy()).all()
+    assert classifier.score(X, y) > 0.9
+
+
+@pytest.mark.parametrize(("good", "unusual"), [("ok", "unusual"), (0, -1)])
+def test_good_parts_alone_make_it_a_detector(backbone, good, unusual):
+    X = [pixels for pixels, _ in plates(24)]
+    classifier = PartwiseClassifier(backbone=backbone, image_size=56, normal=good)
+    classifier.fit(X, [good] * len(X))
+    assert classifier.classes_.tolist() == sorted([good, unusual])
+    new = [X[0], next(plates(1, "rust"))[0]]
+    assert classifier.predict(new).tolist() == [good, unusual]
+    assert classifier.classes_[classifier.predict_proba(new).argmax(1)].tolist() == [good, unusual]

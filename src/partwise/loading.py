@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+from partwise.core.errors import requiring_extra
+
 if TYPE_CHECKING:
     from partwise.core.processes import ProcessGroup
     from partwise.model import Model
@@ -24,7 +26,8 @@ def load(
     """
     path = Path(folder).expanduser()
     if is_exported(path):
-        from partwise.store.onnx.model import ExportedModel
+        with requiring_extra("export", "Running an ONNX file"):
+            from partwise.exported_model import ExportedModel
 
         if distributed and int(os.environ.get("WORLD_SIZE") or 1) > 1:
             processes = _processes(device, distributed=True)

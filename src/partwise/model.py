@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from importlib import import_module
 from pathlib import Path
 
 from torch import nn
@@ -14,19 +15,22 @@ from partwise.analysis.audit.results import Audit
 from partwise.analysis.compare.results import Comparison
 from partwise.analysis.drift.results import Drift
 from partwise.analysis.review.results import Review
-from partwise.core.arguments import argument
 from partwise.core.classifier import Certifiable
-from partwise.core.errors import bad_destination
+from partwise.core.errors import bad_destination, requiring_extra
 from partwise.core.files import is_inside
 from partwise.core.processes import ProcessGroup
 from partwise.core.results import Box, Edit, Generated, Info, Metrics, Suspect
 from partwise.core.seeding import seeded
+from partwise.core.wording import argument
 from partwise.data.decoding import ImageLike
 from partwise.data.sources import Source, source_path
 from partwise.data.sources.options import TableOptions
+from partwise.data.spec import DataRequest
+from partwise.decision.targets import Targets
 from partwise.inference.inputs import ImageInput, pending_images
 from partwise.inference.predictor import Predictor
 from partwise.report.illustration import illustrated
+from partwise.report.regions.illustrations import illustrated_map
 from partwise.store.bundle import ModelBundle, describe
 from partwise.store.destination import claim
 from partwise.store.onnx.results import Export
@@ -36,10 +40,13 @@ class Model(Predictor):
     """Get one from `partwise.train` or `partwise.load`.
 
     Methods that read labelled images take the `data`, `table` and `skip_bad` of `partwise.train`.
+    They read them as training did, so `table` need only hold what differs.
     """
 
     def __init__(self, bundle: ModelBundle, folder: Path | None) -> None:
-        super().__init__(bundle.config, bundle.engine, partial(illustrated, bundle))
+        super().__init__(
+            bundle.config, bundle.engine, partial(illustrated, bundle), illustrated_map
+        )
         self._bundle, self._folder = bundle, folder
 
     def __repr__(self) -> str:
@@ -87,11 +94,17 @@ class Model(Predictor):
     def evaluate(
         self, data: Source, *, table: TableOptions | None = None, skip_bad: bool = False
     ) -> Metrics:
-        """Measure the model on labelled images: on their test split, if they have one."""
+        """Measure the model on labelled images: on their test split, if they have one.
+
+        Args:
+            data: Labelled images, in any form that `train` takes.
+            table: How to read a table of labels, where that differs from training.
+            skip_bad: Leave out unreadable images.
+        """
         from partwise.inference.evaluation import evaluate
 
-        dataset = self._bundle.dataset(data, table)
-        return evaluate(self._postprocessor, self._engine, dataset, skip_bad=skip_bad)
+        dataset, spec = self._bundle.config.open_data(DataRequest(data, table, skip_bad))
+        return evaluate(self._decision, self._engine, dataset, skip_bad=spec.skip_bad)
 
     def audit(
         self,
@@ -104,14 +117,14 @@ class Model(Predictor):
         """A verdict on the model, its explanations and these data, for whoever must sign it off.
 
         Args:
+            data, table, skip_bad: As for `evaluate`.
             masks: A folder of CLASS/STEM.png, white where the object is, if the data have none.
         """
         from partwise.analysis.audit.audit import audit
 
         processes, folder = self._as_in_training(), Path(masks).expanduser() if masks else None
-        with self._bundle.encoded(
-            data, table, None, processes, skip_bad=skip_bad, for_scoring=True
-        ) as encoded:
+        request = DataRequest(data, table, skip_bad)
+        with self._bundle.encoded(request, processes, for_scoring=True) as encoded:
             return audit(self._bundle, self.info, encoded, source_path(data), folder)
 
     def review(
@@ -129,13 +142,13 @@ class Model(Predictor):
             images: Unlabelled ones, as for `predict`.
             limit: How many to list. By default, all labels in doubt, or 20 new images.
             data: The training images, if they have moved or the model keeps nothing about them.
+            table, skip_bad: As for `evaluate`.
         """
         from partwise.analysis.review.review import review_images, review_labels
 
-        self._postprocessor.require_one_label("`review`", "Its report shows the worst mistakes.")
         bundle, processes = self._bundle, self._as_in_training()
         if images is None:
-            return review_labels(bundle, limit, data, table, processes, skip_bad=skip_bad)
+            return review_labels(bundle, limit, DataRequest(data, table, skip_bad), processes)
         pending = pending_images(images, self._engine.reduce_above)
         return review_images(bundle, pending, limit, processes, skip_bad=skip_bad)
 
@@ -147,18 +160,23 @@ class Model(Predictor):
         table: TableOptions | None = None,
         skip_bad: bool = False,
     ) -> Comparison:
-        """What a `new` model fixes and breaks, on the data's test split if they have one."""
+        """What another model fixes and breaks, on the data's test split if they have one.
+
+        Args:
+            new: The model that would replace this one. The data are read as it was trained.
+            data, table, skip_bad: As for `evaluate`.
+        """
         from partwise.analysis.compare.compare import compare
 
-        for model in (self, new):
-            model._postprocessor.require_one_label(
-                "`compare`", "Run `evaluate` on each model instead."
-            )
-        dataset = new._bundle.dataset(data, table)
-        return compare(self._bundle, new._bundle, dataset, skip_bad=skip_bad)
+        return compare(self._bundle, new._bundle, DataRequest(data, table, skip_bad))
 
     def drift(self, images: ImageInput, *, skip_bad: bool = False) -> Drift:
-        """Whether a batch of unlabelled images differs from the training images, and how."""
+        """Whether a batch of unlabelled images differs from the training images, and how.
+
+        Args:
+            images: As for `predict`.
+            skip_bad: Leave out unreadable images.
+        """
         from partwise.analysis.drift.drift import drift
 
         pending = pending_images(images, self._engine.reduce_above)
@@ -177,15 +195,16 @@ class Model(Predictor):
         """Find the smallest changes that fool the model.
 
         Args:
+            data, table, skip_bad: As for `evaluate`.
             limit: How many test images to attack; by default, minutes' worth.
             effort: A factor on every attack's number of steps.
             seed: Chooses the images and the attacks' random steps.
         """
         from partwise.analysis.attack.attack import attack, checked_budget
 
-        self._postprocessor.require_one_label("`attack`")
+        self._decision.require_one_label("`attack`")
         budget = checked_budget(self._bundle.config, limit, effort)
-        with self._bundle.encoded(data, table, skip_bad=skip_bad) as encoded, seeded(seed):
+        with self._bundle.encoded(DataRequest(data, table, skip_bad)) as encoded, seeded(seed):
             return attack(self._bundle, encoded, *budget)
 
     def generate(
@@ -253,14 +272,19 @@ class Model(Predictor):
             hold: (class, component, "present", "absent", "indefinite" or "free").
             add: (class, image, box), each of which becomes a component.
             anchor: Make each component a real training patch.
-            reject_rate, max_error, positive, min_recall: A new reject rule, as in `train`.
+            reject_rate, max_error, positive, min_recall: New targets for the reject rule, as in
+                `train`. Those that aren't given stay, and `min_recall=0` drops that promise.
             false_alarms, miss_cost: A new threshold, likewise.
             data, test: The training and test images, if they have moved.
+            table, skip_bad: As for `evaluate`.
             device: Where to compute features and train again, as in `train`.
         """
-        from partwise.training.retraining.editing.changes import checked_changes
-        from partwise.training.retraining.editing.edit import edit
+        from partwise.training.devices import join_processes
+        from partwise.training.job import Job
+        from partwise.training.retraining.changes import checked_changes
+        from partwise.training.retraining.edit import edit
 
+        targets = Targets(reject_rate, max_error, positive, min_recall, false_alarms, miss_cost)
         changes = checked_changes(
             self._bundle.config,
             names=names or {},
@@ -270,24 +294,15 @@ class Model(Predictor):
             keep=keep,
             merge=merge,
             anchor=anchor,
-            rule=(reject_rate, max_error, positive, min_recall),
-            threshold=(false_alarms, miss_cost),
+            targets=targets,
         )
         folder = None if out is None else Path(out)
         if folder and self._folder and is_inside(folder, self._folder):
             message = f"An edit leaves the old model whole. Give {argument('out')} another folder."
             raise bad_destination(message)
-        edited = edit(
-            self._bundle,
-            changes,
-            folder,
-            data,
-            test,
-            table,
-            skip_bad=skip_bad,
-            device=device,
-            force=force,
-        )
+        request = DataRequest(data, table, skip_bad, test)
+        job = Job(request, targets, join_processes(device), folder, force, resumable=False)
+        edited = edit(self._bundle, changes, job)
         return Model(replace(edited, processes=self._bundle.processes), folder)
 
     def export(
@@ -307,14 +322,22 @@ class Model(Predictor):
             check: Images on which to compare the two, besides some made-up ones.
             int8: Use 8-bit weights, if that costs at most a point of accuracy.
             data: Labelled images to measure that on; by default, those given to `train`.
+            table: As for `evaluate`.
         """
-        from partwise.store.onnx.export import export
+        with requiring_extra("export", "Exporting"):
+            import_module("onnxscript")  # torch.onnx needs it, and would say so only much later.
+            from partwise.store.onnx.export import export
 
         path = Path(out).expanduser()
-        return export(self._bundle, path, check, data, table, int8=int8, force=force)
+        return export(self._bundle, path, check, DataRequest(data, table), int8=int8, force=force)
 
     def save(self, out: str | os.PathLike[str], *, force: bool = False) -> None:
-        """Write the model to the folder `out`, whole or not at all. `force` replaces a model."""
+        """Write the model, whole or not at all.
+
+        Args:
+            out: The folder.
+            force: Replace a model that is already there.
+        """
         with claim(Path(out), force=force) as destination:
             destination.publish(self._bundle)
         self._folder = Path(out)

@@ -2,10 +2,10 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from numbers import Integral
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -13,15 +13,18 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import Tags, assert_all_finite, check_random_state, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
+from partwise.backbones.preparation import encode, prepare
 from partwise.core.console import silenced
 from partwise.core.examples import Examples
-from partwise.core.results import Prediction
+from partwise.core.processes import Workspace
 from partwise.data.dataset import Listing
-from partwise.data.names import TRAIN, casefold, class_named
+from partwise.data.label_sets import marked
+from partwise.data.names import TRAIN, casefold
+from partwise.data.normal import UNUSUAL
 from partwise.data.sources.arrays import label_name, list_arrays
 from partwise.inference.torch_engine import BATCH
 from partwise.model import bundle_of
@@ -31,7 +34,7 @@ from partwise.training.devices import join_processes
 __all__ = ["PartwiseClassifier"]
 
 
-class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     """An image classifier that explains itself.
 
     `X` is a list, an array, a Series or a one-column DataFrame of paths or images, or one array of
@@ -40,12 +43,16 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # t
     Args:
         method, backbone, image_size, recipe, settings, epochs, finetune, value_range, device:
             As in `partwise.train`.
+        normal: The label of good parts, which may be the only one. `classes_` then also has
+            'unusual' or, for numeric labels, -1: a defect that is like none in `y`.
+        positive, false_alarms, miss_cost: Move the threshold for defects, as in `partwise.train`.
         random_state: A number is the `seed` of `partwise.train`.
         report: Also draw the report, which `model_.save` then writes.
         verbose: Print notes and progress. Warnings are always printed.
 
     Attributes:
-        classes_: The labels, sorted, in the order of `predict_proba`'s columns.
+        classes_: The labels, sorted, in the order of `predict_proba`'s columns. With several
+            labels to an image, the numbers of `y`'s columns.
         model_: The `partwise.Model`, with which to explain, audit, save and export.
     """
 
@@ -58,6 +65,10 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # t
         recipe: str | None = None,
         settings: Mapping[str, Any] | None = None,
         epochs: int | None = None,
+        normal: object = None,
+        positive: object = None,
+        false_alarms: float | None = None,
+        miss_cost: float | None = None,
         finetune: bool = False,
         value_range: tuple[float, float] | None = None,
         device: str = "auto",
@@ -71,6 +82,10 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # t
         self.recipe = recipe
         self.settings = settings
         self.epochs = epochs
+        self.normal = normal
+        self.positive = positive
+        self.false_alarms = false_alarms
+        self.miss_cost = miss_cost
         self.finetune = finetune
         self.value_range = value_range
         self.device = device
@@ -83,19 +98,14 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # t
 
         Args:
             X: The images.
-            y: A label for each: numbers, text or booleans.
+            y: A label for each: numbers, text or booleans. For several labels to an image, a matrix
+                of 0 and 1 with a column for each.
             groups: Such as each image's patient. Calibration keeps a group's images together.
         """
-        labels = column_or_1d(y, warn=True)
-        assert_all_finite(labels, input_name="y")
-        check_classification_targets(labels)
-        if len(classes := np.unique(labels)) < 2:
-            raise ValueError(
-                "y has one class or none, and a classifier needs two. To learn from good parts "
-                "alone, use partwise.train with normal=CLASS."
-            )
-        _require_distinct(classes)
+        multi_label = is_multilabel(y)
+        classes, names, labels = _label_sets(y) if multi_label else _classes(y, self.normal)
         listing = _listing(X, labels)
+        listing.class_folders = names if multi_label else []
         if groups is not None:
             listing.groups = [label_name(group) for group in column_or_1d(groups)]
             if len(listing.groups) != len(listing):
@@ -110,26 +120,33 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # t
                 settings=self.settings,
                 epochs=self.epochs,
                 seed=_seed(self.random_state),
+                multi_label=multi_label,
+                normal=None if self.normal is None else label_name(self.normal),
+                positive=None if self.positive is None else label_name(self.positive),
+                false_alarms=self.false_alarms,
+                miss_cost=self.miss_cost,
                 finetune=self.finetune,
                 value_range=self.value_range,
                 device=self.device,
                 report=self.report,
             )
         self.classes_ = classes
+        self._columns = [bundle_of(self.model_).decision.index(name) for name in names]
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """Each image's label, of the type that `fit` was given, even if the model would abstain."""
-        predictions = self._predictions(X)
-        position = {name: index for index, name in enumerate(self._class_names())}
-        return self.classes_[[position[one.label] for one in predictions]]
+        """Each image's label, in the form that `fit` was given, even if the model would abstain."""
+        scores, decision = self._scores(X), bundle_of(self.model_).decision
+        answers = decision.answers(scores)[:, self._columns]
+        return np.asarray(
+            answers.astype(int) if decision.multi_label else self.classes_[answers.argmax(1)]
+        )
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities: images × `classes_`."""
-        rows = [cast(dict[str, float], one.probabilities) for one in self._predictions(X)]
-        names = self._class_names()
-        chances = [[row[name] for name in names] for row in rows]
-        return np.array(chances, np.float32)  # The precision in which they were computed.
+        scores = self._scores(X)
+        chances = bundle_of(self.model_).decision.probabilities(scores)[:, self._columns]
+        return np.array(chances, np.float32)  # The precision in which the scores were computed.
 
     @torch.no_grad()
     def transform(self, X: Any) -> np.ndarray:
@@ -144,33 +161,59 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # t
         return np.array([part.name for part in bundle_of(self.model_).config.parts], object)
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
+        inherited: Callable[[], Tags] = super().__sklearn_tags__
+        tags = inherited()
         tags.input_tags.one_d_array = tags.input_tags.three_d_array = tags.input_tags.string = True
         tags.input_tags.two_d_array = False
+        tags.classifier_tags.multi_label = self.method == "cbc" and self.normal is None
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _predictions(self, X: Any) -> list[Prediction]:
+    def _scores(self, X: Any) -> np.ndarray:
         with self._encoded(X) as examples:
-            bundle = bundle_of(self.model_)
-            outputs = bundle.engine.of_examples(examples, "Predicting")
-        rows = range(len(examples))
-        return [bundle.config.prediction(None, outputs[row : row + 1]) for row in rows]
+            return bundle_of(self.model_).engine.of_examples(examples, "Predicting").scores
 
     @contextmanager
     def _encoded(self, X: Any) -> Iterator[Examples]:
         """Through the feature cache, where one fold's test images are another's training images."""
         check_is_fitted(self)
-        bundle, processes = bundle_of(self.model_), join_processes(self.device)
-        listing = _listing(X, self.model_.classes[0])  # A stand-in, which nothing reads.
-        with self._verbosity(), bundle.encoded(listing, processes=processes) as data:
-            yield data.everything
-
-    def _class_names(self) -> list[str]:
-        return [class_named(label_name(label), self.model_.classes) for label in self.classes_]
+        dataset, encoder = (
+            _listing(X, "unlabelled").to_dataset(),
+            bundle_of(self.model_).engine.encoder,
+        )
+        with self._verbosity(), Workspace(join_processes(self.device)) as workspace:
+            data = prepare(dataset, encoder, workspace, skip_bad=False, classes=dataset.classes)
+            yield encode(data).everything
 
     def _verbosity(self) -> AbstractContextManager[None]:
         return nullcontext() if self.verbose else silenced(logging.WARNING)
+
+
+def _classes(y: ArrayLike, normal: object) -> tuple[np.ndarray, list[str], np.ndarray]:
+    """`classes_`, their names in the model, and each image's label."""
+    labels = column_or_1d(y, warn=True)
+    assert_all_finite(labels, input_name="y")
+    check_classification_targets(labels)
+    _require_distinct(classes := np.unique(labels))
+    names = list(map(label_name, classes))
+    if normal is None:
+        if len(classes) < 2:
+            raise ValueError(
+                "y has one class or none, and a classifier needs two. To learn from good parts "
+                "alone, give their label as `normal`."
+            )
+        return classes, names, labels
+    unusual = UNUSUAL if classes.dtype.kind in "OUS" else min(-1, int(classes.min()) - 1)
+    order = np.argsort(classes := np.append(classes, unusual))
+    return classes[order], np.array([*names, UNUSUAL])[order].tolist(), labels
+
+
+def _label_sets(y: Any) -> tuple[np.ndarray, list[str], np.ndarray]:
+    """The same for a matrix of labels. A DataFrame's columns name them."""
+    flags = np.asarray(y.toarray() if issparse(y) else y) > 0
+    columns = np.arange(flags.shape[1])
+    names = list(map(label_name, getattr(y, "columns", columns)))
+    return columns, names, np.array([marked(names, row) for row in flags])
 
 
 def _listing(X: Any, labels: np.ndarray | str) -> Listing:

@@ -91,7 +91,7 @@ def test_a_failed_download_names_both_ways_out(monkeypatch):
     def offline(*_, **__):
         raise OSError("no route")
 
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", offline)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     with pytest.raises(
         partwise.InputError, match=r"(?s)no route.*pass it as `backbone`.*backbone='none'"
     ):
@@ -111,7 +111,7 @@ def test_the_hubs_refusal_keeps_its_cause(monkeypatch, kind, cause):
         message = "401 Client Error.\n\nThe token has expired."
         raise getattr(huggingface_hub.errors, kind)(message, response=Mock(headers={}))
 
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", refuse)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
     with pytest.raises(partwise.InputError, match=cause):
         fetch_backbone("someone/model")
 

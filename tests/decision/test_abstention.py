@@ -5,11 +5,12 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
-from support import measured, shapes, write_classes
+from support import shapes, write_classes
 
 import partwise
-from partwise.decision.abstention import fit_rejection
-from partwise.decision.base import Policy
+from partwise.core.outputs import Outputs
+from partwise.decision.single_label import SingleLabel
+from partwise.decision.targets import Targets
 
 
 def world(count, seed, skill=0.25):
@@ -20,32 +21,36 @@ def world(count, seed, skill=0.25):
     return scores, generator.beta(8, 2, count), labels
 
 
-def on_new_images(policy, count, seed=0):
-    rule, warnings = fit_rejection(*world(count, seed), policy)
+def on_new_images(targets, count, seed=0):
+    scores, familiar, labels = world(count, seed)
+    decision, notices = SingleLabel(classes=("a", "b", "c"), targets=targets).fit(
+        Outputs(scores, familiar), labels, np.arange(count), "held-out"
+    )
     scores, familiar, labels = world(20_000, 999)
-    return measured(scores, labels, "abc", 0.1, rule, familiar), warnings
+    return decision.metrics(Outputs(scores, familiar), labels), [found.message for found in notices]
 
 
 @pytest.mark.parametrize(("asked", "expected"), [(None, 0.05), (0.3, 0.3), (0.01, 0.01), (0, 0)])
 def test_the_rate_holds_on_new_images(asked, expected):
-    metrics, warnings = on_new_images(Policy(reject_rate=asked), 5000)
+    metrics, warnings = on_new_images(Targets(reject_rate=asked), 5000)
     assert metrics.rejected_share == pytest.approx(expected, rel=0.3)
     assert metrics.accuracy_when_accepted >= metrics.accuracy
     assert not warnings
 
 
 def test_a_promised_error_holds_however_the_calibration_images_fall():
-    runs = [on_new_images(Policy(max_error=0.03), 1500, seed) for seed in range(12)]
+    runs = [on_new_images(Targets(max_error=0.03), 1500, seed) for seed in range(12)]
     assert all(not warnings and m.accuracy < 0.95 for m, warnings in runs)
     assert all(m.accuracy_when_accepted >= 0.97 for m, _ in runs)
     assert max(m.rejected_share for m, _ in runs) < 0.5
 
 
 @pytest.mark.parametrize(
-    ("policy", "needed"), [(Policy(max_error=0.01), "528"), (Policy(None, None, 0, 0.99), "299")]
+    ("targets", "needed"),
+    [(Targets(max_error=0.01), "528"), (Targets(positive="a", min_recall=0.99), "299")],
 )
-def test_too_little_data_is_said_plainly(policy, needed):
-    (warning,) = on_new_images(policy, 60)[1]
+def test_too_little_data_is_said_plainly(targets, needed):
+    (warning,) = on_new_images(targets, 60)[1]
     assert f"too little data: that takes {needed} unseen images" in warning
 
 

@@ -4,9 +4,9 @@ from scipy.special import softmax
 from sklearn.metrics import balanced_accuracy_score, precision_recall_fscore_support
 from support import measured
 
-from partwise.decision.base import confidences
+from partwise.decision.calibration import fit_temperature
 from partwise.decision.metrics import calibration_error
-from partwise.training.calibration import fit_temperature
+from partwise.decision.single_label import SingleLabel
 
 
 def drawn_at(temperature, images):
@@ -24,7 +24,8 @@ def test_the_true_temperature_is_recovered():
 
 def test_a_few_right_answers_give_no_certainty():
     scores, labels = np.eye(2)[[0, 1] * 4], np.array([0, 1] * 4)
-    assert confidences(scores, fit_temperature(scores, labels)) == pytest.approx(0.9, abs=1e-3)
+    decision = SingleLabel(classes=("a", "b")).calibrated(scores, labels)
+    assert decision.confidences(scores) == pytest.approx(0.9, abs=1e-3)
 
 
 def test_calibration_error_weighs_each_bin_by_its_images():

@@ -1,18 +1,19 @@
 """The loss, the thresholds and the figures for several labels, against plain versions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from scipy.special import expit
 from sklearn import metrics
 
-from partwise.decision.base import NEVER, Calibration, Policy, Rejection
-from partwise.decision.metrics import measure
-from partwise.decision.multi_label import Labelling
-from partwise.inference.engine import Outputs
-from partwise.inference.postprocessor import Postprocessor
+from partwise.core.outputs import Outputs
+from partwise.decision.abstention import Abstention
+from partwise.decision.multi_label import MultiLabel
 from partwise.methods.cbc.nn.losses import MarginLoss, YesOrNoLoss
-from partwise.training.multilabel import fit_labelling, unfitted_caveats
+
+UNFITTED = MultiLabel(classes=("dent", "rust"))
 
 
 def test_the_loss_is_a_weighted_mean_of_each_yes_or_no():
@@ -27,10 +28,11 @@ def test_the_loss_is_a_weighted_mean_of_each_yes_or_no():
 
 
 def test_each_label_gets_its_true_probabilities_and_the_best_f1():
-    generator, truth = np.random.default_rng(0), Labelling((0.3, 0.8), (0.05, 0.1), (0, 0))
+    generator = np.random.default_rng(0)
+    truth = replace(UNFITTED, thresholds=(0.3, 0.8), temperatures=(0.05, 0.1), offsets=(0, 0))
     scores = generator.random((20_000, 2))
     chances = expit((scores - truth.thresholds) / truth.temperatures)
-    fitted = fit_labelling(scores, labels := generator.random(scores.shape) < chances)
+    fitted = UNFITTED.calibrated(scores, labels := generator.random(scores.shape) < chances)
     assert abs(fitted.probabilities(scores) - chances).max() < 0.02
     tried = np.linspace(0.6, 0.9, 31)
     best = tried[np.argmax([metrics.f1_score(labels[:, 1], scores[:, 1] >= one) for one in tried])]
@@ -41,11 +43,10 @@ def test_each_label_gets_its_true_probabilities_and_the_best_f1():
 def test_few_or_one_sided_images_never_claim_certainty():
     scores = np.array([[0.1, 0.2], [0.2, 0.3], [0.8, 0.4], [0.9, 0.5]])
     labels = np.array([[0, 0], [0, 0], [1, 0], [1, 0]], bool)
-    fitted = fit_labelling(scores, labels)
+    fitted, (caveat,) = UNFITTED.fit(Outputs(scores, np.ones(4)), labels, np.arange(4), "held-out")
     assert 0.5 < fitted.probabilities(scores)[3, 0] < 0.9
-    assert fitted.given(scores)[:, 0].tolist() == labels[:, 0].tolist()
+    assert fitted.answers(scores)[:, 0].tolist() == labels[:, 0].tolist()
     assert fitted.thresholds[1] == 0.5
-    (caveat,) = unfitted_caveats(["dent", "rust"], labels)
     assert ("'rust'" in caveat.message, "'dent'" in caveat.message) == (True, False)
 
 
@@ -53,15 +54,15 @@ def test_the_figures_are_scikit_learns():
     generator, thresholds = np.random.default_rng(0), (0.4, 0.5, 0.6)
     scores = generator.random((200, 3))
     labels, given = scores + generator.normal(0, 0.2, scores.shape) > 0.6, scores >= thresholds
-    postprocessor = Postprocessor(
-        model_id="",
+    decision = MultiLabel(
         classes=("a", "b", "c"),
-        parts=(),
-        calibration=Calibration(1.0, "held-out", 200),
-        rejection=Rejection(Policy(), NEVER, NEVER, 0.5, 0, 0),
-        labelling=Labelling(thresholds, (0.1,) * 3, (0,) * 3),
+        abstention=Abstention(min_gap=0.5),
+        thresholds=thresholds,
+        temperatures=(0.1,) * 3,
+        offsets=(0,) * 3,
     )
-    found = measure(postprocessor, Outputs(scores, np.ones(200)), labels)
+    found = decision.metrics(Outputs(scores, np.ones(200)), labels)
+    assert found.top5_accuracy is None
     assert (found.mean_average_precision, found.macro_f1, found.accuracy) == pytest.approx(
         (
             metrics.average_precision_score(labels, scores),

@@ -4,10 +4,11 @@ import torch
 from scipy.stats import norm
 
 from partwise.core.errors import InputError
-from partwise.decision.anomaly import Alarm
+from partwise.decision.anomaly import Anomaly
+from partwise.decision.targets import Targets
 from partwise.decision.thresholds import threshold_for_cost, threshold_for_rate
 from partwise.methods.anomaly.network import Scoring
-from partwise.training.anomaly.alarm import _balance
+from partwise.training.anomaly.threshold import _balance
 
 
 @pytest.mark.parametrize(("parts", "shots"), [(45, 1), (120, 1), (400, 1), (100, 5)])
@@ -59,7 +60,9 @@ def test_a_defect_is_named_only_where_its_components_respond_strongly():
     scores = scoring(torch.stack([1 + leads, 1 - leads], 1) / 2, torch.ones(41))
     assert (scores[leads < 0.19].argmax(1) == 2).all()  # Even against components that see nothing.
     assert (scores[leads > 0.21].argmax(1) == 0).all()
-    suspicion = Alarm(normal=1).suspicion(scores.numpy())
+    suspicion = Anomaly(
+        classes=("crack", "good", "unusual"), targets=Targets(normal="good")
+    ).unusualness(scores.numpy())
     assert (np.diff(suspicion) > -1e-6).all()
     assert (np.diff(suspicion)[13:21] > 0.01).all()  # A faint response counts before it is named.
     assert 0 <= scores.min() <= scores.max() <= 1

@@ -19,13 +19,14 @@ import numpy as np
 from partwise.backbones import pixels
 from partwise.backbones.preprocessing import Preprocessing
 from partwise.apps.cli import app
-from partwise.data import decoding, open_dataset
-from partwise.inference import engine as record
+from partwise.data import decoding
+from partwise.data.sources import open_dataset
+from partwise.inference import engine
 from partwise.training.devices import join_processes
 
 model, data, folder = sys.argv[1:]
 notes, opened = {}, decoding._opened
-record.MOST_PER_BATCH, pixels._EXCHANGED_VALUES = 5, 20_000  # Several turns, and a ragged last one.
+engine.MOST_PER_BATCH, pixels._EXCHANGED_VALUES = 5, 20_000  # Several turns, and a ragged last one.
 
 def noting(step):
     notes[step] = []

@@ -8,10 +8,10 @@ import pytest
 from support import shapes
 
 import partwise
+from partwise.core.colours import class_colour
 from partwise.core.figures import Chart, ImageGrid, Tile
 from partwise.core.results import Evidence
 from partwise.report import explanations_page
-from partwise.report.colours import class_colour
 from partwise.report.explanations import shortened
 from partwise.report.lettering import legible
 from partwise.report.pages import _coded, render

@@ -1,6 +1,7 @@
 """Files that earlier releases saved. Never regenerate one: add a folder for each new format."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,20 @@ def each(paths):
 
 
 MODELS = sorted(path.parent for path in FIXTURES.glob("format-*/*/config.json"))
+
+
+MOVED = {
+    "^config.json/(calibration|labelling)/": "config.json/decision/",
+    "^config.json/alarm/positive": "config.json/decision/targets/alarm_class",
+    "^config.json/(rejection/policy|alarm)/": "config.json/decision/targets/",
+    "^config.json/rejection/": "config.json/decision/abstention/",
+    "provenance/warnings/(.*)": r"notices/\1/message",
+    "provenance/warning_kinds/(.*)": r"notices/\1/kind",
+    "provenance/data$": "data/source",
+    "provenance/corrections": "data/corrections",
+    "^(edits.*)/accuracy_(before|after)": r"\1/\2/accuracy",
+    "repair/sway": "repair/flip_rate",
+}
 
 
 def recorded(path):
@@ -45,6 +60,18 @@ def stored(folder):
             found[name] = content
     layout = tuple(f"config.json/{key}" for key in ("format_version", "files", "checksum"))
     return {key: value for key, value in found.items() if not key.startswith(layout)}
+
+
+def in_todays_format(old, classes):
+    """The fields of `stored`, at the places where format 4 keeps them."""
+    moved = {}
+    for key, value in old.items():
+        for pattern, place in MOVED.items():
+            key = re.sub(pattern, place, key)
+        if re.search("targets/(positive|normal|alarm_class)", key) and isinstance(value, int):
+            value = classes[value]
+        moved |= {} if value is None else {key: value}
+    return moved
 
 
 def require_answers(model, path):
@@ -80,7 +107,11 @@ def test_it_opens_whole_and_answers_as_it_did(path, tmp_path):
     assert ("Training crops" in why.to_html()) == (has_parts and (path / "examples").is_dir())
     model.save(tmp_path / "copy")
     assert snapshot(tmp_path / "copy").keys() == snapshot(path).keys()
-    before, after = stored(path), stored(tmp_path / "copy")
+    before, after = in_todays_format(stored(path), model.classes), stored(tmp_path / "copy")
+    if model.multi_label:  # Format 3 gave the accuracy under that name.
+        before["metrics.json/metrics/top5_accuracy"] = None
+        unused = ("config.json/decision/temperature", "config.json/decision/min_plausible")
+        before = {key: value for key, value in before.items() if key not in unused}
     assert [key for key in before if key not in after or after[key] != before[key]] == []
     require_answers(partwise.load(tmp_path / "copy"), path)
 

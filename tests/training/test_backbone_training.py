@@ -27,7 +27,7 @@ def test_a_fine_tuned_model_keeps_its_backbone_and_reports_on_it(photos, backbon
     model = partwise.load(tmp_path / "model")
     assert bundle_of(model).backbone.digest == bundle_of(trained).backbone.digest
     assert bundle_of(model).backbone.digest != fetch_backbone(str(backbone)).digest
-    assert bundle_of(model).config.calibration.fitted_on == "held-out"
+    assert bundle_of(model).decision.fitted_on == "held-out"
     measured = model.evaluate(photos)
     assert measured.accuracy == model.metrics.accuracy
     assert measured.brier_score == pytest.approx(model.metrics.brier_score, abs=2e-3)

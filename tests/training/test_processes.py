@@ -22,7 +22,8 @@ import json, os, signal, sys
 from collections import Counter
 from pathlib import Path
 import safetensors.torch
-from partwise import runtime, trainer
+from partwise.training import train
+from partwise.inference.torch_engine import TorchEngine
 from partwise.backbones import features
 from partwise.apps.cli import main
 from partwise.store import destination
@@ -38,10 +39,10 @@ def watch(owner, name, note):
         return result
     setattr(owner, name, watched)
 
-watch(features, "_record", lambda _: counts.update(features=1))
-watch(runtime.TorchRuntime, "of_examples", lambda found: counts.update(tested=len(found.scores)))
+watch(features, "_as_record", lambda _: counts.update(features=1))
+watch(TorchEngine, "of_examples", lambda found: counts.update(tested=len(found.scores)))
 watch(destination, "write_model", lambda _: counts.update(written=1))
-watch(trainer, "fit_model", lambda fit: safetensors.torch.save_file(
+watch(train, "fit_model", lambda fit: safetensors.torch.save_file(
     {key: one.contiguous() for key, one in fit.learner.network.state_dict().items()}, notes
 ))
 try:

@@ -27,11 +27,11 @@ def offline(monkeypatch):
     """Refuses downloads, and lists those that were asked for."""
     asked = []
 
-    def refuse(name, **_):
+    def refuse(name, *_, **__):
         asked.append(name)
         raise OSError("no route")
 
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", refuse)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
     return asked
 
 

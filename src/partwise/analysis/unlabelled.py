@@ -2,30 +2,25 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-from PIL.Image import Image
 from torch import Tensor
 
 from partwise.backbones.preparation import encode, prepare
-from partwise.backbones.preprocessing import Preprocessing
-from partwise.core.errors import ImageError, InputError
+from partwise.core.errors import InputError
 from partwise.core.examples import Examples
-from partwise.core.notices import Notice
-from partwise.core.processes import ProcessGroup
+from partwise.core.outputs import Outputs
+from partwise.core.processes import ProcessGroup, Workspace
 from partwise.core.results import Failure
-from partwise.core.workspace import Workspace
 from partwise.data.dataset import Listing
 from partwise.data.names import TRAIN
 from partwise.data.picture import REDUCE_ABOVE, ImageShape, Picture
-from partwise.inference.engine import Outputs
 from partwise.inference.inputs import Pending
-from partwise.store.bundle import ModelBundle, image_keys
+from partwise.store.bundle import ModelBundle
+from partwise.store.history import image_keys
 
 IMAGES_AT_ONCE = 1000
-THUMBNAIL_SIDE = 256
 
 
 @dataclass(frozen=True)
@@ -61,20 +56,10 @@ def read_images(
             batches.append(engine.of_examples(examples, "Scoring"))
             keys = image_keys(survey.digests[examples.rows])
             columns.append((chunk[examples.rows], keys, describe(examples).numpy()))
-        unreadable = (one for one in survey.problems if one.kind == "unreadable")
-        failures += [
-            Failure(one.paths[0], Notice(one.kind, one.message, severity="error"))
-            for one in unreadable
-        ]
+        unreadable = (problem for problem in survey.problems if problem.kind == "unreadable")
+        failures += [Failure(problem.paths[0], problem) for problem in unreadable]
     positions, keys, described = map(np.concatenate, zip(*columns, strict=True))
     return Reading(positions, keys, Outputs.join(batches), described, tuple(failures))
-
-
-def thumbnail(image: Pending, preprocessing: Preprocessing) -> Image | None:
-    """None if it has gone since it was read."""
-    with suppress(ImageError):
-        return preprocessing.display(image.decode(), THUMBNAIL_SIDE)
-    return None
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from partwise.core.arguments import argument
 from partwise.core.errors import bad_setting
+from partwise.core.wording import argument
 
 CONFIG, WEIGHTS = SAVED_FILES = ("config.json", "model.safetensors")
 

@@ -13,10 +13,10 @@ from pathlib import Path
 import platformdirs
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
-from partwise.core.arguments import argument
 from partwise.core.errors import InputError, bad_setting
 from partwise.core.files import PARTIAL_SUFFIX, human_size, require_space, write_atomically
 from partwise.core.results import Result
+from partwise.core.wording import argument
 
 DEFAULT_CAP = 20 * 10**9
 _ENTRY_NAME = re.compile(r"[0-9a-f]{40}\.features")

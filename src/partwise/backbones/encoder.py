@@ -10,7 +10,7 @@ from partwise.backbones.cache import cache_key
 from partwise.backbones.features import Features, extract_features
 from partwise.backbones.preprocessing import Preprocessing
 from partwise.core.examples import Rows
-from partwise.core.workspace import Workspace
+from partwise.core.processes import Workspace
 
 
 class Encoder(nn.Module):

@@ -15,13 +15,12 @@ from torch import Tensor, nn
 
 from partwise.backbones.backbone import Backbone
 from partwise.backbones.cache import FeatureCache
-from partwise.core.arguments import argument
 from partwise.core.console import log, progress, track
 from partwise.core.errors import TrainingError
 from partwise.core.examples import Rows
 from partwise.core.files import require_space
-from partwise.core.processes import ProcessGroup
-from partwise.core.workspace import Workspace
+from partwise.core.processes import ProcessGroup, Workspace
+from partwise.core.wording import argument
 
 STORED_TYPE = np.dtype("<f2")
 MOST_WORKERS = 8  # More would only wait for the GIL.

@@ -6,7 +6,7 @@ import os
 import tempfile
 import textwrap
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import torch
@@ -15,13 +15,17 @@ from torch import nn
 
 from partwise.backbones.backbone import CONFIG, SAVED_FILES, WEIGHTS, Backbone, Normalisation
 from partwise.backbones.normalisation import PREPROCESSOR
-from partwise.core.arguments import argument
 from partwise.core.console import log
-from partwise.core.errors import InputError, PartwiseError, bad_setting, missing_extra
-from partwise.core.memory import exhausted_memory
+from partwise.core.errors import (
+    InputError,
+    PartwiseError,
+    bad_setting,
+    exhausted_memory,
+    missing_extra,
+)
 from partwise.core.seeding import seeded
+from partwise.core.wording import argument
 
-_PUBLISHED_FILES = [CONFIG, PREPROCESSOR, "model*.safetensors*"]
 _SAFETENSORS_BY = {
     "timm": "timm.models.save_for_hf(model, DIR, safe_serialization=True)",
     "transformers": "model.save_pretrained(DIR)",
@@ -131,20 +135,14 @@ def _copy_of(module: nn.Module, name: str) -> Backbone:
 
 
 def _download(name: str) -> Path:
-    from huggingface_hub import snapshot_download
     from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
-    try:
-        folder = Path(
-            snapshot_download(name, allow_patterns=_PUBLISHED_FILES, local_files_only=True)
-        )
-        if _is_downloaded(folder):
+    with suppress(OSError, ValueError):  # Not downloaded yet.
+        if _is_downloaded(folder := _fetch_files(name, local_files_only=True)):
             return folder
-    except (OSError, ValueError):
-        pass  # Not downloaded yet.
     log.info("Downloading the backbone %s", name)
     try:
-        return Path(snapshot_download(name, allow_patterns=_PUBLISHED_FILES))
+        return _fetch_files(name, local_files_only=False)
     except GatedRepoError as error:
         raise InputError(
             f"The backbone '{name}' is gated. Accept its terms on its Hugging Face page, then run "
@@ -165,6 +163,27 @@ def _download(name: str) -> Path:
             f"{argument('backbone', 'none')}.",
             kind="backbone",
         ) from error
+
+
+def _fetch_files(name: str, *, local_files_only: bool) -> Path:
+    """By name, as transformers does: not every mirror of the Hub can list a model's files."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import RemoteEntryNotFoundError
+
+    def fetch(file: str) -> Path:
+        return Path(hf_hub_download(name, file, local_files_only=local_files_only))
+
+    folder, files = fetch(CONFIG).parent, [WEIGHTS]
+    if not local_files_only:
+        with suppress(RemoteEntryNotFoundError):
+            fetch(PREPROCESSOR)
+        with suppress(RemoteEntryNotFoundError):
+            index = json.loads(fetch(f"{WEIGHTS}.index.json").read_bytes())
+            files = sorted(set(index["weight_map"].values()))
+    with suppress(RemoteEntryNotFoundError):  # Opening the folder says how to convert the weights.
+        for file in files:
+            fetch(file)
+    return folder
 
 
 def _is_downloaded(folder: Path) -> bool:

@@ -11,11 +11,11 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
 from partwise.backbones.preprocessing import Preprocessing
-from partwise.core.arguments import argument
 from partwise.core.console import log
 from partwise.core.errors import bad_setting
 from partwise.core.files import require_space
 from partwise.core.processes import SINGLE_PROCESS, ProcessGroup
+from partwise.core.wording import argument
 from partwise.data.dataset import Dataset
 from partwise.data.scanning import Scan
 from partwise.data.surveying import Survey, survey_from_scan

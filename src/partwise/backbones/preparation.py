@@ -14,8 +14,8 @@ from partwise.backbones.pixels import load_pixels
 from partwise.backbones.whitening import fit_whitening
 from partwise.core.examples import Examples, Mapped
 from partwise.core.notices import Subject
+from partwise.core.processes import Workspace
 from partwise.core.seeding import seeded
-from partwise.core.workspace import Workspace
 from partwise.data.dataset import Dataset
 from partwise.data.notices import require_usable
 from partwise.data.surveying import Survey

@@ -108,6 +108,19 @@ class Generative(Protocol):
         """Which properties travel with the concepts. `columns` are indexed by examples' rows."""
 
 
+@runtime_checkable
+class Wrapper(Protocol):
+    """A classifier that changes the scores of a method's own, as a threshold does."""
+
+    @property
+    def inner(self) -> Classifier | None: ...
+
+
+def unwrapped(classifier: Classifier) -> Classifier:
+    """The method's own classifier, which is the one to ask whether it can reason or draw."""
+    return (classifier.inner if isinstance(classifier, Wrapper) else None) or classifier
+
+
 def best_two(scores: Tensor, against: int | None = None) -> tuple[Tensor, Tensor]:
     """Each row's label and rival: `against`, unless that is the label. The first of equals wins."""
     labels = scores.argmax(1)

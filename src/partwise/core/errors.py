@@ -1,5 +1,10 @@
 """The errors that partwise raises on purpose. Each message names the cause and the remedy."""
 
+import errno
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class PartwiseError(Exception):
     """Base of them all. `kind` is a short, stable name for programs to match on.
@@ -40,6 +45,15 @@ def missing_extra(extra: str, purpose: str) -> str:
     )
 
 
+@contextmanager
+def requiring_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Around imports that fail without an optional dependency."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(missing_extra(extra, purpose), kind="missing_extra") from error
+
+
 def bad_setting(message: str) -> InputError:
     return InputError(message, kind="bad_setting")
 
@@ -50,3 +64,19 @@ def bad_edit(message: str) -> InputError:
 
 def bad_destination(message: str) -> InputError:
     return InputError(message, kind="destination")
+
+
+# Only CUDA's allocator has an error type of its own. The rest are plain RuntimeErrors.
+_OF_DEVICE = re.compile(r"out of memory|_ALLOC_FAILED|Invalid buffer size")
+_OF_HOST = re.compile(r"DefaultCPUAllocator|bad_alloc|bad allocation|Cannot allocate memory")
+
+
+def exhausted_memory(error: BaseException) -> str | None:
+    """'memory' or 'GPU memory', if running out of it is what this error reports."""
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+        return "memory"
+    if not isinstance(error, RuntimeError):
+        return None
+    if _OF_HOST.search(str(error)):
+        return "memory"
+    return "GPU memory" if _OF_DEVICE.search(str(error)) else None

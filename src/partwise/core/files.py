@@ -59,10 +59,10 @@ def partial_beside(path: Path) -> Iterator[Path]:
 
 def _partials_in(folder: Path) -> list[Path]:
     try:
-        names = os.listdir(folder)  # noqa: PTH208  A Path for each of thousands would be slow.
+        with os.scandir(folder) as entries:  # A Path for each of thousands would be slow.
+            return [Path(entry) for entry in entries if _PARTIAL_NAME.fullmatch(entry.name)]
     except OSError:
         return []
-    return [folder / name for name in filter(_PARTIAL_NAME.fullmatch, names)]
 
 
 def _delete(path: Path) -> None:

@@ -100,7 +100,7 @@ class Method(Protocol):
 
 
 @runtime_checkable
-class MultiLabel(Protocol):
+class TakesSeveralLabels(Protocol):
     """A method that takes a `multi_label` task. Its classifier's contributions are then N × C × K,
     and sum to each score less ½."""
 
@@ -157,12 +157,12 @@ class Drawn(NamedTuple):
 class PartChanges:
     """Parts are ids, and classes are indices. Those that the user has `named` are to stay."""
 
-    bans: Sequence[int]
-    holds: Sequence[tuple[int, int, str]]
-    additions: Sequence[Drawn]
-    keep: int | None
-    merge: bool
-    anchor: bool
+    bans: Sequence[int] = ()
+    holds: Sequence[tuple[int, int, str]] = ()
+    additions: Sequence[Drawn] = ()
+    keep: int | None = None
+    merge: bool = False
+    anchor: bool = False
     named: Sequence[int] = ()
 
     def __bool__(self) -> bool:

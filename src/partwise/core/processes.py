@@ -1,20 +1,22 @@
-"""The processes that train one model together. A group of one communicates nothing.
+"""The processes that train one model together, and their scratch space.
 
-Every member runs the same steps on its share of each batch. The leader alone writes.
+Every member runs the same steps on its share of each batch, and the leader alone writes. A group
+of one communicates nothing.
 """
 
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import TypeVar
+from pathlib import Path
+from typing import Protocol, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from partwise.core.arguments import argument
-from partwise.core.errors import TrainingError
-from partwise.core.memory import exhausted_memory
+from partwise.core.errors import TrainingError, exhausted_memory
+from partwise.core.wording import argument
 
 T = TypeVar("T")
 
@@ -106,3 +108,30 @@ def _together() -> Iterator[None]:
             *str(error).strip().splitlines()[:LINES_OF_CAUSE],
             kind="process_lost",
         ) from error
+
+
+class _Closeable(Protocol):
+    def close(self) -> None: ...
+
+
+Resource = TypeVar("Resource", bound=_Closeable)
+
+
+class Workspace(ExitStack):
+    """A temporary folder, and the files in it that must be closed before it is deleted."""
+
+    def __init__(
+        self, processes: ProcessGroup = SINGLE_PROCESS, parent: Path | None = None
+    ) -> None:
+        super().__init__()
+        self.processes = processes
+        # Windows can't delete what a virus scanner has open, which is no reason to fail a run.
+        root = tempfile.TemporaryDirectory("", "partwise-", parent, ignore_cleanup_errors=True)
+        self._root = self.enter_context(root)
+
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._root))
+
+    def keep(self, resource: Resource) -> Resource:
+        self.callback(resource.close)
+        return resource

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from PIL.Image import Image
 from pydantic import ConfigDict, TypeAdapter
 
-from partwise.core.arguments import argument
 from partwise.core.errors import InputError
 from partwise.core.notices import Notice
 from partwise.core.views import Candidate, View
+from partwise.core.wording import argument
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -252,7 +252,7 @@ class ClassMetrics(Result):
 class GroupMetrics(Result):
     images: int
     accuracy: float
-    rejected_share: float | None
+    rejected_share: float
     accuracy_when_accepted: float | None
 
 
@@ -282,20 +282,21 @@ class Metrics(Result):
     `certified_accuracy` is the share that is right and certified, for each of some radii.
 
     With several labels, an answer is right if all of them are, `balanced_accuracy` is their mean,
-    and there is no `confusion`. The other two means are over the labels that have images.
+    and there is no `confusion` or `top5_accuracy`. `mean_average_precision` and `macro_f1` are
+    means over the labels that have images.
     """
 
     images: int
     accuracy: float
     accuracy_interval: tuple[float, float]
     balanced_accuracy: float
-    top5_accuracy: float
+    top5_accuracy: float | None
     mean_gap: float | None
     classes: tuple[str, ...]
     per_class: dict[str, ClassMetrics]
     confusion: tuple[tuple[int, ...], ...]
     calibration_error: float
-    rejected_share: float | None
+    rejected_share: float
     accuracy_when_accepted: float | None
     skipped: tuple[Failure, ...] = ()
     unfamiliar_share: float | None = None
@@ -346,11 +347,10 @@ class Info(Result):
     balanced_accuracy: float | None
     baseline: str | None
     baseline_accuracy: float | None
-    warnings: tuple[str, ...]
     rejected_share: float | None = None
     accuracy_when_accepted: float | None = None
     part: str = "component"  # what the method calls one of its parts
-    caveats: tuple[Notice, ...] = ()  # `warnings`, each with its kind
+    caveats: tuple[Notice, ...] = ()
     view: View | None = None
     candidates: tuple[Candidate, ...] = ()  # the views that training compared
     view_reason: str = ""
@@ -397,11 +397,12 @@ class Bias(Result):
 
 @dataclass(frozen=True)
 class Repair(Result):
-    """A sway is the share of other classes' images that a banned thing wins, once pasted in."""
+    """A flip rate is the share of other classes' images that get a shortcut's class once the
+    shortcut is pasted into them."""
 
     worked: bool
-    sway_before: float
-    sway_after: float
+    flip_rate_before: float
+    flip_rate_after: float
 
 
 @dataclass(frozen=True)
@@ -415,13 +416,13 @@ class ClassSummary(Result):
 
 @dataclass(frozen=True)
 class EvaluationSummary(Result):
-    """How a model did on one side of an edit."""
+    """How a model did on one side of an edit. Edits of format 2 logged only the accuracy."""
 
-    images: int
     accuracy: float
-    rejected_share: float | None
-    worst_class: str
-    per_class: dict[str, ClassSummary]
+    images: int | None = None
+    rejected_share: float | None = None
+    worst_class: str = ""
+    per_class: dict[str, ClassSummary] = field(default_factory=dict)
     detection: DetectionMetrics | None = None
     mean_average_precision: float | None = None
 
@@ -442,8 +443,6 @@ class Edit(Result):
     removed: tuple[int, ...]
     added: tuple[int, ...]
     scored_on: str
-    accuracy_before: float | None
-    accuracy_after: float | None
     repair: Repair | None
     before: EvaluationSummary | None = None
     after: EvaluationSummary | None = None

@@ -2,7 +2,7 @@
 
 from partwise.core.console import printable
 
-_FORMULA_STARTS = tuple("=+-@＝＋－＠")
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # The last four are the same at full width.
 
 
 def defused(text: str) -> str:

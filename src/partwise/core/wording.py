@@ -1,6 +1,7 @@
-"""Counts, lists and figures as messages and pages word them."""
+"""Counts, lists, figures and arguments as messages and pages word them."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from itertools import islice
 
 
@@ -55,3 +56,28 @@ def setting_text(value: object) -> str:
     if isinstance(value, list | tuple):
         return ",".join(map(str, value))
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+Spelling = Callable[[str, object], str]
+
+
+def as_keyword(name: str, value: object) -> str:
+    return f"`{name}`" if value is None else f"`{name}={value!r}`"
+
+
+_spellings: list[Spelling] = [as_keyword]
+
+
+def argument(name: str, value: object = None) -> str:
+    """`argument("force", True)` is `force=True` in Python, and its flag on the command line."""
+    return _spellings[-1](name, value)
+
+
+@contextmanager
+def spelled(spelling: Spelling) -> Iterator[None]:
+    """For all threads, since workers raise errors too."""
+    _spellings.append(spelling)
+    try:
+        yield
+    finally:
+        _spellings.pop()

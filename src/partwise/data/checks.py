@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from partwise.core.arguments import argument
 from partwise.core.notices import Notice
-from partwise.core.wording import counted, quoted, some
+from partwise.core.wording import argument, counted, quoted, some
 from partwise.data.dataset import Dataset
 from partwise.data.decoding import EXTRA_BAND
 from partwise.data.duplicates import Copies

@@ -16,7 +16,7 @@ from partwise.core.wording import quoted
 from partwise.data.images import Images, JoinedImages
 from partwise.data.label_sets import SEPARATOR, labels_in, marked
 from partwise.data.limits import Limits
-from partwise.data.names import casefold, natural_key
+from partwise.data.names import TEST, TRAIN, VALIDATION, casefold, natural_key
 
 
 class Correction(NamedTuple):
@@ -44,8 +44,6 @@ class Dataset:
     problems: tuple[Notice, ...]
     masks: Path | None = None
     """The folder of masks that came with the images, such as MVTec's ground_truth/."""
-    corrections: tuple[Correction, ...] = ()
-    """Those that have been laid over it."""
     normal: str | None = None
     """The class of good parts. With one, the last class is `unusual`."""
     kinds: np.ndarray | None = None
@@ -63,21 +61,39 @@ class Dataset:
     def multi_label(self) -> bool:
         return self.labels.ndim == 2
 
+    @property
+    def evaluation_split(self) -> str:
+        """The split on which to measure a model."""
+        return next(name for name in (TEST, VALIDATION, TRAIN) if name in self.splits)
+
     def label_of(self, row: int) -> str:
-        own = self.labels[row]
-        return marked(self.classes, own) if self.multi_label else self.classes[own]
+        label = self.labels[row]
+        return marked(self.classes, label) if self.multi_label else self.classes[label]
+
+    def given_label_of(self, row: int) -> str:
+        """As the data name it, even where it counts as `unusual`."""
+        return self.label_of(row) if self.kinds is None else str(self.kinds[row])
+
+    def labels_of(self, row: int) -> list[str]:
+        """The classes or labels under which figures count an image."""
+        label = self.given_label_of(row)
+        return label.split(SEPARATOR) if self.multi_label else [label]
 
     def counts(self, rows: np.ndarray) -> np.ndarray:
         """How many of these images each class has."""
-        own = self.labels[rows]
-        return own.sum(0) if self.multi_label else np.bincount(own, minlength=len(self.classes))
+        labels = self.labels[rows]
+        return (
+            labels.sum(0) if self.multi_label else np.bincount(labels, minlength=len(self.classes))
+        )
 
     def rows(self, split: str) -> np.ndarray:
         return np.flatnonzero(self.splits == split)
 
     def groups_and_kinds(self, rows: np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:
         """What figures are broken down by, for these rows."""
-        groups, kinds = (None if one is None else one[rows] for one in (self.groups, self.kinds))
+        groups, kinds = (
+            None if column is None else column[rows] for column in (self.groups, self.kinds)
+        )
         return groups, kinds
 
     def labels_for(self, classes: Sequence[str], rows: np.ndarray) -> np.ndarray:
@@ -90,10 +106,10 @@ class Dataset:
                 "Rename or remove those images' class, or train with it.",
                 kind="unknown_class",
             )
-        own = self.labels[rows]
+        labels = self.labels[rows]
         if self.multi_label:
-            return np.asarray(own @ (translated[:, None] == np.arange(len(classes))))
-        return np.asarray(translated[own])
+            return np.asarray(labels @ (translated[:, None] == np.arange(len(classes))))
+        return np.asarray(translated[labels])
 
 
 @dataclass
@@ -153,8 +169,8 @@ class Listing:
         rows = defaultdict(list)
         for row, image in enumerate(zip(self.names(), self.splits, strict=True)):
             rows[image].append(row)
-        merged = self.join([(self, [own[0] for own in rows.values()])], self.layout)
-        merged.labels = [SEPARATOR.join(self.labels[row] for row in own) for own in rows.values()]
+        merged = self.join([(self, [first for first, *_ in rows.values()])], self.layout)
+        merged.labels = [SEPARATOR.join(self.labels[row] for row in same) for same in rows.values()]
         return merged
 
     def to_dataset(self, *, multi_label: bool = False) -> Dataset:

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, BinaryIO, TypeAlias
+from typing import IO, BinaryIO, Protocol, TypeAlias, runtime_checkable
 
-import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from partwise.core.console import log
@@ -21,12 +20,21 @@ from partwise.data.formats.samples import from_samples, implies_bit_depth
 from partwise.data.formats.settings import decoder_settings
 from partwise.data.picture import REDUCE_ABOVE, ImageShape, Picture, refusal, too_large, unsupported
 
-if TYPE_CHECKING:
-    import torch
 
-ImageLike: TypeAlias = (
-    "str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray | torch.Tensor"
-)
+@runtime_checkable
+class NDArray(Protocol):
+    """NumPy's array or torch's tensor, named without importing torch."""
+
+    @property
+    def ndim(self) -> int: ...
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __dlpack__(self) -> object: ...
+
+
+ImageLike: TypeAlias = "str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | NDArray"
 
 EXTRA_BAND = "an extra band (such as infrared, or an alpha with no opaque pixel)"
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from partwise.core.notices import Notice
 from partwise.core.results import Result
 from partwise.data.names import SPLITS
-from partwise.data.normal import with_normal
-from partwise.data.sources import Source, open_dataset
+from partwise.data.sources import Source
 from partwise.data.sources.options import TableOptions, table_options
+from partwise.data.spec import DataRequest, DataSpec
 from partwise.data.surveying import survey
 
 
@@ -34,10 +34,18 @@ def check(
     normal: str | None = None,
     multi_label: bool = False,
 ) -> Findings:
-    """Decode every image, and run the checks that `train` runs. The arguments are `train`'s."""
-    options = table_options(table, multi_label=multi_label)
-    dataset = open_dataset(data, test=test, options=options, normal=normal)
-    dataset = with_normal(dataset, normal)
+    """Decode every image, and run the checks that `train` runs.
+
+    Args:
+        data: Labelled images, in any form that `train` takes.
+        test: Test images, if `data` has none.
+        table: How to read a table of labels.
+        value_range: Black and white in images deeper than 8 bits.
+        normal: The class of good parts, which may be the only one.
+        multi_label: An image may have any number of labels.
+    """
+    table = table_options(table, multi_label=multi_label)
+    dataset, _ = DataSpec().open(DataRequest(data, table, test=test, normal=normal))
     found = survey(dataset, value_range=value_range)
 
     def counts(split: str | None) -> dict[str, int]:

@@ -9,8 +9,11 @@ from partwise.core.wording import some
 
 TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
 
-NORMAL_NAMES = frozenset({"good", "ok", "normal"})
-"""Names that mark the class of good parts without being told."""
+PLAIN_NORMAL_NAMES = ("good", "ok", "normal")
+_NORMAL_NAME = re.compile(
+    "|".join(PLAIN_NORMAL_NAMES) + "|pass|benign|healthy|uninfected|negative|intact"
+    "|(no|non|not)[ _-]?(defect|crack|tumou?r|cancer)(s|ed|ive|ous)?|defect[ _-]?free"
+)
 
 _SPLIT_SPELLINGS = {
     "train": TRAIN,
@@ -54,10 +57,20 @@ def split_within(name: str) -> str | None:
     return splits.pop() if len(splits) == 1 else None
 
 
+def is_normal_name(name: str) -> bool:
+    """Whether a class's name says that nothing is wrong, as 'good' and 'no_defect' do."""
+    return _NORMAL_NAME.fullmatch(casefold(name)) is not None
+
+
+def find_class(name: str, classes: Sequence[str]) -> str | None:
+    """As the classes spell it."""
+    return next((known for known in classes if casefold(known) == casefold(name)), None)
+
+
 def class_named(name: str, classes: Sequence[str]) -> str:
-    for known in classes:
-        if casefold(known) == casefold(name):
-            return known
+    """As `find_class`, for a name that the user gave."""
+    if (known := find_class(name, classes)) is not None:
+        return known
     raise InputError(
         f"There is no class '{name}'. The classes are: {some(classes, 50)}.", kind="unknown_class"
     )

@@ -5,13 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from partwise.core.arguments import argument
 from partwise.core.console import log
 from partwise.core.errors import InputError, bad_setting
 from partwise.core.notices import Notice
-from partwise.core.wording import counted, quoted
+from partwise.core.wording import argument, counted, quoted
 from partwise.data.dataset import Dataset
-from partwise.data.names import NORMAL_NAMES, TEST, TRAIN, VALIDATION, casefold, class_named
+from partwise.data.names import (
+    PLAIN_NORMAL_NAMES,
+    TEST,
+    TRAIN,
+    VALIDATION,
+    casefold,
+    class_named,
+    is_normal_name,
+)
 
 UNUSUAL = "unusual"
 
@@ -29,10 +36,10 @@ def with_normal(dataset: Dataset, named: str | None) -> Dataset:
     train_classes = [
         name for label, name in enumerate(dataset.classes) if label not in only_held_out
     ]
-    if named is None:
-        if len(train_classes) != 1 or casefold(train_classes[0]) not in NORMAL_NAMES:
-            return dataset
+    if named is None and len(train_classes) == 1 and is_normal_name(train_classes[0]):
         named = train_classes[0]
+    if named is None:
+        return dataset
     if UNUSUAL in map(casefold, train_classes):
         raise InputError(
             f"With a normal class, '{UNUSUAL}' is the model's own label for a defect that it has "
@@ -43,10 +50,10 @@ def with_normal(dataset: Dataset, named: str | None) -> Dataset:
 
 
 def relabelled(dataset: Dataset, train_classes: Sequence[str], normal: str) -> Dataset:
-    """With the `taught` classes, and `unusual` as the last."""
+    """With these classes, and then `unusual`, which takes the images of all others."""
     position = {casefold(name): label for label, name in enumerate(train_classes)}
     others = [name for name in dataset.classes if casefold(name) not in position]
-    if namesakes := [name for name in others if casefold(name) in NORMAL_NAMES]:
+    if namesakes := [name for name in others if casefold(name) in PLAIN_NORMAL_NAMES]:
         raise InputError(
             f"The class {quoted(namesakes)} would count as a defect, since the normal class is "
             f"'{normal}'. Rename it.",

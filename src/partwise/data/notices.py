@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from partwise.core.arguments import argument
 from partwise.core.console import log
 from partwise.core.errors import ImageError, InputError
 from partwise.core.notices import Notice, Subject, warnings_by_kind
-from partwise.core.wording import counted, some
+from partwise.core.wording import argument, counted, some
 from partwise.data.dataset import Dataset
 from partwise.data.surveying import Survey
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partwise.core.arguments import argument
 from partwise.core.errors import ImageError
+from partwise.core.wording import argument
 from partwise.data.limits import Limits
 
 REDUCE_ABOVE = 4096 * 4096

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from partwise.core.arguments import argument
+from partwise.core.wording import argument
 from partwise.data.picture import Picture, ValueRange
 
 _EIGHT_BITS: ValueRange = (0.0, 255.0)

@@ -1,29 +1,90 @@
-"""The job of a model that raises an alarm: which classes do, and what a mistake may cost."""
+"""One class to an image, with a threshold between the classes that raise an alarm and the rest."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from types import ModuleType
+from typing import Any, ClassVar
 
 import numpy as np
 
-DEFAULT_FALSE_ALARMS = 0.05
+from partwise.core.outputs import THRESHOLD, UNUSUAL_REGION, Outputs, Part
+from partwise.core.results import Metrics
+from partwise.decision.abstention import Array
+from partwise.decision.single_label import SingleLabel
 
 
-@dataclass(frozen=True)
-class Alarm:
-    """Every class but `normal` raises it, or else only `positive`. Both are indices.
+@dataclass(frozen=True, kw_only=True)
+class Anomaly(SingleLabel):
+    """Every class but the normal one raises the alarm, or else only the targets' `alarm_class`.
 
-    A model with a normal class has one more class than it was taught: the last, `unusual`.
+    With a normal class, the last class is `unusual`: a defect that the model has no name for.
+    The threshold is part of the scores (see methods/anomaly), so the best class is the label.
     """
 
-    normal: int | None = None
-    positive: int | None = None
-    false_alarms: float | None = None
-    miss_cost: float | None = None
+    kind: ClassVar[str] = "anomaly"
 
-    def raised_by(self, classes: int) -> np.ndarray:
-        labels = np.arange(classes)
-        return np.asarray(labels == self.positive if self.normal is None else labels != self.normal)
+    @property
+    def flagged_classes(self) -> tuple[str, ...]:
+        if (alarm_class := self.targets.alarm_class) is not None:
+            return (alarm_class,)
+        return tuple(name for name in self.classes if name != self.targets.normal)
 
-    def suspicion(self, scores: np.ndarray) -> np.ndarray:
-        """How far each image (N × C) is past the threshold. Above 0, its label raises the alarm."""
-        raised = self.raised_by(scores.shape[1])
-        return np.asarray(scores[:, raised].max(axis=1) - scores[:, ~raised].max(axis=1))
+    @property
+    def raises_alarm(self) -> np.ndarray:
+        """For each class."""
+        return np.array([name in self.flagged_classes for name in self.classes])
+
+    def unusualness(self, scores: np.ndarray) -> np.ndarray:
+        """How far each image is past the threshold. Above 0, its label raises the alarm."""
+        raises = self.raises_alarm
+        return np.asarray(scores[:, raises].max(axis=1) - scores[:, ~raises].max(axis=1))
+
+    def answer_named(self, name: str) -> np.ndarray | None:
+        answer = super().answer_named(name)
+        if answer is None and self.normal is not None:
+            return super().answer_named(self.classes[-1])
+        return answer
+
+    def uncertainty(self, scores: np.ndarray) -> np.ndarray:
+        return np.where(self._is_unusual(scores), 1, super().uncertainty(scores))
+
+    def label_chances(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Calling a defect unusual doesn't dispute its kind, so that chance goes to its label."""
+        chances = super().label_chances(scores, labels)
+        if self.normal is not None:
+            defects = np.flatnonzero(labels != self.normal)
+            chances[defects, labels[defects]] += chances[defects, -1]
+            chances[defects, -1] = 0
+        return chances
+
+    def is_unfamiliar(self, scores: Array, familiarity: Array, xp: ModuleType = np) -> Array:
+        """Never where the label is `unusual`, which already says so."""
+        return super().is_unfamiliar(scores, familiarity, xp) & ~self._is_unusual(scores)
+
+    def metrics(
+        self,
+        outputs: Outputs,
+        labels: np.ndarray,
+        groups: np.ndarray | None = None,
+        kinds: np.ndarray | None = None,
+    ) -> Metrics:
+        from partwise.decision.metrics import measure_detection
+
+        detection = measure_detection(
+            is_defect=self.raises_alarm[labels],
+            is_flagged=self.raises_alarm[outputs.scores.argmax(axis=1)],
+            unusualness=self.unusualness(outputs.scores),
+            groups=groups,
+            kinds=np.array(self.classes)[labels] if kinds is None else kinds,
+        )
+        return replace(super().metrics(outputs, labels, groups), detection=detection)
+
+    def terms(self, parts: Sequence[Part]) -> tuple[Part, ...]:
+        return (*parts, THRESHOLD) if self.normal is None else (*parts, UNUSUAL_REGION, THRESHOLD)
+
+    def _prediction_fields(self, scores: np.ndarray) -> dict[str, Any]:
+        past = None if self.normal is None else float(self.unusualness(scores.astype(float))[0])
+        return super()._prediction_fields(scores) | {"unusualness": past}
+
+    def _is_unusual(self, scores: Array) -> Array:
+        return scores.argmax(1) == len(self.train_classes)

@@ -1,94 +1,264 @@
-"""The decision rule: how sure a label is, and when to abstain."""
+"""What every kind of decision does, and the part of it that they share."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from types import ModuleType
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-AMBIGUOUS, UNFAMILIAR = "ambiguous", "unfamiliar"
-NEVER = -2.0  # Below any score, gap or cosine.
+from partwise.core.errors import InputError
+from partwise.core.notices import Notice
+from partwise.core.outputs import Outputs, Part
+from partwise.core.results import Explanation, Metrics, Prediction
+from partwise.data.names import class_named
+from partwise.decision.abstention import AMBIGUOUS, UNFAMILIAR, Abstention, Array, Margins
+from partwise.decision.targets import Targets
+
+FittedOn = Literal["out-of-fold", "held-out", "training"]
+LEAST_SCORE = 1e-7  # Shares out a row of zeros evenly.
 
 
-@dataclass(frozen=True)
-class Calibration:
-    """Probabilities are softmax(scores / temperature), and confidence is the label's.
+@dataclass(frozen=True, kw_only=True)
+class Decision(ABC):
+    """Turns a network's scores into answers, with the user's targets and what was fitted to them.
 
-    The label is plausible, and so is any class with a probability of `min_plausible` or more.
+    `scores` are N × C. `labels` are as a data set has them: N classes, or a mask of N × C. An
+    answer is always a mask, so that code which uses one needn't ask which kind this is.
     """
 
-    temperature: float
-    fitted_on: Literal["out-of-fold", "held-out", "training"]
-    images: int
-    min_plausible: float | None = None
+    kind: ClassVar[str]
+    multi_label: ClassVar[bool] = False
+
+    classes: tuple[str, ...]
+    targets: Targets = field(default_factory=Targets)
+    abstention: Abstention = field(default_factory=Abstention)
+    fitted_on: FittedOn = "training"
+    images: int = 0  # that it was fitted on
+
+    def __post_init__(self) -> None:
+        named = {self.targets.positive, self.targets.normal, self.targets.alarm_class}
+        if len(set(self.classes)) != len(self.classes) or not named <= {None, *self.classes}:
+            raise ValueError("the classes must be distinct, and include those of the targets")
+
+    # Classes
+
+    @property
+    def train_classes(self) -> tuple[str, ...]:
+        """The classes that have training images, which are all but `unusual`."""
+        return self.classes if self.targets.normal is None else self.classes[:-1]
+
+    @property
+    def normal(self) -> int | None:
+        return self._position(self.targets.normal)
+
+    @property
+    def positive(self) -> int | None:
+        return self._position(self.targets.positive)
+
+    @property
+    def flagged_classes(self) -> tuple[str, ...]:
+        """Those that must not be missed, as far as the targets say."""
+        return () if self.targets.positive is None else (self.targets.positive,)
+
+    def index(self, name: object) -> int:
+        """Of the class that a user means."""
+        return self.classes.index(class_named(str(name), self.classes))
+
+    def require_one_label(self, what: str) -> None:
+        if self.multi_label:
+            message = f"{what} needs a model with one label to an image, and this one has several."
+            raise InputError(message, kind="multi_label")
+
+    # Answers
+
+    @abstractmethod
+    def answers(self, scores: Array, xp: ModuleType = np) -> Array:
+        """Whether each image gets each class: N × C."""
+
+    @abstractmethod
+    def leads(self, scores: np.ndarray) -> np.ndarray:
+        """How far each score is above what it must beat: N × C."""
+
+    @abstractmethod
+    def gaps(self, scores: np.ndarray, label: int, rival: int) -> np.ndarray:
+        """What an explanation of this label against this rival adds up to, for each image."""
+
+    @abstractmethod
+    def losses(self, scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """N × C, and above 0 at each class that a wrong answer should be explained against."""
+
+    @abstractmethod
+    def name_of(self, answer: np.ndarray) -> str:
+        """One image's answer as text."""
+
+    @abstractmethod
+    def answer_named(self, name: str) -> np.ndarray | None:
+        """The right answer for an image with this label, or None if the model can't give it."""
+
+    def as_answers(self, labels: np.ndarray) -> np.ndarray:
+        return labels if labels.ndim == 2 else labels[:, None] == np.arange(len(self.classes))
+
+    def is_right(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return np.asarray((self.answers(scores) == self.as_answers(labels)).all(axis=1))
+
+    # Probabilities
+
+    @abstractmethod
+    def probabilities(self, scores: Array, xp: ModuleType = np) -> Array:
+        """Each class's calibrated chance: N × C."""
+
+    @abstractmethod
+    def chance_of(self, answers: Array, chances: Array, xp: ModuleType = np) -> Array:
+        """The chance that each image's whole answer is right, under these probabilities."""
+
+    @abstractmethod
+    def likeliest(self, chances: np.ndarray) -> np.ndarray:
+        """The answers that these probabilities favour, whatever the thresholds."""
+
+    @abstractmethod
+    def log_loss(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """For each image."""
+
+    @abstractmethod
+    def uncertainty(self, scores: np.ndarray) -> np.ndarray:
+        """How much a label would teach: 1 where two answers tie, and 0 where one is certain."""
+
+    def confidences(self, scores: Array, xp: ModuleType = np) -> Array:
+        return self.chance_of(self.answers(scores, xp), self.probabilities(scores, xp), xp)
+
+    def label_chances(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """The probabilities by which to judge these labels."""
+        return np.asarray(self.probabilities(scores))
+
+    # Abstaining
+
+    @abstractmethod
+    def margins(self, scores: Array, xp: ModuleType = np) -> Margins:
+        """What the reject rule looks at."""
+
+    def is_ambiguous(self, scores: Array, xp: ModuleType = np) -> Array:
+        return self.abstention.reject_margin(self.margins(scores, xp), xp) < 0
+
+    def is_unfamiliar(self, scores: Array, familiarity: Array, xp: ModuleType = np) -> Array:
+        return precise(familiarity) < self.abstention.min_familiarity
+
+    def reject_reasons(self, outputs: Outputs) -> np.ndarray:
+        """Why each image is handed to a person, or '' if it isn't."""
+        ambiguous = np.where(self.is_ambiguous(outputs.scores), AMBIGUOUS, "")
+        unfamiliar = self.is_unfamiliar(outputs.scores, outputs.familiarity)
+        return np.where(unfamiliar, UNFAMILIAR, ambiguous)
+
+    def handed_over(self, outputs: Outputs) -> np.ndarray:
+        """Whether a person is asked about each class of each image: N × C."""
+        return np.broadcast_to(self.reject_reasons(outputs)[:, None] != "", outputs.scores.shape)
+
+    # Fitting and measuring
+
+    @abstractmethod
+    def calibrated(
+        self, scores: np.ndarray, labels: np.ndarray, groups: np.ndarray | None = None
+    ) -> Self:
+        """With its probabilities fitted to these images."""
+
+    def fit(
+        self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray, fitted_on: FittedOn
+    ) -> tuple[Self, list[Notice]]:
+        """Calibrated, and with a reject rule that keeps the targets. Notices say where it can't."""
+        from partwise.decision.thresholds import fit_abstention
+
+        scores = outputs.scores
+        fitted = replace(self, fitted_on=fitted_on, images=len(labels))
+        fitted = fitted.calibrated(scores, labels, groups)
+        abstention, notices = fit_abstention(
+            self.targets,
+            fitted.margins(scores),
+            precise(outputs.familiarity),
+            fitted.is_right(scores, labels),
+            self.as_answers(labels)[:, self.positive or 0],
+            groups,
+        )
+        return replace(fitted, abstention=abstention), notices
+
+    def metrics(
+        self,
+        outputs: Outputs,
+        labels: np.ndarray,
+        groups: np.ndarray | None = None,
+        kinds: np.ndarray | None = None,
+    ) -> Metrics:
+        """`kinds` are the images' classes as the data name them, where some count as `unusual`."""
+        from partwise.decision.metrics import measure
+
+        scores = outputs.scores
+        return measure(
+            self.classes,
+            self.as_answers(labels),
+            self.answers(scores),
+            leads=self.leads(scores),
+            confidences=self.confidences(scores),
+            reject_reasons=self.reject_reasons(outputs),
+            handed_over=self.handed_over(outputs),
+            radii=outputs.radii,
+            groups=groups,
+        )
+
+    # Results. `outputs` hold one image.
+
+    def prediction(self, outputs: Outputs, path: str | None, model_id: str) -> Prediction:
+        (scores,), (answer,) = outputs.scores, self.answers(outputs.scores)
+        floored, reason = scores.clip(LEAST_SCORE), str(self.reject_reasons(outputs)[0])
+        abstains = self.abstention.is_fitted  # A model of format 1 never does.
+        return Prediction(
+            path=path,
+            model_id=model_id,
+            label=self.name_of(answer),
+            labels=self._names(answer),
+            confidence=float(self.confidences(outputs.scores)[0]),
+            scores=self._by_class(scores),
+            class_probabilities=self._by_class(floored / floored.sum()),
+            probabilities=self._by_class(self.probabilities(outputs.scores)[0]),
+            rejected=bool(reason) if abstains else None,
+            reject_reason=reason or None,
+            familiarity=outputs.familiarity.item() if abstains else None,
+            certified_radius=None if outputs.radii is None else outputs.radii.item(),
+            **self._prediction_fields(outputs.scores),
+        )
+
+    @abstractmethod
+    def explanation(
+        self, predicted: Prediction, outputs: Outputs, parts: Sequence[Part], against: int | None
+    ) -> Explanation:
+        """`outputs` were explained with this `against`."""
+
+    @abstractmethod
+    def sentence(self, why: Explanation) -> str:
+        """The main reasons of one explanation, or of one of its `per_label`."""
+
+    def terms(self, parts: Sequence[Part]) -> tuple[Part, ...]:
+        """What each column of the contributions belongs to."""
+        return tuple(parts)
+
+    def graph_outputs(self, scores: Array, familiarity: Array, xp: ModuleType) -> dict[str, Array]:
+        """What an ONNX file gives besides the network's own outputs."""
+        rejected = self.is_ambiguous(scores, xp) | self.is_unfamiliar(scores, familiarity, xp)
+        return {"confidence": self.confidences(scores, xp), "rejected": rejected}
+
+    @abstractmethod
+    def _prediction_fields(self, scores: np.ndarray) -> dict[str, Any]:
+        """`runner_up`, `gap`, and the fields that only this kind fills in."""
+
+    def _by_class(self, values: np.ndarray) -> dict[str, float]:
+        return dict(zip(self.classes, values.tolist(), strict=True))
+
+    def _names(self, mask: np.ndarray) -> tuple[str, ...]:
+        return tuple(self.classes[label] for label in np.flatnonzero(mask))
+
+    def _position(self, name: str | None) -> int | None:
+        return None if name is None else self.classes.index(name)
 
 
-@dataclass(frozen=True)
-class Policy:
-    """What the user asked of the reject rule. `positive` is a class's index."""
-
-    reject_rate: float | None = None
-    max_error: float | None = None
-    positive: int | None = None
-    min_recall: float | None = None
-
-
-@dataclass(frozen=True)
-class Rejection:
-    """An image below any of the minima is rejected."""
-
-    policy: Policy
-    min_familiarity: float
-    min_score: float
-    min_gap: float
-    paper_score: float  # These two are only for comparing with the CBC paper's Table 2.
-    paper_gap: float
-    min_lead: float = 0.0  # over the positive class
-
-
-def probabilities(scores: np.ndarray, temperature: float) -> np.ndarray:
-    """For scores of N × C."""
-    odds = np.exp((scores.astype(np.float64) - scores.max(axis=1, keepdims=True)) / temperature)
-    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
-
-
-def plausible(calibration: Calibration, scores: np.ndarray) -> np.ndarray | None:
-    """A mask of N × C."""
-    if calibration.min_plausible is None:
-        return None
-    chances = probabilities(scores, calibration.temperature)
-    return np.asarray(
-        chances >= chances.max(axis=1, keepdims=True).clip(0, calibration.min_plausible)
-    )
-
-
-def confidences(scores: np.ndarray, temperature: float) -> np.ndarray:
-    """The confidence in each row's best class, for scores of N × C."""
-    return np.asarray(probabilities(scores, temperature).max(axis=1))
-
-
-def reject_reasons(rule: Rejection, scores: np.ndarray, familiarity: np.ndarray) -> np.ndarray:
-    """Why each image is rejected, or '' if it isn't."""
-    ambiguous = clarity(rule, scores.astype(float), scores.argmax(axis=1)) < 0
-    unfamiliar = familiarity.astype(float) < rule.min_familiarity
-    return np.where(unfamiliar, UNFAMILIAR, np.where(ambiguous, AMBIGUOUS, ""))
-
-
-def clarity(rule: Rejection, scores: Any, labels: Any, xp: ModuleType = np) -> Any:
-    """By how much each row's label clears the rule: below 0 it doesn't.
-
-    With torch as `xp`, the same rule goes into the ONNX graph and has gradients for attacks.
-    """
-    is_own = labels[:, None] == xp.arange(scores.shape[1])
-    own = xp.where(is_own, scores, 0).sum(1)
-    gaps = own - xp.amax(xp.where(is_own, -np.inf, scores), 1)
-    slack = xp.minimum(own - rule.min_score, gaps - max(0.0, rule.min_gap))
-    if (positive := rule.policy.positive) is None:
-        return slack
-    lead = own - scores[:, positive] - rule.min_lead
-    return xp.where(labels == positive, slack, xp.minimum(slack, lead))
-
-
-def best_and_gap(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    second, first = np.partition(scores.astype(float), -2, axis=1)[:, -2:].T
-    return first, first - second
+def precise(values: Array) -> Array:
+    """NumPy's in float64, in which thresholds are fitted. Tensors stay as the graph needs them."""
+    return values.astype(float) if isinstance(values, np.ndarray) else values

@@ -1,8 +1,7 @@
-"""Accuracy and the per-class figures, from scores and labels."""
+"""Accuracy and the figures for each class, group and kind of defect, from plain arrays."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,145 +14,143 @@ from sklearn.metrics import (
 )
 
 from partwise.core.intervals import share_interval
-from partwise.core.results import ClassMetrics, GroupMetrics, Metrics
+from partwise.core.results import ClassMetrics, Count, DetectionMetrics, GroupMetrics, Metrics
 from partwise.data.names import natural_key
-from partwise.decision.base import UNFAMILIAR, plausible
-from partwise.decision.counting import count
-from partwise.decision.detection import measure_detection
-from partwise.decision.multi_label import Labelling
-from partwise.inference.engine import Outputs
-from partwise.inference.postprocessor import Postprocessor
+from partwise.decision.abstention import UNFAMILIAR
 
 CALIBRATION_BINS = 10
 RADII = (0.5, 1.0, 1.5, 2.0)
 
 
 def measure(
-    postprocessor: Postprocessor,
-    outputs: Outputs,
-    labels: np.ndarray,
-    groups: np.ndarray | None = None,
-    kinds: np.ndarray | None = None,
+    classes: tuple[str, ...],
+    truth: np.ndarray,
+    answers: np.ndarray,
+    *,
+    leads: np.ndarray,
+    confidences: np.ndarray,
+    reject_reasons: np.ndarray,
+    handed_over: np.ndarray,
+    radii: np.ndarray | None,
+    groups: np.ndarray | None,
 ) -> Metrics:
-    """`kinds` are the images' classes as the data name them, if the model doesn't know them all."""
-    reasons, confidence = postprocessor.reject_reasons(outputs), postprocessor.confidences(outputs)
-    correct, rejected = (
-        postprocessor.right(outputs.scores, labels),
-        None if reasons is None else reasons != "",
-    )
-    whole = _of_subset(correct, rejected, np.arange(len(labels)))
-    if postprocessor.labelling:
-        unfamiliar = np.asarray(reasons == UNFAMILIAR)[:, None]
-        handed_over = postprocessor.uncertain(outputs.scores) | unfamiliar
-        own = _of_labels(
-            postprocessor.classes,
-            postprocessor.labelling,
-            outputs.scores,
-            labels,
-            handed_over,
-            groups,
-        )
-    else:
-        own = _of_classes(postprocessor, outputs.scores, labels, rejected, groups, kinds)
+    """The figures that every kind of decision has. The arguments are `Decision`'s."""
+    is_right, rejected = (answers == truth).all(axis=1), reject_reasons != ""
+    whole = _of_images(is_right, rejected)
+    columns = zip(classes, truth.T, answers.T, leads.T, handed_over.T, strict=True)
+    per_class = {name: _of_class(*column, groups=groups) for name, *column in columns}
     return Metrics(
-        images=len(labels),
+        images=len(truth),
         accuracy=whole.accuracy,
-        accuracy_interval=share_interval(correct, groups),
-        classes=postprocessor.classes,
-        calibration_error=calibration_error(confidence, correct),
+        accuracy_interval=share_interval(is_right, groups),
+        balanced_accuracy=_mean_of_known([found.sensitivity for found in per_class.values()]),
+        top5_accuracy=None,
+        mean_gap=_mean(abs(leads).min(axis=1)[is_right]),
+        classes=classes,
+        per_class=per_class,
+        confusion=(),
+        calibration_error=calibration_error(confidences, is_right),
         rejected_share=whole.rejected_share,
         accuracy_when_accepted=whole.accuracy_when_accepted,
-        unfamiliar_share=None if reasons is None else _mean(reasons == UNFAMILIAR),
-        brier_score=float(brier_score_loss(correct, confidence, pos_label=True)),
-        constant_brier_score=float(correct.var()),
+        unfamiliar_share=_mean(reject_reasons == UNFAMILIAR),
+        brier_score=float(brier_score_loss(is_right, confidences, pos_label=True)),
+        constant_brier_score=float(is_right.var()),
         per_group={
-            name: _of_subset(correct, rejected, members)
-            for name, members in _members(groups).items()
+            name: _of_images(is_right[rows], rejected[rows])
+            for name, rows in _members(groups).items()
         },
-        certified_accuracy=None if outputs.radii is None else _certified(correct, outputs.radii),
-        **own,
+        certified_accuracy=None if radii is None else _certified(is_right, radii),
     )
 
 
-def label_means(margins: np.ndarray, labels: np.ndarray) -> tuple[float | None, float | None]:
-    """Mean average precision and macro F1, over the labels that have images."""
-    columns = [pair for pair in zip(labels.T, margins.T, strict=True) if pair[0].any()]
-    return (
-        _mean([average_precision_score(actual, own) for actual, own in columns]),
-        _mean([f1_score(actual, own >= 0) for actual, own in columns]),
-    )
-
-
-def _of_labels(
-    names: Sequence[str],
-    labelling: Labelling,
+def with_class_figures(
+    metrics: Metrics,
     scores: np.ndarray,
     labels: np.ndarray,
-    handed_over: np.ndarray,
+    plausible: np.ndarray | None,
     groups: np.ndarray | None,
-) -> dict[str, Any]:
-    margins, per_class = labelling.margins(scores), {}
-    for name, actual, own, handed in zip(names, labels.T, margins.T, handed_over.T, strict=True):
-        precision = float(average_precision_score(actual, own)) if actual.any() else None
-        figures = _against_the_rest(actual, own >= 0, own, handed, groups)
-        per_class[name] = replace(figures, average_precision=precision)
-    rates = [(one.sensitivity, one.specificity) for one in per_class.values()]
-    correct, means = ((margins >= 0) == labels).all(axis=1), label_means(margins, labels)
-    return {
-        "balanced_accuracy": _mean([one for one in chain(*rates) if one is not None]),
-        "top5_accuracy": _mean(correct),
-        "mean_gap": _mean(abs(margins).min(axis=1)[correct]),
-        "per_class": per_class,
-        "confusion": (),
-        "mean_average_precision": means[0],
-        "macro_f1": means[1],
-    }
-
-
-def _of_classes(
-    postprocessor: Postprocessor,
-    scores: np.ndarray,
-    labels: np.ndarray,
-    rejected: np.ndarray | None,
-    groups: np.ndarray | None,
-    kinds: np.ndarray | None,
-) -> dict[str, Any]:
-    classes, predicted, leads = postprocessor.classes, scores.argmax(axis=1), _leads(scores)
-    rows, every = np.arange(len(labels)), range(len(classes))
+) -> Metrics:
+    """With the figures that need one class to an image."""
     ranks = (np.argsort(-scores, axis=1, kind="stable") == labels[:, None]).argmax(axis=1)
+    confusion = confusion_matrix(labels, scores.argmax(axis=1), labels=range(scores.shape[1]))
+    metrics = replace(
+        metrics, top5_accuracy=_mean(ranks < 5), confusion=tuple(map(tuple, confusion.tolist()))
+    )
+    if plausible is None:
+        return metrics
+    covered = count(plausible[np.arange(len(labels)), labels], groups)
+    return replace(metrics, plausible_coverage=covered, mean_plausible=_mean(plausible.sum(axis=1)))
+
+
+def with_label_figures(metrics: Metrics, leads: np.ndarray, labels: np.ndarray) -> Metrics:
+    """With the figures of several labels. Their means are over the labels that have images."""
     per_class = {
-        name: _against_the_rest(
-            labels == index, predicted == index, leads[:, index], rejected, groups
+        name: replace(found, average_precision=_average_precision(actual, lead))
+        for (name, found), actual, lead in zip(
+            metrics.per_class.items(), labels.T, leads.T, strict=True
         )
-        for index, name in enumerate(classes)
     }
-    likely = plausible(postprocessor.calibration, scores)
-    alarm, kinds = postprocessor.alarm, np.array(classes)[labels] if kinds is None else kinds
-    sensitivities = [one.sensitivity for one in per_class.values() if one.images]
-    return {
-        "balanced_accuracy": _mean(sensitivities) or 0.0,
-        "top5_accuracy": float((ranks < 5).mean()),
-        "mean_gap": _mean(leads[rows, labels][predicted == labels]),
-        "per_class": per_class,
-        "confusion": tuple(map(tuple, confusion_matrix(labels, predicted, labels=every).tolist())),
-        "plausible_coverage": None if likely is None else count(likely[rows, labels], groups),
-        "mean_plausible": None if likely is None else _mean(likely.sum(axis=1)),
-        "detection": measure_detection(alarm, scores, labels, groups, kinds) if alarm else None,
-    }
+    rates = [
+        rate for found in per_class.values() for rate in (found.sensitivity, found.specificity)
+    ]
+    return replace(
+        metrics,
+        per_class=per_class,
+        balanced_accuracy=_mean_of_known(rates),
+        mean_average_precision=mean_average_precision(leads, labels),
+        macro_f1=_mean([found.f1 for found in per_class.values() if found.images]),
+    )
+
+
+def mean_average_precision(scores: np.ndarray, labels: np.ndarray) -> float | None:
+    each = map(_average_precision, labels.T, scores.T)
+    return _mean([precision for precision in each if precision is not None])
+
+
+def measure_detection(
+    *,
+    is_defect: np.ndarray,
+    is_flagged: np.ndarray,
+    unusualness: np.ndarray,
+    groups: np.ndarray | None,
+    kinds: np.ndarray,
+) -> DetectionMetrics:
+    def among(rows: np.ndarray, events: np.ndarray) -> Count | None:
+        return count(events[rows], None if groups is None else groups[rows])
+
+    return DetectionMetrics(
+        defects=int(is_defect.sum()),
+        normal=int((~is_defect).sum()),
+        found=among(is_defect, is_flagged),
+        missed=among(is_defect, ~is_flagged),
+        false_alarms=among(~is_defect, is_flagged),
+        auroc=_auroc(is_defect, unusualness),
+        per_kind={
+            kind: (int(is_flagged[kinds == kind].sum()), int((kinds == kind).sum()))
+            for kind in np.unique(kinds[is_defect]).tolist()
+        },
+    )
+
+
+def count(events: np.ndarray, groups: np.ndarray | None = None) -> Count | None:
+    """How often something happened, with its interval."""
+    if not len(events):
+        return None
+    return Count(int(events.sum()), float(events.mean()), share_interval(events, groups))
 
 
 def confidence_bins(confidence: np.ndarray) -> np.ndarray:
     return np.asarray(np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1))
 
 
-def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
+def calibration_error(confidence: np.ndarray, is_right: np.ndarray) -> float:
     """Expected calibration error: |confidence − accuracy|, averaged over equal-width bins."""
     bins = confidence_bins(confidence)
-    return float(np.abs(np.bincount(bins, weights=confidence - correct)).sum() / len(correct))
+    return float(np.abs(np.bincount(bins, weights=confidence - is_right)).sum() / len(is_right))
 
 
-def _certified(correct: np.ndarray, radii: np.ndarray) -> dict[str, float]:
-    return {f"{radius:g}": float((correct & (radii >= radius)).mean()) for radius in RADII}
+def _certified(is_right: np.ndarray, radii: np.ndarray) -> dict[str, float]:
+    return {f"{radius:g}": float((is_right & (radii >= radius)).mean()) for radius in RADII}
 
 
 def _members(groups: np.ndarray | None) -> dict[str, np.ndarray]:
@@ -163,42 +160,47 @@ def _members(groups: np.ndarray | None) -> dict[str, np.ndarray]:
     return {name: np.array(rows[name]) for name in sorted(rows, key=natural_key) if name}
 
 
-def _of_subset(correct: np.ndarray, rejected: np.ndarray | None, rows: np.ndarray) -> GroupMetrics:
-    right = correct[rows]
-    if rejected is None:
-        return GroupMetrics(len(rows), float(right.mean()), None, None)
-    shares = _mean(rejected[rows]), _mean(right[~rejected[rows]])
-    return GroupMetrics(len(rows), float(right.mean()), *shares)
+def _of_images(is_right: np.ndarray, rejected: np.ndarray) -> GroupMetrics:
+    shares = float(is_right.mean()), float(rejected.mean())
+    return GroupMetrics(len(is_right), *shares, _mean(is_right[~rejected]))
 
 
-def _leads(scores: np.ndarray) -> np.ndarray:
-    """Each class's score minus its best rival's. Scores alone don't compare across images."""
-    second, first = np.partition(scores, -2, axis=1)[:, -2:].T
-    return np.asarray(scores - np.where(scores == first[:, None], second[:, None], first[:, None]))
-
-
-def _against_the_rest(
+def _of_class(
     actual: np.ndarray,
-    predicted: np.ndarray,
+    given: np.ndarray,
     lead: np.ndarray,
-    rejected: np.ndarray | None,
+    handed_over: np.ndarray,
+    *,
     groups: np.ndarray | None,
 ) -> ClassMetrics:
-    right, own_groups = predicted[actual], None if groups is None else groups[actual]
-    handed_over = np.zeros_like(right) if rejected is None else rejected[actual]
+    """One class against all others. AUROC ranks by the lead, since scores differ by image."""
+    hits, handed_over = given[actual], handed_over[actual]
+    groups = None if groups is None else groups[actual]
     return ClassMetrics(
         images=int(actual.sum()),
-        sensitivity=_mean(right),
-        specificity=_mean(~predicted[~actual]),
-        precision=_mean(actual[predicted]),
-        f1=float(f1_score(actual, predicted)) if (actual | predicted).any() else None,
-        auroc=float(roc_auc_score(actual, lead)) if 0 < actual.mean() < 1 else None,
-        rejected_share=None if rejected is None else _mean(handed_over),
-        missed_share=_mean(~right & ~handed_over),
-        found=count(right & ~handed_over, own_groups),
-        missed=count(~right & ~handed_over, own_groups),
-        handed_over=count(handed_over, own_groups),
+        sensitivity=_mean(hits),
+        specificity=_mean(~given[~actual]),
+        precision=_mean(actual[given]),
+        f1=float(f1_score(actual, given)) if (actual | given).any() else None,
+        auroc=_auroc(actual, lead),
+        rejected_share=_mean(handed_over),
+        missed_share=_mean(~hits & ~handed_over),
+        found=count(hits & ~handed_over, groups),
+        missed=count(~hits & ~handed_over, groups),
+        handed_over=count(handed_over, groups),
     )
+
+
+def _auroc(actual: np.ndarray, scores: np.ndarray) -> float | None:
+    return float(roc_auc_score(actual, scores)) if 0 < actual.mean() < 1 else None
+
+
+def _average_precision(actual: np.ndarray, scores: np.ndarray) -> float | None:
+    return float(average_precision_score(actual, scores)) if actual.any() else None
+
+
+def _mean_of_known(values: Sequence[float | None]) -> float:
+    return _mean([value for value in values if value is not None]) or 0.0
 
 
 def _mean(values: Any) -> float | None:

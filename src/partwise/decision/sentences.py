@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from partwise.core.results import Evidence, Explanation, Prediction
 from partwise.core.wording import confidence_text, rejection_text
-from partwise.decision.base import UNFAMILIAR
+from partwise.decision.abstention import UNFAMILIAR
 
 ITEMS_SHOWN = 10
 SMALLEST_SHARE_SHOWN = 0.01
@@ -100,7 +100,7 @@ def _clauses(items: Sequence[Evidence]) -> str:
 
 
 def _named(item: Evidence) -> str:
-    """With its id, if its name ends in another number, as in models of formats 1 and 2."""
+    """With its id, if its name ends in another number that could be taken for it."""
     if item.id < 0:
         return f"an {item.name}"
     number = re.search(r" ([0-9]+)$", item.name)

@@ -1,54 +1,111 @@
-"""From what the user asks of the threshold to an alarm."""
+"""What the user asks of a model's answers. A model keeps its targets through every retraining."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from partwise.core.arguments import argument
 from partwise.core.errors import bad_setting
-from partwise.core.method import Editable, Method
-from partwise.data.names import class_named
-from partwise.decision.anomaly import DEFAULT_FALSE_ALARMS, Alarm
+from partwise.core.wording import argument
+from partwise.data.names import class_named, find_class
+
+DEFAULT_FALSE_ALARMS = 0.05
 
 
-def checked_alarm(
-    method: Method,
-    classes: Sequence[str],
-    normal: str | None,
-    positive: str | None,
-    false_alarms: float | None,
-    miss_cost: float | None,
-) -> Alarm | None:
-    """None for a model that only picks its best class."""
-    if false_alarms is not None and miss_cost is not None:
-        raise bad_setting(
-            f"{argument('false_alarms')} and {argument('miss_cost')} each set the threshold. Give "
-            "only one."
+@dataclass(frozen=True)
+class Targets:
+    """The options of `train` and `edit` that have these names. Classes go by name.
+
+    There are three separate promises: how much to hand over (`reject_rate` or `max_error`), the
+    recall of the `positive` class, and where the threshold lies (`false_alarms` or `miss_cost`).
+    `resolved` fills in the last two fields, which say what the threshold separates: the `normal`
+    class from all others, or else the `alarm_class` from all others.
+    """
+
+    reject_rate: float | None = None
+    max_error: float | None = None
+    positive: str | None = None
+    min_recall: float | None = None
+    false_alarms: float | None = None
+    miss_cost: float | None = None
+    normal: str | None = None
+    alarm_class: str | None = None
+
+    @property
+    def sets_rate(self) -> bool:
+        return (self.reject_rate, self.max_error) != (None, None)
+
+    @property
+    def sets_threshold(self) -> bool:
+        return (self.false_alarms, self.miss_cost) != (None, None)
+
+    def resolved(
+        self, classes: Sequence[str], normal: str | None, earlier: "Targets | None" = None
+    ) -> "Targets":
+        """Checked against the classes, with each promise of `earlier` that this doesn't replace.
+
+        `positive` names the class of the promises that come with it or, alone, of those kept.
+        """
+        self._require_valid()
+        kept = (earlier or Targets())._within(classes)
+        named = None if self.positive is None else class_named(str(self.positive), classes)
+        is_alone = self.min_recall is None and not self.sets_threshold
+        recall_class = (named if is_alone or self.min_recall else None) or kept.positive
+        alarm_class = (named if is_alone or self.sets_threshold else None) or kept.alarm_class
+        rate, threshold = (self if sets else kept for sets in (self.sets_rate, self.sets_threshold))
+        min_recall = kept.min_recall if self.min_recall is None else self.min_recall or None
+        needs_alarm_class = threshold.sets_threshold and normal is None
+        found = Targets(
+            rate.reject_rate,
+            rate.max_error,
+            (recall_class or alarm_class) if min_recall else None,
+            min_recall,
+            threshold.false_alarms,
+            threshold.miss_cost,
+            normal,
+            (alarm_class or recall_class) if needs_alarm_class else None,
         )
-    if false_alarms is not None and not 0 < false_alarms < 1:
-        raise bad_setting(
-            f"{argument('false_alarms')} is a share between 0 and 1, such as 0.05, not "
-            f"{false_alarms}."
+        if needs_alarm_class and found.alarm_class is None:
+            option = argument("false_alarms" if found.miss_cost is None else "miss_cost")
+            raise bad_setting(
+                f"{option} needs to know what a defect is. Train with {argument('normal')}, or "
+                f"name the class that must not be missed with {argument('positive')}."
+            )
+        is_unused = named not in (None, found.positive, found.alarm_class) and self.min_recall != 0
+        if is_unused or (min_recall and found.positive is None):
+            raise bad_setting(
+                f"{argument('positive')} and {argument('min_recall')} go together. Give both, or "
+                f"give the class a {argument('miss_cost')}."
+            )
+        if normal is not None and not found.sets_threshold:
+            return replace(found, false_alarms=DEFAULT_FALSE_ALARMS)
+        return found
+
+    def _within(self, classes: Sequence[str]) -> "Targets":
+        """Without the promises about classes that are gone."""
+        positive, alarm_class = (
+            name and find_class(name, classes) for name in (self.positive, self.alarm_class)
         )
-    if miss_cost is not None and not 0 < miss_cost < math.inf:
-        raise bad_setting(
-            f"{argument('miss_cost')} is how many false alarms one miss is worth, such as 20, not "
-            f"{miss_cost}."
-        )
-    if normal is None and false_alarms is None and miss_cost is None:
-        return None
-    if not isinstance(method, Editable):
-        raise bad_setting(
-            f"{method.title} has no threshold to move and no normal class. Use the default "
-            f"{argument('method')}."
-        )
-    if normal is not None:
-        if miss_cost is None:
-            false_alarms = false_alarms or DEFAULT_FALSE_ALARMS
-        return Alarm(classes.index(normal), None, false_alarms, miss_cost)
-    if positive is None:
-        option = argument("false_alarms" if miss_cost is None else "miss_cost")
-        raise bad_setting(
-            f"{option} needs to know what a defect is. Train with {argument('normal')}, or name "
-            f"the class that must not be missed with {argument('positive')}."
-        )
-    return Alarm(None, classes.index(class_named(str(positive), classes)), false_alarms, miss_cost)
+        kept = replace(self, positive=positive, alarm_class=alarm_class)
+        if positive is None:
+            kept = replace(kept, min_recall=None)
+        if alarm_class is None and self.normal is None:
+            kept = replace(kept, false_alarms=None, miss_cost=None)
+        return kept
+
+    def _require_valid(self) -> None:
+        for first, second in (("reject_rate", "max_error"), ("false_alarms", "miss_cost")):
+            if None not in (vars(self)[first], vars(self)[second]):
+                both = f"{argument(first)} and {argument(second)}"
+                raise bad_setting(f"{both} each decide the other. Give only one.")
+        for name in ("reject_rate", "max_error", "min_recall", "false_alarms"):
+            share = vars(self)[name]
+            is_off = share == 0 and name in ("reject_rate", "min_recall")
+            if not (share is None or is_off or 0 < share < 1):
+                raise bad_setting(
+                    f"{argument(name)} is a share between 0 and 1, such as 0.05, not {share}."
+                )
+        if self.miss_cost is not None and not 0 < self.miss_cost < math.inf:
+            raise bad_setting(
+                f"{argument('miss_cost')} is how many false alarms one miss is worth, such as 20, "
+                f"not {self.miss_cost}."
+            )

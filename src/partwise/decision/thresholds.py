@@ -1,74 +1,198 @@
-"""Where to raise the alarm, from the suspicion of images that the model never trained on."""
+"""Fitting the thresholds that keep a user's targets, on images that the model never trained on."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
-from partwise.core.arguments import argument
 from partwise.core.errors import bad_setting
-from partwise.core.intervals import count_groups, fewest_needed, tolerance_limit, upper_bound
+from partwise.core.intervals import (
+    CONFIDENCE,
+    count_groups,
+    fewest_needed,
+    tolerance_limit,
+    upper_bound,
+)
 from partwise.core.notices import Notice
-from partwise.core.wording import counted, percent
-from partwise.decision.anomaly import DEFAULT_FALSE_ALARMS, Alarm
+from partwise.core.wording import argument, counted, percent
+from partwise.decision.abstention import NEVER, Abstention, Margins
+from partwise.decision.calibration import fit_platt
+from partwise.decision.targets import Targets
 
-CONFIDENCE = 0.9
+DEFAULT_RATE = 0.05
+# Unfamiliar images take this share of the reject rate, up to a cap. Ambiguous ones take the rest.
+UNFAMILIAR_SHARE, MOST_UNFAMILIAR = 0.6, 0.03
+SCORE_SHARE = 0.1
+RISK = 1 - CONFIDENCE  # The chance that a promised error rate doesn't hold.
+# Reject rates in per cent, each with its part of the risk. The strictest rate gets most, because
+# a rate that passes hands its part on to all the lower ones.
+STARTS = {70: 0.6, 50: 0.1, 30: 0.1, 10: 0.1, 0: 0.1}
+AT_THE_LIMIT = 1e-6  # An image with exactly the limit's deficit must be rejected too.
+PAPER_RATES = (0.02, 0.04)  # Of right answers, for Table 2's probability and gap rules.
+
+ALARM_CONFIDENCE = 0.9
 FEW_DEFECTS = 10
-AT_THE_LIMIT = 1e-5  # An image with exactly the limit's suspicion raises no alarm.
+ABOVE_THE_LIMIT = 1e-5  # An image with exactly the limit's unusualness raises no alarm.
 
 
-def fit_threshold(
-    alarm: Alarm, suspicion: np.ndarray, is_defect: np.ndarray, groups: np.ndarray
+def fit_abstention(
+    targets: Targets,
+    margins: Margins,
+    familiarity: np.ndarray,
+    is_right: np.ndarray,
+    is_positive: np.ndarray,
+    groups: np.ndarray,
+) -> tuple[Abstention, list[Notice]]:
+    """The reject rule, and a notice for each promise that these images can't support."""
+    best, gaps, over_positive = margins
+    rate = DEFAULT_RATE if targets.reject_rate is None else targets.reject_rate
+    min_familiarity = _lower_limit(familiarity, min(MOST_UNFAMILIAR, rate * UNFAMILIAR_SHARE))
+    min_score = _lower_limit(best, min(rate, DEFAULT_RATE) * SCORE_SHARE)
+    passed = (familiarity >= min_familiarity) & (best >= min_score)
+    # The gap rejects whatever the other two tests leave of the rate.
+    left = max(0.0, 1 - (1 - rate) * len(passed) / max(1, passed.sum()))
+    rule = Abstention(
+        min_familiarity,
+        min_score,
+        min_gap=_lower_limit(gaps[passed], left),
+        paper_score=_lower_limit(best[is_right], PAPER_RATES[0]),
+        paper_gap=_lower_limit(gaps[is_right], PAPER_RATES[1]),
+    )
+    notices: list[Notice] = []
+    if targets.min_recall is not None:
+        deficits = np.nan_to_num(over_positive[is_positive], posinf=0)
+        min_lead, notices = _lead_for_recall(deficits, groups[is_positive], targets.min_recall)
+        rule = replace(rule, min_lead=min_lead)
+    if targets.max_error is not None:
+        passed &= over_positive >= rule.min_lead
+        columns = gaps[passed], is_right[passed], groups[passed]
+        min_gap, more = _gap_for_error(*columns, targets.max_error)
+        rule, notices = replace(rule, min_gap=min_gap), notices + more
+    return rule, notices
+
+
+def _lower_limit(values: np.ndarray, rate: float) -> float:
+    """A new value falls below this with a chance of at most `rate`, given enough values."""
+    if rate <= 0 or not len(values):
+        return NEVER
+    ordered, rank = np.sort(values.astype(float)), math.floor(rate * (len(values) + 1) + 1e-9)
+    if rank:
+        return float(ordered[min(rank, len(values)) - 1])
+    # Too few to reach that far into the tail, so go on beyond the lowest one.
+    return float(ordered[0] - (np.median(ordered) - ordered[0]) / 2)
+
+
+def _gap_for_error(
+    gaps: np.ndarray, right: np.ndarray, groups: np.ndarray, wanted: float
 ) -> tuple[float, list[Notice]]:
-    if alarm.miss_cost is not None:
-        return threshold_for_cost(suspicion, is_defect, alarm.miss_cost)
-    rate = alarm.false_alarms or DEFAULT_FALSE_ALARMS
-    return threshold_for_rate(suspicion[~is_defect], groups[~is_defect], rate)
+    """Tests the rates from the strictest down, by Wiens's fallback procedure.
+
+    A rate that passes hands its risk on to the next. The chance that any rate passes wrongly is
+    then at most `RISK`.
+    """
+    bounds, passed, risk = {}, [], 0.0
+    for rate in range(max(STARTS), -1, -1):
+        if not (risk := risk + RISK * STARTS.get(rate, 0)):
+            continue
+        accepted = gaps >= (threshold := _lower_limit(gaps, rate / 100))
+        bounds[threshold] = upper_bound(~right[accepted], groups[accepted], 1 - risk)
+        if bounds[threshold] <= wanted:
+            passed.append(threshold)
+        else:
+            risk = 0.0
+    if passed:
+        return passed[-1], []
+    safest, needed = (
+        min(bounds, key=bounds.__getitem__),
+        fewest_needed(wanted, 1 - RISK * STARTS[0]),
+    )
+    cause = "the model makes too many confident mistakes, or there is too little data"
+    if count_groups(groups) < needed:
+        cause = (
+            f"there is too little data: that takes {_unseen(needed, groups)} even with no mistake"
+        )
+    return safest, [
+        Notice(
+            "broken_promise",
+            f"An error of at most {wanted:.1%} can't be promised, because {cause}. On "
+            f"{_unseen(count_groups(groups), groups)}, the rule can promise {bounds[safest]:.1%}.",
+        )
+    ]
+
+
+def _lead_for_recall(
+    deficits: np.ndarray, groups: np.ndarray, recall: float
+) -> tuple[float, list[Notice]]:
+    """`deficits` say how far the positive class is behind the winner, on its own images."""
+    if (limit := tolerance_limit(deficits, 1 - recall, groups)) is not None:
+        return limit + AT_THE_LIMIT, []
+    reached = 1 - upper_bound(np.zeros(len(deficits), bool), groups)
+    needed, held = fewest_needed(1 - recall), count_groups(groups)
+    lack = f"that takes {_unseen(needed, groups)} of the positive class, and there are {held:,}"
+    if held >= needed:
+        lack = "a few large groups hold most images of the positive class"
+    return float(deficits.max(initial=0)) + AT_THE_LIMIT, [
+        Notice(
+            "broken_promise",
+            f"A recall of {recall:.1%} can't be promised, because there is too little data: "
+            f"{lack}. The rule misses none of those, but may catch only {reached:.1%} of new ones.",
+        )
+    ]
+
+
+def _unseen(number: int, groups: np.ndarray) -> str:
+    return counted(number, "unseen group" if count_groups(groups) < len(groups) else "unseen image")
+
+
+def fit_alarm_threshold(
+    targets: Targets, unusualness: np.ndarray, is_defect: np.ndarray, groups: np.ndarray
+) -> tuple[float, list[Notice]]:
+    """The unusualness above which an image is flagged."""
+    if targets.miss_cost is not None:
+        return threshold_for_cost(unusualness, is_defect, targets.miss_cost)
+    assert targets.false_alarms is not None
+    return threshold_for_rate(unusualness[~is_defect], groups[~is_defect], targets.false_alarms)
 
 
 def threshold_for_rate(
     normal: np.ndarray, groups: np.ndarray, rate: float
 ) -> tuple[float, list[Notice]]:
-    """The lowest that at most `rate` of new normal images pass, with 90% confidence."""
-    if (limit := tolerance_limit(normal, rate, groups, CONFIDENCE)) is not None:
-        return limit + AT_THE_LIMIT, []
-    held, needed = count_groups(groups), fewest_needed(rate, CONFIDENCE)
+    """The lowest threshold that flags at most `rate` of new normal images, with 90% confidence."""
+    if (limit := tolerance_limit(normal, rate, groups, ALARM_CONFIDENCE)) is not None:
+        return limit + ABOVE_THE_LIMIT, []
+    held, needed = count_groups(groups), fewest_needed(rate, ALARM_CONFIDENCE)
     unit = "normal image" if held == len(groups) else "separate normal part"
     more = (
         f"{counted(needed - held, 'more ' + unit)}" if needed > held else "groups of more even size"
     )
-    promised = upper_bound(np.zeros(len(normal), bool), groups, CONFIDENCE)
-    return float(normal.max()) + AT_THE_LIMIT, [
+    promised = upper_bound(np.zeros(len(normal), bool), groups, ALARM_CONFIDENCE)
+    return float(normal.max()) + ABOVE_THE_LIMIT, [
         Notice(
             "too_few_normal",
             f"At most {percent(rate)} false alarms can't be promised from {counted(held, unit)}: "
-            f"that takes {more}. The threshold passes all of these, which promises at most "
+            f"that takes {more}. With so few, the false alarm rate may be as high as "
             f"{percent(promised)}.",
         )
     ]
 
 
 def threshold_for_cost(
-    suspicion: np.ndarray, is_defect: np.ndarray, cost: float
+    unusualness: np.ndarray, is_defect: np.ndarray, cost: float
 ) -> tuple[float, list[Notice]]:
     """Where the chance of a defect, times the cost of missing it, equals that of a false alarm.
 
-    The chance is a logistic curve with Platt's softened targets. Counting mistakes instead would
-    put the threshold on one of a few defects, whatever the cost.
+    The chance comes from Platt scaling. Counting mistakes instead would put the threshold on one
+    of a few defects, whatever the cost.
     """
-    defects, others = int(is_defect.sum()), int((~is_defect).sum())
-    if not defects:
+    if not (defects := int(is_defect.sum())):
         raise bad_setting(
             f"{argument('miss_cost')} weighs missed defects, and no defect could be held out to "
             f"measure them. Add some, or use {argument('false_alarms')}."
         )
-    chances = np.where(is_defect, (defects + 1) / (defects + 2), 1 / (others + 2))
-    twice, truths = np.tile(suspicion, 2)[:, None], np.repeat([1, 0], len(suspicion))
-    curve = LogisticRegression(C=1e6).fit(twice, truths, np.concatenate([chances, 1 - chances]))
-    slope = max(float(curve.coef_.item()), 1e-6)
-    threshold = (-math.log(cost) - float(curve.intercept_.item())) / slope
-    caveats = []
+    middle, temperature = fit_platt(unusualness, is_defect)
+    threshold = middle - temperature * math.log(cost)
+    notices = []
     if defects < FEW_DEFECTS:
         message = f"The threshold weighs the cost of a miss from only {counted(defects, 'defect')}"
-        caveats.append(Notice("few_defects", f"{message}, so it is rough."))
-    return float(np.clip(threshold, suspicion.min() - 1, suspicion.max() + 1)), caveats
+        notices.append(Notice("few_defects", f"{message}, so it is rough."))
+    return float(np.clip(threshold, unusualness.min() - 1, unusualness.max() + 1)), notices

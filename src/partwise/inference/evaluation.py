@@ -5,24 +5,21 @@ from dataclasses import replace
 import numpy as np
 
 from partwise.core.console import log
-from partwise.core.notices import Notice, log_notices
+from partwise.core.notices import log_notices
+from partwise.core.outputs import Outputs
 from partwise.core.results import Failure, Metrics
 from partwise.data.dataset import Dataset
 from partwise.data.notices import require_usable
-from partwise.decision.metrics import measure
-from partwise.inference.engine import Engine, Outputs
+from partwise.decision.base import Decision
+from partwise.inference.engine import Engine
 from partwise.inference.inputs import Pending
-from partwise.inference.postprocessor import Postprocessor
 from partwise.inference.streaming import stream
 
 
-def evaluate(
-    postprocessor: Postprocessor, engine: Engine, dataset: Dataset, *, skip_bad: bool
-) -> Metrics:
-    dataset = postprocessor.labelled(dataset)
-    split = next(name for name in ("test", "validation", "train") if name in dataset.splits)
+def evaluate(decision: Decision, engine: Engine, dataset: Dataset, *, skip_bad: bool) -> Metrics:
+    split = dataset.evaluation_split
     rows = dataset.rows(split)
-    labels = dataset.labels_for(postprocessor.classes, rows)
+    labels = dataset.labels_for(decision.classes, rows)
     which = f"{len(rows):,} images" if split == "train" else f"the {len(rows):,} {split} images"
     log.info("Evaluating on %s of the %s", which, dataset.layout)
     require_usable(dataset.problems, skip_bad=False)
@@ -30,12 +27,11 @@ def evaluate(
 
     pending = [Pending.from_set(dataset.images, row, engine.reduce_above) for row in rows.tolist()]
     answers = stream(engine, pending, engine.predict, "Evaluating", "keep")
-    results = [one if isinstance(one, Failure) else one[1] for one in answers]
-    read = np.array([isinstance(one, Outputs) for one in results])
-    failures = tuple(one for one in results if isinstance(one, Failure))
-    problems = [Notice("unreadable", one.error.message, severity="error") for one in failures]
+    results = [answer if isinstance(answer, Failure) else answer[1] for answer in answers]
+    read = np.array([isinstance(result, Outputs) for result in results])
+    failures = tuple(result for result in results if isinstance(result, Failure))
+    problems = [replace(failure.error, kind="unreadable") for failure in failures]
     require_usable(problems, skip_bad=skip_bad and bool(read.any()))
-
-    outputs = Outputs.join([one for one in results if isinstance(one, Outputs)])
-    metrics = measure(postprocessor, outputs, labels[read], *dataset.groups_and_kinds(rows[read]))
+    outputs = Outputs.join([result for result in results if isinstance(result, Outputs)])
+    metrics = decision.metrics(outputs, labels[read], *dataset.groups_and_kinds(rows[read]))
     return replace(metrics, skipped=failures)

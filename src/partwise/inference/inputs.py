@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
+from typing import Any, Self, TypeAlias
 
 from partwise.core.errors import InputError
-from partwise.data.decoding import ImageLike, decode, name_of, warn_of_frames
+from partwise.data.decoding import ImageLike, NDArray, decode, name_of, warn_of_frames
 from partwise.data.files import find_images
 from partwise.data.formats.open_files import is_open_file
 from partwise.data.images import Images
@@ -16,16 +16,6 @@ from partwise.data.picture import Picture
 ImageInput: TypeAlias = "ImageLike | Iterable[ImageLike]"
 
 MOST_CHANNELS = 4
-
-
-@runtime_checkable
-class _Array(Protocol):
-    """NumPy's or torch's."""
-
-    ndim: int
-    shape: tuple[int, ...]
-
-    def __dlpack__(self) -> object: ...
 
 
 @dataclass(frozen=True)
@@ -53,7 +43,7 @@ def pending_images(images: ImageInput, reduce_above: int) -> list[Pending]:
 
 
 def _listed(images: Any) -> list[Any]:
-    if isinstance(images, _Array):
+    if isinstance(images, NDArray):
         # N × H × W is a stack of grey images, unless N or W could be a number of channels.
         is_grey_stack = images.ndim == 3 and min(images.shape[0], images.shape[2]) > MOST_CHANNELS
         is_pair = images.ndim == 3 and images.shape[0] == 2 and images.shape[2] > MOST_CHANNELS

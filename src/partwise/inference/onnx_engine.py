@@ -1,4 +1,4 @@
-"""An exported file run by ONNX Runtime: from pictures to a record, without torch."""
+"""An exported file run by ONNX Runtime: from pictures to outputs, without torch."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -9,14 +9,13 @@ import numpy as np
 import onnxruntime
 from PIL import Image
 
-from partwise.core.arguments import argument
 from partwise.core.console import log
 from partwise.core.errors import ModelError, bad_setting
-from partwise.data.picture import Picture, ValueRange
+from partwise.core.outputs import Outputs
+from partwise.core.wording import argument
+from partwise.data.picture import REDUCE_ABOVE, Picture, ValueRange
 from partwise.data.value_range import Levels, range_of
-from partwise.inference.engine import InputImage, Outputs, Peers, batch_size
-from partwise.store.onnx.first_format import FirstOutputs, FirstReadout, too_old
-from partwise.store.onnx.metadata import EIGHT_BITS, RUNNER_UP, parse_metadata
+from partwise.inference.engine import EIGHT_BITS, RUNNER_UP, InputImage, Peers, batch_size
 
 # In the file, `against` is a constant, so that other programs find one input. Protocol buffers
 # merge when they are joined, and these bytes declare it an input too: one int64.
@@ -26,19 +25,18 @@ ONLY_FATAL = 4  # Errors are raised too.
 
 
 class OnnxEngine:
-    def __init__(self, content: bytes, device: str = "cpu", processes: Peers | None = None) -> None:
-        providers = _providers(device)
-        self.processes, self._session = processes, _open(content + AGAINST_AS_INPUT, providers)
-        self._accelerated = self._session.get_providers()[0] != "CPUExecutionProvider"
-        if len(providers) > 1 and not self._accelerated:  # It would go on without a word.
-            raise _unusable(device, "ONNX Runtime could not start CUDA")
-        self._takes_floats = any(one.type == "tensor(float)" for one in self._session.get_inputs())
-        self.outputs = [output.name for output in self._session.get_outputs()]
-        metadata = self._session.get_modelmeta().custom_metadata_map
-        self.description = parse_metadata(metadata, takes_floats=self._takes_floats)
-        self.is_first_format = isinstance(self.description.postprocessor, FirstReadout)
-        self.reduce_above, self.batch_size = self.description.reduce_above, WAITING_IMAGES
-        self.value_range = self.description.value_range
+    """`session` comes from `open_session`. The file's description has the next two arguments."""
+
+    def __init__(
+        self,
+        session: Any,
+        value_range: ValueRange | None = None,
+        reduce_above: int = REDUCE_ABOVE,
+        processes: Peers | None = None,
+    ) -> None:
+        self.value_range, self.reduce_above, self.processes = value_range, reduce_above, processes
+        self.batch_size, self._session = WAITING_IMAGES, session
+        self.output_names = [output.name for output in session.get_outputs()]
 
     def prepare(self, path: str | None, picture: Picture, display_side: int | None) -> InputImage:
         chosen = self.value_range
@@ -55,30 +53,43 @@ class OnnxEngine:
         return self.explain(images, None)  # Beside the network, an explanation costs nothing.
 
     def explain(self, images: Sequence[InputImage], against: int | None) -> Outputs:
-        if self.is_first_format and against is not None:
-            raise too_old(f"take {argument('against')}")
-        kind = FirstOutputs if self.is_first_format else Outputs
-        return kind.join([kind.of(self._of_stack(one, against)) for one in self._stacks(images)])
+        return Outputs.join([Outputs.of(found) for found in self._run_stacks(images, against)])
 
     def run(self, images: np.ndarray, against: int | None = None) -> dict[str, np.ndarray]:
         """The graph's outputs for its own input."""
         rival = np.array([RUNNER_UP if against is None else against], np.int64)
-        outputs = self._session.run(self.outputs, {"image": images, "against": rival})
-        return dict(zip(self.outputs, outputs, strict=True))
+        outputs = self._session.run(self.output_names, {"image": images, "against": rival})
+        return dict(zip(self.output_names, outputs, strict=True))
 
-    def _stacks(self, images: Sequence[InputImage]) -> Iterator[list[InputImage]]:
-        """Runs of images of one size, as long as is quickest."""
+    def _run_stacks(
+        self, images: Sequence[InputImage], against: int | None
+    ) -> Iterator[dict[str, np.ndarray]]:
+        """Consecutive images of one size run together, as many at once as is quickest."""
         for (height, width, _), run in groupby(images, lambda image: image.pixels.shape):
-            alike, most = list(run), batch_size(height * width, accelerated=self._accelerated)
-            yield from (alike[start : start + most] for start in range(0, len(alike), most))
+            alike = list(run)
+            most = batch_size(height * width, accelerated=_is_accelerated(self._session))
+            for start in range(0, len(alike), most):
+                yield self._run_stack(alike[start : start + most], against)
 
-    def _of_stack(self, images: list[InputImage], against: int | None) -> dict[str, np.ndarray]:
+    def _run_stack(self, images: list[InputImage], against: int | None) -> dict[str, np.ndarray]:
         stack = np.stack([image.pixels for image in images])
         found = self.run(stack, against)
         if "boxes" in found:  # The decoder may have reduced the user's image.
             sizes = np.tile([[image.size] for image in images], 2)
             found["boxes"] = found["boxes"] * sizes // np.tile(stack.shape[2:0:-1], 2)
         return found
+
+
+def open_session(content: bytes, device: str = "cpu") -> Any:
+    providers = _providers(device)
+    session = _open(content + AGAINST_AS_INPUT, providers)
+    if len(providers) > 1 and not _is_accelerated(session):  # It would go on without a word.
+        raise _unusable(device, "ONNX Runtime could not start CUDA")
+    return session
+
+
+def _is_accelerated(session: Any) -> bool:
+    return bool(session.get_providers()[0] != "CPUExecutionProvider")
 
 
 def _open(content: bytes, providers: list[Any]) -> Any:

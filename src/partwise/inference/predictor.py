@@ -1,38 +1,43 @@
-"""`predict` and `explain`, for any runtime."""
+"""`predict` and `explain`, for any engine."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Unpack, overload
 
-from partwise.core.arguments import argument
 from partwise.core.errors import InputError, bad_setting
+from partwise.core.outputs import Outputs
 from partwise.core.results import Explanation, Failure, Prediction
+from partwise.core.wording import argument
 from partwise.data.decoding import ImageLike
-from partwise.inference.engine import Engine, InputImage, Outputs
+from partwise.inference.engine import Engine, InputImage
 from partwise.inference.inputs import ImageInput, pending_images
 from partwise.inference.postprocessor import Postprocessor
 from partwise.inference.streaming import OnError, stream
 from partwise.inference.tiles.options import TileOptions, Tiling
 from partwise.inference.tiles.oversize import OversizeWarning
 from partwise.inference.tiles.results import TiledExplanation, TiledPrediction
-from partwise.inference.tiles.tiler import UNREDUCED, Tiler
+from partwise.inference.tiles.tiler import UNREDUCED, Illustrate, IllustrateMap, Tiler
 from partwise.inference.watching import watched
 
 DISPLAY_SIDE = 1024
 
-Illustrate = Callable[[Explanation, InputImage, Outputs], Explanation]
-
 
 class Predictor:
     def __init__(
-        self, postprocessor: Postprocessor, engine: Engine, illustrate: Illustrate
+        self,
+        postprocessor: Postprocessor,
+        engine: Engine,
+        illustrate: Illustrate,
+        illustrate_map: IllustrateMap,
     ) -> None:
         self._postprocessor, self._engine = postprocessor, engine
+        self._decision = postprocessor.decision
         self._illustrate = partial(_with_each_label, illustrate)
+        self._illustrate_map = illustrate_map
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -42,12 +47,12 @@ class Predictor:
     @property
     def normal(self) -> str | None:
         """The class of good parts, if the model has one."""
-        return self._postprocessor.normal_class
+        return self._decision.targets.normal
 
     @property
     def multi_label(self) -> bool:
         """Whether an image may get any number of labels."""
-        return self._postprocessor.multi_label
+        return self._decision.multi_label
 
     @overload
     def predict(self, images: ImageInput) -> list[Prediction]: ...
@@ -109,9 +114,9 @@ class Predictor:
             return self._postprocessor.prediction(image.path, outputs)
 
         return (
-            one if isinstance(one, Failure) else predicted(*one)
+            answer if isinstance(answer, Failure) else predicted(*answer)
             for pending in groups
-            for one in stream(engine, pending, engine.predict, "Predicting", on_error)
+            for answer in stream(engine, pending, engine.predict, "Predicting", on_error)
         )
 
     @overload
@@ -173,27 +178,25 @@ class Predictor:
             both = f"{argument('against')} and {argument('label')}"
             raise bad_setting(f"{both} each name the class to ask about. Give only one.")
         against = against if label is None else label
-        rival = (
-            self._postprocessor.normal if against is None else self._postprocessor.label(against)
-        )
+        rival = self._decision.normal if against is None else self._decision.index(against)
         engine, tiler = self._engine, self._tiler(tile, tiling)
         pending = pending_images(images, UNREDUCED if tiler else engine.reduce_above)
         run = partial(engine.explain, against=rival)
-        read_out = partial(self._postprocessor.explanation, against=rival)
+        explain_outputs = partial(self._postprocessor.explanation, against=rival)
         if tiler:
-            illustrate = self._illustrate if pictures else None
-            return tiler.explain_each(pending, on_error, run, read_out, illustrate)
+            illustrators = (self._illustrate, self._illustrate_map) if pictures else None
+            return tiler.explain_each(pending, on_error, run, explain_outputs, illustrators)
         oversize = OversizeWarning(self._postprocessor.training_size)
 
         def explained(image: InputImage, outputs: Outputs) -> Explanation:
             oversize.check(image)
-            explanation = read_out(image.path, outputs)
+            explanation = explain_outputs(image.path, outputs)
             return self._illustrate(explanation, image, outputs) if pictures else explanation
 
         side = DISPLAY_SIDE if pictures else None
         return (
-            one if isinstance(one, Failure) else explained(*one)
-            for one in stream(engine, pending, run, "Explaining", on_error, side)
+            answer if isinstance(answer, Failure) else explained(*answer)
+            for answer in stream(engine, pending, run, "Explaining", on_error, side)
         )
 
     def _tiler(self, tile: int | None, options: TileOptions) -> Tiler | None:
@@ -204,5 +207,5 @@ class Predictor:
 def _with_each_label(
     illustrate: Illustrate, explanation: Explanation, image: InputImage, outputs: Outputs
 ) -> Explanation:
-    each = {name: illustrate(one, image, outputs) for name, one in explanation.per_label.items()}
+    each = {name: illustrate(why, image, outputs) for name, why in explanation.per_label.items()}
     return illustrate(replace(explanation, per_label=each), image, outputs)

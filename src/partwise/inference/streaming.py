@@ -9,8 +9,9 @@ from typing import Any, Literal
 from partwise.core.console import progress
 from partwise.core.errors import ImageError, PartwiseError, TrainingError, bad_setting
 from partwise.core.notices import Notice
+from partwise.core.outputs import Outputs
 from partwise.core.results import Failure
-from partwise.inference.engine import Engine, InputImage, Outputs, Peers
+from partwise.inference.engine import Engine, InputImage, Peers
 from partwise.inference.inputs import Pending
 
 OnError = Literal["raise", "keep"]
@@ -26,7 +27,7 @@ def stream(
     on_error: OnError = "raise",
     display_side: int | None = None,
 ) -> Iterator[tuple[InputImage, Outputs] | Failure]:
-    """Each image with its own row of the record, in order.
+    """Each image with its own row of the outputs, in order.
 
     Several processes each decode and run a share of the images, and all get every answer.
     """

@@ -1,4 +1,4 @@
-"""A model run by torch: from pixels or examples to a record."""
+"""A model run by torch: from pixels or examples to outputs."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -15,9 +15,10 @@ from partwise.backbones.familiarity import familiarity
 from partwise.backbones.grid import pixel_boxes
 from partwise.core.classifier import Certifiable, Choice, Classifier, best_two
 from partwise.core.examples import Examples
+from partwise.core.outputs import Outputs
 from partwise.core.processes import SINGLE_PROCESS, ProcessGroup
 from partwise.data.picture import Picture, ValueRange
-from partwise.inference.engine import InputImage, Outputs, batch_size
+from partwise.inference.engine import InputImage, batch_size
 
 BATCH = 64
 CERTIFIED_AT_ONCE = 32  # Each image needs its offset from every component, in float64.
@@ -71,7 +72,7 @@ class TorchEngine:
     def explained(
         self, pixels: Tensor, sizes: Tensor, choose: Choice, dtype: torch.dtype
     ) -> dict[str, Tensor]:
-        """A record's fields by name. Each but `inputs` is also an output of the ONNX graph."""
+        """The fields of `Outputs` by name. All but `inputs` are outputs of the ONNX graph too."""
         inputs, embeddings = self.encoder.encode(pixels)
         terms = self.classifier.explain(inputs, choose, dtype)
         found = {

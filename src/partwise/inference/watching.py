@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from partwise.core.arguments import argument
 from partwise.core.console import log
 from partwise.core.errors import ImageError, InputError, bad_setting
+from partwise.core.wording import argument
 from partwise.data.decoding import decode, name_of
 from partwise.data.duplicates import digest
 from partwise.data.files import contents

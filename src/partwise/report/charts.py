@@ -3,27 +3,23 @@
 from collections.abc import Mapping
 
 import numpy as np
+from sklearn.metrics import roc_curve
 
 from partwise.core.figures import Chart
-from partwise.decision.base import best_and_gap
+from partwise.core.wording import percent
+from partwise.decision.anomaly import Anomaly
+from partwise.decision.base import Decision
 from partwise.decision.metrics import CALIBRATION_BINS, confidence_bins
-from partwise.inference.engine import Outputs
-from partwise.inference.postprocessor import Postprocessor
 
 HISTOGRAM_BINS = 25
-CURVE_POINTS = 100
+CURVE_POINTS, ROC_POINTS = 100, 201
 LEAST_COVERAGE = 0.1  # Below this, one mistake would rule the curve.
 FEWEST_PER_BIN = 5
 
 
-def trust_charts(
-    postprocessor: Postprocessor, scores: np.ndarray, labels: np.ndarray
-) -> list[Chart]:
-    right, (_, gaps) = (
-        postprocessor.right(scores, labels),
-        best_and_gap(postprocessor.contest(scores)),
-    )
-    confidence = postprocessor.confidences(Outputs(scores, np.ones(len(scores))))
+def trust_charts(decision: Decision, scores: np.ndarray, labels: np.ndarray) -> list[Chart]:
+    right, gaps = decision.is_right(scores, labels), decision.margins(scores).gaps
+    confidence = decision.confidences(scores)
     gap_chart = histograms(
         "The gap of right and wrong answers",
         "The gap is the winner's score minus the runner-up's. The further apart the two "
@@ -32,6 +28,34 @@ def trust_charts(
         {"right answers": gaps[right], "wrong answers": gaps[~right]},
     )
     return [risk_coverage(gaps, right), reliability(confidence, right), gap_chart]
+
+
+def trade_off(decision: Decision, scores: np.ndarray, labels: np.ndarray) -> list[Chart]:
+    """No chart unless the model has a threshold, and the images are of both kinds."""
+    if not isinstance(decision, Anomaly):
+        return []
+    is_defect, unusualness = decision.raises_alarm[labels], decision.unusualness(scores)
+    if not 0 < is_defect.mean() < 1:
+        return []
+    false_alarms, found, _ = roc_curve(is_defect, unusualness, drop_intermediate=False)
+    rates = np.linspace(0, 1, ROC_POINTS)
+    reached = found[np.searchsorted(false_alarms, rates + 1e-9) - 1]
+    now = [percent(float((unusualness[rows] > 0).mean())) for rows in (is_defect, ~is_defect)]
+    caption = (
+        "A lower threshold finds more defects, and raises more false alarms. This model's finds "
+        f"{now[0]} at {now[1]}."
+    )
+    series = {"at each threshold": 100 * reached}
+    return [
+        Chart(
+            "The trade-off",
+            caption,
+            "false alarms, in %",
+            "defects found, in %",
+            100 * rates,
+            series,
+        )
+    ]
 
 
 def histograms(title: str, caption: str, axis: str, groups: Mapping[str, np.ndarray]) -> Chart:

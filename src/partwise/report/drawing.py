@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
+from partwise.core.colours import class_colour
 from partwise.core.figures import Chart, Scatter
-from partwise.report.colours import class_colour
 
 LOSSLESS_UP_TO = 128
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from partwise.backbones.preparation import PreparedData
 from partwise.backbones.preprocessing import Preprocessing, as_image
-from partwise.core.classifier import Classifier, Reasoned, Region
+from partwise.core.classifier import Classifier, Reasoned, Region, unwrapped
 from partwise.core.console import track
 from partwise.core.errors import ImageError
 from partwise.core.examples import Examples
@@ -82,10 +82,10 @@ def crop_strips(exemplars: Exemplars, indices: Sequence[int], data: PreparedData
 
 def reasons(classifier: Classifier, exemplars: Exemplars) -> list[list[Reason]]:
     """Each class's reasoning, most important first, with the detections that are typical for it."""
-    if not (isinstance(classifier, Reasoned) and classifier.previews()):
+    if not isinstance(reasoned := unwrapped(classifier), Reasoned):
         return []
     found, parts = [], classifier.previews()
-    for label, (present, absent) in enumerate(zip(*classifier.plans(), strict=True)):
+    for label, (present, absent) in enumerate(zip(*reasoned.plans(), strict=True)):
         importance = present + absent
         used = importance.argsort(descending=True, stable=True)[: int((importance > 0).sum())]
         own = exemplars.examples.has(label)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
+from partwise.core.colours import INK, MUTED
 from partwise.core.results import Evidence
 from partwise.core.wording import counted, signed
-from partwise.report.colours import INK, MUTED
 from partwise.report.crops import Rectangle
 from partwise.report.lettering import width_of, write
 from partwise.report.marks import FONT_SIZE, WIDEST, Mark, number_of

@@ -9,11 +9,11 @@ import numpy as np
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from partwise.core.arguments import argument
+from partwise.core import colours
 from partwise.core.console import printable
 from partwise.core.figures import Tile
-from partwise.core.wording import confidence_text, counted, percent, setting_text, signed
-from partwise.report import colours, crops, drawing, marks
+from partwise.core.wording import argument, confidence_text, counted, percent, setting_text, signed
+from partwise.report import crops, drawing, marks
 from partwise.report.tiles import tile_image
 
 _COMMAND_OR_OPTION = re.compile(r"`([a-z_]+(?:=\w+)?)`|(?<![^ ])(--[a-z][a-z-]+)")

@@ -14,13 +14,12 @@ from matplotlib.patches import Rectangle as Patch
 from matplotlib.patheffects import AbstractPathEffect, withStroke
 from PIL.Image import Image
 
-from partwise.core.arguments import argument
+from partwise.core.colours import INK, MUTED, RULE
 from partwise.core.errors import bad_setting
 from partwise.core.figures import Tile
 from partwise.core.results import Evidence
-from partwise.core.wording import counted, signed
+from partwise.core.wording import argument, counted, signed
 from partwise.decision.sentences import ITEMS_SHOWN
-from partwise.report.colours import INK, MUTED, RULE
 from partwise.report.crops import CROPS, Rectangle, cells, corners
 from partwise.report.lettering import families, shortened
 from partwise.report.marks import FONT_SIZE, WIDEST, number_of

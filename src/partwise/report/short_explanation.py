@@ -6,11 +6,11 @@ from functools import cached_property
 
 from PIL.Image import Image
 
+from partwise.core.colours import class_colour
 from partwise.core.figures import ComponentPreview, Figure
 from partwise.core.results import Box, Evidence, Explanation
 from partwise.core.wording import some
 from partwise.decision.sentences import ITEMS_SHOWN, SMALLEST_SHARE_SHOWN, headline, main_items
-from partwise.report.colours import class_colour
 from partwise.report.crops import window
 from partwise.report.marks import Layout, lay_out
 

@@ -3,8 +3,8 @@
 import difflib
 from pathlib import Path
 
-from partwise.core.arguments import argument
 from partwise.core.errors import InputError, bad_setting
+from partwise.core.wording import argument
 from partwise.data.sources import Source
 from partwise.reproduce import cbc, datasets, icaps
 from partwise.reproduce.run import Experiment, Reproduction, Request

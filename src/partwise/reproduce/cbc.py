@@ -15,6 +15,7 @@ from partwise.core.errors import InputError, TrainingError
 from partwise.core.examples import Examples
 from partwise.core.files import write_atomically
 from partwise.core.wording import some
+from partwise.data.spec import DataRequest
 from partwise.methods.cbc.nn.network import CBC
 from partwise.methods.cbc.nn.reasoning import Reasoning
 from partwise.model import Model, bundle_of
@@ -57,7 +58,7 @@ EXPERIMENTS = {experiment.name: experiment for experiment in _TABLE}
 @dataclass(frozen=True)
 class CBCReproduction(Reproduction):
     accuracy: float
-    top5_accuracy: float
+    top5_accuracy: float | None
     paper_accuracy: float
     paper_measure: str
     mean_gap: float | None
@@ -98,7 +99,7 @@ def run(experiment: CBCExperiment, request: Request) -> CBCReproduction:
     if experiment.name == ABLATION:
         return _ablate(experiment, request)
     model = _trained(experiment, request, {})
-    with bundle_of(model).encoded(request.data) as data:
+    with bundle_of(model).encoded(DataRequest(request.data)) as data:
         page = request.out and request.out / "report.html"
         return _summary(experiment, request, model, data.unseen, page)
 
@@ -142,7 +143,7 @@ def _compare(
         for title, model in models.items()
         if model is not None and (components := _network(model).components).space == "input"
     }
-    with bundle_of(standard).encoded(request.data) as data:
+    with bundle_of(standard).encoded(DataRequest(request.data)) as data:
         summary = _summary(experiment, request, standard, data.unseen, page)
         likenesses = {
             title: ablation.likeness(values, data.training)

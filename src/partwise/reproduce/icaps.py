@@ -14,6 +14,7 @@ from partwise.core.errors import InputError
 from partwise.core.examples import Mapped
 from partwise.core.results import Result
 from partwise.core.seeding import seeded
+from partwise.data.spec import DataRequest
 from partwise.methods.icaps import measures
 from partwise.methods.icaps.classifier import TrainedICaps
 from partwise.methods.icaps.columns import ColumnFit
@@ -166,7 +167,7 @@ def run(experiment: ICapsExperiment, request: Request) -> ICapsReproduction:
 
     standard = trained("standard", {})
     processes = join_processes(request.device)  # Training has already cached the features.
-    with bundle_of(standard).encoded(source, processes=processes) as data:
+    with bundle_of(standard).encoded(DataRequest(source), processes) as data:
         if data.unseen_split == "train":
             raise InputError(f"{experiment.name} needs data with a test split.", kind="no_images")
         icaps = _trained(standard)
@@ -240,4 +241,5 @@ def _correlations(columns: Sequence[ColumnFit]) -> Block:
 
 
 def _accuracy(network: nn.Module, data: PreparedData) -> float:
-    return scored(network, data.unseen, "Testing").accuracy
+    found = scored(network, data.unseen, "Testing")
+    return float((found.scores.argmax(axis=1) == found.labels).mean())

@@ -6,8 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-import torch
 from torch import Tensor
 
 from partwise.backbones.backbone import Backbone
@@ -18,18 +16,16 @@ from partwise.core.console import log
 from partwise.core.errors import InputError, ModelError
 from partwise.core.figures import ComponentPreview
 from partwise.core.method import Method, Recipe, Weights
-from partwise.core.processes import SINGLE_PROCESS, ProcessGroup
+from partwise.core.processes import SINGLE_PROCESS, ProcessGroup, Workspace
 from partwise.core.results import Edit, Info, Metrics, Suspect
 from partwise.core.views import View
-from partwise.core.workspace import Workspace
-from partwise.data.dataset import Correction, Dataset
-from partwise.data.sources import Source, open_dataset, source_path
-from partwise.data.sources.corrections import carried_over
-from partwise.data.sources.options import TableOptions
+from partwise.data.spec import DataRequest
+from partwise.decision.base import Decision
 from partwise.inference.torch_engine import TorchEngine
 from partwise.methods import method_named
 from partwise.methods.anomaly.classifier import PATCHES, restore_classifier
 from partwise.store.config import Config, damaged
+from partwise.store.history import History
 
 
 @dataclass(frozen=True)
@@ -56,7 +52,7 @@ class ModelBundle:
     crops: Mapping[int, bytes]
     report: bytes | None
     references: Tensor | None = None  # embeddings of training images, to tell what is familiar
-    history: Mapping[str, Tensor] = field(default_factory=dict)  # what an edit goes on from
+    history: History = field(default_factory=History)
     edits: tuple[Edit, ...] = ()
     report_data: bytes | None = None  # from which the report can be drawn again
     opinions: bytes | None = None  # the out-of-fold predictions that `review` lists
@@ -77,6 +73,15 @@ class ModelBundle:
     def is_private(self) -> bool:
         return not self.crops and PATCHES not in self.weights
 
+    @property
+    def named_parts(self) -> set[int]:
+        """The ids of those that the user has named."""
+        return {part for edit in self.edits for part in edit.named}
+
+    @property
+    def decision(self) -> Decision:
+        return self.config.decision
+
     @cached_property
     def engine(self) -> TorchEngine:
         encoder = Encoder(self.config.preprocessing, self.backbone)
@@ -90,88 +95,38 @@ class ModelBundle:
             for part, preview in pairs
         }
 
-    def margins(self, pixels: Tensor) -> Tensor:
-        """Scores that decide by being the largest or, with several labels, by reaching 0."""
-        scores, labelling = self.engine.scores(pixels), self.config.labelling
-        return torch.as_tensor(labelling.margins(scores, torch)) if labelling else scores
-
-    def corrections_for(self, data: "Source | None") -> list[Correction]:
-        """Those that it was trained with, for its training data as they lie now."""
-        provenance = self.config.provenance
-        return list(carried_over(provenance.corrections, provenance.data, source_path(data)))
-
-    def dataset(
-        self,
-        data: Source,
-        table: TableOptions | None = None,
-        test: "Source | None" = None,
-        *,
-        as_trained: bool = False,
-    ) -> Dataset:
-        """Its training data come with their corrections. `as_trained` says that they have moved."""
-        is_own = as_trained or str(source_path(data)) == self.config.provenance.data
-        corrections = self.corrections_for(data) if is_own else []
-        normal, options = (
-            self.config.normal_class if is_own else None,
-            self.config.table_options(table),
-        )
-        dataset = open_dataset(
-            data, test=test, options=options, normal=normal, corrections=corrections
-        )
-        return self.config.labelled(dataset)
-
     @contextmanager
     def encoded(
         self,
-        data: Source,
-        table: TableOptions | None = None,
-        test: "Source | None" = None,
+        request: DataRequest,
         processes: ProcessGroup | None = None,
         *,
-        skip_bad: bool = False,
-        as_trained: bool = False,
+        as_training: bool = False,
         for_scoring: bool = False,
     ) -> Iterator[PreparedData]:
         """Labelled images as this model sees them. `for_scoring`, the unseen are in float32."""
-        dataset = self.dataset(data, table, test, as_trained=as_trained)
+        dataset, spec = self.config.open_data(request, as_training=as_training)
         log.info("Data: %s", dataset.layout)
         encoder, classes = self.engine.encoder, self.config.classes
         with Workspace(processes or ProcessGroup(self.processes.device)) as workspace:
-            prepared = prepare(dataset, encoder, workspace, skip_bad=skip_bad, classes=classes)
+            prepared = prepare(dataset, encoder, workspace, skip_bad=spec.skip_bad, classes=classes)
             yield encode(prepared, scored=prepared.unseen_split if for_scoring else "test")
-
-    def calibrated_on(self, digests: np.ndarray) -> np.ndarray:
-        """Which of these images set its thresholds. With folds, those also trained it."""
-        return self._among(image_keys(digests), "checks.")
-
-    def knows(self, keys: np.ndarray) -> np.ndarray:
-        """Which of these images trained or calibrated it, as far as it remembers."""
-        return self._among(keys, "checks.", "trained")
-
-    def _among(self, keys: np.ndarray, *lists: str) -> np.ndarray:
-        known = [own.numpy() for name, own in self.history.items() if name.startswith(lists)]
-        return np.isin(keys, np.concatenate([np.zeros(0, np.int64), *known]))
 
     def new_classifier(self) -> Classifier:
         method = self.method
         try:
             classifier = restore_classifier(method, self.recipe, self.config.task, self.weights)
-        except (InputError, KeyError, RuntimeError, ValueError) as error:
+        except (InputError, KeyError, RuntimeError, TypeError, ValueError) as error:
             raise damaged(f"its weights don't fit its settings ({error})") from error
-        if [one.id for one in classifier.previews()] != [one.id for one in self.config.parts]:
+        if [part.id for part in classifier.previews()] != [part.id for part in self.config.parts]:
             raise damaged("its weights don't fit its list of components")
         return classifier
-
-
-def image_keys(digests: np.ndarray) -> np.ndarray:
-    """The numbers by which a model's history knows images."""
-    return np.ascontiguousarray(digests[:, :8]).view("<i8")[:, 0]
 
 
 def describe(config: Config, scorecard: Scorecard, folder: Path | None) -> Info:
     metrics, provenance, preprocessing = scorecard.metrics, config.provenance, config.preprocessing
     backbone = config.backbone.name if config.backbone else None
-    apart = ("name", "image_size", "backbone")
+    targets, apart = config.decision.targets, ("name", "image_size", "backbone")
     return Info(
         model=None if folder is None else str(folder),
         model_id=config.model_id,
@@ -188,7 +143,7 @@ def describe(config: Config, scorecard: Scorecard, folder: Path | None) -> Info:
         settings={key: value for key, value in config.settings.items() if key not in apart},
         epochs=config.settings["epochs"],
         seed=provenance.seed,
-        data=provenance.data,
+        data=config.data.source,
         training_images=provenance.training_images,
         created=provenance.created,
         scored_on=scorecard.scored_on,
@@ -198,16 +153,15 @@ def describe(config: Config, scorecard: Scorecard, folder: Path | None) -> Info:
         balanced_accuracy=metrics.balanced_accuracy if metrics else None,
         baseline=scorecard.baseline,
         baseline_accuracy=scorecard.baseline_accuracy,
-        warnings=provenance.warnings,
-        caveats=provenance.caveats,
+        caveats=config.notices,
         view=View(backbone, provenance.view.depth, config.task.image_size),
         candidates=provenance.view.candidates,
         view_reason=provenance.view.reason,
-        normal=config.normal_class,
-        false_alarms=config.alarm.false_alarms if config.alarm else None,
-        miss_cost=config.alarm.miss_cost if config.alarm else None,
+        normal=targets.normal,
+        false_alarms=targets.false_alarms,
+        miss_cost=targets.miss_cost,
         detection=metrics.detection if metrics else None,
-        multi_label=config.multi_label,
+        multi_label=config.decision.multi_label,
         mean_average_precision=metrics.mean_average_precision if metrics else None,
         macro_f1=metrics.macro_f1 if metrics else None,
         baseline_mean_average_precision=scorecard.baseline_mean_average_precision,

@@ -2,8 +2,8 @@
 
 import hashlib
 import json
+import os
 from dataclasses import dataclass, field
-from itertools import repeat
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -13,15 +13,15 @@ from partwise.backbones.preprocessing import Preprocessing
 from partwise.core.errors import InputError, ModelError
 from partwise.core.method import Task
 from partwise.core.notices import Notice
+from partwise.core.outputs import Part
 from partwise.core.views import ViewChoice
 from partwise.core.wording import some
-from partwise.data.dataset import Correction
-from partwise.inference.postprocessor import Part, Postprocessor
+from partwise.data.dataset import Dataset
+from partwise.data.spec import DataRequest, DataSpec
+from partwise.inference.postprocessor import Postprocessor
+from partwise.store.migrations import migrated_config
 
-# Each format adds to the last, and an older model reads as one without the additions.
-# 2: the reject rule and what edits need. 3: the report's data, the kinds of warnings,
-# the view, the alarm and several labels.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4  # migrations.py converts the earlier ones.
 
 
 @dataclass(frozen=True)
@@ -37,42 +37,8 @@ class Provenance:
     partwise_version: str
     created: str
     seed: int
-    data: str | None
     training_images: int
-    warnings: tuple[str, ...]
-    warning_kinds: tuple[str, ...] = ()
     view: ViewChoice = field(default_factory=ViewChoice)
-    corrections: tuple[Correction, ...] = ()  # laid over the data
-
-    @property
-    def caveats(self) -> tuple[Notice, ...]:
-        return tuple(
-            Notice(
-                kind,
-                message,
-                severity="serious"
-                if kind in ("near_chance", "below_baseline", "missed_class")
-                else "minor"
-                if kind
-                in (
-                    "duplicate",
-                    "few_images",
-                    "imbalance",
-                    "masks",
-                    "merged_spellings",
-                    "near_duplicate",
-                    "new_class",
-                    "no_mask",
-                    "not_images",
-                    "private_corrections",
-                    "rough_confidence",
-                )
-                else "warning",
-            )
-            for kind, message in zip(
-                self.warning_kinds or repeat("other"), self.warnings, strict=False
-            )
-        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,23 +48,11 @@ class Config(Postprocessor):
     backbone: BackboneEntry | None
     input_shape: tuple[int, int, int]
     settings: dict[str, Any]
+    data: DataSpec
     provenance: Provenance
+    notices: tuple[Notice, ...] = ()
     ids_used: int = 0  # by edits, including those of parts that are gone
-    format_version: int = FORMAT_VERSION
-
-    def __post_init__(self) -> None:
-        if len(set(self.classes)) != len(self.classes) or len(self.classes) < 2:
-            raise ValueError("a model needs two or more distinct classes")
-        if not self.calibration.temperature > 0:
-            raise ValueError("the calibration temperature must be positive")
-        if self.labelling and (
-            len(self.labelling.offsets) != len(self.classes) or not self.rejection
-        ):
-            raise ValueError("several labels need a threshold each, and a reject rule")
-        positive = self.rejection and self.rejection.policy.positive
-        named = {positive, self.normal, self.alarm and self.alarm.positive}
-        if not named <= {None, *range(len(self.classes))}:
-            raise ValueError("the positive and normal classes must be among the classes")
+    format_version: int = FORMAT_VERSION  # as it was on disk, which `info` shows
 
     @property
     def next_id(self) -> int:
@@ -107,9 +61,14 @@ class Config(Postprocessor):
     @property
     def task(self) -> Task:
         size = (self.preprocessing.height, self.preprocessing.width)
-        return Task(
-            self.train_classes, size, self.input_shape, self.backbone is not None, self.multi_label
-        )
+        classes, multi_label = self.decision.train_classes, self.decision.multi_label
+        return Task(classes, size, self.input_shape, self.backbone is not None, multi_label)
+
+    def open_data(
+        self, request: DataRequest, *, as_training: bool = False
+    ) -> tuple[Dataset, DataSpec]:
+        """Labelled images, read as in training and with this model's classes."""
+        return self.data.open(request, self.decision.train_classes, as_training=as_training)
 
     def part(self, key: int | str) -> Part:
         """The part with this id or, failing that, this name."""
@@ -128,7 +87,8 @@ _DIGESTS = TypeAdapter(dict[str, str])
 
 def dump_config(config: Config, digests: dict[str, str]) -> bytes:
     """Serialise a config with the digests of the folder's other files, under one checksum."""
-    document = {**_CONFIG.dump_python(config), "format_version": FORMAT_VERSION, "files": digests}
+    header = {"format_version": FORMAT_VERSION, "classes": config.classes}
+    document = header | _CONFIG.dump_python(config) | header | {"files": digests}
     return dump_json({**document, "checksum": fingerprint(document)})
 
 
@@ -150,19 +110,24 @@ def parse_config(content: bytes) -> tuple[Config, dict[str, str]]:
     if document.pop("checksum", None) != fingerprint(document):
         raise damaged("config.json was edited after it was saved")
     try:
+        document = migrated_config(document) if version < FORMAT_VERSION else document
         return _CONFIG.validate_python(document), _DIGESTS.validate_python(document.get("files"))
+    except (LookupError, TypeError, InputError) as error:
+        raise damaged(f"config.json is invalid ({error})") from error
     except ValidationError as error:
         raise damaged(f"config.json is invalid ({first_complaint(error)})") from error
 
 
 def fingerprint(document: object) -> str:
     """A digest of JSON's meaning, which survives changes of indentation and line ends."""
-    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(
+        json.dumps(document, sort_keys=True, default=os.fspath).encode()
+    ).hexdigest()
 
 
 def dump_json(document: object) -> bytes:
     # A file name that isn't valid Unicode has lone surrogates, which become JSON escapes.
-    text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+    text = json.dumps(document, indent=2, ensure_ascii=False, default=os.fspath) + "\n"
     return text.encode("utf-8", "backslashreplace")
 
 

@@ -18,10 +18,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from partwise.core.arguments import argument
 from partwise.core.console import log
 from partwise.core.errors import bad_destination
 from partwise.core.files import is_inside, move
+from partwise.core.wording import argument
 from partwise.data.sources import source_path
 from partwise.store.bundle import ModelBundle
 from partwise.store.folder import CONFIG, foreign_files, write_model

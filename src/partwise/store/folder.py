@@ -3,8 +3,9 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import safetensors.torch
 from pydantic import TypeAdapter, ValidationError
@@ -19,6 +20,7 @@ from partwise.core.files import flush_to_disk
 from partwise.core.results import Edit
 from partwise.store.bundle import ModelBundle, Scorecard
 from partwise.store.config import (
+    FORMAT_VERSION,
     Config,
     damaged,
     dump_config,
@@ -27,6 +29,10 @@ from partwise.store.config import (
     first_complaint,
     parse_config,
 )
+from partwise.store.history import History
+from partwise.store.migrations import migrated_edits, migrated_history, migrated_scorecard
+
+T = TypeVar("T")
 
 CONFIG = "config.json"
 WEIGHTS = "weights.safetensors"
@@ -66,8 +72,8 @@ def write_model(bundle: ModelBundle, folder: Path) -> None:
         files[REPORT_DATA] = bundle.report_data
     if bundle.opinions is not None:
         files[OPINIONS] = bundle.opinions
-    if bundle.history:
-        files[HISTORY] = safetensors.torch.save(dict(bundle.history))
+    if history := bundle.history.to_tensors():
+        files[HISTORY] = safetensors.torch.save(history)
     if bundle.edits:
         files[EDITS] = dump_json(_EDITS.dump_python(bundle.edits))
     for name, content in files.items():
@@ -87,8 +93,9 @@ def write_model(bundle: ModelBundle, folder: Path) -> None:
 def read_model(folder: Path) -> ModelBundle:
     config, scorecard, names = read_description(folder)
     weights = _read_tensors(folder, WEIGHTS)
-    history = _read_tensors(folder, HISTORY) if HISTORY in names else {}
-    edits = _read_edits(folder) if EDITS in names else ()
+    tensors = _read_tensors(folder, HISTORY) if HISTORY in names else {}
+    history = History.from_tensors(_current(tensors, config, migrated_history))
+    edits = _read_edits(folder, config) if EDITS in names else ()
     matches = filter(None, map(_CROPS.fullmatch, names))
     crops = {int(match[1]): (folder / match[0]).read_bytes() for match in matches}
     report = folder / REPORT
@@ -131,12 +138,13 @@ def read_description(folder: Path) -> tuple[Config, Scorecard, list[str]]:
                 raise damaged(f"{CONFIG} lists '{name}', which is no part of a model")
             if _digest(_inside(folder, name)) != digests.get(name):
                 raise damaged(f"{name} was cut short or changed after it was saved")
-        scorecard = _SCORECARD.validate_python(json.loads((folder / METRICS).read_bytes()))
+        document = json.loads((folder / METRICS).read_bytes())
+        scorecard = _SCORECARD.validate_python(_current(document, config, migrated_scorecard))
     except ModelError as error:
         raise _at(folder, error) from error
     except ValidationError as error:
         raise _at(folder, damaged(f"{METRICS} is invalid ({first_complaint(error)})")) from error
-    except (OSError, ValueError) as error:
+    except (LookupError, OSError, TypeError, ValueError) as error:
         raise _at(folder, damaged(f"it can't be read ({error})")) from error
     return config, scorecard, list(digests)
 
@@ -161,6 +169,10 @@ def _belongs_in_model(name: str) -> bool:
     return name in (*fixed, *_BACKBONE_FILES) or _CROPS.fullmatch(name) is not None
 
 
+def _current(content: T, config: Config, migrated: Callable[[T], T]) -> T:
+    return migrated(content) if config.format_version < FORMAT_VERSION else content
+
+
 def _read_tensors(folder: Path, name: str) -> dict[str, Tensor]:
     try:
         return safetensors.torch.load((folder / name).read_bytes())
@@ -168,10 +180,11 @@ def _read_tensors(folder: Path, name: str) -> dict[str, Tensor]:
         raise _at(folder, damaged(f"{name} can't be read ({error})")) from error
 
 
-def _read_edits(folder: Path) -> tuple[Edit, ...]:
+def _read_edits(folder: Path, config: Config) -> tuple[Edit, ...]:
     try:
-        return _EDITS.validate_python(json.loads((folder / EDITS).read_bytes()))
-    except ValueError as error:
+        document = json.loads((folder / EDITS).read_bytes())
+        return _EDITS.validate_python(_current(document, config, migrated_edits))
+    except (LookupError, TypeError, ValueError) as error:
         raise _at(folder, damaged(f"{EDITS} is invalid")) from error
 
 

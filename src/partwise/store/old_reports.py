@@ -1,4 +1,4 @@
-"""Formats 1 and 2 keep a report only as a page, so new names must be put into that."""
+"""Renaming parts in a report that was saved without its data, and so can't be drawn again."""
 
 import re
 from collections.abc import Mapping

@@ -15,11 +15,12 @@ from partwise.core.console import track
 from partwise.core.estimators import fit_standardised
 from partwise.core.examples import Examples, joined
 from partwise.core.learner import Learner
-from partwise.core.method import Comparable
+from partwise.core.method import Comparable, Task
+from partwise.core.outputs import Outputs
 from partwise.core.seeding import seeded
-from partwise.decision.metrics import label_means
+from partwise.decision.kinds import new_decision
+from partwise.decision.metrics import mean_average_precision
 from partwise.training.fitting import Run, Scored, scored
-from partwise.training.multilabel import fit_labelling
 from partwise.training.views.probe_cv import ProbeCV
 
 INVERSE_PENALTIES = (0.001, 0.01, 0.1, 1.0, 10.0)
@@ -66,18 +67,18 @@ def _black_box(run: Run, method: Comparable) -> Baseline:
         return Baseline(name)
     networks = [fold.network for fold in folds]
     outcome = scored(network, test, "Testing") if test else run.validate(network, networks)
-    if plan.task.multi_label:
-        return _with_thresholds(name, run.validate(network, networks) if test else outcome, outcome)
-    return Baseline(name, outcome.accuracy if outcome else None)
+    validated = run.validate(network, networks) if test and needs_folds else outcome
+    return _measured(name, plan.task, validated, outcome)
 
 
-def _with_thresholds(name: str, validated: Scored | None, outcome: Scored | None) -> Baseline:
-    """For several labels, whose thresholds are fitted as the model's are."""
+def _measured(name: str, task: Task, validated: Scored | None, outcome: Scored | None) -> Baseline:
+    """Several labels get thresholds from the `validated` scores, as the model's do."""
     if validated is None or outcome is None:
         return Baseline(name)
-    margins = fit_labelling(validated.scores, validated.labels).margins(outcome.scores)
-    accuracy = ((margins >= 0) == outcome.labels).all(axis=1).mean()
-    return Baseline(name, float(accuracy), *label_means(margins, outcome.labels))
+    decision = new_decision(task.classes, multi_label=task.multi_label)
+    decision = decision.calibrated(validated.scores, validated.labels)
+    found = decision.metrics(Outputs(outcome.scores, np.ones(len(outcome.scores))), outcome.labels)
+    return Baseline(name, found.accuracy, found.mean_average_precision, found.macro_f1)
 
 
 @dataclass(frozen=True)
@@ -111,19 +112,23 @@ def _best_summary(run: Run, depths: Mapping[int, Features]) -> _Summary:
         return summaries[0]
     return min(
         summaries,
-        key=lambda one: probe.score(torch.from_numpy(scale(one.of(probe.rows).astype(float)))).loss,
+        key=lambda summary: (
+            probe.score(torch.from_numpy(scale(summary.of(probe.rows).astype(float)))).loss
+        ),
     )
 
 
 def _linear_probe(run: Run, depths: Mapping[int, Features]) -> Baseline:
-    """Chosen out of fold, and tuned on the same trials that calibrate the model."""
-    training, trials, test = run.partition.training, run.partition.trials, run.partition.test
-    rows = np.unique(joined([training, *(trial.check for trial in trials)]).rows)
+    """Chosen out of fold, and tuned on the same folds that calibrate the model."""
+    training, folds, test = run.partition.training, run.partition.folds, run.partition.test
+    rows = np.unique(joined([training, *(fold.validation for fold in folds)]).rows)
     summary = _best_summary(run, depths)
     values, labels = summary.of(rows), run.data.dataset.labels[rows]
     if training.multi_label:
         return _label_probes(run, summary, rows, values)
-    splits = [(np.isin(rows, one.fit.rows), np.isin(rows, one.check.rows)) for one in trials]
+    splits = [
+        (np.isin(rows, fold.train.rows), np.isin(rows, fold.validation.rows)) for fold in folds
+    ]
     strength, accuracy = tune_probe(values, labels, splits)
     if test:
         used = np.isin(rows, training.rows)
@@ -134,39 +139,39 @@ def _linear_probe(run: Run, depths: Mapping[int, Features]) -> Baseline:
 
 def _label_probes(run: Run, summary: _Summary, rows: np.ndarray, values: np.ndarray) -> Baseline:
     """A probe for each label. `values` are the summary of the sorted `rows`."""
-    trials, test = run.partition.trials, run.partition.test
-    if not trials:
+    folds, test = run.partition.folds, run.partition.test
+    if not folds:
         return Baseline(str(summary))
 
     def scores(fit: Examples, of: np.ndarray, strength: float) -> np.ndarray:
-        own = values[np.searchsorted(rows, fit.rows)]
+        train = values[np.searchsorted(rows, fit.rows)]
         return np.column_stack(
             [
-                fit_probe(own, has, strength).decision_function(of)
+                fit_probe(train, has, strength).decision_function(of)
                 if 0 < has.mean() < 1
                 else np.zeros(len(of))
                 for has in fit.labels.numpy().T
             ]
         )
 
-    checks, tried = joined([one.check for one in trials]), {}
+    checks, tried = joined([fold.validation for fold in folds]), {}
     for strength in track(INVERSE_PENALTIES, "Tuning the baseline", len(INVERSE_PENALTIES)):
         each = [
-            scores(one.fit, values[np.searchsorted(rows, one.check.rows)], strength)
-            for one in trials
+            scores(fold.train, values[np.searchsorted(rows, fold.validation.rows)], strength)
+            for fold in folds
         ]
         tried[strength] = Scored(checks, np.concatenate(each))
-    best = max(tried, key=lambda one: label_means(tried[one].scores, tried[one].labels)[0] or 0)
+    best = max(tried, key=lambda c: mean_average_precision(tried[c].scores, tried[c].labels) or 0)
     outcome = tried[best]
     if test:
         outcome = Scored(test, scores(run.partition.training, summary.of(test.rows), best))
-    return _with_thresholds(str(summary), tried[best], outcome)
+    return _measured(str(summary), run.plan.task, tried[best], outcome)
 
 
 def tune_probe(
     embeddings: np.ndarray, labels: np.ndarray, splits: Sequence[tuple[np.ndarray, np.ndarray]]
 ) -> tuple[float, float | None]:
-    """The C that is most accurate over these (fit, check) masks, and that accuracy."""
+    """The C that is most accurate over these (train, validation) masks, and that accuracy."""
     if not splits:
         return 1.0, None
     accuracies = {}

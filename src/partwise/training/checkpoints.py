@@ -14,11 +14,11 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from partwise.core.arguments import argument
 from partwise.core.console import log
 from partwise.core.errors import InputError
 from partwise.core.files import write_atomically
 from partwise.core.processes import SINGLE_PROCESS, ProcessGroup
+from partwise.core.wording import argument
 
 _IDENTITY = "run.json"
 

@@ -7,11 +7,10 @@ from datetime import timedelta
 
 import torch
 
-from partwise.core.arguments import argument
 from partwise.core.console import log
 from partwise.core.errors import bad_setting
 from partwise.core.processes import ProcessGroup
-from partwise.core.wording import counted
+from partwise.core.wording import argument, counted
 from partwise.training.mps import mps_fault
 
 # How long processes wait while the leader scores and writes. A dead process is noticed at once.

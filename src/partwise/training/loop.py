@@ -8,13 +8,13 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from partwise.core.arguments import argument
 from partwise.core.console import progress
 from partwise.core.errors import TrainingError
 from partwise.core.examples import Examples
 from partwise.core.learner import Learner, Schedule, Stage
 from partwise.core.processes import SINGLE_PROCESS, ProcessGroup
 from partwise.core.seeding import seeded
+from partwise.core.wording import argument
 from partwise.training.checkpoints import Checkpoint, Position
 
 WARM_UP_SHARE = 0.25

@@ -1,4 +1,4 @@
-"""The last stage: from a tested model to all that its folder holds."""
+"""The last stages, which training and retraining share: from a fit to a whole model."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -6,33 +6,37 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+import numpy as np
+
 from partwise import __version__
-from partwise.analysis.review.review import report_section
 from partwise.backbones.backbone import Backbone
-from partwise.core.classifier import Illustrated
+from partwise.core.classifier import Classifier, Illustrated
 from partwise.core.console import log
-from partwise.core.figures import Figure
+from partwise.core.figures import ComponentPreview, Figure
 from partwise.core.notices import Notice
+from partwise.core.outputs import Part
 from partwise.core.results import Edit
 from partwise.core.seeding import seeded
 from partwise.core.views import ViewChoice
 from partwise.data.notices import data_notices
-from partwise.inference.postprocessor import Part, TrainingSize
+from partwise.data.spec import DataSpec
+from partwise.inference.postprocessor import TrainingSize
 from partwise.report.exemplars import crop_strips, find_exemplars
 from partwise.store.bundle import ModelBundle, Scorecard
 from partwise.store.config import BackboneEntry, Config, Provenance, fingerprint
 from partwise.store.folder import dump_weights
+from partwise.store.history import History, image_keys
+from partwise.training.anomaly.threshold import add_threshold
 from partwise.training.baseline import Baseline
-from partwise.training.calibration import Calibrated
+from partwise.training.calibration import Calibrated, calibrate
 from partwise.training.diagnostics.opinions import dump_opinions, out_of_fold
 from partwise.training.diagnostics.profile import Profile
 from partwise.training.diagnostics.shortcuts import find_suspects, shortcut_notices
 from partwise.training.diagnostics.shortfalls import shortfalls
 from partwise.training.fitting import Fit, Run
-from partwise.training.history import History
 from partwise.training.report.data import gather
 from partwise.training.report.page import with_report
-from partwise.training.scoring import Outcome
+from partwise.training.scoring import Outcome, score_model
 
 PRIVATE_CORRECTIONS = Notice(
     "private_corrections",
@@ -44,113 +48,127 @@ PRIVATE_CORRECTIONS = Notice(
 
 @dataclass(frozen=True)
 class Packing:
-    """What goes into a model folder besides what was fitted."""
+    """What goes into a model besides what was fitted."""
 
-    data_path: Path | None
+    data: DataSpec
     private: bool
+    report: bool
     baseline: Baseline
+    view: ViewChoice
+    notices: Sequence[Notice] = ()  # from before the fit
+    # Only retraining sets the rest.
     names: Mapping[int, str] = field(default_factory=dict)
-    history: History = field(default_factory=History)
-    view: ViewChoice = field(default_factory=ViewChoice)
-    caveats: Sequence[Notice] = ()  # from before the fit
-    edits: tuple[Edit, ...] = ()  # These two come from a model that it went on from.
+    history: History = field(default_factory=History)  # whose folds and profile are made anew
+    edits: tuple[Edit, ...] = ()
     ids_used: int = 0
-    report: bool = True
+    training_images: int | None = None  # if the model didn't learn from all of this run's
 
 
-def pack(run: Run, fit: Fit, model: Calibrated, outcome: Outcome, packing: Packing) -> ModelBundle:
-    """Find each part's examples, look for shortcuts and write the report."""
-    data, training, classifier = run.data, run.partition.training, model.engine.classifier
-    config, shows_images = _config(run, model, packing), not packing.private
-    figures: list[Figure] = []
-    pretrained = run.plan.task.pretrained
-    poor = shortfalls(outcome.metrics, packing.baseline.accuracy, pretrained=pretrained)
-    caveats = [*poor, *packing.caveats, *model.caveats, *outcome.caveats()]
-    if packing.private and data.dataset.corrections:
-        caveats.append(PRIVATE_CORRECTIONS)
+def finish(run: Run, fit: Fit, packing: Packing) -> ModelBundle:
+    """Set the threshold, calibrate, test, look for shortcuts and draw the report."""
+    fit = add_threshold(run, fit, private=packing.private)
+    model = calibrate(run, fit)
+    outcome = score_model(run, model)
+    data, shows_images = run.data, not packing.private
+    classifier, config = model.engine.classifier, _config(run, model, packing)
     with seeded(run.plan.seed, "report"):
-        exemplars = find_exemplars(classifier, training, len(config.train_classes))
-        if isinstance(classifier, Illustrated):
-            unseen = outcome.scored.examples if outcome.scored else training
-            figures, own = classifier.diagnose(
-                training,
-                unseen,
-                fit.learner,
-                show_images=shows_images,
-                columns=data.dataset.columns,
-            )
-            caveats += own
+        exemplars = find_exemplars(classifier, run.partition.training, len(run.plan.task.classes))
+        figures, diagnosed = _diagnosed(run, fit, classifier, outcome, shows_images=shows_images)
     groups = data.dataset.groups if shows_images else None
     suspects = find_suspects(config.parts, classifier, exemplars, data.survey.clusters, groups)
-    caveats += shortcut_notices(suspects)
-    for caveat in caveats:
-        log.warning("%s", caveat.message)
-    # These were logged when the data were read.
-    caveats += data_notices(data.dataset, data.survey, private=packing.private)
-
+    found = [*model.notices, *outcome.notices(), *diagnosed, *shortcut_notices(suspects)]
     backbone, references = data.encoder.backbone, model.engine.references
-    messages, kinds = tuple(one.message for one in caveats), tuple(one.kind for one in caveats)
-    config = replace(
-        config,
-        model_id=_model_id(config, dump_weights(fit.weights, backbone, references), backbone),
-        provenance=replace(config.provenance, warnings=messages, warning_kinds=kinds),
-    )
+    model_id = _model_id(config, dump_weights(fit.weights, backbone, references), backbone)
     name, accuracy, *means = packing.baseline
-    scorecard = Scorecard(outcome.scored_on, outcome.metrics, name, accuracy, suspects, *means)
     shown = config.parts if shows_images else ()
     strips = crop_strips(exemplars, range(len(shown)), data)
-    crops = {part.id: strip for part, strip in zip(shown, strips, strict=True)}
-    trained = training.rows if packing.history.trained is None else packing.history.trained
-    checks = [trial.check.rows for trial in run.partition.trials]
-    history = replace(
-        packing.history, checks=checks, fold_weights=fit.fold_weights, trained=trained
-    )
-    with seeded(run.plan.seed, "profile"):
-        profile = Profile.of_training(
-            config, training, model.unseen or training, model.outputs, data.survey.clusters
-        )
-    kept = history.to_tensors(data.survey.digests) | profile.to_tensors()
+    opinions = {}
+    if shows_images and model.unseen:
+        opinions = out_of_fold(model.decision, data, model.unseen, model.outputs.scores)
     bundle = ModelBundle(
-        config, fit.weights, backbone, scorecard, crops, None, references, kept, packing.edits
+        replace(config, model_id=model_id, notices=_notices(run, outcome, packing, found)),
+        fit.weights,
+        backbone,
+        Scorecard(outcome.scored_on, outcome.metrics, name, accuracy, suspects, *means),
+        crops={part.id: strip for part, strip in zip(shown, strips, strict=True)},
+        report=None,
+        references=references,
+        history=_history(run, fit, model, packing.history),
+        edits=packing.edits,
+        opinions=dump_opinions(opinions.values()) if opinions else None,
     )
-    opinions = None
-    if shows_images and model.unseen and not config.multi_label:
-        opinions = out_of_fold(config, data, model.unseen, model.outputs.scores)
-        bundle = replace(bundle, opinions=dump_opinions(opinions.values()))
     if not packing.report:
         return bundle
     images = data.dataset.images if shows_images else None
-    report = gather(bundle, exemplars, figures, outcome.scored, images)
-    if images and opinions:
-        report = replace(report, doubts=report_section(bundle, opinions, images))
-    return with_report(bundle, report)
+    return with_report(bundle, gather(bundle, exemplars, figures, outcome.scored, images, opinions))
+
+
+def _diagnosed(
+    run: Run, fit: Fit, classifier: Classifier, outcome: Outcome, *, shows_images: bool
+) -> tuple[list[Figure], list[Notice]]:
+    if not isinstance(classifier, Illustrated):
+        return [], []
+    training, columns = run.partition.training, run.data.dataset.columns
+    unseen = outcome.scored.examples if outcome.scored else training
+    return classifier.diagnose(
+        training, unseen, fit.learner, show_images=shows_images, columns=columns
+    )
+
+
+def _notices(
+    run: Run, outcome: Outcome, packing: Packing, found: Sequence[Notice]
+) -> tuple[Notice, ...]:
+    """All that stay with the model, each once, and the bad news first."""
+    pretrained, data = run.plan.task.pretrained, run.data
+    poor = shortfalls(outcome.metrics, packing.baseline.accuracy, pretrained=pretrained)
+    forgets = [PRIVATE_CORRECTIONS] if packing.private and packing.data.corrections else []
+    of_data = list(data_notices(data.dataset, data.survey, private=packing.private))
+    notices = dict.fromkeys([*poor, *packing.notices, *found, *forgets, *of_data])
+    for notice in notices:
+        if notice not in of_data:  # Those were logged when the data were read.
+            log.warning("%s", notice.message)
+    return tuple(notices)
+
+
+def _history(run: Run, fit: Fit, model: Calibrated, earlier: History) -> History:
+    keys, training = image_keys(run.data.survey.digests), run.partition.training
+    trained = keys[training.rows] if earlier.trained is None else earlier.trained
+    with seeded(run.plan.seed, "profile"):
+        unseen, clusters = model.unseen or training, run.data.survey.clusters
+        profile = Profile.of_training(model.decision, training, unseen, model.outputs, clusters)
+    return replace(
+        earlier,
+        trained=trained,
+        inherited=np.setdiff1d(earlier.inherited, trained),
+        validated=[keys[fold.validation.rows] for fold in run.partition.folds],
+        fold_weights=fit.fold_weights,
+        profile=profile.to_tensors(),
+    )
 
 
 def _config(run: Run, model: Calibrated, packing: Packing) -> Config:
+    """Without its id and notices, which depend on it."""
     plan, settings, backbone = run.plan, run.plan.settings, run.data.encoder.backbone
     if packing.private:
         settings = {key: _without_folders(value) for key, value in settings.items()}
-    parts, size = (
-        _named(model.postprocessor.parts, packing.names),
-        TrainingSize.of(run.data.survey.sizes),
-    )
     return Config(
-        **vars(replace(model.postprocessor, parts=parts, training_size=size)),
+        model_id="",
+        parts=_named(model.engine.classifier.previews(), packing.names),
+        decision=model.decision,
+        training_size=TrainingSize.of(run.data.survey.sizes),
         method=plan.method_name,
         preprocessing=run.data.encoder.preprocessing,
         backbone=BackboneEntry(settings["backbone"], backbone.normalisation) if backbone else None,
         input_shape=plan.task.input_shape,
         settings=settings,
+        data=packing.data.without_paths() if packing.private else packing.data,
         ids_used=packing.ids_used,
         provenance=Provenance(
             partwise_version=__version__,
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             seed=plan.seed,
-            data=None if packing.private or not packing.data_path else str(packing.data_path),
-            training_images=len(run.partition.training),
-            warnings=(),
+            training_images=packing.training_images or len(run.partition.training),
             view=packing.view.naming(settings.get("backbone")),
-            corrections=() if packing.private else run.data.dataset.corrections,
         ),
     )
 
@@ -158,20 +176,16 @@ def _config(run: Run, model: Calibrated, packing: Packing) -> Config:
 def _model_id(config: Config, weights: bytes, backbone: Backbone | None) -> str:
     """Names what the model computes, so the same data, settings and seed give the same id."""
     tensors = [hashlib.sha256(weights).hexdigest(), backbone and backbone.digest]
-    rule = [config.calibration.temperature, config.rejection and asdict(config.rejection)]
-    rule += [asdict(config.labelling)] if config.labelling else []
-    return fingerprint([*tensors, config.classes, asdict(config.preprocessing), *rule])[:12]
+    return fingerprint([*tensors, asdict(config.preprocessing), asdict(config.decision)])[:12]
 
 
-def _named(parts: Sequence[Part], names: Mapping[int, str]) -> tuple[Part, ...]:
-    """Under their given names, or else under a default that none of those has."""
-    taken = {names[part.id] for part in parts if part.id in names}
+def _named(previews: Sequence[ComponentPreview], names: Mapping[int, str]) -> tuple[Part, ...]:
+    """The parts under their given names, or else under a default that none of those has."""
+    taken = {names[part.id] for part in previews if part.id in names}
     return tuple(
-        replace(
-            part,
-            name=names.get(part.id, f"component {part.id}" if part.name in taken else part.name),
-        )
-        for part in parts
+        Part(part.id, names.get(part.id, default), part.whole_image)
+        for part in previews
+        for default in [f"component {part.id}" if part.name in taken else part.name]
     )
 
 

@@ -14,8 +14,18 @@ from partwise.core.classifier import Classifier
 from partwise.core.console import log
 from partwise.core.errors import bad_setting
 from partwise.core.learner import Learner
-from partwise.core.method import DataProfile, Method, Recipe, RecipeOptions, Task, Weights
+from partwise.core.method import (
+    DataProfile,
+    Method,
+    Recipe,
+    RecipeOptions,
+    TakesSeveralLabels,
+    Task,
+    Weights,
+)
 from partwise.core.seeding import seeded
+from partwise.core.settings import with_overrides
+from partwise.core.wording import argument
 from partwise.data.dataset import Dataset
 from partwise.data.picture import ValueRange
 from partwise.data.surveying import typical_shape
@@ -31,7 +41,7 @@ class Plan:
     recipe: Recipe
     task: Task
     seed: int
-    parent_id: str | None = None  # of the model that it goes on from
+    parent_id: str | None = None  # of the model that it starts from
 
     @property
     def method(self) -> Method:
@@ -74,6 +84,13 @@ class Planner:
         seed: int,
         value_range: ValueRange | None,
     ) -> "Planner":
+        if dataset.multi_label and not isinstance(
+            chosen := method_named(method), TakesSeveralLabels
+        ):
+            raise bad_setting(
+                f"{chosen.title} gives each image exactly one class, so it can't train with "
+                f"{argument('multi_label', True)}. Leave out {argument('method')}."
+            )
         images, classes = len(dataset.rows("train")), dataset.train_classes
         profile = DataProfile(images, len(classes), *typical_shape(dataset), dataset.multi_label)
         return cls(classes, profile, method, options, seed, value_range)
@@ -93,7 +110,7 @@ class Planner:
                 log.info(
                     "The backbone takes whole patches, so images are stretched to %dx%d.", *size
                 )
-            recipe = replace(recipe, image_size=size)  # type: ignore[type-var]
+            recipe = with_overrides(recipe, {"image_size": size}, ["image_size"])
             channels, shape = backbone.channels, backbone.feature_shape(size)
         task = Task(
             self.classes, recipe.image_size, shape, backbone is not None, self.profile.multi_label

@@ -1,20 +1,13 @@
 """What must not change between an interrupted run and its resumption. Paths may."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import numpy as np
 
 from partwise.backbones.encoder import Encoder
 from partwise.backbones.preparation import PreparedData
-from partwise.core.console import log, silenced
-from partwise.core.errors import TrainingError, bad_setting
-from partwise.core.processes import SINGLE_PROCESS, ProcessGroup
-from partwise.core.workspace import Workspace
+from partwise.core.errors import bad_setting
 from partwise.data.dataset import Dataset
-from partwise.store.destination import Destination, assist, claim
 from partwise.training.plan import Plan
 
 
@@ -25,7 +18,7 @@ def plan_identity(plan: Plan, encoder: Encoder, dataset: Dataset) -> dict[str, o
     return {
         "method": plan.method_name,
         "seed": plan.seed,
-        "the model to go on from": plan.parent_id,
+        "the model to start from": plan.parent_id,
         "the data's number of images": len(dataset),
         "recipe": settings.pop("name"),
         **settings,
@@ -51,27 +44,3 @@ def run_identity(plan: Plan, data: PreparedData) -> dict[str, object]:
             "The processes were given different data or settings. Give each the same."
         )
     return identity
-
-
-@contextmanager
-def shared_destination(
-    out: Path | None, processes: ProcessGroup, *, force: bool
-) -> Iterator[Destination]:
-    """Where all processes work, and checkpoints wait. Without `out`, it is temporary."""
-    with ExitStack() as stack:
-        if out is None:
-            out = stack.enter_context(Workspace()).new_folder() / "model"
-        if processes.is_leader:
-            destination = stack.enter_context(claim(out, force=force))
-        processes.from_leader(None)  # Claiming clears the scratch space, so the others wait for it.
-        if not processes.is_leader:
-            destination = stack.enter_context(assist(out, processes.rank))
-            stack.enter_context(silenced())
-        if processes != SINGLE_PROCESS:
-            log.info("Training on %s", processes)
-        try:
-            yield destination
-        except TrainingError as error:
-            if processes.is_leader and error.kind != "process_lost":
-                destination.discard_checkpoints()  # Resuming would only diverge again.
-            raise

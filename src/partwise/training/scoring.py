@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from partwise.core.notices import Notice
 from partwise.core.results import Metrics
 from partwise.core.wording import quoted
-from partwise.decision.metrics import measure
 from partwise.training.calibration import Calibrated
 from partwise.training.fitting import Run, Scored
 
@@ -21,11 +20,11 @@ class Outcome:
     scored: Scored | None
     metrics: Metrics | None
 
-    def caveats(self) -> Iterator[Notice]:
+    def notices(self) -> Iterator[Notice]:
         classes = self.metrics.per_class if self.metrics else {}
         if self.metrics and self.metrics.detection:  # Its own figures say what is unmeasured.
-            classes = {name: one for name, one in classes.items() if one.images}
-        if few := [name for name, one in classes.items() if one.images < FEW_TO_SCORE]:
+            classes = {name: found for name, found in classes.items() if found.images}
+        if few := [name for name, found in classes.items() if found.images < FEW_TO_SCORE]:
             yield Notice(
                 "few_images",
                 f"Fewer than {FEW_TO_SCORE} {self.scored_on} images stand behind the figures "
@@ -36,13 +35,12 @@ class Outcome:
 
 def score_model(run: Run, model: Calibrated) -> Outcome:
     """On the test images or, without any, on those that calibrated it."""
-    scored_on, examples, outputs = "validation", model.unseen, model.outputs
+    scored_on, examples, outputs = run.partition.scored_on, model.unseen, model.outputs
     if test := run.partition.test:
-        scored_on, examples = "test", test
-        outputs = model.engine.of_examples(examples, "Testing")
+        examples, outputs = test, model.engine.of_examples(test, "Testing")
     if examples is None:
         return Outcome(scored_on, None, None)
     groups, kinds = run.data.dataset.groups_and_kinds(examples.rows)
-    metrics = measure(model.postprocessor, outputs, examples.labels.numpy(), groups, kinds)
+    metrics = model.decision.metrics(outputs, examples.labels.numpy(), groups, kinds)
     # The groups' names may be patients', so a model doesn't keep them.
     return Outcome(scored_on, Scored(examples, outputs.scores), replace(metrics, per_group={}))

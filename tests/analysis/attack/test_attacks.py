@@ -9,7 +9,8 @@ from support import shapes
 import partwise
 from partwise.analysis.attack import decisions, robustness, stickers
 from partwise.analysis.attack.attacks import NORMS, require_foolbox
-from partwise.decision.base import Policy, Rejection
+from partwise.decision.abstention import Abstention
+from partwise.decision.single_label import SingleLabel
 
 WEIGHTS = torch.linspace(-1, 1, 16).view(1, 1, 4, 4)
 
@@ -52,7 +53,7 @@ def test_pointwise_moves_pixels_where_none_can_be_restored():
 
 
 def test_beating_the_reject_rule_takes_more(images):
-    rule = Rejection(Policy(), 0, 0, min_gap=0.1, paper_score=0, paper_gap=0)
+    rule = SingleLabel(classes=("a", "b"), abstention=Abstention(0, 0, min_gap=0.1))
     victim = robustness.guarded_victim(lambda x: (linear(x), torch.ones(len(x))), rule, images)
     for outcome in robustness.attack_all(
         robustness.AGAINST_THE_RULE, victim, images, LABELS, 1

@@ -13,7 +13,7 @@ import partwise
 from partwise.analysis.audit.checks.reasons import check_shortcuts
 from partwise.core.classifier import Reasoned
 from partwise.core.examples import Examples
-from partwise.inference.postprocessor import Part
+from partwise.core.outputs import Part
 from partwise.report.exemplars import Exemplars
 from partwise.training.diagnostics import shortcut_signs
 from partwise.training.diagnostics.shortcuts import find_suspects, shortcut_notices

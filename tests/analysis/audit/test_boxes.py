@@ -5,6 +5,7 @@ import torch
 from partwise.analysis.audit import faithfulness, pointing
 from partwise.analysis.audit.boxes import Boxed
 from partwise.analysis.audit.checks.reasons import check_hiding, check_pointing
+from partwise.decision.single_label import SingleLabel
 
 SPOT, ELSEWHERE = (0.2, 0.2, 0.4, 0.4), (0.7, 0.7, 0.9, 0.9)
 CLASSES = ("crack", "good")
@@ -18,11 +19,12 @@ def sees_the_spot(images):
 
 
 def boxed(row, *regions):
-    return Boxed(row, sees_the_spot(PIXELS)[row], list(regions))
+    """Each part is labelled as what it is, against the other class."""
+    return Boxed(row, row, 1 - row, sees_the_spot(PIXELS)[row].numpy(), list(regions))
 
 
 def hidden(images, unjudged=()):
-    hidings = faithfulness.hide_boxes(sees_the_spot, PIXELS, images)
+    hidings = faithfulness.hide_boxes(sees_the_spot, PIXELS, images, SingleLabel(classes=CLASSES))
     return faithfulness.measure_faithfulness(hidings, CLASSES, unjudged)
 
 

@@ -5,16 +5,16 @@ from support import measured
 from partwise.analysis.audit.checks import answers
 from partwise.analysis.audit.checks.promises import check_promises
 from partwise.analysis.audit.checks.verdict import summary, worst_first
-from partwise.decision.base import NEVER, Calibration, Policy, Rejection, confidences
-from partwise.inference.engine import Outputs
-from partwise.inference.postprocessor import Postprocessor
+from partwise.core.outputs import Outputs
+from partwise.decision.abstention import Abstention
+from partwise.decision.single_label import SingleLabel
+from partwise.decision.targets import Targets
 
 CLASSES = ("good", "crack")
 SAYS_GOOD, SAYS_CRACK, UNSURE = (0.9, 0.1), (0.1, 0.9), (0.51, 0.5)
 
 
-def rule(**policy):
-    return Rejection(Policy(**policy), NEVER, NEVER, 0.1, 0, 0)
+RULE = Abstention(min_gap=0.1)
 
 
 def answered(found, missed, unsure=0):
@@ -25,7 +25,7 @@ def answered(found, missed, unsure=0):
 
 def metrics_of(*cracks, groups=None):
     scores, labels = answered(*cracks)
-    return measured(scores, labels, CLASSES, 0.1, rule(), np.ones(len(labels)), groups)
+    return measured(scores, labels, CLASSES, 0.1, groups=groups, abstention=RULE)
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_only_confidence_that_claims_too_much_is_a_concern(temperature, verdict)
     scores, labels = answered(20, 20)
     metrics = measured(scores, labels, CLASSES, temperature)
     assert metrics.calibration_error > 0.05
-    mean = confidences(scores, temperature).mean()
+    mean = SingleLabel(classes=CLASSES, temperature=temperature).confidences(scores).mean()
     assert answers.check_confidence(metrics, mean).verdict == verdict
 
 
@@ -83,12 +83,7 @@ def test_the_summary_gives_the_bad_news_first():
 )
 def test_a_promised_recall_is_tested(cracks, verdict):
     scores, labels = answered(*cracks)
-    postprocessor = Postprocessor(
-        model_id="",
-        classes=CLASSES,
-        parts=(),
-        calibration=Calibration(0.1, "held-out", 100),
-        rejection=rule(positive=1, min_recall=0.95),
-    )
-    (check,) = check_promises(postprocessor, Outputs(scores, np.ones(len(labels))), labels, None)
+    targets = Targets(positive="crack", min_recall=0.95)
+    decision = SingleLabel(classes=CLASSES, targets=targets, abstention=RULE)
+    (check,) = check_promises(decision, Outputs(scores, np.ones(len(labels))), labels, None)
     assert (check.name, check.verdict) == ("min_recall", verdict)

@@ -45,7 +45,7 @@ def test_fixed_and_broken_are_where_the_two_predictions_differ(patch_model, phot
     assert (found["old_accuracy"], found["new_accuracy"]) == (len(was) / 24, len(is_now) / 24)
     assert sum(one["fixed"] for one in found["per_class"].values()) == len(found["fixed"])
     assert found["p_value"] >= 2 / 2**3  # Three groups can't show more.
-    assert found["old_rejected_share"] is None
+    assert found["old_rejected_share"] == 0
     explained = min(6, len(found["fixed"])) + min(6, len(found["broken"]))
     assert page.read_text("utf-8").count("<article") == 2 * explained
 

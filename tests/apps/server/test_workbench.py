@@ -10,7 +10,7 @@ import pytest
 import uvicorn
 from PIL import Image
 from playwright.sync_api import expect
-from support import SHAPES, shapes, write_classes
+from support import SHAPES, faulty_plates, shapes, write_classes
 
 import partwise
 from partwise.analysis.review.tables import read_corrections
@@ -322,6 +322,21 @@ def test_a_slider_shows_its_value_redraws_the_image_and_resets(open_workbench, i
     expect(value).to_have_text(shown)
 
 
+def test_several_labels_are_ticked_and_given_together(open_workbench, labels_model, tmp_path):
+    new = write_classes(tmp_path / "new", [next(faulty_plates([("crack",)], seed=8))[0]], ["x"])
+    page = open_workbench(labels_model, tab="review", review=[new])
+    page.click("#new")
+    expect(page.locator("#item")).to_have_attribute("aria-busy", "false")
+    expect(page.locator("#why")).to_contain_text("Enter gives “crack”")
+    for key, given in (("1", "none"), ("2", "rust"), ("1", "crack|rust")):
+        page.keyboard.press(key)
+        expect(page.locator("#why")).to_contain_text(f"Enter gives “{given}”")
+    page.keyboard.press("Enter")
+    expect(page.locator("#place")).to_contain_text("you labelled it “crack|rust”")
+    table = tmp_path / "model-workbench/corrections.csv"
+    assert list(read_corrections(table).values()) == ["crack|rust"]
+
+
 def test_labels_by_key_are_on_disk_at_once_outlast_a_restart_and_are_learnt(
     open_workbench, tmp_path
 ):
@@ -357,7 +372,7 @@ def test_labels_by_key_are_on_disk_at_once_outlast_a_restart_and_are_learnt(
     page.click("#learn")
     expect(page.locator("#applied")).to_contain_text("Learn from 4 labels")
     expect(page.locator("#comparison h1")).to_contain_text("fixed")
-    learnt = bundle_of(saved(page)).config.provenance.corrections
+    learnt = bundle_of(saved(page)).config.data.corrections
     assert {one.path: one.label for one in learnt} == truth
     page.click("#unlabel")
     expect(page.locator("#labels")).to_contain_text("3 labels")

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from partwise.data.decoding import decode
-from partwise.inference.tiles.background import survey
-from partwise.inference.tiles.grid import Grid
+from partwise.inference.tiles.background import find_blank
+from partwise.inference.tiles.grid import TileGrid
 from partwise.inference.tiles.sources.source import Decoded
 
 
 def surveyed(pixels, tile, chosen=None):
     source = Decoded(decode(pixels))
-    return survey(source, Grid(source.size, tile).boxes, chosen)
+    return find_blank(source, TileGrid(source.size, tile).boxes, chosen)
 
 
 def plain(colour, noise=3, side=62):

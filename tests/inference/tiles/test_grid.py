@@ -4,13 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from partwise import InputError
-from partwise.inference.tiles.grid import Grid, size_of
+from partwise.inference.tiles.grid import TileGrid, size_of
 from partwise.inference.tiles.options import Tiling
 
 
 @given(st.integers(1, 70), st.integers(1, 70), st.integers(8, 40), st.integers(0, 7))
 def test_whole_tiles_cover_the_image_and_their_cells_share_it_out(width, height, tile, overlap):
-    grid, owners = Grid((width, height), tile, overlap), np.zeros((height, width))
+    grid, owners = TileGrid((width, height), tile, overlap), np.zeros((height, width))
     for box in grid.boxes:
         left, top, right, bottom = grid.cell(box)
         assert size_of(box) == (min(tile, width), min(tile, height))
@@ -21,7 +21,7 @@ def test_whole_tiles_cover_the_image_and_their_cells_share_it_out(width, height,
 
 
 def test_tiles_overlap_as_asked_and_the_last_moves_back():
-    assert [box[0] for box in Grid((100, 10), 40, 15).boxes] == [0, 25, 50, 60]
+    assert [box[0] for box in TileGrid((100, 10), 40, 15).boxes] == [0, 25, 50, 60]
 
 
 @pytest.mark.parametrize(("overlap", "pixels"), [(0, 0), (16, 16), (16.0, 16), (0.25, 16), (1, 1)])

@@ -3,25 +3,25 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from partwise.decision.base import Calibration, Policy, Rejection
-from partwise.decision.multi_label import Labelling
-from partwise.inference.engine import Outputs
+from partwise.core.outputs import Outputs
+from partwise.decision.abstention import Abstention
+from partwise.decision.multi_label import MultiLabel
+from partwise.decision.single_label import SingleLabel
+from partwise.decision.targets import Targets
 from partwise.inference.postprocessor import Postprocessor
-from partwise.inference.tiles.grid import Grid
+from partwise.inference.tiles.grid import TileGrid
 from partwise.inference.tiles.results import Region
-from partwise.inference.tiles.rule import Rule, area_shares
+from partwise.inference.tiles.rule import WholeImageRule, area_shares
 
 # Scores of the first and the second class. A gap below 0.1 is rejected.
 FIRST, WEAK_FIRST, UNSURE_FIRST = (0.9, 0.1), (0.7, 0.3), (0.52, 0.48)
 SECOND, WEAK_SECOND, UNSURE_SECOND = (0.1, 0.9), (0.3, 0.7), (0.48, 0.52)
 
 
-def postprocessor(*classes, positive=None):
-    rule = Rejection(Policy(positive=positive), 0, 0, 0.1, 0, 0)
-    calibration = Calibration(1.0, "held-out", 1)
-    return Postprocessor(
-        model_id="", classes=classes, parts=(), calibration=calibration, rejection=rule
-    )
+def postprocessor(*classes, positive=None, kind=SingleLabel, **fields):
+    rule, targets = Abstention(min_gap=0.1), Targets(positive=positive)
+    decision = kind(classes=classes, targets=targets, abstention=rule, **fields)
+    return Postprocessor(model_id="", parts=(), decision=decision)
 
 
 def regions_of(model, grid, scores):
@@ -33,8 +33,10 @@ def regions_of(model, grid, scores):
 
 
 def verdict(model, scores):
-    regions = regions_of(model, grid := Grid((10 * len(scores), 10), 10), scores)
-    ranking, summary, changes = Rule.of(model, None).verdict(regions, area_shares(regions, grid))
+    regions = regions_of(model, grid := TileGrid((10 * len(scores), 10), 10), scores)
+    ranking, summary, changes = WholeImageRule.of(model.decision, None).verdict(
+        regions, area_shares(regions, grid)
+    )
     return replace(regions[ranking[0]], **changes), ranking[0], summary
 
 
@@ -70,7 +72,9 @@ def test_without_a_normal_class_one_other_region_hands_the_image_over():
     ],
 )
 def test_with_several_labels_the_whole_has_those_of_all_regions(scores, label, uncertain, words):
-    model = replace(postprocessor("dent", "rust"), labelling=Labelling((0.5, 0.5), (1, 1), (0, 0)))
+    model = postprocessor(
+        "dent", "rust", kind=MultiLabel, thresholds=(0.5, 0.5), temperatures=(1, 1), offsets=(0, 0)
+    )
     whole, _, summary = verdict(model, scores)
     assert (whole.label, whole.uncertain, whole.rejected) == (label, uncertain, bool(uncertain))
     assert whole.labels == tuple(name for name, one in whole.probabilities.items() if one >= 0.5)
@@ -84,21 +88,21 @@ def test_with_several_labels_the_whole_has_those_of_all_regions(scores, label, u
         (postprocessor("no_tumor", "tumor"), None, {"tumor"}),
         (postprocessor("abnormal", "not ok"), None, set()),
         (postprocessor("benign", "normal", "malignant"), None, set()),
-        (postprocessor("ok", "dent", "rust", positive=2), None, {"rust"}),
-        (postprocessor("ok", "dent", "rust", positive=2), "dent", {"ok", "rust"}),
+        (postprocessor("ok", "dent", "rust", positive="rust"), None, {"rust"}),
+        (postprocessor("ok", "dent", "rust", positive="rust"), "dent", {"ok", "rust"}),
     ],
 )
 def test_which_classes_are_bad(model, normal, bad):
-    assert Rule.of(model, normal).bad == bad
+    assert WholeImageRule.of(model.decision, normal).bad == bad
 
 
 def test_a_normal_class_that_is_taken_from_its_name_is_announced(logged):
-    Rule.of(postprocessor("good", "bad"), None)
+    WholeImageRule.of(postprocessor("good", "bad").decision, None)
     assert "Taking 'good' as the normal class" in logged.text
 
 
 def test_an_overlap_counts_once_in_the_shares():
-    grid = Grid((25, 10), 10)  # Tiles start at 0, 10 and 15.
+    grid = TileGrid((25, 10), 10)  # Tiles start at 0, 10 and 15.
     regions = regions_of(postprocessor("a", "b"), grid, [FIRST, FIRST, SECOND])
     assert area_shares(regions, grid) == {"a": 17 / 25, "b": 8 / 25}
     assert area_shares(regions[1:], grid) == {"a": 7 / 15, "b": 8 / 15}

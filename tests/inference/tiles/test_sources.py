@@ -8,7 +8,7 @@ import tifffile
 from partwise import ImageError
 from partwise.data.decoding import decode
 from partwise.inference.inputs import pending_images
-from partwise.inference.tiles.grid import Grid
+from partwise.inference.tiles.grid import TileGrid
 from partwise.inference.tiles.sources import opened, tiff
 from partwise.inference.tiles.sources.source import Decoded
 from partwise.inference.tiles.tiler import UNREDUCED
@@ -45,7 +45,7 @@ def test_a_region_of_a_tiff_is_that_part_of_the_whole(convert, options, scene, t
     with source_of(path) as source:
         assert isinstance(source, tiff.SegmentedTiff)
         assert source.size == (130, 75)
-        for left, top, right, bottom in Grid(source.size, 50, 9).boxes:
+        for left, top, right, bottom in TileGrid(source.size, 50, 9).boxes:
             part = source.read((left, top, right, bottom)).pixels
             np.testing.assert_array_equal(part, whole[top:bottom, left:right])
 

@@ -63,7 +63,7 @@ def test_a_private_report_shows_no_image_and_warns_of_a_dead_residual(tmp_path):
     page = (tmp_path / "m/report.html").read_text(encoding="utf-8")
     assert "<h3>Swaps" not in page
     assert "The residual has died" in page
-    assert any("has died" in warning for warning in model.info.warnings)
+    assert any("has died" in notice.message for notice in model.info.caveats)
 
 
 def test_the_papers_recipe_has_no_departure_and_trains():

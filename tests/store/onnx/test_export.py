@@ -62,7 +62,7 @@ def _convert_each_model_once():
         return copy.deepcopy(converted[key])
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(conversion, "to_onnx", to_onnx)
+        patch.setattr("partwise.store.onnx.export.to_onnx", to_onnx)
         yield
 
 
@@ -194,7 +194,7 @@ def test_deep_images_sliding_stacks_and_a_positive_class(tmp_path):
     assert_explains_as_the_model(model, partwise.load(path), [*deep[::9], *images[::9]])
     described = onnxruntime.InferenceSession(path).get_modelmeta().custom_metadata_map
     assert json.loads(described["value_range"]) == [0, 4095]
-    with pytest.raises(partwise.InputError, match="Give some with `data`"):
+    with pytest.raises(partwise.InputError, match="Give them with `data`"):
         model.export(tmp_path / "small.onnx", int8=True)
 
 
@@ -202,7 +202,7 @@ def test_a_file_that_disagrees_is_not_written(run, scratch_model, tmp_path, monk
     (path := tmp_path / "model.onnx").write_text("mine")
     assert "Pass --force" in run("export", scratch_model, "--out", path, status=2).stderr
     wrong = conversion.to_onnx(bundle_of(partwise.load(scratch_model)))
-    monkeypatch.setattr(conversion, "to_onnx", lambda _: wrong)
+    monkeypatch.setattr("partwise.store.onnx.export.to_onnx", lambda _: wrong)
     references = max(wrong.graph.initializer, key=lambda one: len(one.raw_data))
     kernel = next(one for one in wrong.graph.initializer if len(one.dims) == 4 and one.dims[2] == 3)
     for weights, fault in ((references, "in familiarity, where"), (kernel, "in scores and")):
@@ -239,7 +239,7 @@ def test_int8_that_finds_everything_unfamiliar_is_not_written(
         references = max(model.graph.initializer, key=lambda one: len(one.raw_data))
         references.raw_data = bytes(len(references.raw_data))
 
-    monkeypatch.setattr(quantisation, "quantise_", forget_references)
+    monkeypatch.setattr("partwise.store.onnx.export.quantise_", forget_references)
     refusal = run("export", scratch_model, "--out", tmp_path / "a.onnx", "--int8", status=1).stderr
     assert re.search(r"handed to a person goes from .* to 100\.0%", refusal)
     assert not list(tmp_path.iterdir())

@@ -11,7 +11,8 @@ from support import FIXTURES
 
 import partwise
 from partwise.data.decoding import decode
-from partwise.inference.onnx_engine import AGAINST_AS_INPUT, OnnxEngine
+from partwise.inference.onnx_engine import AGAINST_AS_INPUT
+from partwise.store.onnx.metadata import open_onnx
 
 RELEASED, RING = FIXTURES / "format-2/edited.onnx", FIXTURES / "images/ring.png"
 
@@ -44,7 +45,7 @@ def test_the_commands_take_a_released_file_and_say_what_it_cannot_do(run, photos
 
 
 def test_boxes_are_in_the_users_pixels_after_the_decoder_reduced_the_image():
-    engine, picture = OnnxEngine(RELEASED.read_bytes()), decode(FIXTURES / "images/cross.png")
+    (engine, _), picture = open_onnx(RELEASED.read_bytes()), decode(FIXTURES / "images/cross.png")
     width, height = picture.size
     pictures = (picture, replace(picture, size=(2 * width, 4 * height)))
     small, large = engine.explain([engine.prepare(None, one, None) for one in pictures], None).boxes

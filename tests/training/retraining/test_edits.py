@@ -5,22 +5,21 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from support import FIXTURES, scores, shapes, snapshot, write_classes
+from support import FIXTURES, scores, shapes, snapshot, training_images, write_classes
 
 import partwise
 from partwise.core.examples import Examples
+from partwise.core.outputs import Part
 from partwise.core.results import ClassSummary, Repair
 from partwise.core.wording import percent
-from partwise.inference.postprocessor import Part
 from partwise.methods.cbc.editing.draft import Draft
 from partwise.methods.cbc.editing.refitting import _with_bearable_holds
 from partwise.model import bundle_of
-from partwise.training.history import History, Paste
-from partwise.training.retraining.editing.log import tally
-from partwise.training.retraining.editing.naming import names_after
-from partwise.training.retraining.editing.pasting import Pasted
-from partwise.training.retraining.editing.repair import Shortcut, plan_repair
-from partwise.training.retraining.editing.summary import remarks
+from partwise.training.retraining.bans import Shortcut, plan_repair
+from partwise.training.retraining.log import summarised
+from partwise.training.retraining.pasting import Pasted
+from partwise.training.retraining.retrain import names_after
+from partwise.training.retraining.summary import remarks
 
 IMAGES, LABELS = shapes(4, seed=9)
 
@@ -44,7 +43,7 @@ def test_a_name_reaches_sentences_and_the_report_and_needs_no_data(run, any_mode
     page = (tmp_path / "new/report.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;hook&lt;/b&gt; &amp; \\1" in page
     assert not any(f"{top.name}{end}" in page for end in '<"”')
-    assert printed["accuracy_before"] == printed["accuracy_after"]
+    assert printed["before"] == printed["after"]
     assert np.array_equal(scores(new, IMAGES), scores(old, IMAGES))
     assert snapshot(any_model) == before
 
@@ -69,12 +68,9 @@ def test_pruning_leaves_each_class_a_component_and_recalibrates(patch_model):
     assert len(ids(new)) == 3
     assert set(ids(new)) < set(ids(old))
     assert new.network.reasoning.importance().sum(1).tolist() == pytest.approx([1] * 3, abs=1e-4)
-    assert bundle_of(new).config.calibration.fitted_on == "out-of-fold"
-    assert (
-        bundle_of(new).config.calibration.temperature
-        != bundle_of(old).config.calibration.temperature
-    )
-    assert new.edits[-1].accuracy_before == old.info.accuracy
+    assert bundle_of(new).decision.fitted_on == "out-of-fold"
+    assert bundle_of(new).decision.temperature != bundle_of(old).decision.temperature
+    assert new.edits[-1].before.accuracy == old.info.accuracy
 
 
 def test_a_drawn_component_is_detected_where_it_was_drawn_and_duplicates_merge(model):
@@ -116,12 +112,12 @@ def test_a_sticker_is_found_and_its_ban_works():
     model = model.edit(add=[("bar", data[0][0], (0, 0, 7, 7))], data=data, test=reverse)
     (sticker,) = model.edits[-1].added
     assert sticker in [one.id for one in model.suspects if one.strong]
-    assert any("shortcut" in warning for warning in model.info.warnings)
+    assert any("shortcut" in notice.message for notice in model.info.caveats)
 
     repaired = model.edit(ban=[one.id for one in model.suspects], data=data, test=reverse)
     edit = repaired.edits[-1]
     assert edit.repair.worked
-    assert edit.accuracy_before < 0.8 < 0.9 < edit.accuracy_after
+    assert edit.before.accuracy < 0.8 < 0.9 < edit.after.accuracy
     assert sticker not in ids(repaired)
     assert min(edit.added) > max(ids(model))
     assert repaired.edit(keep=5, data=data, test=reverse).info.accuracy > 0.8
@@ -154,11 +150,12 @@ def test_the_repair_gives_every_class_the_shortcut_at_the_same_rate():
     assert (F.one_hot(labels).T.float() @ carriers).tolist() == [16, 16, 16]
 
 
-def test_history_finds_its_images_in_another_order():
-    digests = np.random.default_rng(0).integers(0, 256, (5, 16), np.uint8)
-    stored = History([np.array([0, 1])], [], [Paste(0, 3, (0, 0, 1, 1))]).to_tensors(digests)
-    found = History.from_tensors(stored, digests[::-1], np.ones(5, bool))
-    assert (found.checks[0].tolist(), found.pastes) == ([3, 4], [Paste(4, 1, (0, 0, 1, 1))])
+def test_an_edit_finds_its_images_in_another_order():
+    old, (images, labels) = partwise.load(FIXTURES / "format-2/edited"), training_images()
+    new = old.edit(reject_rate=0.2, data=(images[::-1], labels[::-1]))
+    was, now = (bundle_of(model).history for model in (old, new))
+    assert list(map(set, now.validated)) == list(map(set, was.validated))
+    assert now.pastes == was.pastes != []
 
 
 @pytest.mark.parametrize("name", ["scratch", "patches", "icaps"])
@@ -254,7 +251,7 @@ def test_a_new_component_never_gets_an_old_name():
     ],
 )
 def test_every_ban_has_a_verdict_and_claims_no_more_than_it_shows(repair, verdict):
-    edit = partwise.Edit("", "a", "b", (), (4,), (), "test", 1, 1, repair, banned=(4,))
+    edit = partwise.Edit("", "a", "b", (), (4,), (), "test", repair, banned=(4,))
     assert verdict in next(remarks(edit))
 
 
@@ -273,7 +270,7 @@ def test_a_new_rule_shows_what_it_hands_to_a_person(run, scratch_model, photos, 
 def test_the_worst_class_is_the_one_that_misses_most(scratch_model):
     images, labels = shapes(4, seed=5)
     swapped = ["cross" if label == "ring" else label for label in labels[:-1]] + labels[-1:]
-    worst = tally(partwise.load(scratch_model).evaluate((images, swapped))).worst_class
+    worst = summarised(partwise.load(scratch_model).evaluate((images, swapped))).worst_class
     assert worst == "cross"
 
 
@@ -288,7 +285,7 @@ def test_more_data_are_compared_on_the_same_images_and_not_said_to_be_learnt(
     edit = edited.edits[-1]
     assert (model.info.scored_on, edit.scored_on) == ("test", "validation")
     assert edit.before.images == edit.after.images != model.info.scored_images
-    assert edit.accuracy_before == edit.accuracy_after
+    assert edit.before.accuracy == edit.after.accuracy
     assert edit.before.rejected_share < edit.after.rejected_share
     assert edit.unlearnt_images == 6
     assert "didn't train on them" in next(remarks(edit))

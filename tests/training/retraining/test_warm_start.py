@@ -9,8 +9,9 @@ from support import FIXTURES, shapes, snapshot, training_images, write_classes
 
 import partwise
 from partwise.core.examples import Examples
+from partwise.decision.targets import Targets
 from partwise.model import bundle_of
-from partwise.training.history import Paste
+from partwise.store.history import Paste
 from partwise.training.retraining.bans import extended
 
 
@@ -23,8 +24,7 @@ def not_kept(model):
 
 
 def checks(model):
-    history = bundle_of(model).history
-    return [set(history[name].tolist()) for name in sorted(history) if name.startswith("checks.")]
+    return list(map(set, bundle_of(model).history.validated))
 
 
 def squares(count):
@@ -50,7 +50,7 @@ def test_a_new_class_keeps_ids_names_holds_the_rule_and_the_folds(patch_model, p
     ]
     assert new.network.reasoning.positive[3, 0, at].item() == 1
     assert new.network.components.values[at].equal(old.network.components.values[at])
-    assert vars(bundle.config.rejection.policy) == rule | {"positive": 3, "max_error": None}
+    assert bundle.decision.targets == Targets(**rule)
     assert all(was < now for was, now in zip(checks(old), checks(new), strict=True))
     assert (new.info.view, new.edits, not_kept(new)) == (old.info.view, old.edits, "")
     assert {one.label for one in new.predict(list(squares(8)))} == {"block"}
@@ -83,7 +83,7 @@ def test_it_says_what_went_with_a_missing_class_and_what_it_has_seen(scratch_mod
     assert set(names(new).values()) == {"bar pattern", "cross pattern"}
     assert "no training images of 'ring'" in not_kept(new)
     assert "'ring pattern'" in not_kept(new)
-    assert any("that now score this one" in warning for warning in new.info.warnings)
+    assert any("that now score this one" in notice.message for notice in new.info.caveats)
 
 
 def test_good_parts_then_defects_keep_the_threshold(backbone):
@@ -92,7 +92,7 @@ def test_good_parts_then_defects_keep_the_threshold(backbone):
     model = partwise.train((images[:24], labels[:24]), epochs=3, **options)
     for count in (30, 54):
         old, model = model, partwise.train((images[:count], labels[:count]), from_model=model)
-        assert bundle_of(model).config.alarm == bundle_of(old).config.alarm
+        assert bundle_of(model).decision.targets == bundle_of(old).decision.targets
         assert names(old).items() < names(model).items()
     assert model.classes == ("bar", "cross", "ring", "unusual")
     assert model.info.settings["whiten"]
@@ -106,7 +106,7 @@ def test_a_released_model_goes_on_and_gains_what_it_lacked(name):
     assert names(new) == names(old)
     assert new.drift(data[0]).images == len(data[0])
     was, now = (bundle_of(one).history for one in (old, new))
-    assert all(key in now for key in was if key.startswith(("pastes.", "anchored")))
+    assert (now.pastes, now.anchored) == (was.pastes, was.anchored)
 
 
 def test_concepts_are_learned_afresh_and_it_says_so(icaps_model, photos):

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,13 +14,15 @@ from partwise.analysis.attack.robustness import Attempt
 from partwise.analysis.attack.stickers import sticker_attack
 from partwise.backbones.preparation import PreparedData
 from partwise.backbones.preprocessing import as_image
-from partwise.core.arguments import argument
 from partwise.core.classifier import Certifiable
 from partwise.core.console import log
 from partwise.core.errors import bad_setting
 from partwise.core.figures import Figure
-from partwise.decision.base import NEVER, Policy, Rejection, best_and_gap
-from partwise.inference.engine import InputImage, Outputs
+from partwise.core.outputs import Outputs
+from partwise.core.wording import argument
+from partwise.decision.base import Decision
+from partwise.decision.single_label import SingleLabel
+from partwise.inference.engine import InputImage
 from partwise.inference.torch_engine import TorchEngine
 from partwise.report import charts
 from partwise.report.explanations import previews_in
@@ -36,8 +37,6 @@ FEWEST_ATTACKED = 4
 BACKBONE_EFFORT = 0.05
 MOST_EFFORT = 1000
 SHOWN = ("carlini-wagner", "pgd", "pointwise-l0")
-# The paper's own thresholds, for a model that was saved without any.
-PAPER_RULE = Rejection(Policy(), NEVER, NEVER, NEVER, paper_score=0.4, paper_gap=0.3)
 
 
 def checked_budget(config: Config, limit: int | None, effort: float | None) -> tuple[int, float]:
@@ -56,16 +55,17 @@ def checked_budget(config: Config, limit: int | None, effort: float | None) -> t
 
 def attack(bundle: ModelBundle, data: PreparedData, limit: int, effort: float) -> Robustness:
     config, engine = bundle.config, bundle.engine
-    unseen, rule = data.unseen, config.rejection or PAPER_RULE
+    unseen, decision, rule = data.unseen, config.decision, config.decision.abstention
+    assert isinstance(decision, SingleLabel)
     sample = unseen.sample(limit)
     images, labels = sample.pixels[sample.rows], sample.labels
     log.info("Attacking %d %s images with an effort of %g", len(images), data.unseen_split, effort)
     victim = robustness.plain_victim(engine.scores, images)
     outcomes = robustness.attack_all(list(NORMS), victim, images, labels, effort)
     guarded = {}
-    if config.rejection is not None:
+    if rule.is_fitted:
         log.info("Attacking the model together with its reject rule")
-        harder = robustness.guarded_victim(engine.assess, rule, images)
+        harder = robustness.guarded_victim(engine.assess, decision, images)
         guarded = robustness.attack_all(robustness.AGAINST_THE_RULE, harder, images, labels, effort)
     stuck = sticker_attack(victim, images, labels, effort)
     stickers = robustness.checked(victim, images, labels, stuck, "l0")
@@ -88,7 +88,7 @@ def attack(bundle: ModelBundle, data: PreparedData, limit: int, effort: float) -
         against_reject_rule=tuple(robustness.table_one(guarded)),
         score_threshold=rule.paper_score,
         gap_threshold=rule.paper_gap,
-        rules=tuple(robustness.table_two(rule, groups.values())),
+        rules=tuple(robustness.table_two(decision, groups.values())),
         stickers=_sticker_score(config, engine, stickers),
         certificates_broken=_broken(engine, images, {**outcomes, "stickers": stickers}),
     )
@@ -97,7 +97,7 @@ def attack(bundle: ModelBundle, data: PreparedData, limit: int, effort: float) -
     page = render(
         "analysis/attack/attack.html",
         result=result,
-        charts=_distributions(groups),
+        charts=_distributions(decision, groups),
         pairs=pairs,
         previews=previews_in(one for _, *both in pairs for one in both),
     )
@@ -106,16 +106,16 @@ def attack(bundle: ModelBundle, data: PreparedData, limit: int, effort: float) -
 
 def _assess(engine: TorchEngine, images: Tensor) -> Outputs:
     if not len(images):
-        return Outputs(np.zeros((0, 2)), np.zeros(0))
+        return engine.of_pixels(torch.zeros(1, *images.shape[1:]))[:0]
     return Outputs.join([engine.of_pixels(batch) for batch in images.split(16)])
 
 
 def _sticker_score(config: Config, engine: TorchEngine, outcome: Attempt) -> StickerScore:
-    reasons = config.reject_reasons(_assess(engine, outcome.images[outcome.fooled]))
+    reasons = config.decision.reject_reasons(_assess(engine, outcome.images[outcome.fooled]))
     return StickerScore(
         images=int((outcome.distances > 0).sum()),
         fooled=int(outcome.fooled.sum()),
-        rejected=0 if reasons is None else int((reasons != "").sum()),
+        rejected=int((reasons != "").sum()),
     )
 
 
@@ -131,12 +131,14 @@ def _broken(engine: TorchEngine, images: Tensor, outcomes: Mapping[str, Attempt]
     )
 
 
-def _distributions(groups: Mapping[str, Outputs]) -> list[Figure]:
+def _distributions(decision: Decision, groups: Mapping[str, Outputs]) -> list[Figure]:
     """Fig. 19."""
-    measured = {name: best_and_gap(one.scores) for name, one in groups.items()}
+    measured = {name: decision.margins(outputs.scores) for name, outputs in groups.items()}
     caption = "The further the right answers lie from the others, the better a rule can part them."
     return [
-        charts.histograms(title, caption, axis, {name: one[i] for name, one in measured.items()})
+        charts.histograms(
+            title, caption, axis, {name: margins[i] for name, margins in measured.items()}
+        )
         for i, (title, axis) in enumerate((("The winner's score", "score"), ("The gap", "gap")))
     ]
 
@@ -156,6 +158,6 @@ def _pairs(
         if len(rows := outcome.fooled.nonzero().flatten()):
             row = int(rows[outcome.distances[rows].median(0).indices])
             after = explained(outcome.images[row], int(labels[row]))
-            before = explained(images[row], bundle.config.label(after.explanation.label))
+            before = explained(images[row], bundle.decision.index(after.explanation.label))
             norm = NORMS.get(name, "l0").upper().replace("INF", "∞")
             yield f"{name}, at an {norm} distance of {outcome.distances[row]:.3g}", before, after

@@ -12,8 +12,9 @@ from torch import Tensor
 from partwise.analysis.attack.attacks import NORMS, STAND_INS, Victim, distance, run_attack
 from partwise.analysis.attack.results import AttackScore, RuleScore
 from partwise.core.console import track
-from partwise.decision.base import Rejection, best_and_gap, clarity, reject_reasons
-from partwise.inference.engine import Outputs
+from partwise.core.outputs import Outputs
+from partwise.decision.base import Decision
+from partwise.decision.single_label import SingleLabel
 
 Assess = Callable[[Tensor], tuple[Tensor, Tensor]]  # images to scores and familiarity
 
@@ -41,16 +42,17 @@ def plain_victim(score: Callable[[Tensor], Tensor], images: Tensor) -> Victim:
     return lambda tried, _labels: score(tried) * scale
 
 
-def guarded_victim(assess: Assess, rule: Rejection, images: Tensor) -> Victim:
+def guarded_victim(assess: Assess, decision: SingleLabel, images: Tensor) -> Victim:
     """The true class wins unless a wrong one does, and also clears the reject rule."""
     scale = _scale(lambda tried: assess(tried)[0], images)
 
     def victim(tried: Tensor, labels: Tensor) -> Tensor:
         scores, familiar = assess(tried)
-        own = F.one_hot(labels, scores.shape[1]).bool()
-        best_wrong, rivals = scores.masked_fill(own, -torch.inf).max(1)
-        slack = clarity(rule, scores, rivals, torch).minimum(familiar - rule.min_familiarity)
-        return torch.where(own, (best_wrong - slack)[:, None], scores) * scale
+        is_true = F.one_hot(labels, scores.shape[1]).bool()
+        wrong = decision.answers(scores.masked_fill(is_true, -torch.inf), torch)
+        rule, margins = decision.abstention, decision.margins(scores, torch, wrong)
+        slack = rule.reject_margin(margins, torch).minimum(familiar - rule.min_familiarity)
+        return torch.where(is_true, (margins.best - slack)[:, None], scores) * scale
 
     return victim
 
@@ -109,15 +111,15 @@ def table_one(outcomes: Mapping[str, Attempt]) -> list[AttackScore]:
     return rows
 
 
-def table_two(rule: Rejection, groups: Iterable[Outputs]) -> list[RuleScore]:
+def table_two(decision: Decision, groups: Iterable[Outputs]) -> list[RuleScore]:
     """`groups` are the right, wrong and adversarial answers."""
-    columns = []
+    columns, rule = [], decision.abstention
     for group in groups:
-        best, gaps = best_and_gap(group.scores)
+        best, gaps, _ = decision.margins(group.scores)
         low, narrow = best < rule.paper_score, gaps < rule.paper_gap
-        own = reject_reasons(rule, group.scores, group.familiarity) != ""
-        verdicts = (low, narrow, low | narrow, low & narrow, own)
-        columns.append([float(one.mean()) if len(one) else None for one in verdicts])
+        rejected = decision.reject_reasons(group) != ""
+        verdicts = (low, narrow, low | narrow, low & narrow, rejected)
+        columns.append([float(flags.mean()) if len(flags) else None for flags in verdicts])
     names = ("probability", "gap", "probability or gap", "probability and gap", "the model's own")
     return [RuleScore(*row) for row in zip(names, *columns, strict=True)]
 
@@ -125,5 +127,5 @@ def table_two(rule: Rejection, groups: Iterable[Outputs]) -> list[RuleScore]:
 @torch.no_grad()
 def _scale(score: Callable[[Tensor], Tensor], images: Tensor) -> float:
     """Makes any model's scores into logits that neither saturate a softmax nor vanish in it."""
-    _, gaps = best_and_gap(score(images[:32]).numpy())
-    return TYPICAL_LOGIT_GAP / max(float(np.median(gaps)), 1e-3)
+    first, second = score(images[:32]).double().topk(2).values.T
+    return TYPICAL_LOGIT_GAP / max(float(np.median((first - second).numpy())), 1e-3)

@@ -17,15 +17,13 @@ from partwise.analysis.audit.doubts import find_doubts
 from partwise.analysis.audit.masks import find_masks
 from partwise.analysis.audit.results import Audit, Check
 from partwise.backbones.preparation import PreparedData
-from partwise.core.arguments import argument
-from partwise.core.classifier import Classifier, Generative, Reasoned
+from partwise.core.classifier import Classifier, Generative, Reasoned, unwrapped
 from partwise.core.examples import Examples
 from partwise.core.figures import ComponentPreview
 from partwise.core.notices import Notice, Subject, log_notices
 from partwise.core.results import Info, Suspect
 from partwise.core.seeding import seeded
 from partwise.data.notices import data_notices
-from partwise.decision.metrics import measure
 from partwise.report.charts import trust_charts
 from partwise.report.exemplars import crop_strips, find_exemplars
 from partwise.report.pages import render
@@ -40,15 +38,16 @@ MOST_TRAINING_IMAGES = 20_000
 def audit(
     bundle: ModelBundle, info: Info, data: PreparedData, source: Path | None, masks: Path | None
 ) -> Audit:
-    config, classifier, dataset = bundle.config, bundle.engine.classifier, data.dataset
-    if masks:
-        config.require_one_label(argument("masks"), "Its boxes are tested by hiding them.")
-    mask_files = {} if config.multi_label else find_masks(masks, data)
-    unseen = data.unseen
+    decision, classifier, dataset = (
+        bundle.decision,
+        unwrapped(bundle.engine.classifier),
+        data.dataset,
+    )
+    mask_files, unseen = find_masks(masks, data, decision.classes), data.unseen
     training = (data.training or unseen).sample(MOST_TRAINING_IMAGES)
     outputs, labels = bundle.engine.of_examples(unseen, "Scoring"), unseen.labels.numpy()
     groups, kinds = dataset.groups_and_kinds(unseen.rows)
-    confidence = config.confidences(outputs)
+    confidence = decision.confidences(outputs.scores)
 
     doubts = find_doubts(bundle, data, outputs)
     suspects, previews = _suspects(bundle, data)
@@ -58,9 +57,9 @@ def audit(
     if isinstance(classifier, Generative):
         bias = tuple(classifier.check_bias(training, dataset.columns))
     result = Audit(
-        model_id=config.model_id,
+        model_id=bundle.config.model_id,
         scored_on=data.unseen_split,
-        metrics=measure(config, outputs, labels, groups, kinds),
+        metrics=decision.metrics(outputs, labels, groups, kinds),
         doubtful_labels=tuple(doubts.values()),
         faithfulness=boxes.faithfulness,
         pointing=boxes.pointing,
@@ -80,7 +79,7 @@ def audit(
     checks = worst_first(
         [
             *answers.check_answers(result.metrics, float(confidence.mean())),
-            *check_promises(config, outputs, labels, groups),
+            *check_promises(decision, outputs, labels, groups),
             *_check_reasons(classifier, result, boxes),
             *check_data(bundle, data, result.doubtful_labels, [*unjudged, *remembered]),
         ]
@@ -93,7 +92,7 @@ def audit(
         audit=result,
         info=info,
         layout=dataset.layout,
-        charts=trust_charts(config, outputs.scores, labels),
+        charts=trust_charts(decision, outputs.scores, labels),
         leaks=[
             found.message
             for found in data.survey.problems
@@ -108,8 +107,8 @@ def audit(
 
 def _check_reasons(classifier: Classifier, found: Audit, boxes: BoxTests) -> Iterator[Check]:
     yield from reasons.check_pointing(found.pointing, boxes.masked)
-    yield from reasons.check_hiding(found.faithfulness, found.metrics.classes)
-    if isinstance(classifier, Reasoned) and classifier.previews():
+    yield from reasons.check_hiding(found.faithfulness, boxes.judged)
+    if isinstance(classifier, Reasoned):
         yield reasons.check_shortcuts(found.suspects)
     if found.bias is not None:
         yield reasons.check_bias(found.bias)
@@ -133,10 +132,10 @@ def _suspects(
 ) -> tuple[tuple[Suspect, ...], list[ComponentPreview]]:
     """With their previews. Test images must not steer this list, on which a user will act."""
     config, classifier = bundle.config, bundle.engine.classifier
-    if not (data.training and isinstance(classifier, Reasoned)):
+    if not (data.training and isinstance(unwrapped(classifier), Reasoned)):
         suspects = bundle.scorecard.suspects
         return suspects, [bundle.previews[one.id] for one in suspects]
-    exemplars = find_exemplars(classifier, data.training, len(config.train_classes))
+    exemplars = find_exemplars(classifier, data.training, len(config.task.classes))
     clusters, groups, ids = data.survey.clusters, data.dataset.groups, list(bundle.previews)
     suspects = find_suspects(config.parts, classifier, exemplars, clusters, groups)
     strips = crop_strips(exemplars, [ids.index(one.id) for one in suspects], data)

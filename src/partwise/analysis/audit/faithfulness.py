@@ -13,9 +13,10 @@ from torch import Tensor
 from partwise.analysis.audit.boxes import Boxed, area
 from partwise.analysis.audit.results import Faithfulness
 from partwise.backbones.grid import region_index
-from partwise.core.classifier import Region, best_two
+from partwise.core.classifier import Region
 from partwise.core.console import track
 from partwise.core.examples import Rows
+from partwise.decision.base import Decision
 
 BOXES = 3
 LEAST_DROP = 0.1
@@ -58,16 +59,15 @@ def hide_boxes(
     score: Callable[[Tensor], Tensor],
     pixels: Rows,
     images: Collection[Boxed],
-    against: int | None = None,
+    decision: Decision,
 ) -> list[Hiding]:
     """`score` takes pixels."""
     found = []
     for boxed in track(images, "Hiding evidence", len(images)):
         image, shown = pixels[np.array([boxed.row])][0], boxed.regions[:BOXES]
-        label, rival = map(int, best_two(boxed.scores[None], against))
         hidden = [hide(image, shown), hide(image, list(map(_elsewhere, shown)))]
-        versions = torch.cat([boxed.scores[None], score(torch.stack(hidden))])
-        found.append(Hiding(boxed, *(versions[:, label] - versions[:, rival]).tolist()))
+        versions = np.vstack([boxed.scores, score(torch.stack(hidden)).numpy()])
+        found.append(Hiding(boxed, *decision.gaps(versions, boxed.label, boxed.rival).tolist()))
     return found
 
 

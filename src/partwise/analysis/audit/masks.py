@@ -1,29 +1,31 @@
 """The masks that say where each image's object is."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from partwise.backbones.preparation import PreparedData
-from partwise.core.arguments import argument
 from partwise.core.errors import InputError
+from partwise.core.wording import argument
 from partwise.data.decoding import decode
 from partwise.data.files import find_images
 from partwise.data.names import casefold
 from partwise.data.sources.masks import image_stem
 
+Masks = Mapping[tuple[int, int], Path]  # by an image's row and one of its labels
 
-def find_masks(given: Path | None, data: PreparedData) -> dict[int, Path]:
+
+def find_masks(given: Path | None, data: PreparedData, classes: Sequence[str]) -> Masks:
     """Each unseen image's mask, from the `given` folder or else from the data's own."""
     if given is None:
-        return _matched(data.dataset.masks, data) if data.dataset.masks else {}
+        return _matched(data.dataset.masks, data, classes) if data.dataset.masks else {}
     if not given.is_dir():
         raise InputError(
             f"{argument('masks')} {given} is not a folder. Check the path.", kind="not_found"
         )
-    if not (found := _matched(given, data)):
+    if not (found := _matched(given, data, classes)):
         example = Path(data.dataset.images.name(int(data.unseen.rows[0]))).stem
         raise InputError(
             f"No mask in {given} matches an image. Name each like CLASS/{example}.png.",
@@ -37,7 +39,7 @@ def read_mask(path: Path) -> np.ndarray:
     return np.asarray(values > values.max() / 2)  # Some tools write 1 for white.
 
 
-def _matched(folder: Path, data: PreparedData) -> dict[int, Path]:
+def _matched(folder: Path, data: PreparedData, classes: Sequence[str]) -> Masks:
     """CLASS/STEM.png or CLASS/STEM_mask.png, or the only mask with that stem."""
     by_stem = defaultdict(list)
     for file in find_images([folder]):
@@ -47,14 +49,16 @@ def _matched(folder: Path, data: PreparedData) -> dict[int, Path]:
     paths = [Path(dataset.images.name(row)) for row in rows]
     # The kinds of defect keep their own folders, also where they are read as one class.
     taken = {casefold(name) for name in (*dataset.classes, *(path.parent.name for path in paths))}
-    for row, path in zip(rows, paths, strict=True):
-        own = (dataset.classes[dataset.labels[row]], path.parent.name)
-        if mask := _of_class(by_stem[casefold(path.stem)], own, taken):
-            found[row] = mask
+    for at, label in data.unseen.mask(len(classes)).nonzero().tolist():
+        folders = (
+            [classes[label]] if dataset.multi_label else [classes[label], paths[at].parent.name]
+        )
+        if mask := _of_class(by_stem[casefold(paths[at].stem)], folders, taken):
+            found[rows[at], label] = mask
     return found
 
 
-def _of_class(files: list[Path], own: Sequence[str], taken: set[str]) -> Path | None:
-    in_class = [file for file in files if casefold(file.parent.name) in map(casefold, own)]
+def _of_class(files: list[Path], folders: Sequence[str], taken: set[str]) -> Path | None:
+    in_class = [file for file in files if casefold(file.parent.name) in map(casefold, folders)]
     loose = [file for file in files if casefold(file.parent.name) not in taken]
     return next(iter(in_class), loose[0] if len(loose) == 1 else None)

@@ -1,8 +1,7 @@
 """Pictures of boxes that hit and of boxes that miss, in each image's own shape."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -10,7 +9,7 @@ from scipy.ndimage import binary_dilation
 
 from partwise.analysis.audit.boxes import Boxed
 from partwise.analysis.audit.faithfulness import BOXES, LEAST_DROP, Hiding
-from partwise.analysis.audit.masks import read_mask
+from partwise.analysis.audit.masks import Masks, read_mask
 from partwise.analysis.audit.pointing import Aim
 from partwise.backbones.preparation import PreparedData
 from partwise.core.classifier import Region
@@ -38,7 +37,7 @@ def hits_and_misses(
     label: int,
     aims: Sequence[Aim],
     hidings: Sequence[Hiding],
-    masks: Mapping[int, Path],
+    masks: Masks,
 ) -> Iterator[Shot]:
     """A few of each, misses first: by the masks if the class has any, and otherwise by hiding."""
     cases: list[tuple[Boxed, bool, str]] = [
@@ -52,7 +51,7 @@ def hits_and_misses(
         own = [case for case in cases if case[1] == is_hit]
         # Evenly spaced, since neighbouring files are often shots of one object.
         for boxed, _, caption in own[:: max(1, len(own) // EACH)][:EACH]:
-            mask = read_mask(masks[boxed.row]) if by_mask else None
+            mask = read_mask(masks[boxed.row, label]) if by_mask else None
             image = _marked(
                 picture(data, boxed.row), boxed.regions[: 1 if by_mask else BOXES], mask
             )

@@ -11,7 +11,7 @@ from scipy.ndimage import maximum_filter
 from partwise.analysis.audit.boxes import Boxed
 from partwise.analysis.audit.results import Pointing
 from partwise.core.classifier import Region
-from partwise.decision.counting import count
+from partwise.decision.metrics import count
 
 
 class Aim(NamedTuple):

@@ -1,31 +1,37 @@
 """`partwise compare`: what a new model fixed and broke, on the same images as the old one."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
-from partwise.analysis.compare.page import Changed, draw_page, label_in
+from partwise.analysis.compare.page import Changed, draw_page
 from partwise.analysis.compare.results import ClassChange, Comparison
 from partwise.analysis.compare.significance import paired_p_value
 from partwise.analysis.unlabelled import Reading, read_images
 from partwise.core.console import log
+from partwise.core.errors import InputError
 from partwise.core.intervals import CONFIDENCE
 from partwise.core.notices import Notice, log_notices
 from partwise.core.processes import ProcessGroup
 from partwise.core.wording import counted, percent, quoted
-from partwise.data.dataset import Dataset
-from partwise.data.names import TEST, TRAIN, VALIDATION
+from partwise.data.names import TRAIN, VALIDATION
 from partwise.data.notices import require_usable
+from partwise.data.spec import DataRequest
 from partwise.data.surveying import clusters_of
 from partwise.inference.inputs import Pending
 from partwise.store.bundle import ModelBundle
 
 
-def compare(old: ModelBundle, new: ModelBundle, dataset: Dataset, *, skip_bad: bool) -> Comparison:
-    split = next(name for name in (TEST, VALIDATION, TRAIN) if name in dataset.splits)
+def compare(old: ModelBundle, new: ModelBundle, request: DataRequest) -> Comparison:
+    if old.decision.multi_label != new.decision.multi_label:
+        message = "One of these models gives an image one label and the other several."
+        raise InputError(f"{message} Run `evaluate` on each instead.", kind="multi_label")
+    dataset, spec = new.config.open_data(request)
+    split = dataset.evaluation_split
     rows = dataset.rows(split)
-    if old.config.normal is None:  # Otherwise any other class is a kind of defect.
+    if old.decision.normal is None:  # Otherwise any other class is a kind of defect.
         dataset.labels_for(list(dict.fromkeys(old.config.classes + new.config.classes)), rows)
     log.info("Comparing on %s of the %s", _images(len(rows), split), dataset.layout)
     require_usable(dataset.problems, skip_bad=False)
@@ -34,33 +40,32 @@ def compare(old: ModelBundle, new: ModelBundle, dataset: Dataset, *, skip_bad: b
     images = [
         Pending.from_set(dataset.images, row, new.engine.reduce_above) for row in rows.tolist()
     ]
-    first = _read(old, images, skip_bad=skip_bad)
+    first = _read(old, images, skip_bad=spec.skip_bad)
     rows, images = rows[first.positions], [images[position] for position in first.positions]
     second = _read(new, images, skip_bad=False)
-    truths = (
-        np.array(dataset.classes)[dataset.labels] if dataset.kinds is None else dataset.kinds
-    )[rows]
+    truths = np.array([dataset.given_label_of(row) for row in rows])
     was, is_now = _right(old, first, truths), _right(new, second, truths)
     gains = is_now.astype(int) - was
     groups = clusters_of(first.keys, None if dataset.groups is None else dataset.groups[rows])
     p_value = paired_p_value(gains, groups)
 
-    changes = {
-        name: _change(was[own], is_now[own])
-        for name in np.unique(truths).tolist()
-        for own in [truths == name]
-    }
+    members = defaultdict(list)
+    for position, row in enumerate(rows):
+        for name in dataset.labels_of(row):
+            members[name].append(position)
+    changes = {name: _change(was[at], is_now[at]) for name, at in sorted(members.items())}
     per_class = dict(
         sorted(changes.items(), key=lambda item: item[1].new_accuracy - item[1].old_accuracy)
     )
     caveats = (
-        *_caveats("old", old, first, truths, split),
-        *_caveats("new", new, second, truths, split),
+        *_caveats("old", old, first, changes, split),
+        *_caveats("new", new, second, changes, split),
     )
-    for caveat in caveats:
-        log.warning("%s", caveat.message)
+    log_notices(caveats)
     # The surest changes first: close calls flip between any two runs.
-    sureness = old.config.confidences(first.outputs) + new.config.confidences(second.outputs)
+    sureness = old.decision.confidences(first.outputs.scores) + new.decision.confidences(
+        second.outputs.scores
+    )
     order = np.argsort(-sureness, kind="stable")
     fixed, broken = (
         [Changed(images[at], str(truths[at])) for at in order[gains[order] == sign]]
@@ -73,8 +78,8 @@ def compare(old: ModelBundle, new: ModelBundle, dataset: Dataset, *, skip_bad: b
         images=len(rows),
         old_accuracy=float(was.mean()),
         new_accuracy=float(is_now.mean()),
-        fixed=tuple(one.image.path or "" for one in fixed),
-        broken=tuple(one.image.path or "" for one in broken),
+        fixed=tuple(changed.image.path or "" for changed in fixed),
+        broken=tuple(changed.image.path or "" for changed in broken),
         p_value=p_value,
         summary=_summary(len(fixed), len(broken), _images(len(rows), split), p_value, per_class),
         per_class=per_class,
@@ -93,13 +98,15 @@ def _read(model: ModelBundle, images: Sequence[Pending], *, skip_bad: bool) -> R
 
 def _right(model: ModelBundle, reading: Reading, truths: np.ndarray) -> np.ndarray:
     """By name, since the two may have different classes."""
-    labels = {name: label_in(model.config, name) for name in set(truths)}
-    return np.asarray(reading.outputs.scores.argmax(axis=1) == [labels[name] for name in truths])
+    right = {name: model.decision.answer_named(name) for name in set(truths)}
+    pairs = zip(model.decision.answers(reading.outputs.scores), truths, strict=True)
+    return np.array(
+        [right[name] is not None and all(answer == right[name]) for answer, name in pairs]
+    )
 
 
-def _rejected_share(model: ModelBundle, reading: Reading) -> float | None:
-    reasons = model.config.reject_reasons(reading.outputs)
-    return None if reasons is None else float((reasons != "").mean())
+def _rejected_share(model: ModelBundle, reading: Reading) -> float:
+    return float((model.decision.reject_reasons(reading.outputs) != "").mean())
 
 
 def _change(was: np.ndarray, is_now: np.ndarray) -> ClassChange:
@@ -108,14 +115,12 @@ def _change(was: np.ndarray, is_now: np.ndarray) -> ClassChange:
 
 
 def _caveats(
-    side: str, model: ModelBundle, reading: Reading, truths: np.ndarray, split: str
+    side: str, model: ModelBundle, reading: Reading, classes: Iterable[str], split: str
 ) -> Iterator[Notice]:
-    if unknown := [
-        name for name in np.unique(truths).tolist() if label_in(model.config, name) is None
-    ]:
+    if unknown := [name for name in classes if model.decision.answer_named(name) is None]:
         message = f"The {side} model doesn't know {quoted(unknown)}, so it gets all of those wrong."
         yield Notice("unknown_class", message)
-    if split != VALIDATION and (seen := int(model.knows(reading.keys).sum())):
+    if split != VALIDATION and (seen := int(model.history.knows(reading.keys).sum())):
         yield Notice(
             "leak",
             f"At least {seen:,} of these images went into making the {side} model, so its figures "

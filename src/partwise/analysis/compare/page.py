@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from partwise.analysis.compare.results import Comparison
 from partwise.core.errors import ImageError
-from partwise.data.names import casefold
-from partwise.data.picture import Picture
+from partwise.data.names import find_class
+from partwise.inference.engine import InputImage
 from partwise.inference.inputs import Pending
-from partwise.inference.postprocessor import Postprocessor
 from partwise.report.explanations import previews_in, shortened
 from partwise.report.illustration import illustrated
 from partwise.report.pages import render
@@ -33,14 +32,6 @@ class _Pair(NamedTuple):
     truth: str
     old: ShortExplanation
     new: ShortExplanation
-
-
-def label_in(model: Postprocessor, truth: str) -> int | None:
-    """The answer that is right for this class: `unusual` for a defect that it has no name for."""
-    classes = list(map(casefold, model.classes))
-    if casefold(truth) in classes:
-        return classes.index(casefold(truth))
-    return None if model.normal is None else len(model.train_classes)
 
 
 def draw_page(
@@ -67,13 +58,22 @@ def _explained(old: ModelBundle, new: ModelBundle, changed: Sequence[Changed]) -
             picture = image.decode()
         except ImageError:  # Removed since it was scored.
             continue
-        yield _Pair(image.path, truth, *(_explain(one, picture, truth) for one in (old, new)))
+        images = [model.engine.prepare(None, picture, SIDE) for model in (old, new)]
+        asked = _most_wrong(old, images[0], truth) or _most_wrong(new, images[1], truth)
+        yield _Pair(image.path, truth, *map(_explain, (old, new), images, (asked, asked)))
 
 
-def _explain(model: ModelBundle, picture: Picture, truth: str) -> ShortExplanation:
-    """A wrong answer is explained against the true class."""
-    rival = label_in(model.config, truth)
-    image = model.engine.prepare(None, picture, SIDE)
+def _most_wrong(model: ModelBundle, image: InputImage, truth: str) -> str | None:
+    """If the answer is wrong, the true class or, of several labels, the one that is most wrong."""
+    if (right := model.decision.answer_named(truth)) is None:
+        return None
+    (losses,) = model.decision.losses(model.engine.predict([image]).scores, right[None])
+    return model.config.classes[losses.argmax()] if losses.max() > 0 else None
+
+
+def _explain(model: ModelBundle, image: InputImage, asked: str | None) -> ShortExplanation:
+    known = asked and find_class(asked, model.config.classes)
+    rival = model.decision.index(known) if known else None
     outputs = model.engine.explain([image], rival)
     explanation = illustrated(model, model.config.explanation(None, outputs, rival), image, outputs)
-    return replace(shortened(explanation), most=ITEMS_SHOWN)
+    return replace(shortened(explanation).each_label[0], most=ITEMS_SHOWN)

@@ -22,8 +22,8 @@ class Comparison(ResultWithLazyPage):
     """`fixed` are the images that only the new model gets right, and `broken` only the old one.
 
     `p_value` is the chance of so large a difference between two equally good models, with each
-    group counted as one. `per_class` starts with the class that lost most. A share of rejected
-    images is None for a model without a reject rule.
+    group counted as one. `per_class` starts with the class that lost most. With several labels,
+    it has the images that have each label, and an image is right if all its labels are.
     """
 
     old_model_id: str
@@ -37,7 +37,7 @@ class Comparison(ResultWithLazyPage):
     p_value: float
     summary: str
     per_class: dict[str, ClassChange]
-    old_rejected_share: float | None
-    new_rejected_share: float | None
+    old_rejected_share: float
+    new_rejected_share: float
     caveats: tuple[Notice, ...] = ()
     skipped: tuple[Failure, ...] = ()

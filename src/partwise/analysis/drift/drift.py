@@ -7,14 +7,14 @@ import numpy as np
 
 from partwise.analysis.drift.differences import Difference, find_differences, paired_samples
 from partwise.analysis.drift.results import Drift, DriftCause
-from partwise.analysis.unlabelled import named, read_images, thumbnail
-from partwise.core.arguments import argument
+from partwise.analysis.unlabelled import named, read_images
 from partwise.core.errors import InputError
 from partwise.core.examples import having
 from partwise.core.figures import Chart
 from partwise.core.processes import ProcessGroup
-from partwise.core.wording import counted
+from partwise.core.wording import argument, counted
 from partwise.inference.inputs import Pending
+from partwise.report.illustration import thumbnail
 from partwise.report.pages import render
 from partwise.store.bundle import ModelBundle
 from partwise.training.diagnostics.appearance import Measure, appearance
@@ -29,7 +29,7 @@ CLASSES_SHOWN = 12
 def drift(
     bundle: ModelBundle, images: Sequence[Pending], processes: ProcessGroup, *, skip_bad: bool
 ) -> Drift:
-    if (training := Profile.from_tensors(bundle.history)) is None:
+    if (training := Profile.from_tensors(bundle.history.profile)) is None:
         raise InputError(
             "This model is from an earlier release, and keeps nothing to compare a batch with. "
             f"Train on its data with {argument('from_model')} for one that does.",
@@ -39,7 +39,7 @@ def drift(
     reading = read_images(bundle, images, processes, skip_bad=skip_bad, describe=appearance)
     images = [images[position] for position in reading.positions]
     batch = Profile.of_batch(
-        bundle.config, reading.described, reading.outputs, len(set(reading.keys))
+        bundle.decision, reading.described, reading.outputs, len(set(reading.keys))
     )
     found = find_differences(training, batch, bundle.config.classes)
     examples = [[images[at] for at in one.images[:EXAMPLES]] for one in found]

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from itertools import count
 from pathlib import Path
 
-from partwise.core.arguments import argument
 from partwise.core.errors import bad_destination
 from partwise.core.files import move, partial_beside
 from partwise.core.results import Generated
+from partwise.core.wording import argument
 from partwise.data.names import casefold
 
 LONGEST_FOLDER_NAME = 60

@@ -8,12 +8,13 @@ from PIL.Image import Image
 from torch import Tensor
 
 from partwise.backbones.preprocessing import as_image
-from partwise.core.arguments import argument
-from partwise.core.classifier import Generative
+from partwise.core.classifier import Generative, unwrapped
 from partwise.core.errors import InputError, bad_setting
 from partwise.core.results import Failure, Generated
 from partwise.core.seeding import seeded
+from partwise.core.wording import argument
 from partwise.data.decoding import ImageLike
+from partwise.data.names import class_named
 from partwise.inference.inputs import ImageInput, pending_images
 from partwise.inference.streaming import stream
 from partwise.store.bundle import ModelBundle
@@ -42,8 +43,16 @@ def generate(
     for value in fixed.values():
         if not abs(value) <= 1:
             raise bad_setting(f"A concept lies from -1 to 1, not at {value}.")
-    wanted = [classes] if isinstance(classes, str) else classes or config.classes
-    labels, donated = torch.tensor([config.label(name) for name in wanted]), None
+    wanted = [classes] if isinstance(classes, str) else classes or config.task.classes
+    labels, donated = (
+        torch.tensor(
+            [
+                config.task.classes.index(class_named(str(name), config.task.classes))
+                for name in wanted
+            ]
+        ),
+        None,
+    )
     if concepts_from is not None:
         labels, donated, _ = _codes(bundle, model, concepts_from)
     styles = None if style_from is None else _codes(bundle, model, style_from)[2]
@@ -71,7 +80,7 @@ def redrawn(bundle: ModelBundle, image: ImageLike, concepts: Sequence[float]) ->
 
 
 def _generative(bundle: ModelBundle, purpose: str) -> Generative:
-    if not isinstance(classifier := bundle.engine.classifier, Generative):
+    if not isinstance(classifier := unwrapped(bundle.engine.classifier), Generative):
         raise InputError(
             f"Only an iCaps model can {purpose}. Train one with {argument('method', 'icaps')}.",
             kind="wrong_method",
@@ -88,7 +97,9 @@ def _codes(bundle: ModelBundle, model: Generative, images: ImageInput) -> list[T
         assert not isinstance(answer, Failure)
         pixels = answer[0].pixels[None]
         inputs, _ = engine.encoder.encode(pixels)
-        rows.append((torch.from_numpy(answer[1].scores).argmax(1), *model.encode(pixels, inputs)))
+        rows.append(
+            (unwrapped(engine.classifier).module(inputs).argmax(1), *model.encode(pixels, inputs))
+        )
     return [torch.cat(column) for column in zip(*rows, strict=True)]
 
 

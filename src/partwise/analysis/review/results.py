@@ -4,7 +4,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from partwise.analysis.review.tables import write_review
 from partwise.core.results import Failure, Result, ResultWithLazyPage
+from partwise.data.sources.corrections import full_name
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,18 @@ class Review(ResultWithLazyPage):
         """Write a table whose column `label` is left to fill in, for `train(corrections=...)`.
 
         Args:
-            out: The file. It replaces such a table only if no label is filled in, unless `force`.
+            out: The file. It replaces such a table only if no label is filled in.
+            force: Replace any file.
         """
-        from partwise.analysis.review.tables import write_review
-
-        write_review(Path(out).expanduser(), self.items, force=force)
+        rows = (
+            (
+                full_name(it.path),
+                "",
+                it.label or "",
+                it.suggested,
+                f"{it.confidence:.3f}",
+                it.reason,
+            )
+            for it in self.items
+        )
+        write_review(Path(out).expanduser(), rows, force=force)

@@ -1,30 +1,28 @@
 """`partwise review`: the training labels in doubt, or the new images to label next."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from partwise.analysis.review.results import Review, ReviewItem
-from partwise.analysis.review.selection import choose, uncertainty
-from partwise.analysis.unlabelled import named, read_images, thumbnail
-from partwise.core.arguments import argument
+from partwise.analysis.review.selection import choose
+from partwise.analysis.unlabelled import named, read_images
 from partwise.core.console import log
 from partwise.core.errors import InputError, bad_setting
 from partwise.core.processes import ProcessGroup
 from partwise.core.results import Prediction
-from partwise.core.wording import confidence_text, counted, percent
+from partwise.core.wording import argument, counted, percent
 from partwise.data.decoding import decode
-from partwise.data.images import Images
 from partwise.data.names import TEST
-from partwise.data.sources import Source
 from partwise.data.sources.corrections import full_name
-from partwise.data.sources.options import TableOptions
-from partwise.decision.base import UNFAMILIAR, probabilities
+from partwise.data.spec import DataRequest
+from partwise.decision.abstention import UNFAMILIAR
+from partwise.decision.base import Decision
 from partwise.inference.inputs import Pending
+from partwise.report.illustration import thumbnail
 from partwise.report.pages import render
 from partwise.store.bundle import ModelBundle
 from partwise.training.diagnostics.opinions import Opinion, kept_opinions, opinions_on
@@ -32,32 +30,20 @@ from partwise.training.diagnostics.opinions import Opinion, kept_opinions, opini
 DEFAULT_BATCH = 20
 SURE_FROM = 0.9
 MOST_PICTURED = 200
-MOST_IN_REPORT = 12
 
 
 def review_labels(
     bundle: ModelBundle,
     limit: int | None,
-    data: "Source | None",
-    table: TableOptions | None,
+    data: DataRequest,
     processes: ProcessGroup,
-    *,
-    skip_bad: bool,
 ) -> Review:
     """The data are read only if they are given, or if the kept opinions don't cover them."""
     _require_positive(limit)
-    config, opinions, recorded = (
-        bundle.config,
-        kept_opinions(bundle),
-        bundle.config.provenance.data,
-    )
-    is_whole = bool(opinions) and config.calibration.fitted_on == "out-of-fold"
-    if data is None and not is_whole and recorded and Path(recorded).exists():
-        data = recorded
-    if data is not None:
-        with bundle.encoded(
-            data, table, None, processes, skip_bad=skip_bad, as_trained=True
-        ) as encoded:
+    config, opinions = bundle.config, kept_opinions(bundle)
+    is_whole = bool(opinions) and config.decision.fitted_on == "out-of-fold"
+    if data.source is not None or (config.data.is_at_hand and not is_whole):
+        with bundle.encoded(data, processes, as_training=True) as encoded:
             found = opinions_on(bundle, encoded, chosen := encoded.dataset.splits != TEST)
         read = encoded.dataset.images.read
         if unjudged := np.count_nonzero(encoded.survey.readable & chosen) - len(found):
@@ -91,17 +77,15 @@ def review_images(
     config, images, embed = bundle.config, named(images), bundle.engine.embeddings
     reading = read_images(bundle, images, processes, skip_bad=skip_bad, describe=embed)
     paths = [full_name(images[position].path or "") for position in reading.positions]
-    labelled = bundle.knows(reading.keys) | np.isin(
-        paths, [one.path for one in config.provenance.corrections if Path(one.path).is_absolute()]
+    labelled = bundle.history.knows(reading.keys) | np.isin(
+        paths, [one.path for one in config.data.corrections if Path(one.path).is_absolute()]
     )
     firsts = np.unique(reading.keys, return_index=True)[1]
     new = np.sort(firsts[~labelled[firsts]])
     outputs, chosen = reading.outputs[new], []
     if len(new):
-        need = uncertainty(probabilities(outputs.scores, config.calibration.temperature))
-        if (reasons := config.reject_reasons(outputs)) is not None:
-            need[reasons == UNFAMILIAR] = 1
-        need[outputs.scores.argmax(axis=1) == len(config.train_classes)] = 1
+        is_unfamiliar = config.decision.is_unfamiliar(outputs.scores, outputs.familiarity)
+        need = np.where(is_unfamiliar, 1, config.decision.uncertainty(outputs.scores))
         familiarity = None if bundle.references is None else torch.from_numpy(outputs.familiarity)
         embeddings = torch.from_numpy(reading.described[new])
         chosen = choose(
@@ -109,7 +93,7 @@ def review_images(
         )
     shown = [images[reading.positions[new[at]]] for at in chosen]
     items = tuple(
-        _to_label(config.prediction(image.path, outputs[at : at + 1]), config.train_classes)
+        _to_label(config.prediction(image.path, outputs[at : at + 1]), config.decision)
         for image, at in zip(shown, chosen, strict=True)
     )
     summary = f"Label {len(items):,} of the {counted(len(new), 'new image')} next."
@@ -120,58 +104,37 @@ def review_images(
     return Review(config.model_id, len(new), summary, items, reading.failures, _draw=draw)
 
 
-def report_section(bundle: ModelBundle, opinions: Mapping[int, Opinion], images: Images) -> str:
-    """The start of the list, for a model's own report. `opinions` are by row of `images`."""
-    disputed = {row: one for row, one in opinions.items() if one.disputes}
-    shown = [Pending(None, partial(images.read, row)) for row in islice(disputed, MOST_IN_REPORT)]
-    return render(
-        "analysis/review/doubts.html",
-        checked=bundle.config.calibration.images,
-        disputed=len(disputed),
-        most=MOST_IN_REPORT,
-        is_whole=bundle.config.calibration.fitted_on == "out-of-fold",
-        gallery=_gallery(bundle, map(_in_doubt, disputed.values()), shown),
-    )
-
-
 def _in_doubt(opinion: Opinion) -> ReviewItem:
-    judge = "Its nearest images say" if opinion.by_neighbours else "Out of training, it is read as"
-    message = f"{judge} '{opinion.suggested}' ({confidence_text(opinion.confidence)})"
-    message += f"; '{opinion.label}' gets {percent(opinion.support)}." if opinion.disputes else "."
     reason = "disputed" if opinion.disputes else "unsure"
     return ReviewItem(
-        opinion.path, reason, opinion.label, opinion.suggested, opinion.confidence, message
+        opinion.path, reason, opinion.label, opinion.suggested, opinion.confidence, opinion.message
     )
 
 
-def _gallery(bundle: ModelBundle, items: Iterable[ReviewItem], images: Sequence[Pending]) -> str:
-    """The first items' pictures, as many as there are `images`."""
-    pictures = [thumbnail(image, bundle.config.preprocessing) for image in images]
-    return render("analysis/review/gallery.html", shown=list(zip(items, pictures, strict=False)))
-
-
-def _to_label(one: Prediction, train_classes: Sequence[str]) -> ReviewItem:
-    if one.label not in train_classes:
+def _to_label(found: Prediction, decision: Decision) -> ReviewItem:
+    if not set(found.labels) <= set(decision.train_classes):
         reason, message = "unusual", "It has an unusual region, which is no known defect."
-    elif one.reject_reason == UNFAMILIAR:
+    elif found.reject_reason == UNFAMILIAR:
         reason, message = "unfamiliar", "It is unlike the training images."
-    elif one.rejected or one.confidence < SURE_FROM:
-        assert one.probabilities is not None
-        chances = [percent(one.probabilities[name]) for name in (one.label, one.runner_up)]
-        reason = "uncertain"
-        message = f"It may be '{one.label}' ({chances[0]}) or '{one.runner_up}' ({chances[1]})."
+    elif found.rejected or found.confidence < SURE_FROM:
+        chances = np.array([list((found.probabilities or {}).values())])
+        either = (
+            f"'{name}' ({percent(decision.chance_of(decision.answer_named(name), chances)[0])})"
+            for name in (found.label, found.runner_up)
+        )
+        reason, message = "uncertain", f"It may be {' or '.join(either)}."
     else:
-        reason, message = "varied", "It stands for images that the others here don't."
-    return ReviewItem(one.path or "", reason, None, one.label, one.confidence, message)
+        reason, message = "varied", "It is typical of images that no other pick resembles."
+    return ReviewItem(found.path or "", reason, None, found.label, found.confidence, message)
 
 
 def _page(bundle: ModelBundle, title: str, images: Sequence[Pending], review: Review) -> str:
-    pictures = _gallery(bundle, review.items, images[:MOST_PICTURED])
+    pictures = [thumbnail(image, bundle.config.preprocessing) for image in images[:MOST_PICTURED]]
     return render(
         "analysis/review/review.html",
         review=review,
         title=title,
-        gallery=pictures,
+        shown=list(zip(review.items, pictures, strict=False)),
         most=MOST_PICTURED,
     )
 

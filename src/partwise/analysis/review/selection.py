@@ -4,7 +4,6 @@ Each image needs a label as much as the model is unsure of it, and a labelled im
 need in those that resemble it. The greedy choice is the one that meets most of what is left.
 """
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -33,9 +32,3 @@ def choose(embeddings: Tensor, familiarity: Tensor | None, need: Tensor, count: 
         met = met.maximum(likeness[chosen[-1]])
     rest = need.argsort(descending=True, stable=True)[MOST_CANDIDATES:count]
     return [*candidates[chosen].tolist(), *rest.tolist()]
-
-
-def uncertainty(chances: np.ndarray) -> np.ndarray:
-    """From N × C: 1 where the two likeliest classes tie, and 0 where one is certain."""
-    second, first = np.partition(chances, -2, axis=1)[:, -2:].T
-    return np.asarray(1 - first + second)

@@ -4,33 +4,19 @@ import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from partwise.core.arguments import argument
 from partwise.core.errors import bad_destination
 from partwise.core.files import write_atomically
 from partwise.core.spreadsheets import defused
+from partwise.core.wording import argument
 from partwise.data.sources.corrections import full_name, read_table
-
-if TYPE_CHECKING:
-    from partwise.analysis.review.results import ReviewItem
 
 COLUMNS = ["path", "label", "given", "suggested", "confidence", "reason"]
 
 
-def write_review(out: Path, items: Iterable["ReviewItem"], *, force: bool) -> None:
+def write_review(out: Path, rows: Iterable[Sequence[str]], *, force: bool) -> None:
+    """Each row has the `COLUMNS`."""
     require_replaceable(out, force=force)
-    rows = [
-        [
-            full_name(one.path),
-            "",
-            one.label or "",
-            one.suggested,
-            f"{one.confidence:.3f}",
-            one.reason,
-        ]
-        for one in items
-    ]
     _write(out, [COLUMNS, *rows])
 
 
@@ -51,7 +37,7 @@ def write_corrections(path: Path, labels: Mapping[str, str]) -> None:
 
 def read_corrections(path: Path) -> dict[str, str]:
     """Each image's label, by its full path."""
-    return {} if _is_untouched(path) else {one.path: one.label for one in read_table(path)}
+    return {} if _is_untouched(path) else {row.path: row.label for row in read_table(path)}
 
 
 def _is_untouched(path: Path) -> bool:

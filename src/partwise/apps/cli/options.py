@@ -123,6 +123,6 @@ def with_table_flags(command: Callable[..., None]) -> Callable[..., None]:
     for own in signature.parameters.values():
         flags = TABLE_FLAGS if own.name == "table" else {own.name: own.annotation}
         parameters += [own.replace(name=name, annotation=hint) for name, hint in flags.items()]
-    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    vars(run)["__signature__"] = signature.replace(parameters=parameters)
     run.__annotations__ = {one.name: one.annotation for one in parameters}
     return run

@@ -12,11 +12,10 @@ from typing import NoReturn
 
 import typer
 
-from partwise.core.arguments import spelled
 from partwise.core.console import log
-from partwise.core.errors import InputError, PartwiseError
-from partwise.core.memory import exhausted_memory
+from partwise.core.errors import InputError, PartwiseError, exhausted_memory
 from partwise.core.results import Failure
+from partwise.core.wording import spelled
 
 
 class Status(IntEnum):

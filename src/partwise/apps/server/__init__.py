@@ -8,9 +8,9 @@ import uvicorn
 from partwise.apps.server.guards import Access
 from partwise.apps.server.routes import create_app
 from partwise.apps.server.workbench import Workbench
-from partwise.core.arguments import argument, as_keyword, spelled
 from partwise.core.console import log
 from partwise.core.errors import InputError
+from partwise.core.wording import argument, as_keyword, spelled
 
 __all__ = ["Access", "Workbench", "create_app", "serve"]
 

@@ -1,7 +1,7 @@
 """The app: the service's public routes, and the workbench's page."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from importlib.resources import files
 from typing import Annotated, Any
@@ -16,12 +16,10 @@ from partwise.apps.server.guards import Access, Guard, error_response, http_erro
 from partwise.apps.server.responses import json_response
 from partwise.apps.server.uploads import Uploads
 from partwise.apps.server.workbench import Workbench
-from partwise.core.errors import InputError
-from partwise.core.memory import exhausted_memory
+from partwise.core.errors import InputError, exhausted_memory
 from partwise.core.results import Explanation, Prediction
 from partwise.inference.predictor import Predictor
 from partwise.report.pages import render
-from partwise.store.onnx.model import ExportedModel
 
 STATIC = files("partwise.apps.server") / "static"
 MEDIA_TYPES = {"js": "text/javascript", "css": "text/css"}
@@ -37,7 +35,7 @@ def create_app(
     app.add_middleware(Guard, access=access, uploads=uploads)
     app.include_router(_service(workbench.served, uploads))
     # An ONNX file has nothing to browse or edit, and so gets the service alone.
-    if has_workbench := not isinstance(workbench.served, ExportedModel):
+    if has_workbench := hasattr(workbench.served, "edit"):
         from partwise.apps.server.workbench.routes import workbench_routes  # This imports torch.
 
         app.include_router(workbench_routes(workbench, access, uploads))
@@ -106,8 +104,8 @@ def _service(model: Predictor, uploads: Uploads) -> APIRouter:
     return router
 
 
-def _answers(result: type) -> dict[int | str, dict[str, Any]]:
-    names = ", ".join(name for name in result.__dataclass_fields__ if name[0] != "_")  # type: ignore[attr-defined]
+def _answers(result: type[Prediction]) -> dict[int | str, dict[str, Any]]:
+    names = ", ".join(field.name for field in fields(result) if field.name[0] != "_")
     return {
         200: {"description": f"An object with {names}."},
         413: {"description": "The upload is too large."},

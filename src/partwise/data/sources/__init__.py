@@ -3,14 +3,12 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
-from partwise.core.arguments import argument
 from partwise.core.errors import InputError
 from partwise.core.notices import Notice
-from partwise.core.wording import counted, some
+from partwise.core.wording import argument, counted, some
 from partwise.data.dataset import Correction, Dataset, Listing
 from partwise.data.files import has_image_suffix
 from partwise.data.names import TEST
@@ -21,12 +19,14 @@ from partwise.data.sources.options import TableOptions
 from partwise.data.sources.tables.columns import Expectation
 from partwise.data.sources.tables.reading import TableFile
 
-if TYPE_CHECKING:
-    import torch.utils.data
 
-Source: TypeAlias = (
-    "str | os.PathLike[str] | Iterable[Any] | torch.utils.data.Dataset[Any] | Listing"
-)
+class Indexable(Protocol):
+    """Such as a torch Dataset."""
+
+    def __getitem__(self, index: Any, /) -> Any: ...
+
+
+Source: TypeAlias = "str | os.PathLike[str] | Iterable[Any] | Indexable | Listing"
 
 _NO_OPTIONS = TableOptions()
 _PACKED = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2", ".7z", ".rar", ".parquet", ".arrow")
@@ -54,24 +54,25 @@ def open_dataset(
         corrections: Labels that overrule the source's, or add training images to it. Of two
             for one image, the later counts.
     """
-    listing = _list(source, options, normal, "")
+    listing = list_source(source, options, normal)
     if test is not None:
-        listing = _with_test(listing, _list(test, options, None, "test "))
+        listing = _with_test(listing, list_source(test, options, None, "test "))
     if options.multi_label:
         listing = listing.one_row_an_image()
-    if corrections := list({one.path: one for one in corrections}.values()):
-        listing = corrected(listing, corrections)
+    if corrections:
+        listing = corrected(listing, corrections, multi_label=options.multi_label)
     if options.group_pattern is not None:
         _group_by_name(listing, options.group_pattern)
-    dataset = listing.to_dataset(multi_label=options.multi_label)
-    return replace(dataset, corrections=tuple(corrections))
+    return listing.to_dataset(multi_label=options.multi_label)
 
 
 def source_path(source: object) -> Path | None:
     return Path(source).expanduser().resolve() if isinstance(source, str | os.PathLike) else None
 
 
-def _list(source: object, options: TableOptions, normal: str | None, role: str) -> Listing:
+def list_source(
+    source: object, options: TableOptions, normal: str | None, role: str = ""
+) -> Listing:
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         try:

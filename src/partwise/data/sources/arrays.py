@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from partwise.core.arguments import argument
 from partwise.core.errors import InputError
-from partwise.core.wording import counted, quoted
+from partwise.core.wording import argument, counted, quoted
 from partwise.data.dataset import Listing
 from partwise.data.formats.arrays import as_array, is_tensor
 from partwise.data.images import Images, ListedImages, StackedImages

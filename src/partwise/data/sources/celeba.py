@@ -3,8 +3,7 @@
 import re
 from pathlib import Path
 
-from partwise.core.arguments import argument
-from partwise.core.wording import quoted
+from partwise.core.wording import argument, quoted
 from partwise.data.dataset import Listing
 from partwise.data.images import ListedImages
 from partwise.data.names import SPLITS, TRAIN, casefold

@@ -4,26 +4,27 @@ import difflib
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
-from partwise.core.arguments import argument
 from partwise.core.console import log
 from partwise.core.errors import InputError
 from partwise.core.notices import Notice, log_notices
 from partwise.core.spreadsheets import restored
-from partwise.core.wording import counted, quoted
+from partwise.core.wording import argument, counted, quoted
 from partwise.data.dataset import Correction, Listing
 from partwise.data.images import ListedImages, NotFound
+from partwise.data.label_sets import NO_LABEL, SEPARATOR, joined, labels_in, read_lists
 from partwise.data.names import TRAIN, casefold
 from partwise.data.sources.options import TableOptions
 from partwise.data.sources.tables.columns import Expectation
 from partwise.data.sources.tables.reading import TableFile
 
-Corrections: TypeAlias = str | os.PathLike[str] | Mapping[str, str]
+Corrections: TypeAlias = str | os.PathLike[str] | Mapping[str, str | Collection[str]]
 
 _PLACE_IN_ARRAY = re.compile(r".*\[[0-9]+\]")
 
@@ -36,7 +37,7 @@ def read_table(
         raise InputError(f"The corrections {table} don't exist. Check the path.", kind="not_found")
     options = TableOptions(images=data and _root(data), encoding=encoding)
     found, files = TableFile(table, options).read(Expectation(skips_unlabelled=True))
-    log_notices(one for one in found.problems if one.kind == "assumed_encoding")
+    log_notices(problem for problem in found.problems if problem.kind == "assumed_encoding")
     rows = zip(
         found.paths, files, found.labels or [], found.groups or [""] * len(files), strict=True
     )
@@ -57,7 +58,9 @@ def given_corrections(
     if given is None:
         return []
     if isinstance(given, Mapping):
-        corrections = [Correction(full_name(path), str(label)) for path, label in given.items()]
+        corrections = [
+            Correction(full_name(path), _as_text(label)) for path, label in given.items()
+        ]
     elif not (corrections := read_table(Path(given).expanduser(), data, encoding)):
         message = f"{given} has no label yet. Fill in its column 'label', and save it."
         raise InputError(message, kind="bad_table")
@@ -72,38 +75,49 @@ def given_corrections(
 def carried_over(
     kept: Iterable[Correction], old_data: str | None, data: Path | None
 ) -> Iterator[Correction]:
-    """Those of a model's corrections whose images are still there, also if the data have moved."""
-    for one in kept:
-        if _PLACE_IN_ARRAY.fullmatch(one.path):
+    """The corrections whose images still exist, at their new places if the data have moved."""
+    for correction in kept:
+        if _PLACE_IN_ARRAY.fullmatch(correction.path):
             if data and str(data) == old_data:  # In other arrays, that place is another image.
-                yield one
+                yield correction
             continue
-        places = [Path(one.path)]
-        if data and old_data:
-            old_root = Path(old_data) if data.is_dir() else Path(old_data).parent
-            with suppress(ValueError):
-                places.insert(0, _root(data) / places[0].relative_to(old_root))
-        if found := next(filter(Path.is_file, places), None):
-            yield one._replace(path=str(found))
+        if (found := relocated(Path(correction.path), old_data, data)) and found.is_file():
+            yield correction._replace(path=str(found))
 
 
-def corrected(listing: Listing, corrections: Sequence[Correction]) -> Listing:
+def relocated(path: Path, old_data: str | None, data: Path | None) -> Path | None:
+    """Where a file or folder is now: at the same place within the data, or else where it was."""
+    places = [path]
+    if data and old_data:
+        old_root = Path(old_data) if data.is_dir() else Path(old_data).parent
+        with suppress(ValueError):
+            places.insert(0, _root(data) / path.relative_to(old_root))
+    return next(filter(Path.exists, places), None)
+
+
+def corrected(listing: Listing, corrections: Sequence[Correction], *, multi_label: bool) -> Listing:
     """With the images that it has relabelled, and the others added to its training split."""
-    wanted = {one.path: one for one in corrections}
+    wanted = {correction.path: correction for correction in corrections}
     file_names, rows = {Path(path).name for path in wanted}, defaultdict(list)
     for row, name in enumerate(listing.names()):
         if Path(name).name in file_names:
             rows[full_name(name)].append(row)
-    classes = list(dict.fromkeys(listing.labels + listing.class_folders))
-    spelled = {label: _spelled(label, classes) for label in {one.label for one in corrections}}
-
+    split = labels_in if multi_label else _one_label
+    classes = list(dict.fromkeys(chain(*map(split, listing.labels), listing.class_folders)))
+    cells = list({correction.label for correction in corrections})
+    # The data's own labels show which commas and spaces in a cell separate two labels.
+    lists = read_lists([*cells, *classes]) if multi_label else cells
+    spelled = {
+        cell: SEPARATOR.join(_spelled(name, classes) for name in split(text)) or NO_LABEL
+        for cell, text in zip(cells, lists, strict=False)
+    }
     labels, added, changed = list(listing.labels), [], 0
-    for path, one in wanted.items():
+    for path, correction in wanted.items():
         for row in rows[path]:
-            changed += labels[row] != spelled[one.label]
-            labels[row] = spelled[one.label]
+            changed += set(split(labels[row])) != set(split(spelled[correction.label]))
+            labels[row] = spelled[correction.label]
         if not rows[path]:
-            added.append(one)
+            added.append(correction)
     for path, _, _ in added:
         if not Path(path).is_file():
             message = f"{argument('corrections')}: {path} is no file, and isn't in the data."
@@ -113,20 +127,22 @@ def corrected(listing: Listing, corrections: Sequence[Correction]) -> Listing:
     )
 
     emptied = set(listing.labels) - set(labels)
-    new_classes = Counter(spelled[one.label] for one in wanted.values())
+    new_classes = Counter(
+        name for correction in wanted.values() for name in split(spelled[correction.label])
+    )
     additions = Listing(
-        ListedImages([one.path for one in added]),
-        [spelled[one.label] for one in added],
+        ListedImages([correction.path for correction in added]),
+        [spelled[correction.label] for correction in added],
         [TRAIN] * len(added),
         "",
-        [one.group for one in added],
+        [correction.group for correction in added],
         problems=[
             _new_class(name, n, classes) for name, n in new_classes.items() if name not in classes
         ],
     )
     folders = [name for name in listing.class_folders if name not in emptied]
-    own = replace(listing, labels=labels, class_folders=folders)
-    whole = Listing.chain([own, additions], listing.layout)
+    relabelled = replace(listing, labels=labels, class_folders=folders)
+    whole = Listing.chain([relabelled, additions], listing.layout)
     return replace(whole, groups=whole.groups if any(whole.groups or ()) else None)
 
 
@@ -136,6 +152,14 @@ def full_name(name: str | os.PathLike[str]) -> str:
         return name
     path = Path(name).expanduser()
     return str(path.parent.resolve() / path.name)
+
+
+def _as_text(label: object) -> str:
+    return joined(map(str, label)) if isinstance(label, list | tuple | set) else str(label)
+
+
+def _one_label(text: str) -> list[str]:
+    return [text]
 
 
 def _root(data: Path) -> Path:

@@ -8,13 +8,12 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from partwise.core.arguments import argument
 from partwise.core.errors import InputError
 from partwise.core.notices import Notice
-from partwise.core.wording import counted, quoted, some
+from partwise.core.wording import argument, counted, quoted, some
 from partwise.data.dataset import Listing
 from partwise.data.files import Folder, absolute, describe_skipped
-from partwise.data.names import NORMAL_NAMES, TRAIN, casefold, split_named, split_within
+from partwise.data.names import TRAIN, casefold, is_normal_name, split_named, split_within
 from partwise.data.sources import celeba, folders, idx, svhn
 from partwise.data.sources.folder_names import (
     are_fold_names,
@@ -160,9 +159,7 @@ class _LayoutDetector:
         """The class of all training images, if no class folder has its name."""
         root, normal = self.tree.root, self.normal
         if normal is None:
-            is_normal = (
-                len(root.folders) < 2 and root.images and casefold(root.name) in NORMAL_NAMES
-            )
+            is_normal = len(root.folders) < 2 and root.images and is_normal_name(root.name)
             return root.name if is_normal else None
         if casefold(normal) in map(casefold, self.names):
             return None

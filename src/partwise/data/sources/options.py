@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, get_args
 
-from partwise.core.arguments import argument
 from partwise.core.errors import InputError
-from partwise.core.wording import quoted
+from partwise.core.wording import argument, quoted
 
 LabelsFrom = Literal["folders", "subfolders", "names"]
 
@@ -14,6 +13,8 @@ LabelsFrom = Literal["folders", "subfolders", "names"]
 @dataclass(frozen=True)
 class TableOptions:
     """How to read a table of paths and labels, or a folder that can be read in several ways.
+
+    A model remembers the options that it was trained with. An empty text unsets one of those.
 
     Args:
         images: The folder that a table's paths start from.
@@ -35,7 +36,7 @@ class TableOptions:
     multi_label: bool = False
 
     def __post_init__(self) -> None:
-        if self.labels_from not in (None, *get_args(LabelsFrom)):
+        if self.labels_from not in (None, "", *get_args(LabelsFrom)):
             raise InputError(
                 f"{argument('labels_from')} is '{self.labels_from}'. "
                 f"Give one of {quoted(get_args(LabelsFrom))}.",

@@ -9,7 +9,7 @@ from partwise.core.console import log, track
 from partwise.core.results import Box
 from partwise.data.picture import ValueRange
 from partwise.data.value_range import Levels
-from partwise.inference.tiles.sources.source import Source, Windowed
+from partwise.inference.tiles.sources.source import LargeImage, Windowed
 
 BLOCK = 4  # Means of this many pixels a side are compared, so that noise doesn't count.
 # As shares of the way from black to white. A plain tile between the last two is water or paint.
@@ -17,11 +17,11 @@ FLAT, DARK, BRIGHT = 0.05, 0.05, 0.75
 
 
 class Survey(NamedTuple):
-    source: Source  # whose pictures all have a fixed range
+    source: LargeImage  # whose pictures all have a fixed range
     is_blank: np.ndarray
 
 
-def survey(source: Source, boxes: Sequence[Box], chosen: ValueRange | None) -> Survey:
+def find_blank(source: LargeImage, boxes: Sequence[Box], chosen: ValueRange | None) -> Survey:
     """`chosen` is the model's range for deep images."""
     extremes, levels = np.empty((len(boxes), 2, 3), np.float32), []
     for index, box in enumerate(track(boxes, "Looking for background", len(boxes))):

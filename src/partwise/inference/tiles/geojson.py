@@ -1,27 +1,24 @@
 """Regions in the GeoJSON that QuPath reads from version 0.4: pixels, from the top left."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from PIL.ImageColor import getrgb
 
-from partwise.core.results import Explanation
+from partwise.core.colours import AMBER, MUTED, class_colour
+from partwise.core.results import Box, Explanation, Prediction
 from partwise.core.wording import rejection_text
-from partwise.report.colours import AMBER, MUTED, class_colour
-
-if TYPE_CHECKING:
-    from partwise.inference.tiles.results import Region
 
 CREATOR = "partwise regions"
 
 
-def feature_collection(regions: Iterable["Region"]) -> dict[str, Any]:
-    features = list(map(_feature, regions))
+def feature_collection(regions: Iterable[tuple[Box, Prediction]]) -> dict[str, Any]:
+    features = [_feature(box, region) for box, region in regions]
     return {"type": "FeatureCollection", "creator": CREATOR, "features": features}
 
 
-def _feature(region: "Region") -> dict[str, Any]:
-    left, top, right, bottom = region.box
+def _feature(box: Box, region: Prediction) -> dict[str, Any]:
+    left, top, right, bottom = box
     ring = [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
     places = [list(region.scores).index(label) for label in region.labels]
     name, colour = region.label, class_colour(places[0]) if places else MUTED

@@ -8,7 +8,7 @@ from partwise.core.results import Box
 
 
 @dataclass(frozen=True)
-class Grid:
+class TileGrid:
     """Square tiles that cover an image. The last of a row or column moves back to fit."""
 
     size: tuple[int, int]  # width and height

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Self, TypedDict
 
-from partwise.core.arguments import argument
 from partwise.core.errors import bad_setting
+from partwise.core.wording import argument
 
 SMALLEST_TILE = 8
 

@@ -2,8 +2,8 @@
 
 from math import prod, sqrt
 
-from partwise.core.arguments import argument
 from partwise.core.console import log
+from partwise.core.wording import argument
 from partwise.inference.engine import InputImage
 from partwise.inference.postprocessor import TrainingSize
 

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from partwise.core.results import Box, Explanation, Prediction
 from partwise.inference.tiles.geojson import feature_collection
-from partwise.inference.tiles.grid import Grid, moved
+from partwise.inference.tiles.grid import TileGrid, moved
 
 E = TypeVar("E", bound=Explanation)
 
@@ -46,7 +46,7 @@ class TiledPrediction(Prediction):
 
     def to_geojson(self) -> dict[str, Any]:
         """The regions as a FeatureCollection that QuPath opens, for `json.dump`."""
-        return feature_collection(self.regions)
+        return feature_collection((region.box, region) for region in self.regions)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -56,8 +56,8 @@ class TiledExplanation(TiledPrediction, Explanation):
     regions: tuple[ExplainedRegion, ...]
 
 
-def grid_of(result: TiledPrediction) -> Grid:
-    return Grid(result.size, result.tile, result.overlap)
+def grid_of(result: TiledPrediction) -> TileGrid:
+    return TileGrid(result.size, result.tile, result.overlap)
 
 
 def with_boxes_moved(why: E, x: int, y: int) -> E:

@@ -1,34 +1,26 @@
 """From the regions' answers to the whole image's, so that one bad region counts."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from partwise.core.arguments import argument
 from partwise.core.console import log
-from partwise.core.wording import counted, percent
+from partwise.core.wording import argument, counted, percent
 from partwise.data.label_sets import marked
-from partwise.decision.base import AMBIGUOUS, UNFAMILIAR
-from partwise.inference.postprocessor import Postprocessor
-from partwise.inference.tiles.grid import Grid, size_of
+from partwise.data.names import class_named, is_normal_name
+from partwise.decision.abstention import AMBIGUOUS, UNFAMILIAR
+from partwise.decision.base import Decision
+from partwise.inference.tiles.grid import TileGrid, size_of
 from partwise.inference.tiles.results import Region
 
 MIXED = "mixed"
 
-_NORMAL_NAME = re.compile(
-    r"normal|good|ok|pass|benign|healthy|uninfected|negative|intact"
-    r"|(no|non|not)[ _-]?(defect|crack|tumou?r|cancer)(s|ed|ive|ous)?|defect[ _-]?free",
-    re.IGNORECASE,
-)
 
-
-class Verdict(NamedTuple):
+class WholeAnswer(NamedTuple):
     """`ranking` has the regions' indices, most urgent first. The first one decides.
 
     `changes` are the fields in which the whole image differs from that region.
@@ -40,37 +32,28 @@ class Verdict(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rule:
+class WholeImageRule:
     """One region of a `bad` class gives the whole image its label."""
 
     bad: frozenset[str]
 
     @staticmethod
-    def of(postprocessor: Postprocessor, normal: str | None) -> "Rule":
-        """By the given normal class, or else the model's own, or else one that is named so."""
-        classes = frozenset(postprocessor.classes)
+    def of(decision: Decision, normal: str | None) -> "WholeImageRule":
+        """By the given normal class, or else the model's targets, or else the classes' names."""
+        classes = frozenset(decision.classes)
         if normal is not None:
-            postprocessor.require_one_label(argument("normal"))
-            return Rule(classes - {postprocessor.classes[postprocessor.label(normal)]})
-        if postprocessor.multi_label:
-            return LabelsRule(classes)
-        if postprocessor.alarm is not None:
-            raised = postprocessor.alarm.raised_by(len(postprocessor.classes))
-            return Rule(frozenset(compress(postprocessor.classes, raised)))
-        if (
-            postprocessor.rejection
-            and (positive := postprocessor.rejection.policy.positive) is not None
-        ):
-            return Rule(frozenset([postprocessor.classes[positive]]))
-        if len(named := list(filter(_NORMAL_NAME.fullmatch, classes))) != 1:
-            return Rule(frozenset())
+            decision.require_one_label(argument("normal"))
+            return WholeImageRule(classes - {class_named(str(normal), decision.classes)})
+        if decision.flagged_classes or len(named := list(filter(is_normal_name, classes))) != 1:
+            rule = AnyLabelRule if decision.multi_label else WholeImageRule
+            return rule(frozenset(decision.flagged_classes))
         log.info(
             "Taking '%s' as the normal class, so one region of another decides. %s changes that.",
             *(named[0], argument("normal")),
         )
-        return Rule(classes - {named[0]})
+        return WholeImageRule(classes - {named[0]})
 
-    def verdict(self, regions: Sequence[Region], shares: dict[str, float]) -> Verdict:
+    def verdict(self, regions: Sequence[Region], shares: dict[str, float]) -> WholeAnswer:
         largest = max(shares, key=shares.__getitem__)
 
         def urgency(index: int) -> tuple[int, bool, float]:
@@ -84,7 +67,7 @@ class Rule:
         found = Counter(one.label for one in regions)
         is_mixed = deciding.label not in self.bad and len(found) > 1
         summary = self._summary(regions, deciding, shares[deciding.label], is_mixed=is_mixed)
-        return Verdict(ranking, summary, _handed_over(MIXED) if is_mixed else {})
+        return WholeAnswer(ranking, summary, _handed_over(MIXED) if is_mixed else {})
 
     def _summary(
         self, regions: Sequence[Region], deciding: Region, share: float, *, is_mixed: bool
@@ -101,10 +84,10 @@ class Rule:
         return f"Found {count}" + (f", but the model is unsure of {doubts:,}." if doubts else ".")
 
 
-class LabelsRule(Rule):
+class AnyLabelRule(WholeImageRule):
     """With several labels, the whole image has each that any region has."""
 
-    def verdict(self, regions: Sequence[Region], shares: dict[str, float]) -> Verdict:
+    def verdict(self, regions: Sequence[Region], shares: dict[str, float]) -> WholeAnswer:
         def urgency(index: int) -> tuple[bool, bool, int, float]:
             one = regions[index]
             if one.labels:
@@ -125,14 +108,14 @@ class LabelsRule(Rule):
         }
         counts = ", ".join(f"“{name}” in {count:,}" for name, count in found.most_common())
         summary = f"Found {counts or 'no label in any'} of {counted(len(regions), 'region')}."
-        return Verdict(sorted(range(len(regions)), key=urgency, reverse=True), summary, changes)
+        return WholeAnswer(sorted(range(len(regions)), key=urgency, reverse=True), summary, changes)
 
 
 def _handed_over(reason: str | None) -> dict[str, object]:
     return {"rejected": reason is not None, "reject_reason": reason}
 
 
-def area_shares(regions: Sequence[Region], grid: Grid) -> dict[str, float]:
+def area_shares(regions: Sequence[Region], grid: TileGrid) -> dict[str, float]:
     """Each class's share of the regions' area, in which an overlap counts once."""
     areas, whole = dict.fromkeys(regions[0].scores, 0), 0
     for region in regions:

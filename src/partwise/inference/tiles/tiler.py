@@ -7,19 +7,19 @@ from functools import partial
 from math import prod, sqrt
 from typing import Any, TypeVar
 
-from partwise.core.arguments import argument
 from partwise.core.errors import ImageError
 from partwise.core.notices import Notice
+from partwise.core.outputs import Outputs
 from partwise.core.results import Box, Explanation, Failure
-from partwise.core.wording import counted
+from partwise.core.wording import argument, counted
 from partwise.data.formats.samples import from_samples
 from partwise.data.picture import Picture
-from partwise.inference.engine import Engine, InputImage, Outputs
+from partwise.inference.engine import Engine, InputImage
 from partwise.inference.inputs import Pending
 from partwise.inference.postprocessor import Postprocessor
 from partwise.inference.streaming import OnError, keeps_failures, stream
-from partwise.inference.tiles.background import survey
-from partwise.inference.tiles.grid import Grid, size_of
+from partwise.inference.tiles.background import find_blank
+from partwise.inference.tiles.grid import TileGrid, size_of
 from partwise.inference.tiles.options import Tiling
 from partwise.inference.tiles.results import (
     ExplainedRegion,
@@ -28,16 +28,21 @@ from partwise.inference.tiles.results import (
     TiledPrediction,
     with_boxes_moved,
 )
-from partwise.inference.tiles.rule import Rule, area_shares
+from partwise.inference.tiles.rule import WholeImageRule, area_shares
 from partwise.inference.tiles.sources import opened
-from partwise.inference.tiles.sources.source import Source
-from partwise.report.regions.illustrations import MapIllustrations
-from partwise.report.regions.pictures import TILE_SIDE, gather
+from partwise.inference.tiles.sources.source import LargeImage
 
+TILE_SIDE = 420  # at which pages show a tile
 UNREDUCED = sys.maxsize  # as the `reduce_above` of an image that will be cut into tiles
 
 T = TypeVar("T", bound=TiledPrediction)
-Run = Callable[[Sequence[InputImage]], Outputs]
+RunEngine = Callable[[Sequence[InputImage]], Outputs]
+# These give an explanation what it needs to draw itself. The second takes a large image's, that
+# of its deciding region, the open image, and the regions' indices with the most urgent first.
+Illustrate = Callable[[Explanation, InputImage, Outputs], Explanation]
+IllustrateMap = Callable[
+    [TiledExplanation, Explanation, LargeImage, Sequence[int]], TiledExplanation
+]
 
 
 @dataclass(frozen=True)
@@ -45,15 +50,15 @@ class Tiles:
     """Those of one image that aren't blank."""
 
     path: str | None
-    source: Source
-    grid: Grid
+    source: LargeImage
+    grid: TileGrid
     boxes: list[Box]
 
 
 class Tiler:
     def __init__(self, postprocessor: Postprocessor, engine: Engine, tiling: Tiling) -> None:
         self._postprocessor, self._engine, self._tiling = postprocessor, engine, tiling
-        self._rule = Rule.of(postprocessor, tiling.normal)
+        self._rule = WholeImageRule.of(postprocessor.decision, tiling.normal)
 
     def predict_each(
         self, images: Iterable[Pending], on_error: OnError
@@ -61,7 +66,7 @@ class Tiler:
         def predicted(tiles: Tiles) -> TiledPrediction:
             regions = [
                 Region(**vars(self._postprocessor.prediction(tiles.path, outputs)), box=box)
-                for box, outputs in self._records(tiles, self._engine.predict, "Predicting tiles")
+                for box, outputs in self._outputs(tiles, self._engine.predict, "Predicting tiles")
             ]
             return self._whole(TiledPrediction, tiles, regions)[0]
 
@@ -71,26 +76,26 @@ class Tiler:
         self,
         images: Iterable[Pending],
         on_error: OnError,
-        run: Run,
-        read_out: Callable[[str | None, Outputs], Explanation],
-        illustrate: Callable[[Explanation, InputImage, Outputs], Explanation] | None,
+        run: RunEngine,
+        explain_outputs: Callable[[str | None, Outputs], Explanation],
+        illustrators: tuple[Illustrate, IllustrateMap] | None,
     ) -> Iterator[TiledExplanation | Failure]:
         def explained(tiles: Tiles) -> TiledExplanation:
             regions = [
                 with_boxes_moved(
-                    ExplainedRegion(**vars(read_out(tiles.path, outputs)), box=box), *box[:2]
+                    ExplainedRegion(**vars(explain_outputs(tiles.path, outputs)), box=box), *box[:2]
                 )
-                for box, outputs in self._records(tiles, run, "Explaining tiles")
+                for box, outputs in self._outputs(tiles, run, "Explaining tiles")
             ]
             whole, ranking = self._whole(TiledExplanation, tiles, regions)
-            if illustrate is None:
+            if illustrators is None:
                 return whole
+            illustrate, illustrate_map = illustrators
             # Which region decides is known only now, and keeping every tile's features is too much.
             picture = self._picture(tiles.source, regions[whole.decided_by].box)
             image = self._engine.prepare(tiles.path, picture, TILE_SIDE)
             deciding = illustrate(regions[whole.decided_by], image, run([image]))
-            pictures = gather(whole, deciding, tiles.source, ranking)
-            return replace(whole, _illustrator=MapIllustrations(pictures))
+            return illustrate_map(whole, deciding, tiles.source, ranking)
 
         return self._each(images, explained, on_error)
 
@@ -109,9 +114,9 @@ class Tiler:
                 result = Failure(image.path, Notice(error.kind, str(error), severity="error"))
             yield result
 
-    def _tiles(self, path: str | None, source: Source) -> Tiles:
-        grid = Grid(source.size, self._tiling.tile, self._tiling.overlap)
-        source, is_blank = survey(source, boxes := grid.boxes, self._engine.value_range)
+    def _tiles(self, path: str | None, source: LargeImage) -> Tiles:
+        grid = TileGrid(source.size, self._tiling.tile, self._tiling.overlap)
+        source, is_blank = find_blank(source, boxes := grid.boxes, self._engine.value_range)
         if self._tiling.keep_blank:
             return Tiles(path, source, grid, boxes)
         if is_blank.all():
@@ -123,14 +128,14 @@ class Tiler:
         kept = [box for box, blank in zip(boxes, is_blank, strict=True) if not blank]
         return Tiles(path, source, grid, kept)
 
-    def _records(self, tiles: Tiles, run: Run, title: str) -> Iterator[tuple[Box, Outputs]]:
+    def _outputs(self, tiles: Tiles, run: RunEngine, title: str) -> Iterator[tuple[Box, Outputs]]:
         read = partial(self._picture, tiles.source)
         pending = [Pending(tiles.path, partial(read, box)) for box in tiles.boxes]
         for box, one in zip(tiles.boxes, stream(self._engine, pending, run, title), strict=True):
             assert not isinstance(one, Failure)
             yield box, one[1]
 
-    def _picture(self, source: Source, box: Box) -> Picture:
+    def _picture(self, source: LargeImage, box: Box) -> Picture:
         """A very large tile is reduced, as the decoder would reduce it."""
         limit, area = self._engine.reduce_above, prod(size_of(box))
         if area <= limit:

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 
 from partwise.backbones.grid import Grid
-from partwise.core.classifier import Choice, Classifier, Illustrated, Reasoned, Terms
+from partwise.core.classifier import Choice, Classifier, Illustrated, Terms
 from partwise.core.examples import Examples
 from partwise.core.figures import ComponentPreview, Figure
 from partwise.core.learner import Learner
 from partwise.core.method import Method, Recipe, Task, Weights
 from partwise.core.notices import Notice
-from partwise.inference.engine import Kind
+from partwise.core.outputs import Kind
 from partwise.methods.anomaly.bank import image_novelty
 from partwise.methods.anomaly.network import InspectionNetwork
 from partwise.methods.anomaly.pictures import unusual_plate
@@ -23,13 +23,13 @@ PATCHES = "novelty.patches"
 
 def restore_classifier(method: Method, recipe: Recipe, task: Task, weights: Weights) -> Classifier:
     """The method's own classifier, inside an Inspector if the weights have an alarm."""
-    own = without_alarm(weights)
+    own = without_threshold(weights)
     if len(own) == len(weights):
         return method.restore(recipe, task, weights)
     return Inspector(method.restore(recipe, task, own) if own else None, task, weights)
 
 
-def without_alarm(weights: Weights) -> dict[str, Tensor]:
+def without_threshold(weights: Weights) -> dict[str, Tensor]:
     return {name: one for name, one in weights.items() if not name.startswith(OWN_TENSORS)}
 
 
@@ -46,12 +46,6 @@ class Inspector:
 
     def previews(self) -> list[ComponentPreview]:
         return self.inner.previews() if self.inner else []
-
-    def plans(self) -> tuple[Tensor, Tensor]:
-        """Of the classes that were taught: `unusual` has no components of its own."""
-        if isinstance(self.inner, Reasoned):
-            return self.inner.plans()
-        return torch.zeros(1, 0), torch.zeros(1, 0)
 
     def assess(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         agreement, embeddings = (self.inner or _NoComponents()).assess(inputs)
@@ -110,8 +104,9 @@ class Inspector:
     ) -> tuple[list[Figure], list[Notice]]:
         if not isinstance(self.inner, Illustrated):
             return [], []
+        known = unseen[torch.isin(unseen.labels, training.labels)]  # which leaves out `unusual`
         return self.inner.diagnose(
-            training, unseen, learner, show_images=show_images, columns=columns
+            training, known or training, learner, show_images=show_images, columns=columns
         )
 
     def _unusual_term(

@@ -12,8 +12,8 @@ from partwise.core.figures import ComponentPreview, Figure
 from partwise.core.learner import Learner
 from partwise.core.method import Task, Weights
 from partwise.core.notices import Notice
+from partwise.core.outputs import Kind
 from partwise.decision.sentences import ITEMS_SHOWN
-from partwise.inference.engine import Kind
 from partwise.methods.cbc import certificates, evidence
 from partwise.methods.cbc.evidence import Split, Trace
 from partwise.methods.cbc.figures import CBCFigures

@@ -12,7 +12,7 @@ from partwise.core.examples import Examples
 from partwise.core.figures import ComponentPreview, Figure
 from partwise.core.learner import Learner
 from partwise.core.notices import Notice
-from partwise.inference.engine import Kind
+from partwise.core.outputs import Kind
 from partwise.methods.icaps import bias, diagnostics, pictures
 from partwise.methods.icaps.columns import Columns
 from partwise.methods.icaps.nn.capsules import length

@@ -1,13 +1,15 @@
 """A large image's explanation as a page and as pictures. What draws is imported only then."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from PIL.Image import Image
 
 from partwise.core.results import Explanation, Illustrator, illustrator_of
 from partwise.inference.tiles.results import TiledExplanation
-from partwise.report.regions.pictures import MapPictures
+from partwise.inference.tiles.sources.source import LargeImage
+from partwise.report.regions.pictures import MapPictures, gather
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,6 +36,12 @@ class MapIllustrations(Illustrator):
 
         result, pictures = mapped(explanation)
         return paper_figure(pictures.short(result, result.decided_by), items)
+
+
+def illustrated_map(
+    whole: TiledExplanation, deciding: Explanation, source: LargeImage, ranking: Sequence[int]
+) -> TiledExplanation:
+    return replace(whole, _illustrator=MapIllustrations(gather(whole, deciding, source, ranking)))
 
 
 def mapped(explanation: Explanation) -> tuple[TiledExplanation, MapPictures]:

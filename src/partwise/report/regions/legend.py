@@ -3,14 +3,14 @@
 from collections import Counter
 from typing import NamedTuple
 
+from partwise.core.colours import AMBER, MUTED, class_colour
 from partwise.core.wording import counted, percent, rejection_text
 from partwise.decision.sentences import headline
 from partwise.inference.tiles.results import TiledPrediction
 from partwise.inference.tiles.rule import MIXED
-from partwise.report.colours import AMBER, MUTED, class_colour
 
 
-class Row(NamedTuple):
+class LegendRow(NamedTuple):
     name: str
     colour: str | None
     tiles: str
@@ -23,21 +23,21 @@ def whole_headline(result: TiledPrediction) -> tuple[str, str]:
     return answer, result.summary
 
 
-def legend(result: TiledPrediction) -> list[Row]:
+def legend(result: TiledPrediction) -> list[LegendRow]:
     """The classes that were found, largest first, and then what the model didn't decide."""
     counts = Counter(label for one in result.regions for label in one.labels)
     classes = list(result.shares)
     rows = [
-        Row(name, class_colour(classes.index(name)), f"{counts[name]:,}", percent(share))
+        LegendRow(name, class_colour(classes.index(name)), f"{counts[name]:,}", percent(share))
         for name, share in sorted(result.shares.items(), key=lambda item: -item[1])
         if share
     ]
     if bare := sum(not one.labels for one in result.regions):
-        rows.append(Row("No label", MUTED, f"{bare:,}"))
+        rows.append(LegendRow("No label", MUTED, f"{bare:,}"))
     if handed := sum(bool(one.rejected) for one in result.regions):
-        rows.append(Row("Of these, handed to a person", AMBER, f"{handed:,}"))
+        rows.append(LegendRow("Of these, handed to a person", AMBER, f"{handed:,}"))
     if result.blank_tiles:
-        rows.append(Row("Blank, and skipped", None, f"{result.blank_tiles:,}"))
+        rows.append(LegendRow("Blank, and skipped", None, f"{result.blank_tiles:,}"))
     return rows
 
 

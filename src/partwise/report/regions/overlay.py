@@ -3,9 +3,9 @@
 from PIL import Image, ImageDraw
 from PIL.ImageColor import getrgb
 
+from partwise.core.colours import AMBER, INK, MUTED
 from partwise.inference.tiles.grid import scaled
 from partwise.inference.tiles.results import TiledPrediction, grid_of
-from partwise.report.colours import AMBER, INK, MUTED
 from partwise.report.lettering import write
 from partwise.report.overlay import KEY_WIDTH, LINE, MARGIN
 from partwise.report.regions.legend import legend, tiling_text, whole_headline

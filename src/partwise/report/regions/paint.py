@@ -2,8 +2,8 @@
 
 from typing import NamedTuple, Self
 
+from partwise.core.colours import MUTED, class_colour
 from partwise.inference.tiles.results import Region, TiledPrediction
-from partwise.report.colours import MUTED, class_colour
 
 FULL, FAINT = 0.45, 0.08
 

@@ -10,13 +10,14 @@ from PIL import Image
 from partwise.core.console import track
 from partwise.core.results import Explanation
 from partwise.data.picture import Picture
-from partwise.inference.tiles.grid import Grid, scaled, size_of
+from partwise.inference.tiles.grid import TileGrid, scaled, size_of
 from partwise.inference.tiles.results import Region, TiledExplanation, with_boxes_moved
-from partwise.inference.tiles.sources.source import Source
+from partwise.inference.tiles.sources.source import LargeImage
+from partwise.inference.tiles.tiler import TILE_SIDE
 from partwise.report.explanations import shortened
 from partwise.report.short_explanation import ShortExplanation
 
-THUMBNAIL_SIDE, TILE_SIDE = 1600, 420
+THUMBNAIL_SIDE = 1600
 MOST_PICTURED = 200  # The other regions give their reasons in words and figures.
 READ_AT_ONCE = 2048  # pixels a side, for the thumbnail
 
@@ -39,7 +40,7 @@ class MapPictures:
 
 
 def gather(
-    whole: TiledExplanation, deciding: Explanation, source: Source, ranking: Sequence[int]
+    whole: TiledExplanation, deciding: Explanation, source: LargeImage, ranking: Sequence[int]
 ) -> MapPictures:
     """`deciding` is the region that decides, with its own illustrations."""
     tiles = {}
@@ -58,10 +59,10 @@ def _in_turns(regions: Sequence[Region], ranking: Sequence[int]) -> list[int]:
     return [index for index in chain(*zip_longest(*kinds.values())) if index is not None]
 
 
-def _thumbnail(source: Source) -> Image.Image:
+def _thumbnail(source: LargeImage) -> Image.Image:
     shrink = max(max(source.size) / THUMBNAIL_SIDE, 1)
     width, height = (max(round(side / shrink), 1) for side in source.size)
-    thumbnail, boxes = Image.new("RGB", (width, height)), Grid(source.size, READ_AT_ONCE).boxes
+    thumbnail, boxes = Image.new("RGB", (width, height)), TileGrid(source.size, READ_AT_ONCE).boxes
     for box in track(boxes, "Drawing the map", len(boxes)):
         place = scaled(box, source.size, thumbnail.size)
         part = _as_image(source.read(box, shrink))

@@ -1,30 +1,27 @@
 """The self-check: the same images through a model and its file."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 
-from partwise.core.arguments import argument
 from partwise.core.classifier import Certifiable, best_two
 from partwise.core.console import log, track
-from partwise.core.errors import InputError
+from partwise.core.errors import ImageError
+from partwise.core.notices import log_notices
+from partwise.core.outputs import Outputs
+from partwise.data.dataset import Dataset
 from partwise.data.decoding import decode
-from partwise.data.sources import Source, open_dataset
-from partwise.data.sources.options import TableOptions
+from partwise.data.spec import DataRequest
 from partwise.data.splits import strata
-from partwise.inference.engine import Outputs
+from partwise.inference.engine import EIGHT_BITS
 from partwise.inference.inputs import Pending
+from partwise.inference.onnx_engine import OnnxEngine
 from partwise.inference.postprocessor import Postprocessor
 from partwise.inference.torch_engine import TorchEngine
 from partwise.store.config import Config
-from partwise.store.onnx.metadata import EIGHT_BITS
-
-if TYPE_CHECKING:
-    from partwise.inference.onnx_engine import OnnxEngine
 
 # On the model's height and width: as it is, enlarged, reduced, and both at once.
 SCALES = ((1, 1), (0.4, 0.7), (2.3, 3.1), (0.6, 1.9))
@@ -32,7 +29,7 @@ FEWEST_LABELLED, MOST_LABELLED = 100, 1000  # An image is then from a point to a
 RANGE_IMAGES = 32
 
 
-class Sample(NamedTuple):
+class LabelledSample(NamedTuple):
     """Real images, with the indices of their classes."""
 
     images: list[Pending]
@@ -41,7 +38,7 @@ class Sample(NamedTuple):
     for_ranges: list[Pending]  # others, from which the activations' ranges are measured
 
 
-class Comparison(NamedTuple):
+class OutputPair(NamedTuple):
     """What a model and its file computed for the same images."""
 
     model: Outputs
@@ -53,49 +50,55 @@ class Comparison(NamedTuple):
         A part's value and box are left out: where two places are nearly level, either is right.
         """
         return {
-            name: float(np.abs(own - vars(self.file)[name]).max())
-            for name, own in vars(self.model).items()
-            if own is not None and (own.ndim == 1 or name in ("scores", "contributions"))
+            name: float(np.abs(exact - vars(self.file)[name]).max())
+            for name, exact in vars(self.model).items()
+            if exact is not None and (exact.ndim == 1 or name in ("scores", "contributions"))
         }
 
     def changes(self, postprocessor: Postprocessor, field: str) -> int:
         """How many images' predictions differ in this field."""
         rows = [slice(row, row + 1) for row in range(len(self.model.scores))]
-        own, other = ([postprocessor.prediction(None, one[row]) for row in rows] for one in self)
-        return sum(getattr(a, field) != getattr(b, field) for a, b in zip(own, other, strict=True))
+        sides = ([postprocessor.prediction(None, side[row]) for row in rows] for side in self)
+        return sum(getattr(a, field) != getattr(b, field) for a, b in zip(*sides, strict=True))
 
 
-def labelled_sample(config: Config, data: "Source | None", table: TableOptions | None) -> Sample:
-    """From the test split, if there is one. By default, `data` are those of training."""
-    if data is None and ((data := config.provenance.data) is None or not Path(data).exists()):
-        where = f"{data} is gone" if data else "the model doesn't say where its own are"
-        raise InputError(
-            f"{argument('int8')} is checked on labelled images, and {where}. "
-            f"Give some with {argument('data')}.",
-            kind="data_needed",
-        )
-    dataset = config.labelled(open_dataset(data, options=config.table_options(table)))
-    split = next(name for name in ("test", "validation", "train") if name in dataset.splits)
+def labelled_sample(config: Config, request: DataRequest) -> LabelledSample:
+    """From the test split, if there is one."""
+    dataset, spec = config.open_data(request)
+    log_notices(dataset.problems)
+    split, reduce_above = dataset.evaluation_split, config.preprocessing.reduce_above
     rows = np.sort(np.random.default_rng(0).permutation(dataset.rows(split))[:MOST_LABELLED])
     if split == "train":
         log.warning("The data have no test split. Images that were trained on can hide a loss.")
     if len(rows) < FEWEST_LABELLED:
         log.warning("With only %d images, a single one is over a point of accuracy.", len(rows))
     others = dataset.rows("train") if "train" in dataset.splits else rows
-    reduce_above = config.preprocessing.reduce_above
+    others = others[_class_by_class(strata(dataset.labels[others]))[:RANGE_IMAGES]]
+    if spec.skip_bad:  # Training left those images out, so they mustn't stop the export.
+        rows, others = (
+            some[[_is_readable(dataset, row) for row in some]] for some in (rows, others)
+        )
     images, for_ranges = (
         [Pending.from_set(dataset.images, row, reduce_above) for row in some.tolist()]
-        for some in (rows, others[_class_by_class(strata(dataset.labels[others]))[:RANGE_IMAGES]])
+        for some in (rows, others)
     )
-    return Sample(images, dataset.labels_for(config.classes, rows), split, for_ranges)
+    return LabelledSample(images, dataset.labels_for(config.classes, rows), split, for_ranges)
+
+
+def _is_readable(dataset: Dataset, row: int) -> bool:
+    try:
+        dataset.images.read(int(row))
+    except ImageError:
+        return False
+    return True
 
 
 def _class_by_class(labels: np.ndarray) -> np.ndarray:
     """A random order in which the classes take turns, so that a rare one comes early too."""
     order, turns = np.random.default_rng(0).permutation(len(labels)), np.zeros(len(labels))
     for label in np.unique(labels):
-        own = labels[order] == label
-        turns[own] = np.arange(own.sum())
+        members = labels[order] == label
+        turns[members] = np.arange(members.sum())
     return order[np.argsort(turns, kind="stable")]
 
 
@@ -112,25 +115,25 @@ def made_up(config: Config) -> Iterator[np.ndarray]:
 
 
 def as_inputs(
-    file: "OnnxEngine", images: Sequence[Pending], title: str = "Comparing"
+    file: OnnxEngine, images: Sequence[Pending], title: str = "Comparing"
 ) -> Iterator[np.ndarray]:
     for image in track(images, title, len(images)):
         yield np.stack([file.prepare(image.path, image.decode(), None).pixels])
 
 
-def compare(model: TorchEngine, file: "OnnxEngine", batches: Iterable[np.ndarray]) -> Comparison:
+def compare(model: TorchEngine, file: OnnxEngine, batches: Iterable[np.ndarray]) -> OutputPair:
     found = [_compared(model, images, Outputs.of(file.run(images))) for images in batches]
-    return Comparison(*map(Outputs.join, zip(*found, strict=True)))
+    return OutputPair(*map(Outputs.join, zip(*found, strict=True)))
 
 
 @torch.no_grad()
-def _compared(model: TorchEngine, images: np.ndarray, got: Outputs) -> Comparison:
+def _compared(model: TorchEngine, images: np.ndarray, got: Outputs) -> OutputPair:
     pictures = [decode(image, reduce_above=model.reduce_above) for image in images]
     pixels = torch.stack([*map(model.encoder.preprocessing, pictures)])
     # The file's own two classes: where two are nearly level, either order is right.
     pair, size = best_two(torch.from_numpy(got.scores)), torch.tensor(pictures[0].size)
-    own = model.explained(pixels, size, lambda _: pair, torch.float64)
-    inputs = own.pop("inputs")
+    exact = model.explained(pixels, size, lambda _: pair, torch.float64)
+    inputs = exact.pop("inputs")
     if isinstance(model.classifier, Certifiable):
-        own["radii"] = model.classifier.certify(inputs)
-    return Comparison(Outputs.of({name: one.numpy() for name, one in own.items()}), got)
+        exact["radii"] = model.classifier.certify(inputs)
+    return OutputPair(Outputs.of({name: tensor.numpy() for name, tensor in exact.items()}), got)

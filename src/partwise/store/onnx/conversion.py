@@ -8,26 +8,28 @@ from contextlib import contextmanager
 
 import numpy as np
 import onnx
-import onnxscript  # noqa: F401  torch.onnx needs it, and would say so only later.
 import torch
 
 from partwise import __version__
+from partwise.inference.engine import RUNNER_UP
 from partwise.store.bundle import ModelBundle
 from partwise.store.onnx.graph import Graph
-from partwise.store.onnx.metadata import RUNNER_UP, Description, dump_metadata
+from partwise.store.onnx.metadata import Description, dump_metadata
 
 OPSET = 20  # Resize can antialias from 18, and GELU is one operation from 20.
 
 
 def to_onnx(bundle: ModelBundle) -> onnx.ModelProto:
     model = _traced(Graph(bundle))
-    # Programs expect one input. `OnnxRuntime` makes this constant an input again.
+    # Programs expect one input. `open_session` makes this constant an input again.
     model.graph.input.pop()
     rival = onnx.numpy_helper.from_array(np.array([RUNNER_UP], np.int64), "against")
     model.graph.initializer.append(rival)
-    config, spans = bundle.config, tuple(one.span for one in bundle.previews.values())
+    config, spans = bundle.config, tuple(part.span for part in bundle.previews.values())
     to = config.preprocessing
-    description = Description(config, to.value_range, to.reduce_above, spans)
+    description = Description(
+        config, to.value_range, to.reduce_above, spans, config.data.without_paths()
+    )
     model.producer_name, model.producer_version = "partwise", __version__
     onnx.helper.set_model_props(model, dump_metadata(description, config.method))
     return model
@@ -44,10 +46,10 @@ def serialised(model: onnx.ModelProto) -> bytes:
 
 @torch.no_grad()
 def _traced(graph: Graph) -> onnx.ModelProto:
+    graph = copy.deepcopy(graph)
     if graph.encoder.backbone is not None and graph.encoder.backbone.patch_size is not None:
-        # The fused attention is exported with a search for NaNs, which costs a twentieth.
-        graph = copy.deepcopy(graph)
-        graph.encoder.backbone.unfuse_attention_()  # type: ignore[union-attr]
+        # Fused attention is exported with a search for NaNs, which makes the file 5% slower.
+        graph.encoder.backbone.unfuse_attention_()
     # Tracing would take a size of 1, or two equal sizes, for a rule.
     example = torch.zeros(2, 37, 41, 3, dtype=graph.dtype), torch.tensor([RUNNER_UP])
     with _quiet_exporter():

@@ -4,31 +4,29 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from partwise.core.arguments import argument
 from partwise.core.console import log
 from partwise.core.errors import (
-    InputError,
     PartwiseError,
     bad_destination,
     bad_setting,
-    missing_extra,
 )
 from partwise.core.files import write_atomically
-from partwise.core.wording import counted, percent
-from partwise.data.sources import Source
-from partwise.data.sources.options import TableOptions
-from partwise.decision.metrics import measure
+from partwise.core.wording import argument, counted, percent
+from partwise.data.spec import DataRequest
+from partwise.decision.base import Decision
 from partwise.inference.inputs import ImageInput, pending_images
-from partwise.inference.postprocessor import Postprocessor
 from partwise.store.bundle import ModelBundle
 from partwise.store.onnx.comparison import (
-    Comparison,
-    Sample,
+    LabelledSample,
+    OutputPair,
     as_inputs,
     compare,
     labelled_sample,
     made_up,
 )
+from partwise.store.onnx.conversion import serialised, to_onnx
+from partwise.store.onnx.metadata import open_onnx
+from partwise.store.onnx.quantisation import quantise_
 from partwise.store.onnx.results import Export
 
 TOLERANCE = 1e-3  # A label can then differ only where the gap is below twice this.
@@ -40,36 +38,29 @@ def export(
     bundle: ModelBundle,
     out: Path,
     check: ImageInput,
-    data: "Source | None",
-    table: TableOptions | None,
+    data: DataRequest,
     *,
     int8: bool,
     force: bool,
 ) -> Export:
-    try:
-        from partwise.inference.onnx_engine import OnnxEngine
-        from partwise.store.onnx.conversion import serialised, to_onnx
-        from partwise.store.onnx.quantisation import quantise_
-    except ImportError as error:
-        raise InputError(missing_extra("export", "Exporting"), kind="missing_extra") from error
     if out.is_dir():
         raise bad_destination(f"{out} is a folder. Give {argument('out')} a FILE.onnx.")
     if out.exists() and not force:
         raise bad_destination(f"{out} exists. Pass {argument('force', True)} to replace it.")
-    if data is not None and not int8:
+    if data.source is not None and not int8:
         raise bad_setting(f"{argument('data')} is for {argument('int8')}. Use {argument('check')}.")
-    own = pending_images(check, bundle.engine.reduce_above)
-    sample = labelled_sample(bundle.config, data, table) if int8 else None
+    checked = pending_images(check, bundle.engine.reduce_above)
+    sample = labelled_sample(bundle.config, data) if int8 else None
 
     log.info("Converting to ONNX")
     model = to_onnx(bundle)
-    file = OnnxEngine(content := serialised(model))
-    inputs = chain(made_up(bundle.config), as_inputs(file, () if sample else own))
+    file, _ = open_onnx(content := serialised(model))
+    inputs = chain(made_up(bundle.config), as_inputs(file, () if sample else checked))
     _require_agreement(found := compare(bundle.engine, file, inputs))
     if sample:
         quantise_(model, as_inputs(file, sample.for_ranges, "Measuring ranges"))
-        file = OnnxEngine(content := serialised(model))
-        found = compare(bundle.engine, file, as_inputs(file, [*sample.images, *own]))
+        file, _ = open_onnx(content := serialised(model))
+        found = compare(bundle.engine, file, as_inputs(file, [*sample.images, *checked]))
     differences = found.differences()
     done = Export(
         path=str(out),
@@ -81,15 +72,15 @@ def export(
         rejections_changed=found.changes(bundle.config, "rejected"),
     )
     if sample:
-        done = _with_accuracies(done, bundle.config, found, sample)
+        done = _with_accuracies(done, bundle.decision, found, sample)
     out.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(out, content)
     return done
 
 
-def _require_agreement(found: Comparison) -> None:
+def _require_agreement(found: OutputPair) -> None:
     differences = found.differences().items()
-    if faults := [f"{one:.2g} in {name}" for name, one in differences if not one <= TOLERANCE]:
+    if faults := [f"{size:.2g} in {name}" for name, size in differences if not size <= TOLERANCE]:
         raise PartwiseError(
             f"The ONNX file disagrees with the model, by {' and '.join(faults)}, where {TOLERANCE} "
             "is allowed. It was not written. Try the versions of torch and onnxruntime in "
@@ -99,10 +90,10 @@ def _require_agreement(found: Comparison) -> None:
 
 
 def _with_accuracies(
-    done: Export, postprocessor: Postprocessor, found: Comparison, sample: Sample
+    done: Export, decision: Decision, found: OutputPair, sample: LabelledSample
 ) -> Export:
     count = len(sample.labels)
-    before, after = (measure(postprocessor, one[:count], sample.labels) for one in found)
+    before, after = (decision.metrics(side[:count], sample.labels) for side in found)
     images = counted(count, f"{sample.split} image")
     if _points(before.accuracy - after.accuracy) > MOST_POINTS_LOST:
         raise _too_coarse(
@@ -110,7 +101,7 @@ def _with_accuracies(
             f"{images}, where a loss of {MOST_POINTS_LOST} point is allowed"
         )
     # Accuracy can't see it if every image becomes unfamiliar.
-    old, new = before.rejected_share or 0.0, after.rejected_share or 0.0
+    old, new = before.rejected_share, after.rejected_share
     if _points(abs(new - old)) > MOST_POINTS_HANDED_OVER:
         raise _too_coarse(
             f"the share of {images} that is handed to a person goes from {percent(old)} to "

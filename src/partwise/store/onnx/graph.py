@@ -7,9 +7,8 @@ from torch import Tensor, nn
 
 from partwise.core.classifier import Certifiable, best_two
 from partwise.core.processes import SINGLE_PROCESS
-from partwise.decision.base import clarity
+from partwise.inference.engine import EIGHT_BITS, RUNNER_UP
 from partwise.store.bundle import ModelBundle
-from partwise.store.onnx.metadata import EIGHT_BITS, RUNNER_UP
 
 # Programs read these by position, so all others come after them.
 FIRST_OUTPUTS = ("scores", "confidence", "rejected", "contributions", "boxes")
@@ -45,20 +44,7 @@ class Graph(nn.Module):
         size = torch.stack([torch.scalar_tensor(side) for side in image.shape[2:0:-1]])
         found = self.engine.explained(pixels, size, choose, torch.float32)
         scores, inputs = found["scores"], found.pop("inputs")
-        found["confidence"] = (scores / self.config.calibration.temperature).softmax(1).amax(1)
-        found["rejected"] = self._rejected(self.config.contest(scores, torch), found["familiarity"])
-        if labelling := self.config.labelling:
-            found["confidence"] = labelling.confidences(scores, torch)
-            found["labels"] = labelling.given(scores, torch)
-            found["probabilities"] = labelling.probabilities(scores, torch)
-            found["uncertain"] = self.config.uncertain(scores, torch)
+        found |= self.config.decision.graph_outputs(scores, found["familiarity"], torch)
         if isinstance(self.engine.classifier, Certifiable):
             found["radii"] = self.engine.classifier.certify(inputs)
         return {name: found[name] for name in FIRST_OUTPUTS if name in found} | found
-
-    def _rejected(self, scores: Tensor, familiar: Tensor) -> Tensor:
-        if (rule := self.config.rejection) is None:
-            return torch.zeros_like(familiar, dtype=torch.bool)
-        ambiguous: Tensor = clarity(rule, scores, scores.argmax(1), torch) < 0
-        unfamiliar: Tensor = self.config.excused(scores, familiar, torch) < rule.min_familiarity
-        return ambiguous | unfamiliar

@@ -8,12 +8,16 @@ from pydantic import TypeAdapter
 
 from partwise.core.errors import ModelError
 from partwise.data.picture import REDUCE_ABOVE, ValueRange
+from partwise.data.spec import DataSpec
+from partwise.inference.engine import EIGHT_BITS, Peers
+from partwise.inference.onnx_engine import OnnxEngine, open_session
 from partwise.inference.postprocessor import Postprocessor
-from partwise.store.onnx.first_format import FirstReadout
+from partwise.store.migrations import data_spec_of, migrated_postprocessor
+from partwise.store.onnx.first_format import FirstDecision, FirstEngine, first_postprocessor
 
-FORMAT_VERSION = 2  # Format 1 has no description, and only the graph's first five outputs.
-EIGHT_BITS: ValueRange = (0.0, 255.0)
-RUNNER_UP = -1  # as the class to explain against
+# Format 1 has no description, and only the graph's first five outputs. Format 2 describes its
+# model as a folder of format 3 does.
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class Description:
     value_range: ValueRange | None  # as chosen in training, for images deeper than 8 bits
     reduce_above: int = REDUCE_ABOVE
     spans: tuple[tuple[float, float] | None, ...] = ()  # each concept's two ends
+    data: DataSpec | None = None  # without paths; None if the file can't be evaluated
 
 
 _DESCRIPTION = TypeAdapter(Description)
@@ -42,7 +47,24 @@ def dump_metadata(description: Description, method: str) -> dict[str, str]:
         "format_version": FORMAT_VERSION,
         "description": _DESCRIPTION.dump_python(description),
     }
-    return {key: one if isinstance(one, str) else json.dumps(one) for key, one in values.items()}
+    return {
+        key: value if isinstance(value, str) else json.dumps(value) for key, value in values.items()
+    }
+
+
+def open_onnx(
+    content: bytes, device: str = "cpu", processes: Peers | None = None
+) -> tuple[OnnxEngine, Description]:
+    """An engine that runs the file, and what the file says of its model."""
+    session = open_session(content, device)
+    takes_floats = any(given.type == "tensor(float)" for given in session.get_inputs())
+    metadata = session.get_modelmeta().custom_metadata_map
+    description = parse_metadata(metadata, takes_floats=takes_floats)
+    is_first = isinstance(description.postprocessor.decision, FirstDecision)
+    engine = FirstEngine if is_first else OnnxEngine
+    return engine(
+        session, description.value_range, description.reduce_above, processes
+    ), description
 
 
 def parse_metadata(metadata: Mapping[str, str], *, takes_floats: bool) -> Description:
@@ -56,10 +78,15 @@ def parse_metadata(metadata: Mapping[str, str], *, takes_floats: bool) -> Descri
                 f"to {FORMAT_VERSION}. Upgrade partwise.",
                 kind="newer_format",
             )
-        if version > 1:
-            return _DESCRIPTION.validate_python(json.loads(metadata["description"]))
-        black, white = json.loads(metadata["value_range"])
-        return Description(FirstReadout.of(metadata), (black, white) if takes_floats else None)
-    except (KeyError, TypeError, ValueError) as error:
+        if version == 1:
+            black, white = json.loads(metadata["value_range"])
+            value_range = (black, white) if takes_floats else None
+            return Description(first_postprocessor(metadata), value_range)
+        document = json.loads(metadata["description"])
+        if version == 2:
+            document["postprocessor"] = migrated_postprocessor(document["readout"])
+            document["data"] = data_spec_of(document["postprocessor"]["decision"])
+        return _DESCRIPTION.validate_python(document)
+    except (LookupError, TypeError, ValueError) as error:
         message = "Its metadata is damaged. Restore it from a copy, or export it again."
         raise ModelError(message, kind="damaged_model") from error

@@ -15,9 +15,9 @@ import numpy as np
 import onnx
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from partwise.core.arguments import argument
 from partwise.core.errors import bad_setting
-from partwise.inference.onnx_engine import OnnxEngine
+from partwise.core.wording import argument
+from partwise.inference.onnx_engine import OnnxEngine, open_session
 
 LEVELS = np.float32(127)  # of a weight, on either side of zero
 TINY = np.float32(1e-12)
@@ -166,7 +166,7 @@ def _activations(
     probed = copy.deepcopy(model)
     probed.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
     rows: dict[str, list[np.ndarray]] = {name: [] for name in names}
-    for outputs in map(OnnxEngine(probed.SerializeToString()).run, images):
+    for outputs in map(OnnxEngine(open_session(probed.SerializeToString())).run, images):
         for name in names:
             cells = outputs[name].reshape(-1, outputs[name].shape[-1])
             rows[name].append(np.stack([cells.min(axis=0), cells.max(axis=0), cells.mean(axis=0)]))

@@ -26,18 +26,18 @@ WIDTH = 2.0  # Of the detection's curve, in standard deviations of normal images
 def fit_novelty(
     run: Run, normal: int, is_normal: Tensor, old: Weights, *, private: bool
 ) -> Weights:
-    """`is_normal` has an entry for each image of the trials' checks."""
-    data, trials, backbone = run.data, run.partition.trials, run.data.encoder.backbone
+    """`is_normal` has an entry for each image that a fold validates on."""
+    data, folds, backbone = run.data, run.partition.folds, run.data.encoder.backbone
     assert backbone is not None
-    parts = [run.partition.training.of_class(normal), *(trial.check for trial in trials)]
+    parts = [run.partition.training.of_class(normal), *(fold.validation for fold in folds)]
     if (
         count := count_groups(data.survey.clusters[joined(parts[1:])[is_normal].rows])
     ) < FEWEST_NORMAL:
         raise too_few_normal(count)
-    digest = hashlib.sha256(b"".join(data.survey.digests[one.rows].tobytes() for one in parts))
+    digest = hashlib.sha256(b"".join(data.survey.digests[part.rows].tobytes() for part in parts))
     source = torch.tensor(list(digest.digest()), dtype=torch.uint8)
     if "novelty.source" in old and old["novelty.source"].equal(source):
-        return {name: one for name, one in old.items() if name.startswith("novelty.")}
+        return {name: tensor for name, tensor in old.items() if name.startswith("novelty.")}
 
     unwhitening = _undoing(backbone.whitening, run.plan.task.input_shape[0])
     everything = replace(data.everything, inputs=Mapped(data.everything.inputs, unwhitening))
@@ -52,8 +52,8 @@ def fit_novelty(
         bank = bank_of(partition.training)
         # Hiding an image's own cells in one bank would leave holes that a new image never meets.
         novelty = [
-            _novelty(trial.check, bank_of(trial.fit) if partition.uses_folds else bank)
-            for trial in track(partition.trials, "Learning what is normal", len(trials))
+            _novelty(fold.validation, bank_of(fold.train) if partition.cross_validated else bank)
+            for fold in track(partition.folds, "Learning what is normal", len(folds))
         ]
     unseen = torch.cat(novelty)
     weights = {
@@ -70,11 +70,13 @@ def fit_novelty(
         positions = torch.stack(torch.unravel_index(bank.places, task.input_shape[1:]), 1)
         regions = Grid.of_backbone(task.image_size, task.input_shape[1:]).regions(positions)
         weights["patches"] = pack_patches(everything.pixels, bank.rows, regions)
-    return {f"novelty.{name}": one for name, one in weights.items()}
+    return {f"novelty.{name}": tensor for name, tensor in weights.items()}
 
 
 def _novelty(examples: Examples, bank: Cells) -> Tensor:
-    return examples.collect(4, lambda one: [image_novelty(novelty_maps(one.read(), bank.units))])[0]
+    return examples.collect(
+        4, lambda batch: [image_novelty(novelty_maps(batch.read(), bank.units))]
+    )[0]
 
 
 def _undoing(whitening: nn.Module, depth: int) -> Whitening:

@@ -1,4 +1,4 @@
-"""The view of a model with a normal class, which has too few defects to race views on."""
+"""The view of a model with a normal class, which has too few defects to compare views on."""
 
 import math
 
@@ -6,8 +6,9 @@ from partwise.backbones.backbone import Backbone
 from partwise.backbones.encoder import Encoder
 from partwise.backbones.loading import fetch_backbone
 from partwise.backbones.sizes import larger_size
-from partwise.core.arguments import argument
 from partwise.core.errors import bad_setting
+from partwise.core.method import Editable
+from partwise.core.wording import argument
 from partwise.methods import method_named
 from partwise.training.plan import Plan, Planner
 from partwise.training.views.search import Pretrainable
@@ -26,6 +27,11 @@ def plan_inspection(planner: Planner, opened: Backbone | None) -> tuple[Plan, En
             f"{argument('backbone', 'none')}."
         )
     if profile.classes == 1:
+        if not isinstance(method, Editable):
+            raise bad_setting(
+                f"{method.title} needs some defects to learn from. For good parts alone, use the "
+                f"default {argument('method')}."
+            )
         if options.finetune:
             raise bad_setting(f"{argument('finetune', True)} needs some defects to learn from.")
         settings["whiten"] = False  # Only components gain from it.

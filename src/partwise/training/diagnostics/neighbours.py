@@ -28,28 +28,45 @@ def neighbours_chances(
     voters = everyone.sample_per_class(max(FEWEST_PER_CLASS, MOST_VOTERS // classes))
     embeddings = engine.embeddings(voters)
     centre = embeddings.mean(0)
-    units = F.normalize(embeddings - centre)
+    units, members = F.normalize(embeddings - centre), voters.mask(classes)
+    if voters.multi_label:  # Each label is a vote between the images without it and those with it.
+        members = torch.stack([~members, members], 2).flatten(1)
 
     def closeness(batch: Examples) -> list[Tensor]:
         cosines = F.normalize(engine.embeddings(batch) - centre) @ units.T
         cosines[torch.from_numpy(clusters[batch.rows, None] == clusters[voters.rows])] = -torch.inf
-        own = (cosines[:, voters.labels == label] for label in range(classes))
-        nearest = (one.topk(min(NEAREST, one.shape[1])).values for one in own)
-        means = [one.where(one.isfinite(), torch.nan).nanmean(1) for one in nearest]
+        by_class = (cosines[:, member] for member in members.T)
+        nearest = (side.topk(min(NEAREST, side.shape[1])).values for side in by_class)
+        means = [top.where(top.isfinite(), torch.nan).nanmean(1) for top in nearest]
         return [torch.stack(means, 1).nan_to_num(-1)]
 
     (among_voters,) = voters.collect(BATCH, closeness)
-    agreed = voters.labels[among_voters.argmax(1) == voters.labels].bincount(minlength=classes)
-    is_told_apart = agreed > LEAST_AGREEMENT * voters.labels.bincount(minlength=classes)
-    used = is_told_apart[voters.labels] & (
-        among_voters.gather(1, voters.labels[:, None])[:, 0] > -1
-    )
-    temperature = min(
-        TEMPERATURES, key=lambda one: F.cross_entropy(among_voters[used] / one, voters.labels[used])
-    )
-
     (scores,) = examples.collect(BATCH, closeness, "Comparing neighbours")
-    judged = is_told_apart[examples.labels] & (
-        scores.gather(1, examples.labels[:, None])[:, 0] > -1
+    if not voters.multi_label:
+        return _vote(among_voters, voters.labels, scores, examples.labels)
+    columns = (
+        among_voters.split(2, 1),
+        voters.labels.long().T,
+        scores.split(2, 1),
+        examples.labels.long().T,
     )
-    return np.where(judged[:, None], (scores / temperature).softmax(1), np.nan)
+    chances = np.column_stack([_vote(*label)[:, 1] for label in zip(*columns, strict=True)])
+    # A label that can't be judged is taken as right, as long as another of the image's can be.
+    trusted = np.isnan(chances) & ~np.isnan(chances).all(axis=1, keepdims=True)
+    return np.where(trusted, examples.labels.numpy(), chances)
+
+
+def _vote(among_voters: Tensor, voters: Tensor, scores: Tensor, labels: Tensor) -> np.ndarray:
+    """Probabilities from each class's closeness, at the temperature that suits the voters."""
+    classes = scores.shape[1]
+    agreed = voters[among_voters.argmax(1) == voters].bincount(minlength=classes)
+    is_told_apart = agreed > LEAST_AGREEMENT * voters.bincount(minlength=classes)
+
+    def judged(closeness: Tensor, given: Tensor) -> Tensor:
+        return is_told_apart[given] & (closeness.gather(1, given[:, None])[:, 0] > -1)
+
+    used = judged(among_voters, voters)
+    temperature = min(
+        TEMPERATURES, key=lambda tried: F.cross_entropy(among_voters[used] / tried, voters[used])
+    )
+    return np.where(judged(scores, labels)[:, None], (scores / temperature).softmax(1), np.nan)

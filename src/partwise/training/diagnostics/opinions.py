@@ -5,7 +5,7 @@ the model itself on held-out images, made of each one.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -15,11 +15,12 @@ from pydantic import TypeAdapter
 from partwise.backbones.preparation import PreparedData
 from partwise.core.examples import Examples
 from partwise.core.seeding import seeded
+from partwise.core.wording import confidence_text, percent
 from partwise.data.sources.corrections import full_name
-from partwise.decision.base import probabilities
-from partwise.inference.postprocessor import Postprocessor
-from partwise.store.bundle import ModelBundle, image_keys
+from partwise.decision.base import Decision
+from partwise.store.bundle import ModelBundle
 from partwise.store.config import dump_json
+from partwise.store.history import image_keys
 from partwise.training.diagnostics.neighbours import neighbours_chances
 
 MOST_KEPT = 5000
@@ -41,20 +42,22 @@ class Opinion:
     def disputes(self) -> bool:
         return self.suggested != self.label
 
+    @property
+    def message(self) -> str:
+        judge = "Its nearest images say" if self.by_neighbours else "Out of training, it is read as"
+        doubt = f"; '{self.label}' gets {percent(self.support)}" if self.disputes else ""
+        return f"{judge} '{self.suggested}' ({confidence_text(self.confidence)}){doubt}."
+
 
 _OPINIONS = TypeAdapter(list[Opinion])
 
 
 def out_of_fold(
-    postprocessor: Postprocessor, data: PreparedData, unseen: Examples, scores: np.ndarray
+    decision: Decision, data: PreparedData, unseen: Examples, scores: np.ndarray
 ) -> dict[int, Opinion]:
     """By row, the most doubtful first: those that a model keeps."""
-    chances = probabilities(scores, postprocessor.calibration.temperature)
-    if postprocessor.normal is not None:  # Calling a defect unusual doesn't dispute its kind.
-        defects = np.flatnonzero(unseen.labels.numpy() != postprocessor.normal)
-        chances[defects, unseen.labels.numpy()[defects]] += chances[defects, -1]
-        chances[defects, -1] = 0
-    found = ranked(_opinions(postprocessor.classes, data, unseen, chances, by_neighbours=False))
+    chances = decision.label_chances(scores, unseen.labels.numpy())
+    found = ranked(_opinions(decision, data, unseen, chances, by_neighbours=False))
     return dict(islice(found.items(), MOST_KEPT))
 
 
@@ -69,17 +72,17 @@ def kept_opinions(bundle: ModelBundle) -> list[Opinion]:
 def opinions_on(bundle: ModelBundle, data: PreparedData, chosen: np.ndarray) -> dict[int, Opinion]:
     """For a mask of rows, by row: the kept opinions, and else those of each image's neighbours."""
     examples = data.everything[data.survey.readable & chosen]
-    classes, keys = bundle.config.classes, image_keys(data.survey.digests).tolist()
-    kept = {(one.key, one.label): one for one in kept_opinions(bundle)}
-    found = []
-    for row, label in zip(examples.rows.tolist(), examples.labels.tolist(), strict=True):
-        if one := kept.get((keys[row], classes[label])):
-            found.append((row, replace(one, path=_path(data, row))))
+    decision, keys = bundle.decision, image_keys(data.survey.digests).tolist()
+    kept = {(opinion.key, opinion.label): opinion for opinion in kept_opinions(bundle)}
+    labels, found = map(decision.name_of, decision.as_answers(examples.labels.numpy())), []
+    for row, label in zip(examples.rows.tolist(), labels, strict=True):
+        if opinion := kept.get((keys[row], label)):
+            found.append((row, replace(opinion, path=_path(data, row))))
     if others := examples[~np.isin(examples.rows, [row for row, _ in found])]:
         with seeded("neighbours"):
             chances = neighbours_chances(bundle, others, examples, data.survey.clusters)
         judged = ~np.isnan(chances).any(axis=1)
-        found += _opinions(classes, data, others[judged], chances[judged], by_neighbours=True)
+        found += _opinions(decision, data, others[judged], chances[judged], by_neighbours=True)
     return ranked(found)
 
 
@@ -88,7 +91,7 @@ def ranked(opinions: Iterable[tuple[int, Opinion]]) -> dict[int, Opinion]:
 
 
 def _opinions(
-    classes: Sequence[str],
+    decision: Decision,
     data: PreparedData,
     examples: Examples,
     chances: np.ndarray,
@@ -96,10 +99,12 @@ def _opinions(
     by_neighbours: bool,
 ) -> Iterator[tuple[int, Opinion]]:
     keys = image_keys(data.survey.digests[examples.rows]).tolist()
-    columns = (examples.rows.tolist(), keys, examples.labels.tolist(), chances)
-    for row, key, label, own in zip(*columns, strict=True):
-        given, best = (classes[label], float(own[label])), (classes[own.argmax()], float(own.max()))
-        yield row, Opinion(_path(data, row), key, *given, *best, by_neighbours)
+    given, likeliest = decision.as_answers(examples.labels.numpy()), decision.likeliest(chances)
+    support, confidence = (decision.chance_of(answers, chances) for answers in (given, likeliest))
+    for at, row in enumerate(examples.rows.tolist()):
+        label = decision.name_of(given[at]), float(support[at])
+        suggested = decision.name_of(likeliest[at]), float(confidence[at])
+        yield row, Opinion(_path(data, row), keys[at], *label, *suggested, by_neighbours)
 
 
 def _path(data: PreparedData, row: int) -> str:

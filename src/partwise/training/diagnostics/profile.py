@@ -9,13 +9,12 @@ import torch
 from torch import Tensor
 
 from partwise.core.examples import Examples
-from partwise.inference.engine import Outputs
-from partwise.inference.postprocessor import Postprocessor
+from partwise.core.outputs import Outputs
+from partwise.decision.base import Decision
 from partwise.training.diagnostics.appearance import appearance
 
 MOST_MEASURED = 300
 MOST_SCORED = 2000
-_PREFIX = "drift."
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Profile:
     @classmethod
     def of_training(
         cls,
-        postprocessor: Postprocessor,
+        decision: Decision,
         training: Examples,
         unseen: Examples,
         outputs: Outputs,
@@ -51,19 +50,19 @@ class Profile:
         return cls(
             Sample(appearance(measured).numpy(), len(set(clusters[measured.rows]))),
             Sample(outputs.familiarity, groups),
-            Sample(postprocessor.answers(outputs.scores), groups),
+            Sample(_labels(decision, outputs.scores), groups),
         )
 
     @classmethod
     def of_batch(
-        cls, postprocessor: Postprocessor, measures: np.ndarray, outputs: Outputs, separate: int
+        cls, decision: Decision, measures: np.ndarray, outputs: Outputs, separate: int
     ) -> Self:
-        columns = (measures, outputs.familiarity, postprocessor.answers(outputs.scores))
+        columns = (measures, outputs.familiarity, _labels(decision, outputs.scores))
         return cls(*(Sample(values, separate) for values in columns))
 
     def to_tensors(self) -> dict[str, Tensor]:
         return {
-            f"{_PREFIX}{name}.{part}": torch.tensor(value)
+            f"{name}.{part}": torch.tensor(value)
             for name, sample in vars(self).items()
             for part, value in vars(sample).items()
         }
@@ -73,11 +72,14 @@ class Profile:
         """None for a model that was saved without one."""
 
         def sample(name: str) -> Sample:
-            values, separate = (
-                tensors[f"{_PREFIX}{name}.{part}"] for part in ("values", "separate")
-            )
+            values, separate = (tensors[f"{name}.{part}"] for part in ("values", "separate"))
             return Sample(values.numpy(), int(separate))
 
-        if not any(name.startswith(_PREFIX) for name in tensors):
+        if not tensors:
             return None
         return cls(sample("appearance"), sample("familiarity"), sample("labels"))
+
+
+def _labels(decision: Decision, scores: np.ndarray) -> np.ndarray:
+    """In a data set's form, which takes far less room than a mask if there are many classes."""
+    return np.asarray(decision.answers(scores) if decision.multi_label else scores.argmax(axis=1))

@@ -6,12 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from partwise.core.arguments import argument
-from partwise.core.classifier import Classifier, Reasoned
+from partwise.core.classifier import Classifier, Reasoned, unwrapped
 from partwise.core.notices import Notice
+from partwise.core.outputs import Part
 from partwise.core.results import Suspect
-from partwise.core.wording import some
-from partwise.inference.postprocessor import Part
+from partwise.core.wording import argument, some
 from partwise.report.exemplars import Exemplars
 from partwise.training.diagnostics import shortcut_signs
 
@@ -38,9 +37,9 @@ def find_suspects(
     groups: np.ndarray | None,
 ) -> tuple[Suspect, ...]:
     """Worst first. `clusters` and `groups` are indexed by the examples' rows."""
-    if not isinstance(classifier, Reasoned):
+    if not isinstance(reasoned := unwrapped(classifier), Reasoned):
         return ()
-    found, weights = [], torch.add(*classifier.plans()).amax(0).tolist()
+    found, weights = [], torch.add(*reasoned.plans()).amax(0).tolist()
     each = [dict(_signs(exemplars, index, clusters, groups)) for index in range(len(parts))]
     # A sound surface is blank too, so that is a sign only if most of the model looks at such.
     if 2 * sum("blank" in signs for signs in each) <= len(parts):

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from partwise.core.arguments import argument
 from partwise.core.notices import Notice
 from partwise.core.results import DetectionMetrics, Metrics
-from partwise.core.wording import percent, some
+from partwise.core.wording import argument, percent, some
 
 NEAR_CHANCE = 0.25  # of the way from guessing to being always right
 FAR_BEHIND = 0.05

@@ -1,8 +1,9 @@
 """report.json: what the report shows that only the training data could tell."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -13,18 +14,20 @@ from partwise.core.errors import ImageError
 from partwise.core.figures import Figure, ImageGrid, Reason
 from partwise.core.results import Explanation, Result
 from partwise.data.images import Images
-from partwise.decision.detection import trade_off
+from partwise.decision.base import Decision
 from partwise.inference.engine import InputImage
-from partwise.inference.postprocessor import Postprocessor
-from partwise.report.charts import trust_charts
+from partwise.inference.inputs import Pending
+from partwise.report.charts import trade_off, trust_charts
 from partwise.report.drawing import data_uri
 from partwise.report.exemplars import Exemplars, reasons
+from partwise.report.illustration import thumbnail
 from partwise.report.pages import render
 from partwise.store.bundle import ModelBundle
 from partwise.store.config import dump_json
+from partwise.training.diagnostics.opinions import Opinion
 from partwise.training.fitting import Scored
 
-MISTAKES_SHOWN = 6
+MISTAKES_SHOWN, DOUBTS_SHOWN = 6, 12
 MISTAKE_SIDE = 768
 
 
@@ -44,7 +47,7 @@ class ReportData(Result):
     charts: str  # These two are drawn already.
     figures: str
     mistakes: list[Mistake] | None  # None if the user's images are left out
-    beside: dict[int, str] = field(default_factory=dict)  # drawn plates, by the part they show
+    beside: dict[int, str] = field(default_factory=dict)  # drawn grids, by the part they show
     doubts: str = ""  # drawn too
     trade_off: str = ""  # drawn too
 
@@ -62,23 +65,46 @@ def gather(
     figures: Sequence[Figure],
     outcome: Scored | None,
     images: Images | None,
+    opinions: Mapping[int, Opinion],
 ) -> ReportData:
-    """Without `images`, the report shows and names none of the user's."""
-    config, charts, curve = bundle.config, [], []
+    """Without `images`, the report shows and names none of the user's. `opinions` are by row."""
+    decision, charts, curve = bundle.decision, [], []
     if outcome:
-        charts = trust_charts(config, outcome.scores, outcome.labels)
-        curve = trade_off(config.alarm, outcome.scores, outcome.labels) if config.alarm else []
+        charts = trust_charts(decision, outcome.scores, outcome.labels)
+        curve = trade_off(decision, outcome.scores, outcome.labels)
     mistakes = _mistakes(bundle, outcome, images) if outcome and images else None
-    own = {one.part: one for one in figures if isinstance(one, ImageGrid) and one.part is not None}
-    general = [one for one in figures if not isinstance(one, ImageGrid) or one.part is None]
+    beside = {
+        figure.part: render("bare_plate.html", figure=figure)
+        for figure in figures
+        if isinstance(figure, ImageGrid) and figure.part is not None
+    }
+    general = [figure for figure in figures if getattr(figure, "part", None) is None]
     return ReportData(
         reasons=reasons(bundle.engine.classifier, exemplars),
-        typical=exemplars.typical(len(config.train_classes)).tolist(),
+        typical=exemplars.typical(len(decision.train_classes)).tolist(),
         charts=render("figure_list.html", shown=charts),
         figures=render("figure_list.html", shown=general),
-        beside={part: render("bare_plate.html", figure=plate) for part, plate in own.items()},
+        beside=beside,
+        doubts=_doubts(bundle, opinions, images) if images and opinions else "",
         trade_off=render("figure_list.html", shown=curve),
         mistakes=None if mistakes is None else list(islice(mistakes, MISTAKES_SHOWN)),
+    )
+
+
+def _doubts(bundle: ModelBundle, opinions: Mapping[int, Opinion], images: Images) -> str:
+    """The start of the list that `review` gives."""
+    disputed = {row: opinion for row, opinion in opinions.items() if opinion.disputes}
+    shown = [
+        (opinion, thumbnail(Pending(None, partial(images.read, row)), bundle.config.preprocessing))
+        for row, opinion in islice(disputed.items(), DOUBTS_SHOWN)
+    ]
+    return render(
+        "training/report/doubts_section.html",
+        checked=bundle.decision.images,
+        disputed=len(disputed),
+        most=DOUBTS_SHOWN,
+        is_whole=bundle.decision.fitted_on == "out-of-fold",
+        shown=shown,
     )
 
 
@@ -89,10 +115,10 @@ def _mistakes(bundle: ModelBundle, outcome: Scored, images: Images) -> Iterator[
     left out, since it can only explain itself.
     """
     config, engine = bundle.config, bundle.engine
-    for position, rival in _worst_first(config, outcome.scores, outcome.labels):
+    for position, rival in _worst_first(config.decision, outcome.scores, outcome.labels):
         example = outcome.examples[position : position + 1]
         row, scores = int(example.rows[0]), engine.classifier.module(example.read()).numpy()
-        if (0, rival) not in _worst_first(config, scores, example.labels.numpy()):
+        if (0, rival) not in _worst_first(config.decision, scores, example.labels.numpy()):
             continue
         try:
             picture = images.read(row, engine.reduce_above)
@@ -106,16 +132,10 @@ def _mistakes(bundle: ModelBundle, outcome: Scored, images: Images) -> Iterator[
 
 
 def _worst_first(
-    postprocessor: Postprocessor, scores: np.ndarray, labels: np.ndarray
+    decision: Decision, scores: np.ndarray, labels: np.ndarray
 ) -> list[tuple[int, int]]:
     """Each mistake's position, with its true class or else the label that is wrong."""
-    if postprocessor.labelling:
-        losses = postprocessor.labelling.leads(scores) * (1 - 2 * labels)
-        positions, classes = np.nonzero(losses > 0)
-        losses = losses[positions, classes]
-    else:
-        losses = scores.max(axis=1) - scores[np.arange(len(scores)), labels]
-        (positions,) = np.nonzero(losses)
-        classes, losses = labels[positions], losses[positions]
-    order = np.argsort(-losses, kind="stable")
+    losses = decision.losses(scores, decision.as_answers(labels))
+    positions, classes = np.nonzero(losses > 0)
+    order = np.argsort(-losses[positions, classes], kind="stable")
     return list(zip(positions[order].tolist(), classes[order].tolist(), strict=True))

@@ -44,7 +44,7 @@ def with_report(bundle: ModelBundle, data: ReportData) -> ModelBundle:
         method=bundle.method.title,
         metrics=scorecard.metrics,
         suspects=scorecard.suspects,
-        calibrated_on=config.calibration.fitted_on,
+        calibrated_on=config.decision.fitted_on,
         mistakes=mistakes,
         by_id=previews,
         previews=previews.values(),

@@ -1,1 +1,1 @@
-"""`train --from`: going on from an earlier model, and keeping what a person has put into it."""
+"""Making a new model from a parent: `edit` and `train --from`. retrain.py has the stages."""

@@ -1,106 +1,100 @@
-"""What a run could not keep of the model that it went on from."""
+"""What a new model could not keep of its parent, and what the parent spoils of its figures."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
-from partwise.core.arguments import argument
 from partwise.core.method import Continuable
 from partwise.core.notices import Notice
-from partwise.core.wording import counted, quoted, some
-from partwise.data.names import VALIDATION, casefold
-from partwise.store.bundle import ModelBundle, image_keys
+from partwise.core.wording import argument, counted, quoted, some
+from partwise.data.names import VALIDATION, find_class
+from partwise.data.sources import source_path
+from partwise.data.sources.corrections import carried_over
+from partwise.data.spec import DataSpec
+from partwise.store.bundle import ModelBundle
+from partwise.store.history import image_keys
 from partwise.training.fitting import Fit, Run
-from partwise.training.history import History
 from partwise.training.packing import PRIVATE_CORRECTIONS
-from partwise.training.retraining.editing.naming import named_by_user
 
 FORGETS_FROM = 0.1  # The share of the parent's images that must be missing to be worth a warning.
 SAME_PART = 0.7  # The cosine below which a component may no longer show what its name says.
 
 
-def not_kept(
-    parent: ModelBundle,
-    run: Run,
-    fit: Fit,
-    history: History,
-    source: Path | None,
-    *,
-    continues: bool,
-) -> list[Notice]:
-    messages = [
-        *_of_data(parent, run, history, source),
-        *_of_parts(parent, run, fit, continues=continues),
-    ]
-    return [*(Notice("not_kept", message) for message in messages), *_leaks(parent, run, history)]
-
-
-def _of_data(parent: ModelBundle, run: Run, history: History, source: Path | None) -> Iterator[str]:
-    config, data = parent.config, run.data
-    present = set(map(casefold, run.plan.task.classes))
-    if gone := [name for name in config.train_classes if casefold(name) not in present]:
-        yield (
+def lost_data(
+    parent: ModelBundle, run: Run, spec: DataSpec, pastes: int, *, has_trained: bool
+) -> Iterator[Notice]:
+    """`pastes` counts those of the parent's bans whose images are still there."""
+    config, trained, classes = parent.config, parent.history.trained, run.plan.task.classes
+    if gone := [name for name in config.task.classes if find_class(name, classes) is None]:
+        yield _not_kept(
             f"The data have no training images of {quoted(gone)}, so the model no longer knows "
-            "that class, nor any hold or rule that named it."
+            "that class, nor any hold or target that named it."
         )
-    elif "trained" in parent.history:
-        trained = parent.history["trained"].numpy()
-        missing = np.count_nonzero(~np.isin(trained, image_keys(data.survey.digests)))
+    elif trained is not None and has_trained:
+        missing = np.count_nonzero(~np.isin(trained, image_keys(run.data.survey.digests)))
         if missing >= FORGETS_FROM * len(trained):
-            yield (
+            yield _not_kept(
                 f"{missing:,} of the old model's {counted(len(trained), 'training image')} "
                 "aren't in these data, so it may forget them. Give the old images with the new."
             )
-    if lost := len(config.provenance.corrections) - len(parent.corrections_for(source)):
-        yield f"The images of {counted(lost, 'earlier correction')} are gone, so those are dropped."
-    if PRIVATE_CORRECTIONS.kind in config.provenance.warning_kinds and not data.dataset.corrections:
-        yield f"The old model is private, and kept no {argument('corrections')}. Give them again."
-    pastes = len(parent.history.get("pastes.images", ()))
-    if len(history.pastes) < (1 - FORGETS_FROM) * pastes:
-        yield (
+    kept = carried_over(config.data.corrections, config.data.source, source_path(spec.source))
+    if lost := len(config.data.corrections) - len(list(kept)):
+        yield _not_kept(
+            f"The images of {counted(lost, 'earlier correction')} are gone, so those are dropped."
+        )
+    was_corrected = any(notice.kind == PRIVATE_CORRECTIONS.kind for notice in config.notices)
+    if was_corrected and not spec.corrections:
+        yield _not_kept(
+            f"The old model is private, and kept no {argument('corrections')}. Give them again."
+        )
+    if pastes < (1 - FORGETS_FROM) * len(parent.history.pastes):
+        yield _not_kept(
             "A ban works by pasting its shortcut into other images, and some of those are gone. "
             "Look for it among the suspects, and ban it again if it is back."
         )
 
 
-def _of_parts(parent: ModelBundle, run: Run, fit: Fit, *, continues: bool) -> Iterator[str]:
-    config, method = parent.config, run.plan.method
-    if not continues:
-        if config.parts:
-            yield (
+def lost_parts(parent: ModelBundle, fit: Fit, *, keeps_parts: bool) -> Iterator[Notice]:
+    parts, method = parent.config.parts, parent.method
+    if not (keeps_parts and isinstance(method, Continuable)):
+        if parts:
+            yield _not_kept(
                 f"The {method.part}s were learned afresh, so their ids and names aren't kept. The "
-                "view, the settings and the decision rule are."
+                "view, the settings and the targets are."
             )
         return
-    assert isinstance(method, Continuable)
-    likeness, named = method.likeness(parent.weights, fit.weights), named_by_user(parent.edits)
-    if lost := [f"#{part.id} '{part.name}'" for part in config.parts if part.id not in likeness]:
-        yield f"These {method.part}s went with their class: {some(lost, 5)}."
-    changed = [
-        part for part in config.parts if part.id in named and likeness.get(part.id, 1) < SAME_PART
-    ]
-    if changed:
-        names = some([f"#{part.id} '{part.name}'" for part in changed], 5)
-        yield f"These {method.part}s have changed much, so check that their names fit: {names}."
+    likeness = method.likeness(parent.weights, fit.weights)
+    called = {part.id: f"#{part.id} '{part.name}'" for part in parts}
+    if lost := [name for part, name in called.items() if part not in likeness]:
+        yield _not_kept(f"These {method.part}s went with their class: {some(lost, 5)}.")
+    named = sorted(parent.named_parts & likeness.keys())
+    if changed := [called[part] for part in named if likeness[part] < SAME_PART]:
+        yield _not_kept(
+            f"These {method.part}s have changed much, so check that their names fit: "
+            f"{some(changed, 5)}."
+        )
 
 
-def _leaks(parent: ModelBundle, run: Run, history: History) -> Iterator[Notice]:
-    data, trials = run.data, run.partition.trials
-    keys = image_keys(data.survey.digests)
-    trained = parent.knows(keys)
-    if parent.config.calibration.fitted_on == "held-out":
-        trained &= ~parent.calibrated_on(data.survey.digests)
-    unseen = [
-        run.partition.test,
-        *(() if run.partition.uses_folds else (one.check for one in trials)),
-    ]
-    remedy = f"Train without {argument('from_model')} for figures that can be trusted."
-    if seen := sum(int(trained[one.rows].sum()) for one in unseen):
+def leaks(parent: ModelBundle, run: Run) -> Iterator[Notice]:
+    partition, data = run.partition, run.data
+    held_out = None if partition.cross_validated else partition.validation
+    rows = np.concatenate([partition.test.rows, *([held_out.rows] if held_out else [])])
+    remedy = f"Train afresh, without {argument('from_model')}, for figures that can be trusted."
+    if seen := np.isin(image_keys(data.survey.digests[rows]), parent.history.all_trained).sum():
         message = f"The old model trained on {seen:,} of the images that now score this one."
         yield Notice("leak", f"{message} {remedy}")
-    elif not history.checks and len(unseen) > 1 and not data.split(VALIDATION):
+    # The same images and seed give the same split, and only a change of either can be seen.
+    provenance = parent.config.provenance
+    is_same = (len(partition.training), run.plan.seed) == (
+        provenance.training_images,
+        provenance.seed,
+    )
+    if held_out and not (parent.history.validated or is_same or data.split(VALIDATION)):
         message = (
             "The old model doesn't say which images it trained on, so some may now be held out."
         )
         yield Notice("leak", f"{message} {remedy}")
+
+
+def _not_kept(message: str) -> Notice:
+    return Notice("not_kept", message)

@@ -1,172 +1,182 @@
-"""The fit stage of `train --from`: the model and each of its folds go on from where they were."""
+"""`train --from`: the model and each of its folds train on from where they ended."""
 
 import copy
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from partwise.backbones.preparation import PreparedData, encode, whiten_
 from partwise.core.console import log
-from partwise.core.examples import Examples
-from partwise.core.learner import Learner
-from partwise.core.method import Continuable, Editable, PartChanges, Start, Weights
+from partwise.core.errors import InputError, bad_setting
+from partwise.core.method import Continuable, PartChanges, RecipeOptions, Start, Weights
 from partwise.core.seeding import seeded
-from partwise.data.names import TEST, casefold
-from partwise.inference.postprocessor import Part
-from partwise.methods.anomaly.classifier import without_alarm
-from partwise.store.bundle import ModelBundle, image_keys
-from partwise.training.checkpoints import Checkpoints
-from partwise.training.fitting import SEED_KEYS, Fit, Run, fit_model, scored
-from partwise.training.history import History
-from partwise.training.loop import fit
-from partwise.training.packing import Packing
+from partwise.core.settings import with_overrides
+from partwise.core.wording import argument
+from partwise.data.dataset import Dataset
+from partwise.data.names import find_class
+from partwise.decision.single_label import SingleLabel
+from partwise.methods.anomaly.classifier import restore_classifier, without_threshold
+from partwise.store.bundle import ModelBundle
+from partwise.training.baseline import fit_baseline
+from partwise.training.fitting import Fit, Run, fit_model, reshaped, scored
+from partwise.training.job import OpenJob
 from partwise.training.partition import partition
-from partwise.training.plan import Plan
+from partwise.training.plan import Plan, Planner
 from partwise.training.retraining.bans import extended
-from partwise.training.retraining.editing.naming import names_after
-from partwise.training.retraining.editing.pasting import with_pastes
-from partwise.training.retraining.folds import continued_partition
-from partwise.training.retraining.notices import not_kept
+from partwise.training.retraining.notices import lost_parts
+from partwise.training.retraining.pasting import with_pastes
+from partwise.training.retraining.retrain import Restored, Updated
+from partwise.training.train import TrainingOptions
 
+FOLLOW_THE_DATA = ("epochs", "batch_size", "learning_rate")
+PART_OF_THE_VIEW = ("name", "backbone", "image_size", "depth", "whiten", "finetune_blocks")
 LEAST_SHARE = 0.2  # of the recipe's epochs
 TRIED_IMAGES = 200
 
 
-def warm_start(
-    parent: ModelBundle,
-    plan: Plan,
-    prepared: PreparedData,
-    checkpoints: Checkpoints,
-    packing: Packing,
-    *,
-    all_epochs: bool,
-) -> tuple[Run, Fit, Packing]:
-    config, method = parent.config, plan.method
-    data = _encoded(parent, plan, prepared)
-    usable = data.survey.readable & (data.dataset.splits != TEST)
-    history, is_new = (
-        History.from_tensors(parent.history, data.survey.digests, usable),
-        _is_new(parent, data),
-    )
-    with seeded(plan.seed, "bans"):
-        pastes = extended(history.pastes, data.everything[usable], is_new)
-    data = with_pastes(data, pastes)
-    run = Run(plan, data, partition(data, plan.recipe, plan.seed), checkpoints)
-    continues = bool(config.parts) and plan.has_multiple_classes and isinstance(method, Continuable)
-    if continues:
-        run, folds = _with_old_trials(run, history, is_new)
-        share = (
-            1.0 if all_epochs else _share_of_epochs(parent, run.partition.training, plan, is_new)
+@dataclass
+class WarmStart:
+    parent: ModelBundle
+    options: TrainingOptions
+    learns_new_images: bool = True
+
+    def __post_init__(self) -> None:
+        recipe = self.options.recipe
+        asked = {
+            "method": self.options.method not in (None, self.parent.config.method),
+            "recipe": recipe.recipe,
+            "backbone": recipe.backbone,
+            "image_size": recipe.image_size,
+            "finetune": recipe.finetune,
+            "value_range": self.options.value_range,
+        }
+        names = [argument(name) for name, value in asked.items() if value]
+        if names := names + [key for key in recipe.settings if key in PART_OF_THE_VIEW]:
+            raise bad_setting(
+                f"With {argument('from_model')}, the new model keeps the old one's method and sees "
+                f"its images in the same way. Leave out {' and '.join(names)}, or train afresh."
+            )
+
+    def prepare(self, work: OpenJob) -> tuple[Plan, PreparedData]:
+        """The features keep the parent's whitening, in which its components were learned."""
+        plan = self._plan(work.dataset)
+        data = work.prepare(plan, self.parent.engine.encoder)
+        # A parent that knew only good parts had no components, and so no whitening.
+        needs_whitening = plan.recipe.whiten and not self.parent.recipe.whiten
+        if needs_whitening:
+            data = replace(data, encoder=copy.deepcopy(data.encoder))
+        data = encode(data, whiten=False)
+        if plan.recipe.whiten:
+            whiten_(data, fit_to=data.training if needs_whitening else None)
+        return plan, data
+
+    def fit(self, restored: Restored) -> Updated:
+        parent, plan = self.parent, restored.run.plan
+        with seeded(plan.seed, "bans"):
+            usable = restored.run.data.everything[restored.usable]
+            pastes = extended(restored.pastes, usable, restored.is_new)
+        run = with_pastes(restored.run, pastes)
+        keeps_parts = bool(parent.config.parts) and plan.has_multiple_classes
+        if keeps_parts := keeps_parts and isinstance(plan.method, Continuable):
+            fit = self._continued(run, restored.fold_weights, restored.is_new)
+            if parent.history.anchored:  # Each component becomes a training patch again.
+                with seeded(plan.seed, "anchor"):
+                    fit = reshaped(run, fit, fit.weights, PartChanges(anchor=True), next_id=0)
+        else:
+            run = replace(run, partition=partition(run.data, plan.recipe, plan.seed))
+            fit = fit_model(run)
+        return Updated(
+            run,
+            fit,
+            fit_baseline(run, from_scratch=self.options.baseline),
+            pastes,
+            has_trained=True,
+            keeps_parts=keeps_parts,
+            notices=list(lost_parts(parent, fit, keeps_parts=keeps_parts)),
         )
-        fitted = _continued(parent, run, folds, share)
-        fitted = _anchored(run, fitted) if history.anchored else fitted
-    else:
-        fitted = fit_model(run)
 
-    parts = (
-        [Part(one.id, one.name) for one in plan.restore(fitted.weights).previews()]
-        if fitted.weights
-        else []
-    )
-    view = replace(
-        config.provenance.view, candidates=(), reason=f"It is that of model {config.model_id}."
-    )
-    packing = replace(
-        packing,
-        names=names_after(config.parts, parts, {}) if continues else {},
-        history=History(pastes=pastes, anchored=history.anchored),
-        view=view,
-        caveats=(
-            *packing.caveats,
-            *not_kept(parent, run, fitted, history, packing.data_path, continues=continues),
-        ),
-        edits=parent.edits if continues or not config.parts else (),
-        ids_used=config.next_id if continues else 0,
-    )
-    return run, fitted, packing
+    def logged(self, child: ModelBundle) -> ModelBundle:
+        return child
 
+    def _plan(self, dataset: Dataset) -> Plan:
+        parent, config = self.parent, self.parent.config
+        if dataset.multi_label != parent.decision.multi_label:
+            parent_has = "one label to an image, and so must the new one"
+            raise bad_setting(f"That model has {parent_has}. Leave out {argument('from_model')}.")
+        if dataset.normal and parent.backbone is None:
+            raise bad_setting(
+                "Unusual regions are found in a pretrained backbone's features, and that model has "
+                f"none. Leave out {argument('from_model')}."
+            )
+        planner = self.options.planner(dataset, config.method)
+        settable = [key for key in vars(parent.recipe) if key not in PART_OF_THE_VIEW]
+        recipe = with_overrides(parent.recipe, planner.options.settings, settable)
+        following = self._following_the_data(planner)
+        recipe = with_overrides(recipe, following, following)
+        try:
+            restore_classifier(parent.method, recipe, config.task, parent.weights)
+        except (InputError, KeyError, RuntimeError, ValueError) as error:
+            raise bad_setting(
+                f"That model's weights don't fit these {argument('settings')}. Leave out those "
+                "that change the network, or train afresh."
+            ) from error
+        task = replace(config.task, classes=planner.classes)
+        plan = Plan(config.method, recipe, task, planner.seed, config.model_id)
+        if plan.has_multiple_classes:
+            with seeded():
+                plan.learner()  # Refuses a recipe that can't work on these classes.
+        return plan
 
-def _encoded(parent: ModelBundle, plan: Plan, data: PreparedData) -> PreparedData:
-    """In the parent's whitening, where its components live. Only one without any gets a new one."""
-    is_first = plan.recipe.whiten and not parent.recipe.whiten
-    if is_first:
-        data = replace(data, encoder=copy.deepcopy(data.encoder))
-    data = encode(data, whiten=False)
-    if plan.recipe.whiten:
-        whiten_(data, fit_to=data.training if is_first else None)
-    return data
+    def _following_the_data(self, planner: Planner) -> dict[str, Any]:
+        """The settings that were chosen from the data's size, chosen again."""
+        config, now, decision = self.parent.config, planner.profile, self.parent.decision
+        held_out = decision.images if decision.fitted_on == "held-out" else 0
+        options = RecipeOptions(config.settings["name"], None, config.task.image_size, {})
+        trained, classes = config.provenance.training_images, len(decision.train_classes)
+        # The held-out images were counted unless they came as a split of their own.
+        profiles = [replace(now, images=trained + more, classes=classes) for more in (0, held_out)]
+        choose = self.parent.method.choose_recipe
+        *former, present = (vars(choose(profile, options)) for profile in (*profiles, now))
+        chosen = {
+            key: present[key]
+            for key in FOLLOW_THE_DATA
+            if any(recipe[key] == config.settings[key] for recipe in former)
+        }
+        if not config.parts and now.classes > 1:  # Only components need whitened features.
+            chosen["whiten"] = present["whiten"]
+        return {key: value for key, value in chosen.items() if key not in planner.options.settings}
 
+    def _continued(self, run: Run, fold_weights: Sequence[Weights], is_new: np.ndarray) -> Fit:
+        plan, method, config = run.plan, run.plan.method, self.parent.config
+        assert isinstance(method, Continuable)
+        respelled = (find_class(name, plan.task.classes) or name for name in config.task.classes)
+        task, share = replace(config.task, classes=tuple(respelled)), 1.0
+        if "epochs" not in self.options.recipe.settings:
+            new = is_new[run.partition.training.rows].mean()
+            share = min(share, LEAST_SHARE + float(new + self._share_wrong(run)))
+        log.info("Going on from model %s, for %.0f%% of the epochs", config.model_id, 100 * share)
+        final, *folds = (
+            partial(
+                method.continued,
+                plan.recipe,
+                plan.task,
+                Start(task, weights, config.next_id, share),
+            )
+            for weights in (without_threshold(self.parent.weights), *fold_weights)
+        )
+        return fit_model(run, final, folds)
 
-def _is_new(parent: ModelBundle, data: PreparedData) -> np.ndarray:
-    """By row. Where the parent doesn't remember its images, only a new class's are surely new."""
-    if "trained" in parent.history or "folds.0.ids" in parent.history:
-        return ~parent.knows(image_keys(data.survey.digests))
-    known = set(map(casefold, parent.config.classes))
-    new = [label for label, name in enumerate(data.dataset.classes) if casefold(name) not in known]
-    return np.isin(data.dataset.labels, new)
-
-
-def _with_old_trials(
-    run: Run, history: History, is_new: np.ndarray
-) -> tuple[Run, Sequence[Weights]]:
-    """With the old folds' weights. Without them, the folds train afresh."""
-    fresh = run.partition
-    is_alike = (
-        len(history.checks) == len(fresh.trials) and bool(history.fold_weights) == fresh.uses_folds
-    )
-    if run.data.split("validation") or not is_alike:
-        return run, ()
-    kept = continued_partition(run.data, fresh, history, is_new)
-    return replace(run, partition=kept), () if kept is fresh else history.fold_weights
-
-
-def _share_of_epochs(
-    parent: ModelBundle, training: Examples, plan: Plan, is_new: np.ndarray
-) -> float:
-    """More for each image that is new, and for each that the parent gets wrong."""
-    with seeded(plan.seed, "tried"):
-        tried = training.sample(TRIED_IMAGES)
-    classifier = parent.method.restore(
-        parent.recipe, parent.config.task, without_alarm(parent.weights)
-    )
-    answers = scored(classifier.module, tried, "Trying the old model").scores.argmax(axis=1)
-    wrong = np.array(parent.config.classes)[answers] != np.array(plan.task.classes)[tried.labels]
-    return min(1.0, LEAST_SHARE + float(is_new[training.rows].mean() + wrong.mean()))
-
-
-def _continued(parent: ModelBundle, run: Run, folds: Sequence[Weights], share: float) -> Fit:
-    plan, method, config = run.plan, run.plan.method, parent.config
-    assert isinstance(method, Continuable)
-    spelled = {casefold(name): name for name in plan.task.classes}
-    task = replace(
-        config.task,
-        classes=tuple(spelled.get(casefold(name), name) for name in config.task.classes),
-    )
-    starts = (
-        Start(task, weights, config.next_id, share)
-        for weights in (without_alarm(parent.weights), *folds)
-    )
-    final, *of_folds = (
-        partial(method.continued, plan.recipe, plan.task, start) for start in starts
-    )
-    log.info("Going on from model %s, for %.0f%% of the epochs", config.model_id, 100 * share)
-    return fit_model(run, final, of_folds)
-
-
-def _anchored(run: Run, fitted: Fit) -> Fit:
-    """Each component becomes a training patch again."""
-    plan, method = run.plan, run.plan.method
-    assert isinstance(method, Editable)
-
-    def refit(learner: Learner, examples: Examples) -> None:
-        fit(lambda: learner, examples, title="Refitting", seed=(plan.seed, SEED_KEYS["refit"]))
-
-    changes = PartChanges((), (), (), keep=None, merge=False, anchor=True)
-    reshaping = method.reshaping(plan.recipe, plan.task, fitted.weights, changes, 0, refit)
-    apply = partial(reshaping.apply, is_retrained=False)
-    folds = zip(fitted.fold_weights, run.partition.trials, strict=False)
-    with seeded(plan.seed, "anchor"):
-        weights = apply(fitted.weights, run.partition.training, is_fold=False)
-        return Fit(weights, [apply(own, trial.fit, is_fold=True) for own, trial in folds])
+    def _share_wrong(self, run: Run) -> float:
+        """Of a sample of the training images, under the parent."""
+        parent, task = self.parent, self.parent.config.task
+        with seeded(run.plan.seed, "tried"):
+            tried = run.partition.training.sample(TRIED_IMAGES)
+        network = parent.method.restore(parent.recipe, task, without_threshold(parent.weights))
+        decision = parent.decision if task.multi_label else SingleLabel(classes=task.classes)
+        answers = decision.answers(scored(network.module, tried, "Trying the old model").scores)
+        truths = (decision.answer_named(run.data.dataset.label_of(row)) for row in tried.rows)
+        pairs = zip(answers, truths, strict=True)
+        return float(np.mean([truth is None or any(answer != truth) for answer, truth in pairs]))

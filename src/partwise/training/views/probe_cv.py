@@ -7,14 +7,12 @@ from typing import Self
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy.special import log_expit, log_softmax
 from torch import Tensor
 
 from partwise.core.examples import Examples
 from partwise.core.seeding import seeded
 from partwise.data.splits import ALWAYS_TRAIN, assign_folds
-from partwise.training.calibration import fit_temperature
-from partwise.training.multilabel import fit_labelling
+from partwise.decision.kinds import new_decision
 
 MOST_IMAGES = 500
 MOST_CLASSES = 50
@@ -76,7 +74,7 @@ class ProbeCV:
         """By ridge regression, whose folds cost one small solve each."""
         kernel = (descriptors @ descriptors.T).double()
         kernel /= kernel.diag().mean().clamp_min(1e-12)
-        tried = (self._score(kernel + one * torch.eye(len(kernel))) for one in PENALTIES)
+        tried = (self._score(kernel + penalty * torch.eye(len(kernel))) for penalty in PENALTIES)
         return min(tried, key=lambda score: score.loss)
 
     def winner(self, scores: Sequence[Score]) -> int:
@@ -101,11 +99,11 @@ class ProbeCV:
             weights = torch.linalg.solve(kernel[~check][:, ~check], targets[~check] - mean)
             scores[check] = (kernel[check][:, ~check] @ weights + mean).numpy()
         scores, labels = scores[self.judged], self.labels[self.judged]
-        if labels.ndim == 2:
-            towards_truth = fit_labelling(scores, labels).log_odds(scores) * (2 * labels - 1)
-            return Score(-log_expit(towards_truth).sum(1), (towards_truth > 0).all(1))
-        logs = log_softmax(scores / fit_temperature(scores, labels), axis=1)
-        return Score(-logs[np.arange(len(labels)), labels], scores.argmax(1) == labels)
+        classes = tuple(map(str, range(scores.shape[1])))
+        decision = new_decision(classes, multi_label=labels.ndim == 2).calibrated(scores, labels)
+        answers = decision.likeliest(decision.probabilities(scores))
+        is_right = (answers == decision.as_answers(labels)).all(axis=1)
+        return Score(decision.log_loss(scores, labels), is_right)
 
 
 def _sample(training: Examples) -> Examples:

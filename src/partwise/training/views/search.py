@@ -1,4 +1,4 @@
-"""The view stage: race what the options leave open, and take the cheapest that is as good."""
+"""The view stage: of the views that the options leave open, take the cheapest that is as good."""
 
 import math
 import shutil
@@ -19,13 +19,12 @@ from partwise.backbones.pixels import load_pixels
 from partwise.backbones.preparation import PreparedData
 from partwise.backbones.preprocessing import Preprocessing
 from partwise.backbones.sizes import larger_size, usual_size
-from partwise.core.arguments import argument
 from partwise.core.console import log
 from partwise.core.errors import InputError
 from partwise.core.notices import Notice
 from partwise.core.seeding import seeded
 from partwise.core.views import Candidate, View, ViewChoice
-from partwise.core.wording import percent
+from partwise.core.wording import argument, percent
 from partwise.data.images import Images
 from partwise.training.checkpoints import Checkpoints
 from partwise.training.plan import Plan, Planner
@@ -54,14 +53,14 @@ class ChosenView:
     data: PreparedData
     checkpoints: Checkpoints
     choice: ViewChoice
-    caveats: tuple[Notice, ...] = ()
+    notices: tuple[Notice, ...] = ()
     depths: Mapping[int, Features] = field(default_factory=dict)  # that all images went through
 
 
 def choose_view(
     planner: Planner, plan: Plan, data: PreparedData, checkpoints: Checkpoints
 ) -> ChosenView:
-    """`plan` and `data` are the recipe's own view, which stands unless the race finds another."""
+    """`plan` and `data` are the recipe's own view, which stands unless another proves better."""
     search = _Search(planner, ChosenView(plan, data, checkpoints, ViewChoice()))
     chosen = search.run()
     for candidate in chosen.choice.candidates:
@@ -230,9 +229,9 @@ class _Search:
         checkpoints = self.first.checkpoints.of_candidate(name)
         return ChosenView(plan, data, checkpoints, self._choice(view, reason), depths=depths)
 
-    def _keep(self, reason: str, *caveats: Notice) -> ChosenView:
+    def _keep(self, reason: str, *notices: Notice) -> ChosenView:
         choice = self._choice(_view_of(self.first.plan, self.data.encoder), reason)
-        return replace(self.first, choice=choice, caveats=caveats)
+        return replace(self.first, choice=choice, notices=notices)
 
     def _choice(self, chosen: View, reason: str) -> ViewChoice:
         candidates = tuple(

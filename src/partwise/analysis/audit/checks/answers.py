@@ -6,10 +6,9 @@ import numpy as np
 
 from partwise.analysis.audit.checks.verdict import Finding, Topic, between, out_of
 from partwise.analysis.audit.results import Check
-from partwise.core.arguments import argument
 from partwise.core.intervals import CONFIDENCE, share_interval
 from partwise.core.results import Count, DetectionMetrics, Metrics
-from partwise.core.wording import counted, percent, quoted, some
+from partwise.core.wording import argument, counted, percent, quoted, some
 
 TOLERATED_MISSES = 0.1  # Of a class's images.
 TOO_MANY_MISSES = 0.2  # A class fails if it is surely above this, and passes only if surely below.
@@ -81,7 +80,6 @@ def check_classes(metrics: Metrics) -> Check:
     )
     if metrics.multi_label:
         meaning = "Such images go without that label, and nobody is asked to look for it."
-        remedy = f"Train with more images of these labels, or a higher {argument('reject_rate')}."
     findings = []
     if surely:
         findings.append(Finding("fail", f"It missed {some(surely, 4)}.", meaning, remedy))
@@ -174,8 +172,6 @@ def _seldom_right(metrics: Metrics) -> Iterator[Finding]:
 
 
 def check_handing_over(metrics: Metrics) -> Iterator[Check]:
-    if metrics.rejected_share is None:
-        return
     handed = {name: one.handed_over for name, one in metrics.per_class.items() if one.handed_over}
     message = f"It handed {percent(metrics.rejected_share)} of the images to a person"
     if mostly := [name for name, one in handed.items() if one.share > MOSTLY]:

@@ -12,6 +12,7 @@ from partwise.core.notices import Notice, Subject
 from partwise.core.wording import counted, some
 from partwise.data.notices import skipped_images
 from partwise.store.bundle import ModelBundle
+from partwise.store.history import image_keys
 
 SPOILT_FROM = 0.1  # The share of tested images that, if they aren't new, voids the figures.
 LOST_FROM = 0.5
@@ -44,7 +45,7 @@ def check_unseen(bundle: ModelBundle, data: PreparedData) -> Check:
     leaks = [found for found in data.survey.problems if found.is_about(Subject.LEAK)]
     paths = {path for leak in leaks for path in leak.paths}
     leaked = np.array([data.dataset.images.name(row) in paths for row in unseen.rows.tolist()])
-    seen = leaked | bundle.calibrated_on(data.survey.digests[unseen.rows])
+    seen = leaked | bundle.history.knows(image_keys(data.survey.digests[unseen.rows]))
     if seen.any():
         findings.append(
             Finding(
@@ -76,7 +77,7 @@ def check_unseen(bundle: ModelBundle, data: PreparedData) -> Check:
 
 def _can_tell(bundle: ModelBundle, data: PreparedData) -> bool:
     # With folds, every training image calibrated the model, and it keeps their digests.
-    knows_all = bundle.config.calibration.fitted_on == "out-of-fold" and bool(bundle.history)
+    knows_all = bundle.decision.fitted_on == "out-of-fold" and bool(bundle.history.validated)
     return knows_all or (data.unseen_split != "train" and bool(data.training))
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from partwise.analysis.audit.checks.answers import FEWEST_IMAGES, MORE_IMAGES, RECALIBRATE
 from partwise.analysis.audit.checks.verdict import Finding, Topic, between, out_of
 from partwise.analysis.audit.results import Check
+from partwise.core.outputs import Outputs
 from partwise.core.wording import percent
-from partwise.decision.counting import count
-from partwise.inference.engine import Outputs
-from partwise.inference.postprocessor import Postprocessor
+from partwise.decision.base import Decision
+from partwise.decision.metrics import count
 
 KEPT = "These images agree with the promise that was made in training."
 ERROR = Topic("max_error", "The promised error", KEPT)
@@ -19,27 +19,27 @@ RECALL = Topic("min_recall", "The promised recall", KEPT)
 
 
 def check_promises(
-    postprocessor: Postprocessor, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None
+    decision: Decision, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None
 ) -> Iterator[Check]:
-    if postprocessor.rejection is None:
-        return
-    policy, accepted = postprocessor.rejection.policy, postprocessor.reject_reasons(outputs) == ""
-    missed = accepted & ~postprocessor.right(outputs.scores, labels)
+    def check(topic: Topic, wrong: np.ndarray, among: np.ndarray, limit: float, what: str) -> Check:
+        return _check(topic, wrong[among], None if groups is None else groups[among], limit, what)
 
-    def check(topic: Topic, among: np.ndarray, limit: float, what: str) -> Check:
-        own = None if groups is None else groups[among]
-        return _check(topic, missed[among], own, limit, what)
-
-    if (alarm := postprocessor.alarm) and alarm.false_alarms is not None:
-        is_normal = ~alarm.raised_by(len(postprocessor.classes))[labels]
-        raised = alarm.suspicion(outputs.scores)[is_normal] > 0
-        own = None if groups is None else groups[is_normal]
-        yield _check(FALSE_ALARMS, raised, own, alarm.false_alarms, "normal images")
-    if policy.max_error is not None:
-        yield check(ERROR, np.asarray(accepted), policy.max_error, "images that it decided alone")
-    if policy.positive is not None and policy.min_recall is not None:
-        what = f"'{postprocessor.classes[policy.positive]}'"
-        yield check(RECALL, labels == policy.positive, 1 - policy.min_recall, what)
+    targets, truth, answers = (
+        decision.targets,
+        decision.as_answers(labels),
+        decision.answers(outputs.scores),
+    )
+    if targets.false_alarms is not None:
+        flagged = np.isin(decision.classes, decision.flagged_classes)
+        is_flagged, is_defect = answers @ flagged, truth @ flagged
+        yield check(FALSE_ALARMS, is_flagged, ~is_defect, targets.false_alarms, "normal images")
+    if targets.max_error is not None:
+        wrong, accepted = (answers != truth).any(axis=1), decision.reject_reasons(outputs) == ""
+        yield check(ERROR, wrong, accepted, targets.max_error, "images that it decided alone")
+    if targets.min_recall is not None:
+        missed = ~(answers | decision.handed_over(outputs))[:, decision.positive]
+        is_positive = truth[:, decision.positive]
+        yield check(RECALL, missed, is_positive, 1 - targets.min_recall, f"'{targets.positive}'")
 
 
 def _check(

@@ -6,9 +6,8 @@ from partwise.analysis.audit.checks.answers import MORE_IMAGES
 from partwise.analysis.audit.checks.verdict import Finding, Topic, out_of
 from partwise.analysis.audit.faithfulness import FEWEST_PER_CLASS
 from partwise.analysis.audit.results import Check, Faithfulness, Pointing
-from partwise.core.arguments import argument
 from partwise.core.results import Bias, Suspect
-from partwise.core.wording import counted, percent, quoted, some
+from partwise.core.wording import argument, counted, percent, quoted, some
 from partwise.training.diagnostics.shortcuts import blank_areas
 
 HALF = 0.5

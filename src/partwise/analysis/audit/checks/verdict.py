@@ -48,7 +48,7 @@ def worst_first(checks: Iterable[Check]) -> tuple[Check, ...]:
 
 def summary(checks: Sequence[Check], metrics: Metrics) -> str:
     """One paragraph, for checks that come worst first."""
-    decided, worst = round(metrics.images * (1 - (metrics.rejected_share or 0))), checks[0]
+    decided, worst = round(metrics.images * (1 - metrics.rejected_share)), checks[0]
     right = metrics.accuracy_when_accepted
     found = round(decided * (metrics.accuracy if right is None else right))
     missed = decided - found

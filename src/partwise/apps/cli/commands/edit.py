@@ -10,7 +10,7 @@ from partwise.apps.cli.printing import print_json, print_table, say
 from partwise.core.errors import bad_edit
 from partwise.core.results import Box, Edit
 from partwise.core.wording import some
-from partwise.training.retraining.editing.summary import before_and_after, remarks
+from partwise.training.retraining.summary import before_and_after, remarks
 
 
 def edit(

@@ -31,7 +31,7 @@ def info(model: options.ModelFolder, json: options.Json = False) -> None:
         ("Data", counted(about.training_images, "training image") + source),
         ("Made", f"{about.created}, by partwise {about.partwise_version}"),
         *score_rows(about),
-        *(("Warning", warning) for warning in about.warnings),
+        *(("Warning", notice.message) for notice in about.caveats),
     ]
     print_table(rows, text_columns=2)
     say()

@@ -24,8 +24,9 @@ def train(
         Option(metavar="TABLE", help="Paths and labels that overrule DATA's, or add images."),
     ] = None,
     method: Annotated[
-        str, Option(metavar="cbc|icaps", help="Reason over parts, or over concepts.")
-    ] = "cbc",
+        str | None,
+        Option(metavar="cbc|icaps", help="Reason over parts (the default), or over concepts."),
+    ] = None,
     backbone: Annotated[
         str | None,
         Option(metavar="NAME|DIR|none", help="A pretrained extractor, or none to train one."),

@@ -9,6 +9,7 @@ import { openTab } from "./tabs.js";
 
 const KEYS = [..."1234567890abcdefghijklmnopqrstuvwxyz"];
 const SMALL_SIDE = 100;
+const NO_LABEL = "none";
 
 const nextTurn = turns();
 const items = () => store.state.review.items;
@@ -16,16 +17,23 @@ let queued; // the queue's paths, to tell when it is another
 let at = 0;
 let visible = null; // Only an image that the user can see takes a label.
 let fetched = new Map();
+let ticked = new Set(); // With several labels, keys tick them, and Enter gives all that are ticked.
+
+const isMultiLabel = () => store.model.info.multi_label;
+const labelsIn = (text) => (isMultiLabel() ? text.split("|").filter((label) => label !== NO_LABEL) : [text]);
 
 // A class whose name is one letter or digit has that as its key.
 function keyed() {
-  const classes = [...new Set([...store.model.taught, ...store.state.review.classes])];
+  const classes = [...new Set([...store.model.taught, ...store.state.review.classes.flatMap(labelsIn), ...ticked])];
   const free = KEYS.filter((key) => !classes.includes(key));
   return classes.map((label) => ({ label, key: KEYS.includes(label) ? label : free.shift() }));
 }
 
-// A model may also answer "unusual", which is no class that can be taught.
-const suggestion = () => store.model.taught.find((label) => label === items()[at]?.suggested);
+// What Enter gives. A model may also answer "unusual", which is no class that can be taught.
+function suggestion() {
+  if (!isMultiLabel()) return store.model.taught.find((label) => label === items()[at]?.suggested);
+  return keyed().map(({ label }) => label).filter((label) => ticked.has(label)).join("|") || NO_LABEL;
+}
 
 function fetchItem({ path }) {
   return fetched.get(path) ?? call(`review/item?${new URLSearchParams({ path })}`).then((response) => response.json());
@@ -39,6 +47,7 @@ async function goTo(place) {
   $("item").ariaBusy = true;
   $("reading").replaceChildren();
   if (!count) return;
+  ticked = new Set(isMultiLabel() ? labelsIn(items()[at].given ?? items()[at].suggested) : []);
   showChoices();
   const [item, following] = [items()[at], items()[nextUnlabelled()]];
   fetched = new Map([item, following].map((one) => [one.path, fetchItem(one)]));
@@ -65,15 +74,25 @@ function showChoices() {
   $("place").textContent = `${at + 1} of ${items().length}${given === null ? "" : `: you labelled it “${given}”`}`;
   $("path").textContent = path;
   $("why").textContent = [label && `The data say “${label}”.`, message, suggested && `Enter gives “${suggested}”.`].filter(Boolean).join(" ");
+  $("accept").hidden = !isMultiLabel();
   const choices = keyed();
   $("classes").replaceChildren(...choices.map((choice) => new Option(choice.label)));
   $("choices").replaceChildren(...choices.map((choice) => {
-    const properties = { className: choice.label === suggested ? "suggested" : "", ariaPressed: choice.label === given };
+    const properties = isMultiLabel()
+      ? { ariaPressed: ticked.has(choice.label) }
+      : { className: choice.label === suggested ? "suggested" : "", ariaPressed: choice.label === given };
     const button = element("button", properties, choice.key && element("kbd", {}, choice.key), " ", classMark(choice.label));
     button.style.setProperty("--own", colourOf(choice.label));
-    button.onclick = action(() => give(choice.label));
+    button.onclick = action(() => choose(choice.label));
     return button;
   }));
+}
+
+async function choose(label) {
+  if (!isMultiLabel()) return give(label);
+  if (!ticked.delete(label)) ticked.add(label);
+  showChoices();
+  $("item").focus({ preventScroll: true });
 }
 
 async function give(label) {
@@ -110,9 +129,10 @@ onState(() => {
 $("picture").onload = () => $("picture").classList.toggle("coarse", $("picture").naturalWidth < SMALL_SIDE);
 $("previous").onclick = action(() => goTo(at - 1));
 $("next").onclick = action(() => goTo(at + 1));
+$("accept").onclick = action(() => give(suggestion()));
 $("unlabel").onclick = action(undo);
 $("other").onsubmit = action(async () => {
-  await give($("typed").value);
+  await choose($("typed").value.trim());
   $("typed").value = "";
 });
 
@@ -126,5 +146,5 @@ document.addEventListener("keydown", (event) => {
   if (!button && label === undefined) return;
   event.preventDefault();
   if (button) $(button).click();
-  else action(() => give(label))();
+  else action(() => (accepts ? give : choose)(label))();
 });

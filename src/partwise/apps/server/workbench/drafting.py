@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from partwise.apps.server.workbench import Workbench
 from partwise.apps.server.workbench.changes import Change, Learn, edit_arguments, parts_in
 from partwise.apps.server.workbench.session import Outcome, Session
-from partwise.apps.server.workbench.state import Changes, Job, State, Step
+from partwise.apps.server.workbench.state import BackgroundJob, ChangeList, State, Step
 from partwise.core.errors import InputError, bad_destination, bad_edit
 from partwise.model import Model, bundle_of
 from partwise.trainer import train
-from partwise.training.retraining.editing.edit import training_data
 
 _FOLDER_NAME = re.compile(r"\w(?:[\w .+-]{0,62}\w)?")
 
@@ -28,12 +27,12 @@ def withdraw(session: Session, key: str) -> None:
         session.update(staged=tuple(one for one in state.staged if one.key != key))
 
 
-def apply(session: Session, version: str | None, changes: Changes = ()) -> None:
+def apply(session: Session, version: str | None, changes: ChangeList = ()) -> None:
     """These changes or else the staged ones, after any steps that are waiting."""
     with session.idle(version) as state:
         taken = () if changes else state.staged
         if not (plan := [*state.waiting, *filter(None, [changes or taken])]):
-            session.update(job=Job(error="There is nothing to change yet."))
+            session.update(job=BackgroundJob(error="There is nothing to change yet."))
         else:
             _build(session, state.steps, plan, taken)
 
@@ -58,7 +57,7 @@ def undo(session: Session, version: str | None, step: str) -> None:
 
 def discard(session: Session, version: str | None) -> None:
     with session.idle(version):
-        session.update(staged=(), steps=(), waiting=(), job=Job())
+        session.update(staged=(), steps=(), waiting=(), job=BackgroundJob())
 
 
 def save(session: Session, version: str | None, name: str, *, without_staged: bool) -> str:
@@ -80,7 +79,9 @@ def save(session: Session, version: str | None, name: str, *, without_staged: bo
     return str(out)
 
 
-def _build(session: Session, base: Sequence[Step], plan: Sequence[Changes], taken: Changes) -> None:
+def _build(
+    session: Session, base: Sequence[Step], plan: Sequence[ChangeList], taken: ChangeList
+) -> None:
     """The draft stays as it is, and `taken` stay staged, unless the whole plan succeeds."""
 
     def work() -> Outcome:
@@ -98,10 +99,10 @@ def _build(session: Session, base: Sequence[Step], plan: Sequence[Changes], take
     session.start(work, taken)
 
 
-def _step(workbench: Workbench, model: Model, changes: Changes) -> Step:
+def _step(workbench: Workbench, model: Model, changes: ChangeList) -> Step:
     options = {**workbench.reading, "device": workbench.device}
     if not isinstance(learn := changes[0], Learn):
         return Step(changes, model.edit(**edit_arguments(changes), data=workbench.data, **options))
-    data = training_data(bundle_of(model).config, workbench.data)
+    data = bundle_of(model).config.data.locate(workbench.data)
     learnt = train(data, from_model=model, corrections=learn.labels, **options)
     return Step(changes, learnt, model.compare(learnt, data, **workbench.reading))

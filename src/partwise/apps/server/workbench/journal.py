@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from partwise.apps.server.workbench.state import Changes, State
+from partwise.apps.server.workbench.state import ChangeList, State
 from partwise.core.console import log
 from partwise.core.files import write_atomically
 
@@ -15,8 +15,8 @@ from partwise.core.files import write_atomically
 @dataclass(frozen=True)
 class Unsaved:
     model_id: str
-    steps: tuple[Changes, ...] = ()
-    staged: Changes = ()
+    steps: tuple[ChangeList, ...] = ()
+    staged: ChangeList = ()
 
 
 _UNSAVED = TypeAdapter(Unsaved)

@@ -11,14 +11,14 @@ from partwise.analysis.review.tables import read_corrections, write_corrections
 from partwise.apps.server.workbench import drafting
 from partwise.apps.server.workbench.changes import Learn
 from partwise.apps.server.workbench.session import Outcome, Session
-from partwise.apps.server.workbench.state import Job
+from partwise.apps.server.workbench.state import BackgroundJob
 from partwise.core.errors import InputError, bad_edit
 from partwise.core.files import write_atomically
 from partwise.data.decoding import ImageLike, decode
 from partwise.data.files import find_images, has_image_suffix
 from partwise.data.sources.corrections import full_name
+from partwise.data.spec import DataRequest
 from partwise.model import bundle_of
-from partwise.training.retraining.editing.edit import training_data
 
 
 class Labelling:
@@ -30,7 +30,7 @@ class Labelling:
         try:
             session.update(labels=self._read())
         except InputError as error:  # The service must start all the same.
-            session.update(job=Job(error=f"The labels can't be read. {error}"))
+            session.update(job=BackgroundJob(error=f"The labels can't be read. {error}"))
         # Each image that was labelled, and the label that this replaced.
         self._history: list[tuple[str, str | None]] = [(one, None) for one in session.state.labels]
 
@@ -75,8 +75,8 @@ class Labelling:
             return item.path
         session = self._session
         bundle, workbench = bundle_of(session.draft(session.state)), session.workbench
-        data = training_data(bundle.config, workbench.data)
-        images = bundle.dataset(data, workbench.reading["table"], as_trained=True).images
+        request = DataRequest(workbench.data, **workbench.reading)
+        images = bundle.config.open_data(request, as_training=True)[0].images
         names = [images.name(row) for row in range(len(images))]
         return images.read(names.index(item.path)).pixels
 

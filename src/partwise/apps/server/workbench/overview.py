@@ -4,16 +4,16 @@ from typing import Any
 
 import torch
 
-from partwise.core.classifier import Generative, Reasoned
+from partwise.core.classifier import Generative, Reasoned, unwrapped
+from partwise.core.colours import class_colour
 from partwise.core.figures import ComponentPreview, Tile
 from partwise.core.method import Editable
 from partwise.core.wording import counted, percent
 from partwise.model import Model, bundle_of
-from partwise.report.colours import class_colour
 from partwise.report.drawing import data_uri
 from partwise.report.tiles import tile_image
 from partwise.store.bundle import ModelBundle
-from partwise.training.retraining.editing.summary import ban_verdict, remarks
+from partwise.training.retraining.summary import ban_verdict, remarks
 
 SMALLEST_SHARE_SHOWN = 0.01
 
@@ -30,11 +30,11 @@ def overview(model: Model, served: Model) -> dict[str, Any]:
         "summary": _summary(model),
         "is_edited": model is not served,
         "editable": editable,
-        "generative": isinstance(bundle.engine.classifier, Generative),
+        "generative": isinstance(unwrapped(bundle.engine.classifier), Generative),
         "colours": list(map(class_colour, range(len(model.classes)))),
         "parts": [_part(one, holds.get(one.id, [])) for one in bundle.previews.values()],
         "reasons": reasons,
-        "taught": bundle.config.train_classes,
+        "taught": bundle.decision.train_classes,
         "suspects": [one.to_dict() for one in model.suspects],
         "repair": ban_verdict(last) if last else None,
         "earlier": [{"changes": one.changes, "notes": list(remarks(one))} for one in served.edits],
@@ -59,7 +59,7 @@ def _summary(model: Model) -> str:
 
 def _reasons(bundle: ModelBundle) -> dict[str, list[dict[str, Any]]]:
     """For each class, the components that it uses, heaviest first."""
-    ids, classifier = list(bundle.previews), bundle.engine.classifier
+    ids, classifier = list(bundle.previews), unwrapped(bundle.engine.classifier)
     if not isinstance(classifier, Reasoned):
         return {}
 
@@ -70,7 +70,7 @@ def _reasons(bundle: ModelBundle) -> dict[str, list[dict[str, Any]]]:
 
     reasons = {}
     for name, present, absent in zip(
-        bundle.config.train_classes, *classifier.plans(), strict=False
+        bundle.decision.train_classes, *classifier.plans(), strict=False
     ):
         shares = present + absent
         order = shares.argsort(descending=True)[: int((shares >= SMALLEST_SHARE_SHOWN).sum())]

@@ -34,13 +34,13 @@ from partwise.report.drawing import data_uri
 from partwise.report.explanations import shortened
 
 
-class Decision(BaseModel):
+class VersionedRequest(BaseModel):
     """`version` is that of the state from which the user decided."""
 
     version: str | None = None
 
 
-class ApplyRequest(Decision):
+class ApplyRequest(VersionedRequest):
     """Without changes of its own, it applies the staged ones."""
 
     model_config = ConfigDict(extra="forbid")
@@ -70,11 +70,11 @@ class WithdrawRequest(BaseModel):
     key: str
 
 
-class UndoRequest(Decision):
+class UndoRequest(VersionedRequest):
     step: str
 
 
-class SaveRequest(Decision):
+class SaveRequest(VersionedRequest):
     name: str
     without_staged: bool = False
 
@@ -189,7 +189,7 @@ def _drafting(session: Session, labelling: Labelling) -> APIRouter:
         return state(202)
 
     @router.post("/discard")
-    def discard(request: Decision | None = None) -> Response:
+    def discard(request: VersionedRequest | None = None) -> Response:
         drafting.discard(session, request.version if request else None)
         return state()
 
@@ -234,7 +234,7 @@ def _reviewing(session: Session, labelling: Labelling, uploads: Uploads) -> APIR
         return state()
 
     @router.post("/learn")
-    def learn(request: Decision) -> Response:
+    def learn(request: VersionedRequest) -> Response:
         labelling.learn(request.version)
         return state(202)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from partwise.apps.server.workbench import Workbench
 from partwise.apps.server.workbench.journal import Journal
-from partwise.apps.server.workbench.state import Changes, Job, State, unique
+from partwise.apps.server.workbench.state import BackgroundJob, ChangeList, State, unique
 from partwise.core.console import listening, log
 from partwise.core.errors import InputError, PartwiseError
 from partwise.model import Model
@@ -61,17 +61,17 @@ class Session:
             self.state = replace(state, version=unique(), **fields)
             self._journal.write(self.state)
 
-    def start(self, work: Callable[[], Outcome], applying: Changes = ()) -> None:
+    def start(self, work: Callable[[], Outcome], applying: ChangeList = ()) -> None:
         """In the background, so that predictions and staging go on."""
         with self.idle():
             self._running = threading.Thread(target=self._run, args=(work,), daemon=True)
-            self.update(job=Job(running=True, step="Starting"), applying=applying)
+            self.update(job=BackgroundJob(running=True, step="Starting"), applying=applying)
             self._running.start()
 
     def cancel(self, notice: str = "Cancelled. Nothing has changed.") -> None:
         with self.locked() as state:
             if state.job.running:
-                self._end(Job(notice=notice))
+                self._end(BackgroundJob(notice=notice))
 
     def _run(self, work: Callable[[], Outcome]) -> None:
         try:
@@ -79,7 +79,7 @@ class Session:
                 self._report("Starting", 0)
                 outcome = work()
             with self._own_turn() as state:
-                self._end(Job(), **outcome(state))
+                self._end(BackgroundJob(), **outcome(state))
         except _CancelledError:
             pass
         except Exception as error:  # Whatever it is, the page must stop waiting.
@@ -87,11 +87,11 @@ class Session:
                 log.exception("The workbench's job failed: %s", error)
             with self._lock:
                 if self._running is threading.current_thread():
-                    self._end(Job(error=str(error) or type(error).__name__))
+                    self._end(BackgroundJob(error=str(error) or type(error).__name__))
 
     def _report(self, step: str, done: float) -> None:
         with self._own_turn() as state:
-            self.state = replace(state, job=Job(True, step, done))
+            self.state = replace(state, job=BackgroundJob(True, step, done))
 
     @contextmanager
     def _own_turn(self) -> Iterator[State]:
@@ -100,6 +100,6 @@ class Session:
                 raise _CancelledError
             yield state
 
-    def _end(self, job: Job, **fields: Any) -> None:
+    def _end(self, job: BackgroundJob, **fields: Any) -> None:
         self._running = None
         self.update(job=job, applying=(), **fields)

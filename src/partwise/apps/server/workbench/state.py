@@ -10,7 +10,7 @@ from partwise.analysis.review.results import Review
 from partwise.apps.server.workbench.changes import Change, Learn
 from partwise.model import Model
 
-Changes = tuple[Change, ...]
+ChangeList = tuple[Change, ...]
 
 
 def unique() -> str:
@@ -22,14 +22,14 @@ def unique() -> str:
 class Step:
     """Changes that were applied together, and the model that they gave."""
 
-    changes: Changes
+    changes: ChangeList
     model: Model
     comparison: Comparison | None = None  # with the model before it, after learning
     id: str = field(default_factory=unique)
 
 
 @dataclass(frozen=True)
-class Job:
+class BackgroundJob:
     """The last long task. `done` is the share of its current `step`.
 
     Its `error` or `notice` stays until the next one starts.
@@ -47,11 +47,11 @@ class State:
     """The draft is the last of the `steps`. Those from before a restart are `waiting`."""
 
     version: str = field(default_factory=unique)
-    staged: Changes = ()
-    applying: Changes = ()  # those of the staged changes that the job has taken
+    staged: ChangeList = ()
+    applying: ChangeList = ()  # those of the staged changes that the job has taken
     steps: tuple[Step, ...] = ()
-    waiting: tuple[Changes, ...] = ()
-    job: Job = field(default_factory=Job)
+    waiting: tuple[ChangeList, ...] = ()
+    job: BackgroundJob = field(default_factory=BackgroundJob)
     saved: Mapping[str, Path] = field(default_factory=dict)  # by the id of the draft's step
     queue: Review | None = None
     labels: Mapping[str, str] = field(default_factory=dict)

@@ -12,7 +12,7 @@ from partwise.apps.server.workbench.state import State, Step
 from partwise.core.wording import counted, percent
 from partwise.data.sources.corrections import full_name
 from partwise.model import Model, bundle_of
-from partwise.training.retraining.editing.summary import before_and_after, remarks
+from partwise.training.retraining.summary import before_and_after, remarks
 
 
 def state_view(session: Session, labelling: Labelling) -> dict[str, Any]:
@@ -50,7 +50,8 @@ def _staged(state: State, names: Mapping[int, str]) -> list[dict[str, Any]]:
 def _step(step: Step, parent: Model) -> dict[str, Any]:
     changes, table = describe(step.changes, _names(parent)), []
     if comparison := step.comparison:
-        lost = [one for one in step.model.info.caveats if one.kind == "not_kept"]
+        new = (notice for notice in step.model.info.caveats if notice not in parent.info.caveats)
+        lost = [notice for notice in new if notice.kind == "not_kept"]
         warnings = [one.message for one in (*comparison.caveats, *lost)]
         table, notes = _compared(comparison), [*warnings, comparison.summary]
     else:

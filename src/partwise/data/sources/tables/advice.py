@@ -4,9 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from partwise.core.arguments import argument
 from partwise.core.notices import Notice
-from partwise.core.wording import quoted, some
+from partwise.core.wording import argument, quoted, some
 from partwise.data.names import TEST, TRAIN, split_named, words_in
 from partwise.data.sources.tables.columns import ColumnRoles, is_split_flag
 from partwise.data.sources.tables.rows import RawTable, title_key

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from partwise.core.arguments import argument
+from partwise.core.wording import argument
 from partwise.data.limits import Limits
 from partwise.data.sources.tables.delimited import text_rows
 from partwise.data.sources.tables.records import record_rows

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from partwise.core.arguments import argument
 from partwise.core.errors import InputError
-from partwise.core.wording import quoted
+from partwise.core.wording import argument, quoted
 from partwise.data.files import has_image_suffix
 from partwise.data.names import TRAIN, casefold, split_named, split_within
 from partwise.data.sources.options import TableOptions

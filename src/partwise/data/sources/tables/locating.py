@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import unquote
 
-from partwise.core.arguments import argument
 from partwise.core.errors import InputError
-from partwise.core.wording import some
+from partwise.core.wording import argument, some
 from partwise.data.files import Folder, absolute, has_image_suffix, is_folder
 from partwise.data.images import NotFound
 from partwise.data.names import casefold, split_named, split_within

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from partwise.core.arguments import argument
 from partwise.core.errors import InputError
 from partwise.core.notices import Notice
-from partwise.core.wording import quoted, some
+from partwise.core.wording import argument, quoted, some
 from partwise.data.dataset import Listing
 from partwise.data.images import Images, ListedImages, NotFound
 from partwise.data.label_sets import marked, read_lists

@@ -12,7 +12,7 @@ from partwise.inference.tiles.grid import size_of
 SHRINK_SLACK = 1.01  # A pyramid's sizes are rounded, so its levels aren't exact quarters.
 
 
-class Source(Protocol):
+class LargeImage(Protocol):
     @property
     def size(self) -> tuple[int, int]: ...
 
@@ -40,7 +40,7 @@ class Decoded:
 class Windowed:
     """A deep image with one black and one white, which a dark tile alone would get wrong."""
 
-    source: Source
+    source: LargeImage
     value_range: ValueRange
 
     @property

@@ -84,7 +84,7 @@ class ContinuedLearner(CBCLearner):
         self._take_snapshot(epochs_done=0)
 
     def stages(self, examples: Examples) -> Sequence[Stage]:
-        of_new_classes = examples[torch.isin(examples.labels, torch.tensor(self.new_labels))]
+        of_new_classes = examples[examples.mask(len(self.held))[:, self.new_labels].any(1)]
         stages = [self._holding(stage) for stage in super().stages(examples)]
         if not (self.recipe.prunes and self.merge_above and of_new_classes):
             return stages

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from partwise.core.arguments import argument
 from partwise.core.errors import bad_edit
 from partwise.core.examples import Examples
 from partwise.core.method import PartChanges, Weights
+from partwise.core.wording import argument
 from partwise.methods.cbc.editing.draft import Draft
 from partwise.methods.cbc.editing.refitting import Fitter, refitted
 

@@ -7,8 +7,8 @@ import torch
 from torch import nn
 
 from partwise.backbones.grid import Grid, Size
-from partwise.core.arguments import argument
 from partwise.core.method import Task
+from partwise.core.wording import argument
 from partwise.methods.cbc.nn import detection, extractors
 from partwise.methods.cbc.nn.components import Components
 from partwise.methods.cbc.nn.extractors import Conv, ConvExtractor

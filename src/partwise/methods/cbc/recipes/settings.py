@@ -7,12 +7,12 @@ from typing import Annotated, Literal
 from pydantic import Field
 from torch import Tensor
 
-from partwise.core.arguments import argument
 from partwise.core.augmentation import jitter
 from partwise.core.errors import InputError, bad_setting
 from partwise.core.learner import Schedule
 from partwise.core.method import Finetuning
 from partwise.core.settings import Count, NonNegative, Positive, Share
+from partwise.core.wording import argument
 from partwise.methods.cbc.nn.components import Space
 from partwise.methods.cbc.nn.extractors import Activation, BatchNorm
 

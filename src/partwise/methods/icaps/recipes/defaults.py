@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 from partwise.backbones.sizes import DEFAULT_BACKBONE, usual_size
-from partwise.core.arguments import argument
 from partwise.core.errors import bad_setting
 from partwise.core.method import DataProfile, RecipeOptions
 from partwise.core.settings import settable_keys, size_within, with_overrides
+from partwise.core.wording import argument
 from partwise.methods.icaps.recipes.settings import ICapsRecipe
 
 Settings = dict[str, Any]

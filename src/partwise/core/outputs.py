@@ -1,0 +1,70 @@
+"""What a network computed for a batch of images, whichever engine ran it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from enum import IntEnum
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Part:
+    """A component or concept. Its id is never reused."""
+
+    id: int
+    name: str
+    whole_image: bool = False  # whether it depends on the whole image, and so has no box
+
+
+# These two have terms in an explanation, but can't be named or edited.
+UNUSUAL_REGION, THRESHOLD = Part(-1, "unusual region"), Part(-2, "threshold")
+
+
+class Kind(IntEnum):
+    """What a part is in one explanation."""
+
+    UNUSED = 0  # neither class reasons over it
+    PRESENT = 1
+    ABSENT = 2
+    CONCEPT = 3
+    UNUSUAL = 4  # a region unlike every normal image
+    THRESHOLD = 5
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """One row for each image. The last six are there only if it was explained."""
+
+    scores: np.ndarray  # N × C
+    familiarity: np.ndarray
+    radii: np.ndarray | None = None  # of a certified model
+    contributions: np.ndarray | None = None  # N × K, to the gap between the label and its rival
+    values: np.ndarray | None = None  # N × K
+    kinds: np.ndarray | None = None  # N × K
+    boxes: np.ndarray | None = None  # N × K × 4, in the user's pixels, or zeros
+    heat: np.ndarray | None = None  # N × H × W: how unusual each cell is
+    inputs: np.ndarray | None = None  # the classifier's, from which it draws its figures
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        return replace(self, **{name: array[rows] for name, array in self._arrays().items()})
+
+    @property
+    def first_heat(self) -> np.ndarray | None:
+        return None if self.heat is None else self.heat[0]
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        """From those arrays that are named as a field. Parts without a place may lack boxes."""
+        found = {field.name: arrays[field.name] for field in fields(cls) if field.name in arrays}
+        if "contributions" in found:
+            found.setdefault("boxes", np.zeros((*found["contributions"].shape, 4), np.int64))
+        return cls(**found)
+
+    @classmethod
+    def join(cls, batches: Sequence[Self]) -> Self:
+        names = batches[0]._arrays()
+        return cls(**{n: np.concatenate([vars(batch)[n] for batch in batches]) for n in names})
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {name: array for name, array in vars(self).items() if array is not None}

@@ -1,0 +1,183 @@
+"""Where a model's labelled images are and how to read them, so that no command asks again."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from partwise.core.errors import InputError
+from partwise.core.notices import Notice
+from partwise.core.wording import argument
+from partwise.data.dataset import Correction, Dataset, Listing
+from partwise.data.names import TEST
+from partwise.data.normal import relabelled, with_normal
+from partwise.data.sources import Source, list_source, open_dataset, source_path
+from partwise.data.sources.corrections import (
+    Corrections,
+    carried_over,
+    given_corrections,
+    relocated,
+)
+from partwise.data.sources.options import TableOptions
+
+
+@dataclass(frozen=True)
+class DataRequest:
+    """What one call says about labelled images. The arguments are those of `train`."""
+
+    source: "Source | None" = None
+    table: TableOptions | None = None
+    skip_bad: bool = False
+    test: "Source | None" = None
+    normal: str | None = None
+    corrections: Corrections | None = None
+
+
+@dataclass(frozen=True)
+class DataSpec:
+    """How the training data were read. It is saved with a model, and is empty for a new one.
+
+    `source` and `test` are full paths, or None for Python objects and in a private model.
+    """
+
+    source: str | None = None
+    test: str | None = None
+    table: TableOptions = field(default_factory=TableOptions)
+    normal: str | None = None
+    corrections: tuple[Correction, ...] = ()
+    skip_bad: bool = False
+
+    @property
+    def is_at_hand(self) -> bool:
+        return self.source is not None and Path(self.source).exists()
+
+    def without_paths(self) -> "DataSpec":
+        return DataSpec(table=replace(self.table, images=None), normal=self.normal)
+
+    def locate(self, given: "Source | None") -> Source:
+        """The given data, or else the training data."""
+        if given is not None:
+            return given
+        if self.source is not None and self.is_at_hand:
+            return self.source
+        where = f"{self.source} is gone" if self.source else "the model doesn't say where they are"
+        message = f"This needs the training images, and {where}. Give them with {argument('data')}."
+        raise InputError(message, kind="data_needed")
+
+    def open(
+        self,
+        request: DataRequest,
+        classes: Sequence[str] | None = None,
+        *,
+        as_training: bool = False,
+    ) -> tuple[Dataset, "DataSpec"]:
+        """Read labelled images as training did, except where the request says otherwise.
+
+        The training data get all of this specification. Other data get only the columns and the
+        group pattern, where those fit.
+
+        Args:
+            request: Without a source, it means the training data.
+            classes: A trained model's. With a normal class, any other class counts as `unusual`.
+            as_training: These are the training data, even if they have moved or grown.
+
+        Returns:
+            The data, and the specification with which to read them again.
+        """
+        source = self.locate(request.source)
+        path = source_path(source)
+        is_same = path is not None and str(path) == self.source
+        saved = self._moved_to(path) if is_same or as_training else self._for_other_data()
+        normal = saved.normal if request.normal is None else request.normal
+        listing, table = saved._listing(source, request.table, normal, is_same=is_same)
+        test = request.test
+        if test is None and (is_same or TEST not in listing.splits):
+            test = saved._test_listing(listing)
+        added = given_corrections(request.corrections, path, table.encoding)
+        corrections = tuple({new.path: new for new in (*saved.corrections, *added)}.values())
+        dataset = open_dataset(listing, test=test, options=table, corrections=corrections)
+        if classes is None:
+            dataset = with_normal(dataset, normal)
+        elif self.normal is not None:
+            dataset = relabelled(dataset, classes, self.normal)
+        return dataset, DataSpec(
+            _full_path(source),
+            saved.test if request.test is None and test is not None else _full_path(test),
+            replace(table, images=source_path(table.images)),
+            dataset.normal,
+            corrections,
+            request.skip_bad or saved.skip_bad,
+        )
+
+    def _moved_to(self, path: Path | None) -> "DataSpec":
+        """With all that lay within the data at its new place."""
+        images = self.table.images and relocated(self.table.images, self.source, path)
+        test = self.test and str(relocated(Path(self.test), self.source, path) or self.test)
+        corrections = tuple(carried_over(self.corrections, self.source, path))
+        table = replace(self.table, images=images)
+        return replace(self, test=test, table=table, corrections=corrections)
+
+    def _for_other_data(self) -> "DataSpec":
+        return DataSpec(table=replace(self.table, images=None, encoding=None, labels_from=None))
+
+    def _listing(
+        self, source: Source, given: TableOptions | None, normal: str | None, *, is_same: bool
+    ) -> tuple[Listing, TableOptions]:
+        """The images, and the options that listed them. An empty text unsets a saved option."""
+        asked = vars(given or TableOptions()).items()
+        overrides: dict[str, Any] = {
+            name: value or None for name, value in asked if value not in (None, False)
+        }
+        table = replace(self.table, **overrides)
+        # Data at another place may lack a saved column, or name their files in another way.
+        optional = [name for name, value in vars(table).items() if value and name not in overrides]
+        optional = [] if is_same else optional
+        listing, dropped = _with_columns_that_fit(source, table, normal, optional)
+        if "group_pattern" in optional and not _finds_groups(str(table.group_pattern), listing):
+            dropped.append("group_pattern")
+        for name in dropped:
+            message = (
+                f"The model was trained with {argument(name, vars(table)[name])}, which doesn't "
+                f"fit these data. They are read without it, unless you give {argument(name)}."
+            )
+            listing.problems.append(Notice("unused_option", message))
+        return listing, _without(table, dropped)
+
+    def _test_listing(self, data: Listing) -> Listing | None:
+        if self.test is None:
+            return None
+        if Path(self.test).exists():
+            return list_source(self.test, self.table, None, "test ")
+        message = f"The test images {self.test} are gone, so these data are read without them."
+        data.problems.append(Notice("no_test_images", message))
+        return None
+
+
+def _with_columns_that_fit(
+    source: Source, table: TableOptions, normal: str | None, optional: Sequence[str]
+) -> tuple[Listing, list[str]]:
+    """The listing, and the fewest of the `optional` columns that had to be dropped for it."""
+    columns = [name for name in ("label_column", "path_column") if name in optional]
+    for size in range(len(columns)):
+        for dropped in combinations(columns, size):
+            try:
+                return list_source(source, _without(table, dropped), normal), list(dropped)
+            except InputError as error:
+                if error.kind != "ambiguous_columns":
+                    raise
+    return list_source(source, _without(table, columns), normal), columns
+
+
+def _finds_groups(pattern: str, listing: Listing) -> bool:
+    return any(re.search(pattern, Path(name).name) for name in listing.names())
+
+
+def _without(table: TableOptions, names: Sequence[str]) -> TableOptions:
+    unset: dict[str, Any] = dict.fromkeys(names)
+    return replace(table, **unset)
+
+
+def _full_path(source: object) -> str | None:
+    return str(path) if (path := source_path(source)) else None

@@ -1,0 +1,158 @@
+"""One class to an image: the one with the highest score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from types import ModuleType
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from partwise.core.outputs import Kind, Outputs, Part
+from partwise.core.results import Evidence, Explanation, Metrics, Prediction
+from partwise.data.names import find_class
+from partwise.decision.abstention import Array, Margins
+from partwise.decision.base import Decision, precise
+from partwise.decision.sentences import sentence
+
+
+@dataclass(frozen=True, kw_only=True)
+class SingleLabel(Decision):
+    """Probabilities are softmax(scores / temperature).
+
+    The conformal set of `plausible` classes has the label, and any class with a probability of
+    `min_plausible` or more.
+    """
+
+    kind: ClassVar[str] = "single-label"
+
+    temperature: float = 1.0
+    min_plausible: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.temperature > 0:
+            raise ValueError("the calibration temperature must be positive")
+
+    def answers(self, scores: Array, xp: ModuleType = np) -> Array:
+        return scores.argmax(1)[:, None] == xp.arange(len(self.classes))
+
+    def leads(self, scores: np.ndarray) -> np.ndarray:
+        second, first = np.partition(scores, -2, axis=1)[:, -2:].T[:, :, None]
+        return np.asarray(scores - np.where(scores == first, second, first))
+
+    def gaps(self, scores: np.ndarray, label: int, rival: int) -> np.ndarray:
+        return np.asarray(scores[:, label] - scores[:, rival])
+
+    def losses(self, scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        return np.where(truth, -self.leads(scores), 0)
+
+    def name_of(self, answer: np.ndarray) -> str:
+        return self.classes[answer.argmax()]
+
+    def answer_named(self, name: str) -> np.ndarray | None:
+        known = find_class(name, self.classes)
+        return None if known is None else np.array([other == known for other in self.classes])
+
+    def probabilities(self, scores: Array, xp: ModuleType = np) -> Array:
+        odds = xp.exp(self._logits(scores, xp))
+        return odds / odds.sum(1)[:, None]
+
+    def chance_of(self, answers: Array, chances: Array, xp: ModuleType = np) -> Array:
+        return xp.where(answers, chances, 0).sum(1)
+
+    def likeliest(self, chances: np.ndarray) -> np.ndarray:
+        return np.asarray(self.answers(chances))
+
+    def log_loss(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        logits = self._logits(scores)
+        return np.asarray(np.log(np.exp(logits).sum(1)) - logits[self.as_answers(labels)])
+
+    def uncertainty(self, scores: np.ndarray) -> np.ndarray:
+        return np.asarray(1 - self.leads(self.probabilities(scores)).max(1))
+
+    def plausible(self, scores: np.ndarray) -> np.ndarray | None:
+        """A mask of N × C."""
+        if self.min_plausible is None:
+            return None
+        return np.asarray((self.probabilities(scores) >= self.min_plausible) | self.answers(scores))
+
+    def margins(self, scores: Array, xp: ModuleType = np, answers: Array = None) -> Margins:
+        """An attack asks about the wrong `answers` that it aims for."""
+        answers, scores = self.answers(scores, xp) if answers is None else answers, precise(scores)
+        best = xp.where(answers, scores, 0).sum(1)
+        behind = xp.where(answers, np.inf, best[:, None] - scores)
+        positive = self.positive
+        over_positive = xp.full_like(best, np.inf) if positive is None else behind[:, positive]
+        return Margins(best, xp.amin(behind, 1), over_positive)
+
+    def calibrated(
+        self, scores: np.ndarray, labels: np.ndarray, groups: np.ndarray | None = None
+    ) -> Self:
+        from partwise.decision.calibration import fit_conformal_set, fit_temperature
+
+        fitted = replace(self, temperature=fit_temperature(scores, labels), min_plausible=0.0)
+        if self.fitted_on == "training":  # Those images are too easy to rule a class out.
+            return fitted
+        least = fit_conformal_set(fitted.probabilities(scores), labels, groups)
+        return replace(fitted, min_plausible=least)
+
+    def metrics(
+        self,
+        outputs: Outputs,
+        labels: np.ndarray,
+        groups: np.ndarray | None = None,
+        kinds: np.ndarray | None = None,
+    ) -> Metrics:
+        from partwise.decision.metrics import with_class_figures
+
+        shared, scores = super().metrics(outputs, labels, groups), outputs.scores
+        return with_class_figures(shared, scores, labels, self.plausible(scores), groups)
+
+    def explanation(
+        self, predicted: Prediction, outputs: Outputs, parts: Sequence[Part], against: int | None
+    ) -> Explanation:
+        rival = predicted.label if against is None else self.classes[against]
+        rival = predicted.runner_up if rival == predicted.label else rival
+        why = Explanation(
+            **vars(predicted),
+            against=rival,
+            margin=predicted.scores[predicted.label] - predicted.scores[rival],
+            sentence="",
+            evidence=_evidence(outputs, self.terms(parts)),
+        )
+        return replace(why, sentence=self.sentence(why))
+
+    def sentence(self, why: Explanation) -> str:
+        return sentence(why.label, why.against, why.evidence, is_guess=bool(why.rejected))
+
+    def _prediction_fields(self, scores: np.ndarray) -> dict[str, Any]:
+        ranked, plausible = np.argsort(-scores[0], kind="stable"), self.plausible(scores)
+        shortlist = () if plausible is None else ranked[plausible[0, ranked]]
+        return {
+            "runner_up": self.classes[ranked[1]],
+            "gap": float(self.margins(scores).gaps[0]),
+            "plausible": tuple(self.classes[label] for label in shortlist) or None,
+        }
+
+    def _logits(self, scores: Array, xp: ModuleType = np) -> Array:
+        return (precise(scores) - xp.amax(scores, 1)[:, None]) / self.temperature
+
+
+def _evidence(outputs: Outputs, terms: Sequence[Part]) -> tuple[Evidence, ...]:
+    """The terms that either class uses, largest first."""
+    columns = (outputs.kinds, outputs.values, outputs.contributions, outputs.boxes)
+    rows = zip(terms, *(np.asarray(column)[0].tolist() for column in columns), strict=True)
+    items = (
+        Evidence(
+            part.id,
+            part.name,
+            Kind(kind).name.lower(),
+            value,
+            contribution,
+            tuple(box) if any(box) else None,
+            whole_image=part.whole_image,
+        )
+        for part, kind, value, contribution, box in rows
+        if kind != Kind.UNUSED
+    )
+    return tuple(sorted(items, key=lambda item: -abs(item.contribution)))

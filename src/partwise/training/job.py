@@ -1,0 +1,120 @@
+"""What every run that makes a model is given, and the steps with which it opens and closes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from partwise.backbones.encoder import Encoder
+from partwise.backbones.preparation import PreparedData, prepare
+from partwise.core.console import log, silenced
+from partwise.core.errors import TrainingError
+from partwise.core.notices import log_notices
+from partwise.core.processes import SINGLE_PROCESS, ProcessGroup, Workspace
+from partwise.data.dataset import Dataset
+from partwise.data.spec import DataRequest, DataSpec
+from partwise.decision.base import Decision
+from partwise.decision.kinds import new_decision
+from partwise.decision.targets import Targets
+from partwise.store.bundle import ModelBundle
+from partwise.store.destination import Destination, assist, claim, require_outside
+from partwise.training.checkpoints import Checkpoints
+from partwise.training.plan import Plan
+from partwise.training.resuming import plan_identity, run_identity
+
+
+@dataclass(frozen=True)
+class Job:
+    """What `train` and `edit` both take."""
+
+    data: DataRequest
+    targets: Targets
+    processes: ProcessGroup
+    out: Path | None
+    force: bool
+    resumable: bool = True  # whether its checkpoints outlast an interruption
+    resume: bool = False
+    private: bool = False
+    report: bool = True
+
+
+@dataclass(frozen=True)
+class OpenJob:
+    """A job that has claimed its destination and listed its data."""
+
+    job: Job
+    dataset: Dataset
+    spec: DataSpec
+    decision: Decision
+    workspace: Workspace
+    destination: Destination
+    checkpoints: Checkpoints
+
+    def prepare(
+        self, plan: Plan, encoder: Encoder, classes: Sequence[str] | None = None
+    ) -> PreparedData:
+        """Decode and check the images, and take up an interrupted run of the same plan."""
+        dataset, resume = self.dataset, self.job.resume
+        if resume:
+            self.checkpoints.require_same(plan_identity(plan, encoder, dataset))
+        skip_bad = self.spec.skip_bad
+        prepared = prepare(dataset, encoder, self.workspace, skip_bad=skip_bad, classes=classes)
+        log_notices(prepared.survey.problems)
+        self.checkpoints.begin(run_identity(plan, prepared), resume=resume)
+        return prepared
+
+    def publish(self, finish: Callable[[], ModelBundle]) -> ModelBundle:
+        """Only the leading process finishes and saves the model, and all get it."""
+        bundle = finish() if self.job.processes.is_leader else None
+        if bundle is not None and self.job.out is not None:
+            self.destination.publish(bundle)
+        bundle = self.job.processes.from_leader(bundle)
+        assert bundle is not None
+        return bundle
+
+
+@contextmanager
+def opened(
+    job: Job,
+    saved: DataSpec,
+    targets: Targets | None = None,
+    classes: Sequence[str] | None = None,
+) -> Iterator[OpenJob]:
+    """`saved` and `targets` are a parent model's, as are the `classes` if they can't change."""
+    require_outside(job.out, saved.locate(job.data.source), job.data.test, saved.test)
+    with _destination(job) as destination, Workspace(job.processes, destination.scratch) as space:
+        dataset, spec = saved.open(job.data, classes, as_training=True)
+        log.info("Data: %s", dataset.layout)
+        decision = new_decision(
+            dataset.classes if classes is None or dataset.normal else tuple(classes),
+            multi_label=dataset.multi_label,
+            normal=dataset.normal,
+            asked=job.targets,
+            earlier=targets,
+        )
+        folder = destination.checkpoints if job.resumable else space.new_folder()
+        checkpoints = Checkpoints(folder, job.processes)
+        yield OpenJob(job, dataset, spec, decision, space, destination, checkpoints)
+
+
+@contextmanager
+def _destination(job: Job) -> Iterator[Destination]:
+    """Where all processes work, and checkpoints wait. Without `out`, it is temporary."""
+    out, processes = job.out, job.processes
+    with ExitStack() as stack:
+        if out is None:
+            out = stack.enter_context(Workspace()).new_folder() / "model"
+        if processes.is_leader:
+            destination = stack.enter_context(claim(out, force=job.force))
+        processes.from_leader(None)  # Claiming clears the scratch space, so the others wait for it.
+        if not processes.is_leader:
+            destination = stack.enter_context(assist(out, processes.rank))
+            stack.enter_context(silenced())
+        if processes != SINGLE_PROCESS:
+            log.info("Training on %s", processes)
+        try:
+            yield destination
+        except TrainingError as error:
+            if processes.is_leader and error.kind != "process_lost":
+                destination.discard_checkpoints()  # Resuming would only diverge again.
+            raise

@@ -1,0 +1,132 @@
+"""What one edit asks for, checked against the model before any long step."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from partwise.core.errors import bad_edit
+from partwise.core.method import STATES, Drawn, Editable, PartChanges
+from partwise.core.results import Box
+from partwise.core.wording import argument, threshold_text
+from partwise.data.decoding import ImageLike, decode
+from partwise.data.names import casefold
+from partwise.data.normal import UNUSUAL
+from partwise.decision.base import Decision
+from partwise.decision.kinds import new_decision
+from partwise.decision.targets import Targets
+from partwise.methods import method_named
+from partwise.store.config import Config
+
+LONGEST_NAME = 80
+
+Hold = tuple[str, int | str, str]  # a class, a component, and a state
+Addition = tuple[str, ImageLike, Box]  # a class, an image, and a box on it
+
+
+@dataclass(frozen=True)
+class Changes:
+    names: Mapping[int, str]
+    parts: PartChanges
+    lines: tuple[str, ...]  # all of the edit in words, for its log
+
+
+def checked_changes(
+    config: Config,
+    *,
+    names: Mapping[int, str] | Mapping[str, str],
+    ban: Iterable[int | str],
+    hold: Iterable[Hold],
+    add: Iterable[Addition],
+    keep: int | None,
+    merge: bool,
+    anchor: bool,
+    targets: Targets,
+) -> Changes:
+    decision = config.decision
+    bans = sorted({config.part(key).id for key in ([ban] if isinstance(ban, str | int) else ban)})
+    holds = [(decision.index(name), config.part(key).id, state) for name, key, state in hold]
+    additions = [_drawn(config, decision.index(name), image, box) for name, image, box in add]
+    parts = PartChanges(bans, holds, additions, keep, merge, anchor)
+    named = _checked_names(config, names)
+    lines = (*_part_lines(named, parts, config.classes), *_target_lines(decision, targets))
+    if keep is not None and keep < 1:
+        raise bad_edit(f"{argument('keep')} must be at least 1, not {keep}.")
+    if not lines:
+        raise bad_edit(
+            f"There is nothing to change. Ask for an edit, such as {argument('ban')} or "
+            f"{argument('keep')}."
+        )
+    if parts and not isinstance(method := method_named(config.method), Editable):
+        raise bad_edit(f"This model's {method.part}s can be named, but not banned, held or pruned.")
+    if parts and not config.parts:
+        raise bad_edit(
+            "This model has seen only its normal class, so it has no components. Train again "
+            "with some defects."
+        )
+    if len(decision.train_classes) in [
+        *(hold[0] for hold in holds),
+        *(drawn.label for drawn in additions),
+    ]:
+        raise bad_edit(f"'{UNUSUAL}' is whatever is unlike the normal class. It has no components.")
+    for _, part, state in holds:
+        if state not in (*STATES, "free"):
+            raise bad_edit(f"A hold is {', '.join(STATES)} or free, not '{state}'.")
+        if part in bans:
+            raise bad_edit(f"#{part} can't be both banned and held.")
+    return Changes(named, parts, lines)
+
+
+def _part_lines(names: Mapping[int, str], parts: PartChanges, classes: Sequence[str]) -> list[str]:
+    lines = [f"named #{part} “{name}”" for part, name in names.items()]
+    lines += [f"banned #{part}" for part in parts.bans]
+    lines += [f"added a component to “{classes[drawn.label]}”" for drawn in parts.additions]
+    lines += [f"set #{part} to {state} in “{classes[c]}”" for c, part, state in parts.holds]
+    lines += ["merged duplicates"] * parts.merge
+    lines += [f"kept {parts.keep} components"] * bool(parts.keep)
+    return lines + ["anchored the components to training patches"] * parts.anchor
+
+
+def _target_lines(decision: Decision, asked: Targets) -> Iterator[str]:
+    old = decision.targets
+    new = new_decision(
+        decision.classes,
+        multi_label=decision.multi_label,
+        normal=old.normal,
+        asked=asked,
+        earlier=old,
+    ).targets
+    names_class = (
+        asked.positive is not None and asked.min_recall is None and not asked.sets_threshold
+    )
+    if asked.sets_rate or asked.min_recall is not None or (names_class and new.positive):
+        yield "changed the reject rule"
+    if asked.sets_threshold or (names_class and new.alarm_class):
+        yield f"moved the threshold, now {threshold_text(new.false_alarms, new.miss_cost)}"
+
+
+def _checked_names(config: Config, names: Mapping[int, str] | Mapping[str, str]) -> dict[int, str]:
+    given = {config.part(key).id: str(name).strip() for key, name in names.items()}
+    taken = {casefold(name): "a class" for name in config.classes}
+    taken |= {casefold(part.name): f"#{part.id}" for part in config.parts if part.id not in given}
+    for part, name in given.items():
+        is_text = not any(unicodedata.category(char) in ("Cc", "Cs") for char in name)
+        if not (is_text and 0 < len(name) <= LONGEST_NAME):
+            raise bad_edit(
+                f"The name of #{part} must be one line of 1 to {LONGEST_NAME} characters."
+            )
+        if casefold(name) in taken:
+            raise bad_edit(f"'{name}' already names {taken[casefold(name)]}. Choose another name.")
+        taken[casefold(name)] = f"#{part}"
+    return given
+
+
+def _drawn(config: Config, label: int, image: ImageLike, box: Box) -> Drawn:
+    picture = decode(image, reduce_above=config.preprocessing.reduce_above)
+    width, height = picture.size
+    if len(box) != 4 or not (0 <= box[0] < box[2] <= width and 0 <= box[1] < box[3] <= height):
+        raise bad_edit(
+            f"The box {','.join(map(str, box))} isn't left, top, right and bottom inside an image "
+            f"of {width} by {height} pixels."
+        )
+    region = (box[0] / width, box[1] / height, box[2] / width, box[3] / height)
+    return Drawn(label, config.preprocessing(picture), region)

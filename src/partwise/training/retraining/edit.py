@@ -1,0 +1,156 @@
+"""`edit`: change a model's parts, names or targets, and refit only what that affects."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from partwise.backbones.preparation import PreparedData, encode
+from partwise.core.console import log
+from partwise.core.errors import bad_edit
+from partwise.core.results import Metrics
+from partwise.core.seeding import seeded
+from partwise.core.wording import argument, quoted
+from partwise.data.names import TEST
+from partwise.decision.targets import Targets
+from partwise.methods.anomaly.classifier import without_threshold
+from partwise.store import old_reports
+from partwise.store.bundle import ModelBundle
+from partwise.store.destination import claim
+from partwise.store.history import image_keys
+from partwise.training.anomaly.threshold import add_threshold
+from partwise.training.baseline import Baseline
+from partwise.training.calibration import calibrate
+from partwise.training.checkpoints import Checkpoints
+from partwise.training.fitting import Fit, Run, fit_folds, fit_model, reshaped
+from partwise.training.job import Job, OpenJob
+from partwise.training.plan import Plan
+from partwise.training.report.data import ReportData
+from partwise.training.report.page import with_report
+from partwise.training.retraining.bans import Shortcut, judge_repair, plan_repair
+from partwise.training.retraining.changes import Changes
+from partwise.training.retraining.log import logged
+from partwise.training.retraining.pasting import with_pastes
+from partwise.training.retraining.retrain import Restored, Updated, retrain
+from partwise.training.scoring import score_model
+
+
+def edit(parent: ModelBundle, changes: Changes, job: Job) -> ModelBundle:
+    if changes.parts or job.targets != Targets():
+        return retrain(parent, job, Editing(parent, changes))
+    # New names change no prediction, so they need no data.
+    edited = logged(parent, _renamed(parent, changes.names), changes, parent.scorecard.metrics)
+    if job.out is not None:
+        with claim(job.out, force=job.force) as destination:
+            destination.publish(edited)
+    return edited
+
+
+@dataclass
+class Editing:
+    """`fit` leaves in the last three fields what `logged` needs to compare the two models."""
+
+    parent: ModelBundle
+    changes: Changes
+    learns_new_images: bool = False
+    shortcut: Shortcut | None = None
+    before: Metrics | None = None
+    available_images: int = 0
+
+    def prepare(self, work: OpenJob) -> tuple[Plan, PreparedData]:
+        config, history = self.parent.config, self.parent.history
+        plan = Plan(config.method, self.parent.recipe, config.task, config.provenance.seed)
+        data = work.prepare(plan, self.parent.engine.encoder, config.classes)
+        if missing := set(range(len(plan.task.classes))) - set(data.training.classes()):
+            absent = quoted([config.classes[label] for label in sorted(missing)])
+            raise bad_edit(
+                f"These data have no training images of {absent}. Give {argument('data')} them all."
+            )
+        keys = image_keys(data.survey.digests[data.dataset.splits != TEST])
+        if not all(np.isin(fold, keys).any() for fold in history.validated):
+            raise bad_edit(
+                f"These aren't the images that the model trained on. Give {argument('data')} those."
+            )
+        return plan, encode(data)
+
+    def fit(self, restored: Restored) -> Updated:
+        parent, changes, unpasted = self.parent, self.changes.parts, restored.run
+        with seeded(unpasted.plan.seed, "edit"):
+            usable = unpasted.data.everything[restored.usable]
+            banned = [list(parent.previews).index(part) for part in changes.bans]
+            shortcut = self.shortcut = Shortcut.find(parent.engine.classifier, usable, banned)
+            pastes = [*restored.pastes, *(plan_repair(shortcut) if shortcut else ())]
+            # Apart from the run's own checkpoints, which a ban's folds would otherwise resume.
+            apart = replace(unpasted, checkpoints=Checkpoints(unpasted.data.workspace.new_folder()))
+            folds = restored.fold_weights or fit_folds(apart)
+            old = Fit(without_threshold(parent.weights), folds, earlier_bank=parent.weights)
+            run = with_pastes(unpasted, pastes)
+            fit = fit_model(run) if shortcut else old
+            if changes:
+                fit = self._reshaped(run, fit, old)
+        self.before, self.available_images = (
+            self._score_parent(run, old),
+            len(run.partition.training),
+        )
+        return Updated(
+            run,
+            fit if shortcut else replace(fit, earlier_bank=parent.weights),
+            self._baseline(run),
+            pastes,
+            has_trained=bool(shortcut),
+            anchored=changes.anchor,
+            names=self.changes.names,
+        )
+
+    def logged(self, child: ModelBundle) -> ModelBundle:
+        with seeded(child.config.provenance.seed, "repair"):
+            repair = judge_repair(self.shortcut, self.parent, child) if self.shortcut else None
+        if unlearnt := max(0, self.available_images - child.config.provenance.training_images):
+            log.warning(
+                "An edit doesn't train on new images. Train with %s.", argument("from_model")
+            )
+        return logged(self.parent, child, self.changes, self.before, repair, unlearnt)
+
+    def _reshaped(self, run: Run, fit: Fit, old: Fit) -> Fit:
+        parent, changes, is_retrained = self.parent, self.changes.parts, fit is not old
+        chosen = (parent.named_parts | set(self.changes.names)) - set(changes.bans)
+        changes = replace(
+            changes,
+            anchor=changes.anchor or (is_retrained and parent.history.anchored),
+            named=[part for part in parent.previews if part in chosen],
+        )
+        next_id = parent.config.next_id
+        return reshaped(run, fit, old.weights, changes, next_id, is_retrained=is_retrained)
+
+    def _score_parent(self, run: Run, old: Fit) -> Metrics | None:
+        """Under its own thresholds, on the images that will score the new model."""
+        decision = self.parent.decision
+        if test := run.partition.test:
+            outputs = self.parent.engine.of_examples(test, "Testing the old model")
+            return decision.metrics(outputs, test.labels.numpy())
+        run = replace(run, decision=decision)
+        calibrated = calibrate(run, add_threshold(run, old, private=self.parent.is_private))
+        return score_model(run, replace(calibrated, decision=decision)).metrics
+
+    def _baseline(self, run: Run) -> Baseline:
+        """The parent's still holds if the same images score the new model."""
+        card, scored = self.parent.scorecard, run.partition.test or run.partition.validation
+        before = card.scored_on, card.metrics and card.metrics.images
+        if before != (run.partition.scored_on, scored and len(scored)):
+            return Baseline()
+        means = card.baseline_mean_average_precision, card.baseline_macro_f1
+        return Baseline(card.baseline, card.baseline_accuracy, *means)
+
+
+def _renamed(bundle: ModelBundle, names: Mapping[int, str]) -> ModelBundle:
+    config, scorecard = bundle.config, bundle.scorecard
+    parts = tuple(replace(part, name=names.get(part.id, part.name)) for part in config.parts)
+    suspects = tuple(
+        replace(suspect, name=names.get(suspect.id, suspect.name)) for suspect in scorecard.suspects
+    )
+    config, scorecard = replace(config, parts=parts), replace(scorecard, suspects=suspects)
+    named = replace(bundle, config=config, scorecard=scorecard)
+    if bundle.report_data is not None:
+        return with_report(named, ReportData.parse(bundle.report_data))
+    old = {part.id: part.name for part in bundle.config.parts}
+    return replace(named, report=bundle.report and old_reports.renamed(bundle.report, old, names))

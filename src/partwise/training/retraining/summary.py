@@ -1,0 +1,88 @@
+"""How an edit went, in the words of the terminal and the workbench."""
+
+from collections.abc import Iterator
+
+from partwise.core.results import DetectionMetrics, Edit, EvaluationSummary
+from partwise.core.wording import counted, percent, quoted, some
+
+HARMLESS_FLIP_RATE = 0.1
+
+
+def before_and_after(
+    old: EvaluationSummary, new: EvaluationSummary, scored_on: str
+) -> list[tuple[str, str, str]]:
+    """Rows of a table, of which the first is its head."""
+    rows = [
+        (f"On the same {counted(new.images or 0, f'{scored_on} image')}", "Before", "After"),
+        *_alarms(old.detection, new.detection),
+        *_label_means(old, new),
+        ("Accuracy", percent(old.accuracy), percent(new.accuracy)),
+        ("Handed to a person", percent(old.rejected_share), percent(new.rejected_share)),
+    ]
+    sides = ((old, " before"), (new, " after"))
+    whens = {side.worst_class: when for side, when in sides if not _is_flawless(side)}
+    whens = whens or dict.fromkeys(filter(None, [new.worst_class]), "")
+    for name, when in whens.items():
+        was, now = old.per_class[name], new.per_class[name]
+        title = f"Worst class{when * (len(whens) > 1)}, “{name}”: missed of {now.images:,}"
+        rows.append((title, f"{was.missed:,}", f"{now.missed:,}"))
+        if was.handed_over or now.handed_over:
+            title = f"“{name}”: handed to a person"
+            rows.append((title, f"{was.handed_over:,}", f"{now.handed_over:,}"))
+    return rows
+
+
+def _is_flawless(summary: EvaluationSummary) -> bool:
+    worst = summary.per_class.get(summary.worst_class)
+    return not (worst and (worst.missed or worst.handed_over))
+
+
+def _label_means(old: EvaluationSummary, new: EvaluationSummary) -> Iterator[tuple[str, str, str]]:
+    if (now := new.mean_average_precision) is not None:
+        yield "Mean average precision", percent(old.mean_average_precision), percent(now)
+
+
+def _alarms(
+    old: DetectionMetrics | None, new: DetectionMetrics | None
+) -> Iterator[tuple[str, str, str]]:
+    if old is None or new is None:
+        return
+    for title, was, now in (
+        (f"Defects missed of {new.defects:,}", old.missed, new.missed),
+        (f"False alarms among {new.normal:,}", old.false_alarms, new.false_alarms),
+    ):
+        if was and now:
+            yield title, f"{was.images:,}", f"{now.images:,}"
+
+
+def remarks(edit: Edit) -> Iterator[str]:
+    """What the figures don't show, bad news first."""
+    if edit.unlearnt_images:
+        yield (
+            f"The data have {counted(edit.unlearnt_images, 'training image')} more than the model "
+            "trained on. This edit didn't train on them: `partwise train --from` does."
+        )
+    if verdict := ban_verdict(edit):
+        yield verdict
+    if edit.lost_names:
+        yield f"These names went with their components: {quoted(edit.lost_names)}."
+    if edit.removed or edit.added:
+        yield f"Components: {len(edit.removed)} gone, {len(edit.added)} new."
+
+
+def ban_verdict(edit: Edit) -> str | None:
+    repair, parts = edit.repair, some([f"#{part}" for part in edit.banned], 6)
+    if not (parts or repair):
+        return None
+    ban = f"The ban of {parts}" if parts else "The ban"
+    if repair is None:
+        return (
+            f"{ban} is untested. What covers most of an image can't be pasted into others, so it "
+            "was only removed."
+        )
+    is_moot = repair.worked and repair.flip_rate_before <= HARMLESS_FLIP_RATE
+    verdict = "had little to undo" if is_moot else "worked" if repair.worked else "did not work"
+    return (
+        f"{ban} {verdict}: pasted into other classes' images, what it detected won "
+        f"{repair.flip_rate_before:.0%} of them before, and wins {repair.flip_rate_after:.0%} now."
+    )

@@ -1,0 +1,60 @@
+"""Training a new model: the stages, in turn."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from partwise.backbones.backbone import Backbone
+from partwise.backbones.preparation import encode, whiten_
+from partwise.core.method import RecipeOptions
+from partwise.data.dataset import Dataset
+from partwise.data.picture import ValueRange
+from partwise.data.spec import DataSpec
+from partwise.store.bundle import ModelBundle
+from partwise.training.anomaly.view import plan_inspection
+from partwise.training.baseline import fit_baseline
+from partwise.training.finetuning import finetune_backbone
+from partwise.training.fitting import Run, fit_model
+from partwise.training.job import Job, opened
+from partwise.training.packing import Packing, finish
+from partwise.training.partition import partition
+from partwise.training.plan import Planner
+from partwise.training.views.search import choose_view
+
+DEFAULT_METHOD = "cbc"
+
+
+@dataclass(frozen=True)
+class TrainingOptions:
+    """The arguments of `train` that say what to learn, and how."""
+
+    method: str | None
+    recipe: RecipeOptions
+    backbone: Backbone | None  # if the user gave a module
+    seed: int
+    value_range: ValueRange | None
+    baseline: bool
+
+    def planner(self, dataset: Dataset, default_method: str = DEFAULT_METHOD) -> Planner:
+        method = self.method or default_method
+        return Planner.of(dataset, method, self.recipe, self.seed, self.value_range)
+
+
+def train_afresh(job: Job, options: TrainingOptions) -> ModelBundle:
+    with opened(job, DataSpec()) as work:
+        planner = options.planner(work.dataset)
+        make_plan = partial(plan_inspection, planner) if work.dataset.normal else planner.plan
+        plan, encoder = make_plan(options.backbone)
+        view = choose_view(planner, plan, work.prepare(plan, encoder), work.checkpoints)
+
+        plan, data = view.plan, encode(view.data, whiten=False)
+        folds = partition(data, plan.recipe, plan.seed)
+        run = Run(plan, data, folds, view.checkpoints, work.decision)
+        if plan.recipe.whiten:
+            whiten_(data, fit_to=folds.training)
+        fit = fit_model(run)
+        baseline = fit_baseline(run, from_scratch=options.baseline, depths=view.depths)
+        if plan.recipe.finetuning:
+            run, fit = finetune_backbone(run, fit, plan.recipe.finetuning)
+
+        packing = Packing(work.spec, job.private, job.report, baseline, view.choice, view.notices)
+        return work.publish(partial(finish, run, fit, packing))
