@@ -4,13 +4,14 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 from partwise.core.errors import InputError
 from partwise.core.notices import Notice
 from partwise.core.wording import argument, counted, some
 from partwise.data.dataset import Correction, Dataset, Listing
 from partwise.data.files import has_image_suffix
+from partwise.data.images import Indexable
 from partwise.data.names import TEST
 from partwise.data.sources import celeba, idx, memory, npz, svhn
 from partwise.data.sources.corrections import corrected
@@ -18,13 +19,6 @@ from partwise.data.sources.layout import list_folder
 from partwise.data.sources.options import TableOptions
 from partwise.data.sources.tables.columns import Expectation
 from partwise.data.sources.tables.reading import TableFile
-
-
-class Indexable(Protocol):
-    """Such as a torch Dataset."""
-
-    def __getitem__(self, index: Any, /) -> Any: ...
-
 
 Source: TypeAlias = "str | os.PathLike[str] | Iterable[Any] | Indexable | Listing"
 

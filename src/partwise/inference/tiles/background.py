@@ -16,12 +16,12 @@ BLOCK = 4  # Means of this many pixels a side are compared, so that noise doesn'
 FLAT, DARK, BRIGHT = 0.05, 0.05, 0.75
 
 
-class Survey(NamedTuple):
+class BlankTiles(NamedTuple):
     source: LargeImage  # whose pictures all have a fixed range
     is_blank: np.ndarray
 
 
-def find_blank(source: LargeImage, boxes: Sequence[Box], chosen: ValueRange | None) -> Survey:
+def find_blank(source: LargeImage, boxes: Sequence[Box], chosen: ValueRange | None) -> BlankTiles:
     """`chosen` is the model's range for deep images."""
     extremes, levels = np.empty((len(boxes), 2, 3), np.float32), []
     for index, box in enumerate(track(boxes, "Looking for background", len(boxes))):
@@ -39,7 +39,7 @@ def find_blank(source: LargeImage, boxes: Sequence[Box], chosen: ValueRange | No
     black, white = value_range
     low, high = ((extremes - black) / (white - black)).clip(0, 1).transpose(1, 0, 2)
     is_flat = (high - low <= FLAT).all(axis=1)
-    return Survey(source, is_flat & ((high <= DARK).all(axis=1) | (low >= BRIGHT).all(axis=1)))
+    return BlankTiles(source, is_flat & ((high <= DARK).all(axis=1) | (low >= BRIGHT).all(axis=1)))
 
 
 def _extremes(pixels: np.ndarray, block: int) -> np.ndarray:

@@ -37,7 +37,7 @@ class Activations(NamedTuple):
 def quantise_(model: onnx.ModelProto, images: Iterable[np.ndarray]) -> None:
     """Only the extractor's layers change: components, whitening and reasoning stay exact."""
     graph = model.graph
-    writer = _Writer({one.name: numpy_helper.to_array(one) for one in graph.initializer})
+    writer = _GraphWriter({one.name: numpy_helper.to_array(one) for one in graph.initializer})
     layers = [node for node in graph.node if _is_layer(node, writer.constants)]
     # On blank areas, rounding in a transformer's first MLP turns the class token away from all
     # that the model knows, and every image becomes unfamiliar.
@@ -85,7 +85,7 @@ def weight_codes(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.rint(weight / steps).astype(np.int8), steps
 
 
-class _Writer:
+class _GraphWriter:
     """Collects the nodes and constants of the new graph."""
 
     def __init__(self, constants: dict[str, np.ndarray]) -> None:

@@ -85,7 +85,8 @@ class Report:
 
     def classes_along(self, index: int) -> list[tuple[str, float]]:
         """The classes with their typical value of one part, lowest first."""
-        pairs = zip(self.info.classes, (row[index] for row in self.data.typical), strict=True)
+        values = (row[index] for row in self.data.typical)  # `unusual`, the last class, has none.
+        pairs = zip(self.info.classes, values, strict=False)
         return sorted(pairs, key=lambda pair: pair[1])
 
     def main_reasons(self, label: int) -> list[Reason]:

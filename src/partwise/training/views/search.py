@@ -61,7 +61,7 @@ def choose_view(
     planner: Planner, plan: Plan, data: PreparedData, checkpoints: Checkpoints
 ) -> ChosenView:
     """`plan` and `data` are the recipe's own view, which stands unless another proves better."""
-    search = _Search(planner, ChosenView(plan, data, checkpoints, ViewChoice()))
+    search = _ViewSearch(planner, ChosenView(plan, data, checkpoints, ViewChoice()))
     chosen = search.run()
     for candidate in chosen.choice.candidates:
         log.info("Tried %s", candidate)
@@ -77,7 +77,7 @@ class _Entry:
     score: Score
 
 
-class _Search:
+class _ViewSearch:
     """Every process runs it, and all follow the leader's figures."""
 
     def __init__(self, planner: Planner, first: ChosenView) -> None:
