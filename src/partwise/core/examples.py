@@ -81,7 +81,7 @@ class Examples:
         with progress(title, len(self)) if title else nullcontext() as advance:
             for index, chunk in enumerate(self.chunks(size)):
                 parts = compute(chunk)
-                columns = columns or [one.new_empty(len(self), *one.shape[1:]) for one in parts]
+                columns = columns or [part.new_empty(len(self), *part.shape[1:]) for part in parts]
                 for column, part in zip(columns, parts, strict=True):
                     column[index * size : (index + 1) * size] = part
                 if advance:

@@ -93,7 +93,7 @@ def is_inside(path: Path, folder: Path) -> bool:
     path, folder = path.expanduser().resolve(), folder.expanduser().resolve()
     start = Path(*path.parts[: len(folder.parts)])
     # Some network drives call all their files the same one, so the names must agree too.
-    spellings = {unicodedata.normalize("NFD", str(one)).casefold() for one in (start, folder)}
+    spellings = {unicodedata.normalize("NFD", str(name)).casefold() for name in (start, folder)}
     with contextlib.suppress(OSError):
         return start == folder or (len(spellings) == 1 and start.samefile(folder))
     return False

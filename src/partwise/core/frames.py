@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from partwise.core.errors import InputError, bad_setting, missing_extra
+from partwise.core.errors import bad_setting, requiring_extra
 from partwise.core.results import Failure, Result
 
 if TYPE_CHECKING:
@@ -25,10 +25,8 @@ def to_frame(results: Result | Iterable[Result], *, rows: str | None = None) -> 
         rows: A field that holds a list, such as "evidence", for a row for each of its items. The
             column `image` then gives the place of the item's result in `results`.
     """
-    try:
+    with requiring_extra("pandas", "to_frame"):
         import pandas as pd
-    except ImportError:
-        raise InputError(missing_extra("pandas", "to_frame"), kind="missing_extra") from None
 
     listed = list(results) if isinstance(results, Iterable) else [results]
     if others := [type(result).__name__ for result in listed if not isinstance(result, Result)]:

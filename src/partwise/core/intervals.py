@@ -33,7 +33,7 @@ def upper_bound(
     if events.all():
         return 1.0
     # A few scattered events make groups look alike, but must not promise more than none would.
-    effects = np.array([design_effect(one, groups) for one in (events, np.zeros_like(events))])
+    effects = np.array([design_effect(flags, groups) for flags in (events, np.zeros_like(events))])
     hits = np.array([events.sum(), 0])
     return float(betaincinv(hits / effects + 1, (len(events) - hits) / effects, confidence).max())
 

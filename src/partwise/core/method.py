@@ -1,4 +1,4 @@
-"""What a method implements. Nothing outside a method's folder knows more of it than this."""
+"""What a method implements. Code outside a method's folder knows it only by these protocols."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -123,7 +123,7 @@ class Refinable(Protocol):
         training: Examples,
         unseen: Sequence[Examples],
     ) -> list[Weights]:
-        """Adjust the final fit and then each fold's. `unseen` are the folds', or else its own."""
+        """Adjust `fits`: the final one, then each fold's. `unseen` are the validation images."""
 
 
 @dataclass(frozen=True)

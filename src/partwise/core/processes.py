@@ -74,8 +74,10 @@ class ProcessGroup:
         if self.size == 1:
             return loss
         trained = list(parameters)
-        gradients = [torch.zeros_like(one) if one.grad is None else one.grad for one in trained]
-        used = loss.new_tensor([one.grad is not None for one in trained])
+        gradients = [
+            torch.zeros_like(tensor) if tensor.grad is None else tensor.grad for tensor in trained
+        ]
+        used = loss.new_tensor([tensor.grad is not None for tensor in trained])
         *means, used, loss = self._means([*gradients, used, loss.detach()], images)
         for parameter, gradient, mean, wanted in zip(
             trained, gradients, means, used.tolist(), strict=True
@@ -85,11 +87,13 @@ class ProcessGroup:
         return loss
 
     def _means(self, tensors: Sequence[Tensor], weight: int) -> list[Tensor]:
-        flat = torch.cat([*(one.flatten() for one in tensors), tensors[0].new_ones(1)]) * weight
+        flat = (
+            torch.cat([*(tensor.flatten() for tensor in tensors), tensors[0].new_ones(1)]) * weight
+        )
         with _together():
             dist.all_reduce(flat)
-        parts = (flat[:-1] / flat[-1]).split([one.numel() for one in tensors])
-        return [part.view(one.shape) for part, one in zip(parts, tensors, strict=True)]
+        parts = (flat[:-1] / flat[-1]).split([tensor.numel() for tensor in tensors])
+        return [part.view(tensor.shape) for part, tensor in zip(parts, tensors, strict=True)]
 
 
 SINGLE_PROCESS = ProcessGroup()

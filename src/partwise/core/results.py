@@ -30,8 +30,8 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain data, exactly as the command's JSON has it."""
-        own: type = type(self)
-        plain: dict[str, Any] = _adapter(own).dump_python(self, mode="json")
+        kind: type = type(self)
+        plain: dict[str, Any] = _adapter(kind).dump_python(self, mode="json")
         return plain
 
 

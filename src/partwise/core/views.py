@@ -33,7 +33,7 @@ class Candidate(View):
 
 @dataclass(frozen=True)
 class ViewChoice:
-    """What a model remembers of the search. An older one has no depth, and reads the last block."""
+    """What a model remembers of the search. Without a depth, it reads the last block."""
 
     depth: int | None = None
     candidates: tuple[Candidate, ...] = ()
@@ -42,7 +42,7 @@ class ViewChoice:
     def naming(self, backbone: str | None) -> "ViewChoice":
         """With the backbone under this name: a private model has no paths."""
         named = (
-            replace(one, backbone=backbone or one.backbone) if one.backbone else one
-            for one in self.candidates
+            replace(view, backbone=backbone or view.backbone) if view.backbone else view
+            for view in self.candidates
         )
         return replace(self, candidates=tuple(named))

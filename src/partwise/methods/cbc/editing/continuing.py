@@ -126,23 +126,23 @@ class ContinuedLearner(CBCLearner):
         finds = [mine(network, examples, label, self.each, cells) for label in self.new_labels]
         if finds:
             network.components.values[len(self.old.ids) :] = torch.cat(
-                [one.patches for one in finds]
+                [mined.patches for mined in finds]
             )
         old = self.old.restore()
         for label, present in zip(self.labels, old.plans()[0][self.old_labels], strict=True):
-            if (own := present >= present.amax() / 2).any() and present.any():
+            if (main := present >= present.amax() / 2).any() and present.any():
                 detected = old.module.detect(examples.of_class(label).sample(SPREAD_IMAGES).read())
-                cells_found = (detected[:, own] > MATCHES_FROM).any(1).sum((1, 2))
+                cells_found = (detected[:, main] > MATCHES_FROM).any(1).sum((1, 2))
                 finds.append(MinedPatches(torch.zeros(0), 0.0, float(cells_found.median())))
         self.notes.patch_dropout.fill_(safe_dropout(finds) if finds else 0)
 
     def _deny_new_components(self) -> None:
         """A class that is known by what it lacks must lack these too."""
         reasoning, kept = self.network.reasoning, len(self.old.ids)
-        present, absent = (one.sum((1, 2, 3, 4)) for one in reasoning.weights())
+        present, absent = (side.sum((1, 2, 3, 4)) for side in reasoning.weights())
         reasoning.b[absent > present, :, kept:] = 0.5
-        bereft = present + absent == 0
-        reasoning.allowed[bereft], reasoning.b[bereft] = True, 0.5
+        unplanned = present + absent == 0
+        reasoning.allowed[unplanned], reasoning.b[unplanned] = True, 0.5
 
     def _holding(self, stage: Stage) -> Stage:
         if (self.held == FREE).all():
@@ -160,8 +160,11 @@ class ContinuedLearner(CBCLearner):
             values[pinned] = pinned_values
             reasoning.allowed |= held != FREE
             for name, tensor in held_at.items():
-                own = reasoning.get_parameter(name)
-                own.copy_(own.where(held[:, None, :, None, None] == FREE, tensor.to(own.device)))
+                weights, is_free = (
+                    reasoning.get_parameter(name),
+                    held[:, None, :, None, None] == FREE,
+                )
+                weights.copy_(weights.where(is_free, tensor.to(weights.device)))
 
         def then_hold(hook: Callable[[], None]) -> Callable[[], None]:
             def both() -> None:
