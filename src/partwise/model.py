@@ -228,8 +228,7 @@ class Model(Predictor):
             concepts_from, style_from: Images that give the concepts, and all the rest.
             seed: Draws whatever isn't given.
         """
-        from partwise.analysis.generation.folders import write_class_folders
-        from partwise.analysis.generation.generate import generate
+        from partwise.analysis.generation.generate import generate, write_class_folders
 
         donors = (concepts_from, style_from)
         drawn = generate(self._bundle, count, classes, concepts or {}, *donors, seed)

@@ -33,8 +33,8 @@ def noting(step):
     decoding._opened = lambda image: notes[step].append(str(image)) or opened(image)
 
 dataset, to = open_dataset(data), Preprocessing(28, 28, 1)
-(own := Path(folder, os.environ["RANK"], "alone")).mkdir(parents=True)
-survey, _, alone = pixels.load_pixels(dataset, to, own)
+(private := Path(folder, os.environ["RANK"], "alone")).mkdir(parents=True)
+survey, _, alone = pixels.load_pixels(dataset, to, private)
 
 noting("predict")
 notes["status"] = app(["predict", model, f"{data}/test", "--json"], standalone_mode=False)
@@ -42,10 +42,10 @@ noting("evaluate")
 app(["evaluate", model, data, "--skip-bad", "--json"], standalone_mode=False)
 noting("train")
 processes = join_processes("cpu", distributed=True)
-shared, _, together = pixels.load_pixels(dataset, to, own.parent, processes)
+shared, _, together = pixels.load_pixels(dataset, to, private.parent, processes)
 np.testing.assert_equal(vars(shared), vars(survey))
 assert together[np.flatnonzero(survey.readable)].equal(alone[np.flatnonzero(survey.readable)])
-own.with_name("notes.json").write_text(json.dumps(notes))
+private.with_name("notes.json").write_text(json.dumps(notes))
 """
 
 

@@ -35,7 +35,7 @@ def look(folder):
             return f"{Path(image.path).name}: {error.kind}"
 
     def look(seconds=3):
-        return [outcome(one) for _ in range(seconds) for one in watcher.finished(next(clock))]
+        return [outcome(image) for _ in range(seconds) for image in watcher.finished(next(clock))]
 
     return look
 

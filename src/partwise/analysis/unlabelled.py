@@ -1,4 +1,4 @@
-"""Unlabelled images through a model by way of the feature cache, a bounded number at a time."""
+"""Scoring images in chunks, through the feature cache so that a second run is quick."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -24,7 +24,7 @@ IMAGES_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
-class Reading:
+class ScoredImages:
     """Each array has a row for each image that could be read. `positions` say which those are."""
 
     positions: np.ndarray
@@ -41,15 +41,15 @@ def read_images(
     *,
     skip_bad: bool,
     describe: Callable[[Examples], Tensor] = lambda examples: examples.labels,
-) -> Reading:
-    """`describe` gives whatever else the caller needs to know of each image."""
+) -> ScoredImages:
+    """`describe` computes one more row for each image, such as its embedding: `described`."""
     if not images:
         raise InputError("There are no images. Give some, or a folder of them.", kind="no_images")
     engine, label = bundle.engine, bundle.config.classes[0]
     columns, batches, failures = [], [], []
     for chunk in np.array_split(range(len(images)), math.ceil(len(images) / IMAGES_AT_ONCE)):
-        own = _Undecoded([images[position] for position in chunk])
-        dataset = Listing(own, [label] * len(own), [TRAIN] * len(own), "images").to_dataset()
+        lazy = _LazyImages([images[position] for position in chunk])
+        dataset = Listing(lazy, [label] * len(lazy), [TRAIN] * len(lazy), "images").to_dataset()
         with Workspace(processes) as workspace:
             data = prepare(dataset, engine.encoder, workspace, skip_bad=skip_bad, classes=[label])
             examples, survey = encode(data).training, data.survey
@@ -59,12 +59,12 @@ def read_images(
         unreadable = (problem for problem in survey.problems if problem.kind == "unreadable")
         failures += [Failure(problem.paths[0], problem) for problem in unreadable]
     positions, keys, described = map(np.concatenate, zip(*columns, strict=True))
-    return Reading(positions, keys, Outputs.join(batches), described, tuple(failures))
+    return ScoredImages(positions, keys, Outputs.join(batches), described, tuple(failures))
 
 
 @dataclass(frozen=True)
-class _Undecoded:
-    """As a data set's `Images`."""
+class _LazyImages:
+    """Gives pending images the interface of a data set's `Images`."""
 
     images: Sequence[Pending]
 
@@ -82,5 +82,5 @@ class _Undecoded:
 
 
 def named(images: Sequence[Pending]) -> list[Pending]:
-    """Those that are no files go by their place, as they do in a data set."""
-    return [Pending(one.path or f"images[{at}]", one.decode) for at, one in enumerate(images)]
+    """Name each image that has no path by its position, as a data set does."""
+    return [Pending(image.path or f"images[{i}]", image.decode) for i, image in enumerate(images)]

@@ -11,12 +11,12 @@ ITEMS_SHOWN = 10
 SMALLEST_SHARE_SHOWN = 0.01
 NAMED_IN_A_SENTENCE = 3
 NEGLIGIBLE_SHARE = 0.1
-LEAST_DOUBT = 0.25  # Below it are other labels' components, which would only puzzle a reader.
+LEAST_DOUBT = 0.25  # Weaker doubts come from other labels' components, and would only puzzle.
 _UNSEEN = ("absent", "threshold")
 
 
 def headline(prediction: Prediction) -> tuple[str, str]:
-    """The answer, and how far to rely on it. When the model abstains, that is the answer."""
+    """The answer and its confidence. If the model abstains, the headline says so instead."""
     confidence = f"confidence {confidence_text(prediction.confidence)}"
     if not prediction.rejected:
         return prediction.label, confidence
@@ -27,7 +27,7 @@ def headline(prediction: Prediction) -> tuple[str, str]:
 
 
 def main_items(evidence: Sequence[Evidence], least: float = SMALLEST_SHARE_SHOWN) -> list[Evidence]:
-    """Those that a page shows, of evidence that has its largest first."""
+    """The items that a page shows. `evidence` must have its largest contribution first."""
     floor = least * abs(evidence[0].contribution) if evidence else 0
     main = [item for item in evidence[:ITEMS_SHOWN] if abs(item.contribution) >= floor]
     return main + [item for item in evidence if item.id < 0 and item not in main]
@@ -78,8 +78,8 @@ def label_sentence(why: Explanation) -> str:
 
 def _strongest(items: Sequence[Evidence], sign: int, floor: float) -> list[Evidence]:
     """The notable items on one side or, if none is, the largest."""
-    own = [item for item in items if sign * item.contribution > 0]
-    return [item for item in own if abs(item.contribution) > floor] or own[:1]
+    on_side = [item for item in items if sign * item.contribution > 0]
+    return [item for item in on_side if abs(item.contribution) > floor] or on_side[:1]
 
 
 def _doubt(item: Evidence, against: str) -> str:
@@ -100,7 +100,7 @@ def _clauses(items: Sequence[Evidence]) -> str:
 
 
 def _named(item: Evidence) -> str:
-    """With its id, if its name ends in another number that could be taken for it."""
+    """The quoted name. Add the id if the name ends in a number that could be mistaken for it."""
     if item.id < 0:
         return f"an {item.name}"
     number = re.search(r" ([0-9]+)$", item.name)

@@ -1,1 +1,1 @@
-"""From one record of arrays to predictions and explanations. It needs no torch."""
+"""From images to predictions and explanations. Only `torch_engine` needs torch."""

@@ -27,7 +27,7 @@ class InputImage:
 
 
 class Peers(Protocol):
-    """The processes that answer one list of images together, as one of them sees them."""
+    """The processes that share one list of images. `from_all` is an all-gather."""
 
     @property
     def rank(self) -> int: ...
@@ -39,7 +39,7 @@ class Peers(Protocol):
 
 
 class Engine(Protocol):
-    """Runs a model."""
+    """Runs a model's network, with torch or with ONNX Runtime."""
 
     @property
     def processes(self) -> Peers | None: ...
@@ -55,7 +55,7 @@ class Engine(Protocol):
     def batch_size(self) -> int: ...
 
     def prepare(self, path: str | None, picture: Picture, display_side: int | None) -> InputImage:
-        """Called from another thread than the two below."""
+        """Runs in the decoding thread, at the same time as `predict` or `explain`."""
 
     def predict(self, images: Sequence[InputImage]) -> Outputs: ...
 

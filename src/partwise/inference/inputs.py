@@ -20,6 +20,8 @@ MOST_CHANNELS = 4
 
 @dataclass(frozen=True)
 class Pending:
+    """An image that has been listed, but not yet decoded."""
+
     path: str | None
     decode: Callable[[], Picture]
 
@@ -35,10 +37,8 @@ def pending_images(images: ImageInput, reduce_above: int) -> list[Pending]:
         found = list(find_images([given])) if isinstance(given, str | os.PathLike) else [given]
         if not found:
             raise InputError(f"There are no images in {name_of(given)}.", kind="no_images")
-        for image in found:
-            pending.append(
-                Pending(name_of(image), partial(decode, image, reduce_above=reduce_above))
-            )
+        read = partial(decode, reduce_above=reduce_above)
+        pending += [Pending(name_of(image), partial(read, image)) for image in found]
     return pending
 
 
@@ -49,7 +49,7 @@ def _listed(images: Any) -> list[Any]:
         is_pair = images.ndim == 3 and images.shape[0] == 2 and images.shape[2] > MOST_CHANNELS
         if not (images.ndim == 4 or is_grey_stack or is_pair):
             images = [images]
-    is_one = isinstance(images, str | bytes | bytearray | memoryview) or is_open_file(images)
-    if is_one or not isinstance(images, Iterable):
+    is_single = isinstance(images, str | bytes | bytearray | memoryview) or is_open_file(images)
+    if is_single or not isinstance(images, Iterable):
         return [images]
     return list(images)

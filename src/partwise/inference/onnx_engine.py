@@ -21,11 +21,11 @@ from partwise.inference.engine import EIGHT_BITS, RUNNER_UP, InputImage, Peers, 
 # merge when they are joined, and these bytes declare it an input too: one int64.
 AGAINST_AS_INPUT = b":\x17Z\x15\n\x07against\x12\n\n\x08\x08\x07\x12\x04\n\x02\x08\x01"
 WAITING_IMAGES = 8  # The graph resizes them, so until then they have their full size.
-ONLY_FATAL = 4  # Errors are raised too.
+ONLY_FATAL = 4  # The log level. Errors are raised, so logging would repeat them.
 
 
 class OnnxEngine:
-    """`session` comes from `open_session`. The file's description has the next two arguments."""
+    """`session` comes from `open_session`. The file's metadata give the next two arguments."""
 
     def __init__(
         self,
@@ -42,11 +42,9 @@ class OnnxEngine:
         chosen = self.value_range
         if picture.fixed_range is None and (effect := Levels.of(picture).misfit(chosen)):
             log.warning("%s %s", picture.name, effect)
-        own = range_of(picture, chosen)
-        pixels = (
-            _rescaled(picture.pixels, own, chosen) if chosen else _as_bytes(picture.pixels, own)
-        )
-        display = _display(picture, own, display_side) if display_side else None
+        source, raw = range_of(picture, chosen), picture.pixels
+        pixels = _rescaled(raw, source, chosen) if chosen else _as_bytes(raw, source)
+        display = _display(picture, source, display_side) if display_side else None
         return InputImage(path, picture.size, _as_rgb(pixels), display)
 
     def predict(self, images: Sequence[InputImage]) -> Outputs:
@@ -56,7 +54,7 @@ class OnnxEngine:
         return Outputs.join([Outputs.of(found) for found in self._run_stacks(images, against)])
 
     def run(self, images: np.ndarray, against: int | None = None) -> dict[str, np.ndarray]:
-        """The graph's outputs for its own input."""
+        """The graph's raw outputs, for a batch of N × H × W × 3 pixels."""
         rival = np.array([RUNNER_UP if against is None else against], np.int64)
         outputs = self._session.run(self.output_names, {"image": images, "against": rival})
         return dict(zip(self.output_names, outputs, strict=True))
@@ -82,17 +80,6 @@ class OnnxEngine:
 
 def open_session(content: bytes, device: str = "cpu") -> Any:
     providers = _providers(device)
-    session = _open(content + AGAINST_AS_INPUT, providers)
-    if len(providers) > 1 and not _is_accelerated(session):  # It would go on without a word.
-        raise _unusable(device, "ONNX Runtime could not start CUDA")
-    return session
-
-
-def _is_accelerated(session: Any) -> bool:
-    return bool(session.get_providers()[0] != "CPUExecutionProvider")
-
-
-def _open(content: bytes, providers: list[Any]) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = ONLY_FATAL
     # torchrun gives each process its threads through this variable, which ONNX Runtime ignores.
@@ -100,14 +87,22 @@ def _open(content: bytes, providers: list[Any]) -> Any:
         options.intra_op_num_threads = int(threads)
     # Idle threads must leave their cores to the decoder.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    content += AGAINST_AS_INPUT
     try:
-        return onnxruntime.InferenceSession(content, options, providers, enable_fallback=False)
+        session = onnxruntime.InferenceSession(content, options, providers, enable_fallback=False)
     except Exception as error:  # Its errors share no base class.
         raise ModelError(
             f"It can't be opened as an ONNX file ({str(error).strip().splitlines()[0]}). Give a "
             "folder that `train` wrote, or a whole copy of a file that `export` wrote.",
             kind="damaged_model",
         ) from error
+    if len(providers) > 1 and not _is_accelerated(session):  # It falls back to the CPU silently.
+        raise _unusable(device, "ONNX Runtime could not start CUDA")
+    return session
+
+
+def _is_accelerated(session: Any) -> bool:
+    return bool(session.get_providers()[0] != "CPUExecutionProvider")
 
 
 def _providers(device: str) -> list[Any]:
@@ -129,24 +124,24 @@ def _unusable(device: str, reason: str) -> Exception:
     )
 
 
-def _rescaled(pixels: np.ndarray, own: ValueRange, to: ValueRange) -> np.ndarray:
+def _rescaled(pixels: np.ndarray, source: ValueRange, to: ValueRange) -> np.ndarray:
     values = pixels.astype(np.float32)
-    return (
-        values if own == to else (values - own[0]) * ((to[1] - to[0]) / (own[1] - own[0])) + to[0]
-    )
+    if source == to:
+        return values
+    return (values - source[0]) * ((to[1] - to[0]) / (source[1] - source[0])) + to[0]
 
 
-def _as_bytes(pixels: np.ndarray, own: ValueRange) -> np.ndarray:
-    if pixels.dtype == np.uint8 and own == EIGHT_BITS:
+def _as_bytes(pixels: np.ndarray, source: ValueRange) -> np.ndarray:
+    if pixels.dtype == np.uint8 and source == EIGHT_BITS:
         return pixels
-    return _rescaled(pixels, own, EIGHT_BITS).clip(*EIGHT_BITS).round().astype(np.uint8)
+    return _rescaled(pixels, source, EIGHT_BITS).clip(*EIGHT_BITS).round().astype(np.uint8)
 
 
 def _as_rgb(pixels: np.ndarray) -> np.ndarray:
     return np.broadcast_to(pixels, (*pixels.shape[:2], 3))
 
 
-def _display(picture: Picture, own: ValueRange, side: int) -> Image.Image:
-    image = Image.fromarray(_as_rgb(_as_bytes(picture.pixels, own)))
+def _display(picture: Picture, source: ValueRange, side: int) -> Image.Image:
+    image = Image.fromarray(_as_rgb(_as_bytes(picture.pixels, source)))
     image.thumbnail((side, side), Image.Resampling.BILINEAR)
     return image

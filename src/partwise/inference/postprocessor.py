@@ -13,7 +13,7 @@ from partwise.decision.kinds import StoredDecision
 
 @dataclass(frozen=True)
 class TrainingSize:
-    """How large the user's images were, each by the side of a square of its area."""
+    """The median and the largest size of the training images, as the square root of the area."""
 
     typical: int
     largest: int

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from math import prod, sqrt
 from pathlib import Path
 from typing import Unpack, overload
 
+from partwise.core.console import log
 from partwise.core.errors import InputError, bad_setting
 from partwise.core.outputs import Outputs
 from partwise.core.results import Explanation, Failure, Prediction
@@ -15,15 +17,16 @@ from partwise.core.wording import argument
 from partwise.data.decoding import ImageLike
 from partwise.inference.engine import Engine, InputImage
 from partwise.inference.inputs import ImageInput, pending_images
-from partwise.inference.postprocessor import Postprocessor
+from partwise.inference.postprocessor import Postprocessor, TrainingSize
 from partwise.inference.streaming import OnError, stream
 from partwise.inference.tiles.options import TileOptions, Tiling
-from partwise.inference.tiles.oversize import OversizeWarning
 from partwise.inference.tiles.results import TiledExplanation, TiledPrediction
 from partwise.inference.tiles.tiler import UNREDUCED, Illustrate, IllustrateMap, Tiler
 from partwise.inference.watching import watched
 
 DISPLAY_SIDE = 1024
+# An image is oversize if the root of its area exceeds both multiples of the training images'.
+TIMES_TYPICAL, TIMES_LARGEST = 3, 1.5
 
 
 class Predictor:
@@ -100,7 +103,11 @@ class Predictor:
     ) -> Iterator[Prediction | Failure]:
         """`predict`, yielding each result as soon as it is known.
 
-        With `watch`, `images` are folders, and it goes on for ever with each new image in them.
+        Args:
+            images: As in `predict`.
+            on_error: As in `predict`.
+            watch: Take `images` as folders, and go on for ever with each new image in them.
+            tile: As in `predict`, with the same options for tiles.
         """
         engine, tiler = self._engine, self._tiler(tile, tiling)
         limit = UNREDUCED if tiler else engine.reduce_above
@@ -170,9 +177,15 @@ class Predictor:
         tile: int | None = None,
         **tiling: Unpack[TileOptions],
     ) -> Iterator[Explanation | Failure]:
-        """`explain`, for the `images` and `on_error` of `predict`.
+        """`explain` for many images, yielding each result as soon as it is known.
 
-        Without `pictures`, the results are lighter and can't be drawn.
+        Args:
+            images: As in `predict`.
+            against: As in `explain`.
+            label: As in `explain`.
+            on_error: As in `predict`.
+            pictures: Without them, the results use less memory but can't be drawn.
+            tile: As in `explain`, with the same options for tiles.
         """
         if None not in (against, label):
             both = f"{argument('against')} and {argument('label')}"
@@ -209,3 +222,24 @@ def _with_each_label(
 ) -> Explanation:
     each = {name: illustrate(why, image, outputs) for name, why in explanation.per_label.items()}
     return illustrate(replace(explanation, per_label=each), image, outputs)
+
+
+class OversizeWarning:
+    """Warns of an image that may need tiles. Only once, since a folder has none or many."""
+
+    def __init__(self, trained_on: TrainingSize | None) -> None:
+        self._trained_on = trained_on
+
+    def check(self, image: InputImage) -> None:
+        if self._trained_on is None:
+            return
+        side, typical = sqrt(prod(image.size)), self._trained_on.typical
+        if side >= max(TIMES_TYPICAL * typical, TIMES_LARGEST * self._trained_on.largest):
+            self._trained_on = None
+            log.warning(
+                "%s is %s × %s pixels, %.0f times as large a side as the training images. It is "
+                "shrunk whole, so what is in one part of it may be lost. If it shows more than "
+                "they do, and not the same in more detail, pass %s.",
+                *(image.path or "An image", *(f"{n:,}" for n in image.size), side / typical),
+                argument("tile", typical),
+            )

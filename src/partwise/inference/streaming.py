@@ -1,4 +1,4 @@
-"""Images through a model a batch at a time, with the next batch decoded meanwhile."""
+"""Running images through a model in batches, while a thread decodes the next batch."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -32,8 +32,8 @@ def stream(
     Several processes each decode and run a share of the images, and all get every answer.
     """
     keep, peers = keeps_failures(on_error), engine.processes
-    rank, members = (peers.rank, peers.size) if peers else (0, 1)
-    size = engine.batch_size * members
+    rank, processes = (peers.rank, peers.size) if peers else (0, 1)
+    size = engine.batch_size * processes
     paths = [image.path for image in pending]
     if any(other != paths for other in _from_all(peers, paths)):
         raise bad_setting("The processes found different images. Give each the same.")
@@ -45,31 +45,33 @@ def stream(
             return error
 
     def decoded(start: int) -> Batch:
-        return list(map(prepared, pending[start + rank : start + size : members]))
+        return list(map(prepared, pending[start + rank : start + size : processes]))
 
     def answered(batch: Batch) -> list[Answer]:
-        if images := [one for one in batch if isinstance(one, InputImage)]:
+        if images := [image for image in batch if isinstance(image, InputImage)]:
             outputs = run(images)
         rows = (outputs[row : row + 1] for row in range(len(images)))
-        if members > 1 and display_side is None:  # Only pictures need the pixels sent around.
+        if processes > 1 and display_side is None:  # Only pictures need the pixels sent around.
             rows = (replace(row, inputs=None) for row in rows)
             batch = [replace(x, pixels=None) if isinstance(x, InputImage) else x for x in batch]
-        return [one if isinstance(one, ImageError) else (one, next(rows)) for one in batch]
+        return [item if isinstance(item, ImageError) else (item, next(rows)) for item in batch]
 
     starts = range(0, len(pending), size)
     with progress(title, len(pending)) if len(starts) > 1 else nullcontext() as advance:
-        for start, batch in zip(starts, _one_ahead(decoded, starts), strict=True):
-            shares, turn = _from_all(peers, answered(batch)), paths[start : start + size]
-            for index, path in enumerate(turn):
-                answer = shares[index % members][index // members]
-                if not isinstance(answer, ImageError):
-                    yield answer
-                elif keep:
-                    yield Failure(path, Notice(answer.kind, str(answer), severity="error"))
-                else:
-                    raise answer
+        for start, batch in zip(starts, _prefetched(decoded, starts), strict=True):
+            shares, step_paths = _from_all(peers, answered(batch)), paths[start : start + size]
+            for index, path in enumerate(step_paths):
+                answer = shares[index % processes][index // processes]
+                yield failure(path, answer, keep=keep) if isinstance(answer, ImageError) else answer
             if advance:
-                advance(len(turn))
+                advance(len(step_paths))
+
+
+def failure(path: str | None, error: ImageError, *, keep: bool) -> Failure:
+    """The result for an unreadable image. Unless failures are kept, raise its error."""
+    if not keep:
+        raise error
+    return Failure(path, Notice(error.kind, str(error), severity="error"))
 
 
 def keeps_failures(on_error: OnError) -> bool:
@@ -86,7 +88,7 @@ def _from_all(peers: Peers | None, value: Any) -> list[Any]:
         raise PartwiseError(message, kind=error.kind) from error
 
 
-def _one_ahead(make: Callable[[int], Batch], starts: range) -> Iterator[Batch]:
+def _prefetched(make: Callable[[int], Batch], starts: range) -> Iterator[Batch]:
     if not starts:
         return
     batch = make(starts[0])

@@ -67,7 +67,7 @@ class TorchEngine:
             choose = partial(best_two, against=against)
             found = placed.explained(pixels.to(device), sizes, choose, dtype)
         found |= zip(["radii"], self._radii(found["inputs"]), strict=False)
-        return Outputs.of({name: one.cpu().numpy() for name, one in found.items()})
+        return Outputs.of({name: tensor.cpu().numpy() for name, tensor in found.items()})
 
     def explained(
         self, pixels: Tensor, sizes: Tensor, choose: Choice, dtype: torch.dtype
@@ -106,8 +106,8 @@ class TorchEngine:
         """Scores and familiarity, both differentiable."""
         with self._on_device() as (placed, device):
             inputs, embeddings = placed.encoder.encode(pixels.to(device))
-            scores, own = placed.classifier.assess(inputs)
-            return scores.cpu(), placed.familiarity(own, embeddings).cpu()
+            scores, of_classifier = placed.classifier.assess(inputs)
+            return scores.cpu(), placed.familiarity(of_classifier, embeddings).cpu()
 
     def scores(self, pixels: Tensor) -> Tensor:
         with self._on_device() as (placed, device):
@@ -120,18 +120,18 @@ class TorchEngine:
             return torch.from_numpy(examples.embeddings(examples.rows))
         return examples.collect(BATCH, lambda batch: self.classifier.assess(batch.read()))[1]
 
-    def familiarity(self, own: Tensor, of_backbone: Tensor | None) -> Tensor:
-        """By the backbone's embeddings if there are any, and otherwise the classifier's `own`."""
+    def familiarity(self, of_classifier: Tensor, of_backbone: Tensor | None) -> Tensor:
+        """By the backbone's embeddings if there are any, and otherwise by the classifier's."""
         if self.references is None:
-            return torch.ones_like(own[:, 0])
-        return familiarity(own if of_backbone is None else of_backbone, self.references)
+            return torch.ones_like(of_classifier[:, 0])
+        return familiarity(of_classifier if of_backbone is None else of_backbone, self.references)
 
     def _columns(self, inputs: Tensor, embeddings: Tensor | None) -> list[Tensor]:
         with self._on_device() as (placed, device):
-            scores, own = placed.classifier.assess(inputs.to(device))
+            scores, of_classifier = placed.classifier.assess(inputs.to(device))
             of_backbone = None if embeddings is None else embeddings.to(device)
-            columns = [scores, placed.familiarity(own, of_backbone)]
-        return [*(one.cpu() for one in columns), *self._radii(inputs)]
+            columns = [scores, placed.familiarity(of_classifier, of_backbone)]
+        return [*(column.cpu() for column in columns), *self._radii(inputs)]
 
     def _radii(self, inputs: Tensor) -> list[Tensor]:
         """On the CPU, since they need float64, which MPS lacks."""
@@ -158,5 +158,5 @@ class TorchEngine:
 
 
 def _outputs(*columns: Tensor | None) -> Outputs:
-    arrays: list[Any] = [None if one is None else one.numpy() for one in columns]
+    arrays: list[Any] = [None if column is None else column.numpy() for column in columns]
     return Outputs(*arrays)

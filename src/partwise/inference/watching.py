@@ -1,6 +1,6 @@
 """Following folders, for images that a camera or a copy is still writing.
 
-It lists the folders again and again, since a network share sends no events, and since no event
+The folders are polled, since a network share sends no events, and since no event
 says that a writer has finished.
 """
 
@@ -21,16 +21,15 @@ from partwise.data.picture import Picture
 from partwise.inference.engine import Engine
 from partwise.inference.inputs import Pending
 
-# In seconds.
-PAUSE = 0.1  # between two looks
-SETTLED = 0.5  # A file is read once it has stayed the same for this long,
-PATIENCE = 10.0  # and if it can't be, it is reported after this long.
+PAUSE = 0.1  # seconds between two listings
+SETTLED = 0.5  # A file is read once it has not changed for this many seconds.
+PATIENCE = 10.0  # An unreadable file is reported after this many seconds.
 
 JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
 
 
 class Stamp(NamedTuple):
-    """Writing to a file changes it, and renaming the file doesn't."""
+    """A file's version. Writing to the file changes its stamp, and renaming it doesn't."""
 
     inode: int
     size: int
@@ -75,14 +74,14 @@ class Watcher:
     def finished(self, now: float) -> Iterator[Pending]:
         """Look once, and give each image that has become whole, oldest first."""
         started = time.monotonic()
-        self._note(self._stamps(), now)
+        self._update(self._stamps(), now)
         self.listing_time = time.monotonic() - started
         due = [
             (path, file)
             for path, file in self._files.items()
             if file.wait is not None and now - file.since >= file.wait
         ]
-        for path, file in sorted(due, key=lambda one: one[1].stamp.modified):
+        for path, file in sorted(due, key=lambda item: item[1].stamp.modified):
             if image := self._read(path, file):
                 yield image
 
@@ -102,9 +101,9 @@ class Watcher:
         self._unlisted = unlisted
         return stamps
 
-    def _note(self, stamps: dict[Path, Stamp], now: float) -> None:
+    def _update(self, stamps: dict[Path, Stamp], now: float) -> None:
         gone = {file.stamp: file for path, file in self._files.items() if path not in stamps}
-        # What can't be listed for now, as on a share that dropped out, mustn't come back as new.
+        # Remember the files of a share that dropped out, so that they don't come back as new.
         files = {
             path: file
             for path, file in self._files.items()
@@ -127,7 +126,7 @@ class Watcher:
         except ImageError as error:
             outcome = error
         if _stamp(path) != file.stamp:
-            return None  # The next look finds what became of it.
+            return None  # It changed while it was read. The next listing picks it up.
         if file.wait == SETTLED and (isinstance(outcome, ImageError) or _is_unfilled_jpeg(path)):
             file.wait = PATIENCE  # Its writer may have paused.
             return None

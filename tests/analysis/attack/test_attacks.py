@@ -7,7 +7,7 @@ import torch
 from support import shapes
 
 import partwise
-from partwise.analysis.attack import decisions, robustness, stickers
+from partwise.analysis.attack import decision_based, robustness, stickers
 from partwise.analysis.attack.attacks import NORMS, require_foolbox
 from partwise.decision.abstention import Abstention
 from partwise.decision.single_label import SingleLabel
@@ -48,7 +48,9 @@ def test_pointwise_moves_pixels_where_none_can_be_restored():
     weights[0, 0, 3, 2] = 6
     stuck = blank.index_fill(2, torch.tensor(0), 1)
     torch.manual_seed(0)
-    found = decisions.pointwise(lambda x: (x * weights).sum((2, 3), True) >= 6, blank, stuck, 600)
+    found = decision_based.pointwise(
+        lambda x: (x * weights).sum((2, 3), True) >= 6, blank, stuck, 600
+    )
     assert torch.equal(found, (weights == 6).float().expand_as(found))
 
 
@@ -72,7 +74,9 @@ def test_no_attack_grades_itself(images):
 
 def test_the_worst_case_is_taken_image_by_image():
     found = {"deepfool-l2": [1.0, 4.0, math.inf], "boundary": [math.inf, 2.0, math.inf]}
-    outcomes = {name: robustness.Attempt(None, torch.tensor(one)) for name, one in found.items()}
+    outcomes = {
+        name: robustness.AttackOutcome(None, torch.tensor(row)) for name, row in found.items()
+    }
     rows = robustness.table_one(outcomes)
     assert [row.median_distance for row in rows] == [4.0, None, 2.0]
     assert rows[2].threshold_accuracy == pytest.approx(2 / 3)
@@ -98,7 +102,9 @@ def test_the_command(run, any_model, photos, tmp_path):
 
 def test_no_attack_succeeds_inside_a_certified_radius(run, photos, tmp_path):
     model = partwise.train(photos, tmp_path / "m", recipe="certified", epochs=20)
-    assert all(one.certified_radius > 0 for one in model.predict(shapes(2, seed=4)[0]))
+    assert all(
+        prediction.certified_radius > 0 for prediction in model.predict(shapes(2, seed=4)[0])
+    )
     assert model.evaluate(photos).certified_accuracy["0.5"] > 0.5
     options = ("--limit", 8, "--effort", 0.2, "--out", tmp_path / "attack.html")
     printed = run("attack", tmp_path / "m", photos, *options).stdout

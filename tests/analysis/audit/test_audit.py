@@ -40,7 +40,7 @@ def test_a_model_that_mostly_looks_at_the_background_is_a_concern(on_background,
     parts = [Part(number, "spot") for number in range(4)]
     suspects = find_suspects(parts, classifier, exemplars, np.arange(40), None)
     assert check_shortcuts(suspects).verdict == verdict
-    warned = ["(3) fire on blank areas" in one.message for one in shortcut_notices(suspects)]
+    warned = ["(3) fire on blank areas" in notice.message for notice in shortcut_notices(suspects)]
     assert warned == [True] * (verdict == "concerns")
 
 
@@ -63,13 +63,13 @@ def test_the_page_names_leaks_and_wrong_labels(run, any_model, photos, tmp_path)
     )
     leaks = [notice["message"] for notice in printed["caveats"] if notice["kind"] == "leak"]
     assert ["leaked.png" in leak for leak in leaks] == [True]
-    assert any("<b>" in one["path"] for one in printed["doubtful_labels"])
+    assert any("<b>" in doubt["path"] for doubt in printed["doubtful_labels"])
     assert (printed["bias"] is None) == (any_model.name != "icaps")
     assert (printed["faithfulness"]["evidence_drop"] is None) == (any_model.name != "patches")
     page = (tmp_path / "a.html").read_text(encoding="utf-8")
     assert "leaked.png" in page
     assert "<b>4" not in page.split("Labels that may be wrong")[1]
-    verdicts = {one["name"]: one["verdict"] for one in printed["checks"]}
+    verdicts = {check["name"]: check["verdict"] for check in printed["checks"]}
     assert verdicts["unseen"] != "pass"
     assert printed["verdict"] == printed["checks"][0]["verdict"] != "pass"
     assert "leaked.png" in page.split("<h2>Checks")[0]
@@ -126,7 +126,7 @@ def test_strict_gives_each_verdict_a_status(run, scratch_model, photos, tmp_path
 def test_training_images_are_no_test(patch_model, photos):
     model = partwise.load(patch_model)
     seen, new = (model.audit(photos / split).checks for split in ("train", "test"))
-    assert [one.verdict for one in (*seen, *new) if one.name == "unseen"] == ["fail", "pass"]
+    assert [check.verdict for check in (*seen, *new) if check.name == "unseen"] == ["fail", "pass"]
 
 
 @pytest.mark.parametrize("private", [False, True])
@@ -136,7 +136,7 @@ def test_a_model_keeps_the_warnings_about_its_data(run, photos, tmp_path, privat
     (data / "train/ring/50.png").write_bytes(b"")
     options = {"epochs": 6, "settings": {"width": 0.25}, "skip_bad": True, "private": private}
     model = partwise.train(data, out, **options)
-    assert {"leak", "unreadable"} <= {one.kind for one in model.info.caveats}
+    assert {"leak", "unreadable"} <= {notice.kind for notice in model.info.caveats}
     report = (out / "report.html").read_text(encoding="utf-8")
     for text in (run("info", out).stdout, report, model.audit(photos).to_html()):
         assert "1 of the 24 train images of" in text

@@ -24,8 +24,10 @@ def boxed(row, *regions):
 
 
 def hidden(images, unjudged=()):
-    hidings = faithfulness.hide_boxes(sees_the_spot, PIXELS, images, SingleLabel(classes=CLASSES))
-    return faithfulness.measure_faithfulness(hidings, CLASSES, unjudged)
+    occlusions = faithfulness.hide_boxes(
+        sees_the_spot, PIXELS, images, SingleLabel(classes=CLASSES)
+    )
+    return faithfulness.measure_faithfulness(occlusions, CLASSES, unjudged)
 
 
 @pytest.mark.parametrize(("box", "passed"), [(SPOT, True), (ELSEWHERE, False)])
@@ -39,7 +41,10 @@ def test_wrong_boxes_fail(box, passed):
 def test_good_parts_do_not_drown_a_rare_class():
     images = faithfulness.sample_by_label([boxed(0, SPOT)] * 9 + [boxed(1, ELSEWHERE)] * 500)
     found = hidden(images, unjudged=["good"])
-    assert [(one.images, one.passed) for one in found.per_class.values()] == [(9, True), (20, None)]
+    assert [(drops.images, drops.passed) for drops in found.per_class.values()] == [
+        (9, True),
+        (20, None),
+    ]
     assert found.passed
     assert next(check_hiding(found, CLASSES)).verdict == "pass"
     (check,) = check_hiding(hidden(images), CLASSES)
@@ -52,14 +57,16 @@ def test_boxes_of_a_few_answers_are_unproven():
     assert check.verdict == "concerns"
 
 
-def aimed(mask, *images):
-    return pointing.measure_pointing([pointing.aim(one, mask, (10, 10)) for one in images], CLASSES)
+def pointed(mask, *images):
+    return pointing.measure_pointing(
+        [pointing.aim(image, mask, (10, 10)) for image in images], CLASSES
+    )
 
 
 def test_no_box_is_a_miss():
     mask = np.zeros((10, 40), bool)
     mask[2:4, 8:16] = True
-    found = aimed(mask, boxed(0, SPOT), boxed(0, ELSEWHERE), boxed(0))
+    found = pointed(mask, boxed(0, SPOT), boxed(0, ELSEWHERE), boxed(0))
     assert (found.images, found.share, found.chance) == pytest.approx((3, 1 / 3, 0.04))
 
 
@@ -70,14 +77,14 @@ def test_no_box_is_a_miss():
 def test_a_box_may_hold_a_hairline_off_its_centre(column, centred, near, verdict):
     mask = np.zeros((50, 100), bool)
     mask[:, column] = True
-    found = aimed(mask, *[boxed(0, SPOT)] * 22)
-    own = found.per_class["crack"]
-    assert (own.share, own.near.share) == (centred, near)
-    assert own.overlap.images == (22 if verdict == "pass" else 0)
+    found = pointed(mask, *[boxed(0, SPOT)] * 22)
+    crack = found.per_class["crack"]
+    assert (crack.share, crack.near.share) == (centred, near)
+    assert crack.overlap.images == (22 if verdict == "pass" else 0)
     assert next(check_pointing(found, ["crack"])).verdict == verdict
 
 
 def test_overlap_by_chance_tries_every_place():
     mask = np.random.default_rng(0).random((25, 30)) < 0.02
     places = [mask[y : y + 5, x : x + 6].any() for y in range(21) for x in range(25)]
-    assert aimed(mask, boxed(0, SPOT)).overlap_chance == pytest.approx(np.mean(places))
+    assert pointed(mask, boxed(0, SPOT)).overlap_chance == pytest.approx(np.mean(places))

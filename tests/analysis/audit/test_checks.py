@@ -1,10 +1,14 @@
+from unittest.mock import MagicMock
+
 import numpy as np
 import pytest
 from support import measured
 
 from partwise.analysis.audit.checks import answers
+from partwise.analysis.audit.checks.data import check_labels
 from partwise.analysis.audit.checks.promises import check_promises
 from partwise.analysis.audit.checks.verdict import summary, worst_first
+from partwise.analysis.audit.results import DoubtfulLabel
 from partwise.core.outputs import Outputs
 from partwise.decision.abstention import Abstention
 from partwise.decision.single_label import SingleLabel
@@ -47,7 +51,7 @@ def test_a_rare_class_is_judged_on_its_own(cracks, verdict, words):
     assert (check.remedy is None) == (verdict == "pass")
 
 
-def test_many_shots_of_two_parts_are_too_little_evidence():
+def test_many_images_of_two_parts_are_too_little_evidence():
     groups = np.array([""] * 200 + ["one", "other"] * 20)
     assert answers.check_classes(metrics_of(40, 0, groups=groups)).verdict == "concerns"
 
@@ -68,10 +72,16 @@ def test_only_confidence_that_claims_too_much_is_a_concern(temperature, verdict)
     assert answers.check_confidence(metrics, mean).verdict == verdict
 
 
+def test_a_weak_doubt_among_the_tested_labels_gives_no_negative_count():
+    data = MagicMock(unseen_split="train", unseen=range(100))
+    check = check_labels([DoubtfulLabel("a.png", "train", "good", "crack", 0.6)], data)
+    assert check.message.endswith("1 of the 100 tested labels.")
+
+
 def test_the_summary_gives_the_bad_news_first():
     metrics = metrics_of(0, 9, 11)
-    checks = [answers.check_confidence(metrics, 0.98), *answers.check_handing_over(metrics)]
-    words = summary(worst_first([*checks, answers.check_classes(metrics)]), metrics)
+    checks = [answers.check_confidence(metrics, 0.98), answers.check_handing_over(metrics)]
+    words = summary(worst_first(*checks, answers.check_classes(metrics)), metrics)
     assert words.startswith("Do not put this model into use as it is. It missed 9 of 20 'crack'.")
     assert "200 right and 9 wrong, and handed 11 to a person" in words
     assert "work left to a person" in words

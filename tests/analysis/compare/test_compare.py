@@ -7,7 +7,7 @@ from scipy.stats import binomtest
 from support import FIXTURES
 
 import partwise
-from partwise.analysis.compare.significance import paired_p_value
+from partwise.analysis.compare.compare import paired_p_value
 
 
 def test_without_groups_the_test_is_mcnemars():
@@ -35,7 +35,11 @@ def test_fixed_and_broken_are_where_the_two_predictions_differ(patch_model, phot
     rows = (f"{path},{label},{label}\n" for path, label in labels.items())
     table.write_text("path,label,group\n" + "".join(rows))
     was, is_now = (
-        {one.path for one in partwise.load(folder).predict(images) if one.label == labels[one.path]}
+        {
+            answer.path
+            for answer in partwise.load(folder).predict(images)
+            if answer.label == labels[answer.path]
+        }
         for folder in (old, patch_model)
     )
     page = tmp_path / "changes.html"
@@ -43,7 +47,7 @@ def test_fixed_and_broken_are_where_the_two_predictions_differ(patch_model, phot
     assert was != is_now
     assert (set(found["fixed"]), set(found["broken"])) == (is_now - was, was - is_now)
     assert (found["old_accuracy"], found["new_accuracy"]) == (len(was) / 24, len(is_now) / 24)
-    assert sum(one["fixed"] for one in found["per_class"].values()) == len(found["fixed"])
+    assert sum(change["fixed"] for change in found["per_class"].values()) == len(found["fixed"])
     assert found["p_value"] >= 2 / 2**3  # Three groups can't show more.
     assert found["old_rejected_share"] == 0
     explained = min(6, len(found["fixed"])) + min(6, len(found["broken"]))
@@ -52,5 +56,5 @@ def test_fixed_and_broken_are_where_the_two_predictions_differ(patch_model, phot
 
 def test_comparing_on_training_images_is_called_out(patch_model, scratch_model, photos):
     found = partwise.load(scratch_model).compare(partwise.load(patch_model), photos / "train")
-    assert [one.kind for one in found.caveats] == ["leak", "leak"]
+    assert [notice.kind for notice in found.caveats] == ["leak", "leak"]
     assert "At least 72 of these images" in found.caveats[0].message

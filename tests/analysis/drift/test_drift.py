@@ -14,7 +14,7 @@ IMAGES, LABELS = shapes(12, seed=7)
 
 
 def kinds(model, images):
-    return {one.kind for one in model.drift(list(images)).causes}
+    return {cause.kind for cause in model.drift(list(images)).causes}
 
 
 @pytest.mark.parametrize("name", ["scratch_model", "patch_model"])
@@ -29,7 +29,7 @@ def test_each_change_is_named_and_an_untouched_batch_passes(name, request):
 
 def test_another_mix_names_the_class_that_grew(patch_model):
     causes = partwise.load(patch_model).drift(list(shapes(24, seed=8)[0][:24])).causes
-    assert any(one.kind == "class_mix" and "read as 'bar'" in one.message for one in causes)
+    assert any(cause.kind == "class_mix" and "read as 'bar'" in cause.message for cause in causes)
 
 
 def test_a_few_strangers_in_a_batch_are_found_and_shown(scratch_model, run, tmp_path):
@@ -39,7 +39,7 @@ def test_a_few_strangers_in_a_batch_are_found_and_shown(scratch_model, run, tmp_
     found = json.loads(
         run("drift", scratch_model, batch, "--json", "--strict", "--out", page, status=4).stdout
     )
-    cause = next(one for one in found["causes"] if one["kind"] == "sharper")
+    cause = next(cause for cause in found["causes"] if cause["kind"] == "sharper")
     assert found["drifted"]
     assert {Path(path).parent.name for path in cause["examples"]} == {"noise"}
     assert Path(cause["examples"][0]).name in page.read_text("utf-8")

@@ -17,16 +17,20 @@ WRONG = {"wrong-bar.png": "bar", "wrong-cross.png": "cross", "wrong-ring.png": "
 
 
 def suggestions(items):
-    return {Path(one.path).name: one.suggested for one in items}
+    return {Path(item.path).name: item.suggested for item in items}
 
 
 def test_wrong_labels_come_first_in_review_the_report_and_the_audit(misled_model, mislabelled):
     model = partwise.load(misled_model)
     items = model.review().items
     assert suggestions(items[:3]) == WRONG
-    assert all(one.label == Path(one.path).parent.name != one.suggested for one in items)
-    audited = [one for one in model.audit(mislabelled).doubtful_labels if one.split == "train"]
-    assert [(one.path, one.read_as) for one in audited] == [(i.path, i.suggested) for i in items]
+    assert all(item.label == Path(item.path).parent.name != item.suggested for item in items)
+    audited = [
+        doubt for doubt in model.audit(mislabelled).doubtful_labels if doubt.split == "train"
+    ]
+    assert [(doubt.path, doubt.read_as) for doubt in audited] == [
+        (i.path, i.suggested) for i in items
+    ]
     section = (misled_model / "report.html").read_text("utf-8").split('id="doubts"')[1]
     assert all(name in section for name in WRONG)
     longer = model.review(limit=len(items) + 1).items
@@ -36,8 +40,8 @@ def test_wrong_labels_come_first_in_review_the_report_and_the_audit(misled_model
 def test_moved_data_are_found_by_content(misled_model, mislabelled, tmp_path):
     model, moved = partwise.load(misled_model), shutil.copytree(mislabelled, tmp_path / "moved")
     expected = [
-        replace(one, path=one.path.replace(str(mislabelled), str(moved)))
-        for one in model.review().items
+        replace(item, path=item.path.replace(str(mislabelled), str(moved)))
+        for item in model.review().items
     ]
     assert list(model.review(data=moved).items) == expected
 

@@ -25,10 +25,10 @@ def postprocessor(*classes, positive=None, kind=SingleLabel, **fields):
 
 
 def regions_of(model, grid, scores):
-    records = (Outputs(np.array([one]), np.ones(1)) for one in scores)
+    outputs = (Outputs(np.array([row]), np.ones(1)) for row in scores)
     return [
-        Region(**vars(model.prediction(None, record)), box=box)
-        for record, box in zip(records, grid.boxes, strict=True)
+        Region(**vars(model.prediction(None, output)), box=box)
+        for output, box in zip(outputs, grid.boxes, strict=True)
     ]
 
 
@@ -77,7 +77,7 @@ def test_with_several_labels_the_whole_has_those_of_all_regions(scores, label, u
     )
     whole, _, summary = verdict(model, scores)
     assert (whole.label, whole.uncertain, whole.rejected) == (label, uncertain, bool(uncertain))
-    assert whole.labels == tuple(name for name, one in whole.probabilities.items() if one >= 0.5)
+    assert whole.labels == tuple(name for name, p in whole.probabilities.items() if p >= 0.5)
     assert words in summary
 
 

@@ -67,8 +67,8 @@ def test_a_pyramid_gives_its_coarsest_level_that_will_do(below, tmp_path, logged
             file.write(np.full(shape, value, np.uint8), subfiletype=1, **TILED)
     with source_of(path) as source:
         found = [source.read((0, 0, 64, 64), shrink) for shrink in (1, 1.9, 2, 4, 100)]
-    assert [one.pixels.max() for one in found] == [1, 1, 2, 4, 4]
-    assert {one.size for one in found} == {(64, 64)}
+    assert [picture.pixels.max() for picture in found] == [1, 1, 2, 4, 4]
+    assert {picture.size for picture in found} == {(64, 64)}
     assert not logged.text
 
 

@@ -17,19 +17,19 @@ def test_each_region_has_the_answer_and_evidence_of_its_tile_alone(any_model, pi
     model, kept = partwise.load(any_model), np.delete(pieces, 5, axis=0)
     (predicted,), explained = model.predict(mosaic, tile=28), model.explain(mosaic, tile=28)
     for whole in (predicted, explained):
-        assert [one.box for one in whole.regions] == BOXES
+        assert [region.box for region in whole.regions] == BOXES
         assert (whole.blank_tiles, whole.size, whole.path) == (1, (112, 84), str(mosaic))
         assert whole.scores == whole.regions[whole.decided_by].scores
     alone = list(model.explain_each(kept, pictures=False))
-    labels = [one.label for one in alone]
+    labels = [answer.label for answer in alone]
     assert predicted.shares == {name: labels.count(name) / 11 for name in model.classes}
-    for own, region, why in zip(alone, predicted.regions, explained.regions, strict=True):
-        assert (region.label, region.rejected) == (own.label, own.rejected)
-        assert region.scores == pytest.approx(own.scores, abs=1e-5)
-        assert why.sentence == own.sentence
+    for expected, region, why in zip(alone, predicted.regions, explained.regions, strict=True):
+        assert (region.label, region.rejected) == (expected.label, expected.rejected)
+        assert region.scores == pytest.approx(expected.scores, abs=1e-5)
+        assert why.sentence == expected.sentence
         corner = np.tile(why.box[:2], 2)
-        assert [one.box for one in why.evidence] == [
-            one.box and tuple(corner + one.box) for one in own.evidence
+        assert [item.box for item in why.evidence] == [
+            item.box and tuple(corner + item.box) for item in expected.evidence
         ]
     assert explained.evidence == explained.regions[explained.decided_by].evidence
     assert explained.to_html().count('type="radio"') == 11
@@ -37,7 +37,9 @@ def test_each_region_has_the_answer_and_evidence_of_its_tile_alone(any_model, pi
 
 def test_one_region_of_another_class_than_the_normal_decides(model, pieces):
     answers = model.predict(pieces)
-    first, *others = (index for index, one in enumerate(answers) if not one.rejected and index != 5)
+    first, *others = (
+        index for index, answer in enumerate(answers) if not answer.rejected and index != 5
+    )
     odd = next(index for index in others if answers[index].label != answers[first].label)
     strip = np.hstack(pieces[[first] * 7 + [odd]])
     (whole,) = model.predict(strip, tile=28, normal=answers[first].label)
@@ -50,7 +52,11 @@ def test_one_region_of_another_class_than_the_normal_decides(model, pieces):
 def test_one_fault_among_good_plates_decides_for_a_model_that_never_saw_one(inspection_model):
     model, (rust, box) = partwise.load(inspection_model), next(plates(1, "rust", seed=1))
     good = [pixels for pixels, _ in plates(8, seed=1)]
-    good = [one for one, own in zip(good, model.predict(good), strict=True) if own.label == "good"]
+    good = [
+        image
+        for image, answer in zip(good, model.predict(good), strict=True)
+        if answer.label == "good"
+    ]
     whole = model.explain(np.vstack([*good[:3], rust]), tile=56)
     assert (whole.label, whole.decided_by, whole.bad_classes) == ("unusual", 3, ("unusual",))
     (found,) = (item.box for item in whole.evidence if item.kind == "unusual")
@@ -63,17 +69,17 @@ def test_each_of_several_labels_has_its_boxes_in_the_large_image(
     labels_model, marked_plates, run, tmp_path
 ):
     model = partwise.load(labels_model)
-    by_label = {one.label: one for one in model.explain_each(marked_plates, pictures=False)}
+    by_label = {why.label: why for why in model.explain_each(marked_plates, pictures=False)}
     alone = [by_label[name] for name in ("none", "crack", "rust")]
-    Image.fromarray(np.hstack([Image.open(one.path) for one in alone])).save(
+    Image.fromarray(np.hstack([Image.open(why.path) for why in alone])).save(
         path := tmp_path / "a.png"
     )
     whole = model.explain(path, tile=56)
     assert whole.labels == ("crack", "rust")
     assert whole.shares == {"crack": 1 / 3, "rust": 1 / 3}
-    own, moved = (one.per_label["rust"].evidence for one in (alone[2], whole.regions[2]))
-    shifted = [(box[0] + 112, box[1], box[2] + 112, box[3]) for one in own if (box := one.box)]
-    assert [one.box for one in moved if one.box] == shifted != []
+    local, moved = (why.per_label["rust"].evidence for why in (alone[2], whole.regions[2]))
+    shifted = [(box[0] + 112, box[1], box[2] + 112, box[3]) for item in local if (box := item.box)]
+    assert [item.box for item in moved if item.box] == shifted != []
     assert alone[2].per_label["rust"].sentence in whole.to_html()
     assert len(whole.to_geojson()["features"]) == 3
     said = run(
@@ -86,30 +92,30 @@ def test_an_image_that_the_decoder_would_reduce_is_tiled_at_full_size(model, pie
     image = np.full((4200, 4200), 255, np.uint8)
     image[2100:, :2100] = pieces[0].repeat(75, axis=0).repeat(75, axis=1)
     (whole,), (alone,) = model.predict(image, tile=2100), model.predict(image[2100:, :2100])
-    assert [one.box for one in whole.regions] == [(0, 2100, 2100, 4200)]
+    assert [region.box for region in whole.regions] == [(0, 2100, 2100, 4200)]
     assert whole.scores == alone.scores
     assert model.predict(image, tile=5000)[0].scores == model.predict(image)[0].scores
 
 
 def test_an_exported_file_and_a_watched_folder_are_tiled_too(mosaic, pieces):
     exported = partwise.load(FIXTURES / "format-2/edited.onnx")
-    alone = [one.label for one in exported.predict(np.delete(pieces, 5, axis=0))]
+    alone = [answer.label for answer in exported.predict(np.delete(pieces, 5, axis=0))]
     watched = next(exported.predict_each(mosaic.parent, watch=True, tile=28))
     explained = exported.explain(mosaic, tile=28)
-    assert [one.label for one in watched.regions] == alone
+    assert [region.label for region in watched.regions] == alone
     assert [
-        one["properties"]["metadata"]["label"] for one in explained.to_geojson()["features"]
+        feature["properties"]["metadata"]["label"] for feature in explained.to_geojson()["features"]
     ] == alone
     assert explained.to_html().count("<article") == 11
 
 
 def test_a_deep_image_gets_the_answers_of_its_8_bit_twin(model, mosaic):
     deep = np.asarray(Image.open(mosaic)).astype(np.uint16) * 257
-    twin, own = (model.explain(one, tile=28, overlap=0.25) for one in (mosaic, deep))
-    assert len(own.regions) == 5 * 4
-    for one, other in zip(own.regions, twin.regions, strict=True):
-        assert one.scores == pytest.approx(other.scores, abs=1e-5)
-    assert own.to_image().tobytes() == twin.to_image().tobytes()
+    twin, result = (model.explain(image, tile=28, overlap=0.25) for image in (mosaic, deep))
+    assert len(result.regions) == 5 * 4
+    for region, other in zip(result.regions, twin.regions, strict=True):
+        assert region.scores == pytest.approx(other.scores, abs=1e-5)
+    assert result.to_image().tobytes() == twin.to_image().tobytes()
 
 
 def test_a_blank_or_broken_image_fails_alone(model, mosaic):
@@ -145,7 +151,7 @@ def test_the_command_prints_the_whole_and_then_each_region(run, scratch_model, m
     assert (whole["region"], whole["label"], whole["blank_tiles"]) == ("whole", expected.label, "1")
     sides = ("left", "top", "right", "bottom")
     assert [tuple(int(row[side]) for side in sides) for row in rows] == BOXES
-    assert [row["label"] for row in rows] == [one.label for one in expected.regions]
+    assert [row["label"] for row in rows] == [region.label for region in expected.regions]
     said = run("explain", scratch_model, mosaic, "--tile", 28).stdout
     assert expected.summary in said
     assert expected.regions[expected.decided_by].label in said.split("Region")[1]
@@ -165,7 +171,7 @@ def test_geojson_has_the_fields_that_qupath_reads(run, scratch_model, model, mos
         assert about["objectType"] == "tile"
         name = "Handed to a person" if region.rejected else region.label
         assert about["classification"]["name"] == name
-        assert [type(one) for one in about["classification"]["color"]] == [int] * 3
+        assert [type(channel) for channel in about["classification"]["color"]] == [int] * 3
         assert about["measurements"]["Confidence"] == region.confidence
 
 

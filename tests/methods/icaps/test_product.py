@@ -8,7 +8,7 @@ import torch
 from support import SHAPES, shapes, snapshot, write_classes
 
 import partwise
-from partwise.analysis.generation.folders import folder_names
+from partwise.analysis.generation.generate import folder_names
 from partwise.methods.icaps.recipes import defaults as recipes
 
 IMAGES, LABELS = shapes(4, seed=7)

@@ -1,7 +1,7 @@
 """`partwise attack`: Sec. E.2.4 of the CBC paper, on any model."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 from partwise.analysis.attack import robustness
 from partwise.analysis.attack.attacks import NORMS, require_foolbox
 from partwise.analysis.attack.results import Robustness, StickerScore
-from partwise.analysis.attack.robustness import Attempt
+from partwise.analysis.attack.robustness import AttackOutcome, attack_all, checked
 from partwise.analysis.attack.stickers import sticker_attack
 from partwise.backbones.preparation import PreparedData
 from partwise.backbones.preprocessing import as_image
@@ -40,7 +40,7 @@ SHOWN = ("carlini-wagner", "pgd", "pointwise-l0")
 
 
 def checked_budget(config: Config, limit: int | None, effort: float | None) -> tuple[int, float]:
-    """By default, the images and the effort that keep an attack to minutes on a CPU."""
+    """The number of images and the effort. The defaults keep an attack to minutes on a CPU."""
     require_foolbox()
     if limit is not None and limit < 1:
         raise bad_setting(f"{argument('limit')} must be at least 1, not {limit}.")
@@ -61,23 +61,25 @@ def attack(bundle: ModelBundle, data: PreparedData, limit: int, effort: float) -
     images, labels = sample.pixels[sample.rows], sample.labels
     log.info("Attacking %d %s images with an effort of %g", len(images), data.unseen_split, effort)
     victim = robustness.plain_victim(engine.scores, images)
-    outcomes = robustness.attack_all(list(NORMS), victim, images, labels, effort)
+    outcomes = attack_all(list(NORMS), victim, images, labels, effort)
     guarded = {}
     if rule.is_fitted:
         log.info("Attacking the model together with its reject rule")
-        harder = robustness.guarded_victim(engine.assess, decision, images)
-        guarded = robustness.attack_all(robustness.AGAINST_THE_RULE, harder, images, labels, effort)
+        with_rule = robustness.guarded_victim(engine.assess, decision, images)
+        guarded = attack_all(robustness.AGAINST_THE_RULE, with_rule, images, labels, effort)
     stuck = sticker_attack(victim, images, labels, effort)
-    stickers = robustness.checked(victim, images, labels, stuck, "l0")
+    stickers = checked(victim, images, labels, stuck, "l0")
 
     clean = engine.of_examples(unseen, "Scoring clean images")
     right = clean.scores.argmax(axis=1) == unseen.labels.numpy()
-    adversarial = _assess(engine, torch.cat([one.images[one.fooled] for one in outcomes.values()]))
+    adversarial = torch.cat([outcome.adversarial for outcome in outcomes.values()])
     groups = {
         "right answers": clean[right],
         "wrong answers": clean[~right],
-        "adversarial images": adversarial,
+        "adversarial images": _assess(engine, adversarial),
     }
+    attacked = int((stickers.distances > 0).sum())
+    rejected = decision.reject_reasons(_assess(engine, stickers.adversarial)) != ""
     result = Robustness(
         model_id=config.model_id,
         scored_on=data.unseen_split,
@@ -89,8 +91,8 @@ def attack(bundle: ModelBundle, data: PreparedData, limit: int, effort: float) -
         score_threshold=rule.paper_score,
         gap_threshold=rule.paper_gap,
         rules=tuple(robustness.table_two(decision, groups.values())),
-        stickers=_sticker_score(config, engine, stickers),
-        certificates_broken=_broken(engine, images, {**outcomes, "stickers": stickers}),
+        stickers=StickerScore(attacked, len(rejected), int(rejected.sum())),
+        certificates_broken=_broken_certificates(engine, images, [*outcomes.values(), stickers]),
     )
     shown = {name: outcomes[name] for name in SHOWN} | {"stickers": stickers}
     pairs = list(_pairs(bundle, shown, images, labels))
@@ -99,7 +101,7 @@ def attack(bundle: ModelBundle, data: PreparedData, limit: int, effort: float) -
         result=result,
         charts=_distributions(decision, groups),
         pairs=pairs,
-        previews=previews_in(one for _, *both in pairs for one in both),
+        previews=previews_in(explanation for _, *both in pairs for explanation in both),
     )
     return replace(result, _page=page)
 
@@ -110,29 +112,20 @@ def _assess(engine: TorchEngine, images: Tensor) -> Outputs:
     return Outputs.join([engine.of_pixels(batch) for batch in images.split(16)])
 
 
-def _sticker_score(config: Config, engine: TorchEngine, outcome: Attempt) -> StickerScore:
-    reasons = config.decision.reject_reasons(_assess(engine, outcome.images[outcome.fooled]))
-    return StickerScore(
-        images=int((outcome.distances > 0).sum()),
-        fooled=int(outcome.fooled.sum()),
-        rejected=int((reasons != "").sum()),
-    )
-
-
 @torch.no_grad()
-def _broken(engine: TorchEngine, images: Tensor, outcomes: Mapping[str, Attempt]) -> int | None:
-    """Adversarial images that lie inside a certified radius. There must be none."""
+def _broken_certificates(
+    engine: TorchEngine, images: Tensor, outcomes: Iterable[AttackOutcome]
+) -> int | None:
+    """Count the adversarial images that lie inside a certified radius. There must be none."""
     if engine.encoder.backbone or not isinstance(engine.classifier, Certifiable):
         return None
     radii = torch.as_tensor(_assess(engine, images).radii)
-    return sum(
-        int((one.fooled & ((one.images - images).flatten(1).norm(dim=1) <= radii)).sum())
-        for one in outcomes.values()
-    )
+    distances = ((found, (found.images - images).flatten(1).norm(dim=1)) for found in outcomes)
+    return sum(int((found.fooled & (l2 <= radii)).sum()) for found, l2 in distances)
 
 
 def _distributions(decision: Decision, groups: Mapping[str, Outputs]) -> list[Figure]:
-    """Fig. 19."""
+    """Fig. 19: histograms of the winning score and of the gap, for each group of answers."""
     measured = {name: decision.margins(outputs.scores) for name, outputs in groups.items()}
     caption = "The further the right answers lie from the others, the better a rule can part them."
     return [
@@ -144,9 +137,9 @@ def _distributions(decision: Decision, groups: Mapping[str, Outputs]) -> list[Fi
 
 
 def _pairs(
-    bundle: ModelBundle, outcomes: Mapping[str, Attempt], images: Tensor, labels: Tensor
+    bundle: ModelBundle, outcomes: Mapping[str, AttackOutcome], images: Tensor, labels: Tensor
 ) -> Iterator[tuple[str, ShortExplanation, ShortExplanation]]:
-    """Fig. 5: for each attack its median success, explained before and after."""
+    """Fig. 5: each attack's success of median distance, explained before and after the attack."""
 
     def explained(pixels: Tensor, against: int) -> ShortExplanation:
         shown = as_image(pixels)  # Only for show: rounding to 8 bits could undo the attack.

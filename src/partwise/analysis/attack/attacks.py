@@ -1,4 +1,4 @@
-"""The attacks of Sec. E.2.4. Foolbox is dormant, so nothing else imports it."""
+"""The attacks of Sec. E.2.4. Foolbox is no longer maintained, so only this module imports it."""
 
 import contextlib
 import math
@@ -13,10 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from partwise.analysis.attack import decisions
+from partwise.analysis.attack import decision_based
 from partwise.core.errors import InputError, missing_extra
 
-# Takes images and their true labels, and gives logits whose winner is the answer that counts.
+# The attacked model: from images and their true labels to logits. A wrong argmax is a success.
 Victim = Callable[[Tensor, Tensor], Tensor]
 
 NORMS = {
@@ -32,7 +32,7 @@ NORMS = {
 }
 # The paper's own algorithms for these need far more queries than a CPU answers in minutes.
 STAND_INS = {"boundary": "HopSkipJump", "pointwise-l0": "with groups and moves"}
-# Closer than this, the last bit of a score would decide, and it depends on the batch.
+# A wrong class must win by this margin. Below it, rounding decides, which depends on the batch.
 CLEARANCE = 1e-4
 BISECTIONS = 10
 
@@ -62,18 +62,18 @@ def require_foolbox() -> Any:
 
 
 def run_attack(
-    name: str, victim: Victim, images: Tensor, labels: Tensor, *, decoys: Tensor, effort: float
+    name: str, victim: Victim, images: Tensor, labels: Tensor, *, starts: Tensor, effort: float
 ) -> Tensor:
     """The closest image found that the victim gets wrong, or the image itself if there is none.
 
-    `decoys` are real images, from which the attacks that must begin with a mistake may start.
+    `starts` are real images, for the attacks that must start from a misclassified one.
     """
     search = _Search(victim, images, labels, NORMS[name])
     with _seeded_numpy(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="foolbox|eagerpy")
-        _Attacker(require_foolbox(), search, decoys, effort).run(name)
+        _Attacker(require_foolbox(), search, starts, effort).run(name)
     if search.norm != "l0":
-        search.improve(decisions.bisect, BISECTIONS)
+        search.improve(decision_based.bisect, BISECTIONS)
     return search.best
 
 
@@ -84,16 +84,16 @@ class _OutOfQueriesError(Exception):
 class _Search:
     """Keeps the closest mistake among all the images that an attack ever tries.
 
-    An attack can then be stopped at any time, and none is trusted to report its own result.
+    So an attack can be stopped at any time, and its own report of success is never needed.
     """
 
     def __init__(self, victim: Victim, images: Tensor, labels: Tensor, norm: str) -> None:
         self.victim, self.images, self.labels, self.norm = victim, images, labels, norm
         self.best, self.distances = images.clone(), torch.full((len(images),), math.inf)
 
-    @property
-    def found(self) -> Tensor:
-        return self.distances.isfinite()
+    def rows(self, *, found: bool) -> Tensor:
+        """The images for which a mistake has been found, or has not."""
+        return (self.distances.isfinite() == found).nonzero().flatten()
 
     def ask(self, rows: Tensor, tried: Tensor) -> Tensor:
         """Logits in which the true class wins unless another one clearly does."""
@@ -111,14 +111,14 @@ class _Search:
     def fools(self, rows: Tensor, tried: Tensor) -> Tensor:
         return (self.ask(rows, tried).argmax(1) != self.labels[rows])[:, None, None, None]
 
-    def improve(self, walk: decisions.Walk, steps: int) -> None:
+    def improve(self, walk: decision_based.Walk, steps: int) -> None:
         """Walk from each mistake so far towards its image."""
-        if len(rows := self.found.nonzero().flatten()):
+        if len(rows := self.rows(found=True)):
             walk(partial(self.fools, rows), self.images[rows], self.best[rows], steps)
 
 
-class _Oracle(nn.Module):
-    """Some of a search's rows, as Foolbox's model, for a limited number of queries."""
+class _QueryLimitedModel(nn.Module):
+    """The model that Foolbox sees: some rows of a search, with a budget of queries."""
 
     def __init__(self, search: _Search, rows: Tensor, queries: float) -> None:
         super().__init__()
@@ -145,7 +145,7 @@ class _Oracle(nn.Module):
 class _Attacker:
     foolbox: Any
     search: _Search
-    decoys: Tensor
+    starts: Tensor
     effort: float
 
     def run(self, name: str) -> None:
@@ -164,13 +164,13 @@ class _Attacker:
         elif name == "salt-and-pepper":
             self._launch(attacks.SaltAndPepperNoiseAttack(self._steps(200)))
         elif name == "boundary":
-            self._approach_decoys()
-            self.search.improve(decisions.hop_skip_jump, self._steps(1200))
+            self._approach_starts()
+            self.search.improve(decision_based.hop_skip_jump, self._steps(1200))
         else:
             self._launch(attacks.SaltAndPepperNoiseAttack(self._steps(50)))
-            self._start_from_decoys()
+            self._try_starts()
             if name == "pointwise-l0":
-                self.search.improve(decisions.pointwise, self._steps(600))
+                self.search.improve(decision_based.pointwise, self._steps(600))
             else:
                 self._refine(attacks.PointwiseAttack(), self._steps(800))
 
@@ -183,8 +183,8 @@ class _Attacker:
         search = self.search
         rows = torch.arange(len(search.images)) if rows is None else rows
         if len(rows):
-            oracle = _Oracle(search, rows, queries).eval()
-            model = self.foolbox.PyTorchModel(oracle, bounds=(0, 1), device="cpu")
+            limited = _QueryLimitedModel(search, rows, queries).eval()
+            model = self.foolbox.PyTorchModel(limited, bounds=(0, 1), device="cpu")
             with contextlib.suppress(_OutOfQueriesError):
                 last = attack.run(model, search.images[rows], search.labels[rows], **options)
                 model(last.detach())  # Not every attack tries its own result.
@@ -193,38 +193,35 @@ class _Attacker:
     def _refine(self, attack: Any, queries: int) -> None:
         """Run an attack that walks from a mistake towards the image."""
         search = self.search
-        rows = search.found.nonzero().flatten()
-        # A hair further out, where Foolbox's own check of its starting points can't differ.
-        starts = search.images[rows].lerp(search.best[rows], 1.02)
-        if len(rows):
-            starts = starts.clamp(0, 1)
+        if len(rows := search.rows(found=True)):
+            # Start 2% further out, so that rounding can't fail Foolbox's check of its starts.
+            starts = search.images[rows].lerp(search.best[rows], 1.02).clamp(0, 1)
             fooled = search.ask(rows, starts).argmax(1) != search.labels[rows]
             self._launch(attack, rows[fooled], queries, starting_points=starts[fooled])
 
     def _widen(self, attack: Any, turns: int) -> None:
         """Run an attack of fixed size at ever larger sizes, on the images that still resist."""
         for epsilon in np.geomspace(0.02, 1, turns).tolist():
-            rows = (~self.search.found).nonzero().flatten()
-            self._launch(attack, rows, epsilon=epsilon)
+            self._launch(attack, self.search.rows(found=False), epsilon=epsilon)
 
     @torch.no_grad()
-    def _start_from_decoys(self) -> None:
-        for decoy in self.decoys:
-            if len(rows := (~self.search.found).nonzero().flatten()):
-                self.search.ask(rows, decoy.expand(len(rows), -1, -1, -1))
+    def _try_starts(self) -> None:
+        for start in self.starts:
+            if len(rows := self.search.rows(found=False)):
+                self.search.ask(rows, start.expand(len(rows), -1, -1, -1))
 
-    def _approach_decoys(self) -> None:
-        """The nearest boundary on the way to any of them, since a walk seldom changes class."""
+    def _approach_starts(self) -> None:
+        """Bisect towards every start, since a later walk seldom leaves the class it begins in."""
         images = self.search.images
         fools = partial(self.search.fools, torch.arange(len(images)))
-        for decoy in self.decoys:
-            if fools(far := decoy.expand_as(images)).any():
-                decisions.bisect(fools, images, far, self._steps(5))
+        for start in self.starts:
+            if fools(far := start.expand_as(images)).any():
+                decision_based.bisect(fools, images, far, self._steps(5))
 
 
 @contextlib.contextmanager
 def _seeded_numpy() -> Iterator[None]:
-    """Foolbox draws from NumPy's global generator, so tie that to torch's, and hand it back."""
+    """Foolbox draws from NumPy's global generator, so seed it from torch, and restore it after."""
     state = np.random.get_state()
     np.random.seed(int(torch.randint(2**31, ())))
     try:

@@ -24,7 +24,7 @@ class AttackScore(Result):
 
 @dataclass(frozen=True)
 class RuleScore(Result):
-    """A column of its Table 2: the share of each kind of answer that a rule rejects."""
+    """A column of the paper's Table 2: the share of each kind of answer that a rule rejects."""
 
     rule: str
     right: float | None
@@ -34,7 +34,7 @@ class RuleScore(Result):
 
 @dataclass(frozen=True)
 class StickerScore(Result):
-    """Of `images` right answers, stickers `fooled` some, of which some are `rejected`."""
+    """Counts: the right answers attacked, those made wrong, and the wrong ones then rejected."""
 
     images: int
     fooled: int

@@ -22,12 +22,12 @@ THRESHOLDS = {"l2": 1.5, "linf": 0.3, "l0": 12.0}  # The paper's, which were cho
 AGAINST_THE_RULE = ("deepfool-l2", "carlini-wagner", "boundary", "pgd")
 TYPICAL_LOGIT_GAP = 5.0
 VALUES_PER_BATCH = 200 * 28 * 28
-DECOYS = 8
+STARTS = 8
 
 
 @dataclass(frozen=True)
-class Attempt:
-    """One attack's images. A distance is 0 for a clean mistake, and infinite for a failure."""
+class AttackOutcome:
+    """One attack's images. A distance is 0 if already wrong, and infinite if the attack failed."""
 
     images: Tensor
     distances: Tensor
@@ -36,6 +36,10 @@ class Attempt:
     def fooled(self) -> Tensor:
         return self.distances.isfinite() & (self.distances > 0)
 
+    @property
+    def adversarial(self) -> Tensor:
+        return self.images[self.fooled]
+
 
 def plain_victim(score: Callable[[Tensor], Tensor], images: Tensor) -> Victim:
     scale = _scale(score, images)
@@ -43,7 +47,7 @@ def plain_victim(score: Callable[[Tensor], Tensor], images: Tensor) -> Victim:
 
 
 def guarded_victim(assess: Assess, decision: SingleLabel, images: Tensor) -> Victim:
-    """The true class wins unless a wrong one does, and also clears the reject rule."""
+    """The model with its reject rule: an attack needs a wrong answer that is also accepted."""
     scale = _scale(lambda tried: assess(tried)[0], images)
 
     def victim(tried: Tensor, labels: Tensor) -> Tensor:
@@ -59,27 +63,29 @@ def guarded_victim(assess: Assess, decision: SingleLabel, images: Tensor) -> Vic
 
 def attack_all(
     names: Sequence[str], victim: Victim, images: Tensor, labels: Tensor, effort: float
-) -> dict[str, Attempt]:
+) -> dict[str, AttackOutcome]:
     size = max(2, VALUES_PER_BATCH // images[0].numel())
     wrong = is_mistaken(victim, images, labels)
-    decoys = images[torch.randperm(len(images))[:DECOYS]]
+    starts = images[torch.randperm(len(images))[:STARTS]]
     batches = [rows for rows in (~wrong).nonzero().flatten().split(size) if len(rows)]
     found = {name: images.clone() for name in names}
     jobs = [(name, rows) for name in names for rows in batches]
     for name, rows in track(jobs, "Attacking", len(jobs)):
         found[name][rows] = run_attack(
-            name, victim, images[rows], labels[rows], decoys=decoys, effort=effort
+            name, victim, images[rows], labels[rows], starts=starts, effort=effort
         )
     return {
         name: checked(victim, images, labels, tried, NORMS[name]) for name, tried in found.items()
     }
 
 
-def checked(victim: Victim, images: Tensor, labels: Tensor, tried: Tensor, norm: str) -> Attempt:
-    """Count only what is a valid image, and fools the victim when it is asked afresh."""
+def checked(
+    victim: Victim, images: Tensor, labels: Tensor, tried: Tensor, norm: str
+) -> AttackOutcome:
+    """Count a success only if its values are from 0 to 1, and it fools the victim once more."""
     valid = ((tried >= 0) & (tried <= 1)).flatten(1).all(1) & is_mistaken(victim, tried, labels)
     distances = distance(tried, images, norm).where(valid, math.inf)
-    return Attempt(tried, distances.masked_fill(is_mistaken(victim, images, labels), 0))
+    return AttackOutcome(tried, distances.masked_fill(is_mistaken(victim, images, labels), 0))
 
 
 @torch.no_grad()
@@ -88,26 +94,25 @@ def is_mistaken(victim: Victim, images: Tensor, labels: Tensor) -> Tensor:
     return torch.cat([victim(*batch).argmax(1) for batch in batches]) != labels
 
 
-def table_one(outcomes: Mapping[str, Attempt]) -> list[AttackScore]:
+def table_one(outcomes: Mapping[str, AttackOutcome]) -> list[AttackScore]:
     """Each attack, and after each norm's attacks their worst case for every image."""
     rows = []
     for norm, threshold in THRESHOLDS.items():
-        own = {name: one.distances for name, one in outcomes.items() if NORMS[name] == norm}
-        if own:
-            own["worst-case"] = torch.stack(list(own.values())).amin(0)
-        for name, distances in own.items():
+        by_attack = {name: outcomes[name].distances for name in outcomes if NORMS[name] == norm}
+        if by_attack:
+            by_attack["worst-case"] = torch.stack(list(by_attack.values())).amin(0)
+        for name, distances in by_attack.items():
             median = float(np.median(distances.numpy()))
-            rows.append(
-                AttackScore(
-                    attack=name,
-                    norm=norm,
-                    median_distance=median if math.isfinite(median) else None,
-                    threshold=threshold,
-                    threshold_accuracy=float((distances > threshold).float().mean()),
-                    success=float(distances.isfinite().float().mean()),
-                    algorithm=STAND_INS.get(name),
-                )
+            score = AttackScore(
+                attack=name,
+                norm=norm,
+                median_distance=median if math.isfinite(median) else None,
+                threshold=threshold,
+                threshold_accuracy=float((distances > threshold).float().mean()),
+                success=float(distances.isfinite().float().mean()),
+                algorithm=STAND_INS.get(name),
             )
+            rows.append(score)
     return rows
 
 
@@ -126,6 +131,6 @@ def table_two(decision: Decision, groups: Iterable[Outputs]) -> list[RuleScore]:
 
 @torch.no_grad()
 def _scale(score: Callable[[Tensor], Tensor], images: Tensor) -> float:
-    """Makes any model's scores into logits that neither saturate a softmax nor vanish in it."""
+    """A factor that turns scores into logits that neither saturate a softmax nor vanish in it."""
     first, second = score(images[:32]).double().topk(2).values.T
     return TYPICAL_LOGIT_GAP / max(float(np.median((first - second).numpy())), 1e-3)

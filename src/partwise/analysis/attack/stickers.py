@@ -15,8 +15,8 @@ def sticker_attack(victim: Victim, images: Tensor, labels: Tensor, effort: float
     """Move one sticker at a time, keeping each move that lowers the true class's lead."""
 
     def leads(rows: Tensor, stickers: Tensor) -> Tensor:
-        logits, own = victim(stuck(images[rows], stickers), labels[rows]), labels[rows, None]
-        return logits.gather(1, own).squeeze(1) - logits.scatter(1, own, -torch.inf).amax(1)
+        logits, true = victim(stuck(images[rows], stickers), labels[rows]), labels[rows, None]
+        return logits.gather(1, true).squeeze(1) - logits.scatter(1, true, -torch.inf).amax(1)
 
     placed = torch.rand(len(images), STICKERS, 3)
     lead = leads(torch.arange(len(images)), placed)
@@ -32,7 +32,7 @@ def sticker_attack(victim: Victim, images: Tensor, labels: Tensor, effort: float
 
 
 def stuck(images: Tensor, stickers: Tensor) -> Tensor:
-    """Each sticker is three numbers from 0 to 1: its place down, across, and black or white."""
+    """Each sticker is three numbers from 0 to 1: its top, its left, and black or white."""
     for down, across, shade in stickers.permute(1, 2, 0):
         rows, columns = _band(down, HEIGHT, images.shape[2]), _band(across, WIDTH, images.shape[3])
         covered = (rows[:, :, None] & columns[:, None])[:, None]

@@ -1,24 +1,44 @@
-"""Both tests of the boxes, for each class."""
+"""Both tests of the boxes for each class, with pictures of some hits and misses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from PIL import Image, ImageDraw
+from scipy.ndimage import binary_dilation
 
 from partwise.analysis.audit.boxes import top_boxes
-from partwise.analysis.audit.faithfulness import hide_boxes, measure_faithfulness, sample_by_label
+from partwise.analysis.audit.faithfulness import (
+    BOXES,
+    LEAST_DROP,
+    Occlusion,
+    hide_boxes,
+    measure_faithfulness,
+    sample_by_label,
+)
 from partwise.analysis.audit.masks import Masks, read_mask
-from partwise.analysis.audit.pictures import Shot, hits_and_misses
-from partwise.analysis.audit.pointing import aim, measure_pointing
+from partwise.analysis.audit.pointing import MaskMatch, aim, measure_pointing
 from partwise.analysis.audit.results import Faithfulness, Pointing
 from partwise.backbones.preparation import PreparedData
+from partwise.core.classifier import Region
 from partwise.core.examples import Examples
 from partwise.core.notices import Notice
 from partwise.data.names import is_normal_name
 from partwise.decision.base import Decision
 from partwise.store.bundle import ModelBundle
 
+SIDE = 640
+EXAMPLES_EACH = 3
+BOX_COLOUR, MASK_COLOUR = "#00b7ff", "#ffd400"  # Both show on dark and on grey parts.
 CLASSES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class BoxExample:
+    image: Image.Image
+    path: str
+    is_hit: bool
+    caption: str
 
 
 @dataclass(frozen=True)
@@ -27,8 +47,8 @@ class BoxTests:
     pointing: Pointing | None
     judged: list[str]  # the classes that have something to point at
     masked: list[str]  # the classes that have a mask with something on it
-    shots: dict[str, list[Shot]]  # for the classes with the weakest boxes, the weakest first
-    caveats: list[Notice]
+    examples: dict[str, list[BoxExample]]  # of the classes with the weakest boxes, weakest first
+    notices: list[Notice]
 
 
 def run_box_tests(
@@ -36,36 +56,37 @@ def run_box_tests(
 ) -> BoxTests:
     config, engine, classes = bundle.config, bundle.engine, bundle.config.classes
     images = list(top_boxes(engine.classifier, config.decision, unseen))
-    given, aims, with_object = {(boxed.row, boxed.label): boxed for boxed in images}, [], set()
+    given = {(boxed.row, boxed.label): boxed for boxed in images}
+    matches, with_object = [], set()
     for (row, label), file in masks.items():
         if (mask := read_mask(file)).any():
             with_object.add(label)
             if boxed := given.get((row, label)):
-                aims.append(aim(boxed, mask, config.input_shape[1:]))
+                matches.append(aim(boxed, mask, config.input_shape[1:]))
     masked = [classes[label] for label in sorted(with_object)]
-    pointing = measure_pointing(aims, classes, data.dataset.groups) if masks else None
+    pointing = measure_pointing(matches, classes, data.dataset.groups) if masks else None
 
-    hidings = hide_boxes(engine.scores, unseen.pixels, sample_by_label(images), config.decision)
-    plain = _without_object(config.decision, unseen, masked)
-    faithfulness = measure_faithfulness(hidings, classes, plain)
+    occlusions = hide_boxes(engine.scores, unseen.pixels, sample_by_label(images), config.decision)
+    unjudged = _without_object(config.decision, unseen, masked)
+    faithfulness = measure_faithfulness(occlusions, classes, unjudged)
 
-    def soundness(name: str) -> tuple[float, bool, float]:
-        own, pointed = faithfulness.per_class[name], pointing and pointing.per_class.get(name)
+    def box_quality(name: str) -> tuple[float, bool, float]:
+        hidden, pointed = faithfulness.per_class[name], pointing and pointing.per_class.get(name)
         overlap = pointed.overlap.share if pointed and pointed.overlap else 1
-        return overlap, bool(own.passed), own.evidence_drop or 0
+        return overlap, bool(hidden.passed), hidden.evidence_drop or 0
 
-    shown = sorted((name for name in faithfulness.per_class if name not in plain), key=soundness)
-    shots = {
-        name: list(hits_and_misses(data, classes.index(name), aims, hidings, masks))
+    judged = [name for name in classes if name not in unjudged]
+    shown = sorted((name for name in judged if name in faithfulness.per_class), key=box_quality)
+    examples = {
+        name: list(hits_and_misses(data, classes.index(name), matches, occlusions, masks))
         for name in shown[:CLASSES_SHOWN]
     }
-    judged = [name for name in classes if name not in plain]
     notices = _unmasked(config.decision, unseen, masks)
-    return BoxTests(faithfulness, pointing, judged, masked, shots, list(notices))
+    return BoxTests(faithfulness, pointing, judged, masked, examples, list(notices))
 
 
 def _without_object(decision: Decision, unseen: Examples, masked: list[str]) -> set[str]:
-    """Classes that are known by what they lack: the normal one, or the only one with no masks."""
+    """Classes with nothing to point at: the normal class, or the only class without masks."""
     if decision.targets.normal is not None:
         return {decision.targets.normal}
     tested = [decision.classes[label] for label in unseen.classes()]
@@ -80,3 +101,58 @@ def _unmasked(decision: Decision, unseen: Examples, masks: Masks) -> Iterator[No
     if masks and (without := len(set(needing.tolist()) - {row for row, _ in masks})):
         message = f"{without:,} of {len(needing):,} images have no mask."
         yield Notice("no_mask", message, severity="minor")
+
+
+def display_image(data: PreparedData, row: int) -> Image.Image:
+    preprocessing = data.encoder.preprocessing
+    return preprocessing.display(data.dataset.images.read(row, preprocessing.reduce_above), SIDE)
+
+
+def hits_and_misses(
+    data: PreparedData,
+    label: int,
+    matches: Sequence[MaskMatch],
+    occlusions: Sequence[Occlusion],
+    masks: Masks,
+) -> Iterator[BoxExample]:
+    """A few of each, misses first: by the masks if the class has any, otherwise by occlusion."""
+    cases = [(match.boxed, match.overlaps, _place(match)) for match in matches]
+    if not (by_mask := any(match.boxed.label == label for match in matches)):
+        cases = [(test.boxed, test.passed, _effect(test)) for test in occlusions]
+    for is_hit in (False, True):
+        alike = [case for case in cases if case[0].label == label and case[1] == is_hit]
+        # Evenly spaced, since neighbouring files often show the same object.
+        for boxed, _, caption in alike[:: max(1, len(alike) // EXAMPLES_EACH)][:EXAMPLES_EACH]:
+            mask = read_mask(masks[boxed.row, label]) if by_mask else None
+            regions = boxed.regions[: 1 if by_mask else BOXES]
+            image = _marked(display_image(data, boxed.row), regions, mask)
+            yield BoxExample(image, data.dataset.images.name(boxed.row), is_hit, caption)
+
+
+def _effect(test: Occlusion) -> str:
+    if not test.passed:
+        return "hiding these does little" if test.drop < LEAST_DROP else "random boxes matter too"
+    if test.drop > 1:
+        return "hiding these changes the label"
+    return f"hiding these costs {test.drop:.0%} of the gap"
+
+
+def _place(match: MaskMatch) -> str:
+    if not match.boxed.regions:
+        return "no box"
+    return "on the mask" if match.overlaps else "off the mask"
+
+
+def _marked(image: Image.Image, regions: Sequence[Region], mask: np.ndarray | None) -> Image.Image:
+    scale = SIDE / max(image.size)
+    image = image.resize((max(1, round(image.width * scale)), max(1, round(image.height * scale))))
+    if mask is not None:
+        # Averaged in floats, so that a hairline crack survives the reduction.
+        reduced = Image.fromarray(mask.astype(np.float32)).resize(image.size, Image.Resampling.BOX)
+        around = binary_dilation(np.asarray(reduced) > 0, iterations=4)
+        outline = binary_dilation(around, iterations=4) ^ around
+        image.paste(MASK_COLOUR, mask=Image.fromarray(outline))
+    draw = ImageDraw.Draw(image)
+    for region in regions:
+        draw.rectangle((np.array(region) * np.tile(image.size, 2)).tolist(), None, BOX_COLOUR, 5)
+    return image

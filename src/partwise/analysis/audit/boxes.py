@@ -1,4 +1,4 @@
-"""The boxes that speak most for each label that an image gets."""
+"""The boxes that contribute most to each label that an image gets."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -16,7 +16,7 @@ LARGEST_LOCAL_BOX = 0.5  # Of the image's area. A random box so large would hide
 
 
 class Boxed(NamedTuple):
-    """One label of one image, and its boxes: each once, and the strongest first."""
+    """One label of one image, and its distinct boxes, the strongest first."""
 
     row: int
     label: int

@@ -26,7 +26,7 @@ IMAGES, MOST_IMAGES = 100, 250
 FEWEST_PER_CLASS, MOST_PER_CLASS = 5, 20
 
 
-class Hiding(NamedTuple):
+class Occlusion(NamedTuple):
     """One image's gap: as it is, with its top boxes hidden, and with random ones hidden."""
 
     boxed: Boxed
@@ -44,43 +44,40 @@ class Hiding(NamedTuple):
 
 
 def sample_by_label(images: Sequence[Boxed]) -> list[Boxed]:
-    """About as many for each label, so that a rare defect is tested as well as good parts are."""
+    """A stratified sample, so that a rare defect is tested as often as good parts are."""
     by_label = defaultdict(list)
     for index in torch.randperm(len(images)).tolist():
         if images[index].regions:
             by_label[images[index].label].append(images[index])
     each = np.clip(IMAGES // max(1, len(by_label)), FEWEST_PER_CLASS, MOST_PER_CLASS)
-    turns = zip_longest(*(own[:each] for own in by_label.values()))
+    turns = zip_longest(*(of_label[:each] for of_label in by_label.values()))
     return list(filter(None, chain.from_iterable(turns)))[:MOST_IMAGES]
 
 
 @torch.no_grad()
 def hide_boxes(
-    score: Callable[[Tensor], Tensor],
-    pixels: Rows,
-    images: Collection[Boxed],
-    decision: Decision,
-) -> list[Hiding]:
-    """`score` takes pixels."""
+    score: Callable[[Tensor], Tensor], pixels: Rows, images: Collection[Boxed], decision: Decision
+) -> list[Occlusion]:
+    """`score` maps a batch of pixels to class scores."""
     found = []
     for boxed in track(images, "Hiding evidence", len(images)):
         image, shown = pixels[np.array([boxed.row])][0], boxed.regions[:BOXES]
-        hidden = [hide(image, shown), hide(image, list(map(_elsewhere, shown)))]
+        hidden = [hide(image, shown), hide(image, list(map(_at_random_place, shown)))]
         versions = np.vstack([boxed.scores, score(torch.stack(hidden)).numpy()])
-        found.append(Hiding(boxed, *decision.gaps(versions, boxed.label, boxed.rival).tolist()))
+        found.append(Occlusion(boxed, *decision.gaps(versions, boxed.label, boxed.rival).tolist()))
     return found
 
 
 def measure_faithfulness(
-    hidings: Sequence[Hiding], classes: Sequence[str], unjudged: Collection[str] = ()
+    occlusions: Sequence[Occlusion], classes: Sequence[str], unjudged: Collection[str] = ()
 ) -> Faithfulness:
     """The `unjudged` classes have nothing to point at, so their boxes can't fail."""
     per_class = {}
     for label, name in enumerate(classes):
-        if own := [one for one in hidings if one.boxed.label == label]:
-            figures = _figures(own)
+        if of_class := [test for test in occlusions if test.boxed.label == label]:
+            figures = _figures(of_class)
             per_class[name] = replace(figures, passed=None) if name in unjudged else figures
-    judged = [one for one in hidings if classes[one.boxed.label] not in unjudged]
+    judged = [test for test in occlusions if classes[test.boxed.label] not in unjudged]
     return replace(_figures(judged), per_class=per_class)
 
 
@@ -92,14 +89,14 @@ def hide(pixels: Tensor, regions: Iterable[Region]) -> Tensor:
     return hidden
 
 
-def _figures(hidings: Sequence[Hiding]) -> Faithfulness:
-    if not hidings:
+def _figures(occlusions: Sequence[Occlusion]) -> Faithfulness:
+    if not occlusions:
         return Faithfulness(0, None, None, None, None)
-    whole, *lowered = np.mean([one[1:] for one in hidings], axis=0).tolist()
+    whole, *lowered = np.mean([test[1:] for test in occlusions], axis=0).tolist()
     evidence, chance = (_drop(whole, gap) for gap in lowered)
-    sides = [area(region) ** 0.5 for one in hidings for region in one.boxed.regions[:BOXES]]
+    sides = [area(region) ** 0.5 for test in occlusions for region in test.boxed.regions[:BOXES]]
     passed = _passes(evidence, chance)
-    return Faithfulness(len(hidings), evidence, chance, float(np.mean(sides)), passed)
+    return Faithfulness(len(occlusions), evidence, chance, float(np.mean(sides)), passed)
 
 
 def _passes(evidence_drop: float, random_drop: float) -> bool:
@@ -110,7 +107,7 @@ def _drop(whole: float, lowered: float) -> float:
     return 1 - lowered / whole if whole else 0.0
 
 
-def _elsewhere(region: Region) -> Region:
+def _at_random_place(region: Region) -> Region:
     width, height = region[2] - region[0], region[3] - region[1]
     left, top = (torch.rand(2) * torch.tensor([1 - width, 1 - height])).tolist()
     return left, top, left + width, top + height

@@ -22,15 +22,12 @@ def find_masks(given: Path | None, data: PreparedData, classes: Sequence[str]) -
     if given is None:
         return _matched(data.dataset.masks, data, classes) if data.dataset.masks else {}
     if not given.is_dir():
-        raise InputError(
-            f"{argument('masks')} {given} is not a folder. Check the path.", kind="not_found"
-        )
+        message = f"{argument('masks')} {given} is not a folder. Check the path."
+        raise InputError(message, kind="not_found")
     if not (found := _matched(given, data, classes)):
         example = Path(data.dataset.images.name(int(data.unseen.rows[0]))).stem
-        raise InputError(
-            f"No mask in {given} matches an image. Name each like CLASS/{example}.png.",
-            kind="not_found",
-        )
+        message = f"No mask in {given} matches an image. Name each like CLASS/{example}.png."
+        raise InputError(message, kind="not_found")
     return found
 
 
@@ -50,15 +47,10 @@ def _matched(folder: Path, data: PreparedData, classes: Sequence[str]) -> Masks:
     # The kinds of defect keep their own folders, also where they are read as one class.
     taken = {casefold(name) for name in (*dataset.classes, *(path.parent.name for path in paths))}
     for at, label in data.unseen.mask(len(classes)).nonzero().tolist():
-        folders = (
-            [classes[label]] if dataset.multi_label else [classes[label], paths[at].parent.name]
-        )
-        if mask := _of_class(by_stem[casefold(paths[at].stem)], folders, taken):
-            found[rows[at], label] = mask
+        folders = [classes[label], *([] if dataset.multi_label else [paths[at].parent.name])]
+        files = by_stem[casefold(paths[at].stem)]
+        in_class = [file for file in files if casefold(file.parent.name) in map(casefold, folders)]
+        loose = [file for file in files if casefold(file.parent.name) not in taken]
+        if in_class or len(loose) == 1:
+            found[rows[at], label] = (in_class or loose)[0]
     return found
-
-
-def _of_class(files: list[Path], folders: Sequence[str], taken: set[str]) -> Path | None:
-    in_class = [file for file in files if casefold(file.parent.name) in map(casefold, folders)]
-    loose = [file for file in files if casefold(file.parent.name) not in taken]
-    return next(iter(in_class), loose[0] if len(loose) == 1 else None)

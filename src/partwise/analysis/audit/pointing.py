@@ -1,4 +1,4 @@
-"""Whether the top box lies on the object, by the masks."""
+"""The pointing game: whether the top box lies on the object's mask."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from partwise.core.classifier import Region
 from partwise.decision.metrics import count
 
 
-class Aim(NamedTuple):
+class MaskMatch(NamedTuple):
     """One image's top box against its mask. An answer with no box misses."""
 
     boxed: Boxed
@@ -25,18 +25,18 @@ class Aim(NamedTuple):
     overlap_chance: float = 0.0
 
 
-def aim(boxed: Boxed, mask: np.ndarray, cells: Sequence[int]) -> Aim:
-    """`cells` are the rows and columns of the model's input."""
+def aim(boxed: Boxed, mask: np.ndarray, cells: Sequence[int]) -> MaskMatch:
+    """Compare the top box with the mask. `cells` are the rows and columns of the model's input."""
     if not boxed.regions:
-        return Aim(boxed, float(mask.mean()))
+        return MaskMatch(boxed, float(mask.mean()))
     left, top, right, bottom = region = boxed.regions[0]
     x, y = (left + right) / 2, (top + bottom) / 2
     down, across = (0.5 / side for side in cells)
     box = _within(mask, region)
-    # Wherever a box of this size fits, whether it would touch the mask.
+    # For the chance level: whether a box of this size would touch the mask, at every position.
     touched = maximum_filter(mask, box.shape, origin=[-(side // 2) for side in box.shape])
     places = touched[: len(mask) - len(box) + 1, : mask.shape[1] - box.shape[1] + 1]
-    return Aim(
+    return MaskMatch(
         boxed,
         chance=float(mask.mean()),
         centred=bool(mask[int(y * mask.shape[0]), int(x * mask.shape[1])]),
@@ -47,28 +47,28 @@ def aim(boxed: Boxed, mask: np.ndarray, cells: Sequence[int]) -> Aim:
 
 
 def measure_pointing(
-    aims: Sequence[Aim], classes: Sequence[str], groups: np.ndarray | None = None
+    matches: Sequence[MaskMatch], classes: Sequence[str], groups: np.ndarray | None = None
 ) -> Pointing:
     """`groups` are indexed by the images' rows."""
     per_class = {
-        name: _figures(own, groups)
+        name: _figures(of_class, groups)
         for label, name in enumerate(classes)
-        if (own := [one for one in aims if one.boxed.label == label])
+        if (of_class := [match for match in matches if match.boxed.label == label])
     }
-    return replace(_figures(aims, groups), per_class=per_class)
+    return replace(_figures(matches, groups), per_class=per_class)
 
 
-def _figures(aims: Sequence[Aim], groups: np.ndarray | None) -> Pointing:
-    if not aims:
+def _figures(matches: Sequence[MaskMatch], groups: np.ndarray | None) -> Pointing:
+    if not matches:
         return Pointing(0, None, None)
-    chance, centred, near, overlaps, overlap_chance = np.array([one[1:] for one in aims]).T
-    own = None if groups is None else groups[[one.boxed.row for one in aims]]
+    chance, centred, near, overlaps, overlap_chance = np.array([match[1:] for match in matches]).T
+    groups = None if groups is None else groups[[match.boxed.row for match in matches]]
     return Pointing(
-        images=len(aims),
+        images=len(matches),
         share=float(centred.mean()),
         chance=float(chance.mean()),
-        near=count(near > 0, own),
-        overlap=count(overlaps > 0, own),
+        near=count(near > 0, groups),
+        overlap=count(overlaps > 0, groups),
         overlap_chance=float(overlap_chance.mean()),
     )
 

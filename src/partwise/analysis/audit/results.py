@@ -29,8 +29,8 @@ class Faithfulness(Result):
     """The share of the gap that is lost when the top boxes are hidden, and when random ones are.
 
     The figures are None for a model whose explanations have no local boxes. `per_class` has the
-    same for each label that the model gave. There, `passed` is None for a class that is known by
-    what it lacks, such as good parts. Those classes are left out of the whole.
+    same for each label that the model gave. There, `passed` is None for a class with nothing to
+    point at, such as good parts. Those classes are left out of the overall figures.
     """
 
     images: int

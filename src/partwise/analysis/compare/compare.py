@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
+from scipy.stats import binom
 
 from partwise.analysis.compare.page import Changed, draw_page
 from partwise.analysis.compare.results import ClassChange, Comparison
-from partwise.analysis.compare.significance import paired_p_value
-from partwise.analysis.unlabelled import Reading, read_images
+from partwise.analysis.unlabelled import ScoredImages, read_images
 from partwise.core.console import log
 from partwise.core.errors import InputError
 from partwise.core.intervals import CONFIDENCE
@@ -37,9 +37,8 @@ def compare(old: ModelBundle, new: ModelBundle, request: DataRequest) -> Compari
     require_usable(dataset.problems, skip_bad=False)
     log_notices(dataset.problems)
 
-    images = [
-        Pending.from_set(dataset.images, row, new.engine.reduce_above) for row in rows.tolist()
-    ]
+    limit = new.engine.reduce_above
+    images = [Pending.from_set(dataset.images, row, limit) for row in rows.tolist()]
     first = _read(old, images, skip_bad=spec.skip_bad)
     rows, images = rows[first.positions], [images[position] for position in first.positions]
     second = _read(new, images, skip_bad=False)
@@ -57,16 +56,13 @@ def compare(old: ModelBundle, new: ModelBundle, request: DataRequest) -> Compari
     per_class = dict(
         sorted(changes.items(), key=lambda item: item[1].new_accuracy - item[1].old_accuracy)
     )
-    caveats = (
-        *_caveats("old", old, first, changes, split),
-        *_caveats("new", new, second, changes, split),
-    )
-    log_notices(caveats)
+    notices = [*_notices("old", old, first, changes, split)]
+    notices += _notices("new", new, second, changes, split)
+    log_notices(notices)
     # The surest changes first: close calls flip between any two runs.
-    sureness = old.decision.confidences(first.outputs.scores) + new.decision.confidences(
-        second.outputs.scores
-    )
-    order = np.argsort(-sureness, kind="stable")
+    old_confidence = old.decision.confidences(first.outputs.scores)
+    new_confidence = new.decision.confidences(second.outputs.scores)
+    order = np.argsort(-(old_confidence + new_confidence), kind="stable")
     fixed, broken = (
         [Changed(images[at], str(truths[at])) for at in order[gains[order] == sign]]
         for sign in (1, -1)
@@ -85,28 +81,44 @@ def compare(old: ModelBundle, new: ModelBundle, request: DataRequest) -> Compari
         per_class=per_class,
         old_rejected_share=_rejected_share(old, first),
         new_rejected_share=_rejected_share(new, second),
-        caveats=caveats,
+        caveats=tuple(notices),
         skipped=first.failures,
         _draw=partial(draw_page, old, new, fixed, broken),
     )
 
 
-def _read(model: ModelBundle, images: Sequence[Pending], *, skip_bad: bool) -> Reading:
-    """In float32, as `predict` computes and as training scored its test images."""
+def paired_p_value(gains: np.ndarray, groups: np.ndarray) -> float:
+    """`gains` are 1 for a fixed image, −1 for a broken one, and else 0. `groups` are numbers.
+
+    If the models were equally good, each group's total would be as likely to have the other sign.
+    This is the exact two-sided sign-flip test of their sum. Without groups, it is McNemar's test.
+    """
+    totals = np.abs(np.bincount(groups, gains)).astype(int)
+    chances = np.ones(1)  # The distribution of the sum of the positive totals.
+    for size, count in zip(*np.unique(totals[totals > 0], return_counts=True), strict=True):
+        group_sums = np.zeros(size * count + 1)
+        group_sums[::size] = binom.pmf(np.arange(count + 1), count, 0.5)
+        chances = np.convolve(chances, group_sums)
+    sums = 2 * np.arange(len(chances)) - totals.sum()
+    return min(1.0, float(chances[np.abs(sums) >= abs(gains.sum())].sum()))
+
+
+def _read(model: ModelBundle, images: Sequence[Pending], *, skip_bad: bool) -> ScoredImages:
+    """Score in float32, so that the answers match `predict` and training's test figures."""
     return read_images(model, images, ProcessGroup(model.processes.device), skip_bad=skip_bad)
 
 
-def _right(model: ModelBundle, reading: Reading, truths: np.ndarray) -> np.ndarray:
-    """By name, since the two may have different classes."""
+def _right(model: ModelBundle, scored: ScoredImages, truths: np.ndarray) -> np.ndarray:
+    """Whether each answer is right. Compared by name, since the models' classes may differ."""
     right = {name: model.decision.answer_named(name) for name in set(truths)}
-    pairs = zip(model.decision.answers(reading.outputs.scores), truths, strict=True)
+    pairs = zip(model.decision.answers(scored.outputs.scores), truths, strict=True)
     return np.array(
         [right[name] is not None and all(answer == right[name]) for answer, name in pairs]
     )
 
 
-def _rejected_share(model: ModelBundle, reading: Reading) -> float:
-    return float((model.decision.reject_reasons(reading.outputs) != "").mean())
+def _rejected_share(model: ModelBundle, scored: ScoredImages) -> float:
+    return float((model.decision.reject_reasons(scored.outputs) != "").mean())
 
 
 def _change(was: np.ndarray, is_now: np.ndarray) -> ClassChange:
@@ -114,13 +126,13 @@ def _change(was: np.ndarray, is_now: np.ndarray) -> ClassChange:
     return ClassChange(len(was), float(was.mean()), float(is_now.mean()), fixed, broken)
 
 
-def _caveats(
-    side: str, model: ModelBundle, reading: Reading, classes: Iterable[str], split: str
+def _notices(
+    side: str, model: ModelBundle, scored: ScoredImages, classes: Iterable[str], split: str
 ) -> Iterator[Notice]:
     if unknown := [name for name in classes if model.decision.answer_named(name) is None]:
         message = f"The {side} model doesn't know {quoted(unknown)}, so it gets all of those wrong."
         yield Notice("unknown_class", message)
-    if split != VALIDATION and (seen := int(model.history.knows(reading.keys).sum())):
+    if split != VALIDATION and (seen := int(model.history.knows(scored.keys).sum())):
         yield Notice(
             "leak",
             f"At least {seen:,} of these images went into making the {side} model, so its figures "

@@ -46,8 +46,8 @@ def draw_page(
         for name, changed in (("broken", broken), ("fixed", fixed))
     }
     shown = [*pairs["broken"], *pairs["fixed"]]
-    both = previews_in(one.old for one in shown) + previews_in(one.new for one in shown)
-    previews = {(one.crops, one.id, one.name): one for one in both}.values()
+    both = previews_in(pair.old for pair in shown) + previews_in(pair.new for pair in shown)
+    previews = {(preview.crops, preview.id, preview.name): preview for preview in both}.values()
     context = {"pairs": pairs, "previews": previews, "most_listed": MOST_LISTED}
     return render("analysis/compare/compare.html", comparison=comparison, **context)
 
@@ -64,7 +64,7 @@ def _explained(old: ModelBundle, new: ModelBundle, changed: Sequence[Changed]) -
 
 
 def _most_wrong(model: ModelBundle, image: InputImage, truth: str) -> str | None:
-    """If the answer is wrong, the true class or, of several labels, the one that is most wrong."""
+    """The class to explain a mistake against: the true class, or the label with the worst loss."""
     if (right := model.decision.answer_named(truth)) is None:
         return None
     (losses,) = model.decision.losses(model.engine.predict([image]).scores, right[None])

@@ -36,27 +36,25 @@ def drift(
             kind="no_reference",
         )
     images = named(images)
-    reading = read_images(bundle, images, processes, skip_bad=skip_bad, describe=appearance)
-    images = [images[position] for position in reading.positions]
-    batch = Profile.of_batch(
-        bundle.decision, reading.described, reading.outputs, len(set(reading.keys))
-    )
+    scored = read_images(bundle, images, processes, skip_bad=skip_bad, describe=appearance)
+    images = [images[position] for position in scored.positions]
+    distinct = len(set(scored.keys))
+    batch = Profile.of_batch(bundle.decision, scored.described, scored.outputs, distinct)
     found = find_differences(training, batch, bundle.config.classes)
-    examples = [[images[at] for at in one.images[:EXAMPLES]] for one in found]
-    causes = tuple(
-        DriftCause(one.kind, one.message, one.training, one.batch, one.p_value, paths)
-        for one, own in zip(found, examples, strict=True)
-        for paths in [tuple(image.path or "" for image in own)]
-    )
     return Drift(
         model_id=bundle.config.model_id,
         images=len(images),
         drifted=bool(found),
         summary=_summary(found, training, batch),
-        causes=causes,
-        skipped=reading.failures,
-        _draw=partial(_page, bundle, training, batch, found, examples),
+        causes=tuple(_cause(difference, images) for difference in found),
+        skipped=scored.failures,
+        _draw=partial(_page, bundle, training, batch, found, images),
     )
+
+
+def _cause(found: Difference, images: Sequence[Pending]) -> DriftCause:
+    paths = tuple(images[index].path or "" for index in found.images[:EXAMPLES])
+    return DriftCause(found.kind, found.message, found.training, found.batch, found.p_value, paths)
 
 
 def _summary(found: Sequence[Difference], training: Profile, batch: Profile) -> str:
@@ -65,9 +63,7 @@ def _summary(found: Sequence[Difference], training: Profile, batch: Profile) -> 
         return f"{subject} differs from the training images."
     summary = f"{subject} shows no clear difference from the training images."
     if min(batch.labels.separate, training.labels.separate) < FEW_IMAGES:
-        summary += (
-            f" With under {FEW_IMAGES} images in it, or held out in training, one could hide."
-        )
+        summary += f" Drift may be missed with under {FEW_IMAGES} new or held-out training images."
     return summary
 
 
@@ -76,7 +72,7 @@ def _page(
     training: Profile,
     batch: Profile,
     found: Sequence[Difference],
-    examples: Sequence[Sequence[Pending]],
+    images: Sequence[Pending],
     result: Drift,
 ) -> str:
     config = bundle.config
@@ -85,19 +81,14 @@ def _page(
         for measure, usual, now in paired_samples(training, batch)
         if usual.values.any() or now.values.any()  # Grey images have no colour.
     }
-    causes = [
-        (
-            one,
-            charts.get(one.measure) if one.measure else None,
-            [(image.path, thumbnail(image, config.preprocessing)) for image in own],
-        )
-        for one, own in zip(found, examples, strict=True)
-    ]
-    changed = {one.measure for one in found}
-    usual, now = (
-        np.array([having(one.labels.values, label).mean() for label in range(len(config.classes))])
-        for one in (training, batch)
-    )
+    causes = []
+    for difference in found:
+        examples = (images[index] for index in difference.images[:EXAMPLES])
+        pictures = [(image.path, thumbnail(image, config.preprocessing)) for image in examples]
+        causes.append((difference, difference.measure and charts.get(difference.measure), pictures))
+    changed, labels = {difference.measure for difference in found}, range(len(config.classes))
+    usual = np.array([having(training.labels.values, label).mean() for label in labels])
+    now = np.array([having(batch.labels.values, label).mean() for label in labels])
     order = np.argsort(-abs(now - usual), kind="stable")[:CLASSES_SHOWN]
     return render(
         "analysis/drift/drift.html",
@@ -112,6 +103,6 @@ def _page(
 def _chart(measure: Measure, training: Sample, batch: Sample) -> Chart:
     samples = {"this batch": batch.values, "training images": training.values}
     edges = np.histogram_bin_edges(np.concatenate(list(samples.values())).astype(float), BINS)
-    series = {name: 100 * np.histogram(one, edges)[0] / len(one) for name, one in samples.items()}
+    series = {name: 100 * np.histogram(x, edges)[0] / len(x) for name, x in samples.items()}
     middles, title = (edges[:-1] + edges[1:]) / 2, measure.name.capitalize()
     return Chart(title, measure.meaning, measure.name, "images, in %", middles, series, steps=True)

@@ -1,6 +1,10 @@
-"""Choosing codes, and drawing them."""
+"""`partwise generate`: choose latent codes, decode them, and write the images as class folders."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,16 +13,20 @@ from torch import Tensor
 
 from partwise.backbones.preprocessing import as_image
 from partwise.core.classifier import Generative, unwrapped
-from partwise.core.errors import InputError, bad_setting
+from partwise.core.errors import InputError, bad_destination, bad_setting
+from partwise.core.files import move, partial_beside
 from partwise.core.results import Failure, Generated
 from partwise.core.seeding import seeded
 from partwise.core.wording import argument
 from partwise.data.decoding import ImageLike
-from partwise.data.names import class_named
+from partwise.data.names import casefold, class_named
 from partwise.inference.inputs import ImageInput, pending_images
 from partwise.inference.streaming import stream
 from partwise.store.bundle import ModelBundle
 
+LONGEST_FOLDER_NAME = 60
+_UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*\ud800-\udfff]|^[. ]|[. ]$|^__')
+_DEVICE_NAMES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 MOST_GENERATED = 1_000_000
 
 
@@ -32,7 +40,7 @@ def generate(
     style_from: "ImageInput | None",
     seed: int,
 ) -> Iterator[Generated]:
-    """Codes that aren't given are drawn from the training images'."""
+    """Concepts and residuals that aren't given are sampled from those of the training images."""
     model, config = _generative(bundle, "generate images"), bundle.config
     if not 1 <= count <= MOST_GENERATED:
         raise bad_setting(f"The count runs from 1 to {MOST_GENERATED:,}.")
@@ -44,25 +52,18 @@ def generate(
         if not abs(value) <= 1:
             raise bad_setting(f"A concept lies from -1 to 1, not at {value}.")
     wanted = [classes] if isinstance(classes, str) else classes or config.task.classes
-    labels, donated = (
-        torch.tensor(
-            [
-                config.task.classes.index(class_named(str(name), config.task.classes))
-                for name in wanted
-            ]
-        ),
-        None,
-    )
+    names = [class_named(str(name), config.task.classes) for name in wanted]
+    labels, given_concepts = torch.tensor([config.task.classes.index(name) for name in names]), None
     if concepts_from is not None:
-        labels, donated, _ = _codes(bundle, model, concepts_from)
+        labels, given_concepts, _ = _codes(bundle, model, concepts_from)
     styles = None if style_from is None else _codes(bundle, model, style_from)[2]
     labels = labels.repeat_interleave(count)
     with seeded(seed, "generate"):
         concepts, residuals = model.sample(labels)
         if styles is not None:
             residuals = styles[torch.randint(len(styles), labels.shape)]
-    if donated is not None:
-        concepts = donated.repeat_interleave(count, 0)
+    if given_concepts is not None:
+        concepts = given_concepts.repeat_interleave(count, 0)
     for key, value in fixed.items():
         concepts[:, config.part(key).id] = value
     labels = model.nearest_class(concepts) if fixed else labels
@@ -97,19 +98,54 @@ def _codes(bundle: ModelBundle, model: Generative, images: ImageInput) -> list[T
         assert not isinstance(answer, Failure)
         pixels = answer[0].pixels[None]
         inputs, _ = engine.encoder.encode(pixels)
-        rows.append(
-            (unwrapped(engine.classifier).module(inputs).argmax(1), *model.encode(pixels, inputs))
-        )
+        labels = unwrapped(engine.classifier).module(inputs).argmax(1)
+        rows.append((labels, *model.encode(pixels, inputs)))
     return [torch.cat(column) for column in zip(*rows, strict=True)]
 
 
 @torch.no_grad()
 def _drawn(bundle: ModelBundle, model: Generative, *columns: Tensor) -> Iterator[Generated]:
     classes, engine = bundle.config.classes, bundle.engine
-    batches = (one.split(engine.batch_size) for one in columns)
+    batches = (column.split(engine.batch_size) for column in columns)
     for concepts, residuals, labels in zip(*batches, strict=True):
         images = model.draw(concepts, residuals)
         read_as = engine.scores(engine.encoder.preprocessing.resize_batch(images)).argmax(1)
         for pixels, values, label, given in zip(images, concepts, labels, read_as, strict=True):
             image = as_image(pixels).convert("L" if len(pixels) == 1 else "RGB")
             yield Generated(None, classes[label], classes[given], tuple(values.tolist()), image)
+
+
+def write_class_folders(
+    images: Iterable[Generated], classes: Sequence[str], out: Path
+) -> list[Generated]:
+    """Fill a new folder, which appears whole or not at all. Return the results with their paths."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise bad_destination(f"{out} already exists. Give {argument('out')} a new folder.")
+    folders, written = folder_names(classes), []
+    with partial_beside(out.resolve()) as partial:
+        partial.mkdir(parents=True)
+        for number, drawn in enumerate(images, 1):
+            name = Path(folders[drawn.label], f"generated-{number:05}.png")
+            (partial / name).parent.mkdir(exist_ok=True)
+            assert drawn.image is not None
+            drawn.image.save(partial / name)
+            written.append(replace(drawn, path=str(out / name), image=None))
+        if out.exists():
+            for folder in partial.iterdir():  # `out` may be the working directory, so keep it.
+                move(folder, out / folder.name)
+        else:
+            move(partial, out)
+    return written
+
+
+def folder_names(classes: Sequence[str]) -> dict[str, str]:
+    """Each class's own name, unless some system would refuse it or take it for a path."""
+    names: dict[str, str] = {}
+    for name in classes:
+        safe = _UNSAFE.sub("-", name[:LONGEST_FOLDER_NAME]) or "-"
+        if _DEVICE_NAMES.fullmatch(safe):
+            safe = f"-{safe}"
+        taken = set(map(casefold, names.values()))
+        choices = (safe if turn == 1 else f"{safe}-{turn}" for turn in itertools.count(1))
+        names[name] = next(choice for choice in choices if casefold(choice) not in taken)
+    return names

@@ -42,15 +42,9 @@ class Review(ResultWithLazyPage):
             out: The file. It replaces such a table only if no label is filled in.
             force: Replace any file.
         """
-        rows = (
-            (
-                full_name(it.path),
-                "",
-                it.label or "",
-                it.suggested,
-                f"{it.confidence:.3f}",
-                it.reason,
-            )
-            for it in self.items
-        )
-        write_review(Path(out).expanduser(), rows, force=force)
+        write_review(Path(out).expanduser(), map(_row, self.items), force=force)
+
+
+def _row(item: ReviewItem) -> list[str]:
+    confidence = f"{item.confidence:.3f}"
+    return [full_name(item.path), "", item.label or "", item.suggested, confidence, item.reason]

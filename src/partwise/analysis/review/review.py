@@ -33,16 +33,13 @@ MOST_PICTURED = 200
 
 
 def review_labels(
-    bundle: ModelBundle,
-    limit: int | None,
-    data: DataRequest,
-    processes: ProcessGroup,
+    bundle: ModelBundle, limit: int | None, data: DataRequest, processes: ProcessGroup
 ) -> Review:
-    """The data are read only if they are given, or if the kept opinions don't cover them."""
+    """The data are read only if they are given, or if the model's saved predictions miss some."""
     _require_positive(limit)
     config, opinions = bundle.config, kept_opinions(bundle)
-    is_whole = bool(opinions) and config.decision.fitted_on == "out-of-fold"
-    if data.source is not None or (config.data.is_at_hand and not is_whole):
+    covers_all = bool(opinions) and config.decision.fitted_on == "out-of-fold"
+    if data.source is not None or (config.data.is_at_hand and not covers_all):
         with bundle.encoded(data, processes, as_training=True) as encoded:
             found = opinions_on(bundle, encoded, chosen := encoded.dataset.splits != TEST)
         read = encoded.dataset.images.read
@@ -53,11 +50,11 @@ def review_labels(
                 counted(int(unjudged), "label"),
             )
         opinions = list(found.values())
-        images = [Pending(one.path, partial(read, row)) for row, one in found.items()]
+        images = [Pending(opinion.path, partial(read, row)) for row, opinion in found.items()]
     else:
-        _check_kept(bundle, opinions, is_whole=is_whole)
-        images = [Pending(one.path, partial(decode, one.path)) for one in opinions]
-    disputed = sum(one.disputes for one in opinions)
+        _check_kept(bundle, opinions, covers_all=covers_all)
+        images = [Pending(opinion.path, partial(decode, opinion.path)) for opinion in opinions]
+    disputed = sum(opinion.disputes for opinion in opinions)
     items = tuple(map(_in_doubt, opinions[: limit or disputed]))
     summary = f"{disputed:,} of the {counted(len(opinions), 'label')} checked "
     summary += "is in doubt." if disputed == 1 else "are in doubt."
@@ -75,23 +72,20 @@ def review_images(
 ) -> Review:
     _require_positive(limit)
     config, images, embed = bundle.config, named(images), bundle.engine.embeddings
-    reading = read_images(bundle, images, processes, skip_bad=skip_bad, describe=embed)
-    paths = [full_name(images[position].path or "") for position in reading.positions]
-    labelled = bundle.history.knows(reading.keys) | np.isin(
-        paths, [one.path for one in config.data.corrections if Path(one.path).is_absolute()]
-    )
-    firsts = np.unique(reading.keys, return_index=True)[1]
+    scored = read_images(bundle, images, processes, skip_bad=skip_bad, describe=embed)
+    paths = [full_name(images[position].path or "") for position in scored.positions]
+    corrected = [row.path for row in config.data.corrections if Path(row.path).is_absolute()]
+    labelled = bundle.history.knows(scored.keys) | np.isin(paths, corrected)
+    firsts = np.unique(scored.keys, return_index=True)[1]
     new = np.sort(firsts[~labelled[firsts]])
-    outputs, chosen = reading.outputs[new], []
+    outputs, chosen = scored.outputs[new], []
     if len(new):
         is_unfamiliar = config.decision.is_unfamiliar(outputs.scores, outputs.familiarity)
         need = np.where(is_unfamiliar, 1, config.decision.uncertainty(outputs.scores))
         familiarity = None if bundle.references is None else torch.from_numpy(outputs.familiarity)
-        embeddings = torch.from_numpy(reading.described[new])
-        chosen = choose(
-            embeddings, familiarity, torch.from_numpy(need).float(), limit or DEFAULT_BATCH
-        )
-    shown = [images[reading.positions[new[at]]] for at in chosen]
+        embeddings = torch.from_numpy(scored.described[new])
+        chosen = choose(embeddings, familiarity, torch.tensor(need).float(), limit or DEFAULT_BATCH)
+    shown = [images[scored.positions[new[at]]] for at in chosen]
     items = tuple(
         _to_label(config.prediction(image.path, outputs[at : at + 1]), config.decision)
         for image, at in zip(shown, chosen, strict=True)
@@ -101,7 +95,7 @@ def review_images(
         summary = summary if len(new) else "There is nothing new to label."
         summary += f" Left out as copies, or as labelled already: {known:,}."
     draw = partial(_page, bundle, "Images to label next", shown)
-    return Review(config.model_id, len(new), summary, items, reading.failures, _draw=draw)
+    return Review(config.model_id, len(new), summary, items, scored.failures, _draw=draw)
 
 
 def _in_doubt(opinion: Opinion) -> ReviewItem:
@@ -130,16 +124,11 @@ def _to_label(found: Prediction, decision: Decision) -> ReviewItem:
 
 def _page(bundle: ModelBundle, title: str, images: Sequence[Pending], review: Review) -> str:
     pictures = [thumbnail(image, bundle.config.preprocessing) for image in images[:MOST_PICTURED]]
-    return render(
-        "analysis/review/review.html",
-        review=review,
-        title=title,
-        shown=list(zip(review.items, pictures, strict=False)),
-        most=MOST_PICTURED,
-    )
+    context = {"title": title, "shown": list(zip(review.items, pictures, strict=False))}
+    return render("analysis/review/review.html", review=review, most=MOST_PICTURED, **context)
 
 
-def _check_kept(bundle: ModelBundle, opinions: Sequence[Opinion], *, is_whole: bool) -> None:
+def _check_kept(bundle: ModelBundle, opinions: Sequence[Opinion], *, covers_all: bool) -> None:
     remedy = f"Give the training images with {argument('data')}"
     if not opinions:
         raise InputError(
@@ -147,7 +136,7 @@ def _check_kept(bundle: ModelBundle, opinions: Sequence[Opinion], *, is_whole: b
             f"earlier release. {remedy}.",
             kind="data_needed",
         )
-    if not is_whole:
+    if not covers_all:
         log.warning("Only the held-out images' labels were checked. %s to check all.", remedy)
     elif (first := Path(opinions[0].path)).is_absolute() and not first.exists():
         log.warning("%s is gone. %s, if they have moved.", first, remedy)

@@ -1,4 +1,4 @@
-"""The tables of the loop: one to fill in, and the corrections that come back."""
+"""The CSV files of labelling: the review to fill in, and the corrections that come back."""
 
 import csv
 import io

@@ -13,8 +13,7 @@ from partwise.apps.cli.printing import print_table, say
 from partwise.core.console import log
 from partwise.core.errors import bad_destination, bad_setting
 from partwise.core.results import Explanation, Failure, Prediction
-from partwise.inference.tiles.geojson import CREATOR
-from partwise.inference.tiles.results import TiledPrediction
+from partwise.inference.tiles.results import CREATOR, TiledPrediction
 
 Tile = Annotated[
     int | None,

@@ -1,4 +1,4 @@
-"""One look over a large image, for its blank tiles and for the range of its values."""
+"""A first pass over a large image, to find its blank tiles and the range of its values."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,17 +12,17 @@ from partwise.data.value_range import Levels
 from partwise.inference.tiles.sources.source import LargeImage, Windowed
 
 BLOCK = 4  # Means of this many pixels a side are compared, so that noise doesn't count.
-# As shares of the way from black to white. A plain tile between the last two is water or paint.
+# From 0 (black) to 1 (white). A flat tile between DARK and BRIGHT is content, such as paint.
 FLAT, DARK, BRIGHT = 0.05, 0.05, 0.75
 
 
 class BlankTiles(NamedTuple):
-    source: LargeImage  # whose pictures all have a fixed range
+    source: LargeImage  # with one value range for all its tiles
     is_blank: np.ndarray
 
 
 def find_blank(source: LargeImage, boxes: Sequence[Box], chosen: ValueRange | None) -> BlankTiles:
-    """`chosen` is the model's range for deep images."""
+    """`chosen` is the model's range for images deeper than 8 bits."""
     extremes, levels = np.empty((len(boxes), 2, 3), np.float32), []
     for index, box in enumerate(track(boxes, "Looking for background", len(boxes))):
         picture = source.read(box, shrink=BLOCK)
@@ -31,8 +31,8 @@ def find_blank(source: LargeImage, boxes: Sequence[Box], chosen: ValueRange | No
         if picture.fixed_range is None:
             levels.append(Levels.of(picture))
     if (value_range := picture.fixed_range) is None:
-        whole = max(levels, key=lambda one: one.brightest)
-        whole = whole._replace(darkest=min(one.darkest for one in levels))
+        whole = max(levels, key=lambda tile: tile.brightest)
+        whole = whole._replace(darkest=min(tile.darkest for tile in levels))
         if effect := whole.misfit(chosen):
             log.warning("%s %s", picture.name, effect)
         source = Windowed(source, value_range := whole.range(chosen))

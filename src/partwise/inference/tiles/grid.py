@@ -22,7 +22,7 @@ class TileGrid:
         return [(x, y, min(x + side, width), min(y + side, height)) for y in tops for x in lefts]
 
     def cell(self, box: Box) -> Box:
-        """What is nearer to this tile's centre than to any other's. Cells never overlap."""
+        """The pixels that are nearest to this tile's centre. Unlike tiles, cells never overlap."""
         (left, right), (top, bottom) = self._spans[0][box[0]], self._spans[1][box[1]]
         return left, top, right, bottom
 
@@ -33,7 +33,7 @@ class TileGrid:
         for length in self.size:
             last = max(length - self.tile, 0)
             starts = [*range(0, last, self.tile - self.overlap), last]
-            middles = [(one + self.tile + other) // 2 for one, other in pairwise(starts)]
+            middles = [(start + self.tile + later) // 2 for start, later in pairwise(starts)]
             spans.append(dict(zip(starts, pairwise([0, *middles, length]), strict=True)))
         return spans
 

@@ -27,13 +27,9 @@ class Tiling:
 
     @classmethod
     def of(
-        cls,
-        tile: object,
-        overlap: float = 0,
-        normal: str | None = None,
-        keep_blank: bool = False,
+        cls, tile: object, overlap: float = 0, normal: str | None = None, keep_blank: bool = False
     ) -> Self | None:
-        """None without a `tile`. An `overlap` below 1 is a share of it."""
+        """None without a `tile`. An `overlap` below 1 is a share of the tile's side."""
         if tile is None:
             given = {"overlap": overlap, "normal": normal is not None, "keep_blank": keep_blank}
             for name in filter(given.get, given):

@@ -3,10 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from PIL.ImageColor import getrgb
+
+from partwise.core.colours import AMBER, MUTED, class_colour
 from partwise.core.results import Box, Explanation, Prediction
-from partwise.inference.tiles.geojson import feature_collection
+from partwise.core.wording import rejection_text
 from partwise.inference.tiles.grid import TileGrid, moved
 
+CREATOR = "partwise regions"
 E = TypeVar("E", bound=Explanation)
 
 
@@ -46,7 +50,8 @@ class TiledPrediction(Prediction):
 
     def to_geojson(self) -> dict[str, Any]:
         """The regions as a FeatureCollection that QuPath opens, for `json.dump`."""
-        return feature_collection((region.box, region) for region in self.regions)
+        features = list(map(_geojson_feature, self.regions))
+        return {"type": "FeatureCollection", "creator": CREATOR, "features": features}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -61,7 +66,33 @@ def grid_of(result: TiledPrediction) -> TileGrid:
 
 
 def with_boxes_moved(why: E, x: int, y: int) -> E:
-    """Its evidence goes from a tile's pixels to the image's, or back."""
-    evidence = (replace(one, box=one.box and moved(one.box, x, y)) for one in why.evidence)
-    per_label = {name: with_boxes_moved(one, x, y) for name, one in why.per_label.items()}
+    """Shift the evidence's boxes, from a tile's coordinates to the whole image's or back."""
+    evidence = (replace(item, box=item.box and moved(item.box, x, y)) for item in why.evidence)
+    per_label = {name: with_boxes_moved(why.per_label[name], x, y) for name in why.per_label}
     return replace(why, evidence=tuple(evidence), per_label=per_label)
+
+
+def _geojson_feature(region: Region) -> dict[str, Any]:
+    """In the form that QuPath reads from version 0.4: pixels, from the top left."""
+    left, top, right, bottom = region.box
+    ring = [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
+    places = [list(region.scores).index(label) for label in region.labels]
+    name, colour = region.label, class_colour(places[0]) if places else MUTED
+    if region.rejected:
+        name, colour = rejection_text(None), AMBER
+    chances = {f"Probability of {label}": p for label, p in (region.probabilities or {}).items()}
+    notes = {"label": region.label, "model_id": region.model_id}
+    if region.reject_reason:
+        notes["reject_reason"] = region.reject_reason
+    if isinstance(region, Explanation):
+        notes["sentence"] = region.sentence
+    return {
+        "type": "Feature",
+        "geometry": {"type": "Polygon", "coordinates": [ring]},
+        "properties": {
+            "objectType": "tile",
+            "classification": {"name": name, "color": list(getrgb(colour))},
+            "measurements": {"Confidence": region.confidence, **chances},
+            "metadata": notes,
+        },
+    }

@@ -57,14 +57,15 @@ class WholeImageRule:
         largest = max(shares, key=shares.__getitem__)
 
         def urgency(index: int) -> tuple[int, bool, float]:
-            one = regions[index]
-            if one.label in self.bad:  # The surest alarm,
-                return 2, not one.rejected, one.confidence
-            return one.label == largest, bool(one.rejected), -one.confidence  # or the weakest link.
+            # First the surest bad region. Without any, the least sure of the largest class.
+            region = regions[index]
+            if region.label in self.bad:
+                return 2, not region.rejected, region.confidence
+            return region.label == largest, bool(region.rejected), -region.confidence
 
         ranking = sorted(range(len(regions)), key=urgency, reverse=True)
         deciding = regions[ranking[0]]
-        found = Counter(one.label for one in regions)
+        found = Counter(region.label for region in regions)
         is_mixed = deciding.label not in self.bad and len(found) > 1
         summary = self._summary(regions, deciding, shares[deciding.label], is_mixed=is_mixed)
         return WholeAnswer(ranking, summary, _handed_over(MIXED) if is_mixed else {})
@@ -72,7 +73,7 @@ class WholeImageRule:
     def _summary(
         self, regions: Sequence[Region], deciding: Region, share: float, *, is_mixed: bool
     ) -> str:
-        label, alike = deciding.label, sum(one.label == deciding.label for one in regions)
+        label, alike = deciding.label, sum(region.label == deciding.label for region in regions)
         count = f"“{label}” in {alike:,} of {counted(len(regions), 'region')}"
         if is_mixed:
             return f"The regions disagree. The most common is {count} ({percent(share)})."
@@ -80,30 +81,34 @@ class WholeImageRule:
             return f"Found {count}, but the model isn't sure of {'any' if alike > 1 else 'it'}."
         if label in self.bad:
             return f"Found {count}, and one is enough."
-        doubts = sum(bool(one.rejected) for one in regions)
+        doubts = sum(bool(region.rejected) for region in regions)
         return f"Found {count}" + (f", but the model is unsure of {doubts:,}." if doubts else ".")
 
 
 class AnyLabelRule(WholeImageRule):
-    """With several labels, the whole image has each that any region has."""
+    """With several labels, the whole image gets every label that any region has."""
 
     def verdict(self, regions: Sequence[Region], shares: dict[str, float]) -> WholeAnswer:
         def urgency(index: int) -> tuple[bool, bool, int, float]:
-            one = regions[index]
-            if one.labels:
-                return True, not one.rejected, len(one.labels), one.confidence
-            return False, bool(one.rejected), 0, -one.confidence
+            region = regions[index]
+            if region.labels:
+                return True, not region.rejected, len(region.labels), region.confidence
+            return False, bool(region.rejected), 0, -region.confidence
 
-        found = Counter(label for one in regions for label in one.labels)
-        sure = {name for one in regions for name in {*one.labels} - {*(one.uncertain or ())}}
-        doubted = {name for one in regions for name in one.uncertain or ()} - sure
-        is_strange = any(one.reject_reason == UNFAMILIAR for one in regions)
-        changes = _handed_over(UNFAMILIAR if is_strange else AMBIGUOUS if doubted else None) | {
+        found = Counter(label for region in regions for label in region.labels)
+        sure, doubted = set[str](), set[str]()
+        for region in regions:
+            sure |= {*region.labels} - {*(region.uncertain or ())}
+            doubted |= {*(region.uncertain or ())}
+        doubted -= sure
+        is_unfamiliar = any(region.reject_reason == UNFAMILIAR for region in regions)
+        changes = _handed_over(UNFAMILIAR if is_unfamiliar else AMBIGUOUS if doubted else None) | {
             "label": marked(tuple(shares), np.array([name in found for name in shares])),
             "labels": tuple(name for name in shares if name in found),
             "uncertain": tuple(name for name in shares if name in doubted),
             "probabilities": {
-                name: max((one.probabilities or {})[name] for one in regions) for name in shares
+                name: max((region.probabilities or {})[name] for region in regions)
+                for name in shares
             },
         }
         counts = ", ".join(f"“{name}” in {count:,}" for name, count in found.most_common())

@@ -8,7 +8,6 @@ from math import prod, sqrt
 from typing import Any, TypeVar
 
 from partwise.core.errors import ImageError
-from partwise.core.notices import Notice
 from partwise.core.outputs import Outputs
 from partwise.core.results import Box, Explanation, Failure
 from partwise.core.wording import argument, counted
@@ -17,7 +16,7 @@ from partwise.data.picture import Picture
 from partwise.inference.engine import Engine, InputImage
 from partwise.inference.inputs import Pending
 from partwise.inference.postprocessor import Postprocessor
-from partwise.inference.streaming import OnError, keeps_failures, stream
+from partwise.inference.streaming import OnError, failure, keeps_failures, stream
 from partwise.inference.tiles.background import find_blank
 from partwise.inference.tiles.grid import TileGrid, size_of
 from partwise.inference.tiles.options import Tiling
@@ -37,8 +36,8 @@ UNREDUCED = sys.maxsize  # as the `reduce_above` of an image that will be cut in
 
 T = TypeVar("T", bound=TiledPrediction)
 RunEngine = Callable[[Sequence[InputImage]], Outputs]
-# These give an explanation what it needs to draw itself. The second takes a large image's, that
-# of its deciding region, the open image, and the regions' indices with the most urgent first.
+# Both attach the pictures that an explanation is drawn from. IllustrateMap takes the whole image's
+# explanation, the deciding region's, the open image, and the regions' indices, most urgent first.
 Illustrate = Callable[[Explanation, InputImage, Outputs], Explanation]
 IllustrateMap = Callable[
     [TiledExplanation, Explanation, LargeImage, Sequence[int]], TiledExplanation
@@ -47,7 +46,7 @@ IllustrateMap = Callable[
 
 @dataclass(frozen=True)
 class Tiles:
-    """Those of one image that aren't blank."""
+    """One image's tiles. `boxes` are those to answer, which leaves out the blank ones."""
 
     path: str | None
     source: LargeImage
@@ -81,17 +80,15 @@ class Tiler:
         illustrators: tuple[Illustrate, IllustrateMap] | None,
     ) -> Iterator[TiledExplanation | Failure]:
         def explained(tiles: Tiles) -> TiledExplanation:
-            regions = [
-                with_boxes_moved(
-                    ExplainedRegion(**vars(explain_outputs(tiles.path, outputs)), box=box), *box[:2]
-                )
-                for box, outputs in self._outputs(tiles, run, "Explaining tiles")
-            ]
+            regions = []
+            for box, outputs in self._outputs(tiles, run, "Explaining tiles"):
+                region = ExplainedRegion(**vars(explain_outputs(tiles.path, outputs)), box=box)
+                regions.append(with_boxes_moved(region, *box[:2]))
             whole, ranking = self._whole(TiledExplanation, tiles, regions)
             if illustrators is None:
                 return whole
             illustrate, illustrate_map = illustrators
-            # Which region decides is known only now, and keeping every tile's features is too much.
+            # Which region decides is known only now, so it runs again to get its features.
             picture = self._picture(tiles.source, regions[whole.decided_by].box)
             image = self._engine.prepare(tiles.path, picture, TILE_SIDE)
             deciding = illustrate(regions[whole.decided_by], image, run([image]))
@@ -109,9 +106,7 @@ class Tiler:
                 with opened(image) as source:
                     result = answer(self._tiles(image.path, source))
             except ImageError as error:
-                if not keep:
-                    raise
-                result = Failure(image.path, Notice(error.kind, str(error), severity="error"))
+                result = failure(image.path, error, keep=keep)
             yield result
 
     def _tiles(self, path: str | None, source: LargeImage) -> Tiles:
@@ -131,9 +126,10 @@ class Tiler:
     def _outputs(self, tiles: Tiles, run: RunEngine, title: str) -> Iterator[tuple[Box, Outputs]]:
         read = partial(self._picture, tiles.source)
         pending = [Pending(tiles.path, partial(read, box)) for box in tiles.boxes]
-        for box, one in zip(tiles.boxes, stream(self._engine, pending, run, title), strict=True):
-            assert not isinstance(one, Failure)
-            yield box, one[1]
+        answers = stream(self._engine, pending, run, title)
+        for box, answer in zip(tiles.boxes, answers, strict=True):
+            assert not isinstance(answer, Failure)
+            yield box, answer[1]
 
     def _picture(self, source: LargeImage, box: Box) -> Picture:
         """A very large tile is reduced, as the decoder would reduce it."""

@@ -1,4 +1,4 @@
-"""Checks of the model's answers: its misses, its promises, its abstentions and its confidence."""
+"""Checks of the model's answers: its misses, its abstentions and its confidence."""
 
 from collections.abc import Iterator
 
@@ -53,24 +53,25 @@ def check_answers(metrics: Metrics, mean_confidence: float) -> Iterator[Check]:
     yield check_defects(metrics.detection) if metrics.detection else check_classes(metrics)
     if metrics.multi_label:
         yield check_false_labels(metrics)
-    yield from check_handing_over(metrics)
+    yield check_handing_over(metrics)
     yield check_confidence(metrics, mean_confidence)
     yield from check_groups(metrics)
 
 
 def check_classes(metrics: Metrics) -> Check:
-    misses = {name: one.missed for name, one in metrics.per_class.items() if one.missed}
+    per_class = metrics.per_class
+    misses = {name: figures.missed for name, figures in per_class.items() if figures.missed}
     ranked = sorted(misses, key=lambda name: -misses[name].interval[0])
     surely, often, unsure = list[str](), list[str](), list[str]()
     for name in ranked:
-        missed, own = misses[name], metrics.per_class[name]
-        text = f"{out_of(missed, own.images)} '{name}'"
+        missed = misses[name]
+        fraction = out_of(missed, per_class[name].images)
         if missed.interval[0] > TOO_MANY_MISSES:
-            surely.append(text)
+            surely.append(f"{fraction} '{name}'")
         elif missed.share > TOLERATED_MISSES:
-            often.append(text)
+            often.append(f"{fraction} '{name}'")
         elif missed.interval[1] > TOO_MANY_MISSES:
-            unsure.append(f"'{name}' (missed on {out_of(missed, own.images)})")
+            unsure.append(f"'{name}' (missed on {fraction})")
     unsure += [f"'{name}' (no image)" for name in metrics.classes if name not in misses]
 
     meaning = "Such images get a wrong label, and nobody is asked to look at them."
@@ -94,56 +95,44 @@ def check_classes(metrics: Metrics) -> Check:
     if not misses:  # With several labels, no image need have any.
         return CLASSES.judge(findings, "")
     name = max(misses, key=lambda name: misses[name].share)
-    worst = f"{out_of(misses[name], metrics.per_class[name].images)} '{name}'"
+    worst = f"{out_of(misses[name], per_class[name].images)} '{name}'"
     otherwise = f"At worst it missed {worst} (95% interval {between(misses[name])})."
     return CLASSES.judge(findings, otherwise if misses[name].images else "It missed no image.")
 
 
 def check_false_labels(metrics: Metrics) -> Check:
-    """With several labels, one that is given wrongly is no other label's miss."""
-    given = {
-        name: one.precision for name, one in metrics.per_class.items() if one.precision is not None
-    }
-    texts = {
-        name: f"'{name}' ({percent(given[name])})" for name in sorted(given, key=given.__getitem__)
-    }
-    weak = [text for name, text in texts.items() if given[name] < 1 - TOO_MANY_MISSES]
+    """With several labels, a false positive is no other label's miss, so it needs this check."""
+    precisions = [(name, figures.precision) for name, figures in metrics.per_class.items()]
+    given = {name: precision for name, precision in precisions if precision is not None}
+    ranked = sorted(given, key=given.__getitem__)
+    texts = [f"'{name}' ({percent(given[name])})" for name in ranked]
+    weak = texts[: sum(precision < 1 - TOO_MANY_MISSES for precision in given.values())]
     finding = Finding(
         "concerns",
         f"Some labels are too seldom right when given: {some(weak, 4)}.",
         "Have a person confirm those labels before anything is done about them.",
         "Check those images' labels, and train with more that look alike but lack the label.",
     )
-    worst = next(iter(texts.values()), None)
-    otherwise = (
-        f"The label that is least often right when given is {worst}."
-        if worst
-        else "It gave no label."
-    )
+    otherwise = "It gave no label."
+    if texts:
+        otherwise = f"The label that is least often right when given is {texts[0]}."
     return FALSE_LABELS.judge([finding] if weak else [], otherwise)
 
 
 def check_defects(detection: DetectionMetrics) -> Check:
-    """For a model with a threshold, a defect under another name is no miss."""
+    """For an anomaly model, a defect counts as found even under another defect's name."""
     meaning, findings = "Such defects pass as good parts.", []
     if (missed := detection.missed) is None:
         message = "Detection is unmeasured: there is no defect among these images."
         meaning, remedy = "Nothing shows that it finds any.", "Test on images of defects too."
         return DEFECTS.judge([Finding("concerns", message, meaning, remedy)], message)
-    kinds = [
-        f"{of - found} of {of} '{kind}'"
-        for kind, (found, of) in detection.per_kind.items()
-        if found < of
-    ]
-    which = f": {some(kinds, 4)}" if kinds and len(detection.per_kind) > 1 else ""
-    message = (
-        f"It missed {out_of(missed, detection.defects)} defects (95% interval {between(missed)})"
-        f"{which}."
-    )
+    per_kind = detection.per_kind
+    kinds = [f"{n - found} of {n} '{kind}'" for kind, (found, n) in per_kind.items() if found < n]
+    message = f"It missed {out_of(missed, detection.defects)} defects"
+    which = f": {some(kinds, 4)}" if kinds and len(per_kind) > 1 else ""
+    message += f" (95% interval {between(missed)}){which}."
     remedy = f"Train with some of these defects, or allow more {argument('false_alarms')}."
-    is_blind = any(
-        of >= FEWEST_IN_GROUP and found < MOSTLY * of for found, of in detection.per_kind.values()
-    )
+    is_blind = any(n >= FEWEST_IN_GROUP and found < MOSTLY * n for found, n in per_kind.values())
     if missed.interval[0] > TOO_MANY_MISSES:
         findings.append(Finding("fail", message, meaning, remedy))
     elif missed.share > TOLERATED_MISSES or is_blind:
@@ -155,26 +144,23 @@ def check_defects(detection: DetectionMetrics) -> Check:
 
 
 def _seldom_right(metrics: Metrics) -> Iterator[Finding]:
-    """Classes that the model can't tell, even though it hands them over and so misses few."""
+    """Classes that are mostly wrong, but have few misses because the model hands them over."""
     names = [
-        f"'{name}' (right on {round(one.images * right):,} of {one.images:,})"
-        for name, one in metrics.per_class.items()
-        if one.missed and (right := one.sensitivity) is not None
-        if right < MOSTLY and one.missed.interval[0] <= TOO_MANY_MISSES
+        f"'{name}' (right on {round(figures.images * right):,} of {figures.images:,})"
+        for name, figures in metrics.per_class.items()
+        if figures.missed and (right := figures.sensitivity) is not None
+        if right < MOSTLY and figures.missed.interval[0] <= TOO_MANY_MISSES
     ]
     if names:
-        yield Finding(
-            "concerns",
-            f"Its best label is mostly wrong for {some(names, 4)}.",
-            "It has not learnt those classes.",
-            "Check their labels, and train with more of them.",
-        )
+        message = f"Its best label is mostly wrong for {some(names, 4)}."
+        remedy = "Check their labels, and train with more of them."
+        yield Finding("concerns", message, "It has not learnt those classes.", remedy)
 
 
-def check_handing_over(metrics: Metrics) -> Iterator[Check]:
-    handed = {name: one.handed_over for name, one in metrics.per_class.items() if one.handed_over}
+def check_handing_over(metrics: Metrics) -> Check:
+    handed = {name: figures.handed_over for name, figures in metrics.per_class.items()}
     message = f"It handed {percent(metrics.rejected_share)} of the images to a person"
-    if mostly := [name for name, one in handed.items() if one.share > MOSTLY]:
+    if mostly := [name for name, count in handed.items() if count and count.share > MOSTLY]:
         message += f", and most of {quoted(mostly)}"
     findings = []
     if mostly or metrics.rejected_share > TOLERATED_HANDING_OVER:
@@ -183,11 +169,11 @@ def check_handing_over(metrics: Metrics) -> Iterator[Check]:
         remedy = RECALIBRATE if is_new else "Plan for that work, or train with more images."
         meaning = f"It saves less work than its accuracy suggests. Most of those {cause}."
         findings.append(Finding("concerns", f"{message}.", meaning, remedy))
-    yield HANDED_OVER.judge(findings, f"{message}.")
+    return HANDED_OVER.judge(findings, f"{message}.")
 
 
 def check_confidence(metrics: Metrics, mean_confidence: float) -> Check:
-    """Only the part of the calibration error that claims too much can mislead a person."""
+    """Only overconfidence can mislead a person, so only that part of the error is judged."""
     excess = (metrics.calibration_error + mean_confidence - metrics.accuracy) / 2
     side = "too sure" if excess > metrics.calibration_error / 2 else "too modest"
     points = 100 * metrics.calibration_error
@@ -208,15 +194,15 @@ def check_confidence(metrics: Metrics, mean_confidence: float) -> Check:
 
 
 def check_groups(metrics: Metrics) -> Iterator[Check]:
-    groups = {name: one for name, one in metrics.per_group.items() if one.images >= FEWEST_IN_GROUP}
+    groups = [item for item in metrics.per_group.items() if item[1].images >= FEWEST_IN_GROUP]
     if not groups:
         return
     weak = []
-    for name, one in sorted(groups.items(), key=lambda item: item[1].accuracy):
-        right = np.arange(one.images) < round(one.accuracy * one.images)
-        result = Count(int(right.sum()), one.accuracy, share_interval(right))
+    for name, group in sorted(groups, key=lambda item: item[1].accuracy):
+        right = np.arange(group.images) < round(group.accuracy * group.images)
+        result = Count(int(right.sum()), group.accuracy, share_interval(right))
         if result.share < metrics.accuracy - BEHIND_BY and result.interval[1] < metrics.accuracy:
-            weak.append(f"'{name}' (right on {out_of(result, one.images)})")
+            weak.append(f"'{name}' (right on {out_of(result, group.images)})")
     finding = Finding(
         "concerns",
         f"It does far worse than average on {some(weak)}.",

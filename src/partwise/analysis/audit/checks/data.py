@@ -14,7 +14,7 @@ from partwise.data.notices import skipped_images
 from partwise.store.bundle import ModelBundle
 from partwise.store.history import image_keys
 
-SPOILT_FROM = 0.1  # The share of tested images that, if they aren't new, voids the figures.
+SPOILT_FROM = 0.1  # The check fails once this share of the tested images has leaked.
 LOST_FROM = 0.5
 DOUBTFUL_FROM = 0.02
 
@@ -22,22 +22,6 @@ UNSEEN = Topic("unseen", "Leaks", "The figures say how it does on new images.")
 SKIPPED = Topic("skipped", "Skipped files", "The figures cover all the images that were given.")
 LABELS = Topic("labels", "Doubtful labels", "Wrong labels can move the figures only a little.")
 WARNINGS = Topic("warnings", "Other warnings", "Nothing else puts the figures in doubt.")
-
-FLATTERED = "The figures flatter it: it will do worse on new images."
-
-
-def check_data(
-    bundle: ModelBundle,
-    data: PreparedData,
-    doubts: Sequence[DoubtfulLabel],
-    caveats: Sequence[Notice],
-) -> list[Check]:
-    return [
-        check_unseen(bundle, data),
-        check_skipped(data),
-        check_labels(doubts, data),
-        check_warnings(caveats),
-    ]
 
 
 def check_unseen(bundle: ModelBundle, data: PreparedData) -> Check:
@@ -47,60 +31,52 @@ def check_unseen(bundle: ModelBundle, data: PreparedData) -> Check:
     leaked = np.array([data.dataset.images.name(row) in paths for row in unseen.rows.tolist()])
     seen = leaked | bundle.history.knows(image_keys(data.survey.digests[unseen.rows]))
     if seen.any():
-        findings.append(
-            Finding(
-                "fail" if seen.mean() >= SPOILT_FROM else "concerns",
-                f"At least {seen.sum():,} of the {counted(len(seen), 'tested image')} went into "
-                "making the model, or share a copy or a group with another split.",
-                FLATTERED,
-                "Test on images of parts or patients that the model has never seen.",
-            )
+        message = (
+            f"At least {seen.sum():,} of the {counted(len(seen), 'tested image')} went into "
+            "making the model, or share a copy or a group with another split."
         )
+        meaning = "The figures flatter it: it will do worse on new images."
+        remedy = "Test on images of parts or patients that the model has never seen."
+        is_spoilt = seen.mean() >= SPOILT_FROM
+        findings.append(Finding("fail" if is_spoilt else "concerns", message, meaning, remedy))
     elif leaks:
         remedy = "Keep each copy and group in one split, and train again."
         meaning = "Its thresholds were set on images that were too easy."
         findings.append(Finding("concerns", leaks[0].message, meaning, remedy))
-    elif not _can_tell(bundle, data):
-        findings.append(
-            Finding(
-                "concerns",
-                "These data lack a training or a test split, so the audit can't tell whether the "
-                "model has seen them.",
-                "If it has, the figures flatter it.",
-                "Audit a folder with the training images in train/ and the new ones in test/.",
-            )
+    elif not _can_detect_leaks(bundle, data):
+        message = (
+            "These data lack a training or a test split, so the audit can't tell whether the "
+            "model has seen them."
         )
+        remedy = "Audit a folder with the training images in train/ and the new ones in test/."
+        findings.append(Finding("concerns", message, "If it has, the figures flatter it.", remedy))
     groups = "" if data.dataset.groups is None else ", or of a group in training"
     message = f"No tested image is known to be a copy of a training image{groups}."
     return UNSEEN.judge(findings, message)
 
 
-def _can_tell(bundle: ModelBundle, data: PreparedData) -> bool:
-    # With folds, every training image calibrated the model, and it keeps their digests.
+def _can_detect_leaks(bundle: ModelBundle, data: PreparedData) -> bool:
+    # With folds, every training image calibrated the model, so the model has all their digests.
     knows_all = bundle.decision.fitted_on == "out-of-fold" and bool(bundle.history.validated)
     return knows_all or (data.unseen_split != "train" and bool(data.training))
 
 
 def check_skipped(data: PreparedData) -> Check:
-    findings = []
-    if skipped := skipped_images(data.dataset, data.survey):
-        lost = any(
-            one.split == data.unseen_split and one.images >= LOST_FROM * one.of for one in skipped
-        )
-        findings.append(
-            Finding(
-                "fail" if lost else "concerns",
-                f"It could not read {some(list(map(str, skipped)), 4)}.",
-                "The figures leave those out, and they may be the hard ones.",
-                "Repair the files that `check` lists, and audit again.",
-            )
-        )
-    return SKIPPED.judge(findings, "Every image was read.")
+    skipped = skipped_images(data.dataset, data.survey)
+    tested = (files for files in skipped if files.split == data.unseen_split)
+    finding = Finding(
+        "fail" if any(files.images >= LOST_FROM * files.of for files in tested) else "concerns",
+        f"It could not read {some(list(map(str, skipped)), 4)}.",
+        "The figures leave those out, and they may be the hard ones.",
+        "Repair the files that `check` lists, and audit again.",
+    )
+    return SKIPPED.judge([finding] if skipped else [], "Every image was read.")
 
 
 def check_labels(doubts: Sequence[DoubtfulLabel], data: PreparedData) -> Check:
-    tested = sum(one.split == data.unseen_split for one in doubts)
-    others = sum(one.confidence >= DOUBTED_FROM for one in doubts) - tested
+    sure = [doubt for doubt in doubts if doubt.confidence >= DOUBTED_FROM]
+    tested = sum(doubt.split == data.unseen_split for doubt in doubts)
+    others = sum(doubt.split != data.unseen_split for doubt in sure)
     message = f"It confidently disagrees with {tested:,} of the {len(data.unseen):,} tested labels"
     message += f", and a second opinion with {others:,} in training." if others else "."
     finding = Finding(
@@ -112,16 +88,10 @@ def check_labels(doubts: Sequence[DoubtfulLabel], data: PreparedData) -> Check:
     return LABELS.judge([finding] if tested > DOUBTFUL_FROM * len(data.unseen) else [], message)
 
 
-def check_warnings(caveats: Sequence[Notice]) -> Check:
-    """For the caveats that no other check has judged."""
-    findings = [
-        Finding(
-            "concerns",
-            one.message,
-            "The model or its figures may not be what you intended.",
-            "Deal with each warning, or note why it doesn't matter here.",
-        )
-        for one in caveats
-        if one.severity != "minor"
-    ]
+def check_warnings(notices: Sequence[Notice]) -> Check:
+    """For the notices that no other check has judged."""
+    meaning = "The model or its figures may not be what you intended."
+    remedy = "Deal with each warning, or note why it doesn't matter here."
+    messages = [notice.message for notice in notices if notice.severity != "minor"]
+    findings = [Finding("concerns", message, meaning, remedy) for message in messages]
     return WARNINGS.judge(findings, "No other warning bears on the figures.")

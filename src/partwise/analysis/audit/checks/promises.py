@@ -1,4 +1,4 @@
-"""Whether what was asked of the reject rule and the threshold holds on these images."""
+"""Whether the targets of training (`max_error`, `false_alarms`, `min_recall`) still hold."""
 
 from collections.abc import Iterator
 
@@ -24,11 +24,8 @@ def check_promises(
     def check(topic: Topic, wrong: np.ndarray, among: np.ndarray, limit: float, what: str) -> Check:
         return _check(topic, wrong[among], None if groups is None else groups[among], limit, what)
 
-    targets, truth, answers = (
-        decision.targets,
-        decision.as_answers(labels),
-        decision.answers(outputs.scores),
-    )
+    targets = decision.targets
+    truth, answers = decision.as_answers(labels), decision.answers(outputs.scores)
     if targets.false_alarms is not None:
         flagged = np.isin(decision.classes, decision.flagged_classes)
         is_flagged, is_defect = answers @ flagged, truth @ flagged

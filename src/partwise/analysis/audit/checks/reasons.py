@@ -1,4 +1,4 @@
-"""Checks of the model's reasons: its boxes, and what else it may go by."""
+"""Checks of the model's reasons: its boxes, shortcuts and biases."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -26,29 +26,25 @@ BIAS = Topic("bias", "Bias", "The class doesn't follow any property that was mea
 def check_hiding(boxes: Faithfulness, classes: Sequence[str]) -> Iterator[Check]:
     if not boxes.per_class:
         return
-    unjudged = [name for name, one in boxes.per_class.items() if one.passed is None]
+    unjudged = [name for name, figures in boxes.per_class.items() if figures.passed is None]
     tested = {
-        name: one
-        for name, one in boxes.per_class.items()
-        if name not in unjudged and one.images >= FEWEST_PER_CLASS
+        name: figures
+        for name, figures in boxes.per_class.items()
+        if name not in unjudged and figures.images >= FEWEST_PER_CLASS
     }
     costs = {
-        name: f"'{name}' {percent(one.evidence_drop)} of its lead over the next class "
-        f"(random boxes: {percent(one.random_drop)})"
-        for name, one in sorted(tested.items(), key=lambda item: item[1].evidence_drop or 0)
+        name: f"'{name}' {percent(figures.evidence_drop)} of its lead over the next class "
+        f"(random boxes: {percent(figures.random_drop)})"
+        for name, figures in sorted(tested.items(), key=lambda item: item[1].evidence_drop or 0)
     }
     findings = []
     if weak := [cost for name, cost in costs.items() if not tested[name].passed]:
-        sound = [name for name, one in tested.items() if one.passed]
-        findings.append(
-            Finding(
-                "concerns",
-                f"Some boxes matter too little, or little more than random ones: hiding them "
-                f"costs {some(weak)}." + f" The boxes of {quoted(sound, 3)} pass." * bool(sound),
-                "For those classes the boxes show only part of what it goes by, or none of it.",
-                "Look at their pictures below, and don't take a box as the only place to inspect.",
-            )
-        )
+        sound = [name for name, figures in tested.items() if figures.passed]
+        message = "Some boxes matter too little, or little more than random ones: hiding them "
+        message += f"costs {some(weak)}." + f" The boxes of {quoted(sound, 3)} pass." * bool(sound)
+        meaning = "For those classes the boxes show only part of what it goes by, or none of it."
+        remedy = "Look at their pictures below, and don't take a box as the only place to inspect."
+        findings.append(Finding("concerns", message, meaning, remedy))
     if few := [name for name in classes if name not in tested and name not in unjudged]:
         message = f"Too few answers have boxes to test those of {quoted(few)}."
         findings.append(Finding("concerns", message, "Those boxes are unproven.", MORE_IMAGES))
@@ -64,78 +60,70 @@ def check_pointing(pointing: Pointing | None, masked: Collection[str]) -> Iterat
         return
     off, loose, few = list[str](), list[str](), list[str]()
     for name in masked:
-        own = pointing.per_class.get(name)
-        if own is None or own.overlap is None:
+        figures = pointing.per_class.get(name)
+        if figures is None or figures.overlap is None:
             few.append(name)
-        elif own.overlap.interval[1] < HALF:
-            off.append(f"{out_of(own.overlap, own.images)} '{name}'")
-        elif own.overlap.share < LEAST_OVERLAP:
-            loose.append(f"{out_of(own.overlap, own.images)} '{name}'")
-        elif own.overlap.interval[0] < HALF:
+        elif figures.overlap.interval[1] < HALF:
+            off.append(f"{out_of(figures.overlap, figures.images)} '{name}'")
+        elif figures.overlap.share < LEAST_OVERLAP:
+            loose.append(f"{out_of(figures.overlap, figures.images)} '{name}'")
+        elif figures.overlap.interval[0] < HALF:
             few.append(name)
     findings = []
     if off or loose:
-        findings.append(
-            Finding(
-                "fail" if off else "concerns",
-                f"The top box touches the mask in only {some(off + loose, 4)}.",
-                "It may be right for the wrong reason, and its boxes would mislead a person.",
-                "Look at the misses below. If the masks are right, train at a larger "
-                f"{argument('image_size')}, or `edit` with {argument('ban')} what it looks at.",
-            )
+        message = f"The top box touches the mask in only {some(off + loose, 4)}."
+        meaning = "It may be right for the wrong reason, and its boxes would mislead a person."
+        remedy = (
+            "Look at the misses below. If the masks are right, train at a larger "
+            f"{argument('image_size')}, or `edit` with {argument('ban')} what it looks at."
         )
+        findings.append(Finding("fail" if off else "concerns", message, meaning, remedy))
     if few or not pointing.images:
         whose = quoted(few) or "any class"
         message = f"Too few right answers have a mask to judge the boxes of {whose}."
         findings.append(Finding("concerns", message, "Those boxes are unproven.", MORE_IMAGES))
     hits = out_of(pointing.overlap, pointing.images) if pointing.overlap else "none of the"
     chance = f"a random box would in {percent(pointing.overlap_chance)}"
-    yield POINTING.judge(
-        findings, f"The top box touches the mask in {hits} right answers; {chance}."
-    )
+    otherwise = f"The top box touches the mask in {hits} right answers; {chance}."
+    yield POINTING.judge(findings, otherwise)
 
 
 def check_shortcuts(suspects: Sequence[Suspect]) -> Check:
-    findings, names = [], some([f"#{one.id}" for one in suspects], 6)
-    if strong := [one for one in suspects if one.strong]:
-        findings.append(
-            Finding(
-                "concerns",
-                f"It may take a shortcut, through {some([f'#{one.id}' for one in strong], 6)}. "
-                f"The worst is #{strong[0].id}. {strong[0].reason}",
-                "It would fail once that mark is gone, or appears on another class.",
-                "Look at the suspects below. If they don't show the object, remove them with "
-                f"`edit` and {argument('ban')}.",
-            )
+    findings = []
+    if strong := [suspect for suspect in suspects if suspect.strong]:
+        message = f"It may take a shortcut, through {_ids(strong)}. "
+        message += f"The worst is #{strong[0].id}. {strong[0].reason}"
+        meaning = "It would fail once that mark is gone, or appears on another class."
+        remedy = (
+            "Look at the suspects below. If they don't show the object, remove them with "
+            f"`edit` and {argument('ban')}."
         )
+        findings.append(Finding("concerns", message, meaning, remedy))
     if blank := blank_areas(suspects):
-        findings.append(
-            Finding(
-                "concerns",
-                blank,
-                "It may go by the lighting or the background, and fail when those change.",
-                "Look at the suspects below. Test on images of all classes that were taken in one "
-                "sitting, in mixed order.",
-            )
+        meaning = "It may go by the lighting or the background, and fail when those change."
+        remedy = (
+            "Look at the suspects below. Test on images of all classes that were taken in one "
+            "sitting, in mixed order."
         )
-    weak = f"There are only weak signs, in {counted(len(suspects), 'component')}: {names}."
+        findings.append(Finding("concerns", blank, meaning, remedy))
+    weak = f"There are only weak signs, in {counted(len(suspects), 'component')}: {_ids(suspects)}."
     return SHORTCUTS.judge(findings, weak if suspects else "No component looks like a shortcut.")
 
 
-def check_bias(bias: Sequence[Bias]) -> Check:
+def check_bias(biases: Sequence[Bias]) -> Check:
     findings = []
-    if not bias:
+    if not biases:
         message = "The images are too few, or too alike, to measure a bias."
         findings.append(Finding("concerns", message, "A bias would go unnoticed.", MORE_IMAGES))
-    if tied := [one.property for one in bias if one.tied]:
+    if tied := [bias.property for bias in biases if bias.tied]:
+        meaning = "It may fail where that tie doesn't hold."
+        remedy = "If the tie is an accident of the data, add images that break it."
         findings.append(
-            Finding(
-                "concerns",
-                f"The class is tied to {quoted(tied)}.",
-                "It may fail where that tie doesn't hold.",
-                "If the tie is an accident of the data, add images that break it.",
-            )
+            Finding("concerns", f"The class is tied to {quoted(tied)}.", meaning, remedy)
         )
-    return BIAS.judge(
-        findings, f"The class is not tied to {quoted([one.property for one in bias])}."
-    )
+    measured = quoted([bias.property for bias in biases])
+    return BIAS.judge(findings, f"The class is not tied to {measured}.")
+
+
+def _ids(suspects: Sequence[Suspect]) -> str:
+    return some([f"#{suspect.id}" for suspect in suspects], 6)

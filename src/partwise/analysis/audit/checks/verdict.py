@@ -14,6 +14,7 @@ OPENINGS = {
     "concerns": "These data do not yet show that this model is fit for use.",
     "pass": "This model passed every check, for images like these.",
 }
+OTHER_CHECKS = {"fail": "It also fails on", "concerns": "There are concerns about"}
 
 
 class Finding(NamedTuple):
@@ -32,8 +33,8 @@ class Topic:
     meaning: str
 
     def judge(self, findings: Iterable[Finding], otherwise: str) -> Check:
-        """It passes, with the message `otherwise`, only if nothing was found."""
-        found = sorted(findings, key=lambda one: WORST_FIRST.index(one.verdict))
+        """The worst finding gives the verdict. With none, the check passes and says `otherwise`."""
+        found = sorted(findings, key=lambda finding: WORST_FIRST.index(finding.verdict))
         if not found:
             return Check(self.name, "pass", otherwise, self.title, self.meaning, None)
         message, meaning, remedy = (
@@ -42,8 +43,8 @@ class Topic:
         return Check(self.name, found[0].verdict, message, self.title, meaning, remedy)
 
 
-def worst_first(checks: Iterable[Check]) -> tuple[Check, ...]:
-    return tuple(sorted(checks, key=lambda one: WORST_FIRST.index(one.verdict)))
+def worst_first(*checks: Check) -> tuple[Check, ...]:
+    return tuple(sorted(checks, key=lambda check: WORST_FIRST.index(check.verdict)))
 
 
 def summary(checks: Sequence[Check], metrics: Metrics) -> str:
@@ -51,18 +52,14 @@ def summary(checks: Sequence[Check], metrics: Metrics) -> str:
     decided, worst = round(metrics.images * (1 - metrics.rejected_share)), checks[0]
     right = metrics.accuracy_when_accepted
     found = round(decided * (metrics.accuracy if right is None else right))
-    missed = decided - found
     sentences = [
         OPENINGS[worst.verdict],
         *([worst.message] if worst.verdict != "pass" else []),
-        f"In all, of {counted(metrics.images, 'image')} it got {found:,} right and {missed:,} "
-        f"wrong, and handed {metrics.images - found - missed:,} to a person.",
+        f"In all, of {counted(metrics.images, 'image')} it got {found:,} right and "
+        f"{decided - found:,} wrong, and handed {metrics.images - decided:,} to a person.",
     ]
-    for verdict, opening in (
-        ("fail", "It also fails on"),
-        ("concerns", "There are concerns about"),
-    ):
-        if titles := [one.title.lower() for one in checks[1:] if one.verdict == verdict]:
+    for verdict, opening in OTHER_CHECKS.items():
+        if titles := [check.title.lower() for check in checks[1:] if check.verdict == verdict]:
             sentences.append(f"{opening}: {'; '.join(titles)}.")
     return " ".join(sentences)
 

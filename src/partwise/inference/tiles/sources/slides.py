@@ -44,7 +44,7 @@ class Slide:
 
 
 def open_slide(path: Path, files: ExitStack) -> Slide | None:
-    """By the name, since most slides start as any TIFF does, and a MIRAX file as a JPEG."""
+    """None for other files. It goes by the suffix: most slides start like a TIFF or a JPEG."""
     if path.suffix.lower() not in SLIDE_SUFFIXES:
         return None
     with needing_extra("slides", "a whole slide"):

@@ -1,4 +1,4 @@
-"""What every large image offers, and the two that wrap another thing."""
+"""The interface of a large image, and its implementations that need no file format."""
 
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -38,7 +38,7 @@ class Decoded:
 
 @dataclass(frozen=True)
 class Windowed:
-    """A deep image with one black and one white, which a dark tile alone would get wrong."""
+    """A deep image with one value range for all tiles, so that a dark tile isn't stretched."""
 
     source: LargeImage
     value_range: ValueRange

@@ -22,7 +22,7 @@ from partwise.inference.tiles.sources.source import SHRINK_SLACK
 if TYPE_CHECKING:
     from tifffile import TiffPage
 
-WHOLE_UP_TO = REDUCE_ABOVE  # pixels. The usual decoder needs no extra for those.
+WHOLE_UP_TO = REDUCE_ABOVE  # pixels. Smaller files are decoded whole, which needs no extra.
 CACHE_BYTES = 256 << 20  # A row of segments, so that none is decoded again for the next tiles.
 
 
@@ -81,7 +81,7 @@ def open_tiff(path: Path, files: ExitStack) -> SegmentedTiff | None:
         return None
     scientific_tiff.require_readable(page)
     source = SegmentedTiff(page, str(path))
-    frames = sum(not (one.is_reduced or one.is_mask) for one in _pages(page))
+    frames = sum(not (other.is_reduced or other.is_mask) for other in _pages(page))
     warn_of_frames(replace(source.read((0, 0, 1, 1)), has_more_frames=frames > 1))
     return source
 
@@ -96,9 +96,9 @@ def _is_small(path: Path) -> bool:
 
 def _pyramid(page: "TiffPage") -> list["TiffPage"]:
     """The page and its reductions, largest first. They lie below it, or follow it in the file."""
-    pages = [one for one in _pages(page) if not one.is_mask]
-    later = (one for one in pages if one.treeindex > page.treeindex)
-    below = [one.aspage() for one in page.pages or ()]
+    pages = [other for other in _pages(page) if not other.is_mask]
+    later = (other for other in pages if other.treeindex > page.treeindex)
+    below = [other.aspage() for other in page.pages or ()]
 
     def is_level(other: "TiffPage") -> bool:
         """Not a label or an overview of the whole glass, which are marked as reduced too."""
@@ -106,12 +106,12 @@ def _pyramid(page: "TiffPage") -> list["TiffPage"]:
         is_alike = (other.dtype, other.samplesperpixel) == (page.dtype, page.samplesperpixel)
         return is_alike and other.is_tiled and other.is_reduced and skew <= sum(_size(page))
 
-    levels = filter(is_level, [*below, *takewhile(lambda one: one.is_reduced, later)])
+    levels = filter(is_level, [*below, *takewhile(lambda other: other.is_reduced, later)])
     return [page, *sorted(levels, key=_size, reverse=True)]
 
 
 def _pages(page: "TiffPage") -> list["TiffPage"]:
-    return [one.aspage() for one in page.parent.pages]
+    return [frame.aspage() for frame in page.parent.pages]
 
 
 def _size(page: "TiffPage") -> tuple[int, int]:

@@ -1,6 +1,6 @@
 """Attacks that see only the model's answer, so that a misleading gradient can't stop them.
 
-Each walks a batch of mistakes towards their images, and asks about all of them in one call.
+Each moves a batch of misclassified images towards their originals, with one query for the batch.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from torch import Tensor
 
 # Takes one attempt for each image, and says which of them the model gets wrong: N × 1 × 1 × 1.
 Fools = Callable[[Tensor], Tensor]
-# Takes that, the images, a mistake for each and a number of queries, and gives closer mistakes.
+# Takes a `Fools`, the originals, a mistake for each and a query budget. Gives closer mistakes.
 Walk = Callable[[Fools, Tensor, Tensor, int], Tensor]
 
 PROBES = 40
@@ -21,7 +21,7 @@ MEMORY = 0.8  # The boundary turns slowly, so earlier rounds' probes still count
 BISECTIONS = 7
 MOVES = 0.6  # the share of queries that move a pixel, once pixels go one at a time
 NEIGHBOURHOOD = 5
-FAR_ODDS = 0.01  # of a move to any pixel, against one to a pixel with one changed neighbour
+FAR_ODDS = 0.01  # of moving to an isolated pixel, where each changed neighbour adds 1
 
 
 def bisect(fools: Fools, right: Tensor, wrong: Tensor, turns: int) -> Tensor:
@@ -74,7 +74,7 @@ def pointwise(fools: Fools, images: Tensor, mistakes: Tensor, queries: int) -> T
 
 
 def _normal(fools: Fools, points: Tensor, size: Tensor) -> Tensor:
-    """The covariance of small random moves from these points with their success."""
+    """Estimate the boundary's normal: the covariance of small random moves with their success."""
     count, channels, *sides = points.shape
     moves, successful, successes = torch.zeros_like(points), torch.zeros_like(points), size * 0
     for _ in range(PROBES):
