@@ -32,7 +32,7 @@ from partwise.data.files import find_images
 from partwise.data.sources import open_dataset
 from partwise.methods.cbc.method import CBCMethod
 from partwise.model import bundle_of
-from partwise.store.onnx.graph import Graph
+from partwise.store.onnx.conversion import Graph
 from partwise.training.devices import join_processes
 from partwise.training.loop import fit
 

@@ -8,7 +8,7 @@ from partwise.decision.anomaly import Anomaly
 from partwise.decision.targets import Targets
 from partwise.decision.thresholds import threshold_for_cost, threshold_for_rate
 from partwise.methods.anomaly.network import Scoring
-from partwise.training.anomaly.threshold import _balance
+from partwise.training.threshold import _balance
 
 
 @pytest.mark.parametrize(("parts", "shots"), [(45, 1), (120, 1), (400, 1), (100, 5)])

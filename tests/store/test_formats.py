@@ -15,7 +15,9 @@ import partwise
 
 
 def each(paths):
-    return pytest.mark.parametrize("path", paths, ids=lambda one: f"{one.parent.name}/{one.name}")
+    return pytest.mark.parametrize(
+        "path", paths, ids=lambda path: f"{path.parent.name}/{path.name}"
+    )
 
 
 MODELS = sorted(path.parent for path in FIXTURES.glob("format-*/*/config.json"))

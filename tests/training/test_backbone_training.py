@@ -16,7 +16,7 @@ BRIEFLY = {"finetune_blocks": 1, "finetune_epochs": 2, "finetune_rate": 0.003}
 def test_only_the_last_block_is_unfrozen(kind, tmp_path):
     backbone = fetch_backbone(str(write_backbone(tmp_path, kind)))
     tuned, everything = backbone.unfreeze_(1), list(backbone.parameters())
-    assert [id(one) for one in everything if one.requires_grad] == list(map(id, tuned))
+    assert [id(weight) for weight in everything if weight.requires_grad] == list(map(id, tuned))
     assert len(tuned) > 2
     assert not everything[0].requires_grad
 

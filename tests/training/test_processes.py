@@ -43,7 +43,7 @@ watch(features, "_as_record", lambda _: counts.update(features=1))
 watch(TorchEngine, "of_examples", lambda found: counts.update(tested=len(found.scores)))
 watch(destination, "write_model", lambda _: counts.update(written=1))
 watch(train, "fit_model", lambda fit: safetensors.torch.save_file(
-    {key: one.contiguous() for key, one in fit.learner.network.state_dict().items()}, notes
+    {key: tensor.contiguous() for key, tensor in fit.learner.network.state_dict().items()}, notes
 ))
 try:
     main()
@@ -80,8 +80,8 @@ def checked_outcome(folder, printed, messages):
     first, second = (safetensors.torch.load_file(folder / f"rank-{rank}") for rank in (0, 1))
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     counts = [json.loads((folder / f"rank-{rank}.json").read_text()) for rank in (0, 1)]
-    assert [one.get("tested", 0) for one in counts] == [24, 0]
-    assert [one.get("written", 0) for one in counts] == [1, 0]
+    assert [rank.get("tested", 0) for rank in counts] == [24, 0]
+    assert [rank.get("written", 0) for rank in counts] == [1, 0]
     assert not list(folder.glob(".model*"))
     return partwise.load(folder / "model"), counts
 
@@ -94,7 +94,7 @@ def test_without_noise_two_processes_compute_what_one_does(
     settings = ("--set", "patch_dropout=0", "--set", "batch_size=9", "--set", "balance=0")
     settings += ("--set", "folds=2")
     together, counts = train_together(photos, *options, *settings)
-    assert [one["features"] for one in counts] == [48, 48]
+    assert [rank["features"] for rank in counts] == [48, 48]
     assert FeatureCache.from_environment().usage().entries == 96
     settings = {"patch_dropout": 0, "batch_size": 9, "balance": 0, "folds": 2}
     alone = partwise.train(photos, backbone=backbone, image_size=84, epochs=4, settings=settings)

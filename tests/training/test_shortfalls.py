@@ -6,7 +6,9 @@ from partwise.training.diagnostics.shortfalls import shortfalls
 
 def warned(labels, given, baseline=None):
     metrics = measured(np.eye(2)[given], np.array(labels), ["good", "crack"], 0.1)
-    return {one.kind: one.message for one in shortfalls(metrics, baseline, pretrained=True)}
+    return {
+        notice.kind: notice.message for notice in shortfalls(metrics, baseline, pretrained=True)
+    }
 
 
 def test_a_good_model_has_none():

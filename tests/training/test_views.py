@@ -40,7 +40,7 @@ def in_colour(images):
 
 
 @pytest.mark.parametrize(
-    ("own", "usual", "larger"),
+    ("native", "usual", "larger"),
     [
         ((227, 227), (224, 224), None),
         ((32, 32), (112, 112), None),
@@ -51,8 +51,8 @@ def in_colour(images):
         ((90_000, 10), (4088, 14), (4088, 14)),
     ],
 )
-def test_sizes_keep_the_shape_and_ask_only_for_pixels_that_exist(own, usual, larger):
-    assert (usual_size(own), larger_size(own)) == (usual, larger)
+def test_sizes_keep_the_shape_and_ask_only_for_pixels_that_exist(native, usual, larger):
+    assert (usual_size(native), larger_size(native)) == (usual, larger)
 
 
 def test_a_dearer_view_must_win_by_more_than_chance_among_clusters():
@@ -74,10 +74,10 @@ def test_more_pixels_win_where_the_evidence_shrinks_away(deep_backbone, tmp_path
     data = fine_checks(12, 448)
     model = partwise.train(data, tmp_path / "model", backbone=deep_backbone, **QUICKLY)
     info = json.loads(run("info", tmp_path / "model", "--json").stdout)
-    tried = [(one["depth"], one["image_size"][0]) for one in info["candidates"]]
+    tried = [(view["depth"], view["image_size"][0]) for view in info["candidates"]]
     assert tried == [(depth, side) for side in (224, 448) for depth in (2, 3, 4)]
     assert info["view"] == {"backbone": str(deep_backbone), "depth": 2, "image_size": [448, 448]}
-    assert [one["chosen"] for one in info["candidates"]].index(True) == 3
+    assert [view["chosen"] for view in info["candidates"]].index(True) == 3
     assert model.info.view_reason in logged.text
     assert "(chosen)" in run("info", tmp_path / "model").stdout
     assert partwise.load(tmp_path / "model").evaluate(data).accuracy == 1
@@ -89,7 +89,7 @@ def test_no_more_pixels_are_tried_once_no_errors_remain(deep_backbone):
     images, labels = fine_checks(12, 330)
     images[:12] //= 4
     info = partwise.train((images, labels), backbone=deep_backbone, private=True, **QUICKLY).info
-    assert {one.image_size for one in info.candidates} == {(224, 224)}
+    assert {view.image_size for view in info.candidates} == {(224, 224)}
     assert "Hardly any errors" in info.view_reason
     assert str(deep_backbone.parent) not in json.dumps(info.to_dict())
 
@@ -100,7 +100,7 @@ def test_options_fix_what_they_name_and_neither_test_images_nor_seed_has_a_say(d
         return partwise.train(shapes(8), **options).info.candidates
 
     free = candidates()
-    assert [(one.depth, one.image_size) for one in free] == [(n, (42, 42)) for n in (2, 3, 4)]
+    assert [(view.depth, view.image_size) for view in free] == [(n, (42, 42)) for n in (2, 3, 4)]
     assert candidates(test=shapes(5, seed=1), seed=1) == free
     assert candidates(recipe="patches") == candidates(settings={"depth": 3, "folds": 1}) == ()
 
@@ -113,7 +113,7 @@ def test_a_line_scan_keeps_its_shape_through_fine_tuning_and_editing(deep_backbo
     partwise.train(data, tmp_path / "model", finetune=True, **options)
     model = partwise.load(tmp_path / "model").edit(data=data, keep=2)
     assert (model.info.view.depth, model.info.view.image_size) == (2, (42, 1050))
-    left, _, right, _ = next(one.box for one in model.explain(images[0]).evidence if one.box)
+    left, _, right, _ = next(item.box for item in model.explain(images[0]).evidence if item.box)
     assert 700 <= (left + right) / 2 <= 760
 
 
@@ -146,12 +146,12 @@ def test_offline_small_images_train_from_scratch_with_a_warning(offline, monkeyp
     info = partwise.train((in_colour(images), labels), epochs=3).info
     assert offline
     assert info.recipe == "scratch"
-    assert "no_backbone" in [one.kind for one in info.caveats]
+    assert "no_backbone" in [notice.kind for notice in info.caveats]
 
 
 def test_small_images_take_the_backbone_where_it_is_clearly_better(deep_backbone, monkeypatch):
     monkeypatch.setattr(CBCMethod, "default_backbone", str(deep_backbone))
     images, labels = fine_checks(12, 64)
     info = partwise.train((in_colour(images), labels), **QUICKLY).info
-    assert [one.depth for one in info.candidates] == [None, 2, 3, 4]
+    assert [view.depth for view in info.candidates] == [None, 2, 3, 4]
     assert info.recipe == "patches"

@@ -75,7 +75,7 @@ class ModelBundle:
 
     @property
     def named_parts(self) -> set[int]:
-        """The ids of those that the user has named."""
+        """The ids of the parts that the user has named."""
         return {part for edit in self.edits for part in edit.named}
 
     @property
@@ -104,7 +104,7 @@ class ModelBundle:
         as_training: bool = False,
         for_scoring: bool = False,
     ) -> Iterator[PreparedData]:
-        """Labelled images as this model sees them. `for_scoring`, the unseen are in float32."""
+        """Labelled images as this model sees them. `for_scoring` keeps the unseen in float32."""
         dataset, spec = self.config.open_data(request, as_training=as_training)
         log.info("Data: %s", dataset.layout)
         encoder, classes = self.engine.encoder, self.config.classes

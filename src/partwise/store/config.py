@@ -51,7 +51,7 @@ class Config(Postprocessor):
     data: DataSpec
     provenance: Provenance
     notices: tuple[Notice, ...] = ()
-    ids_used: int = 0  # by edits, including those of parts that are gone
+    ids_used: int = 0  # counts removed parts too, so that no id is given twice
     format_version: int = FORMAT_VERSION  # as it was on disk, which `info` shows
 
     @property
@@ -120,9 +120,8 @@ def parse_config(content: bytes) -> tuple[Config, dict[str, str]]:
 
 def fingerprint(document: object) -> str:
     """A digest of JSON's meaning, which survives changes of indentation and line ends."""
-    return hashlib.sha256(
-        json.dumps(document, sort_keys=True, default=os.fspath).encode()
-    ).hexdigest()
+    text = json.dumps(document, sort_keys=True, default=os.fspath)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def dump_json(document: object) -> bytes:

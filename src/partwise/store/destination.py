@@ -137,9 +137,8 @@ def _exclusive(out: Path) -> Iterator[None]:
             "folder."
         ) from None
     except OSError as error:
-        raise bad_destination(
-            f"Nothing can be written in {out.parent} ({error.strerror})."
-        ) from error
+        message = f"Nothing can be written in {out.parent} ({error.strerror})."
+        raise bad_destination(message) from error
     try:
         yield
     finally:

@@ -45,9 +45,7 @@ OPINIONS = "review.json"
 _BACKBONE_FILES = tuple(f"backbone/{name}" for name in SAVED_FILES)
 _REFERENCES = "familiarity.references"
 _CROPS = re.compile(r"examples/([0-9]{1,9})\.jpg")
-_LITTER = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\._.*")
-
-
+_SYSTEM_FILES = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\._.*")
 _SCORECARD = TypeAdapter(Scorecard)
 _EDITS = TypeAdapter(tuple[Edit, ...])
 
@@ -63,22 +61,20 @@ def dump_weights(
 
 def write_model(bundle: ModelBundle, folder: Path) -> None:
     """Fill a new folder. `Destination` then moves it into place."""
+    history = bundle.history.to_tensors()
     files = {
         WEIGHTS: dump_weights(bundle.weights, bundle.backbone, bundle.references),
         METRICS: dump_json(_SCORECARD.dump_python(bundle.scorecard)),
+        REPORT_DATA: bundle.report_data,
+        OPINIONS: bundle.opinions,
+        HISTORY: safetensors.torch.save(history) if history else None,
+        EDITS: dump_json(_EDITS.dump_python(bundle.edits)) if bundle.edits else None,
         **{f"examples/{part}.jpg": strip for part, strip in bundle.crops.items()},
     }
-    if bundle.report_data is not None:
-        files[REPORT_DATA] = bundle.report_data
-    if bundle.opinions is not None:
-        files[OPINIONS] = bundle.opinions
-    if history := bundle.history.to_tensors():
-        files[HISTORY] = safetensors.torch.save(history)
-    if bundle.edits:
-        files[EDITS] = dump_json(_EDITS.dump_python(bundle.edits))
     for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
+        if content is not None:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
     if bundle.backbone is not None:
         save_backbone(bundle.backbone, folder / "backbone")
     digests = {name: _digest(folder / name) for name in sorted(_files_in(folder))}
@@ -94,7 +90,7 @@ def read_model(folder: Path) -> ModelBundle:
     config, scorecard, names = read_description(folder)
     weights = _read_tensors(folder, WEIGHTS)
     tensors = _read_tensors(folder, HISTORY) if HISTORY in names else {}
-    history = History.from_tensors(_current(tensors, config, migrated_history))
+    history = History.from_tensors(_upgraded(tensors, config, migrated_history))
     edits = _read_edits(folder, config) if EDITS in names else ()
     matches = filter(None, map(_CROPS.fullmatch, names))
     crops = {int(match[1]): (folder / match[0]).read_bytes() for match in matches}
@@ -102,25 +98,20 @@ def read_model(folder: Path) -> ModelBundle:
     has_report = report.is_file() and not report.is_symlink()
     backbone = _read_backbone(folder, config)
     if backbone is not None and {"whitening.mean", "whitening.matrix"} <= weights.keys():
-        backbone.whitening = Whitening(
-            weights.pop("whitening.mean"), weights.pop("whitening.matrix")
-        )
-    references, page = weights.pop(_REFERENCES, None), report.read_bytes() if has_report else None
-    data, opinions = (
-        (folder / name).read_bytes() if name in names else None for name in (REPORT_DATA, OPINIONS)
-    )
+        mean, matrix = weights.pop("whitening.mean"), weights.pop("whitening.matrix")
+        backbone.whitening = Whitening(mean, matrix)
     return ModelBundle(
         config,
         weights,
         backbone,
         scorecard,
         crops,
-        page,
-        references,
-        history,
-        edits,
-        data,
-        opinions,
+        report=report.read_bytes() if has_report else None,
+        references=weights.pop(_REFERENCES, None),
+        history=history,
+        edits=edits,
+        report_data=(folder / REPORT_DATA).read_bytes() if REPORT_DATA in names else None,
+        opinions=(folder / OPINIONS).read_bytes() if OPINIONS in names else None,
     )
 
 
@@ -139,19 +130,21 @@ def read_description(folder: Path) -> tuple[Config, Scorecard, list[str]]:
             if _digest(_inside(folder, name)) != digests.get(name):
                 raise damaged(f"{name} was cut short or changed after it was saved")
         document = json.loads((folder / METRICS).read_bytes())
-        scorecard = _SCORECARD.validate_python(_current(document, config, migrated_scorecard))
+        scorecard = _SCORECARD.validate_python(_upgraded(document, config, migrated_scorecard))
     except ModelError as error:
-        raise _at(folder, error) from error
+        raise _with_folder(folder, error) from error
     except ValidationError as error:
-        raise _at(folder, damaged(f"{METRICS} is invalid ({first_complaint(error)})")) from error
+        raise _with_folder(
+            folder, damaged(f"{METRICS} is invalid ({first_complaint(error)})")
+        ) from error
     except (LookupError, OSError, TypeError, ValueError) as error:
-        raise _at(folder, damaged(f"it can't be read ({error})")) from error
+        raise _with_folder(folder, damaged(f"it can't be read ({error})")) from error
     return config, scorecard, list(digests)
 
 
 def foreign_files(folder: Path) -> list[str]:
     """What deleting this folder would destroy besides a model, even a damaged one."""
-    names = [name for name in _files_in(folder) if not _LITTER.fullmatch(Path(name).name)]
+    names = [name for name in _files_in(folder) if not _SYSTEM_FILES.fullmatch(Path(name).name)]
     if not _was_a_model(folder):
         return sorted(names)
     return sorted(name for name in names if not _belongs_in_model(name))
@@ -169,7 +162,7 @@ def _belongs_in_model(name: str) -> bool:
     return name in (*fixed, *_BACKBONE_FILES) or _CROPS.fullmatch(name) is not None
 
 
-def _current(content: T, config: Config, migrated: Callable[[T], T]) -> T:
+def _upgraded(content: T, config: Config, migrated: Callable[[T], T]) -> T:
     return migrated(content) if config.format_version < FORMAT_VERSION else content
 
 
@@ -177,15 +170,15 @@ def _read_tensors(folder: Path, name: str) -> dict[str, Tensor]:
     try:
         return safetensors.torch.load((folder / name).read_bytes())
     except SafetensorError as error:
-        raise _at(folder, damaged(f"{name} can't be read ({error})")) from error
+        raise _with_folder(folder, damaged(f"{name} can't be read ({error})")) from error
 
 
 def _read_edits(folder: Path, config: Config) -> tuple[Edit, ...]:
     try:
         document = json.loads((folder / EDITS).read_bytes())
-        return _EDITS.validate_python(_current(document, config, migrated_edits))
+        return _EDITS.validate_python(_upgraded(document, config, migrated_edits))
     except (LookupError, TypeError, ValueError) as error:
-        raise _at(folder, damaged(f"{EDITS} is invalid")) from error
+        raise _with_folder(folder, damaged(f"{EDITS} is invalid")) from error
 
 
 def _read_backbone(folder: Path, config: Config) -> Backbone | None:
@@ -193,14 +186,14 @@ def _read_backbone(folder: Path, config: Config) -> Backbone | None:
         return None
     # transformers would act on other files here, such as an adapter that names another model.
     for name in _files_in(folder / "backbone"):
-        if name not in SAVED_FILES and not _LITTER.fullmatch(name):
-            raise _at(folder, damaged(f"backbone/{name} was added after it was saved"))
+        if name not in SAVED_FILES and not _SYSTEM_FILES.fullmatch(name):
+            raise _with_folder(folder, damaged(f"backbone/{name} was added after it was saved"))
     entry = config.backbone
     try:
         return open_backbone(folder / "backbone", entry.normalisation, name=entry.name)
     except InputError as error:
         kind = error.kind if error.kind == "missing_extra" else "damaged_model"
-        raise _at(folder, ModelError(str(error), kind=kind)) from error
+        raise _with_folder(folder, ModelError(str(error), kind=kind)) from error
 
 
 def _inside(folder: Path, name: str) -> Path:
@@ -228,5 +221,5 @@ def _files_in(folder: Path) -> Iterator[str]:
             yield path.relative_to(folder).as_posix()
 
 
-def _at(folder: Path, error: ModelError) -> ModelError:
+def _with_folder(folder: Path, error: ModelError) -> ModelError:
     return ModelError(f"{folder}: {error}", kind=error.kind)

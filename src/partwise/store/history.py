@@ -1,4 +1,4 @@
-"""history.safetensors: what a model remembers of its training, so that retraining can go on.
+"""history.safetensors: what a model remembers of its training, for later retraining.
 
 An image is known by its key, a digest of its pixels, so the data may move, grow or be reordered.
 """
@@ -38,7 +38,7 @@ class History:
     """Every array holds images' keys."""
 
     trained: np.ndarray | None = None  # what the final model learned from, if that is known
-    inherited: np.ndarray = field(default_factory=NO_KEYS.copy)  # what only earlier models did
+    inherited: np.ndarray = field(default_factory=NO_KEYS.copy)  # what only its ancestors saw
     validated: Sequence[np.ndarray] = ()  # for each fold, what it never trained on
     fold_weights: Sequence[Weights] = ()  # none if images were held out of the final model
     pastes: Sequence[Paste] = ()

@@ -1,6 +1,6 @@
 """The black box that a model is compared with."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -36,9 +36,10 @@ class Baseline(NamedTuple):
 def fit_baseline(
     run: Run, *, from_scratch: bool, depths: Mapping[int, Features] | None = None
 ) -> Baseline:
-    """On a backbone it is cheap, so there always is one. Only the leader gets its accuracy.
+    """A linear probe on a backbone, which is cheap, or else a network if `from_scratch`.
 
-    `depths` are the features of every block that the images went through.
+    `depths` are the features of each block that all images went through. Only the leading
+    process gets the figures.
     """
     backbone, method = run.data.encoder.backbone, run.plan.method
     if not run.plan.has_multiple_classes:
@@ -47,9 +48,9 @@ def fit_baseline(
         if not run.data.workspace.processes.is_leader:
             return Baseline()
         return _linear_probe(run, depths or {backbone.depth: run.data.features})
-    return (
-        _black_box(run, method) if from_scratch and isinstance(method, Comparable) else Baseline()
-    )
+    if from_scratch and isinstance(method, Comparable):
+        return _black_box(run, method)
+    return Baseline()
 
 
 def _black_box(run: Run, method: Comparable) -> Baseline:
@@ -60,9 +61,9 @@ def _black_box(run: Run, method: Comparable) -> Baseline:
 
     with seeded():
         name, _ = method.black_box(plan.recipe, plan.task)
-    network = run.fit(make, "baseline", "Baseline").network
+    network = run.fit(make, "baseline").network
     needs_folds = not test or plan.task.multi_label
-    folds = run.fit_folds(make, "baseline-fold", "Baseline fold") if needs_folds else []
+    folds = run.fit_folds(make, "baseline-fold") if needs_folds else []
     if not run.data.workspace.processes.is_leader:
         return Baseline(name)
     networks = [fold.network for fold in folds]
@@ -72,18 +73,20 @@ def _black_box(run: Run, method: Comparable) -> Baseline:
 
 
 def _measured(name: str, task: Task, validated: Scored | None, outcome: Scored | None) -> Baseline:
-    """Several labels get thresholds from the `validated` scores, as the model's do."""
+    """The figures of `outcome`. Like a model, it takes its thresholds from `validated`."""
     if validated is None or outcome is None:
         return Baseline(name)
     decision = new_decision(task.classes, multi_label=task.multi_label)
     decision = decision.calibrated(validated.scores, validated.labels)
-    found = decision.metrics(Outputs(outcome.scores, np.ones(len(outcome.scores))), outcome.labels)
-    return Baseline(name, found.accuracy, found.mean_average_precision, found.macro_f1)
+    metrics = decision.metrics(
+        Outputs(outcome.scores, np.ones(len(outcome.scores))), outcome.labels
+    )
+    return Baseline(name, metrics.accuracy, metrics.mean_average_precision, metrics.macro_f1)
 
 
 @dataclass(frozen=True)
-class _Summary:
-    """One vector an image. The embedding alone is a weak rival on small defects."""
+class _Pooling:
+    """A probe's input: one vector per image. The embedding alone misses small defects."""
 
     depth: int
     features: Features
@@ -98,93 +101,62 @@ class _Summary:
         if not self.with_cells:
             return embeddings
         pooled = torch.empty(len(rows), 2 * self.features.depth)
-        for at, row in enumerate(rows[:, None]):
+        for index, row in enumerate(rows[:, None]):
             cells = self.features[row][0].flatten(1)
-            pooled[at] = torch.cat([cells.mean(1), cells.amax(1)])
+            pooled[index] = torch.cat([cells.mean(1), cells.amax(1)])
         return np.hstack([embeddings, pooled.numpy()])
 
 
-def _best_summary(run: Run, depths: Mapping[int, Features]) -> _Summary:
+def _best_pooling(run: Run, depths: Mapping[int, Features]) -> _Pooling:
     deepest_first = sorted(depths.items(), reverse=True)
-    summaries = [_Summary(*pair, cells) for pair in deepest_first for cells in (False, True)]
+    poolings = [_Pooling(*pair, cells) for pair in deepest_first for cells in (False, True)]
     probe = ProbeCV.on(run.partition.training, run.data.survey.clusters)
     if probe is None:
-        return summaries[0]
-    return min(
-        summaries,
-        key=lambda summary: (
-            probe.score(torch.from_numpy(scale(summary.of(probe.rows).astype(float)))).loss
-        ),
-    )
+        return poolings[0]
+    vectors = (scale(pooling.of(probe.rows).astype(float)) for pooling in poolings)
+    losses = [probe.score(torch.from_numpy(values)).loss for values in vectors]
+    return poolings[losses.index(min(losses))]
 
 
 def _linear_probe(run: Run, depths: Mapping[int, Features]) -> Baseline:
-    """Chosen out of fold, and tuned on the same folds that calibrate the model."""
+    """Logistic regression, whose C is tuned on the same folds that calibrate the model."""
     training, folds, test = run.partition.training, run.partition.folds, run.partition.test
     rows = np.unique(joined([training, *(fold.validation for fold in folds)]).rows)
-    summary = _best_summary(run, depths)
-    values, labels = summary.of(rows), run.data.dataset.labels[rows]
+    pooling = _best_pooling(run, depths)
+    values = pooling.of(rows)
+
+    def inputs(examples: Examples) -> np.ndarray:
+        return values[np.searchsorted(rows, examples.rows)]
+
+    def predict(train: Examples, unseen: np.ndarray, c: float) -> np.ndarray:
+        """Classes or, with several labels, each label's score from a probe of its own."""
+        seen, labels = inputs(train), train.labels.numpy()
+        if not train.multi_label:
+            return np.asarray(_fit_probe(seen, labels, c).predict(unseen))
+        scores = np.zeros((len(unseen), labels.shape[1]))
+        for label, has in enumerate(labels.T):
+            if 0 < has.mean() < 1:
+                scores[:, label] = _fit_probe(seen, has, c).decision_function(unseen)
+        return scores
+
+    def quality(predicted: Scored) -> float:
+        if training.multi_label:
+            return mean_average_precision(predicted.scores, predicted.labels) or 0
+        return float((predicted.scores == predicted.labels).mean())
+
+    by_c = {}
+    if validation := run.partition.validation:
+        for c in track(INVERSE_PENALTIES, "Tuning the baseline", len(INVERSE_PENALTIES)):
+            predicted = [predict(fold.train, inputs(fold.validation), c) for fold in folds]
+            by_c[c] = Scored(validation, np.concatenate(predicted))
+    best = max(by_c, key=lambda c: quality(by_c[c]), default=1.0)
+    outcome = validated = by_c.get(best)
+    if test and (validated or not training.multi_label):  # Several labels need thresholds.
+        outcome = Scored(test, predict(training, pooling.of(test.rows), best))
     if training.multi_label:
-        return _label_probes(run, summary, rows, values)
-    splits = [
-        (np.isin(rows, fold.train.rows), np.isin(rows, fold.validation.rows)) for fold in folds
-    ]
-    strength, accuracy = tune_probe(values, labels, splits)
-    if test:
-        used = np.isin(rows, training.rows)
-        probe = fit_probe(values[used], labels[used], strength)
-        accuracy = float(probe.score(summary.of(test.rows), test.labels.numpy()))
-    return Baseline(str(summary), accuracy)
+        return _measured(str(pooling), run.plan.task, validated, outcome)
+    return Baseline(str(pooling), quality(outcome) if outcome else None)
 
 
-def _label_probes(run: Run, summary: _Summary, rows: np.ndarray, values: np.ndarray) -> Baseline:
-    """A probe for each label. `values` are the summary of the sorted `rows`."""
-    folds, test = run.partition.folds, run.partition.test
-    if not folds:
-        return Baseline(str(summary))
-
-    def scores(fit: Examples, of: np.ndarray, strength: float) -> np.ndarray:
-        train = values[np.searchsorted(rows, fit.rows)]
-        return np.column_stack(
-            [
-                fit_probe(train, has, strength).decision_function(of)
-                if 0 < has.mean() < 1
-                else np.zeros(len(of))
-                for has in fit.labels.numpy().T
-            ]
-        )
-
-    checks, tried = joined([fold.validation for fold in folds]), {}
-    for strength in track(INVERSE_PENALTIES, "Tuning the baseline", len(INVERSE_PENALTIES)):
-        each = [
-            scores(fold.train, values[np.searchsorted(rows, fold.validation.rows)], strength)
-            for fold in folds
-        ]
-        tried[strength] = Scored(checks, np.concatenate(each))
-    best = max(tried, key=lambda c: mean_average_precision(tried[c].scores, tried[c].labels) or 0)
-    outcome = tried[best]
-    if test:
-        outcome = Scored(test, scores(run.partition.training, summary.of(test.rows), best))
-    return _measured(str(summary), run.plan.task, tried[best], outcome)
-
-
-def tune_probe(
-    embeddings: np.ndarray, labels: np.ndarray, splits: Sequence[tuple[np.ndarray, np.ndarray]]
-) -> tuple[float, float | None]:
-    """The C that is most accurate over these (train, validation) masks, and that accuracy."""
-    if not splits:
-        return 1.0, None
-    accuracies = {}
-    for strength in track(INVERSE_PENALTIES, "Tuning the baseline", len(INVERSE_PENALTIES)):
-        hits = [
-            fit_probe(embeddings[fit], labels[fit], strength).predict(embeddings[check])
-            == labels[check]
-            for fit, check in splits
-        ]
-        accuracies[strength] = float(np.concatenate(hits).mean())
-    best = max(accuracies, key=accuracies.__getitem__)
-    return best, accuracies[best]
-
-
-def fit_probe(embeddings: np.ndarray, labels: np.ndarray, strength: float) -> Pipeline:
-    return fit_standardised(LogisticRegression(C=strength, max_iter=500), embeddings, labels)
+def _fit_probe(inputs: np.ndarray, labels: np.ndarray, c: float) -> Pipeline:
+    return fit_standardised(LogisticRegression(C=c, max_iter=500), inputs, labels)

@@ -1,4 +1,4 @@
-"""The calibration stage: fit confidence and the reject rule on images that were not trained on."""
+"""The stages on unseen images: fit confidence and the reject rule, then test the model."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,13 +11,16 @@ from partwise.backbones import familiarity
 from partwise.core.examples import Examples
 from partwise.core.notices import Notice
 from partwise.core.outputs import Outputs
+from partwise.core.results import Metrics
 from partwise.core.seeding import seeded
+from partwise.core.wording import quoted
 from partwise.decision.base import Decision, FittedOn
 from partwise.inference.torch_engine import TorchEngine
 from partwise.training.fitting import Fit, Run, Scored, scored
 
 FEW_TO_CALIBRATE = 50
 BATCH = 512
+FEW_TO_SCORE = 5
 
 
 @dataclass(frozen=True)
@@ -25,30 +28,24 @@ class Calibrated:
     engine: TorchEngine
     decision: Decision
     unseen: Examples | None  # None if no image could be held out
-    outputs: Outputs  # of those
+    outputs: Outputs  # for the unseen images or, without any, the training images
     notices: list[Notice]
 
 
 def calibrate(run: Run, fit: Fit) -> Calibrated:
     classifier, training = run.plan.restore(fit.weights), run.partition.training
-    folds = [run.plan.restore(weights).module for weights in fit.fold_weights]
-    validated = fit.validated or run.validate(classifier.module, folds)
+    validated = fit.validated or run.validate_fit(fit)
     used = validated or scored(classifier.module, training, "Calibrating")
     engine, clusters = TorchEngine(run.data.encoder, classifier), run.data.survey.clusters
     with seeded(run.plan.seed, "references"):
         references, familiar = _fit_references(engine, training, used, clusters)
-    unseen: FittedOn = "out-of-fold" if run.partition.cross_validated else "held-out"
+    unseen_as: FittedOn = "out-of-fold" if run.partition.cross_validated else "held-out"
+    fitted_on: FittedOn = unseen_as if validated else "training"
     outputs, groups = Outputs(used.scores, familiar), clusters[used.examples.rows]
-    decision, notices = run.decision.fit(
-        outputs, used.labels, groups, unseen if validated else "training"
-    )
-    return Calibrated(
-        replace(engine, references=references),
-        decision,
-        validated.examples if validated else None,
-        outputs,
-        [*fit.notices, *_roughness(decision), *notices],
-    )
+    decision, notices = run.decision.fit(outputs, used.labels, groups, fitted_on)
+    notices = [*fit.notices, *_calibration_notices(decision), *notices]
+    unseen = validated.examples if validated else None
+    return Calibrated(replace(engine, references=references), decision, unseen, outputs, notices)
 
 
 def _fit_references(
@@ -66,7 +63,7 @@ def _fit_references(
     return references, torch.cat(familiar).numpy()
 
 
-def _roughness(decision: Decision) -> Iterator[Notice]:
+def _calibration_notices(decision: Decision) -> Iterator[Notice]:
     if decision.fitted_on == "training":
         yield Notice(
             "uncalibrated",
@@ -76,3 +73,37 @@ def _roughness(decision: Decision) -> Iterator[Notice]:
     elif decision.images < FEW_TO_CALIBRATE:
         message = f"Confidence rests on only {decision.images} unseen images, so it is rough."
         yield Notice("rough_confidence", message, severity="minor")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A model's test results. Both are None if the images were too few to hold any out."""
+
+    scored_on: str
+    scored: Scored | None
+    metrics: Metrics | None
+
+    def notices(self) -> Iterator[Notice]:
+        classes = self.metrics.per_class if self.metrics else {}
+        if self.metrics and self.metrics.detection:  # Untested defects have their own notice.
+            classes = {name: figures for name, figures in classes.items() if figures.images}
+        if few := [name for name, figures in classes.items() if figures.images < FEW_TO_SCORE]:
+            yield Notice(
+                "few_images",
+                f"Fewer than {FEW_TO_SCORE} {self.scored_on} images stand behind the figures "
+                f"for {quoted(few)}, so those can't be trusted.",
+                severity="minor",
+            )
+
+
+def score_model(run: Run, model: Calibrated) -> Outcome:
+    """Score on the test images or, without any, on those that calibrated the model."""
+    scored_on, examples, outputs = run.partition.scored_on, model.unseen, model.outputs
+    if test := run.partition.test:
+        examples, outputs = test, model.engine.of_examples(test, "Testing")
+    if examples is None:
+        return Outcome(scored_on, None, None)
+    groups, kinds = run.data.dataset.groups_and_kinds(examples.rows)
+    metrics = model.decision.metrics(outputs, examples.labels.numpy(), groups, kinds)
+    # The groups' names may be patients', so a model doesn't keep them.
+    return Outcome(scored_on, Scored(examples, outputs.scores), replace(metrics, per_group={}))

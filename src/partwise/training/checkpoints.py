@@ -1,4 +1,4 @@
-"""What an interrupted run needs to go on: tensors and JSON, with nothing pickled."""
+"""What an interrupted run needs to resume: tensors and JSON, with nothing pickled."""
 
 import json
 import shutil
@@ -55,7 +55,7 @@ class Checkpoint:
         write_atomically(self.path, content + _checksum(content))
 
     def restore(self, network: nn.Module) -> Position | None:
-        """Load the network's state, or return None if there is none to go on from."""
+        """Load the network's state, or return None if there is none to resume from."""
         is_here = self.processes.is_leader and self.path.exists()
         stored = self.processes.from_leader(self.path.read_bytes() if is_here else None)
         if stored is None:
@@ -81,7 +81,7 @@ class Checkpoint:
 
     def restore_optimizer(self, optimizer: torch.optim.Optimizer) -> None:
         optimizer.load_state_dict({**optimizer.state_dict(), "state": dict(self._optimizer_state)})
-        # Fused optimisers take a parameter's moments to be laid out in memory as it is.
+        # Fused optimisers assume that a parameter's moments have its memory layout.
         for parameter, state in optimizer.state.items():
             for name, value in state.items():
                 if value.shape == parameter.shape:
@@ -97,8 +97,8 @@ class Checkpoints:
     def __getitem__(self, name: str) -> Checkpoint:
         return Checkpoint(self.folder / f"{name}.checkpoint", self.processes)
 
-    def of_candidate(self, name: str) -> "Checkpoints":
-        """Apart from those of any other view that a resumed run might choose."""
+    def of_view(self, name: str) -> "Checkpoints":
+        """One view's checkpoints, kept apart since a resumed run may choose another view."""
         if self.processes.is_leader:
             (self.folder / name).mkdir(exist_ok=True)
         return Checkpoints(self.folder / name, self.processes)

@@ -14,7 +14,7 @@ from partwise.core.wording import argument, counted
 from partwise.training.mps import mps_fault
 
 # How long processes wait while the leader scores and writes. A dead process is noticed at once.
-PATIENCE = timedelta(hours=24)
+TIMEOUT = timedelta(hours=24)
 
 
 def join_processes(device_name: str, *, distributed: bool = False) -> ProcessGroup:
@@ -29,9 +29,9 @@ def join_processes(device_name: str, *, distributed: bool = False) -> ProcessGro
     from accelerate import PartialState
 
     if device.type in ("cpu", "mps"):  # MPS has no collective operations.
-        state = PartialState(cpu=True, backend="gloo", timeout=PATIENCE)
+        state = PartialState(cpu=True, backend="gloo", timeout=TIMEOUT)
     else:
-        state = PartialState(timeout=PATIENCE)
+        state = PartialState(timeout=TIMEOUT)
     atexit.register(state.destroy_process_group)
     processes = ProcessGroup(state.device, rank=state.process_index, size=state.num_processes)
     # One precision for all, or a feature would depend on who computed it.
@@ -39,7 +39,7 @@ def join_processes(device_name: str, *, distributed: bool = False) -> ProcessGro
 
 
 def _device_of_process(name: str) -> str:
-    """Each process takes a GPU of its own. NCCL can't share one, and says so only obscurely."""
+    """One GPU per process: NCCL can't share one, and its error doesn't say so."""
     if name.partition(":")[0] not in ("auto", "cuda") or not torch.cuda.is_available():
         return name
     processes, gpus = int(os.environ.get("LOCAL_WORLD_SIZE") or 1), torch.cuda.device_count()

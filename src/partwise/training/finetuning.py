@@ -16,18 +16,18 @@ from partwise.core.method import Finetuning
 from partwise.training.fitting import Fit, Run, refined
 
 BATCH = 8
-HEAD_FACTOR = 0.3  # On the rates at which the network last trained.
+HEAD_FACTOR = 0.3  # Scales the learning rates of the head's last stage.
 SHIFT = 1 / 32  # Of the side: half a cell, so that a defect on the border stays in view.
 
 
 def finetune_backbone(run: Run, fit: Fit, settings: Finetuning) -> tuple[Run, Fit]:
-    """Go on training the final learner, together with the backbone's last blocks."""
+    """Train the final learner further, together with the backbone's last blocks."""
     backbone, learner, examples = run.data.encoder.backbone, fit.learner, run.data.everything
     assert backbone is not None
     assert learner is not None
     on_pixels = run.partition.reading(replace(examples, inputs=examples.pixels))
     make = partial(Finetuner, backbone, learner, settings)
-    replace(run, partition=on_pixels).fit(make, "finetuning", "Fine-tuning")
+    replace(run, partition=on_pixels).fit(make, "finetuning")
     backbone.freeze_()
     whiten_(data := encode(run.data, whiten=False))
     run = replace(run, data=data, partition=run.partition.reading(data.everything))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-from torch import Tensor, nn
+from torch import nn
 
 from partwise.backbones.preparation import PreparedData
 from partwise.core.errors import TrainingError
@@ -22,16 +22,18 @@ from partwise.training.loop import score
 from partwise.training.partition import Partition
 from partwise.training.plan import Plan
 
-COLLAPSE_SAMPLE = 500
-# A seed's weights depend on these strings, so they can never change.
-SEED_KEYS = {
+MakeLearner = Callable[[], Learner]
+
+COLLAPSE_SAMPLE = 500  # images on which to check that a model predicts more than one class
+# By checkpoint name. Each title also seeds its stage, so changing one changes a seed's weights.
+TITLES = {
     "final": "Training",
     "fold": "Fold",
     "baseline": "Baseline",
     "baseline-fold": "Baseline fold",
     "finetuning": "Fine-tuning",
-    "refit": "Refitting the reasoning",
 }
+REFIT_SEED_KEY = "Refitting the reasoning"
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,8 @@ class Fit:
     weights: Weights
     fold_weights: Sequence[Weights]
     learner: Learner | None = None  # None after an edit
-    earlier_bank: Weights = field(default_factory=dict)  # to reuse if its images are the same
-    validated: Scored | None = None  # with the threshold, which the folds' weights lack
+    earlier_bank: Weights = field(default_factory=dict)  # the parent's, to reuse on the same images
+    validated: Scored | None = None  # scores with the alarm threshold, which the folds lack
     notices: Sequence[Notice] = ()
 
 
@@ -66,24 +68,19 @@ class Run:
     checkpoints: Checkpoints
     decision: Decision  # with the targets, and not yet fitted to this run
 
-    def fit(self, make: Callable[[], Learner], stage: str, title: str) -> Learner:
-        return self._fit(make, self.partition.training, stage, SEED_KEYS[stage], title)
+    def fit(self, make: MakeLearner, stage: str) -> Learner:
+        return self._fit(make, self.partition.training, stage, TITLES[stage])
 
     def fit_folds(
-        self,
-        make: Callable[[], Learner],
-        stage: str,
-        title: str,
-        make_each: Sequence[Callable[[], Learner]] = (),
+        self, make: MakeLearner, stage: str, make_each: Sequence[MakeLearner] = ()
     ) -> list[Learner]:
         """A learner for each fold of a cross-validation: from `make_each`, or else from `make`."""
-        folds, learners = self.partition.folds if self.partition.cross_validated else (), []
+        folds = self.partition.folds if self.partition.cross_validated else ()
+        learners = []
         for n, fold in enumerate(folds, 1):
-            names = (
-                f"{stage}-{n}",
-                *(f"{name} {n} of {len(folds)}" for name in (SEED_KEYS[stage], title)),
-            )
-            learners.append(self._fit(make_each[n - 1] if make_each else make, fold.train, *names))
+            make_fold = make_each[n - 1] if make_each else make
+            title = f"{TITLES[stage]} {n} of {len(folds)}"
+            learners.append(self._fit(make_fold, fold.train, f"{stage}-{n}", title))
         return learners
 
     def validate(self, final: nn.Module, folds: Sequence[nn.Module]) -> Scored | None:
@@ -94,31 +91,30 @@ class Run:
         scores = [scored(network, fold.validation, "Validating").scores for network, fold in pairs]
         return Scored(examples, np.concatenate(scores))
 
-    def _fit(
-        self, make: Callable[[], Learner], examples: Examples, name: str, key: str, title: str
-    ) -> Learner:
-        # A fold's validation images must not steer it, and the final model has seen them all.
+    def validate_fit(self, fit: Fit) -> Scored | None:
+        final, *folds = map(self.plan.restore, (fit.weights, *fit.fold_weights))
+        return self.validate(final.module, [fold.module for fold in folds])
+
+    def _fit(self, make: MakeLearner, examples: Examples, name: str, title: str) -> Learner:
+        # In cross-validation the schedule follows the training loss, so that no fold's validation
+        # images influence its fit.
         held_out = () if self.partition.cross_validated else self.partition.folds
         return loop.fit(
             make,
             examples,
             watched=held_out[0].validation if held_out else examples,
             title=title,
-            seed=(self.plan.seed, key),
+            seed=(self.plan.seed, title),
             processes=self.data.workspace.processes,
             checkpoint=self.checkpoints[name],
         )
 
 
-def fit_model(
-    run: Run,
-    final: Callable[[], Learner] | None = None,
-    folds: Sequence[Callable[[], Learner]] = (),
-) -> Fit:
+def fit_model(run: Run, final: MakeLearner | None = None, folds: Sequence[MakeLearner] = ()) -> Fit:
     """`final` and `folds` make learners that start from other weights than the plan's."""
     if not run.plan.has_multiple_classes:
         return Fit({}, [])
-    learner = run.fit(final or run.plan.learner, "final", "Training")
+    learner = run.fit(final or run.plan.learner, "final")
     classes = run.plan.task.classes
     with seeded(run.plan.seed):
         sample = run.partition.training.sample_per_class(max(2, COLLAPSE_SAMPLE // len(classes)))
@@ -129,7 +125,7 @@ def fit_model(
 
 
 def refined(run: Run, fit: Fit) -> Fit:
-    """With what the method learns from trying its trained networks out."""
+    """Let a `Refinable` method adjust its trained weights, given the unseen images."""
     plan, method, processes = run.plan, run.plan.method, run.data.workspace.processes
     fits = [fit.weights, *fit.fold_weights]
     if processes.is_leader and isinstance(method, Refinable):
@@ -141,23 +137,17 @@ def refined(run: Run, fit: Fit) -> Fit:
 
 
 def reshaped(
-    run: Run,
-    fit: Fit,
-    old: Weights,
-    changes: PartChanges,
-    next_id: int,
-    *,
-    is_retrained: bool = False,
+    run: Run, fit: Fit, old: Weights, changes: PartChanges, next_id: int, *, retrained: bool
 ) -> Fit:
-    """Change the parts of `old` in the model, and alike in the folds that calibrate it."""
+    """Apply `changes`, which name the parts of `old`, to the model and to each of its folds."""
     plan, method = run.plan, run.plan.method
     assert isinstance(method, Editable)
 
     def refit(learner: Learner, examples: Examples) -> None:
-        loop.fit(lambda: learner, examples, title="Refitting", seed=(plan.seed, SEED_KEYS["refit"]))
+        loop.fit(lambda: learner, examples, title="Refitting", seed=(plan.seed, REFIT_SEED_KEY))
 
     reshaping = method.reshaping(plan.recipe, plan.task, old, changes, next_id, refit)
-    apply = partial(reshaping.apply, is_retrained=is_retrained)
+    apply = partial(reshaping.apply, is_retrained=retrained)
     folds = zip(fit.fold_weights, run.partition.folds, strict=False)
     return Fit(
         apply(fit.weights, run.partition.training, is_fold=False),
@@ -165,15 +155,15 @@ def reshaped(
     )
 
 
-def fit_folds(run: Run, make_each: Sequence[Callable[[], Learner]] = ()) -> list[Weights]:
+def fit_folds(run: Run, make_each: Sequence[MakeLearner] = ()) -> list[Weights]:
     if not run.plan.has_multiple_classes:
         return []
-    learners = run.fit_folds(run.plan.learner, "fold", "Fold", make_each)
+    learners = run.fit_folds(run.plan.learner, "fold", make_each)
     return list(map(run.plan.method.weights, learners))
 
 
 def scored(network: nn.Module, examples: Examples, description: str) -> Scored:
-    scores: Tensor = score(network, examples, description)
+    scores = score(network, examples, description)
     if not scores.isfinite().all():
         raise _diverged("its scores are NaN")
     return Scored(examples, scores.numpy())

@@ -1,14 +1,17 @@
-"""What every run that makes a model is given, and the steps with which it opens and closes."""
+"""What every run that makes a model is given, and how it starts, resumes and ends."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from partwise.backbones.encoder import Encoder
 from partwise.backbones.preparation import PreparedData, prepare
 from partwise.core.console import log, silenced
-from partwise.core.errors import TrainingError
+from partwise.core.errors import TrainingError, bad_setting
 from partwise.core.notices import log_notices
 from partwise.core.processes import SINGLE_PROCESS, ProcessGroup, Workspace
 from partwise.data.dataset import Dataset
@@ -20,7 +23,6 @@ from partwise.store.bundle import ModelBundle
 from partwise.store.destination import Destination, assist, claim, require_outside
 from partwise.training.checkpoints import Checkpoints
 from partwise.training.plan import Plan
-from partwise.training.resuming import plan_identity, run_identity
 
 
 @dataclass(frozen=True)
@@ -53,14 +55,14 @@ class OpenJob:
     def prepare(
         self, plan: Plan, encoder: Encoder, classes: Sequence[str] | None = None
     ) -> PreparedData:
-        """Decode and check the images, and take up an interrupted run of the same plan."""
+        """Decode and check the images, and resume an interrupted run of the same plan."""
         dataset, resume = self.dataset, self.job.resume
         if resume:
-            self.checkpoints.require_same(plan_identity(plan, encoder, dataset))
+            self.checkpoints.require_same(_plan_identity(plan, encoder, dataset))
         skip_bad = self.spec.skip_bad
         prepared = prepare(dataset, encoder, self.workspace, skip_bad=skip_bad, classes=classes)
         log_notices(prepared.survey.problems)
-        self.checkpoints.begin(run_identity(plan, prepared), resume=resume)
+        self.checkpoints.begin(_run_identity(plan, prepared), resume=resume)
         return prepared
 
     def publish(self, finish: Callable[[], ModelBundle]) -> ModelBundle:
@@ -75,12 +77,9 @@ class OpenJob:
 
 @contextmanager
 def opened(
-    job: Job,
-    saved: DataSpec,
-    targets: Targets | None = None,
-    classes: Sequence[str] | None = None,
+    job: Job, saved: DataSpec, targets: Targets | None = None, classes: Sequence[str] | None = None
 ) -> Iterator[OpenJob]:
-    """`saved` and `targets` are a parent model's, as are the `classes` if they can't change."""
+    """`saved` and `targets` are a parent model's. Its `classes` are given if they can't change."""
     require_outside(job.out, saved.locate(job.data.source), job.data.test, saved.test)
     with _destination(job) as destination, Workspace(job.processes, destination.scratch) as space:
         dataset, spec = saved.open(job.data, classes, as_training=True)
@@ -99,7 +98,7 @@ def opened(
 
 @contextmanager
 def _destination(job: Job) -> Iterator[Destination]:
-    """Where all processes work, and checkpoints wait. Without `out`, it is temporary."""
+    """The folder for scratch files and checkpoints. Without `out`, it is temporary."""
     out, processes = job.out, job.processes
     with ExitStack() as stack:
         if out is None:
@@ -118,3 +117,38 @@ def _destination(job: Job) -> Iterator[Destination]:
             if processes.is_leader and error.kind != "process_lost":
                 destination.discard_checkpoints()  # Resuming would only diverge again.
             raise
+
+
+def _plan_identity(plan: Plan, encoder: Encoder, dataset: Dataset) -> dict[str, object]:
+    """What a resumed run must repeat, as far as it is known before any image is decoded."""
+    settings, backbone = plan.settings, encoder.backbone
+    settings["backbone"] = backbone and f"the one with checksum {backbone.digest[:8]}"
+    return {
+        "method": plan.method_name,
+        "seed": plan.seed,
+        "the model to start from": plan.parent_id,
+        "the data's number of images": len(dataset),
+        "recipe": settings.pop("name"),
+        **settings,
+    }
+
+
+def _run_identity(plan: Plan, data: PreparedData) -> dict[str, object]:
+    """All that a resumed run must repeat, and its processes must share. Paths may differ."""
+
+    def digest(*arrays: np.ndarray) -> str:
+        return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:8]
+
+    dataset, survey = data.dataset, data.survey
+    identity = _plan_identity(plan, data.encoder, dataset) | {
+        "range": data.encoder.preprocessing.value_range,
+        "the data's list of classes": dataset.classes,
+        "the data's checksum of images": digest(survey.digests),
+        "the data's checksum of labels": digest(dataset.labels),
+        "the data's checksum of splits and groups": digest(dataset.splits, survey.clusters),
+    }
+    if any(other != identity for other in data.workspace.processes.from_all(identity)):
+        raise bad_setting(
+            "The processes were given different data or settings. Give each the same."
+        )
+    return identity

@@ -33,7 +33,7 @@ def fit(
     processes: ProcessGroup = SINGLE_PROCESS,
     checkpoint: Checkpoint | None = None,
 ) -> Learner:
-    """Train a new learner, or go on from its checkpoint, and return it on the CPU.
+    """Train a new learner, or resume it from its checkpoint, and return it on the CPU.
 
     The loss on the `watched` examples drives the plateau schedule.
     """
@@ -47,10 +47,12 @@ def fit(
     processes.follow_leader_(network)
     stages = learner.stages(examples)
 
-    total, done = _steps(stages, examples), _done(stages, examples, position)
-    with progress(title, total, done=done) as advance:
+    steps = [stage.epochs * _steps_per_epoch(stage, examples) for stage in stages]
+    done = sum(steps[: position.stage])
+    done += position.epoch * _steps_per_epoch(stages[position.stage], examples)
+    with progress(title, sum(steps), done=done) as advance:
         for index, stage in list(enumerate(stages))[position.stage :]:
-            peaks = [group["lr"] for group in stage.optimizer.param_groups]
+            peak_lrs = [group["lr"] for group in stage.optimizer.param_groups]
             if checkpoint and position.stage == index and position.epoch > 0:
                 checkpoint.restore_optimizer(stage.optimizer)
             else:
@@ -60,13 +62,13 @@ def fit(
                 processes.follow_leader_(network)
             while position.epoch < stage.epochs:
                 with seeded(*seed, index, position.epoch):
-                    for _ in _run_epoch(network, stage, examples, position, peaks, processes):
+                    for _ in _run_epoch(network, stage, examples, position, peak_lrs, processes):
                         advance(1)
                     stage.after_epoch(position.epoch)
-                processes.follow_leader_(network)  # Each member has its own batch norm statistics.
+                processes.follow_leader_(network)  # Batch norm statistics differ by process.
                 if stage.schedule == "plateau":
                     loss = _total_loss(network, stage, watched or examples, processes)
-                    _watch_plateau(loss, position)
+                    _decay_on_plateau(loss, position)
                 position.epoch += 1
                 if checkpoint:
                     checkpoint.save(position, network, stage.optimizer)
@@ -86,14 +88,14 @@ def _run_epoch(
     stage: Stage,
     examples: Examples,
     position: Position,
-    peaks: Sequence[float],
+    peak_lrs: Sequence[float],
     processes: ProcessGroup,
 ) -> Iterator[None]:
     """Yield after each step."""
     network.train()
     steps = _steps_per_epoch(stage, examples)
 
-    def descend(batch: Examples, _elapsed: float) -> Tensor:
+    def backward(batch: Examples, _elapsed: float) -> Tensor:
         inputs = stage.augment(batch.read().to(processes.device), position.epoch)
         # Unless asked, a CPU trains in float32, so that a fit is the same on any processor.
         mixed = stage.mixed_precision or processes.device.type != "cpu"
@@ -106,13 +108,13 @@ def _run_epoch(
     batches = stage.batches(examples.labels, steps)
     if not processes.is_leader:  # The same batches as the others, but not the same noise.
         torch.default_generator.manual_seed(torch.initial_seed() + processes.rank)
-    trained = [one for group in stage.optimizer.param_groups for one in group["params"]]
+    trained = [tensor for group in stage.optimizer.param_groups for tensor in group["params"]]
     for step, batch in enumerate(map(processes.share_of, batches)):
         elapsed = (position.epoch * steps + step + 0.5) / (stage.epochs * steps)
-        for group, peak in zip(stage.optimizer.param_groups, peaks, strict=True):
-            group["lr"] = peak * _rate(stage.schedule, elapsed) * position.decay
+        for group, peak in zip(stage.optimizer.param_groups, peak_lrs, strict=True):
+            group["lr"] = peak * _lr_factor(stage.schedule, elapsed) * position.decay
         chosen = replace(examples, rows=examples.rows[batch.numpy()], labels=examples.labels[batch])
-        for turn in stage.turns or [descend]:
+        for turn in stage.turns or [backward]:
             stage.optimizer.zero_grad()
             loss = turn(chosen, elapsed)
             _require_finite(processes.average_(trained, loss, len(batch)), position)
@@ -130,7 +132,7 @@ def _require_finite(loss: Tensor, position: Position) -> None:
         )
 
 
-def _rate(schedule: Schedule, elapsed: float) -> float:
+def _lr_factor(schedule: Schedule, elapsed: float) -> float:
     """The share of the peak learning rate to use when this share of the stage has passed."""
     if schedule == "plateau":
         return 1.0
@@ -148,15 +150,15 @@ def _total_loss(
     network: nn.Module, stage: Stage, watched: Examples, processes: ProcessGroup
 ) -> float:
     network.eval()
-    own = sum(
+    subtotal = sum(
         float(stage.loss(network(inputs.to(processes.device)), labels.to(processes.device)))
         * len(labels)
         for inputs, labels in watched[processes.rank :: processes.size].batches(SCORING_BATCH)
     )
-    return sum(processes.from_all(own))
+    return sum(processes.from_all(subtotal))
 
 
-def _watch_plateau(loss: float, position: Position) -> None:
+def _decay_on_plateau(loss: float, position: Position) -> None:
     if loss < position.best_loss:
         position.best_loss, position.epochs_since_best = loss, 0
         return
@@ -168,12 +170,3 @@ def _watch_plateau(loss: float, position: Position) -> None:
 
 def _steps_per_epoch(stage: Stage, examples: Examples) -> int:
     return max(1, min(math.ceil(len(examples) / stage.batch_size), len(examples) // 2))
-
-
-def _steps(stages: Sequence[Stage], examples: Examples) -> int:
-    return sum(stage.epochs * _steps_per_epoch(stage, examples) for stage in stages)
-
-
-def _done(stages: Sequence[Stage], examples: Examples, position: Position) -> int:
-    in_stage = position.epoch * _steps_per_epoch(stages[position.stage], examples)
-    return _steps(stages[: position.stage], examples) + in_stage

@@ -39,7 +39,7 @@ def _border_padding(maps: Tensor) -> Tensor:
     return F.grid_sample(maps, grid, padding_mode="border", align_corners=False)
 
 
-# Those that training uses, and that have been faulty on MPS.
+# Operations that training uses, and that have been faulty on MPS.
 OPERATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "batch_norm": _batch_norm,
     "nanmedian": _nanmedian,
@@ -51,7 +51,7 @@ OPERATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 def mps_fault() -> str | None:
-    """Why training there can't be trusted, if it can't."""
+    """Why training on MPS can't be trusted, or None if it can."""
     if torch.__version__ < FIRST_SOUND_TORCH:  # It compares as a version, not as text.
         return f"torch before {FIRST_SOUND_TORCH} fails or is wrong there"
     for name, operation in OPERATIONS.items():

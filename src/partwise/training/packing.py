@@ -26,9 +26,8 @@ from partwise.store.bundle import ModelBundle, Scorecard
 from partwise.store.config import BackboneEntry, Config, Provenance, fingerprint
 from partwise.store.folder import dump_weights
 from partwise.store.history import History, image_keys
-from partwise.training.anomaly.threshold import add_threshold
 from partwise.training.baseline import Baseline
-from partwise.training.calibration import Calibrated, calibrate
+from partwise.training.calibration import Calibrated, Outcome, calibrate, score_model
 from partwise.training.diagnostics.opinions import dump_opinions, out_of_fold
 from partwise.training.diagnostics.profile import Profile
 from partwise.training.diagnostics.shortcuts import find_suspects, shortcut_notices
@@ -36,7 +35,7 @@ from partwise.training.diagnostics.shortfalls import shortfalls
 from partwise.training.fitting import Fit, Run
 from partwise.training.report.data import gather
 from partwise.training.report.page import with_report
-from partwise.training.scoring import Outcome, score_model
+from partwise.training.threshold import add_threshold
 
 PRIVATE_CORRECTIONS = Notice(
     "private_corrections",
@@ -58,10 +57,10 @@ class Packing:
     notices: Sequence[Notice] = ()  # from before the fit
     # Only retraining sets the rest.
     names: Mapping[int, str] = field(default_factory=dict)
-    history: History = field(default_factory=History)  # whose folds and profile are made anew
+    history: History = field(default_factory=History)  # `finish` adds the folds and the profile
     edits: tuple[Edit, ...] = ()
     ids_used: int = 0
-    training_images: int | None = None  # if the model didn't learn from all of this run's
+    training_images: int | None = None  # the parent's count, after an edit that didn't train
 
 
 def finish(run: Run, fit: Fit, packing: Packing) -> ModelBundle:
@@ -76,7 +75,7 @@ def finish(run: Run, fit: Fit, packing: Packing) -> ModelBundle:
         figures, diagnosed = _diagnosed(run, fit, classifier, outcome, shows_images=shows_images)
     groups = data.dataset.groups if shows_images else None
     suspects = find_suspects(config.parts, classifier, exemplars, data.survey.clusters, groups)
-    found = [*model.notices, *outcome.notices(), *diagnosed, *shortcut_notices(suspects)]
+    notices = [*model.notices, *outcome.notices(), *diagnosed, *shortcut_notices(suspects)]
     backbone, references = data.encoder.backbone, model.engine.references
     model_id = _model_id(config, dump_weights(fit.weights, backbone, references), backbone)
     name, accuracy, *means = packing.baseline
@@ -86,7 +85,7 @@ def finish(run: Run, fit: Fit, packing: Packing) -> ModelBundle:
     if shows_images and model.unseen:
         opinions = out_of_fold(model.decision, data, model.unseen, model.outputs.scores)
     bundle = ModelBundle(
-        replace(config, model_id=model_id, notices=_notices(run, outcome, packing, found)),
+        replace(config, model_id=model_id, notices=_notices(run, outcome, packing, notices)),
         fit.weights,
         backbone,
         Scorecard(outcome.scored_on, outcome.metrics, name, accuracy, suspects, *means),
@@ -116,16 +115,16 @@ def _diagnosed(
 
 
 def _notices(
-    run: Run, outcome: Outcome, packing: Packing, found: Sequence[Notice]
+    run: Run, outcome: Outcome, packing: Packing, found: list[Notice]
 ) -> tuple[Notice, ...]:
-    """All that stay with the model, each once, and the bad news first."""
+    """The notices that are saved with the model: each once, and the most serious first."""
     pretrained, data = run.plan.task.pretrained, run.data
-    poor = shortfalls(outcome.metrics, packing.baseline.accuracy, pretrained=pretrained)
+    weaknesses = shortfalls(outcome.metrics, packing.baseline.accuracy, pretrained=pretrained)
     forgets = [PRIVATE_CORRECTIONS] if packing.private and packing.data.corrections else []
-    of_data = list(data_notices(data.dataset, data.survey, private=packing.private))
-    notices = dict.fromkeys([*poor, *packing.notices, *found, *forgets, *of_data])
+    data_problems = list(data_notices(data.dataset, data.survey, private=packing.private))
+    notices = dict.fromkeys([*weaknesses, *packing.notices, *found, *forgets, *data_problems])
     for notice in notices:
-        if notice not in of_data:  # Those were logged when the data were read.
+        if notice not in data_problems:  # Those were logged when the data were read.
             log.warning("%s", notice.message)
     return tuple(notices)
 
@@ -147,7 +146,7 @@ def _history(run: Run, fit: Fit, model: Calibrated, earlier: History) -> History
 
 
 def _config(run: Run, model: Calibrated, packing: Packing) -> Config:
-    """Without its id and notices, which depend on it."""
+    """The config without its model id and notices, which are computed from it."""
     plan, settings, backbone = run.plan, run.plan.settings, run.data.encoder.backbone
     if packing.private:
         settings = {key: _without_folders(value) for key, value in settings.items()}
@@ -174,19 +173,19 @@ def _config(run: Run, model: Calibrated, packing: Packing) -> Config:
 
 
 def _model_id(config: Config, weights: bytes, backbone: Backbone | None) -> str:
-    """Names what the model computes, so the same data, settings and seed give the same id."""
+    """A digest of what the model computes: the same data, settings and seed give the same id."""
     tensors = [hashlib.sha256(weights).hexdigest(), backbone and backbone.digest]
     return fingerprint([*tensors, asdict(config.preprocessing), asdict(config.decision)])[:12]
 
 
 def _named(previews: Sequence[ComponentPreview], names: Mapping[int, str]) -> tuple[Part, ...]:
-    """The parts under their given names, or else under a default that none of those has."""
+    """The parts under their given names, or else under a default that is not taken."""
     taken = {names[part.id] for part in previews if part.id in names}
-    return tuple(
-        Part(part.id, names.get(part.id, default), part.whole_image)
-        for part in previews
-        for default in [f"component {part.id}" if part.name in taken else part.name]
-    )
+    parts = []
+    for part in previews:
+        default = f"component {part.id}" if part.name in taken else part.name
+        parts.append(Part(part.id, names.get(part.id, default), part.whole_image))
+    return tuple(parts)
 
 
 def _without_folders(setting: object) -> object:

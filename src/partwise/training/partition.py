@@ -32,7 +32,7 @@ class Partition:
 
     @property
     def validation(self) -> Examples | None:
-        """Of all folds in turn. None if the images are too few to hold any out."""
+        """All folds' validation images. None if the images are too few to hold any out."""
         return joined([fold.validation for fold in self.folds]) if self.folds else None
 
     @property
@@ -40,13 +40,13 @@ class Partition:
         return "test" if self.test else "validation"
 
     def reading(self, everything: Examples) -> "Partition":
-        """The same images, as `everything` reads them."""
-        folds = [
-            Fold(everything[fold.train.rows], everything[fold.validation.rows])
-            for fold in self.folds
-        ]
-        training, test = everything[self.training.rows], everything[self.test.rows]
-        return Partition(training, folds, self.cross_validated, test)
+        """The same split, with its inputs read from `everything`."""
+
+        def read(examples: Examples) -> Examples:
+            return everything[examples.rows]
+
+        folds = [Fold(read(fold.train), read(fold.validation)) for fold in self.folds]
+        return Partition(read(self.training), folds, self.cross_validated, read(self.test))
 
 
 def partition(data: PreparedData, recipe: Recipe, seed: int) -> Partition:
@@ -79,7 +79,7 @@ def restored_partition(
 
     Args:
         validated: For each of the parent's folds, the rows that it was validated on.
-        is_new: For each row.
+        is_new: For each row, whether the parent never saw it.
     """
     training, clusters = data.training, data.survey.clusters
     fold_of, new = np.full(len(clusters), ALWAYS_TRAIN), is_new[training.rows]
@@ -98,6 +98,5 @@ def restored_partition(
     folds = [Fold(training[fold_of != n], training[fold_of == n]) for n in range(len(validated))]
     if not (folds and all(fold.validation for fold in folds)):
         return None
-    return replace(
-        fresh, training=training if fresh.cross_validated else folds[0].train, folds=folds
-    )
+    final = training if fresh.cross_validated else folds[0].train
+    return replace(fresh, training=final, folds=folds)

@@ -19,16 +19,12 @@ from partwise.core.method import (
     Method,
     Recipe,
     RecipeOptions,
-    TakesSeveralLabels,
     Task,
     Weights,
 )
 from partwise.core.seeding import seeded
 from partwise.core.settings import with_overrides
-from partwise.core.wording import argument
-from partwise.data.dataset import Dataset
 from partwise.data.picture import ValueRange
-from partwise.data.surveying import typical_shape
 from partwise.methods import method_named
 from partwise.methods.anomaly.classifier import restore_classifier
 
@@ -60,6 +56,13 @@ class Plan:
     def learner(self) -> Learner:
         return self.method.learner(self.recipe, self.task)
 
+    def checked(self) -> "Plan":
+        """Refuse a recipe that can't work on this task, by building its learner once."""
+        if self.has_multiple_classes:
+            with seeded():
+                self.learner()
+        return self
+
     def restore(self, weights: Weights) -> Classifier:
         return restore_classifier(self.method, self.recipe, self.task, weights)
 
@@ -74,26 +77,6 @@ class Planner:
     options: RecipeOptions
     seed: int
     value_range: ValueRange | None
-
-    @classmethod
-    def of(
-        cls,
-        dataset: Dataset,
-        method: str,
-        options: RecipeOptions,
-        seed: int,
-        value_range: ValueRange | None,
-    ) -> "Planner":
-        if dataset.multi_label and not isinstance(
-            chosen := method_named(method), TakesSeveralLabels
-        ):
-            raise bad_setting(
-                f"{chosen.title} gives each image exactly one class, so it can't train with "
-                f"{argument('multi_label', True)}. Leave out {argument('method')}."
-            )
-        images, classes = len(dataset.rows("train")), dataset.train_classes
-        profile = DataProfile(images, len(classes), *typical_shape(dataset), dataset.multi_label)
-        return cls(classes, profile, method, options, seed, value_range)
 
     def recipe(self) -> Recipe:
         return method_named(self.method_name).choose_recipe(self.profile, self.options)
@@ -112,13 +95,9 @@ class Planner:
                 )
             recipe = with_overrides(recipe, {"image_size": size}, ["image_size"])
             channels, shape = backbone.channels, backbone.feature_shape(size)
-        task = Task(
-            self.classes, recipe.image_size, shape, backbone is not None, self.profile.multi_label
-        )
-        plan = Plan(self.method_name, recipe, task, self.seed)
-        if plan.has_multiple_classes:
-            with seeded():
-                plan.learner()
+        pretrained = backbone is not None
+        task = Task(self.classes, recipe.image_size, shape, pretrained, self.profile.multi_label)
+        plan = Plan(self.method_name, recipe, task, self.seed).checked()
         try:
             preprocessing = Preprocessing(*task.image_size, channels, self.value_range)
         except ValueError as error:

@@ -5,12 +5,15 @@ from functools import partial
 
 from partwise.backbones.backbone import Backbone
 from partwise.backbones.preparation import encode, whiten_
-from partwise.core.method import RecipeOptions
+from partwise.core.errors import bad_setting
+from partwise.core.method import DataProfile, RecipeOptions, TakesSeveralLabels
+from partwise.core.wording import argument
 from partwise.data.dataset import Dataset
 from partwise.data.picture import ValueRange
 from partwise.data.spec import DataSpec
+from partwise.data.surveying import typical_shape
+from partwise.methods import method_named
 from partwise.store.bundle import ModelBundle
-from partwise.training.anomaly.view import plan_inspection
 from partwise.training.baseline import fit_baseline
 from partwise.training.finetuning import finetune_backbone
 from partwise.training.fitting import Run, fit_model
@@ -18,6 +21,7 @@ from partwise.training.job import Job, opened
 from partwise.training.packing import Packing, finish
 from partwise.training.partition import partition
 from partwise.training.plan import Planner
+from partwise.training.views.inspection import plan_inspection
 from partwise.training.views.search import choose_view
 
 DEFAULT_METHOD = "cbc"
@@ -36,7 +40,14 @@ class TrainingOptions:
 
     def planner(self, dataset: Dataset, default_method: str = DEFAULT_METHOD) -> Planner:
         method = self.method or default_method
-        return Planner.of(dataset, method, self.recipe, self.seed, self.value_range)
+        if dataset.multi_label and not isinstance(method_named(method), TakesSeveralLabels):
+            raise bad_setting(
+                f"{method_named(method).title} gives each image exactly one class, so it can't "
+                f"train with {argument('multi_label', True)}. Leave out {argument('method')}."
+            )
+        images, classes = len(dataset.rows("train")), dataset.train_classes
+        profile = DataProfile(images, len(classes), *typical_shape(dataset), dataset.multi_label)
+        return Planner(classes, profile, method, self.recipe, self.seed, self.value_range)
 
 
 def train_afresh(job: Job, options: TrainingOptions) -> ModelBundle:

@@ -15,16 +15,16 @@ from partwise.core.classifier import Reasoned
 from partwise.core.examples import Examples
 from partwise.core.outputs import Part
 from partwise.report.exemplars import Exemplars
-from partwise.training.diagnostics import shortcut_signs
+from partwise.training.diagnostics import shortcuts
 from partwise.training.diagnostics.shortcuts import find_suspects, shortcut_notices
 
 
 def test_a_sticker_is_identical_wherever_it_lies_and_flat_background_is_not():
     crops, sticker = torch.rand(10, 3, 40, 40), torch.rand(3, 28, 28)
-    assert shortcut_signs.identical_pixels(crops) == shortcut_signs.identical_pixels(crops * 0) == 0
+    assert shortcuts.identical_pixels(crops) == shortcuts.identical_pixels(crops * 0) == 0
     for crop, (y, x) in zip(crops, torch.randint(3, 10, (10, 2)), strict=True):
         crop[:, y : y + 28, x : x + 28] = sticker + torch.randn(3, 28, 28) / 100
-    assert shortcut_signs.identical_pixels(crops) == 1
+    assert shortcuts.identical_pixels(crops) == 1
 
 
 @pytest.mark.parametrize(("on_background", "verdict"), [(2, "pass"), (3, "concerns")])
@@ -46,11 +46,11 @@ def test_a_model_that_mostly_looks_at_the_background_is_a_concern(on_background,
 
 def test_places_and_groups():
     scattered, corner = torch.rand(200, 2), torch.rand(200, 2) / 20
-    assert shortcut_signs.fixed_place(scattered) < 0.1
-    assert shortcut_signs.fixed_place(corner) == shortcut_signs.on_border(corner) == 1
+    assert shortcuts.fixed_place(scattered) < 0.1
+    assert shortcuts.fixed_place(corner) == shortcuts.on_border(corner) == 1
     everywhere = np.repeat(["a", "b", "c"], 10)
-    assert shortcut_signs.one_group(everywhere[:10], everywhere) == (1, "a")
-    assert shortcut_signs.one_group(everywhere[:10], everywhere[[*range(11), 29]])[0] == 0
+    assert shortcuts.one_group(everywhere[:10], everywhere) == (1, "a")
+    assert shortcuts.one_group(everywhere[:10], everywhere[[*range(11), 29]])[0] == 0
 
 
 def test_the_page_names_leaks_and_wrong_labels(run, any_model, photos, tmp_path):

@@ -23,7 +23,7 @@ def test_the_bank_is_bounded_and_knows_where_its_cells_lie(images, monkeypatch):
 def test_a_rare_kind_of_normal_cell_gets_into_the_bank():
     common = torch.eye(8)[0] + 0.05 * torch.randn(5000, 8)
     units = F.normalize(torch.cat([common, torch.eye(8)[1:]]))
-    assert set(range(5000, 5007)) <= set(bank.covering(units, 200).tolist())
+    assert set(range(5000, 5007)) <= set(bank.greedy_coreset(units, 200).tolist())
 
 
 def test_novelty_is_the_distance_to_a_blend_of_the_nearest_cells():

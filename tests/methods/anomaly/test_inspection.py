@@ -47,7 +47,7 @@ def test_a_fault_that_was_never_seen_is_unusual_and_has_its_box(model):
 def test_a_known_defect_gets_its_name(defect_model):
     model = partwise.load(defect_model)
     assert model.classes == ("crack", "good", "unusual")
-    labels = [one.label for one in model.predict([pixels for pixels, _ in faulty("crack")])]
+    labels = [answer.label for answer in model.predict([pixels for pixels, _ in faulty("crack")])]
     assert labels.count("crack") >= 3
     assert "good" not in labels
 
@@ -99,7 +99,7 @@ def test_a_flat_folder_trains_and_says_what_it_cannot_know(good_parts, backbone,
     assert "has no picture of that one" in model.explain(faulty("rust")[0][0]).to_html()
     looser = model.edit(false_alarms=0.4, data=flat)
     assert 2 <= looser.info.detection.false_alarms.images <= 8
-    assert "too_few_normal" not in [one.kind for one in looser.info.caveats]
+    assert "too_few_normal" not in [notice.kind for notice in looser.info.caveats]
     assert "has no picture of that one" in looser.explain(faulty("rust")[0][0]).to_html()
 
 
@@ -136,7 +136,7 @@ def test_the_audit_judges_defects_false_alarms_and_boxes(model):
     audit = model.audit(model.info.data)
     assert {"defects", "false_alarms"} <= {check.name for check in audit.checks}
     assert audit.pointing.per_class["unusual"].overlap.share >= 0.8
-    assert "no_mask" not in [one.kind for one in audit.caveats]
+    assert "no_mask" not in [notice.kind for notice in audit.caveats]
     assert "Defects and false alarms" in audit.to_html()
 
 
@@ -155,10 +155,10 @@ def test_an_exported_file_answers_as_the_folder_does(defect_model, tmp_path):
     model.export(tmp_path / "m.onnx")
     exported = partwise.load(tmp_path / "m.onnx")
     for fault in ("good", "crack", "rust"):
-        own, other = (one.explain(faulty(fault)[0][0]) for one in (model, exported))
-        assert (own.sentence, own.rejected) == (other.sentence, other.rejected)
-        assert own.unusualness == pytest.approx(other.unusualness, abs=1e-4)
-        assert np.allclose(own.to_mask(), np.array(other.to_mask(), float), atol=2)
+        expected, found = (side.explain(faulty(fault)[0][0]) for side in (model, exported))
+        assert (expected.sentence, expected.rejected) == (found.sentence, found.rejected)
+        assert expected.unusualness == pytest.approx(found.unusualness, abs=1e-4)
+        assert np.allclose(expected.to_mask(), np.array(found.to_mask(), float), atol=2)
 
 
 @pytest.mark.parametrize(

@@ -70,9 +70,9 @@ def modules_beyond(requirements):
     """Those installed here that installing `requirements` would not bring."""
     brought, waiting = set(), [*map(Requirement, requirements)]
     while waiting:
-        one = waiting.pop()
-        name = canonicalize_name(one.name)
-        if name not in brought and (not one.marker or one.marker.evaluate({"extra": ""})):
+        requirement = waiting.pop()
+        name, marker = canonicalize_name(requirement.name), requirement.marker
+        if name not in brought and (not marker or marker.evaluate({"extra": ""})):
             brought.add(name)
             waiting += map(Requirement, metadata.requires(name) or ())
     return {
@@ -100,13 +100,13 @@ def assert_same(found, expected):
 
 
 def assert_explains_as_the_model(model, file, images, against=None):
-    pair = [one.explain_each(images, against=against, pictures=False) for one in (file, model)]
+    pair = [side.explain_each(images, against=against, pictures=False) for side in (file, model)]
     for image, *whys in zip(images, *pair, strict=True):
         found, expected = (why.to_dict() for why in whys)
-        for one in (found, expected):
-            one["evidence"].sort(key=lambda item: item["id"])
+        for side in (found, expected):
+            side["evidence"].sort(key=lambda item: item["id"])
             if np.ptp(image) == 0:  # In a blank, every place is as good as any other.
-                del one["evidence"], one["sentence"]
+                del side["evidence"], side["sentence"]
         assert_same(found, expected)
 
 
@@ -134,7 +134,7 @@ def test_the_file_answers_as_the_model_does(run, any_model, photos, tmp_path, ca
     printed = run("export", any_model, "--out", path, "--check", photos / "test", "--json").stdout
     assert json.loads(printed)["images_checked"] > 24
     assert list(tmp_path.iterdir()) == [path]
-    assert not any(str(one).encode() in path.read_bytes() for one in (ROOT, photos))
+    assert not any(str(folder).encode() in path.read_bytes() for folder in (ROOT, photos))
     batch = np.stack([rgb(image, (301, 160)) for image in IMAGES])
     assert set(assert_outputs_are_the_models(model, path, batch)) == {False, True}
 
@@ -161,7 +161,7 @@ def test_a_line_pc_needs_no_torch_and_the_example_no_partwise(patch_model, photo
     assert printed.startswith(f"{why.label} rather than {why.runner_up}")
     assert f"{why.evidence[0].contribution:+.3f} {why.evidence[0].name}" in printed
     answers = [json.loads(line) for line in printed.splitlines()[-6:]]
-    assert_same(answers, [one.to_dict() for one in (label, why, why, why, label, why)])
+    assert_same(answers, [result.to_dict() for result in (label, why, why, why, label, why)])
     assert why.evidence[0].name in (tmp_path / "why.html").read_text(encoding="utf-8")
     assert len(list((tmp_path / "overlays").glob("*.png"))) == 1
 
@@ -178,7 +178,7 @@ def test_a_certified_models_file_has_its_radii(tmp_path, monkeypatch):
     model = partwise.load(CERTIFIED)
     file = partwise.load(model.export(tmp_path / "certified.onnx").path)
     assert file.is_certified
-    assert max(one.certified_radius for one in file.predict(IMAGES)) > 0.01
+    assert max(answer.certified_radius for answer in file.predict(IMAGES)) > 0.01
     assert_explains_as_the_model(model, file, IMAGES)
 
 
@@ -203,8 +203,12 @@ def test_a_file_that_disagrees_is_not_written(run, scratch_model, tmp_path, monk
     assert "Pass --force" in run("export", scratch_model, "--out", path, status=2).stderr
     wrong = conversion.to_onnx(bundle_of(partwise.load(scratch_model)))
     monkeypatch.setattr("partwise.store.onnx.export.to_onnx", lambda _: wrong)
-    references = max(wrong.graph.initializer, key=lambda one: len(one.raw_data))
-    kernel = next(one for one in wrong.graph.initializer if len(one.dims) == 4 and one.dims[2] == 3)
+    references = max(wrong.graph.initializer, key=lambda tensor: len(tensor.raw_data))
+    kernel = next(
+        tensor
+        for tensor in wrong.graph.initializer
+        if len(tensor.dims) == 4 and tensor.dims[2] == 3
+    )
     for weights, fault in ((references, "in familiarity, where"), (kernel, "in scores and")):
         weights.raw_data = onnx.numpy_helper.to_array(weights)[::-1].tobytes()
         assert fault in run("export", scratch_model, "--out", path, "--force", status=1).stderr
@@ -219,7 +223,9 @@ def test_int8_is_measured_on_real_images_and_answers_each_alone(run, any_model, 
     assert done["accuracy"] == model.evaluate(photos).accuracy
     assert done["int8_accuracy"] == file.evaluate(photos).accuracy
     assert 1e-6 < done["score_difference"] < 0.05
-    assert onnx.TensorProto.INT8 in {one.data_type for one in onnx.load(path).graph.initializer}
+    assert onnx.TensorProto.INT8 in {
+        tensor.data_type for tensor in onnx.load(path).graph.initializer
+    }
     onnx.checker.check_model(path, full_check=True)
     for image, together in zip(IMAGES, file.predict(IMAGES), strict=True):
         assert file.predict([image])[0].scores == pytest.approx(together.scores, abs=1e-5)
@@ -236,7 +242,7 @@ def test_int8_that_finds_everything_unfamiliar_is_not_written(
     run, scratch_model, tmp_path, monkeypatch
 ):
     def forget_references(model, _images):
-        references = max(model.graph.initializer, key=lambda one: len(one.raw_data))
+        references = max(model.graph.initializer, key=lambda tensor: len(tensor.raw_data))
         references.raw_data = bytes(len(references.raw_data))
 
     monkeypatch.setattr("partwise.store.onnx.export.quantise_", forget_references)

@@ -25,8 +25,8 @@ def test_a_released_file_answers_as_its_model_with_what_it_lacks_null(name):
         for field in ("model_id", "label", "runner_up", "rejected", "sentence"):
             assert getattr(found, field) == getattr(expected, field)
         assert found.confidence == pytest.approx(expected.confidence, abs=1e-2)
-        assert [(one.id, one.kind, one.box, one.value) for one in found.evidence] == [
-            (one.id, one.kind, one.box, None) for one in expected.evidence
+        assert [(item.id, item.kind, item.box, item.value) for item in found.evidence] == [
+            (item.id, item.kind, item.box, None) for item in expected.evidence
         ]
         lacking = ("reject_reason", "probabilities", "plausible", "familiarity")
         assert {found.to_dict()[field] for field in lacking} == {None}
@@ -48,14 +48,16 @@ def test_boxes_are_in_the_users_pixels_after_the_decoder_reduced_the_image():
     (engine, _), picture = open_onnx(RELEASED.read_bytes()), decode(FIXTURES / "images/cross.png")
     width, height = picture.size
     pictures = (picture, replace(picture, size=(2 * width, 4 * height)))
-    small, large = engine.explain([engine.prepare(None, one, None) for one in pictures], None).boxes
+    small, large = engine.explain(
+        [engine.prepare(None, picture, None) for picture in pictures], None
+    ).boxes
     assert small.any()
     np.testing.assert_array_equal(large, small * [2, 4, 2, 4])
 
 
 def test_an_unreadable_image_keeps_its_place():
     results = partwise.load(RELEASED).predict([RING, b"no", Image.open(RING)], on_error="keep")
-    assert [type(one).__name__ for one in results] == ["Prediction", "Failure", "Prediction"]
+    assert [type(result).__name__ for result in results] == ["Prediction", "Failure", "Prediction"]
 
 
 @pytest.mark.parametrize(

@@ -15,11 +15,9 @@ from partwise.core.wording import percent
 from partwise.methods.cbc.editing.draft import Draft
 from partwise.methods.cbc.editing.refitting import _with_bearable_holds
 from partwise.model import bundle_of
-from partwise.training.retraining.bans import Shortcut, plan_repair
-from partwise.training.retraining.log import summarised
-from partwise.training.retraining.pasting import Pasted
+from partwise.training.retraining.bans import Pasted, Shortcut, plan_repair
 from partwise.training.retraining.retrain import names_after
-from partwise.training.retraining.summary import remarks
+from partwise.training.retraining.summary import remarks, summarised
 
 IMAGES, LABELS = shapes(4, seed=9)
 
@@ -111,10 +109,10 @@ def test_a_sticker_is_found_and_its_ban_works():
     model = partwise.train(data, test=reverse, epochs=12, settings=settings)
     model = model.edit(add=[("bar", data[0][0], (0, 0, 7, 7))], data=data, test=reverse)
     (sticker,) = model.edits[-1].added
-    assert sticker in [one.id for one in model.suspects if one.strong]
+    assert sticker in [suspect.id for suspect in model.suspects if suspect.strong]
     assert any("shortcut" in notice.message for notice in model.info.caveats)
 
-    repaired = model.edit(ban=[one.id for one in model.suspects], data=data, test=reverse)
+    repaired = model.edit(ban=[suspect.id for suspect in model.suspects], data=data, test=reverse)
     edit = repaired.edits[-1]
     assert edit.repair.worked
     assert edit.before.accuracy < 0.8 < 0.9 < edit.after.accuracy
@@ -221,7 +219,7 @@ def test_a_hold_changes_no_other_class_and_adds_no_need(model):
     after = plans(edited)
     assert (after["bar"], after["cross"]) == (before["bar"], before["cross"])
     assert after["ring"].pop(part) < 0
-    assert all(before["ring"][one] > 0.05 for one, need in after["ring"].items() if need > 0.05)
+    assert all(before["ring"][part] > 0.05 for part, need in after["ring"].items() if need > 0.05)
     assert np.array_equal(scores(edited, IMAGES)[:, :2], scores(model, IMAGES)[:, :2])
 
 
@@ -257,13 +255,15 @@ def test_every_ban_has_a_verdict_and_claims_no_more_than_it_shows(repair, verdic
 
 def test_a_new_rule_shows_what_it_hands_to_a_person(run, scratch_model, photos, tmp_path):
     printed = run("edit", scratch_model, "--reject-rate", 0.6, "--out", tmp_path / "new").stdout
-    old, new = (partwise.load(one).evaluate(photos) for one in (scratch_model, tmp_path / "new"))
+    old, new = (
+        partwise.load(folder).evaluate(photos) for folder in (scratch_model, tmp_path / "new")
+    )
     assert old.rejected_share < new.rejected_share
-    shares = [percent(one.rejected_share) for one in (old, new)]
+    shares = [percent(metrics.rejected_share) for metrics in (old, new)]
     assert ["Handed", "to", "a", "person", *shares] in map(str.split, printed.splitlines())
     after = partwise.load(tmp_path / "new").edits[-1].after
-    for name, one in new.per_class.items():
-        assert after.per_class[name] == ClassSummary(8, one.missed.images, one.handed_over.images)
+    for name, row in new.per_class.items():
+        assert after.per_class[name] == ClassSummary(8, row.missed.images, row.handed_over.images)
     assert f"“{after.worst_class}”: missed of 8" in printed
 
 
@@ -310,5 +310,7 @@ def test_a_hold_keeps_its_weight_in_later_training(scratch_model, photos, monkey
     monkeypatch.setattr("partwise.methods.cbc.editing.refitting.HOLD_WEIGHTS", (1 / 4,))
     edited = partwise.load(scratch_model).edit(hold=[("ring", 0, "absent")])
     trained_on = partwise.train(photos, from_model=edited, report=False)
-    before, after = (one.network.reasoning.negative[2, 0, 0].item() for one in (edited, trained_on))
+    before, after = (
+        version.network.reasoning.negative[2, 0, 0].item() for version in (edited, trained_on)
+    )
     assert 0 < before == after < 1

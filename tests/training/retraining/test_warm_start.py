@@ -12,7 +12,7 @@ from partwise.core.examples import Examples
 from partwise.decision.targets import Targets
 from partwise.model import bundle_of
 from partwise.store.history import Paste
-from partwise.training.retraining.bans import extended
+from partwise.training.retraining.bans import extend_pastes
 
 
 def names(model):
@@ -20,7 +20,7 @@ def names(model):
 
 
 def not_kept(model):
-    return " ".join(one.message for one in model.info.caveats if one.kind == "not_kept")
+    return " ".join(notice.message for notice in model.info.caveats if notice.kind == "not_kept")
 
 
 def checks(model):
@@ -53,7 +53,7 @@ def test_a_new_class_keeps_ids_names_holds_the_rule_and_the_folds(patch_model, p
     assert bundle.decision.targets == Targets(**rule)
     assert all(was < now for was, now in zip(checks(old), checks(new), strict=True))
     assert (new.info.view, new.edits, not_kept(new)) == (old.info.view, old.edits, "")
-    assert {one.label for one in new.predict(list(squares(8)))} == {"block"}
+    assert {answer.label for answer in new.predict(list(squares(8)))} == {"block"}
 
 
 def test_corrections_add_up_over_rounds_and_leave_the_data_alone(
@@ -71,7 +71,7 @@ def test_corrections_add_up_over_rounds_and_leave_the_data_alone(
     assert snapshot(photos) == before
     new, moved = partwise.load(model), shutil.copytree(photos, tmp_path / "moved")
     assert checks(partwise.load(scratch_model))[0] <= checks(new)[0]
-    labelled = {Path(one.path): one.label for one in new.review(data=moved, limit=99).items}
+    labelled = {Path(item.path): item.label for item in new.review(data=moved, limit=99).items}
     assert (len(labelled), labelled[moved / "train/bar/0.png"]) == (78, "block")
     assert new.edit(reject_rate=0.1, data=moved).info.training_images == new.info.training_images
 
@@ -96,7 +96,7 @@ def test_good_parts_then_defects_keep_the_threshold(backbone):
         assert names(old).items() < names(model).items()
     assert model.classes == ("bar", "cross", "ring", "unusual")
     assert model.info.settings["whiten"]
-    assert all(one.suggested != "unusual" or one.label == "bar" for one in model.review().items)
+    assert all(item.suggested != "unusual" or item.label == "bar" for item in model.review().items)
 
 
 @pytest.mark.parametrize("name", ["format-1/patches", "format-2/edited", "format-2/certified"])
@@ -105,7 +105,7 @@ def test_a_released_model_goes_on_and_gains_what_it_lacked(name):
     new = partwise.train(data, from_model=old, epochs=1)
     assert names(new) == names(old)
     assert new.drift(data[0]).images == len(data[0])
-    was, now = (bundle_of(one).history for one in (old, new))
+    was, now = (bundle_of(model).history for model in (old, new))
     assert (now.pastes, now.anchored) == (was.pastes, was.anchored)
 
 
@@ -131,6 +131,6 @@ def test_a_ban_reaches_new_images_at_the_old_rate():
     labels = torch.tensor([0] * 4 + [1] * 4 + [0] * 2 + [1] * 6 + [2] * 10)
     examples = Examples(None, None, None, np.arange(len(labels)), labels)
     old = [Paste(target, 0, (0, 0, 0.1, 0.1)) for target in (4, 5)]
-    added = extended(old, examples, examples.rows >= 8)[2:]
-    assert labels[[one.target for one in added]].bincount().tolist() == [0, 3, 5]
-    assert min(one.target for one in added) >= 8
+    added = extend_pastes(old, examples, examples.rows >= 8)[2:]
+    assert labels[[paste.target for paste in added]].bincount().tolist() == [0, 3, 5]
+    assert min(paste.target for paste in added) >= 8

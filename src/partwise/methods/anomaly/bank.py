@@ -21,7 +21,7 @@ TOP_SHARE, FEWEST_TOP = 0.01, 3  # of an image's cells, whose mean novelty is th
 class Cells(NamedTuple):
     """Some cells of a data set."""
 
-    units: Tensor  # M × D
+    units: Tensor  # M × D, of unit length
     rows: Tensor  # each one's image
     places: Tensor  # and its flat index there
 
@@ -37,7 +37,7 @@ def novelty_maps(features: Tensor, bank: Tensor) -> Tensor:
     The blend fills the gaps between the bank's cells, where normal cells would seem novel.
     """
     if not torch.compiler.is_compiling() and len(features) > 1:  # Each image takes some 30 MB.
-        return torch.cat([novelty_maps(one, bank) for one in features.split(1)])
+        return torch.cat([novelty_maps(image, bank) for image in features.split(1)])
     cells = unit_cells(features)
     cosines, nearest = (cells @ bank.T).topk(min(NEIGHBOURS, len(bank)))
     blends = ((SHARPNESS * cosines).softmax(2)[:, :, None] @ bank[nearest])[:, :, 0]
@@ -61,17 +61,17 @@ def build_bank(normal: Examples, precision: torch.dtype = torch.float32) -> Cell
         return [unit_cells(batch.read()).take_along_dim(places[:, :, None], 1), places]
 
     units, places = (column.flatten(0, 1) for column in sample.collect(8, drawn))
-    chosen = covering(units, BANK_CELLS, precision)
+    chosen = greedy_coreset(units, BANK_CELLS, precision)
     # Rounded as they are stored, so that thresholds are fitted on what a saved model computes.
     stored = units[chosen].half().float()
     return Cells(stored, torch.from_numpy(sample.rows)[chosen // each], places[chosen])
 
 
-def covering(units: Tensor, count: int, precision: torch.dtype = torch.float32) -> Tensor:
-    """The indices of `count` cells that lie near all the others: always the farthest one next.
+def greedy_coreset(units: Tensor, count: int, precision: torch.dtype = torch.float32) -> Tensor:
+    """The indices of `count` cells that lie near all the others, by farthest-point sampling.
 
-    A round looks only among the farthest few, so that the whole pool is read once for it. That
-    reading takes most of the time, and only makes a shortlist, so a low `precision` will do.
+    Each round reads the whole pool once, and picks among the farthest few. That reading
+    takes most of the time, and only makes a shortlist, so a low `precision` will do.
     """
     if len(units) <= count:
         return torch.arange(len(units))

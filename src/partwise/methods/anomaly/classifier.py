@@ -15,27 +15,26 @@ from partwise.core.notices import Notice
 from partwise.core.outputs import Kind
 from partwise.methods.anomaly.bank import image_novelty
 from partwise.methods.anomaly.network import InspectionNetwork
-from partwise.methods.anomaly.pictures import unusual_plate
+from partwise.methods.anomaly.pictures import unusual_region_figure
 
-OWN_TENSORS = ("alarm.", "novelty.")
+ALARM_TENSORS = ("alarm.", "novelty.")
 PATCHES = "novelty.patches"
 
 
 def restore_classifier(method: Method, recipe: Recipe, task: Task, weights: Weights) -> Classifier:
     """The method's own classifier, inside an Inspector if the weights have an alarm."""
-    own = without_threshold(weights)
-    if len(own) == len(weights):
+    inner = without_threshold(weights)
+    if len(inner) == len(weights):
         return method.restore(recipe, task, weights)
-    return Inspector(method.restore(recipe, task, own) if own else None, task, weights)
+    return Inspector(method.restore(recipe, task, inner) if inner else None, task, weights)
 
 
 def without_threshold(weights: Weights) -> dict[str, Tensor]:
-    return {name: one for name, one in weights.items() if not name.startswith(OWN_TENSORS)}
+    return {name: value for name, value in weights.items() if not name.startswith(ALARM_TENSORS)}
 
 
 class Inspector:
-    """Its parts are the `inner` classifier's. Its terms end with the unusual region, if it has a
-    normal class, and the threshold."""
+    """The `inner` classifier's parts, plus terms for the unusual region and the threshold."""
 
     def __init__(self, inner: Classifier | None, task: Task, weights: Weights) -> None:
         self.inner, self.patches = inner, weights.get(PATCHES)
@@ -61,37 +60,37 @@ class Inspector:
         def choose_sources(agreement: Tensor) -> tuple[Tensor, Tensor]:
             return _of_both(scoring.sources(agreement)[0], *choose(scoring(agreement, unusual)))
 
-        own = (self.inner or _NoComponents()).explain(inputs, choose_sources, dtype)
-        scores = scoring(own.scores, unusual)
+        inner = (self.inner or _NoComponents()).explain(inputs, choose_sources, dtype)
+        scores = scoring(inner.scores, unusual)
         labels, rivals = choose(scores)
-        sources, offsets = (_of_both(one, labels, rivals) for one in scoring.sources(own.scores))
+        per_class = scoring.sources(inner.scores)
+        sources, offsets = (_of_both(columns, labels, rivals) for columns in per_class)
         differ = (sources[0] != sources[1])[:, None]
-        regions = _nowhere(own.values) if own.regions is None else own.regions
-        shares = own.contributions * scoring.component_weight
-        terms = [(shares, own.values, own.kinds * differ, regions * differ[:, :, None])]
+        regions = _empty_regions(inner.values) if inner.regions is None else inner.regions
+        shares = inner.contributions * scoring.component_weight
+        terms = [(shares, inner.values, inner.kinds * differ, regions * differ[:, :, None])]
         if novelty:
             terms.append(self._unusual_term(maps, unusual.to(dtype), labels, rivals))
         threshold = (offsets[0] - offsets[1])[:, None]
         kinds = torch.full_like(threshold, int(Kind.THRESHOLD), dtype=torch.long)
-        terms.append((threshold, threshold.abs(), kinds, _nowhere(threshold)))
-        contributions, values, kinds, regions = (
-            torch.cat(one, 1) for one in zip(*terms, strict=True)
-        )
+        terms.append((threshold, threshold.abs(), kinds, _empty_regions(threshold)))
+        joined = (torch.cat(column, 1) for column in zip(*terms, strict=True))
+        contributions, values, kinds, regions = joined
         heat = novelty.detection(maps).unflatten(1, self.cells) if novelty else None
-        return Terms(scores, own.embeddings, contributions, values, kinds, regions, heat)
+        return Terms(scores, inner.embeddings, contributions, values, kinds, regions, heat)
 
     def locate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         return (self.inner or _NoComponents()).locate(inputs)
 
     def figures(self, inputs: Tensor, pixels: Tensor, label: int, rival: int) -> list[Figure]:
-        found: list[Figure] = []
+        figures: list[Figure] = []
         if novelty := self.module.novelty:
-            found.append(unusual_plate(novelty, self.grid, self.patches, inputs, pixels))
+            figures.append(unusual_region_figure(novelty, self.grid, self.patches, inputs, pixels))
         if isinstance(self.inner, Illustrated):
             (sources,), _ = self.module.scoring.sources(self.inner.module(inputs[None]))
-            own, other = sources[[label, rival]].tolist()
-            found += self.inner.figures(inputs, pixels, own, other) if own != other else []
-        return found
+            label, rival = sources[[label, rival]].tolist()
+            figures += self.inner.figures(inputs, pixels, label, rival) if label != rival else []
+        return figures
 
     def diagnose(
         self,
@@ -134,13 +133,14 @@ class _NoComponents:
         return Terms(*self.assess(inputs), values.to(dtype), values, values.long(), regions)
 
     def locate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        return inputs[:, :0, 0, 0], _nowhere(inputs[:, :0, 0, 0])
+        return inputs[:, :0, 0, 0], _empty_regions(inputs[:, :0, 0, 0])
 
 
 def _of_both(columns: Tensor, labels: Tensor, rivals: Tensor) -> tuple[Tensor, Tensor]:
-    own, other = columns.gather(1, torch.stack([labels, rivals], 1)).unbind(1)
-    return own, other
+    """Each image's value in its label's column, and in its rival's."""
+    of_label, of_rival = columns.gather(1, torch.stack([labels, rivals], 1)).unbind(1)
+    return of_label, of_rival
 
 
-def _nowhere(values: Tensor) -> Tensor:
+def _empty_regions(values: Tensor) -> Tensor:
     return torch.zeros_like(values, dtype=torch.float32)[:, :, None].expand(-1, -1, 4)

@@ -6,8 +6,8 @@ With p the components' scores, u the detection of an unusual region and w its we
     a known defect     (1 − w)·p + w·u
     unusual            (1 − w)·(the best defect's p, kept near the normal class's) + w·u + margin
 
-So `unusual` beats a defect by the margin until that defect's p outruns it, and earns its name.
-Nor can components that see nothing veto a new kind of defect.
+So `unusual` leads every defect by the margin, until a defect's p is high enough to name it. The
+floor on its p keeps components that see nothing from vetoing a new kind of defect.
 
 Without a normal class, w is 0 and only the threshold is left. All scores are shifted and scaled
 alike, to lie from 0 to 1.
@@ -26,7 +26,7 @@ from partwise.methods.anomaly.bank import image_novelty, novelty_maps
 
 
 class Novelty(nn.Module):
-    """From inputs to u, which is ½ where normal images' novelty ends."""
+    """From inputs to u, which is ½ at the novelty that 95% of normal images stay below."""
 
     bank: Tensor
     centre: Tensor
@@ -75,13 +75,13 @@ class Scoring(nn.Module):
             "component_weight": scale * (1 - weight),
             "region_weight": scale * weight,
         }
-        return cls({f"alarm.{name}": torch.tensor(one).float() for name, one in values.items()})
+        return cls({f"alarm.{name}": torch.tensor(value).float() for name, value in values.items()})
 
     def forward(self, agreement: Tensor, unusual: Tensor) -> Tensor:
         sources, offsets = self.sources(agreement)
         seen = 1 - self.raised + (2 * self.raised - 1) * unusual[:, None]
-        own = self.component_weight * agreement.gather(1, sources)
-        return own + self.region_weight * seen + offsets
+        components = self.component_weight * agreement.gather(1, sources)
+        return components + self.region_weight * seen + offsets
 
     def sources(self, agreement: Tensor) -> tuple[Tensor, Tensor]:
         """For each image and class, the class whose p it takes, and what is added to that."""

@@ -1,18 +1,31 @@
-"""An unusual region beside the normal patch that is most like it."""
+"""An unusual region beside the normal patch that is most like it.
 
+What each cell of the bank looked like is saved with the model, as one JPEG of small squares.
+"""
+
+import io
+import math
+from collections.abc import Sequence
+
+import numpy as np
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from torch import Tensor
 
 from partwise.backbones.grid import Grid
+from partwise.backbones.preprocessing import as_image
+from partwise.core.examples import Rows
 from partwise.core.figures import ImageGrid, Tile
 from partwise.methods.anomaly.bank import unit_cells
 from partwise.methods.anomaly.network import Novelty
-from partwise.methods.anomaly.patches import cut_patch, unpack_patch
+
+SIDE = 64  # In the model's pixels: a box with its surroundings, and a whole number of JPEG blocks.
+ACROSS = 64
 
 
 @torch.no_grad()
-def unusual_plate(
+def unusual_region_figure(
     novelty: Novelty, grid: Grid, patches: Tensor | None, inputs: Tensor, pixels: Tensor
 ) -> ImageGrid:
     """A private model keeps no `patches`."""
@@ -20,7 +33,7 @@ def unusual_plate(
     heat = F.interpolate(cells.view(1, 1, *inputs.shape[1:]), grid.image, mode="bilinear")[0, 0]
     worst = int(cells.argmax())
     nearest = (novelty.bank @ unit_cells(novelty.features(inputs[None]))[0, worst]).argmax()
-    here = cut_patch(pixels, grid.regions(torch.tensor(divmod(worst, inputs.shape[2]))).tolist())
+    here = _cut_patch(pixels, grid.regions(torch.tensor(divmod(worst, inputs.shape[2]))).tolist())
     tiles = {
         "the whole image": Tile(pixels.numpy(), heat.numpy()),
         "its most unusual region": Tile(here.numpy()),
@@ -29,7 +42,40 @@ def unusual_plate(
     if patches is None:
         caption += " This model is private, so it has no picture of that one."
     else:
-        normal = unpack_patch(patches, int(nearest), here.shape[1:])
+        normal = _unpack_patch(patches, int(nearest), here.shape[1:])
         tiles["a good part looks like this here"] = Tile(normal)
     rows = [("", list(tiles.values()))]
     return ImageGrid("Where it is unusual", caption, list(tiles), rows, ("Normal", "unusual"))
+
+
+def _cut_patch(pixels: Tensor, region: Sequence[float]) -> Tensor:
+    """The square around a region's centre, moved inside the image where it would leave it."""
+    _, height, width = pixels.shape
+    left, top, right, bottom = region
+    x = max(0, min(round(((left + right) * width - SIDE) / 2), width - SIDE))
+    y = max(0, min(round(((top + bottom) * height - SIDE) / 2), height - SIDE))
+    return pixels[:, y : y + SIDE, x : x + SIDE]
+
+
+def pack_patches(pixels: Rows, rows: Tensor, regions: Tensor) -> Tensor:
+    """The JPEG's bytes."""
+    sheet = Image.new("RGB", (ACROSS * SIDE, math.ceil(len(rows) / ACROSS) * SIDE))
+    for row in rows.unique().tolist():
+        (image,) = pixels[np.array([row])]
+        for index in (rows == row).nonzero().flatten().tolist():
+            sheet.paste(as_image(_cut_patch(image, regions[index].tolist())), _corner(index))
+    encoded = io.BytesIO()
+    sheet.save(encoded, "JPEG", quality=80)
+    return torch.frombuffer(bytearray(encoded.getvalue()), dtype=torch.uint8)
+
+
+def _unpack_patch(sheet: Tensor, index: int, size: Sequence[int]) -> np.ndarray:
+    """3 × `size`, in [0, 1]."""
+    (left, top), (height, width) = _corner(index), size
+    with Image.open(io.BytesIO(sheet.numpy().tobytes()), formats=["JPEG"]) as image:
+        patch = image.crop((left, top, left + width, top + height))
+    return np.asarray(patch, np.float32).transpose(2, 0, 1) / 255
+
+
+def _corner(index: int) -> tuple[int, int]:
+    return index % ACROSS * SIDE, index // ACROSS * SIDE

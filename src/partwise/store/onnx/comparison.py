@@ -1,6 +1,7 @@
 """The self-check: the same images through a model and its file."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ from partwise.store.config import Config
 
 # On the model's height and width: as it is, enlarged, reduced, and both at once.
 SCALES = ((1, 1), (0.4, 0.7), (2.3, 3.1), (0.6, 1.9))
-FEWEST_LABELLED, MOST_LABELLED = 100, 1000  # An image is then from a point to a tenth of one.
+FEWEST_LABELLED, MOST_LABELLED = 100, 1000  # One image is then 1% to 0.1% of accuracy.
 RANGE_IMAGES = 32
 
 
@@ -47,7 +48,7 @@ class OutputPair(NamedTuple):
     def differences(self) -> dict[str, float]:
         """The largest in scores, contributions and each figure of a whole image, by name.
 
-        A part's value and box are left out: where two places are nearly level, either is right.
+        A part's value and box are left out: where two places nearly tie, either is right.
         """
         return {
             name: float(np.abs(exact - vars(self.file)[name]).max())
@@ -73,27 +74,24 @@ def labelled_sample(config: Config, request: DataRequest) -> LabelledSample:
     if len(rows) < FEWEST_LABELLED:
         log.warning("With only %d images, a single one is over a point of accuracy.", len(rows))
     others = dataset.rows("train") if "train" in dataset.splits else rows
-    others = others[_class_by_class(strata(dataset.labels[others]))[:RANGE_IMAGES]]
+    others = others[_interleaved_by_class(strata(dataset.labels[others]))[:RANGE_IMAGES]]
     if spec.skip_bad:  # Training left those images out, so they mustn't stop the export.
-        rows, others = (
-            some[[_is_readable(dataset, row) for row in some]] for some in (rows, others)
-        )
-    images, for_ranges = (
-        [Pending.from_set(dataset.images, row, reduce_above) for row in some.tolist()]
-        for some in (rows, others)
-    )
+        rows, others = _readable(dataset, rows), _readable(dataset, others)
+    images = [Pending.from_set(dataset.images, row, reduce_above) for row in rows.tolist()]
+    for_ranges = [Pending.from_set(dataset.images, row, reduce_above) for row in others.tolist()]
     return LabelledSample(images, dataset.labels_for(config.classes, rows), split, for_ranges)
 
 
-def _is_readable(dataset: Dataset, row: int) -> bool:
-    try:
-        dataset.images.read(int(row))
-    except ImageError:
-        return False
-    return True
+def _readable(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    kept = []
+    for row in rows.tolist():
+        with suppress(ImageError):
+            dataset.images.read(row)
+            kept.append(row)
+    return np.array(kept, rows.dtype)
 
 
-def _class_by_class(labels: np.ndarray) -> np.ndarray:
+def _interleaved_by_class(labels: np.ndarray) -> np.ndarray:
     """A random order in which the classes take turns, so that a rare one comes early too."""
     order, turns = np.random.default_rng(0).permutation(len(labels)), np.zeros(len(labels))
     for label in np.unique(labels):
@@ -102,16 +100,19 @@ def _class_by_class(labels: np.ndarray) -> np.ndarray:
     return order[np.argsort(turns, kind="stable")]
 
 
-def made_up(config: Config) -> Iterator[np.ndarray]:
+def synthetic_batches(config: Config) -> Iterator[np.ndarray]:
     """Batches of blotches with fine grain, so that the check needs no data."""
-    to, generator = config.preprocessing, torch.Generator().manual_seed(0)
-    black, white = to.value_range or EIGHT_BITS
+    preprocessing, generator = config.preprocessing, torch.Generator().manual_seed(0)
+    black, white = preprocessing.value_range or EIGHT_BITS
     for index, (down, across) in enumerate(SCALES):
-        size = (max(1, round(to.height * down)), max(1, round(to.width * across)))
+        size = (
+            max(1, round(preprocessing.height * down)),
+            max(1, round(preprocessing.width * across)),
+        )
         blotches = F.interpolate(torch.rand(1 + index % 3, 3, 5, 5, generator=generator), size)
         images = blotches.lerp(torch.rand(blotches.shape, generator=generator), 0.3)
         raw = images.permute(0, 2, 3, 1) * (white - black) + black
-        yield (raw if to.value_range else raw.round().byte()).contiguous().numpy()
+        yield (raw if preprocessing.value_range else raw.round().byte()).contiguous().numpy()
 
 
 def as_inputs(
@@ -127,13 +128,15 @@ def compare(model: TorchEngine, file: OnnxEngine, batches: Iterable[np.ndarray])
 
 
 @torch.no_grad()
-def _compared(model: TorchEngine, images: np.ndarray, got: Outputs) -> OutputPair:
+def _compared(model: TorchEngine, images: np.ndarray, from_file: Outputs) -> OutputPair:
     pictures = [decode(image, reduce_above=model.reduce_above) for image in images]
     pixels = torch.stack([*map(model.encoder.preprocessing, pictures)])
-    # The file's own two classes: where two are nearly level, either order is right.
-    pair, size = best_two(torch.from_numpy(got.scores)), torch.tensor(pictures[0].size)
+    # The file's own two classes: where two nearly tie, either order is right.
+    pair, size = best_two(torch.from_numpy(from_file.scores)), torch.tensor(pictures[0].size)
     exact = model.explained(pixels, size, lambda _: pair, torch.float64)
     inputs = exact.pop("inputs")
     if isinstance(model.classifier, Certifiable):
         exact["radii"] = model.classifier.certify(inputs)
-    return OutputPair(Outputs.of({name: tensor.numpy() for name, tensor in exact.items()}), got)
+    return OutputPair(
+        Outputs.of({name: tensor.numpy() for name, tensor in exact.items()}), from_file
+    )

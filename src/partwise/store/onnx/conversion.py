@@ -5,18 +5,62 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import onnx
 import torch
+from torch import Tensor, nn
 
 from partwise import __version__
-from partwise.inference.engine import RUNNER_UP
+from partwise.core.classifier import Certifiable, best_two
+from partwise.core.processes import SINGLE_PROCESS
+from partwise.inference.engine import EIGHT_BITS, RUNNER_UP
 from partwise.store.bundle import ModelBundle
-from partwise.store.onnx.graph import Graph
 from partwise.store.onnx.metadata import Description, dump_metadata
 
+# Programs read these by position, so all others come after them.
+FIRST_OUTPUTS = ("scores", "confidence", "rejected", "contributions", "boxes")
 OPSET = 20  # Resize can antialias from 18, and GELU is one operation from 20.
+
+
+class Graph(nn.Module):
+    """RGB images (N × H × W × 3, of any size) to the outputs that docs/export.md lists.
+
+    It never branches on a tensor's value, which tracing would freeze.
+    """
+
+    def __init__(self, bundle: ModelBundle) -> None:
+        super().__init__()
+        self.config, engine = bundle.config, bundle.engine
+        references = None if engine.references is None else engine.references.float()
+        self.engine = replace(engine, references=references, processes=SINGLE_PROCESS)
+        # As attributes, so that the exporter finds their weights.
+        self.encoder, self.head = engine.encoder, engine.classifier.module
+        value_range = self.config.preprocessing.value_range
+        self.dtype = torch.float32 if value_range else torch.uint8
+        self.value_range = value_range or EIGHT_BITS
+        self.eval()
+
+    def forward(self, image: Tensor, against: Tensor | None = None) -> dict[str, Tensor]:
+        """`against` holds one class's index, or RUNNER_UP."""
+
+        def choose(scores: Tensor) -> tuple[Tensor, Tensor]:
+            labels, rivals = best_two(scores)
+            if against is None:
+                return labels, rivals
+            return labels, rivals.where((against == RUNNER_UP) | (against == labels), against)
+
+        preprocessing = self.config.preprocessing
+        resized = preprocessing.resize_batch(image.float().permute(0, 3, 1, 2))
+        pixels = preprocessing.scale(resized, torch.tensor([self.value_range]))
+        size = torch.stack([torch.scalar_tensor(side) for side in image.shape[2:0:-1]])
+        outputs = self.engine.explained(pixels, size, choose, torch.float32)
+        scores, inputs = outputs["scores"], outputs.pop("inputs")
+        outputs |= self.config.decision.graph_outputs(scores, outputs["familiarity"], torch)
+        if isinstance(self.engine.classifier, Certifiable):
+            outputs["radii"] = self.engine.classifier.certify(inputs)
+        return {name: outputs[name] for name in FIRST_OUTPUTS if name in outputs} | outputs
 
 
 def to_onnx(bundle: ModelBundle) -> onnx.ModelProto:
@@ -26,10 +70,8 @@ def to_onnx(bundle: ModelBundle) -> onnx.ModelProto:
     rival = onnx.numpy_helper.from_array(np.array([RUNNER_UP], np.int64), "against")
     model.graph.initializer.append(rival)
     config, spans = bundle.config, tuple(part.span for part in bundle.previews.values())
-    to = config.preprocessing
-    description = Description(
-        config, to.value_range, to.reduce_above, spans, config.data.without_paths()
-    )
+    value_range, reduce_above = config.preprocessing.value_range, config.preprocessing.reduce_above
+    description = Description(config, value_range, reduce_above, spans, config.data.without_paths())
     model.producer_name, model.producer_version = "partwise", __version__
     onnx.helper.set_model_props(model, dump_metadata(description, config.method))
     return model
@@ -50,7 +92,7 @@ def _traced(graph: Graph) -> onnx.ModelProto:
     if graph.encoder.backbone is not None and graph.encoder.backbone.patch_size is not None:
         # Fused attention is exported with a search for NaNs, which makes the file 5% slower.
         graph.encoder.backbone.unfuse_attention_()
-    # Tracing would take a size of 1, or two equal sizes, for a rule.
+    # Tracing would treat a size of 1 as fixed, and two equal sizes as always equal.
     example = torch.zeros(2, 37, 41, 3, dtype=graph.dtype), torch.tensor([RUNNER_UP])
     with _quiet_exporter():
         program = torch.onnx.export(
@@ -69,7 +111,7 @@ def _traced(graph: Graph) -> onnx.ModelProto:
 
 @contextmanager
 def _quiet_exporter() -> Iterator[None]:
-    """It warns of its own internals, and of packages that partwise doesn't use."""
+    """The exporter warns of its own internals, and of packages that partwise doesn't use."""
     loggers = [logging.getLogger(name) for name in ("torch.onnx", "onnxscript", "onnx_ir")]
     levels = [logger.level for logger in loggers]
     with warnings.catch_warnings(action="ignore"):

@@ -5,11 +5,7 @@ from itertools import chain
 from pathlib import Path
 
 from partwise.core.console import log
-from partwise.core.errors import (
-    PartwiseError,
-    bad_destination,
-    bad_setting,
-)
+from partwise.core.errors import PartwiseError, bad_destination, bad_setting
 from partwise.core.files import write_atomically
 from partwise.core.wording import argument, counted, percent
 from partwise.data.spec import DataRequest
@@ -22,7 +18,7 @@ from partwise.store.onnx.comparison import (
     as_inputs,
     compare,
     labelled_sample,
-    made_up,
+    synthetic_batches,
 )
 from partwise.store.onnx.conversion import serialised, to_onnx
 from partwise.store.onnx.metadata import open_onnx
@@ -55,31 +51,31 @@ def export(
     log.info("Converting to ONNX")
     model = to_onnx(bundle)
     file, _ = open_onnx(content := serialised(model))
-    inputs = chain(made_up(bundle.config), as_inputs(file, () if sample else checked))
-    _require_agreement(found := compare(bundle.engine, file, inputs))
+    inputs = chain(synthetic_batches(bundle.config), as_inputs(file, () if sample else checked))
+    _require_agreement(outputs := compare(bundle.engine, file, inputs))
     if sample:
         quantise_(model, as_inputs(file, sample.for_ranges, "Measuring ranges"))
         file, _ = open_onnx(content := serialised(model))
-        found = compare(bundle.engine, file, as_inputs(file, [*sample.images, *checked]))
-    differences = found.differences()
-    done = Export(
+        outputs = compare(bundle.engine, file, as_inputs(file, [*sample.images, *checked]))
+    differences = outputs.differences()
+    result = Export(
         path=str(out),
         bytes=len(content),
-        images_checked=len(found.file.scores),
+        images_checked=len(outputs.file.scores),
         score_difference=differences["scores"],
         contribution_difference=differences["contributions"],
-        labels_changed=found.changes(bundle.config, "label"),
-        rejections_changed=found.changes(bundle.config, "rejected"),
+        labels_changed=outputs.changes(bundle.config, "label"),
+        rejections_changed=outputs.changes(bundle.config, "rejected"),
     )
     if sample:
-        done = _with_accuracies(done, bundle.decision, found, sample)
+        result = _with_accuracies(result, bundle.decision, outputs, sample)
     out.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(out, content)
-    return done
+    return result
 
 
-def _require_agreement(found: OutputPair) -> None:
-    differences = found.differences().items()
+def _require_agreement(outputs: OutputPair) -> None:
+    differences = outputs.differences().items()
     if faults := [f"{size:.2g} in {name}" for name, size in differences if not size <= TOLERANCE]:
         raise PartwiseError(
             f"The ONNX file disagrees with the model, by {' and '.join(faults)}, where {TOLERANCE} "
@@ -90,17 +86,17 @@ def _require_agreement(found: OutputPair) -> None:
 
 
 def _with_accuracies(
-    done: Export, decision: Decision, found: OutputPair, sample: LabelledSample
+    result: Export, decision: Decision, outputs: OutputPair, sample: LabelledSample
 ) -> Export:
     count = len(sample.labels)
-    before, after = (decision.metrics(side[:count], sample.labels) for side in found)
+    before, after = (decision.metrics(side[:count], sample.labels) for side in outputs)
     images = counted(count, f"{sample.split} image")
     if _points(before.accuracy - after.accuracy) > MOST_POINTS_LOST:
         raise _too_coarse(
             f"the accuracy falls from {percent(before.accuracy)} to {percent(after.accuracy)} on "
             f"{images}, where a loss of {MOST_POINTS_LOST} point is allowed"
         )
-    # Accuracy can't see it if every image becomes unfamiliar.
+    # If every image becomes unfamiliar, and so is rejected, the accuracy doesn't show it.
     old, new = before.rejected_share, after.rejected_share
     if _points(abs(new - old)) > MOST_POINTS_HANDED_OVER:
         raise _too_coarse(
@@ -108,7 +104,7 @@ def _with_accuracies(
             f"{percent(new)}, where a change of {MOST_POINTS_HANDED_OVER} points is allowed"
         )
     return replace(
-        done,
+        result,
         scored_on=sample.split,
         scored_images=count,
         accuracy=before.accuracy,

@@ -46,9 +46,8 @@ class FirstDecision(SingleLabel):
 
 
 def first_postprocessor(metadata: Mapping[str, str]) -> Postprocessor:
-    classes, ids, names = (
-        json.loads(metadata[key]) for key in ("classes", "component_ids", "components")
-    )
+    keys = ("classes", "component_ids", "components")
+    classes, ids, names = (json.loads(metadata[key]) for key in keys)
     decision, parts = FirstDecision(classes=tuple(classes)), tuple(map(Part, ids, names))
     return Postprocessor(model_id=metadata["model_id"], parts=parts, decision=decision)
 

@@ -61,10 +61,9 @@ def open_onnx(
     metadata = session.get_modelmeta().custom_metadata_map
     description = parse_metadata(metadata, takes_floats=takes_floats)
     is_first = isinstance(description.postprocessor.decision, FirstDecision)
-    engine = FirstEngine if is_first else OnnxEngine
-    return engine(
-        session, description.value_range, description.reduce_above, processes
-    ), description
+    engine_type = FirstEngine if is_first else OnnxEngine
+    engine = engine_type(session, description.value_range, description.reduce_above, processes)
+    return engine, description
 
 
 def parse_metadata(metadata: Mapping[str, str], *, takes_floats: bool) -> Description:

@@ -21,7 +21,7 @@ from partwise.inference.onnx_engine import OnnxEngine, open_session
 
 LEVELS = np.float32(127)  # of a weight, on either side of zero
 TINY = np.float32(1e-12)
-QUIETEST_CHANNEL = 0.25  # of the median one. Other images may wake a channel that these didn't.
+QUIETEST_CHANNEL = 0.25  # of the median one. Other images may activate a quiet channel.
 LAYERS = ("Linear", "Conv2d")  # the ends of their classes' names, so that subclasses count
 MOST_IMAGE_CHANNELS = 3
 
@@ -37,7 +37,8 @@ class Activations(NamedTuple):
 def quantise_(model: onnx.ModelProto, images: Iterable[np.ndarray]) -> None:
     """Only the extractor's layers change: components, whitening and reasoning stay exact."""
     graph = model.graph
-    writer = _GraphWriter({one.name: numpy_helper.to_array(one) for one in graph.initializer})
+    arrays = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    writer = _GraphWriter(arrays)
     layers = [node for node in graph.node if _is_layer(node, writer.constants)]
     # On blank areas, rounding in a transformer's first MLP turns the class token away from all
     # that the model knows, and every image becomes unfamiliar.
@@ -54,13 +55,12 @@ def quantise_(model: onnx.ModelProto, images: Iterable[np.ndarray]) -> None:
         elif node.op_type == "Conv":
             writer.convolution(node)
         else:
-            siblings = [one for one in products if one.input[0] == node.input[0]]
+            siblings = [other for other in products if other.input[0] == node.input[0]]
             writer.product(node, siblings, seen[node.input[0]])
     used = {name for node in writer.nodes for name in node.input}
     constants = [numpy_helper.from_array(v, k) for k, v in writer.constants.items() if k in used]
-    graph.CopyFrom(
-        helper.make_graph(writer.nodes, graph.name, graph.input, graph.output, constants)
-    )
+    quantised = helper.make_graph(writer.nodes, graph.name, graph.input, graph.output, constants)
+    graph.CopyFrom(quantised)
 
 
 def activation_steps(seen: Activations, weight: np.ndarray) -> tuple[np.ndarray, np.uint8]:
@@ -106,15 +106,15 @@ class _GraphWriter:
 
     def product(self, node: NodeProto, siblings: Sequence[NodeProto], seen: Activations) -> None:
         """`siblings` read the same input, as queries, keys and values do, and share its codes."""
-        source, weight, one = node.input[0], self.constants[node.input[1]], np.float32(1)
+        source, weight, unit_step = node.input[0], self.constants[node.input[1]], np.float32(1)
         together = np.hstack([self.constants[sibling.input[1]] for sibling in siblings])
         steps, zero = activation_steps(seen, together)
         if source not in self._codes:
             scaled = self._add("Mul", source, 1 / steps)
-            self._codes[source] = self._add("QuantizeLinear", scaled, one, zero)
+            self._codes[source] = self._add("QuantizeLinear", scaled, unit_step, zero)
         codes, scales = weight_codes(weight * steps[:, None])
         # Runtimes turn these three into one product of integers.
-        left = self._add("DequantizeLinear", self._codes[source], one, zero)
+        left = self._add("DequantizeLinear", self._codes[source], unit_step, zero)
         right = self._add("DequantizeLinear", codes, scales, np.zeros_like(codes[0]), axis=1)
         product = self._add("MatMul", left, right)
         # Activations don't average zero, so rounding the weights shifts every output.
@@ -141,7 +141,7 @@ class _GraphWriter:
 
 
 def _is_layer(node: NodeProto, constants: dict[str, np.ndarray]) -> bool:
-    """But for the first convolution, which is small and sensitive."""
+    """Whether to quantise it. The first convolution is small and sensitive, so it stays."""
     if node.op_type not in ("MatMul", "Conv") or not _in_layer(node):
         return False
     weight = constants.get(node.input[1])
@@ -154,7 +154,7 @@ def _in_layer(node: NodeProto) -> bool:
 
 def _modules(node: NodeProto) -> list[str]:
     """The classes of the torch modules that a node came from, as the exporter noted them."""
-    notes = {one.key: one.value for one in node.metadata_props}
+    notes = {note.key: note.value for note in node.metadata_props}
     return list(ast.literal_eval(notes.get("pkg.torch.onnx.class_hierarchy", "[]")))
 
 

@@ -19,7 +19,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Measure:
-    """A change of less than `least`, as a share of the usual value if `relative`, doesn't count."""
+    """Changes below `least` are ignored. If `relative`, it is a share of the usual value."""
 
     name: str
     meaning: str
@@ -92,7 +92,7 @@ def appearance(examples: Examples) -> Tensor:
 
 
 def _of_pixels(pixels: Tensor) -> Tensor:
-    """All but brightness are ratios, so that a change of light moves only that."""
+    """All but brightness are ratios, so that dimming the light changes only brightness."""
     colours, grey = pixels.expand(-1, 3, -1, -1), pixels.mean(1, keepdim=True)
     coarse = F.avg_pool2d(grey, 4, ceil_mode=True)
     red, green, blue = colours.mean((2, 3)).T

@@ -1,7 +1,7 @@
 """Second opinions on training labels, each from something that never learned that label.
 
-A model agrees with any label that it trained on, right or wrong. So it keeps what its folds, or
-the model itself on held-out images, made of each one.
+A model agrees with any label that it trained on, right or wrong. So it keeps its out-of-fold or
+held-out predictions, and any other image is judged by its nearest neighbours.
 """
 
 import json
@@ -10,7 +10,10 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
+import torch
+import torch.nn.functional as F
 from pydantic import TypeAdapter
+from torch import Tensor
 
 from partwise.backbones.preparation import PreparedData
 from partwise.core.examples import Examples
@@ -21,9 +24,14 @@ from partwise.decision.base import Decision
 from partwise.store.bundle import ModelBundle
 from partwise.store.config import dump_json
 from partwise.store.history import image_keys
-from partwise.training.diagnostics.neighbours import neighbours_chances
 
 MOST_KEPT = 5000
+MOST_VOTERS = 5000
+FEWEST_PER_CLASS = 10
+NEAREST = 3  # of each class, so that a single wrong label can't decide
+LEAST_AGREEMENT = 0.5
+TEMPERATURES = torch.logspace(-2.5, 0, 16)
+BATCH = 512
 
 
 @dataclass(frozen=True)
@@ -55,9 +63,9 @@ _OPINIONS = TypeAdapter(list[Opinion])
 def out_of_fold(
     decision: Decision, data: PreparedData, unseen: Examples, scores: np.ndarray
 ) -> dict[int, Opinion]:
-    """By row, the most doubtful first: those that a model keeps."""
-    chances = decision.label_chances(scores, unseen.labels.numpy())
-    found = ranked(_opinions(decision, data, unseen, chances, by_neighbours=False))
+    """The opinions that a model keeps, by row, the most doubtful first."""
+    probabilities = decision.label_chances(scores, unseen.labels.numpy())
+    found = ranked(_opinions(decision, data, unseen, probabilities, by_neighbours=False))
     return dict(islice(found.items(), MOST_KEPT))
 
 
@@ -80,9 +88,11 @@ def opinions_on(bundle: ModelBundle, data: PreparedData, chosen: np.ndarray) -> 
             found.append((row, replace(opinion, path=_path(data, row))))
     if others := examples[~np.isin(examples.rows, [row for row, _ in found])]:
         with seeded("neighbours"):
-            chances = neighbours_chances(bundle, others, examples, data.survey.clusters)
-        judged = ~np.isnan(chances).any(axis=1)
-        found += _opinions(decision, data, others[judged], chances[judged], by_neighbours=True)
+            probabilities = _neighbour_probabilities(bundle, others, examples, data.survey.clusters)
+        judged = ~np.isnan(probabilities).any(axis=1)
+        found += _opinions(
+            decision, data, others[judged], probabilities[judged], by_neighbours=True
+        )
     return ranked(found)
 
 
@@ -94,18 +104,74 @@ def _opinions(
     decision: Decision,
     data: PreparedData,
     examples: Examples,
-    chances: np.ndarray,
+    probabilities: np.ndarray,
     *,
     by_neighbours: bool,
 ) -> Iterator[tuple[int, Opinion]]:
     keys = image_keys(data.survey.digests[examples.rows]).tolist()
-    given, likeliest = decision.as_answers(examples.labels.numpy()), decision.likeliest(chances)
-    support, confidence = (decision.chance_of(answers, chances) for answers in (given, likeliest))
-    for at, row in enumerate(examples.rows.tolist()):
-        label = decision.name_of(given[at]), float(support[at])
-        suggested = decision.name_of(likeliest[at]), float(confidence[at])
-        yield row, Opinion(_path(data, row), keys[at], *label, *suggested, by_neighbours)
+    given, likeliest = (
+        decision.as_answers(examples.labels.numpy()),
+        decision.likeliest(probabilities),
+    )
+    support, confidence = (
+        decision.chance_of(answers, probabilities) for answers in (given, likeliest)
+    )
+    for index, row in enumerate(examples.rows.tolist()):
+        label = decision.name_of(given[index]), float(support[index])
+        suggested = decision.name_of(likeliest[index]), float(confidence[index])
+        yield row, Opinion(_path(data, row), keys[index], *label, *suggested, by_neighbours)
 
 
 def _path(data: PreparedData, row: int) -> str:
     return full_name(data.dataset.images.name(row))
+
+
+@torch.no_grad()
+def _neighbour_probabilities(
+    bundle: ModelBundle, examples: Examples, everyone: Examples, clusters: np.ndarray
+) -> np.ndarray:
+    """Class probabilities (N × C) from the labels of the nearest images in other clusters.
+
+    A row is NaN if neighbours can't tell its class apart, as with a small defect on a large part.
+    """
+    engine, classes = bundle.engine, len(bundle.config.classes)
+    voters = everyone.sample_per_class(max(FEWEST_PER_CLASS, MOST_VOTERS // classes))
+    embeddings = engine.embeddings(voters)
+    centre = embeddings.mean(0)
+    units, members = F.normalize(embeddings - centre), voters.mask(classes)
+    if voters.multi_label:  # Each label is a vote between the images without it and those with it.
+        members = torch.stack([~members, members], 2).flatten(1)
+
+    def closeness(batch: Examples) -> list[Tensor]:
+        cosines = F.normalize(engine.embeddings(batch) - centre) @ units.T
+        cosines[torch.from_numpy(clusters[batch.rows, None] == clusters[voters.rows])] = -torch.inf
+        by_class = (cosines[:, member] for member in members.T)
+        nearest = (side.topk(min(NEAREST, side.shape[1])).values for side in by_class)
+        means = [top.where(top.isfinite(), torch.nan).nanmean(1) for top in nearest]
+        return [torch.stack(means, 1).nan_to_num(-1)]
+
+    (among_voters,) = voters.collect(BATCH, closeness)
+    (scores,) = examples.collect(BATCH, closeness, "Comparing neighbours")
+    if not voters.multi_label:
+        return _vote(among_voters, voters.labels, scores, examples.labels)
+    given, labels = voters.labels.long().T, examples.labels.long().T
+    by_label = zip(among_voters.split(2, 1), given, scores.split(2, 1), labels, strict=True)
+    probabilities = np.column_stack([_vote(*label)[:, 1] for label in by_label])
+    # A label that can't be judged is taken as right, as long as another of the image's can be.
+    trusted = np.isnan(probabilities) & ~np.isnan(probabilities).all(axis=1, keepdims=True)
+    return np.where(trusted, examples.labels.numpy(), probabilities)
+
+
+def _vote(among_voters: Tensor, voters: Tensor, scores: Tensor, labels: Tensor) -> np.ndarray:
+    """Probabilities from each class's closeness, at the temperature that suits the voters."""
+    classes = scores.shape[1]
+    agreed = voters[among_voters.argmax(1) == voters].bincount(minlength=classes)
+    is_separable = agreed > LEAST_AGREEMENT * voters.bincount(minlength=classes)
+
+    def judged(closeness: Tensor, given: Tensor) -> Tensor:
+        return is_separable[given] & (closeness.gather(1, given[:, None])[:, 0] > -1)
+
+    used = judged(among_voters, voters)
+    losses = [F.cross_entropy(among_voters[used] / value, voters[used]) for value in TEMPERATURES]
+    temperature = TEMPERATURES[losses.index(min(losses))]
+    return np.where(judged(scores, labels)[:, None], (scores / temperature).softmax(1), np.nan)

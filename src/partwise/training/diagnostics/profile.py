@@ -1,4 +1,4 @@
-"""What a model keeps of its training images to compare a batch with: numbers, and no names."""
+"""The statistics of the training images that `drift` compares a batch with. They name no file."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ MOST_SCORED = 2000
 
 @dataclass(frozen=True)
 class Sample:
-    """Some images' figures, and how many separate images they are worth: a group counts as one."""
+    """Figures for some images, and how many are independent: a group counts as one."""
 
     values: np.ndarray
     separate: int
@@ -30,7 +30,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Profile:
-    """`familiarity` and `labels` are what a model makes of images that it never trained on."""
+    """`familiarity` and `labels` are the model's outputs on images that it never trained on."""
 
     appearance: Sample
     familiarity: Sample
@@ -70,16 +70,13 @@ class Profile:
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Tensor]) -> Self | None:
         """None for a model that was saved without one."""
-
-        def sample(name: str) -> Sample:
-            values, separate = (tensors[f"{name}.{part}"] for part in ("values", "separate"))
-            return Sample(values.numpy(), int(separate))
-
         if not tensors:
             return None
-        return cls(sample("appearance"), sample("familiarity"), sample("labels"))
+        names = ("appearance", "familiarity", "labels")
+        pairs = ((tensors[f"{name}.values"], tensors[f"{name}.separate"]) for name in names)
+        return cls(*(Sample(values.numpy(), int(separate)) for values, separate in pairs))
 
 
 def _labels(decision: Decision, scores: np.ndarray) -> np.ndarray:
-    """In a data set's form, which takes far less room than a mask if there are many classes."""
+    """Class indices, far smaller than a mask if classes are many. Several labels need the mask."""
     return np.asarray(decision.answers(scores) if decision.multi_label else scores.argmax(axis=1))

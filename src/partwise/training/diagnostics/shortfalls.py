@@ -1,4 +1,4 @@
-"""A poor model says so, with what to try."""
+"""Notices that a model is poor, with what to try."""
 
 from collections.abc import Iterator
 
@@ -14,18 +14,18 @@ FEWEST_IMAGES = 5  # in a class, for its misses to mean anything
 def shortfalls(
     metrics: Metrics | None, baseline: float | None, *, pretrained: bool
 ) -> Iterator[Notice]:
-    """The gravest first. A summary starts with them."""
+    """The most serious first. `baseline` is the black box's accuracy."""
     if metrics is None:
         return
-    closer_look = (
+    remedies = (
         f"a larger {argument('image_size')}, or {argument('finetune', True)}"
         if pretrained
         else f"more {argument('epochs')}, or a pretrained {argument('backbone')}"
     )
     if metrics.detection is not None:
-        yield from _of_detection(metrics.detection, closer_look)
+        yield from _of_detection(metrics.detection, remedies)
         return
-    classes = {name: one for name, one in metrics.per_class.items() if one.images}
+    classes = {name: figures for name, figures in metrics.per_class.items() if figures.images}
     chance = 0.5 if metrics.multi_label else 1 / max(len(classes), 1)
     if len(classes) > 1 and metrics.balanced_accuracy < chance + NEAR_CHANCE * (1 - chance):
         yield Notice(
@@ -33,7 +33,7 @@ def shortfalls(
             "This model is little better than guessing: it finds "
             f"{percent(metrics.balanced_accuracy)} of an average class, and a guess finds "
             f"{percent(chance)}. Check that the labels are right and that the classes differ in "
-            f"the images. Then try more images, {closer_look}.",
+            f"the images. Then try more images, {remedies}.",
             severity="serious",
         )
     within_reach = max(metrics.accuracy + FAR_BEHIND, metrics.accuracy_interval[1])
@@ -45,21 +45,22 @@ def shortfalls(
             f"components or concepts with {argument('settings')}.",
             severity="serious",
         )
+    recalls = {name: figures.sensitivity for name, figures in classes.items()}
     missed = [
-        f"{round((1 - one.sensitivity) * one.images)} of {one.images} '{name}'"
-        for name, one in sorted(classes.items(), key=lambda pair: pair[1].sensitivity or 0)
-        if one.images >= FEWEST_IMAGES and one.sensitivity is not None and one.sensitivity < 0.5
+        f"{round((1 - recall) * classes[name].images)} of {classes[name].images} '{name}'"
+        for name, recall in sorted(recalls.items(), key=lambda pair: pair[1] or 0)
+        if classes[name].images >= FEWEST_IMAGES and recall is not None and recall < 0.5
     ]
     if missed:
         yield Notice(
             "missed_class",
             f"This model misses most of a class: its best guess is wrong for {some(missed)}. "
-            f"Try more images of what it misses, {closer_look}.",
+            f"Try more images of what it misses, {remedies}.",
             severity="serious",
         )
 
 
-def _of_detection(detection: DetectionMetrics, closer_look: str) -> Iterator[Notice]:
+def _of_detection(detection: DetectionMetrics, remedies: str) -> Iterator[Notice]:
     """A threshold trades accuracy away on purpose, and a defect under another name is found."""
     if detection.missed is None:
         yield Notice(
@@ -72,6 +73,6 @@ def _of_detection(detection: DetectionMetrics, closer_look: str) -> Iterator[Not
             "missed_class",
             f"This model misses most defects: {detection.missed.images} of {detection.defects}. "
             f"Try training with some of them, allowing more {argument('false_alarms')}, "
-            f"{closer_look}.",
+            f"{remedies}.",
             severity="serious",
         )

@@ -1,6 +1,5 @@
 """report.json: what the report shows that only the training data could tell."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,7 +7,6 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from partwise.core.errors import ImageError
 from partwise.core.figures import Figure, ImageGrid, Reason
@@ -23,7 +21,6 @@ from partwise.report.exemplars import Exemplars, reasons
 from partwise.report.illustration import thumbnail
 from partwise.report.pages import render
 from partwise.store.bundle import ModelBundle
-from partwise.store.config import dump_json
 from partwise.training.diagnostics.opinions import Opinion
 from partwise.training.fitting import Scored
 
@@ -40,23 +37,16 @@ class Mistake(NamedTuple):
 
 @dataclass(frozen=True)
 class ReportData(Result):
-    """With these, a rename can draw the report again."""
+    """Saved with the model, so that renaming a part can draw the report again without data."""
 
     reasons: list[list[Reason]]  # for each class, most important first; none for concepts
     typical: list[list[float]]  # classes × parts: the median value on a class's training images
-    charts: str  # These two are drawn already.
+    charts: str  # HTML, as are `figures`, `beside`, `doubts` and `trade_off`
     figures: str
     mistakes: list[Mistake] | None  # None if the user's images are left out
-    beside: dict[int, str] = field(default_factory=dict)  # drawn grids, by the part they show
-    doubts: str = ""  # drawn too
-    trade_off: str = ""  # drawn too
-
-    def dump(self) -> bytes:
-        return dump_json(self.to_dict())
-
-    @classmethod
-    def parse(cls, content: bytes) -> "ReportData":
-        return TypeAdapter(cls).validate_python(json.loads(content))
+    beside: dict[int, str] = field(default_factory=dict)  # image grids, by the part that they show
+    doubts: str = ""
+    trade_off: str = ""
 
 
 def gather(
@@ -92,7 +82,7 @@ def gather(
 
 
 def _doubts(bundle: ModelBundle, opinions: Mapping[int, Opinion], images: Images) -> str:
-    """The start of the list that `review` gives."""
+    """The section that shows the first of the labels that `review` lists."""
     disputed = {row: opinion for row, opinion in opinions.items() if opinion.disputes}
     shown = [
         (opinion, thumbnail(Pending(None, partial(images.read, row)), bundle.config.preprocessing))

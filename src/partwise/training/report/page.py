@@ -17,6 +17,7 @@ from partwise.core.wording import threshold_text
 from partwise.report.pages import render
 from partwise.report.short_explanation import ShortExplanation
 from partwise.store.bundle import ModelBundle, describe
+from partwise.store.config import dump_json
 from partwise.training.report.data import ReportData
 
 CONFUSIONS_LISTED = 10
@@ -32,9 +33,8 @@ def with_report(bundle: ModelBundle, data: ReportData) -> ModelBundle:
     for truth, explanation, image, size in data.mistakes or ():
         picture = Image.open(io.BytesIO(base64.b64decode(image)), formats=("JPEG", "PNG"))
         named = config.renamed(explanation)
-        mistakes.append(
-            (truth, ShortExplanation(named, picture, size, previews, most=ITEMS_OF_A_MISTAKE))
-        )
+        short = ShortExplanation(named, picture, size, previews, most=ITEMS_OF_A_MISTAKE)
+        mistakes.append((truth, short))
     page = render(
         "training/report/report.html",
         report=Report(info, scorecard.metrics, previews, data),
@@ -49,13 +49,7 @@ def with_report(bundle: ModelBundle, data: ReportData) -> ModelBundle:
         by_id=previews,
         previews=previews.values(),
     )
-    return replace(bundle, report=page.encode(), report_data=data.dump())
-
-
-class Confusion(NamedTuple):
-    truth: str
-    given: str
-    images: int
+    return replace(bundle, report=page.encode(), report_data=dump_json(data.to_dict()))
 
 
 class Use(NamedTuple):
@@ -72,16 +66,15 @@ class Report:
     data: ReportData
 
     @property
-    def commonest_confusions(self) -> list[Confusion]:
+    def commonest_confusions(self) -> list[tuple[str, str, int]]:
+        """Each is a true class, the class that it was taken for, and the number of images."""
         if self.metrics is None:
             return []
         counts, classes = np.array(self.metrics.confusion), self.metrics.classes
         np.fill_diagonal(counts, 0)
         order = np.argsort(-counts, axis=None, kind="stable")[:CONFUSIONS_LISTED]
         pairs = zip(*np.unravel_index(order, counts.shape), strict=True)
-        return [
-            Confusion(classes[i], classes[j], int(counts[i, j])) for i, j in pairs if counts[i, j]
-        ]
+        return [(classes[i], classes[j], int(counts[i, j])) for i, j in pairs if counts[i, j]]
 
     def classes_along(self, index: int) -> list[tuple[str, float]]:
         """The classes with their typical value of one part, lowest first."""
@@ -91,7 +84,7 @@ class Report:
 
     def main_reasons(self, label: int) -> list[Reason]:
         reasons = self.data.reasons[label]
-        return [one for one in reasons if one.share >= USED_ABOVE * reasons[0].share]
+        return [reason for reason in reasons if reason.share >= USED_ABOVE * reasons[0].share]
 
     @cached_property
     def uses(self) -> dict[int, list[Use]]:

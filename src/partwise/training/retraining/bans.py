@@ -3,28 +3,30 @@
 Deleting its component is not enough: a backbone spreads a sticker into every patch's features.
 """
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from partwise.backbones.grid import region_index
 from partwise.core.classifier import Classifier
 from partwise.core.console import log
-from partwise.core.examples import Examples
+from partwise.core.examples import Examples, Mapped, Rows
 from partwise.core.results import Repair
 from partwise.data.splits import strata
 from partwise.store.bundle import ModelBundle
 from partwise.store.history import Paste
-from partwise.training.retraining.pasting import Pasted
+from partwise.training.fitting import Run
 from partwise.training.retraining.summary import HARMLESS_FLIP_RATE
 
 FIRES_FROM = 0.5
 FEWEST_DONORS = 4
-TRIED_IMAGES = 60
+FLIP_SAMPLE = 60
 LARGEST_LOCAL_SIDE = 0.5
 
 
@@ -39,7 +41,7 @@ class Shortcut:
     @classmethod
     @torch.no_grad()
     def find(cls, classifier: Classifier, examples: Examples, positions: list[int]) -> Self | None:
-        """None without components, and for those that are whole images, which can't be pasted."""
+        """None without `positions`, or if a component covers too much of an image to be pasted."""
 
         def located(batch: Examples) -> list[Tensor]:
             return [column[:, positions] for column in classifier.locate(batch.read())]
@@ -61,16 +63,15 @@ class Shortcut:
 
     @property
     def carriers(self) -> Tensor:
-        # By the mean, since any one component may also fire on something else.
+        """Which images have the shortcut: by the mean, since a single component can misfire."""
         return self.values.mean(1) >= FIRES_FROM
 
     def pastes(self, targets: Tensor, owner: int) -> list[Paste]:
         """Give each target the shortcut of a random image of the owning class."""
         members = self.examples.has(owner)
         strength = self.values.mean(1).masked_fill(~members, -1)
-        count = max(
-            int((self.carriers & members).sum()) // 2, min(FEWEST_DONORS, int(members.sum()))
-        )
+        fewest = min(FEWEST_DONORS, int(members.sum()))
+        count = max(int((self.carriers & members).sum()) // 2, fewest)
         donors = strength.topk(count).indices[torch.randint(count, targets.shape)].tolist()
         rows = self.examples.rows
         return [
@@ -92,7 +93,7 @@ def plan_repair(shortcut: Shortcut) -> list[Paste]:
     return planned
 
 
-def extended(pastes: Sequence[Paste], examples: Examples, is_new: np.ndarray) -> list[Paste]:
+def extend_pastes(pastes: Sequence[Paste], examples: Examples, is_new: np.ndarray) -> list[Paste]:
     """New images of the other classes get each shortcut as often as the old ones did."""
     classes = strata(examples.labels.numpy())
     class_of = dict(zip(examples.rows.tolist(), classes.tolist(), strict=True))
@@ -122,16 +123,66 @@ def judge_repair(shortcut: Shortcut, old: ModelBundle, new: ModelBundle) -> Repa
 
 @torch.no_grad()
 def flip_rates(shortcut: Shortcut, models: Sequence[ModelBundle]) -> list[float]:
-    """For each model, the share of other classes' images that the shortcut wins for its class."""
+    """Per model, the share of other images that get the shortcut's class once it is pasted."""
     examples, flipped = shortcut.examples, []
     for owner, owned in shortcut.by_class():
         others = (~examples.has(owner) & ~owned.carriers).nonzero().flatten()
-        tried = others[torch.randperm(len(others))[:TRIED_IMAGES]]
-        pasted = Pasted(examples.pixels, owned.pastes(tried, owner))
-        for batch in examples[tried].chunks(8):
+        sample = others[torch.randperm(len(others))[:FLIP_SAMPLE]]
+        pasted = Pasted(examples.pixels, owned.pastes(sample, owner))
+        for batch in examples[sample].chunks(8):
             pixels = pasted[batch.rows]
-            answers = (
-                model.decision.answers(model.engine.scores(pixels).numpy()) for model in models
-            )
-            flipped.append([answer[:, owner] for answer in answers])
+            scores = [(model.decision, model.engine.scores(pixels).numpy()) for model in models]
+            flipped.append([decision.answers(values)[:, owner] for decision, values in scores])
     return np.concatenate(flipped, axis=1).mean(axis=1).tolist() if flipped else [0.0] * len(models)
+
+
+def with_pastes(run: Run, pastes: Sequence[Paste]) -> Run:
+    """Paste into the run's images. Embeddings stay the originals', which later images resemble."""
+    if not pastes:
+        return run
+    data = run.data
+    everything, backbone = data.everything, data.encoder.backbone
+    pixels = Pasted(everything.pixels, pastes)
+    inputs: Rows = pixels
+    if backbone is not None:
+        rows = np.array(sorted(pixels.by_target))
+        images = ((row.item(), pixels[row].numpy().tobytes()) for row in rows[:, None])
+        digests = {row: hashlib.sha256(image).digest() for row, image in images}
+        features = data.encoder.cached_features(pixels, digests, data.workspace)
+        inputs = _Patched(everything.inputs, Mapped(features, backbone.whitening), rows)
+    pasted = replace(everything, inputs=inputs, pixels=pixels)
+    data = replace(data, everything=pasted, altered=data.altered.union(pixels.by_target))
+    return replace(run, data=data, partition=run.partition.reading(pasted))
+
+
+class Pasted:
+    """Pixels with the pastes applied."""
+
+    def __init__(self, pixels: Rows, pastes: Sequence[Paste]) -> None:
+        self._pixels = pixels
+        self.by_target: dict[int, list[Paste]] = {}
+        for paste in pastes:
+            self.by_target.setdefault(paste.target, []).append(paste)
+
+    def __getitem__(self, rows: np.ndarray) -> Tensor:
+        images = self._pixels[rows].clone()
+        for image, row in zip(images, rows.tolist(), strict=True):
+            for _, donor, region in self.by_target.get(row, ()):
+                place = region_index(region, image.shape[1:])
+                image[place] = self._pixels[np.array([donor])][0][place]
+        return images
+
+
+@dataclass(frozen=True)
+class _Patched:
+    """Rows from one source, except some from another."""
+
+    source: Rows
+    patches: Rows
+    patched: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> Tensor:
+        values, chosen = self.source[rows], np.isin(rows, self.patched)
+        if chosen.any():
+            values[torch.from_numpy(chosen)] = self.patches[rows[chosen]]
+        return values

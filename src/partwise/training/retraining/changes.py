@@ -63,10 +63,8 @@ def checked_changes(
             "This model has seen only its normal class, so it has no components. Train again "
             "with some defects."
         )
-    if len(decision.train_classes) in [
-        *(hold[0] for hold in holds),
-        *(drawn.label for drawn in additions),
-    ]:
+    labels = [label for label, _, _ in holds] + [drawn.label for drawn in additions]
+    if len(decision.train_classes) in labels:
         raise bad_edit(f"'{UNUSUAL}' is whatever is unlike the normal class. It has no components.")
     for _, part, state in holds:
         if state not in (*STATES, "free"):
@@ -87,17 +85,12 @@ def _part_lines(names: Mapping[int, str], parts: PartChanges, classes: Sequence[
 
 
 def _target_lines(decision: Decision, asked: Targets) -> Iterator[str]:
-    old = decision.targets
+    old, classes, multi_label = decision.targets, decision.classes, decision.multi_label
     new = new_decision(
-        decision.classes,
-        multi_label=decision.multi_label,
-        normal=old.normal,
-        asked=asked,
-        earlier=old,
+        classes, multi_label=multi_label, normal=old.normal, asked=asked, earlier=old
     ).targets
-    names_class = (
-        asked.positive is not None and asked.min_recall is None and not asked.sets_threshold
-    )
+    sets_target = asked.min_recall is not None or asked.sets_threshold
+    names_class = asked.positive is not None and not sets_target
     if asked.sets_rate or asked.min_recall is not None or (names_class and new.positive):
         yield "changed the reject rule"
     if asked.sets_threshold or (names_class and new.alarm_class):

@@ -1,14 +1,17 @@
 """`edit`: change a model's parts, names or targets, and refit only what that affects."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from partwise.backbones.preparation import PreparedData, encode
 from partwise.core.console import log
 from partwise.core.errors import bad_edit
-from partwise.core.results import Metrics
+from partwise.core.results import Edit, Metrics
 from partwise.core.seeding import seeded
 from partwise.core.wording import argument, quoted
 from partwise.data.names import TEST
@@ -18,28 +21,27 @@ from partwise.store import old_reports
 from partwise.store.bundle import ModelBundle
 from partwise.store.destination import claim
 from partwise.store.history import image_keys
-from partwise.training.anomaly.threshold import add_threshold
 from partwise.training.baseline import Baseline
-from partwise.training.calibration import calibrate
+from partwise.training.calibration import calibrate, score_model
 from partwise.training.checkpoints import Checkpoints
 from partwise.training.fitting import Fit, Run, fit_folds, fit_model, reshaped
 from partwise.training.job import Job, OpenJob
 from partwise.training.plan import Plan
 from partwise.training.report.data import ReportData
 from partwise.training.report.page import with_report
-from partwise.training.retraining.bans import Shortcut, judge_repair, plan_repair
+from partwise.training.retraining.bans import Shortcut, judge_repair, plan_repair, with_pastes
 from partwise.training.retraining.changes import Changes
-from partwise.training.retraining.log import logged
-from partwise.training.retraining.pasting import with_pastes
 from partwise.training.retraining.retrain import Restored, Updated, retrain
-from partwise.training.scoring import score_model
+from partwise.training.retraining.summary import summarised
+from partwise.training.threshold import add_threshold
 
 
 def edit(parent: ModelBundle, changes: Changes, job: Job) -> ModelBundle:
     if changes.parts or job.targets != Targets():
         return retrain(parent, job, Editing(parent, changes))
     # New names change no prediction, so they need no data.
-    edited = logged(parent, _renamed(parent, changes.names), changes, parent.scorecard.metrics)
+    editing = Editing(parent, changes, before=parent.scorecard.metrics)
+    edited = editing.logged(_renamed(parent, changes.names))
     if job.out is not None:
         with claim(job.out, force=job.force) as destination:
             destination.publish(edited)
@@ -54,7 +56,7 @@ class Editing:
     changes: Changes
     learns_new_images: bool = False
     shortcut: Shortcut | None = None
-    before: Metrics | None = None
+    before: Metrics | None = None  # the parent's, on the very images that score the new model
     available_images: int = 0
 
     def prepare(self, work: OpenJob) -> tuple[Plan, PreparedData]:
@@ -80,7 +82,7 @@ class Editing:
             banned = [list(parent.previews).index(part) for part in changes.bans]
             shortcut = self.shortcut = Shortcut.find(parent.engine.classifier, usable, banned)
             pastes = [*restored.pastes, *(plan_repair(shortcut) if shortcut else ())]
-            # Apart from the run's own checkpoints, which a ban's folds would otherwise resume.
+            # Separate checkpoints, or a ban's folds would resume from those of the unpasted folds.
             apart = replace(unpasted, checkpoints=Checkpoints(unpasted.data.workspace.new_folder()))
             folds = restored.fold_weights or fit_folds(apart)
             old = Fit(without_threshold(parent.weights), folds, earlier_bank=parent.weights)
@@ -88,10 +90,8 @@ class Editing:
             fit = fit_model(run) if shortcut else old
             if changes:
                 fit = self._reshaped(run, fit, old)
-        self.before, self.available_images = (
-            self._score_parent(run, old),
-            len(run.partition.training),
-        )
+        self.before = self._score_parent(run, old)
+        self.available_images = len(run.partition.training)
         return Updated(
             run,
             fit if shortcut else replace(fit, earlier_bank=parent.weights),
@@ -106,24 +106,40 @@ class Editing:
         with seeded(child.config.provenance.seed, "repair"):
             repair = judge_repair(self.shortcut, self.parent, child) if self.shortcut else None
         if unlearnt := max(0, self.available_images - child.config.provenance.training_images):
-            log.warning(
-                "An edit doesn't train on new images. Train with %s.", argument("from_model")
-            )
-        return logged(self.parent, child, self.changes, self.before, repair, unlearnt)
+            option = argument("from_model")
+            log.warning("An edit doesn't train on new images. Train with %s.", option)
+        parent, changes, after = self.parent, self.changes, child.scorecard.metrics
+        old_ids, new_ids = ({part.id for part in model.config.parts} for model in (parent, child))
+        removed, named = sorted(old_ids - new_ids), parent.named_parts | set(changes.names)
+        names = {part.id: part.name for part in parent.config.parts} | dict(changes.names)
+        entry = Edit(
+            made=datetime.now(UTC).isoformat(timespec="seconds"),
+            parent_id=parent.config.model_id,
+            model_id=child.config.model_id,
+            changes=changes.lines,
+            removed=tuple(removed),
+            added=tuple(sorted(new_ids - old_ids)),
+            scored_on=child.scorecard.scored_on,
+            repair=repair,
+            before=summarised(self.before) if self.before else None,
+            after=summarised(after) if after else None,
+            named=tuple(changes.names),
+            banned=tuple(changes.parts.bans),
+            lost_names=tuple(names[part] for part in removed if part in named),
+            unlearnt_images=unlearnt,
+        )
+        return replace(child, edits=(*parent.edits, entry))
 
     def _reshaped(self, run: Run, fit: Fit, old: Fit) -> Fit:
-        parent, changes, is_retrained = self.parent, self.changes.parts, fit is not old
+        parent, changes, retrained = self.parent, self.changes.parts, fit is not old
         chosen = (parent.named_parts | set(self.changes.names)) - set(changes.bans)
-        changes = replace(
-            changes,
-            anchor=changes.anchor or (is_retrained and parent.history.anchored),
-            named=[part for part in parent.previews if part in chosen],
-        )
-        next_id = parent.config.next_id
-        return reshaped(run, fit, old.weights, changes, next_id, is_retrained=is_retrained)
+        anchor = changes.anchor or (retrained and parent.history.anchored)
+        named = [part for part in parent.previews if part in chosen]
+        changes = replace(changes, anchor=anchor, named=named)
+        return reshaped(run, fit, old.weights, changes, parent.config.next_id, retrained=retrained)
 
     def _score_parent(self, run: Run, old: Fit) -> Metrics | None:
-        """Under its own thresholds, on the images that will score the new model."""
+        """The parent's metrics, under its own thresholds, on the images that score its child."""
         decision = self.parent.decision
         if test := run.partition.test:
             outputs = self.parent.engine.of_examples(test, "Testing the old model")
@@ -133,7 +149,7 @@ class Editing:
         return score_model(run, replace(calibrated, decision=decision)).metrics
 
     def _baseline(self, run: Run) -> Baseline:
-        """The parent's still holds if the same images score the new model."""
+        """The parent's baseline still holds if the same images score the new model."""
         card, scored = self.parent.scorecard, run.partition.test or run.partition.validation
         before = card.scored_on, card.metrics and card.metrics.images
         if before != (run.partition.scored_on, scored and len(scored)):
@@ -151,6 +167,7 @@ def _renamed(bundle: ModelBundle, names: Mapping[int, str]) -> ModelBundle:
     config, scorecard = replace(config, parts=parts), replace(scorecard, suspects=suspects)
     named = replace(bundle, config=config, scorecard=scorecard)
     if bundle.report_data is not None:
-        return with_report(named, ReportData.parse(bundle.report_data))
+        data = TypeAdapter(ReportData).validate_python(json.loads(bundle.report_data))
+        return with_report(named, data)
     old = {part.id: part.name for part in bundle.config.parts}
     return replace(named, report=bundle.report and old_reports.renamed(bundle.report, old, names))

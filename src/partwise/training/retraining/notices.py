@@ -1,4 +1,4 @@
-"""What a new model could not keep of its parent, and what the parent spoils of its figures."""
+"""Notices of what a new model lost of its parent, and of test images that the parent has seen."""
 
 from collections.abc import Iterator
 
@@ -83,17 +83,12 @@ def leaks(parent: ModelBundle, run: Run) -> Iterator[Notice]:
     if seen := np.isin(image_keys(data.survey.digests[rows]), parent.history.all_trained).sum():
         message = f"The old model trained on {seen:,} of the images that now score this one."
         yield Notice("leak", f"{message} {remedy}")
-    # The same images and seed give the same split, and only a change of either can be seen.
-    provenance = parent.config.provenance
-    is_same = (len(partition.training), run.plan.seed) == (
-        provenance.training_images,
-        provenance.seed,
-    )
+    # An older parent lists no images, but the same count and seed suggest the same split.
+    made = parent.config.provenance
+    is_same = len(partition.training) == made.training_images and run.plan.seed == made.seed
     if held_out and not (parent.history.validated or is_same or data.split(VALIDATION)):
-        message = (
-            "The old model doesn't say which images it trained on, so some may now be held out."
-        )
-        yield Notice("leak", f"{message} {remedy}")
+        cause = "The old model doesn't say which images it trained on, so some may now be held out."
+        yield Notice("leak", f"{cause} {remedy}")
 
 
 def _not_kept(message: str) -> Notice:

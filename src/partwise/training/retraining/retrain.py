@@ -63,7 +63,7 @@ class Update(Protocol):
     def fit(self, restored: Restored) -> Updated: ...
 
     def logged(self, child: ModelBundle) -> ModelBundle:
-        """With whatever the update records about itself."""
+        """The new model, with this update in its edit log if it belongs there."""
 
 
 def retrain(parent: ModelBundle, job: Job, update: Update) -> ModelBundle:
@@ -99,24 +99,22 @@ def _restored(
 
 
 def _is_new(parent: ModelBundle, data: PreparedData) -> np.ndarray:
-    """By row. Where the parent doesn't remember its images, only a new class's are surely new."""
+    """A mask of rows. If the parent lists no images, only those of a new class count as new."""
     if parent.history.trained is not None:
         return ~parent.history.knows(image_keys(data.survey.digests))
-    is_new_class = [
-        find_class(name, parent.config.classes) is None for name in data.dataset.classes
-    ]
+    known = parent.config.classes
+    is_new_class = [find_class(name, known) is None for name in data.dataset.classes]
     return np.asarray(data.everything.mask(len(is_new_class)).numpy()[:, is_new_class].any(axis=1))
 
 
 def _inherited(parent: ModelBundle, work: OpenJob, restored: Restored, updated: Updated) -> Packing:
     config, run, keeps_parts = parent.config, updated.run, updated.keeps_parts
     keys = image_keys(run.data.survey.digests).tolist()
+    pastes = [Paste(keys[target], keys[donor], region) for target, donor, region in updated.pastes]
     history = History(
         trained=None if updated.has_trained else parent.history.trained,
         inherited=parent.history.all_trained,
-        pastes=[
-            Paste(keys[target], keys[donor], region) for target, donor, region in updated.pastes
-        ],
+        pastes=pastes,
         anchored=parent.history.anchored or updated.anchored,
     )
     notices = [

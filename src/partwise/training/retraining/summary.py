@@ -1,24 +1,49 @@
-"""How an edit went, in the words of the terminal and the workbench."""
+"""How an edit went: its figures for the log, and their words for the terminal and workbench."""
 
 from collections.abc import Iterator
 
-from partwise.core.results import DetectionMetrics, Edit, EvaluationSummary
+from partwise.core.results import ClassSummary, DetectionMetrics, Edit, EvaluationSummary, Metrics
 from partwise.core.wording import counted, percent, quoted, some
 
 HARMLESS_FLIP_RATE = 0.1
 
 
+def summarised(metrics: Metrics) -> EvaluationSummary:
+    """The worst class misses the largest share or, of equals, hands over the largest."""
+    classes = {}
+    for name, figures in metrics.per_class.items():
+        if images := figures.images:  # Counted from the shares, which every format has stored.
+            shares = (figures.missed_share, figures.rejected_share)
+            missed, handed_over = (round((share or 0) * images) for share in shares)
+            classes[name] = ClassSummary(images, missed, handed_over)
+
+    def error_rates(name: str) -> tuple[float, float]:
+        counts = classes[name]
+        return counts.missed / counts.images, counts.handed_over / counts.images
+
+    return EvaluationSummary(
+        metrics.accuracy,
+        metrics.images,
+        metrics.rejected_share,
+        max(classes, key=error_rates, default=""),
+        classes,
+        metrics.detection,
+        metrics.mean_average_precision,
+    )
+
+
 def before_and_after(
     old: EvaluationSummary, new: EvaluationSummary, scored_on: str
 ) -> list[tuple[str, str, str]]:
-    """Rows of a table, of which the first is its head."""
-    rows = [
-        (f"On the same {counted(new.images or 0, f'{scored_on} image')}", "Before", "After"),
-        *_alarms(old.detection, new.detection),
-        *_label_means(old, new),
-        ("Accuracy", percent(old.accuracy), percent(new.accuracy)),
-        ("Handed to a person", percent(old.rejected_share), percent(new.rejected_share)),
-    ]
+    """Rows of a table, the header first."""
+    rows = [(f"On the same {counted(new.images or 0, f'{scored_on} image')}", "Before", "After")]
+    if old.detection and new.detection:
+        rows += _alarms(old.detection, new.detection)
+    if (precision := new.mean_average_precision) is not None:
+        title = "Mean average precision"
+        rows.append((title, percent(old.mean_average_precision), percent(precision)))
+    rows.append(("Accuracy", percent(old.accuracy), percent(new.accuracy)))
+    rows.append(("Handed to a person", percent(old.rejected_share), percent(new.rejected_share)))
     sides = ((old, " before"), (new, " after"))
     whens = {side.worst_class: when for side, when in sides if not _is_flawless(side)}
     whens = whens or dict.fromkeys(filter(None, [new.worst_class]), "")
@@ -37,16 +62,7 @@ def _is_flawless(summary: EvaluationSummary) -> bool:
     return not (worst and (worst.missed or worst.handed_over))
 
 
-def _label_means(old: EvaluationSummary, new: EvaluationSummary) -> Iterator[tuple[str, str, str]]:
-    if (now := new.mean_average_precision) is not None:
-        yield "Mean average precision", percent(old.mean_average_precision), percent(now)
-
-
-def _alarms(
-    old: DetectionMetrics | None, new: DetectionMetrics | None
-) -> Iterator[tuple[str, str, str]]:
-    if old is None or new is None:
-        return
+def _alarms(old: DetectionMetrics, new: DetectionMetrics) -> Iterator[tuple[str, str, str]]:
     for title, was, now in (
         (f"Defects missed of {new.defects:,}", old.missed, new.missed),
         (f"False alarms among {new.normal:,}", old.false_alarms, new.false_alarms),

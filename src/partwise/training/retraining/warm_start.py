@@ -1,4 +1,4 @@
-"""`train --from`: the model and each of its folds train on from where they ended."""
+"""`train --from`: the model and each of its folds train further, from their last weights."""
 
 import copy
 from collections.abc import Sequence
@@ -25,16 +25,15 @@ from partwise.training.fitting import Fit, Run, fit_model, reshaped, scored
 from partwise.training.job import OpenJob
 from partwise.training.partition import partition
 from partwise.training.plan import Plan, Planner
-from partwise.training.retraining.bans import extended
+from partwise.training.retraining.bans import extend_pastes, with_pastes
 from partwise.training.retraining.notices import lost_parts
-from partwise.training.retraining.pasting import with_pastes
 from partwise.training.retraining.retrain import Restored, Updated
 from partwise.training.train import TrainingOptions
 
-FOLLOW_THE_DATA = ("epochs", "batch_size", "learning_rate")
-PART_OF_THE_VIEW = ("name", "backbone", "image_size", "depth", "whiten", "finetune_blocks")
+SIZE_DEPENDENT = ("epochs", "batch_size", "learning_rate")
+VIEW_SETTINGS = ("name", "backbone", "image_size", "depth", "whiten", "finetune_blocks")
 LEAST_SHARE = 0.2  # of the recipe's epochs
-TRIED_IMAGES = 200
+ERROR_SAMPLE = 200
 
 
 @dataclass
@@ -54,7 +53,7 @@ class WarmStart:
             "value_range": self.options.value_range,
         }
         names = [argument(name) for name, value in asked.items() if value]
-        if names := names + [key for key in recipe.settings if key in PART_OF_THE_VIEW]:
+        if names := names + [key for key in recipe.settings if key in VIEW_SETTINGS]:
             raise bad_setting(
                 f"With {argument('from_model')}, the new model keeps the old one's method and sees "
                 f"its images in the same way. Leave out {' and '.join(names)}, or train afresh."
@@ -77,25 +76,22 @@ class WarmStart:
         parent, plan = self.parent, restored.run.plan
         with seeded(plan.seed, "bans"):
             usable = restored.run.data.everything[restored.usable]
-            pastes = extended(restored.pastes, usable, restored.is_new)
+            pastes = extend_pastes(restored.pastes, usable, restored.is_new)
         run = with_pastes(restored.run, pastes)
         keeps_parts = bool(parent.config.parts) and plan.has_multiple_classes
         if keeps_parts := keeps_parts and isinstance(plan.method, Continuable):
             fit = self._continued(run, restored.fold_weights, restored.is_new)
             if parent.history.anchored:  # Each component becomes a training patch again.
+                anchor = PartChanges(anchor=True)
                 with seeded(plan.seed, "anchor"):
-                    fit = reshaped(run, fit, fit.weights, PartChanges(anchor=True), next_id=0)
+                    fit = reshaped(run, fit, fit.weights, anchor, next_id=0, retrained=False)
         else:
             run = replace(run, partition=partition(run.data, plan.recipe, plan.seed))
             fit = fit_model(run)
+        baseline = fit_baseline(run, from_scratch=self.options.baseline)
+        notices = list(lost_parts(parent, fit, keeps_parts=keeps_parts))
         return Updated(
-            run,
-            fit,
-            fit_baseline(run, from_scratch=self.options.baseline),
-            pastes,
-            has_trained=True,
-            keeps_parts=keeps_parts,
-            notices=list(lost_parts(parent, fit, keeps_parts=keeps_parts)),
+            run, fit, baseline, pastes, has_trained=True, keeps_parts=keeps_parts, notices=notices
         )
 
     def logged(self, child: ModelBundle) -> ModelBundle:
@@ -104,18 +100,20 @@ class WarmStart:
     def _plan(self, dataset: Dataset) -> Plan:
         parent, config = self.parent, self.parent.config
         if dataset.multi_label != parent.decision.multi_label:
-            parent_has = "one label to an image, and so must the new one"
-            raise bad_setting(f"That model has {parent_has}. Leave out {argument('from_model')}.")
+            raise bad_setting(
+                "That model has one label to an image, and so must the new one. Leave out "
+                f"{argument('from_model')}."
+            )
         if dataset.normal and parent.backbone is None:
             raise bad_setting(
                 "Unusual regions are found in a pretrained backbone's features, and that model has "
                 f"none. Leave out {argument('from_model')}."
             )
         planner = self.options.planner(dataset, config.method)
-        settable = [key for key in vars(parent.recipe) if key not in PART_OF_THE_VIEW]
+        settable = [key for key in vars(parent.recipe) if key not in VIEW_SETTINGS]
         recipe = with_overrides(parent.recipe, planner.options.settings, settable)
-        following = self._following_the_data(planner)
-        recipe = with_overrides(recipe, following, following)
+        rescaled = self._rescaled_settings(planner)
+        recipe = with_overrides(recipe, rescaled, rescaled)
         try:
             restore_classifier(parent.method, recipe, config.task, parent.weights)
         except (InputError, KeyError, RuntimeError, ValueError) as error:
@@ -124,13 +122,9 @@ class WarmStart:
                 "that change the network, or train afresh."
             ) from error
         task = replace(config.task, classes=planner.classes)
-        plan = Plan(config.method, recipe, task, planner.seed, config.model_id)
-        if plan.has_multiple_classes:
-            with seeded():
-                plan.learner()  # Refuses a recipe that can't work on these classes.
-        return plan
+        return Plan(config.method, recipe, task, planner.seed, config.model_id).checked()
 
-    def _following_the_data(self, planner: Planner) -> dict[str, Any]:
+    def _rescaled_settings(self, planner: Planner) -> dict[str, Any]:
         """The settings that were chosen from the data's size, chosen again."""
         config, now, decision = self.parent.config, planner.profile, self.parent.decision
         held_out = decision.images if decision.fitted_on == "held-out" else 0
@@ -142,7 +136,7 @@ class WarmStart:
         *former, present = (vars(choose(profile, options)) for profile in (*profiles, now))
         chosen = {
             key: present[key]
-            for key in FOLLOW_THE_DATA
+            for key in SIZE_DEPENDENT
             if any(recipe[key] == config.settings[key] for recipe in former)
         }
         if not config.parts and now.classes > 1:  # Only components need whitened features.
@@ -156,27 +150,21 @@ class WarmStart:
         task, share = replace(config.task, classes=tuple(respelled)), 1.0
         if "epochs" not in self.options.recipe.settings:
             new = is_new[run.partition.training.rows].mean()
-            share = min(share, LEAST_SHARE + float(new + self._share_wrong(run)))
+            share = min(share, LEAST_SHARE + float(new + self._parent_error_rate(run)))
         log.info("Going on from model %s, for %.0f%% of the epochs", config.model_id, 100 * share)
-        final, *folds = (
-            partial(
-                method.continued,
-                plan.recipe,
-                plan.task,
-                Start(task, weights, config.next_id, share),
-            )
-            for weights in (without_threshold(self.parent.weights), *fold_weights)
-        )
+        each = (without_threshold(self.parent.weights), *fold_weights)
+        starts = (Start(task, weights, config.next_id, share) for weights in each)
+        final, *folds = (partial(method.continued, plan.recipe, plan.task, s) for s in starts)
         return fit_model(run, final, folds)
 
-    def _share_wrong(self, run: Run) -> float:
-        """Of a sample of the training images, under the parent."""
+    def _parent_error_rate(self, run: Run) -> float:
+        """The parent's error rate on a sample of the training images."""
         parent, task = self.parent, self.parent.config.task
         with seeded(run.plan.seed, "tried"):
-            tried = run.partition.training.sample(TRIED_IMAGES)
+            sample = run.partition.training.sample(ERROR_SAMPLE)
         network = parent.method.restore(parent.recipe, task, without_threshold(parent.weights))
         decision = parent.decision if task.multi_label else SingleLabel(classes=task.classes)
-        answers = decision.answers(scored(network.module, tried, "Trying the old model").scores)
-        truths = (decision.answer_named(run.data.dataset.label_of(row)) for row in tried.rows)
+        answers = decision.answers(scored(network.module, sample, "Trying the old model").scores)
+        truths = (decision.answer_named(run.data.dataset.label_of(row)) for row in sample.rows)
         pairs = zip(answers, truths, strict=True)
         return float(np.mean([truth is None or any(answer != truth) for answer, truth in pairs]))

@@ -1,4 +1,4 @@
-"""One vector an image, made without labels, that stands in for a model on some view."""
+"""Descriptors: one vector per image, made without labels, that stands in for a model."""
 
 import numpy as np
 import torch
@@ -31,17 +31,17 @@ def describe_cells(features: Features, clusters: np.ndarray) -> Tensor:
     def cells(row: int) -> Tensor:
         return F.normalize(whitening(features[np.array([row])])[0].flatten(1).T)
 
-    def rare(own: Tensor) -> Tensor:
-        rarest = (own @ common.T).amax(1).argsort()[: max(4, round(RARE_SHARE * length))]
-        return own[rarest[torch.randint(len(rarest), ())]]
+    def rare(image: Tensor) -> Tensor:
+        rarest = (image @ common.T).amax(1).argsort()[: max(4, round(RARE_SHARE * length))]
+        return image[rarest[torch.randint(len(rarest), ())]]
 
     sources = torch.randperm(count)[torch.arange(COMMON_PATCHES + RARE_PATCHES) % count].tolist()
     common = torch.stack([cells(r)[torch.randint(length, ())] for r in sources[:COMMON_PATCHES]])
     patches = torch.cat([common, torch.stack([rare(cells(r)) for r in sources[COMMON_PATCHES:]])])
     matches, means = torch.empty(count, len(patches)), torch.empty(count, features.depth)
-    for row, own in enumerate(map(cells, range(count))):
-        matches[row], means[row] = (own @ patches.T).amax(0), own.mean(0)
-    # A patch matches its own image perfectly, as it would no unseen one.
+    for row, image in enumerate(map(cells, range(count))):
+        matches[row], means[row] = (image @ patches.T).amax(0), image.mean(0)
+    # A patch matches its source image perfectly, which would leak: use the others' best match.
     related = torch.from_numpy(clusters[:, None] == clusters[sources])
     matches = matches.where(~related, matches.masked_fill(related, -1).amax(0))
     return torch.cat([_centred(matches), MEAN_WEIGHT * _centred(means)], 1)
@@ -53,7 +53,7 @@ def describe_pixels(pixels: Rows, rows: np.ndarray) -> Tensor:
     images = torch.cat([F.adaptive_avg_pool2d(pixels[row], PIXEL_SIDE) for row in rows[:, None]])
     filters = torch.randn(FILTERS, images.shape[1], 5, 5)
     filters -= filters.mean((2, 3), keepdim=True)
-    responses = [F.avg_pool2d(F.conv2d(one, filters).relu(), 7, 4) for one in images.split(32)]
+    responses = [F.avg_pool2d(F.conv2d(part, filters).relu(), 7, 4) for part in images.split(32)]
     edges = F.normalize(torch.cat(responses).flatten(1)).sqrt()
     colours = F.avg_pool2d(images, 4).flatten(1)
     return torch.cat([_centred(edges), MEAN_WEIGHT * _centred(colours)], 1)

@@ -1,4 +1,4 @@
-"""Comparing descriptions of the same images by their out-of-fold log loss."""
+"""Comparing descriptors of the same images by the cross-validated log loss of a linear probe."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,17 +16,17 @@ from partwise.decision.kinds import new_decision
 
 MOST_IMAGES = 500
 MOST_CLASSES = 50
-FEWEST_JUDGED = 20
+FEWEST_VALIDATED = 20
 FOLDS = 10
 PENALTIES = (0.1, 1.0)  # as shares of a descriptor's mean squared length
-LEAST_GAIN = 0.01  # nats an image
-# Not the run's: another seed must not cost another pass of the backbone.
+LEAST_GAIN = 0.01  # nats per image
+# Not the run's seed, so that runs with other seeds find the same sample in the feature cache.
 SEED = 0
 
 
 @dataclass(frozen=True)
 class Score:
-    """For each judged image."""
+    """For each validated image: its log loss, and whether the probe was right."""
 
     losses: np.ndarray
     right: np.ndarray
@@ -58,34 +58,40 @@ class ProbeCV:
         rows, labels = training.rows, training.labels.numpy()
         labels = labels if training.multi_label else np.unique(labels, return_inverse=True)[1]
         probe = cls(rows, labels, clusters[rows], assign_folds(labels, clusters[rows], FOLDS, SEED))
-        judged = labels[probe.judged]
-        return probe if len(judged) >= FEWEST_JUDGED and (judged != judged[0]).any() else None
+        validated = labels[probe.validated]
+        return (
+            probe
+            if len(validated) >= FEWEST_VALIDATED and (validated != validated[0]).any()
+            else None
+        )
 
     @property
-    def judged(self) -> np.ndarray:
+    def validated(self) -> np.ndarray:
         return np.asarray(self.folds != ALWAYS_TRAIN)
 
     @property
     def error_of_guessing(self) -> float:
-        _, counts = np.unique(self.labels[self.judged], axis=0, return_counts=True)
-        return float(1 - counts.max() / self.judged.sum())
+        _, counts = np.unique(self.labels[self.validated], axis=0, return_counts=True)
+        return float(1 - counts.max() / self.validated.sum())
 
     def score(self, descriptors: Tensor) -> Score:
-        """By ridge regression, whose folds cost one small solve each."""
+        """Cross-validate kernel ridge regression, which costs one small solve per fold."""
         kernel = (descriptors @ descriptors.T).double()
         kernel /= kernel.diag().mean().clamp_min(1e-12)
-        tried = (self._score(kernel + penalty * torch.eye(len(kernel))) for penalty in PENALTIES)
-        return min(tried, key=lambda score: score.loss)
+        scores = (self._score(kernel + penalty * torch.eye(len(kernel))) for penalty in PENALTIES)
+        return min(scores, key=lambda score: score.loss)
 
     def winner(self, scores: Sequence[Score]) -> int:
-        """The first that the best does not clearly beat."""
+        """The index of the first score that the best does not clearly beat."""
         best = min(scores, key=lambda score: score.loss)
-        return next(at for at, score in enumerate(scores) if not self.clearly_beats(best, score))
+        return next(
+            index for index, score in enumerate(scores) if not self.clearly_beats(best, score)
+        )
 
-    def clearly_beats(self, one: Score, other: Score) -> bool:
+    def clearly_beats(self, score: Score, other: Score) -> bool:
         """By more than the difference's standard error, in which a cluster counts once."""
-        gains = other.losses - one.losses
-        _, clusters = np.unique(self.clusters[self.judged], return_inverse=True)
+        gains = other.losses - score.losses
+        _, clusters = np.unique(self.clusters[self.validated], return_inverse=True)
         standard_error = np.linalg.norm(np.bincount(clusters, gains - gains.mean())) / len(gains)
         return bool(gains.mean() > max(float(standard_error), LEAST_GAIN))
 
@@ -93,12 +99,12 @@ class ProbeCV:
         given = torch.from_numpy(self.labels)
         targets = (given if given.ndim == 2 else F.one_hot(given)).double()
         scores = np.zeros(targets.shape)
-        for fold in np.unique(self.folds[self.judged]):
-            check = self.folds == fold
-            mean = targets[~check].mean(0)
-            weights = torch.linalg.solve(kernel[~check][:, ~check], targets[~check] - mean)
-            scores[check] = (kernel[check][:, ~check] @ weights + mean).numpy()
-        scores, labels = scores[self.judged], self.labels[self.judged]
+        for fold in np.unique(self.folds[self.validated]):
+            held_out = self.folds == fold
+            mean = targets[~held_out].mean(0)
+            weights = torch.linalg.solve(kernel[~held_out][:, ~held_out], targets[~held_out] - mean)
+            scores[held_out] = (kernel[held_out][:, ~held_out] @ weights + mean).numpy()
+        scores, labels = scores[self.validated], self.labels[self.validated]
         classes = tuple(map(str, range(scores.shape[1])))
         decision = new_decision(classes, multi_label=labels.ndim == 2).calibrated(scores, labels)
         answers = decision.likeliest(decision.probabilities(scores))

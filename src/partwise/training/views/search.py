@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import torch
@@ -54,13 +54,13 @@ class ChosenView:
     checkpoints: Checkpoints
     choice: ViewChoice
     notices: tuple[Notice, ...] = ()
-    depths: Mapping[int, Features] = field(default_factory=dict)  # that all images went through
+    depths: Mapping[int, Features] = field(default_factory=dict)  # the features of each block
 
 
 def choose_view(
     planner: Planner, plan: Plan, data: PreparedData, checkpoints: Checkpoints
 ) -> ChosenView:
-    """`plan` and `data` are the recipe's own view, which stands unless another proves better."""
+    """`plan` and `data` have the recipe's default view, which stays unless another is better."""
     search = _ViewSearch(planner, ChosenView(plan, data, checkpoints, ViewChoice()))
     chosen = search.run()
     for candidate in chosen.choice.candidates:
@@ -71,25 +71,24 @@ def choose_view(
     return chosen
 
 
-@dataclass(frozen=True)
-class _Entry:
+class _ScoredView(NamedTuple):
     view: View
     score: Score
 
 
 class _ViewSearch:
-    """Every process runs it, and all follow the leader's figures."""
+    """Every process runs the search, and all use the leader's scores."""
 
-    def __init__(self, planner: Planner, first: ChosenView) -> None:
-        self.planner, self.first, self.data = planner, first, first.data
-        self.processes = first.data.workspace.processes
-        self.entries: list[_Entry] = []
+    def __init__(self, planner: Planner, default: ChosenView) -> None:
+        self.planner, self.default, self.data = planner, default, default.data
+        self.processes = default.data.workspace.processes
+        self.entries: list[_ScoredView] = []
         self.probe = ProbeCV.on(self.data.training, self.data.survey.clusters)
-        self.backbone = first.data.encoder.backbone
-        self.own_size = (planner.profile.height, planner.profile.width)
+        self.backbone = default.data.encoder.backbone
+        self.native_size = (planner.profile.height, planner.profile.width)
 
     def run(self) -> ChosenView:
-        options, method = self.planner.options, self.first.plan.method
+        options, method = self.planner.options, self.default.plan.method
         if self.data.dataset.normal is not None:
             return self._keep("With a normal class, the options and the images' size fix it.")
         if options.recipe or options.backbone == "none" or not isinstance(method, Pretrainable):
@@ -100,20 +99,19 @@ class _ViewSearch:
             return self._keep("The options and the backbone leave no other.")
         if self.probe is None:
             return self._keep("There are too few images to compare views.")
-        return self._among_depths_and_sizes(self.probe, self.first.plan, self.data.encoder)
+        return self._among_depths_and_sizes(self.probe, self.default.plan, self.data.encoder)
 
     def _from_small_images(self, name: str) -> ChosenView:
         probe, profile = self.probe, self.planner.profile
-        if profile.channels == 1 and max(self.own_size) <= LARGEST_GLYPH:
-            return self._keep(
-                "Tiny grey images are best explained by components that are pictures."
-            )
+        if profile.channels == 1 and max(self.native_size) <= LARGEST_GLYPH:
+            reason = "Tiny grey images are best explained by components that are pictures."
+            return self._keep(reason)
         if probe is None:
             return self._keep("There are too few images to compare views.")
         with seeded(SEED, "race"):
             scratch = probe.score(describe_pixels(self.data.everything.pixels, probe.rows))
         scratch = self.processes.from_leader(scratch)
-        self.entries.append(_Entry(_view_of(self.first.plan, self.data.encoder), scratch))
+        self.entries.append(_ScoredView(_view_of(self.default.plan, self.data.encoder), scratch))
         if scratch.error <= PIXELS_SUFFICE[profile.channels] * probe.error_of_guessing:
             return self._keep("The pixels alone tell the classes apart, so no backbone was tried.")
         self.planner = self.planner.with_options(backbone=name)
@@ -131,20 +129,11 @@ class _ViewSearch:
         return self._among_depths_and_sizes(probe, *planned)
 
     def _among_depths_and_sizes(self, probe: ProbeCV, plan: Plan, encoder: Encoder) -> ChosenView:
-        self._enter(probe, plan, encoder)
-        if self.larger is None:
-            pixels = (
-                "The size is fixed" if self.is_size_fixed else "The images have few more pixels"
-            )
-        elif min(entry.score.error for entry in self.entries) <= ERRORS_REMAIN:
-            pixels = "Hardly any errors remained"
-        elif not self._has_room(plan):
-            pixels = "More pixels would not fit in the cache or on the disk"
-        else:
-            pixels = ""
-            self._enter(
-                probe, *self.planner.with_options(image_size=self.larger).plan(self.backbone)
-            )
+        self._try_depths(probe, plan, encoder)
+        why_not_larger = self._why_not_larger(plan)
+        if why_not_larger is None:
+            larger = self.planner.with_options(image_size=self.larger)
+            self._try_depths(probe, *larger.plan(self.backbone))
         scores = [entry.score for entry in self.entries]
         winner = self.entries[probe.winner(scores)]
         from_scratch = self.data.encoder.backbone is None
@@ -153,13 +142,12 @@ class _ViewSearch:
         is_close = from_scratch and winner.score.error > scores[0].error / 2
         if is_close and self.planner.profile.images > MANY_IMAGES:
             return self._keep("With this many images, training from scratch should catch up.")
-        reason = (
-            "No other was clearly better."
-            if winner is self.entries[0]
-            else "It is the cheapest that no other clearly beat."
-        )
-        reason += f" {pixels}, so no larger size was tried." if pixels else ""
-        return self._take(probe, winner.view, reason)
+        reason = "It is the cheapest that no other clearly beat."
+        if winner is self.entries[0]:
+            reason = "No other was clearly better."
+        if why_not_larger:
+            reason += f" {why_not_larger}, so no larger size was tried."
+        return self._switch_to(probe, winner.view, reason)
 
     @cached_property
     def truncations(self) -> list[Backbone]:
@@ -172,33 +160,36 @@ class _ViewSearch:
 
     @property
     def larger(self) -> tuple[int, int] | None:
-        return None if self.is_size_fixed else larger_size(self.own_size)
+        return None if self.is_size_fixed else larger_size(self.native_size)
 
     @property
     def is_size_fixed(self) -> bool:
         """By the user, or by a backbone that takes no other."""
         assert self.backbone is not None
-        usual, fit = usual_size(self.own_size), self.backbone.fit_size
+        usual, fit = usual_size(self.native_size), self.backbone.fit_size
         is_rigid = fit(usual) == fit((2 * usual[0], 2 * usual[1]))
         return is_rigid or self.planner.options.image_size is not None
 
-    def _has_room(self, plan: Plan) -> bool:
-        assert self.larger is not None
+    def _why_not_larger(self, plan: Plan) -> str | None:
+        if self.larger is None:
+            return "The size is fixed" if self.is_size_fixed else "The images have few more pixels"
+        if min(entry.score.error for entry in self.entries) <= ERRORS_REMAIN:
+            return "Hardly any errors remained"
         growth = math.prod(self.larger) / math.prod(plan.task.image_size)
         features = growth * math.prod(plan.task.input_shape) * STORED_TYPE.itemsize
         pixels = math.prod(self.larger) * self.planner.profile.channels * torch.float32.itemsize
-        images, free = (
-            len(self.data.dataset),
-            shutil.disk_usage(self.data.workspace.new_folder()).free,
-        )
+        images = len(self.data.dataset)
+        free = shutil.disk_usage(self.data.workspace.new_folder()).free
         fits = images * features <= FeatureCache.from_environment().cap
-        return all(self.processes.from_all(fits and images * (2 * features + pixels) <= free))
+        if all(self.processes.from_all(fits and images * (2 * features + pixels) <= free)):
+            return None
+        return "More pixels would not fit in the cache or on the disk"
 
-    def _enter(self, probe: ProbeCV, plan: Plan, encoder: Encoder) -> None:
-        """One pass of the sample gives every depth at this size."""
+    def _try_depths(self, probe: ProbeCV, plan: Plan, encoder: Encoder) -> None:
+        """Score each depth at this size, from one pass of the sample through the backbone."""
         encoder = self._with_range(encoder)
         pixels = _Decoded(self.data.dataset.images, probe.rows, encoder.preprocessing)
-        digests = dict(enumerate(one.tobytes() for one in self.data.survey.digests[probe.rows]))
+        digests = dict(enumerate(map(np.ndarray.tobytes, self.data.survey.digests[probe.rows])))
         log.info("Comparing views at %dx%d px on %d images", *plan.task.image_size, len(digests))
         found = encoder.cached_depths(self.truncations, pixels, digests, self.data.workspace)
         for backbone, features in zip(self.truncations, found, strict=True):
@@ -208,30 +199,29 @@ class _ViewSearch:
                     score = probe.score(describe_cells(features, probe.clusters))
             score = self.processes.from_leader(score)
             assert score is not None
-            self.entries.append(
-                _Entry(replace(_view_of(plan, encoder), depth=backbone.depth), score)
-            )
+            view = View(plan.recipe.backbone, backbone.depth, plan.task.image_size)
+            self.entries.append(_ScoredView(view, score))
 
-    def _take(self, probe: ProbeCV, view: View, reason: str) -> ChosenView:
+    def _switch_to(self, probe: ProbeCV, view: View, reason: str) -> ChosenView:
         settings = dict(self.planner.options.settings)
         if len(self.truncations) > 1:
             settings["depth"] = view.depth
-        backbone = next(one for one in self.truncations if one.depth == view.depth)
+        backbone = next(cut for cut in self.truncations if cut.depth == view.depth)
         planner = self.planner.with_options(image_size=view.image_size, settings=settings)
         plan, encoder = planner.plan(backbone)
-        data = self._reading(self._with_range(encoder))
+        data = self._reloaded(self._with_range(encoder))
         depths = {}
         if len(probe.rows) == len(data.training) and len(self.truncations) > 1:
-            # Only the unseen images are left, so the baseline may have its pick of the depths.
+            # The search has cached all training images at each depth, so the baseline can try all.
             found = data.features_of(self.truncations)
-            depths = {one.depth: own for one, own in zip(self.truncations, found, strict=True)}
+            depths = dict(zip((cut.depth for cut in self.truncations), found, strict=True))
         name = "{}x{}-{}".format(*view.image_size, backbone.digest[:8])
-        checkpoints = self.first.checkpoints.of_candidate(name)
+        checkpoints = self.default.checkpoints.of_view(name)
         return ChosenView(plan, data, checkpoints, self._choice(view, reason), depths=depths)
 
     def _keep(self, reason: str, *notices: Notice) -> ChosenView:
-        choice = self._choice(_view_of(self.first.plan, self.data.encoder), reason)
-        return replace(self.first, choice=choice, notices=notices)
+        choice = self._choice(_view_of(self.default.plan, self.data.encoder), reason)
+        return replace(self.default, choice=choice, notices=notices)
 
     def _choice(self, chosen: View, reason: str) -> ViewChoice:
         candidates = tuple(
@@ -247,11 +237,11 @@ class _ViewSearch:
         return ViewChoice(chosen.depth, candidates, reason)
 
     def _with_range(self, encoder: Encoder) -> Encoder:
-        """The survey has chosen black and white by now."""
+        """The encoder with the value range that the survey of the images chose."""
         value_range = self.data.encoder.preprocessing.value_range
         return Encoder(replace(encoder.preprocessing, value_range=value_range), encoder.backbone)
 
-    def _reading(self, encoder: Encoder) -> PreparedData:
+    def _reloaded(self, encoder: Encoder) -> PreparedData:
         data = replace(self.data, encoder=encoder)
         if encoder.preprocessing == self.data.encoder.preprocessing:
             return data

@@ -1,4 +1,4 @@
-"""The view of a model with a normal class, which has too few defects to compare views on."""
+"""The view of a model with a normal class. It is fixed, as defects are too few for a search."""
 
 import math
 
@@ -18,7 +18,7 @@ DEPTH_SHARE = 0.75
 
 
 def plan_inspection(planner: Planner, opened: Backbone | None) -> tuple[Plan, Encoder]:
-    """As many pixels as the images have, since a small fault shrinks away with fewer."""
+    """Plan at a large size where the images allow it, since downscaling hides small defects."""
     options, profile = planner.options, planner.profile
     method, settings = method_named(planner.method_name), dict(options.settings)
     if options.backbone == "none" or not isinstance(method, Pretrainable):

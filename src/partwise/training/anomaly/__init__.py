@@ -1,1 +1,0 @@
-"""The stages that a model with a normal class or a threshold adds to training."""
