@@ -31,7 +31,7 @@ def test_a_crack_along_a_boxs_edge_stays_in_view():
 @pytest.mark.parametrize("side", crops.CELL_SIDES)
 def test_a_strip_of_any_size_is_drawn_like_a_released_one(side):
     greys = [0, 60, 120, 180]
-    cells = crops.cells(crops.strip([Image.new("L", (side, side), one) for one in greys], side))
+    cells = crops.cells(crops.strip([Image.new("L", (side, side), grey) for grey in greys], side))
     assert [np.mean(cell) for cell in cells] == pytest.approx(greys, abs=2)
 
 

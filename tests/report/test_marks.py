@@ -9,8 +9,8 @@ from partwise import Evidence
 from partwise.report.marks import lay_out
 
 
-def overlap(one, other):
-    return (np.maximum(one[:2], other[:2]) < np.minimum(one[2:], other[2:])).all()
+def overlap(first, second):
+    return (np.maximum(first[:2], second[:2]) < np.minimum(first[2:], second[2:])).all()
 
 
 def boxed(boxes, first=0):

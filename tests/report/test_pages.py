@@ -19,10 +19,10 @@ from partwise.report.pages import _coded, render
 IMAGE = shapes(1, seed=3)[0][0]
 TALL = IMAGE.repeat(12, axis=0).repeat(4, axis=1)
 MARKUP = "<script>alert(1)</script><img src=x>"
-CLIPPED = """[...document.querySelectorAll(".scroll, .plate, .row, .preview")]
-    .filter(one => one.scrollWidth > one.clientWidth + 1).map(one => one.className)"""
-RECTANGLES = """all => all.map(one => one.getBoundingClientRect()).filter(one => one.width)
-    .map(one => [one.left, one.top, one.right, one.bottom])"""
+CLIPPED = """[...document.querySelectorAll(".scroll, .tiles, .row, .preview")]
+    .filter(node => node.scrollWidth > node.clientWidth + 1).map(node => node.className)"""
+RECTANGLES = """all => all.map(node => node.getBoundingClientRect()).filter(node => node.width)
+    .map(node => [node.left, node.top, node.right, node.bottom])"""
 
 
 @pytest.fixture
@@ -69,16 +69,16 @@ def rectangles(page, selector):
 def test_the_report_puts_outcomes_then_reasons_then_charts(show, any_model, width):
     page = show(report_of(any_model), width)
     text = page.inner_text("main")
-    own = "Traversals" if any_model.name == "icaps" else "How each class is recognised"
-    headings = ("Missed", "Confusion matrix", own, "The worst mistakes", "Reliability")
+    by_method = "Traversals" if any_model.name == "icaps" else "How each class is recognised"
+    headings = ("Missed", "Confusion matrix", by_method, "The worst mistakes", "Reliability")
     assert sorted(headings, key=text.index) == list(headings)
     assert "reject" not in page.inner_text("#results").lower()
     metrics = partwise.load(any_model).metrics.per_class
     rows = page.locator(".outcomes tbody tr").all()
     shown = {row.locator("bdi").inner_text(): row.locator("b").all_inner_texts() for row in rows}
     assert shown == {
-        name: [str(count.images) for count in (one.found, one.missed, one.handed_over)]
-        for name, one in metrics.items()
+        name: [str(count.images) for count in (row.found, row.missed, row.handed_over)]
+        for name, row in metrics.items()
     }
     assert list(shown) == sorted(shown, key=lambda name: -metrics[name].missed.images)
     edges = rectangles(page, ".examples .crop")
@@ -88,7 +88,7 @@ def test_the_report_puts_outcomes_then_reasons_then_charts(show, any_model, widt
 def test_a_concepts_traversals_lie_beside_it(show, icaps_model):
     cards = show(report_of(icaps_model)).locator("#concepts .component").all()
     assert len(cards) == partwise.load(icaps_model).info.components
-    assert all(card.locator(".plate img").count() == 16 for card in cards)
+    assert all(card.locator(".tiles img").count() == 16 for card in cards)
 
 
 def test_paper_cuts_no_card_or_row(show, patch_model):
@@ -96,7 +96,7 @@ def test_paper_cuts_no_card_or_row(show, patch_model):
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 700, "height": 940})  # Letter, less its margins
     assert not page.evaluate(CLIPPED)
-    rule = "all => all.map(one => getComputedStyle(one).breakInside)"
+    rule = "all => all.map(node => getComputedStyle(node).breakInside)"
     assert set(page.eval_on_selector_all(".cards p, .component, .row", rule)) == {"avoid"}
 
 
@@ -144,7 +144,7 @@ def test_boxes_and_heat_maps_lie_on_the_image_in_its_own_shape(show, patch_model
     drawn = rectangles(page, ".marked .outline") - np.tile(image[:2], 2)
     boxes = [mark.item.box for mark in shortened(explanation).layout.marks]
     assert drawn * 112 / (image[2] - image[0]) == pytest.approx(np.array(boxes), abs=1)
-    heat = rectangles(page, ".plate img")
+    heat = rectangles(page, ".tiles img")
     assert (heat[:, 3] - heat[:, 1]) / (heat[:, 2] - heat[:, 0]) == pytest.approx(3, abs=0.05)
 
 
@@ -158,8 +158,8 @@ def test_labels_of_crowded_boxes_are_ids_and_stay_apart(show, patch_model, width
     page, ids = show(explanation.to_html(), width), [f"#{item.id}" for item in crowd]
     assert page.locator(".subject > button text").all_text_contents() == ids[::-1]
     assert page.locator(".row > .name .badge").all_inner_texts() == ids
-    for one, other in combinations(rectangles(page, ".label"), 2):
-        assert (np.maximum(one[:2], other[:2]) >= np.minimum(one[2:], other[2:])).any()
+    for label, other in combinations(rectangles(page, ".label"), 2):
+        assert (np.maximum(label[:2], other[:2]) >= np.minimum(label[2:], other[2:])).any()
 
 
 def test_a_crop_is_larger_on_a_click(show, patch_model):
@@ -215,7 +215,7 @@ def test_many_images_get_an_index_and_a_bounded_page(
     monkeypatch.setattr(explanations_page, "MOST_EXPLAINED", 5)
     run("explain", patch_model, photos / "test/bar", "--out", tmp_path / "why.html")
     page = show((tmp_path / "why.html").read_text(encoding="utf-8"), 360)
-    assert [page.locator(kind).count() for kind in (".plate", "article")] == [2, 5]
+    assert [page.locator(kind).count() for kind in (".tiles", "article")] == [2, 5]
     assert page.locator("#index tbody tr").count() == 3
     assert "give --out a folder" in logged.text
     link = page.locator("#index a").last
@@ -230,7 +230,7 @@ def test_a_class_keeps_its_colour_as_label_and_as_rival(show, patch_model):
         why = replace(explanation, label=label, against=against, evidence=for_ring)
         colour = tuple(bytes.fromhex(class_colour(model.classes.index("ring"))[1:]))
         outline = show(why.to_html()).locator(".outline").first
-        assert outline.evaluate("one => getComputedStyle(one).stroke") == f"rgb{colour}"
+        assert outline.evaluate("node => getComputedStyle(node).stroke") == f"rgb{colour}"
         assert (np.array(why.to_image())[:, :660] == colour).all(axis=2).sum() > 1000
 
 
@@ -270,7 +270,7 @@ def test_a_character_that_no_font_has_is_spelled_out():
 def test_long_class_names_leave_a_grid_of_pictures_even(show):
     names = ["stop", *(f"priority_at_crossing_{number}" for number in range(9))]
     tiles = [Tile(np.zeros((3, 8, 8)))] * len(names)
-    plate = ImageGrid("Swaps", "", names, [("stop", tiles)])
-    page = show(render("reproduce/ablation.html", shown=[plate]))
-    lefts = [image.bounding_box()["x"] for image in page.locator(".plate img").all()]
+    grid = ImageGrid("Swaps", "", names, [("stop", tiles)])
+    page = show(render("reproduce/ablation.html", shown=[grid]))
+    lefts = [image.bounding_box()["x"] for image in page.locator(".tiles img").all()]
     assert np.ptp(np.diff(lefts)) < 1

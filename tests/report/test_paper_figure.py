@@ -13,7 +13,7 @@ IMAGE = shapes(1, seed=3)[0][0]
 def test_a_figure_has_crops_and_rows_that_add_up(any_model):
     explanation = partwise.load(any_model).explain(IMAGE)
     (axes,) = explanation.to_figure(items=2).axes
-    texts = [one.get_text().replace("−", "-") for one in axes.texts]
+    texts = [text.get_text().replace("−", "-") for text in axes.texts]
     *rows, gap = (float(text) for text in texts if text.startswith(("+", "-")))
     assert sum(rows) == pytest.approx(gap, abs=0.002)
     assert gap == pytest.approx(explanation.margin, abs=0.0005)
@@ -27,7 +27,7 @@ def test_names_stay_text_and_on_the_sheet(patch_model):
     evidence = tuple(replace(item, name=name) for item in explanation.evidence)
     figure = replace(explanation, evidence=evidence).to_figure()
     assert ElementTree.fromstring(figure_file(figure, "svg")).tag.endswith("svg")
-    assert max(one.get_window_extent().x1 for one in figure.axes[0].texts) <= figure.bbox.x1
+    assert max(text.get_window_extent().x1 for text in figure.axes[0].texts) <= figure.bbox.x1
 
 
 @pytest.mark.parametrize("items", [0, 11])

@@ -13,7 +13,7 @@ from partwise.decision.metrics import CALIBRATION_BINS, confidence_bins
 
 HISTOGRAM_BINS = 25
 CURVE_POINTS, ROC_POINTS = 100, 201
-LEAST_COVERAGE = 0.1  # Below this, one mistake would rule the curve.
+LEAST_COVERAGE = 0.1  # Below this, one mistake would dominate the curve.
 FEWEST_PER_BIN = 5
 
 
@@ -31,7 +31,7 @@ def trust_charts(decision: Decision, scores: np.ndarray, labels: np.ndarray) -> 
 
 
 def trade_off(decision: Decision, scores: np.ndarray, labels: np.ndarray) -> list[Chart]:
-    """No chart unless the model has a threshold, and the images are of both kinds."""
+    """The ROC curve of an anomaly model, if there are both normal and defective images."""
     if not isinstance(decision, Anomaly):
         return []
     is_defect, unusualness = decision.raises_alarm[labels], decision.unusualness(scores)
@@ -46,16 +46,8 @@ def trade_off(decision: Decision, scores: np.ndarray, labels: np.ndarray) -> lis
         f"{now[0]} at {now[1]}."
     )
     series = {"at each threshold": 100 * reached}
-    return [
-        Chart(
-            "The trade-off",
-            caption,
-            "false alarms, in %",
-            "defects found, in %",
-            100 * rates,
-            series,
-        )
-    ]
+    axes = ("false alarms, in %", "defects found, in %")
+    return [Chart("The trade-off", caption, *axes, 100 * rates, series)]
 
 
 def histograms(title: str, caption: str, axis: str, groups: Mapping[str, np.ndarray]) -> Chart:

@@ -26,7 +26,7 @@ def window(box: Rectangle, size: tuple[int, int]) -> tuple[int, int, int, int]:
 
 
 def corners(box: Rectangle) -> list[list[tuple[float, float]]]:
-    """Four angles that mark a box. A whole frame could hide a crack that runs along it."""
+    """Four corner brackets around a box. A whole frame could hide a crack that runs along it."""
     left, top, right, bottom = box
     arm = CORNER * min(right - left, bottom - top)
     return [
@@ -37,7 +37,7 @@ def corners(box: Rectangle) -> list[list[tuple[float, float]]]:
 
 
 def fitted(image: Image.Image, side: int, box: Rectangle | None = None) -> Image.Image:
-    """The image with its longer side at `side`, and a box marked, given as shares of it."""
+    """Resize so that the longer side is `side`, and mark `box`, whose edges run from 0 to 1."""
     scale = side / max(image.size)
     width, height = (max(1, round(length * scale)) for length in image.size)
     image = image.resize((width, height), Image.Resampling.BICUBIC)
@@ -58,8 +58,7 @@ def strip(crops: Sequence[Image.Image], side: int) -> bytes:
     joined = Image.new("RGB", ((CROPS - 1) * step + side, side), "white")
     for place, crop in enumerate(crops):
         joined.paste(crop, (place * step + (side - crop.width) // 2, (side - crop.height) // 2))
-    encoded = io.BytesIO()
-    joined.save(encoded, "JPEG", quality=80)
+    joined.save(encoded := io.BytesIO(), "JPEG", quality=80)
     return encoded.getvalue()
 
 

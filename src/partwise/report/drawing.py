@@ -16,16 +16,16 @@ LOSSLESS_UP_TO = 128
 
 def data_uri(picture: Image.Image | bytes) -> str:
     """Bytes are a JPEG already. Small pictures are kept exact, as pages enlarge them."""
-    if isinstance(picture, bytes):
-        return f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}"
-    kind = "png" if max(picture.size) <= LOSSLESS_UP_TO or picture.mode == "P" else "jpeg"
-    encoded = io.BytesIO()
-    picture.save(encoded, kind, quality=85)
-    return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"
+    kind = "jpeg"
+    if not isinstance(picture, bytes):
+        kind = "png" if max(picture.size) <= LOSSLESS_UP_TO or picture.mode == "P" else "jpeg"
+        picture.save(encoded := io.BytesIO(), kind, quality=85)
+        picture = encoded.getvalue()
+    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
 
 
 def confusion_image(confusion: np.ndarray) -> Image.Image:
-    """One pixel per pair of classes. The root keeps a single mistake visible."""
+    """One pixel per pair of classes. The square root keeps a single mistake visible."""
     shares = confusion / np.maximum(confusion.sum(axis=1, keepdims=True), 1)
     image = Image.fromarray((np.sqrt(shares) * 255).round().astype(np.uint8))
     image.putpalette(np.linspace((255, 255, 255), (0, 68, 120), 256).astype(np.uint8).tobytes())
@@ -61,12 +61,10 @@ def plot(chart: Chart) -> Plot:
         placed = ((float(percent(mark, span)), f"{mark:g}") for mark in marks)
         return [(place, text) for place, text in placed if 0 <= place <= 100]
 
-    lines = {
-        name: " ".join(
-            f"{a},{b}" for a, b in zip(percent(x, x_span), percent(y, y_span), strict=True)
-        )
-        for name, y in series.items()
-    }
+    def points(y: np.ndarray) -> str:
+        return " ".join(map("{},{}".format, percent(x, x_span), percent(y, y_span)))
+
+    lines = {name: points(y) for name, y in series.items()}
     if chart.dots:  # The dots are judged against the whole diagonal, however few they are.
         measured, *others = lines
         lines = {measured: lines[measured], next(iter(others), "if calibrated"): "0,100 100,0"}
@@ -88,8 +86,7 @@ def dots(scatter: Scatter, panel: str) -> list[Dots]:
     points = 4 + 92 * (points - points.min(0)) / np.maximum(np.ptp(points, axis=0), 1e-9)
     found = []
     for label in np.unique(scatter.labels).tolist():
-        own = points[scatter.labels == label].round(1)
-        path = "".join(f"M{x},{y}h0" for x, y in own)
-        colour = class_colour(label)
-        found.append(Dots(scatter.classes[label], colour, path, tuple(np.median(own, axis=0))))
+        members = points[scatter.labels == label].round(1)
+        path, middle = "".join(f"M{x},{y}h0" for x, y in members), tuple(np.median(members, axis=0))
+        found.append(Dots(scatter.classes[label], class_colour(label), path, middle))
     return found

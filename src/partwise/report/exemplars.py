@@ -41,8 +41,8 @@ class Exemplars:
 
     def typical(self, classes: int) -> Tensor:
         """Each part's median value in each class: C × K."""
-        own = (self.values[self.examples.has(label)] for label in range(classes))
-        return torch.stack([values.median(0).values for values in own])
+        by_class = (self.values[self.examples.has(label)] for label in range(classes))
+        return torch.stack([values.median(0).values for values in by_class])
 
 
 @torch.no_grad()
@@ -56,9 +56,8 @@ def find_exemplars(classifier: Classifier, training: Examples, classes: int) -> 
     values, regions = examples.collect(32, located, "Finding examples")
     ranked = values.argsort(dim=0, descending=True, stable=True)
     best = ranked[:CROPS]
-    if any(
-        part.span for part in classifier.previews()
-    ):  # A scale is shown by its two ends, the low one first.
+    if any(part.span for part in classifier.previews()):
+        # A concept is shown by the two ends of its range, the low one first.
         best = torch.cat([ranked[: CROPS // 2], ranked[-CROPS // 2 :]]).flip(0)
     return Exemplars(examples, values, best, regions)
 
@@ -88,8 +87,9 @@ def reasons(classifier: Classifier, exemplars: Exemplars) -> list[list[Reason]]:
     for label, (present, absent) in enumerate(zip(*reasoned.plans(), strict=True)):
         importance = present + absent
         used = importance.argsort(descending=True, stable=True)[: int((importance > 0).sum())]
-        own = exemplars.examples.has(label)
-        medians = (exemplars.values[:, used][rows].median(0).values for rows in (own, ~own))
+        in_class = exemplars.examples.has(label)
+        values = exemplars.values[:, used]
+        medians = (values[rows].median(0).values for rows in (in_class, ~in_class))
         columns = [column.tolist() for column in (present[used], absent[used], *medians)]
         ids = [parts[index].id for index in used.tolist()]
         found.append([Reason(*row) for row in zip(ids, *columns, strict=True)])
@@ -97,14 +97,11 @@ def reasons(classifier: Classifier, exemplars: Exemplars) -> list[list[Reason]]:
 
 
 def _original(data: PreparedData, example: Examples) -> Picture:
+    """The image from its file, or else the resized copy that training saw."""
     row = int(example.rows[0])
     if row not in data.altered:
         with suppress(ImageError):  # Removed while training ran: no reason to lose the model.
             return data.dataset.images.read(row, data.encoder.preprocessing.reduce_above)
-    return _as_seen(example)
-
-
-def _as_seen(example: Examples) -> Picture:
     image = as_image(example.pixels[example.rows][0])
     return Picture(np.asarray(image), image.size, image.mode)
 

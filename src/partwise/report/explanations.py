@@ -1,4 +1,4 @@
-"""Explanations as pages and pictures. What draws is imported only when it is asked to."""
+"""Explanations as pages and pictures. Slow drawing libraries are imported on first use."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -37,9 +37,11 @@ class Illustrations(Illustrator):
         return page.html()
 
     def overlay(self, explanation: Explanation) -> Image:
-        from partwise.report.overlay import overlay, stacked
+        from partwise.report.overlay import overlay
 
-        return stacked([overlay(one) for one in shortened(explanation).each_label])
+        # With several labels, each one's overlay goes below the last.
+        overlays = map(overlay, shortened(explanation).each_label)
+        return fromarray(np.vstack([np.asarray(image) for image in overlays]))
 
     def figure(self, explanation: Explanation, items: int) -> "matplotlib.figure.Figure":
         from partwise.report.paper_figure import paper_figure
@@ -54,11 +56,12 @@ class Illustrations(Illustrator):
 
 
 def shortened(explanation: Explanation) -> ShortExplanation:
-    own = illustrator_of(explanation)
-    assert isinstance(own, Illustrations)
-    return ShortExplanation(explanation, own.image, own.size, own.previews, own.figures)
+    shown = illustrator_of(explanation)
+    assert isinstance(shown, Illustrations)
+    return ShortExplanation(explanation, shown.image, shown.size, shown.previews, shown.figures)
 
 
 def previews_in(shorts: Iterable[ShortExplanation]) -> list[ComponentPreview]:
-    drawn = (one for short in shorts for one in short.each_label)
-    return list({one.id: short.preview(one) for short in drawn for one in short.shown}.values())
+    """The preview of each part that these explanations show, once."""
+    drawn = (for_label for short in shorts for for_label in short.each_label)
+    return list({item.id: short.preview(item) for short in drawn for item in short.shown}.values())

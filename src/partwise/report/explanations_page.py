@@ -1,4 +1,4 @@
-"""One page of explanations, which grows as they come and holds on to none of them."""
+"""One page of explanations, which renders each as it comes, so that memory stays small."""
 
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -44,9 +44,8 @@ class ExplanationsPage:
             if brief := len(self.articles) >= MOST_IN_FULL:
                 short = replace(short, image=_within(short.image, BRIEF_SIDE))
             self.articles.append(Markup(render("article.html", short=short, brief=brief)))
-            self.previews |= {
-                item.id: short.preview(item) for one in short.each_label for item in one.shown
-            }
+            for for_label in short.each_label:
+                self.previews |= {item.id: short.preview(item) for item in for_label.shown}
         about = (why.path, why.label, bool(why.rejected), short.headline, short.colour(1))
         self.entries.append(Entry(*about, thumbnail))
         self.model_id = why.model_id

@@ -21,13 +21,13 @@ def write(
 ) -> None:
     """Write one line from the left end of its baseline."""
     x, y = at
-    for font, run in _runs(shortened(text, size=size, width=width), size):
+    for font, run in _runs(elided(text, size=size, width=width), size):
         draw.text((x, y), run, fill=colour, font=font, anchor="ls")
         x += font.getlength(run)
 
 
-def shortened(text: str, *, size: int, width: float) -> str:
-    """One legible line, cut in the middle to fit `width`."""
+def elided(text: str, *, size: int, width: float) -> str:
+    """One legible line, with an ellipsis in the middle if it would exceed `width`."""
     text = shown = legible(text)
     for kept in range(min(len(text), 200) // 2, 0, -1):
         if width_of(shown, size) <= width:

@@ -17,7 +17,7 @@ NARROWEST = 240  # These two leave room for every label, however thin the image.
 LOWEST = 110
 LABEL_HEIGHT, LETTER_WIDTH, FONT_SIZE = 20, 9, 13
 SPACING = 3
-# A label would rather move this far than lie on a box, and hide what is in it.
+# Covering a box hides what is in it, and costs a label as much as being this far from its own.
 COVERING_COST = 60
 PULL_TO_CORNER = 0.05
 
@@ -52,7 +52,7 @@ class Layout:
 
 
 def number_of(item: Evidence) -> str:
-    """A part's one number: the id that `edit` takes. What is no part has a mark if it has a box."""
+    """A part's id, as `edit` takes it. Other evidence gets "!" if it has a box, or nothing."""
     return f"#{item.id}" if item.id >= 0 else "!" * (item.box is not None)
 
 
@@ -68,31 +68,28 @@ def lay_out(size: tuple[int, int], items: Sequence[Evidence]) -> Layout:
     marks: list[Mark] = []
     for item, box in zip(boxed, boxes, strict=True):
         extent = np.array([LETTER_WIDTH * len(number_of(item)) + 8, LABEL_HEIGHT])
-        label = _best_place(extent, box, boxes, [mark.label for mark in marks], frame)
+        taken = np.reshape([mark.label for mark in marks], (-1, 4))
+        label = _best_place(extent, box, boxes, taken, frame)
         marks.append(Mark(item, _rectangle(box), _rectangle(label)))
     image = _rectangle(np.concatenate([corner, corner + shown]))
     return Layout(float(frame[0]), float(frame[1]), image, marks[::-1])
 
 
 def _best_place(
-    extent: np.ndarray,
-    own: np.ndarray,
-    boxes: np.ndarray,
-    taken: Sequence[Rectangle],
-    frame: np.ndarray,
+    extent: np.ndarray, box: np.ndarray, boxes: np.ndarray, taken: np.ndarray, frame: np.ndarray
 ) -> np.ndarray:
-    """Of all free places in the frame, the closest to its box that hides the least."""
+    """Place a label of size `extent` near its `box`, off the `taken` places, hiding little."""
     room = frame - extent
     across, down = (
-        np.r_[own[axis] - extent[axis], own[axis::2], 0 : room[axis] : 8].clip(0, room[axis])
+        np.r_[box[axis] - extent[axis], box[axis::2], 0 : room[axis] : 8].clip(0, room[axis])
         for axis in (0, 1)
     )
     starts = np.stack(np.meshgrid(across, down), axis=-1).reshape(-1, 2)
     places = np.hstack([starts, starts + extent])
-    spaced = np.reshape(taken, (-1, 4)) + np.array([-1, -1, 1, 1]) * SPACING
+    spaced = taken + np.array([-1, -1, 1, 1]) * SPACING
     places = places[~_overlaps(places, spaced).any(axis=1)]
-    apart = np.maximum(own[:2] - places[:, 2:], places[:, :2] - own[2:]).clip(0)
-    from_corner = np.hypot(places[:, 0] - own[0], places[:, 3] - own[1])
+    apart = np.maximum(box[:2] - places[:, 2:], places[:, :2] - box[2:]).clip(0)
+    from_corner = np.hypot(places[:, 0] - box[0], places[:, 3] - box[1])
     covering = _overlaps(places, boxes).sum(axis=1) / extent.prod()
     cost = np.hypot(*apart.T) + PULL_TO_CORNER * from_corner + COVERING_COST * covering
     return np.asarray(places[cost.argmin()])

@@ -1,7 +1,5 @@
 """An explanation as one PNG: the image with its boxes, and a key beside it."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from PIL import Image, ImageDraw
 
@@ -39,11 +37,6 @@ def overlay(short: ShortExplanation) -> Image.Image:
     return canvas
 
 
-def stacked(images: Sequence[Image.Image]) -> Image.Image:
-    """Overlays of one image, each below the last."""
-    return Image.fromarray(np.vstack([np.asarray(image) for image in images]))
-
-
 def _placed(rectangle: Rectangle) -> tuple[int, int, int, int]:
     return tuple((MARGIN + np.multiply(rectangle, SCALE)).round().astype(int).tolist())
 
@@ -65,7 +58,7 @@ def _draw_box(draw: ImageDraw.ImageDraw, mark: Mark, colour: str) -> None:
 def _draw_badge(
     draw: ImageDraw.ImageDraw, short: ShortExplanation, item: Evidence, place: Rectangle, size: int
 ) -> None:
-    """Filled for the label, and hollow for the rival."""
+    """Filled if the item speaks for the label, and hollow if for the other class."""
     colour, text = short.colour(item.contribution), number_of(item)
     paper, ink = (colour, "white") if item.contribution >= 0 else ("white", colour)
     draw.rectangle(place, fill=paper, outline=colour, width=2)
@@ -89,9 +82,9 @@ def _draw_key(draw: ImageDraw.ImageDraw, short: ShortExplanation, left: int) -> 
         write(draw, (left + KEY_WIDTH - 180, y), state, size=15, colour=MUTED)
         write(draw, (left + KEY_WIDTH - 60, y), signed(contribution), size=15, colour=INK)
 
-    answer, standing = short.headline
+    answer, detail = short.headline
     line(answer, size=21, colour=INK if explanation.rejected else short.colour(1))
-    line(standing, colour=MUTED)
+    line(detail, colour=MUTED)
     y += LINE // 3
     for item in short.shown:
         row(item.name, state_text(item), item.contribution)

@@ -49,14 +49,13 @@ def _environment() -> Environment:
         "form": lambda figure: type(figure).__name__,
         "number": marks.number_of,
         "percent": percent,
-        "picture_uri": lambda picture: _tile_uri(Tile(picture)),
+        "picture_uri": lambda picture: Markup(drawing.data_uri(tile_image(Tile(picture)))),
         "plot": drawing.plot,
         "setting": setting_text,
         "signed": signed,
         "short": lambda value: signed(value, digits=2),
         "thousands": "{:,}".format,
         "tile_image": tile_image,
-        "tile_uri": _tile_uri,
         "uri": lambda picture: Markup(drawing.data_uri(picture)),
     }
     environment.globals |= {"colours": colours, "FONT_SIZE": marks.FONT_SIZE}
@@ -67,7 +66,3 @@ def _coded(message: str) -> Markup:
     """A message for the terminal, with its commands and options set as code."""
     text = str(escape(printable(message)))
     return Markup(_COMMAND_OR_OPTION.sub(r"<code>\1\2</code>", text))
-
-
-def _tile_uri(tile: Tile) -> Markup:
-    return Markup(drawing.data_uri(tile_image(tile)))

@@ -21,7 +21,7 @@ from partwise.core.results import Evidence
 from partwise.core.wording import argument, counted, signed
 from partwise.decision.sentences import ITEMS_SHOWN
 from partwise.report.crops import CROPS, Rectangle, cells, corners
-from partwise.report.lettering import families, shortened
+from partwise.report.lettering import elided, families
 from partwise.report.marks import FONT_SIZE, WIDEST, number_of
 from partwise.report.short_explanation import ShortExplanation, state_text
 from partwise.report.tiles import tile_image
@@ -41,12 +41,12 @@ _HALO: list[AbstractPathEffect] = [withStroke(linewidth=1.9, foreground="white")
 def paper_figure(short: ShortExplanation, items: int) -> Figure:
     if not 1 <= items <= ITEMS_SHOWN:
         raise bad_setting(f"{argument('items')} must be from 1 to {ITEMS_SHOWN}, not {items}.")
-    sheet = _Sheet(replace(short, most=items))
-    sheet.heading()
-    height = max(sheet.subject(), sheet.table()) + MARGIN
-    sheet.axes.set(xlim=(0, WIDTH), ylim=(height, 0))
-    sheet.figure.set_size_inches(WIDTH, height)
-    return sheet.figure
+    canvas = _Canvas(replace(short, most=items))
+    canvas.heading()
+    height = max(canvas.marked_image(), canvas.table()) + MARGIN
+    canvas.axes.set(xlim=(0, WIDTH), ylim=(height, 0))
+    canvas.figure.set_size_inches(WIDTH, height)
+    return canvas.figure
 
 
 def figure_file(figure: Figure, kind: str) -> bytes:
@@ -57,7 +57,7 @@ def figure_file(figure: Figure, kind: str) -> bytes:
     return encoded.getvalue()
 
 
-class _Sheet:
+class _Canvas:
     """Each method that draws a column returns where it ends."""
 
     def __init__(self, short: ShortExplanation) -> None:
@@ -67,12 +67,12 @@ class _Sheet:
         self.axes.set_axis_off()
 
     def heading(self) -> None:
-        answer, standing = self.short.headline
+        answer, detail = self.short.headline
         colour = INK if self.short.explanation.rejected else self.short.colour(1)
         self._text(MARGIN, 0.15, answer, size=11, color=colour, weight="bold", room=WIDTH * 0.85)
-        self._text(MARGIN, 0.35, standing, color=MUTED, room=RIGHT)
+        self._text(MARGIN, 0.35, detail, color=MUTED, room=RIGHT)
 
-    def subject(self) -> float:
+    def marked_image(self) -> float:
         short, layout, why = self.short, self.short.layout, self.short.explanation
         start = np.array([MARGIN + (WIDEST - layout.width) * SCALE / 2, TOP - 0.15] * 2)
 
@@ -185,7 +185,7 @@ class _Sheet:
     def _text(
         self, x: float, y: float, text: str, *, size: float = 8, room: float = WIDTH, **style: Any
     ) -> None:
-        text = shortened(text, size=100, width=100 * room * POINTS / size)
+        text = elided(text, size=100, width=100 * room * POINTS / size)
         # A class may be called "$5 or $10", which is neither mathematics nor TeX.
         literal = {"parse_math": False, "usetex": False, "family": families(text)}
         style = {"color": INK, "va": "center_baseline", "zorder": 4, **literal, **style}

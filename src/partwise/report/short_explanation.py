@@ -33,7 +33,7 @@ class ShortExplanation:
 
     @property
     def each_label(self) -> list["ShortExplanation"]:
-        """What is drawn: one for each of several labels, or else just this."""
+        """The explanations to draw: one per label for a multi-label model, and otherwise this."""
         whys = self.explanation.per_label.values()
         return [
             replace(self, explanation=why, figures=tuple, least=LEAST_FOR_A_LABEL) for why in whys
@@ -41,8 +41,10 @@ class ShortExplanation:
 
     @cached_property
     def shown(self) -> list[Evidence]:
-        """The largest, with what has a box first. One with a box is never crowded out, nor are
-        the unusual region and the threshold."""
+        """The largest contributions, those with a box first.
+
+        The largest with a box is always kept, as are the unusual region and the threshold.
+        """
         items = main_items(self.explanation.evidence, self.least)
         kept, boxed = items[: self.most], [item for item in items if item.box]
         if boxed and boxed[0] not in kept and self.most > 1:
@@ -79,17 +81,17 @@ class ShortExplanation:
         ]
 
     def colour(self, contribution: float) -> str:
-        """That of the class for which a contribution speaks."""
+        """The colour of the class for which a contribution speaks."""
         why = self.each_label[0].explanation
         return class_colour(list(why.scores).index(why.label if contribution >= 0 else why.against))
 
     def preview(self, item: Evidence) -> ComponentPreview:
-        """An item that isn't one of the model's parts has a blank one."""
+        """The preview of the item's part, or a blank one for an item such as the threshold."""
         blank = ComponentPreview(item.id, item.name, whole_image=item.whole_image)
         return self.previews.get(item.id, blank)
 
     def close_up(self, item: Evidence) -> Box | None:
-        """The item's box with its surroundings, if it has one that is less than the image."""
+        """The item's box with its surroundings, unless there is none or it is the whole image."""
         return None if item.box in (None, (0, 0, *self.size)) else window(item.box, self.size)
 
 

@@ -1,4 +1,4 @@
-"""Tiles as pictures."""
+"""The tiles of an `ImageGrid` as pictures, with their heat maps."""
 
 from dataclasses import replace
 

@@ -46,9 +46,9 @@ def test_train_and_info(run, photos, tmp_path):
 def test_predict(run, scratch_model, photos):
     printed = lines(run("predict", scratch_model, photos / "test", "--json"))
     rows = list(csv.DictReader(io.StringIO(run("predict", scratch_model, photos / "test").stdout)))
-    assert all(one.keys() == PREDICT_FIELDS for one in printed)
+    assert all(line.keys() == PREDICT_FIELDS for line in printed)
     assert [row["label"] for row in rows] == [name for name in SHAPES for _ in range(8)]
-    assert [row["path"] for row in rows] == [one["path"] for one in printed]
+    assert [row["path"] for row in rows] == [line["path"] for line in printed]
 
 
 @pytest.mark.parametrize("command", ["predict", "explain"])
@@ -56,15 +56,15 @@ def test_a_bad_file_gets_an_error_row_and_the_rest_are_done(run, scratch_model, 
     write_classes(tmp_path, *shapes(1))
     (tmp_path / "cross/1.png").write_bytes(b"")
     result = run(command, scratch_model, tmp_path, tmp_path / "gone.png", "--json", status=3)
-    answers = [one.get("label") or one["error"]["kind"] for one in lines(result)]
+    answers = [line.get("label") or line["error"]["kind"] for line in lines(result)]
     assert answers == ["bar", "empty", "ring", "not_found"]
 
 
 def test_explain(run, patch_model, photos):
     image = photos / "test/bar/0.png"
     (printed,) = lines(run("explain", patch_model, image, "--json"))
-    own = {"against", "margin", "sentence", "evidence", "per_label"}
-    assert printed.keys() == PREDICT_FIELDS | own
+    extra = {"against", "margin", "sentence", "evidence", "per_label"}
+    assert printed.keys() == PREDICT_FIELDS | extra
     fields = {"id", "name", "kind", "value", "contribution", "box", "whole_image"}
     assert printed["evidence"][0].keys() == fields
     assert printed["sentence"] in run("explain", patch_model, image).stdout
@@ -157,7 +157,7 @@ def test_names_stay_text(run, tmp_path, monkeypatch):
 
     assert table()[1][:2] == ["'@a.png", "'=1+1"]
     assert table("--raw-csv")[1][:2] == ["@a.png", "=1+1"]
-    assert [one["label"] for one in lines(run("predict", "m", *files, "--json"))] == [
+    assert [line["label"] for line in lines(run("predict", "m", *files, "--json"))] == [
         *AWKWARD.values()
     ]
     for command in (("info", "m"), ("predict", "m", *files), ("explain", "m", *files)):

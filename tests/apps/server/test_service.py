@@ -45,7 +45,7 @@ def test_eight_clients_get_the_answers_of_predict(serve, patch_model, photos):
     asked = (paths * 20)[:400]
     client = httpx.Client(base_url=serve(patch_model), trust_env=False, timeout=60)
     with client, ThreadPoolExecutor(8) as pool:
-        answers = list(pool.map(lambda one: client.post("/predict", files=upload(one)), asked))
+        answers = list(pool.map(lambda path: client.post("/predict", files=upload(path)), asked))
     assert [answer.status_code for answer in answers] == [200] * 400
     for path, answer in zip(asked, answers, strict=True):
         assert answer.json()["label"] == expected[path].label

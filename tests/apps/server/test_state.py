@@ -81,12 +81,12 @@ def test_a_wrong_label_in_arrays_is_found_shown_and_put_right(backbone, tmp_path
     partwise.train(data, tmp_path / "model", backbone=backbone, image_size=56, epochs=3)
     client, before = Client(tmp_path / "model"), snapshot(tmp_path / "model")
     items = client.do("review/find", source="doubts")["review"]["items"]
-    (path,) = (one["path"] for one in items if one["path"].endswith("[0]"))
+    (path,) = (item["path"] for item in items if item["path"].endswith("[0]"))
     assert client.get("review/item", params={"path": path}).json()["picture"].startswith("data:")
     client.do("review/label", path=path, label="cross")
     client.do("review/label", path=path, label="bar")
     review = client.do("review/undo")["review"]
-    assert [one["given"] for one in review["items"] if one["path"] == path] == ["cross"]
+    assert [item["given"] for item in review["items"] if item["path"] == path] == ["cross"]
     assert snapshot(tmp_path / "model") == before
 
 

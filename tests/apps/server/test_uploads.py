@@ -64,7 +64,7 @@ def test_large_images_take_turns_and_small_ones_pass_them(client, workbench, mon
             assert not inside.acquire(timeout=0.2)
         finally:
             release.set()
-    assert [one.result().status_code for one in large] == [200] * 6
+    assert [future.result().status_code for future in large] == [200] * 6
 
 
 def test_running_out_of_memory_is_an_answer(client, workbench, monkeypatch):

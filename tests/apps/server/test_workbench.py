@@ -211,7 +211,7 @@ def test_names_and_the_verdict_outlast_a_ban_and_pruning(open_workbench, patch_m
     control(page, f"Ban #{banned}").click()
     apply(page)
     fields = page.locator("#parts input")
-    assert old[banned] not in fields.evaluate_all("all => all.map(one => one.value)")
+    assert old[banned] not in fields.evaluate_all("all => all.map(field => field.value)")
     page.fill("#keep", "3")
     apply(page)
     expect(fields).to_have_count(3)
@@ -308,13 +308,15 @@ def test_the_page_and_its_work_outlast_a_restart(open_workbench, gate):
 def test_a_slider_shows_its_value_redraws_the_image_and_resets(open_workbench, icaps_model, photos):
     page = open_workbench(icaps_model, tab="image")
     page.set_input_files("#file", image := next((photos / "test/ring").iterdir()))
-    own = next(one for one in partwise.load(icaps_model).explain(image).evidence if one.id == 0)
+    concept = next(
+        item for item in partwise.load(icaps_model).explain(image).evidence if item.id == 0
+    )
     redrawn, value = page.locator("#redrawn"), page.locator("#sliders .number").first
-    expect(value).to_have_text(shown := f"{own.value:.2f}".replace("-", "−"))
+    expect(value).to_have_text(shown := f"{concept.value:.2f}".replace("-", "−"))
     expect(redrawn).to_have_js_property("naturalWidth", 28)
     before, source = redrawn.screenshot(), redrawn.get_attribute("src")
     slider = page.locator("#sliders input").first
-    slider.press("End" if own.value < float(slider.get_attribute("max")) - 0.01 else "Home")
+    slider.press("End" if concept.value < float(slider.get_attribute("max")) - 0.01 else "Home")
     expect(value).not_to_have_text(shown)
     expect(redrawn).not_to_have_attribute("src", source)
     assert redrawn.screenshot() != before
@@ -361,7 +363,9 @@ def test_labels_by_key_are_on_disk_at_once_outlast_a_restart_and_are_learnt(
     assert read_corrections(table) == {}
     truth = {}
     for then in ("2 of 4", "3 of 4", "4 of 4", "you labelled"):
-        label = next(one for one in SHAPES if one in page.inner_text("#path")[len(str(tmp_path)) :])
+        label = next(
+            name for name in SHAPES if name in page.inner_text("#path")[len(str(tmp_path)) :]
+        )
         truth[press(str(SHAPES.index(label) + 1), then)] = label
     assert read_corrections(table) == truth
 
@@ -373,7 +377,7 @@ def test_labels_by_key_are_on_disk_at_once_outlast_a_restart_and_are_learnt(
     expect(page.locator("#applied")).to_contain_text("Learn from 4 labels")
     expect(page.locator("#comparison h1")).to_contain_text("fixed")
     learnt = bundle_of(saved(page)).config.data.corrections
-    assert {one.path: one.label for one in learnt} == truth
+    assert {row.path: row.label for row in learnt} == truth
     page.click("#unlabel")
     expect(page.locator("#labels")).to_contain_text("3 labels")
     page.click("#learn")

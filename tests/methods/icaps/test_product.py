@@ -54,7 +54,7 @@ def test_the_report_has_each_part(icaps_model):
     ):
         assert f"<h3>{title}" in page
     concepts = page[page.index('id="concepts"') : page.index('id="mistakes"')]
-    assert concepts.count('class="plate grid') == partwise.load(icaps_model).info.components
+    assert concepts.count('class="tiles grid') == partwise.load(icaps_model).info.components
 
 
 def test_a_private_report_shows_no_image_and_warns_of_a_dead_residual(tmp_path):

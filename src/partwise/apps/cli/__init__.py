@@ -10,7 +10,7 @@ import typer
 
 from partwise import __version__
 from partwise.apps.cli.options import with_table_flags
-from partwise.apps.cli.running import guarded, prepare_streams
+from partwise.apps.cli.running import prepare_streams, with_error_messages
 
 app = typer.Typer(
     add_completion=False,
@@ -20,15 +20,14 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-# In the order of the work, which the help keeps.
+# In the order in which a project needs them, which is also their order in --help.
 COMMANDS = (
     *("demo", "check", "train", "info", "predict", "explain", "evaluate", "audit", "attack"),
     *("review", "compare", "drift", "edit", "generate", "serve", "export", "reproduce", "cache"),
 )
 for name in COMMANDS:
-    app.command()(
-        guarded(with_table_flags(resolve_name(f"partwise.apps.cli.commands.{name}:{name}")))
-    )
+    command = resolve_name(f"partwise.apps.cli.commands.{name}:{name}")
+    app.command()(with_error_messages(with_table_flags(command)))
 
 
 def _show_version(asked: bool) -> None:

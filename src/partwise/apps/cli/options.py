@@ -70,6 +70,16 @@ MissCost = Annotated[
     float | None, Option(metavar="N", help="Instead, how many false alarms one miss is worth.")
 ]
 
+Tile = Annotated[int | None, Option(metavar="PIXELS", help="Answer each tile of this side.")]
+Overlap = Annotated[float, Option(metavar="PIXELS", help="Between tiles. Below 1, it is a share.")]
+TileNormal = Annotated[
+    str | None, Option(metavar="CLASS", help="One region of any other class decides.")
+]
+KeepBlank = Annotated[bool, Option("--keep-blank", help="Don't skip blank background.")]
+GeoJson = Annotated[
+    Path | None, Option(metavar="FILE.geojson|DIR", help="Write regions for QuPath.")
+]
+
 Table: TypeAlias = "partwise.TableOptions | None"
 TABLE_FLAGS = {
     "images": Annotated[
@@ -109,7 +119,7 @@ def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
 
 
 def with_table_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Show a command's `table` as one flag for each of TableOptions' fields."""
+    """Replace a command's `table` parameter with one flag for each field of `TableOptions`."""
     signature = inspect.signature(command)
     if "table" not in signature.parameters:
         return command
@@ -120,9 +130,9 @@ def with_table_flags(command: Callable[..., None]) -> Callable[..., None]:
         command(**given, table=table)
 
     parameters = []
-    for own in signature.parameters.values():
-        flags = TABLE_FLAGS if own.name == "table" else {own.name: own.annotation}
-        parameters += [own.replace(name=name, annotation=hint) for name, hint in flags.items()]
+    for old in signature.parameters.values():
+        flags = TABLE_FLAGS if old.name == "table" else {old.name: old.annotation}
+        parameters += [old.replace(name=name, annotation=hint) for name, hint in flags.items()]
     vars(run)["__signature__"] = signature.replace(parameters=parameters)
-    run.__annotations__ = {one.name: one.annotation for one in parameters}
+    run.__annotations__ = {new.name: new.annotation for new in parameters}
     return run

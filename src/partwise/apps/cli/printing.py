@@ -1,4 +1,4 @@
-"""Results on standard output, where a user's text stays text."""
+"""Results on standard output. Control characters and markup in a user's names have no effect."""
 
 import csv
 import io
@@ -25,9 +25,9 @@ def print_json(document: Mapping[str, Any]) -> None:
 
 
 def print_csv_row(cells: Iterable[object]) -> None:
-    # The writer quotes only the line breaks that it would end a row with, so it must have both.
+    # csv quotes a cell's \r or \n only if that character is in the line terminator.
     csv.writer(row := io.StringIO(), lineterminator="\r\n").writerow(cells)
-    print(row.getvalue().removesuffix("\r\n"))
+    print(row.getvalue().removesuffix("\r\n"), flush=True)  # A pipe's reader may be waiting.
 
 
 def print_table(rows: Iterable[Sequence[object]], *, text_columns: int = 1) -> None:
@@ -41,6 +41,10 @@ def print_table(rows: Iterable[Sequence[object]], *, text_columns: int = 1) -> N
         print("".join(segment.text for segment in line).rstrip())
 
 
+def _with_interval(share: float | None, interval: tuple[float, float]) -> str:
+    return f"{percent(share)} (95% interval {percent(interval[0])} to {percent(interval[1])})"
+
+
 def detection_rows(detection: DetectionMetrics | None) -> list[tuple[str, str]]:
     if detection is None:
         return []
@@ -48,10 +52,7 @@ def detection_rows(detection: DetectionMetrics | None) -> list[tuple[str, str]]:
     def text(count: Count | None, total: int, lacking: str) -> str:
         if count is None:
             return f"unmeasured: there was no {lacking} to test on"
-        low, high = map(percent, count.interval)
-        return (
-            f"{count.images:,} of {total:,}, {percent(count.share)} (95% interval {low} to {high})"
-        )
+        return f"{count.images:,} of {total:,}, {_with_interval(count.share, count.interval)}"
 
     rows = [
         ("Defects found", text(detection.found, detection.defects, "defect")),
@@ -67,25 +68,21 @@ def detection_rows(detection: DetectionMetrics | None) -> list[tuple[str, str]]:
 def accuracy_rows(scored: Info | Metrics, images: str) -> list[tuple[str, str]]:
     if scored.accuracy_interval is None:
         return [("Accuracy", "not measured: there were too few images to hold any out")]
-    low, high = map(percent, scored.accuracy_interval)
+    accuracy = _with_interval(scored.accuracy, scored.accuracy_interval)
     rows = [
-        ("Accuracy", f"{percent(scored.accuracy)} (95% interval {low} to {high}) on {images}"),
+        ("Accuracy", f"{accuracy} on {images}"),
         ("Balanced accuracy", percent(scored.balanced_accuracy)),
     ]
     if scored.multi_label:
         rows = [
             ("Mean average precision", f"{percent(scored.mean_average_precision)} on {images}"),
             ("Macro F1", percent(scored.macro_f1)),
-            ("Every label right", f"{percent(scored.accuracy)} (95% interval {low} to {high})"),
+            ("Every label right", accuracy),
         ]
     if scored.rejected_share is not None:
         rest = f", and {percent(scored.accuracy_when_accepted)} of the rest are right"
-        rows.append(
-            (
-                "Handed to a person",
-                percent(scored.rejected_share) + rest * (scored.rejected_share < 1),
-            )
-        )
+        share = percent(scored.rejected_share)
+        rows.append(("Handed to a person", share + rest if scored.rejected_share < 1 else share))
     return rows
 
 
@@ -107,13 +104,14 @@ def score_rows(info: Info) -> list[tuple[str, str]]:
             means = (info.baseline_mean_average_precision, info.baseline_macro_f1)
             figures = " and ".join(map(percent, means))
         baseline = f"{figures} by {info.baseline}"
-    scores = accuracy_rows(info, f"{info.scored_images:,} {info.scored_on} images")
+    images = f"{info.scored_images:,} {info.scored_on} images"
+    scores = accuracy_rows(info, images)
     rows = [*scores[:2], ("Black-box baseline", baseline), *scores[2:]]
     if info.detection is None:
         return rows
     threshold = ("Threshold", threshold_text(info.false_alarms, info.miss_cost))
-    if not info.components:  # Accuracy says nothing more, and there is no baseline.
-        rows = [*scores[2:], ("Measured on", f"{info.scored_images:,} {info.scored_on} images")]
+    if not info.components:  # Trained on normal images alone, so accuracy would add nothing.
+        rows = [*scores[2:], ("Measured on", images)]
     return [*detection_rows(info.detection), threshold, *rows]
 
 

@@ -1,8 +1,9 @@
-"""What every command shares: exit statuses, and one message in place of a traceback."""
+"""What commands share: exit statuses, one message in place of a traceback, and who prints."""
 
 import errno
 import functools
 import io
+import logging
 import os
 import sys
 from collections.abc import Callable, Collection, Iterator
@@ -38,7 +39,9 @@ def as_flag(name: str, value: object) -> str:
     return flag if value is None or value is True else f"{flag} {value}"
 
 
-def guarded(command: Callable[..., None]) -> Callable[..., None]:
+def with_error_messages(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn each failure that a user can act on into a message and an exit status."""
+
     @functools.wraps(command)
     def run(*args: object, **kwargs: object) -> None:
         resumable = " Run it again with --resume to go on." if "resume" in kwargs else ""
@@ -70,7 +73,7 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _ways_to_fit(memory: str, options: Collection[str]) -> str:
-    """Only those that this command has."""
+    """Advice on using less memory, which names only options that the command has."""
     ways = [way for option, way in _WAYS_TO_FIT.items() if option in options]
     if memory != "memory" and "device" in options:
         ways.append("--device cpu")
@@ -92,9 +95,20 @@ def _stop(status: Status, message: str, *more: str) -> NoReturn:
     raise typer.Exit(status)
 
 
+def is_leader() -> bool:
+    """Under torchrun, all processes compute, and only the leader prints."""
+    return os.environ.get("WORLD_SIZE", "1") == "1" or os.environ.get("RANK", "0") == "0"
+
+
+def quieten_followers() -> None:
+    """The other processes keep their warnings, which are about images that only they have read."""
+    if not is_leader():
+        log.setLevel(logging.WARNING)
+
+
 @contextmanager
 def noting_failures() -> Iterator[Callable[[object], None]]:
-    """Yields a function that warns of an unreadable image. Any of those sets the exit status."""
+    """Yields a function that warns if a result is a `Failure`. Exits with status 3 if any was."""
     failures = []
 
     def note(result: object) -> None:

@@ -1,4 +1,4 @@
-"""Photographs of a washer that doesn't exist, with and without faults."""
+"""Synthetic photographs of a steel washer, with and without faults."""
 
 import itertools
 from pathlib import Path
@@ -39,12 +39,11 @@ def washer(seed: int, fault: str | None = None) -> tuple[Image.Image, Image.Imag
 def _draw_fault(
     draw: ImageDraw.ImageDraw, fault: str, place: np.ndarray, random: np.random.Generator
 ) -> tuple[np.ndarray, float]:
-    """Gives the fault's colour, and how blurred its edge is."""
+    """Draw the fault's mask. Returns its colour, and the blur radius of its edge."""
     if fault == "scratch":
         turn = random.uniform(0, np.pi)
-        along = np.outer(np.linspace(-1, 1, 5), [np.cos(turn), np.sin(turn)]) * random.uniform(
-            35, 55
-        )
+        direction = [np.cos(turn), np.sin(turn)]
+        along = np.outer(np.linspace(-1, 1, 5), direction) * random.uniform(35, 55)
         draw.line((place + along + random.normal(0, 2, (5, 2))).flatten().tolist(), 255, 5)
         return np.full(3, 70), 1
     reach = random.uniform(9, 14) if fault == "pit" else random.uniform(14, 22)
@@ -54,8 +53,10 @@ def _draw_fault(
 
 
 def write_washers(day_one: Path, later: Path) -> None:
-    """Two data sets in MVTec's layout with the same test images: good parts only, and the same
-    with five scratches."""
+    """Write two data sets in MVTec's layout, with the same test images.
+
+    `day_one` has only good parts to train on, and `later` also has five scratched ones.
+    """
     tested = [("test", "good", 20), *(("test", kind, 6) for kind in KINDS)]
     seeds = itertools.count()
     for split, label, count in [("train", "good", 60), *tested, ("train", "scratch", 5)]:

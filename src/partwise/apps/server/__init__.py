@@ -28,19 +28,17 @@ def serve(workbench: Workbench, access: Access, port: int, announce: Callable[[s
         message = f"Can't listen on {place} ({error.strerror}). Try another {argument('port')}."
         raise InputError(message, kind="address") from error
     if not access.is_local:
-        edits = (
-            "edits need the token" if access.token else f"edits are off without {argument('token')}"
-        )
+        edits = f"edits are off without {argument('token')}"
+        if access.token:
+            edits = "edits need the token"
         log.warning("Anyone who can reach this address can see the training crops; %s.", edits)
     with listener:
         app = create_app(workbench, access, is_stopping=lambda: server.should_exit)
-        server: uvicorn.Server = uvicorn.Server(
-            uvicorn.Config(
-                app, log_level="warning", ws="none", timeout_graceful_shutdown=SECONDS_TO_FINISH
-            )
+        config = uvicorn.Config(
+            app, log_level="warning", ws="none", timeout_graceful_shutdown=SECONDS_TO_FINISH
         )
-        announce(
-            f"http://{f'[{access.host}]' if is_v6 else access.host}:{listener.getsockname()[1]}"
-        )
-        with spelled(as_keyword):  # Its clients type no flags.
+        server: uvicorn.Server = uvicorn.Server(config)
+        host = f"[{access.host}]" if is_v6 else access.host
+        announce(f"http://{host}:{listener.getsockname()[1]}")
+        with spelled(as_keyword):  # Errors go to HTTP clients, so they name keywords, not flags.
             server.run([listener])

@@ -44,13 +44,13 @@ class Access:
         """Other names mean a proxy, through which others can reach even a loopback address."""
         return _is_loopback(self.host) and not self.other_names
 
-    def knows(self, host_header: str) -> bool:
-        """A page elsewhere can point its own name at this machine, but not an address."""
+    def allows_host(self, host_header: str) -> bool:
+        """Stops DNS rebinding: another site can point its name here, but not an IP address."""
         if (match := _HOST.fullmatch(host_header.lower())) is None:
             return False
         name = match[1] or match[2]
-        own = _address(self.host)
-        if own is not None and own.is_unspecified and _address(name) is not None:
+        bound = _address(self.host)
+        if bound is not None and bound.is_unspecified and _address(name) is not None:
             return True
         return _is_loopback(name) or name in map(str.lower, (self.host, *self.other_names))
 
@@ -68,40 +68,38 @@ class Guard:
     def __init__(self, app: ASGIApp, access: Access, uploads: Uploads) -> None:
         self.app, self.access, self.uploads = app, access, uploads
         limit = human_size(access.max_bytes)
-        self.too_large = HTTPException(
-            413, f"The request is over {limit}. --max-upload raises that."
-        )
+        self.too_large = f"The request is over {limit}. --max-upload raises that."
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        if problem := self._objection(Headers(scope=scope)):
+        if problem := self._refusal(Headers(scope=scope)):
             return await http_error(problem)(scope, receive, send)
         received, receive = 0, self.uploads.timed(receive)
 
-        async def counted() -> Message:
+        async def receive_counting() -> Message:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
             if received > self.access.max_bytes:
-                raise HTTPException(413, self.too_large.detail)
+                raise HTTPException(413, self.too_large)
             return message
 
-        async def labelled(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        return await self.app(scope, counted, labelled)
+        return await self.app(scope, receive_counting, send_with_headers)
 
-    def _objection(self, headers: Headers) -> HTTPException | None:
+    def _refusal(self, headers: Headers) -> HTTPException | None:
         host, length = headers.get("host", ""), headers.get("content-length", "")
-        if not self.access.knows(host):
+        if not self.access.allows_host(host):
             return HTTPException(403, "The Host header is foreign. --allow-host adds a name.")
         if headers.get("origin", f"http://{host}") not in (f"http://{host}", f"https://{host}"):
             return HTTPException(403, "Requests from another Origin are refused.")
         if length.isdecimal() and int(length) > self.access.max_bytes:
-            return self.too_large
+            return HTTPException(413, self.too_large)
         return None
 
 

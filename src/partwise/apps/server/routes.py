@@ -42,7 +42,7 @@ def create_app(
 
     @app.get("/", include_in_schema=False)
     def page() -> Response:
-        return HTMLResponse(_static("workbench.html")) if has_workbench else docs()
+        return HTMLResponse((STATIC / "workbench.html").read_bytes()) if has_workbench else docs()
 
     @app.get("/docs", include_in_schema=False)
     def docs() -> Response:
@@ -55,7 +55,7 @@ def create_app(
         media_type = MEDIA_TYPES.get(name.rpartition(".")[2])
         if media_type is None or name not in {file.name for file in STATIC.iterdir()}:
             raise HTTPException(404, "There is no such file.")
-        return Response(_static(name), media_type=media_type)
+        return Response((STATIC / name).read_bytes(), media_type=media_type)
 
     @app.exception_handler(InputError)
     def refused(_request: Request, error: InputError) -> Response:
@@ -111,7 +111,3 @@ def _answers(result: type[Prediction]) -> dict[int | str, dict[str, Any]]:
         413: {"description": "The upload is too large."},
         422: {"description": "The request or its image can't be read. `error` has the cause."},
     }
-
-
-def _static(name: str) -> bytes:
-    return (STATIC / name).read_bytes()

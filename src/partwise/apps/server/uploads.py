@@ -1,4 +1,4 @@
-"""Taking uploads within bounds: on the time that they take to arrive, and on pixels in memory."""
+"""Limits on uploads: on the time that they take to arrive, and on the pixels in memory."""
 
 import asyncio
 import time
@@ -18,15 +18,15 @@ SECONDS_OF_PATIENCE = 20.0
 SLOWEST_BYTES_A_SECOND = 1000
 SMALL_PIXELS = 4_000_000
 SMALL_AT_ONCE = 4
-_SECONDS_BETWEEN_LOOKS = 0.2
+_POLL_SECONDS = 0.2
 _HANG_UP = {"Connection": "close"}
 
 
 class Uploads:
-    """Large images are decoded one at a time, in a lane of their own, so small ones never wait.
+    """Large images are decoded one at a time, in a pool of their own, so small ones never wait.
 
-    A file's size tells nothing: 152 kB of PNG can hold 48 megapixels. The large ones also share one
-    thread, since the allocator keeps what a thread has freed for that thread.
+    Size is measured in pixels, since 152 kB of PNG can hold 48 megapixels. Large images always use
+    the same thread, because the allocator reuses freed memory only within a thread.
     """
 
     def __init__(self, is_stopping: Callable[[], bool]) -> None:
@@ -35,8 +35,8 @@ class Uploads:
 
     async def handle(self, upload: UploadFile, work: Callable[[bytes], T]) -> T:
         """Give the file's content to `work` when its turn comes. Until then it stays spooled."""
-        is_small = await self._in_turn(self._small, upload, count_pixels) <= SMALL_PIXELS
-        return await self._in_turn(self._small if is_small else self._large, upload, work)
+        is_small = await self._run_in(self._small, upload, count_pixels) <= SMALL_PIXELS
+        return await self._run_in(self._small if is_small else self._large, upload, work)
 
     def timed(self, receive: Receive) -> Receive:
         """Gives up on a request's body when it stalls or only trickles, or the server stops."""
@@ -46,13 +46,13 @@ class Uploads:
             nonlocal deadline
             arriving = asyncio.ensure_future(receive())
             try:
-                while not (await asyncio.wait([arriving], timeout=_SECONDS_BETWEEN_LOOKS))[0]:
+                while not (await asyncio.wait([arriving], timeout=_POLL_SECONDS))[0]:
                     self._require_running()
                     _require_before(deadline)
             finally:
                 arriving.cancel()
             message = arriving.result()
-            # Each byte earns a little time, but none can be saved up.
+            # Each byte extends the deadline, though never beyond a fresh timeout.
             earned = len(message.get("body", b"")) / SLOWEST_BYTES_A_SECOND
             deadline = min(deadline + earned, time.monotonic() + SECONDS_OF_PATIENCE)
             if message.get("more_body"):
@@ -62,13 +62,13 @@ class Uploads:
 
         return receive_in_time
 
-    async def _in_turn(self, lane: Executor, upload: UploadFile, work: Callable[[bytes], T]) -> T:
+    async def _run_in(self, pool: Executor, upload: UploadFile, work: Callable[[bytes], T]) -> T:
         def job() -> T:
             self._require_running()
             upload.file.seek(0)
             return work(upload.file.read())
 
-        return await asyncio.wrap_future(lane.submit(job))
+        return await asyncio.wrap_future(pool.submit(job))
 
     def _require_running(self) -> None:
         if self._is_stopping():

@@ -1,4 +1,4 @@
-"""A large image's explanation as a page and as pictures. What draws is imported only then."""
+"""A large image's explanation as pictures. Slow drawing libraries are imported on first use."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +29,8 @@ class MapIllustrations(Illustrator):
     def overlay(self, explanation: Explanation) -> Image:
         from partwise.report.regions.overlay import overlay
 
-        return overlay(*mapped(explanation))
+        result, pictures = mapped(explanation)
+        return overlay(result, pictures.thumbnail)
 
     def figure(self, explanation: Explanation, items: int) -> "Figure":
         from partwise.report.paper_figure import paper_figure

@@ -8,27 +8,23 @@ from partwise.inference.tiles.grid import scaled
 from partwise.inference.tiles.results import TiledPrediction, grid_of
 from partwise.report.lettering import write
 from partwise.report.overlay import KEY_WIDTH, LINE, MARGIN
-from partwise.report.regions.legend import legend, tiling_text, whole_headline
-from partwise.report.regions.paint import Paint
-from partwise.report.regions.pictures import MapPictures
+from partwise.report.regions.legend import Paint, legend, tiling_text, whole_headline
 
 MAP_SIDE = 1200
 
 
-def overlay(result: TiledPrediction, pictures: MapPictures) -> Image.Image:
+def overlay(result: TiledPrediction, thumbnail: Image.Image) -> Image.Image:
     width, height = (max(side * MAP_SIDE // max(result.size), 1) for side in result.size)
     rows, left = legend(result), width + 2 * MARGIN
     page = (left + KEY_WIDTH + MARGIN, max(height, (len(rows) + 5) * LINE) + 2 * MARGIN)
     canvas = Image.new("RGB", page, "white")
     # In pale grey, so that the only colours are the classes'.
-    grey = pictures.thumbnail.resize((width, height)).convert("L").point(lambda x: 77 + 0.7 * x)
+    grey = thumbnail.resize((width, height)).convert("L").point(lambda x: 77 + 0.7 * x)
     canvas.paste(_tinted(result, grey.convert("RGB")), (MARGIN, MARGIN))
-    draw, (answer, summary), y = ImageDraw.Draw(canvas), whole_headline(result), MARGIN - 6
-    for text, size, colour in (
-        (answer, 21, INK),
-        (summary, 14, INK),
-        (tiling_text(result), 14, MUTED),
-    ):
+    draw, y = ImageDraw.Draw(canvas), MARGIN - 6
+    answer, summary = whole_headline(result)
+    lines = [(answer, 21, INK), (summary, 14, INK), (tiling_text(result), 14, MUTED)]
+    for text, size, colour in lines:
         write(draw, (left, y := y + LINE), text, size=size, colour=colour, width=KEY_WIDTH)
     for row in rows:
         y += LINE

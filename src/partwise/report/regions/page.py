@@ -13,8 +13,7 @@ from partwise.decision.sentences import headline, main_items
 from partwise.inference.tiles.results import ExplainedRegion, TiledExplanation, grid_of
 from partwise.report.explanations import previews_in
 from partwise.report.pages import render
-from partwise.report.regions.legend import legend, tiling_text, whole_headline
-from partwise.report.regions.paint import Paint
+from partwise.report.regions.legend import Paint, legend, tiling_text, whole_headline
 from partwise.report.regions.pictures import MapPictures
 from partwise.report.short_explanation import ShortExplanation
 
@@ -34,7 +33,7 @@ class Cell(NamedTuple):
 
 @dataclass
 class RegionsPage:
-    maps: list[Markup] = field(default_factory=list)
+    articles: list[Markup] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     previews: dict[int, ComponentPreview] = field(default_factory=dict)
     pictured: int = 0
@@ -43,7 +42,7 @@ class RegionsPage:
     def add(self, result: TiledExplanation, pictures: MapPictures) -> None:
         chosen = islice(pictures.tiles, max(MOST_PICTURED - self.pictured, 1))
         shorts = {index: pictures.short(result, index) for index in chosen}
-        self.previews |= {one.id: one for one in previews_in(shorts.values())}
+        self.previews |= {preview.id: preview for preview in previews_in(shorts.values())}
         self.pictured += len(shorts)
         self.model_id = result.model_id
         drawn = render(
@@ -58,13 +57,12 @@ class RegionsPage:
             shortcuts=list(pictures.tiles)[:SHORTCUTS],
             main_items=main_items,
         )
-        self.maps.append(Markup(drawn))
+        self.articles.append(Markup(drawn))
 
     def html(self, *, whole: bool = True) -> str:
         context = vars(self) | {"previews": self.previews.values()}
-        return render(
-            "report/regions/regions.html" if whole else "report/regions/notebook.html", **context
-        )
+        template = "regions.html" if whole else "notebook.html"
+        return render(f"report/regions/{template}", **context)
 
 
 def _cells(result: TiledExplanation, shorts: dict[int, ShortExplanation]) -> list[Cell]:

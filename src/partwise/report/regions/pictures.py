@@ -29,10 +29,10 @@ class MapPictures:
     tiles: Mapping[int, Image.Image]  # by the region's index, most urgent first
 
     def short(self, whole: TiledExplanation, index: int) -> ShortExplanation:
-        """One region, in the pixels of its own tile."""
+        """One region's explanation, with its boxes in the pixels of its own tile."""
         region = whole.regions[index]
         local = with_boxes_moved(region, -region.box[0], -region.box[1])
-        unnamed = {name: replace(one, path=None) for name, one in local.per_label.items()}
+        unnamed = {name: replace(why, path=None) for name, why in local.per_label.items()}
         short = replace(self.deciding, explanation=replace(local, path=None, per_label=unnamed))
         if index == whole.decided_by:
             return short
@@ -44,15 +44,15 @@ def gather(
 ) -> MapPictures:
     """`deciding` is the region that decides, with its own illustrations."""
     tiles = {}
-    for index in islice(_in_turns(whole.regions, ranking), MOST_PICTURED):
+    for index in islice(_interleaved(whole.regions, ranking), MOST_PICTURED):
         box = whole.regions[index].box
         tiles[index] = _as_image(source.read(box, max(max(size_of(box)) / TILE_SIDE, 1)))
         tiles[index].thumbnail((TILE_SIDE, TILE_SIDE))
     return MapPictures(_thumbnail(source), shortened(deciding), tiles)
 
 
-def _in_turns(regions: Sequence[Region], ranking: Sequence[int]) -> list[int]:
-    """Each kind of answer takes its turn, so that a rare one isn't crowded out."""
+def _interleaved(regions: Sequence[Region], ranking: Sequence[int]) -> list[int]:
+    """The ranking, alternating between answers so that a rare one isn't crowded out."""
     kinds: dict[object, list[int]] = {}
     for index in ranking:
         kinds.setdefault((regions[index].label, regions[index].rejected), []).append(index)
@@ -71,6 +71,6 @@ def _thumbnail(source: LargeImage) -> Image.Image:
 
 
 def _as_image(picture: Picture) -> Image.Image:
-    """Of a picture with a fixed range."""
+    """8-bit RGB. A deep picture must have been scaled to [0, 1] already."""
     pixels = (picture.pixels * 255).round().astype(np.uint8) if picture.windowed else picture.pixels
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).convert("RGB")

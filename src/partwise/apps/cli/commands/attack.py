@@ -7,7 +7,7 @@ from typer import Option
 import partwise
 from partwise.analysis.attack.results import AttackScore, Robustness
 from partwise.apps.cli import options
-from partwise.apps.cli.outputs import require_page_replaceable, write_page
+from partwise.apps.cli.outputs import require_page_replaceable, write_file
 from partwise.apps.cli.printing import print_json, print_table, say
 from partwise.core.wording import percent
 
@@ -33,7 +33,7 @@ def attack(
     result = partwise.load(model).attack(
         data, limit=limit, effort=effort, seed=seed, table=table, skip_bad=skip_bad
     )
-    write_page(out, result.to_html())
+    write_file(out, result.to_html())
     if json:
         print_json(result.to_dict() | {"page": str(out)})
     else:
@@ -47,7 +47,7 @@ def _print_robustness(result: Robustness) -> None:
         _print_attacks("against the reject rule", result.against_reject_rule)
     say()
     rules = [
-        (one.rule, *map(percent, (one.right, one.wrong, one.adversarial))) for one in result.rules
+        (row.rule, *map(percent, (row.right, row.wrong, row.adversarial))) for row in result.rules
     ]
     print_table([("rejected by rule", "right", "wrong", "adversarial"), *rules])
     stickers = result.stickers
@@ -61,15 +61,10 @@ def _print_robustness(result: Robustness) -> None:
 
 
 def _print_attacks(title: str, scores: Sequence[AttackScore]) -> None:
-    rows = [
-        (
-            one.title,
-            one.norm,
-            percent(one.success),
-            "none found" if one.median_distance is None else f"{one.median_distance:.3g}",
-            f"{percent(one.threshold_accuracy)} at {one.threshold:g}",
-        )
-        for one in scores
-    ]
+    rows = [(title, "norm", "succeeded", "median", "accuracy")]
+    for score in scores:
+        median = "none found" if score.median_distance is None else f"{score.median_distance:.3g}"
+        accuracy = f"{percent(score.threshold_accuracy)} at {score.threshold:g}"
+        rows.append((score.title, score.norm, percent(score.success), median, accuracy))
     say()
-    print_table([(title, "norm", "succeeded", "median", "accuracy"), *rows], text_columns=2)
+    print_table(rows, text_columns=2)

@@ -7,7 +7,7 @@ from typer import Option
 import partwise
 from partwise.analysis.audit.results import Audit
 from partwise.apps.cli import options
-from partwise.apps.cli.outputs import require_page_replaceable, write_page
+from partwise.apps.cli.outputs import require_page_replaceable, write_file
 from partwise.apps.cli.printing import metric_rows, print_json, print_table, say
 
 STRICT_STATUS = {"pass": 0, "concerns": 4, "fail": 5}
@@ -37,7 +37,7 @@ def audit(
     require_page_replaceable(out, "audit", force=force)
     loaded = partwise.load(model, device=device)
     result = loaded.audit(data, masks=masks, table=table, skip_bad=skip_bad)
-    write_page(out, result.to_html())
+    write_file(out, result.to_html())
     if json:
         print_json(result.to_dict() | {"page": str(out)})
     else:
@@ -50,6 +50,6 @@ def _print_audit(result: Audit) -> None:
     say(f"Verdict: {result.verdict}")
     say(result.summary)
     say()
-    print_table([(one.verdict, one.title, one.message) for one in result.checks], text_columns=3)
+    print_table([(row.verdict, row.title, row.message) for row in result.checks], text_columns=3)
     say()
     print_table(metric_rows(result.metrics), text_columns=2)

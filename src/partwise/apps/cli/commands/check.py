@@ -38,14 +38,14 @@ def check(
 
 
 def _print_findings(findings: "partwise.Findings") -> None:
-    def tally(counts: dict[str, int]) -> str:
+    def most_common(counts: dict[str, int]) -> str:
         return some([f"{name} ({count:,})" for name, count in counts.items()], 5)
 
     rows = [
         ("Layout", findings.layout),
         ("Images", f"{findings.images:,} readable"),
-        ("Sizes", tally(findings.sizes)),
-        ("Modes", tally(findings.modes)),
+        ("Sizes", most_common(findings.sizes)),
+        ("Modes", most_common(findings.modes)),
     ]
     if findings.value_range is not None:
         rows.append(("Range", "{:g} to {:g} in deep images".format(*findings.value_range)))

@@ -7,7 +7,7 @@ from typer import Argument
 import partwise
 from partwise.analysis.compare.results import Comparison
 from partwise.apps.cli import options
-from partwise.apps.cli.outputs import require_page_replaceable, write_page
+from partwise.apps.cli.outputs import require_page_replaceable, write_file
 from partwise.apps.cli.printing import print_json, print_table, say
 from partwise.apps.cli.running import Status
 from partwise.core.wording import percent
@@ -36,7 +36,7 @@ def compare(
     else:
         _print_comparison(result)
     if out:
-        write_page(out, result.to_html())
+        write_file(out, result.to_html())
     if result.skipped:
         raise typer.Exit(Status.PARTLY_DONE)
 
@@ -46,28 +46,17 @@ def _print_comparison(result: Comparison) -> None:
     say()
     accuracies = map(percent, (result.old_accuracy, result.new_accuracy))
     rejected = map(percent, (result.old_rejected_share, result.new_rejected_share))
-    print_table(
-        [
-            ("", "images", "old", "new", "broken", "fixed"),
-            ("Accuracy", result.images, *accuracies, len(result.broken), len(result.fixed)),
-            *(
-                (
-                    f"  {name}",
-                    one.images,
-                    percent(one.old_accuracy),
-                    percent(one.new_accuracy),
-                    one.broken,
-                    one.fixed,
-                )
-                for name, one in result.per_class.items()
-            ),
-            ("Handed to a person", "", *rejected),
-        ]
-    )
+    rows: list[tuple[object, ...]] = [
+        ("", "images", "old", "new", "broken", "fixed"),
+        ("Accuracy", result.images, *accuracies, len(result.broken), len(result.fixed)),
+    ]
+    for name, change in result.per_class.items():
+        old, new = percent(change.old_accuracy), percent(change.new_accuracy)
+        rows.append((f"  {name}", change.images, old, new, change.broken, change.fixed))
+    print_table([*rows, ("Handed to a person", "", *rejected)])
     if result.broken or result.fixed:
         say()
-    changed = {"Broken": result.broken, "Fixed": result.fixed}
-    for title, paths in changed.items():
+    for title, paths in (("Broken", result.broken), ("Fixed", result.fixed)):
         for path in paths[:MOST_LISTED]:
             say(f"{title}: {path}")
         if more := len(paths[MOST_LISTED:]):

@@ -18,12 +18,7 @@ def demo(
     json: options.Json = False,
 ) -> None:
     """Train on 5,000 handwritten digits, and explain one of them."""
-    from partwise.apps.demo.digits import run_demo
-    from partwise.apps.demo.inspection import run_inspection_demo
+    from partwise.apps.demo.run import run_demo
 
-    if washers:
-        done = run_inspection_demo(out, device=device, force=force)
-    else:
-        done = run_demo(out, epochs=epochs, device=device, force=force)
-    data = {"washers" if washers else "digits": done.data}
-    print_outcome(done.model.info, json, explanation=done.explanation, **data)
+    model, paths = run_demo(out, washers=washers, epochs=epochs, device=device, force=force)
+    print_outcome(model.info, json, **paths)

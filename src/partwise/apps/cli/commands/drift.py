@@ -5,11 +5,11 @@ from typer import Option
 
 import partwise
 from partwise.apps.cli import options
-from partwise.apps.cli.outputs import require_page_replaceable, write_page
+from partwise.apps.cli.outputs import require_page_replaceable, write_file
 from partwise.apps.cli.printing import print_json, print_table, say
 from partwise.apps.cli.running import Status
 
-DRIFTED = 4  # As for an audit's concerns.
+DRIFTED = 4  # The same exit status as an audit with concerns.
 
 
 def drift(
@@ -31,9 +31,9 @@ def drift(
         print_json(result.to_dict())
     else:
         say(result.summary)
-        print_table([(one.kind, one.message) for one in result.causes], text_columns=2)
+        print_table([(cause.kind, cause.message) for cause in result.causes], text_columns=2)
     if out:
-        write_page(out, result.to_html())
+        write_file(out, result.to_html())
     if strict and result.drifted:
         raise typer.Exit(DRIFTED)
     if result.skipped:

@@ -4,12 +4,13 @@ from typing import Annotated
 from typer import Option
 
 import partwise
-from partwise.apps.cli import options, regions
+from partwise.apps.cli import options
+from partwise.apps.cli.outputs import GeoJsonFiles, Output, output_for, require_mask_folder
 from partwise.apps.cli.printing import print_json, print_table, say
 from partwise.apps.cli.running import noting_failures
 from partwise.core.console import log
 from partwise.core.results import Explanation
-from partwise.inference.tiles.results import TiledExplanation
+from partwise.inference.tiles.results import TiledExplanation, TiledPrediction
 
 
 def explain(
@@ -28,11 +29,11 @@ def explain(
             help="Write a page, a figure for a paper, or a folder of PNG overlays.",
         ),
     ] = None,
-    tile: regions.Tile = None,
-    overlap: regions.Overlap = 0,
-    normal: regions.Normal = None,
-    keep_blank: regions.KeepBlank = False,
-    geojson: regions.GeoJson = None,
+    tile: options.Tile = None,
+    overlap: options.Overlap = 0,
+    normal: options.TileNormal = None,
+    keep_blank: options.KeepBlank = False,
+    geojson: options.GeoJson = None,
     masks: Annotated[
         bool, Option("--masks", help="Into that folder, also write where each image is unusual.")
     ] = False,
@@ -41,7 +42,11 @@ def explain(
     json: options.Json = False,
 ) -> None:
     """Say why each image gets its label, and not the runner-up."""
-    outputs = regions.outputs_for(out, geojson, inputs, tile=tile, force=force, masks=masks)
+    if masks:
+        require_mask_folder(out, tile)
+    outputs: list[Output] = [GeoJsonFiles(geojson, inputs, tile)] if geojson else []
+    if out:
+        outputs.append(output_for(out, inputs, tile=tile, force=force, masks=masks))
     results = partwise.load(model, device=device).explain_each(
         inputs,
         against=against,
@@ -61,7 +66,7 @@ def explain(
             if json:
                 print_json(result.to_dict())
             elif isinstance(result, TiledExplanation):
-                regions.print_regions(result)
+                _print_regions(result)
                 deciding = result.regions[result.decided_by]
                 box = ",".join(map(str, deciding.box))
                 _print_explanation(f"Region {result.decided_by} ({box})", deciding)
@@ -73,13 +78,23 @@ def explain(
             log.info("To see this with pictures, add --out why.html.")
 
 
+def _print_regions(result: TiledPrediction) -> None:
+    from partwise.report.regions.legend import legend, tiling_text, whole_headline
+
+    say(f"{result.path}: {'. '.join(whole_headline(result))}")
+    say(f"{tiling_text(result)}:")
+    rows = [(f"  {row.name}", row.tiles, row.share) for row in legend(result)]
+    print_table([("  class", "tiles", "area"), *rows])
+    say()
+
+
 def _print_explanation(name: str | None, explanation: Explanation) -> None:
     from partwise.decision.sentences import headline
 
-    answer, standing = headline(explanation)
-    say(f"{name}: {answer}{';' if explanation.rejected else ','} {standing}")
-    for one in explanation.per_label.values() or [explanation]:
-        _print_reasons(one)
+    answer, detail = headline(explanation)
+    say(f"{name}: {answer}{';' if explanation.rejected else ','} {detail}")
+    for why in explanation.per_label.values() or [explanation]:
+        _print_reasons(why)
 
 
 def _print_reasons(explanation: Explanation) -> None:

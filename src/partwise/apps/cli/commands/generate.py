@@ -36,8 +36,7 @@ def generate(
         try:
             fixed[part] = float(value)
         except ValueError:
-            message = f"--concept {part} needs a number, not '{value}'."
-            raise bad_setting(message) from None
+            raise bad_setting(f"--concept {part} needs a number, not '{value}'.") from None
     written = partwise.load(model).generate(
         count,
         out=out,
@@ -48,11 +47,11 @@ def generate(
         seed=seed,
     )
     if json:
-        for one in written:
-            print_json(one.to_dict())
+        for image in written:
+            print_json(image.to_dict())
         return
-    agreed = Counter(one.label for one in written if one.read_as == one.label)
-    totals = Counter(one.label for one in written)
+    agreed = Counter(image.label for image in written if image.read_as == image.label)
+    totals = Counter(image.label for image in written)
     rows = [(name, total, agreed[name]) for name, total in totals.items()]
     print_table([("class", "images", "read as that class"), *rows])
     say(f"Wrote {counted(len(written), 'image')} to {out}")

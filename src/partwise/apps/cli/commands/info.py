@@ -17,13 +17,11 @@ def info(model: options.ModelFolder, json: options.Json = False) -> None:
     if about.value_range is not None:
         images += "; deep images run from {:g} to {:g}".format(*about.value_range)
     source = f" from {about.data}" if about.data else ""
+    classes = f"{len(about.classes)}: {some(about.classes, 12)}"
     rows = [
         ("Model", f"{about.model_id}, in format {about.format_version}"),
         ("Method", f"{about.method}, with {counted(about.components, about.part)}"),
-        (
-            "Labels" if about.multi_label else "Classes",
-            f"{len(about.classes)}: {some(about.classes, 12)}",
-        ),
+        ("Labels" if about.multi_label else "Classes", classes),
         ("View", f"{about.view}. {about.view_reason}".strip()),
         *(("Tried", str(candidate)) for candidate in about.candidates),
         ("Images", images),

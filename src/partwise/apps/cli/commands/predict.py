@@ -1,30 +1,21 @@
-import sys
 from collections import deque
+from collections.abc import Iterator
 from typing import Annotated
 
 from typer import Option
 
 import partwise
-from partwise.apps.cli import options, regions
+from partwise.apps.cli import options
+from partwise.apps.cli.outputs import GeoJsonFiles
 from partwise.apps.cli.printing import print_csv_row, print_json
-from partwise.apps.cli.processes import is_leader, quieten_followers
-from partwise.apps.cli.running import noting_failures
+from partwise.apps.cli.running import is_leader, noting_failures, quieten_followers
 from partwise.core.results import Failure, Prediction
 from partwise.core.spreadsheets import defused
 from partwise.inference.tiles.results import TiledPrediction
 
-CSV_COLUMNS = (
-    "path",
-    "label",
-    "confidence",
-    "runner_up",
-    "gap",
-    "rejected",
-    "reject_reason",
-    "error",
-)
-LATER_COLUMNS = ("plausible", "familiarity", "unusualness")  # after any `certified_radius`
-LABEL_COLUMNS = ("labels", "uncertain")
+ANSWER_COLUMNS = ("label", "confidence", "runner_up", "gap", "rejected", "reject_reason")
+FAMILIARITY_COLUMNS = ("plausible", "familiarity", "unusualness")
+REGION_COLUMNS = ("region", "left", "top", "right", "bottom", "shares", "blank_tiles")
 
 
 def predict(
@@ -33,11 +24,11 @@ def predict(
     watch: Annotated[
         bool, Option("--watch", help="Go on, with a row for each new image in the folders.")
     ] = False,
-    tile: regions.Tile = None,
-    overlap: regions.Overlap = 0,
-    normal: regions.Normal = None,
-    keep_blank: regions.KeepBlank = False,
-    geojson: regions.GeoJson = None,
+    tile: options.Tile = None,
+    overlap: options.Overlap = 0,
+    normal: options.TileNormal = None,
+    keep_blank: options.KeepBlank = False,
+    geojson: options.GeoJson = None,
     device: options.Device = "cpu",
     raw_csv: Annotated[
         bool, Option("--raw-csv", help="Don't defuse cells that a spreadsheet would run.")
@@ -46,7 +37,7 @@ def predict(
 ) -> None:
     """Label images, as CSV with a row for each."""
     quieten_followers()
-    files = geojson and regions.GeoJsonFiles(geojson, inputs, tile)
+    files = geojson and GeoJsonFiles(geojson, inputs, tile)
     loaded = partwise.load(model, device=device, distributed=True)
     results = loaded.predict_each(
         inputs,
@@ -58,49 +49,46 @@ def predict(
         keep_blank=keep_blank,
     )
     if not is_leader():
-        deque(results, maxlen=0)  # It computes its share as the results are drawn.
+        deque(results, maxlen=0)  # Iterating makes this process compute its share.
         return
-    table = (
-        None
-        if json
-        else PredictionCsv(
-            raw=raw_csv,
-            certified=loaded.is_certified,
-            tiled=bool(tile),
-            multi_label=loaded.multi_label,
-        )
-    )
+    columns = ["path", *ANSWER_COLUMNS, "error"]
+    columns += ["certified_radius"] * loaded.is_certified
+    columns += FAMILIARITY_COLUMNS
+    columns += REGION_COLUMNS * bool(tile)
+    columns += ["labels", "uncertain"] * loaded.multi_label
+    if not json:
+        print_csv_row(columns)
     with noting_failures() as note:
         for result in results:
             note(result)
             if files:
                 files.add(result)
-            table.write(result) if table else print_json(result.to_dict())
+            if json:
+                print_json(result.to_dict())
+            else:
+                for row in _csv_rows(result):
+                    print_csv_row(_cell(row.get(column), raw=raw_csv) for column in columns)
 
 
-class PredictionCsv:
-    def __init__(self, *, raw: bool, certified: bool, tiled: bool, multi_label: bool) -> None:
-        self._raw = raw
-        self._columns = CSV_COLUMNS + ("certified_radius",) * certified + LATER_COLUMNS
-        self._columns += regions.CSV_COLUMNS * tiled + LABEL_COLUMNS * multi_label
-        print_csv_row(self._columns)
-        sys.stdout.flush()
+def _csv_rows(result: Prediction | Failure) -> Iterator[dict[str, object]]:
+    """One row for an image. A tiled image's is followed by one for each region."""
+    if isinstance(result, Failure):
+        yield {"path": result.path, "error": result.error.message}
+    elif isinstance(result, TiledPrediction):
+        shares = tuple(f"{label}={share:.6f}" for label, share in result.shares.items() if share)
+        whole = ("whole", 0, 0, *result.size, shares, result.blank_tiles)
+        yield vars(result) | dict(zip(REGION_COLUMNS, whole, strict=True))
+        for index, region in enumerate(result.regions):
+            yield vars(region) | dict(zip(REGION_COLUMNS, (index, *region.box), strict=False))
+    else:
+        yield vars(result)
 
-    def write(self, result: Prediction | Failure) -> None:
-        rows = regions.csv_rows(result) if isinstance(result, TiledPrediction) else [vars(result)]
-        if isinstance(result, Failure):
-            rows = [{"path": result.path, "error": result.error.message}]
-        for fields in rows:
-            print_csv_row(self._cell(fields.get(column)) for column in self._columns)
-        sys.stdout.flush()  # A program at the end of a pipe may be waiting for this row.
 
-    def _cell(self, value: object) -> object:
-        if isinstance(value, bool):
-            return str(value).lower()
-        if isinstance(value, float):
-            return f"{value:.6f}"
-        if isinstance(value, tuple):
-            value = "|".join(value)
-        if not isinstance(value, str) or self._raw:
-            return value
-        return defused(value)
+def _cell(value: object, *, raw: bool) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:.6f}"
+    if isinstance(value, tuple):
+        value = "|".join(value)
+    return defused(value) if isinstance(value, str) and not raw else value

@@ -57,11 +57,10 @@ def _list_experiments(json: bool) -> None:
     from partwise.reproduce.run import precise
 
     if json:
-        print_json({"experiments": [asdict(one) for one in EXPERIMENTS.values()]})
+        print_json({"experiments": list(map(asdict, EXPERIMENTS.values()))})
         return
-    rows = [
-        (one.name, one.data, one.about, measure + precise(one.paper_accuracy))
-        for one in EXPERIMENTS.values()
-        for measure in ["top-5 " if getattr(one, "top5", False) else ""]
-    ]
-    print_table([("experiment", "data", "what", "paper"), *rows], text_columns=3)
+    rows = [("experiment", "data", "what", "paper")]
+    for entry in EXPERIMENTS.values():
+        measure = "top-5 " if getattr(entry, "top5", False) else ""
+        rows.append((entry.name, entry.data, entry.about, measure + precise(entry.paper_accuracy)))
+    print_table(rows, text_columns=3)

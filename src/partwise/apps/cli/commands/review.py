@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 import partwise
 from partwise.apps.cli import options
-from partwise.apps.cli.outputs import require_page_replaceable, write_page
+from partwise.apps.cli.outputs import PAGE_SUFFIXES, require_page_replaceable, write_file
 from partwise.apps.cli.printing import print_json, print_table, say
 from partwise.apps.cli.running import Status
 from partwise.core.console import log
@@ -36,7 +36,7 @@ def review(
     """List the training labels in doubt or, given new images, those to label next."""
     from partwise.analysis.review.tables import require_replaceable
 
-    is_page = out is not None and out.suffix.lower() in (".html", ".htm")
+    is_page = out is not None and out.suffix.lower() in PAGE_SUFFIXES
     if out and is_page:
         require_page_replaceable(out, "review", force=force)
     elif out and out.suffix.lower() == ".csv":
@@ -51,11 +51,11 @@ def review(
             print_json(item.to_dict())
     else:
         say(result.summary)
-        rows = [(one.path, one.label or one.reason, one.message) for one in result.items]
+        rows = [(item.path, item.label or item.reason, item.message) for item in result.items]
         titles = ("image", "reason" if inputs else "labelled", "why")
         print_table([titles, *rows] if rows else [], text_columns=3)
     if out and is_page:
-        write_page(out, result.to_html())
+        write_file(out, result.to_html())
     elif out:
         result.to_csv(out, force=force)
         log.info("Wrote %s. Fill in its column 'label', and train with --corrections.", out)

@@ -5,7 +5,7 @@ from typer import Option
 
 from partwise.apps.cli import options
 from partwise.apps.cli.printing import print_json
-from partwise.core.errors import InputError, missing_extra
+from partwise.core.errors import requiring_extra
 
 
 def serve(
@@ -32,10 +32,8 @@ def serve(
     json: options.Json = False,
 ) -> None:
     """Open the workbench, which is also a small inference service."""
-    try:
+    with requiring_extra("serve", "The workbench"):
         from partwise.apps import server
-    except ImportError as error:
-        raise InputError(missing_extra("serve", "The workbench"), kind="missing_extra") from error
 
     workbench = server.Workbench(
         model, data=data, table=table, skip_bad=skip_bad, device=device, review=review or ()

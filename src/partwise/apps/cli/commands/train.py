@@ -7,7 +7,7 @@ from typer import Option
 import partwise
 from partwise.apps.cli import options
 from partwise.apps.cli.printing import print_outcome
-from partwise.apps.cli.processes import is_leader
+from partwise.apps.cli.running import is_leader
 from partwise.core.errors import bad_setting
 
 

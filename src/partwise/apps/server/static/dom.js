@@ -36,7 +36,7 @@ export function redraw(container, children, fallback) {
   if (same?.type === "text") same.setSelectionRange(active.selectionStart, active.selectionEnd);
 }
 
-// The choice stays, if it is still among them.
+// Replace the options, and keep the selected value if it is still among them.
 export function offer(select, options) {
   const chosen = select.value;
   select.replaceChildren(...options);
@@ -50,7 +50,8 @@ export function showPicture(image, blob) {
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
-// Answers may overtake each other. `turns()()` gives a test of whether this turn is the latest.
+// Responses may arrive out of order. Each call of `turns()`'s result starts a request, and returns
+// a function that says whether that request is still the latest.
 export function turns() {
   let latest = 0;
   return () => {

@@ -33,7 +33,7 @@ function setBox(edges, typedIn) {
 }
 
 function colour() {
-  $("box").style.setProperty("--own", colourOf($("owner").value));
+  $("box").style.setProperty("--colour", colourOf($("owner").value));
 }
 
 $("canvas").onpointerdown = (down) => {

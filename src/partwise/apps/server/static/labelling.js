@@ -13,7 +13,7 @@ const NO_LABEL = "none";
 
 const nextTurn = turns();
 const items = () => store.state.review.items;
-let queued; // the queue's paths, to tell when it is another
+let queued; // the queue's paths, to notice when it is replaced
 let at = 0;
 let visible = null; // Only an image that the user can see takes a label.
 let fetched = new Map();
@@ -29,7 +29,7 @@ function keyed() {
   return classes.map((label) => ({ label, key: KEYS.includes(label) ? label : free.shift() }));
 }
 
-// What Enter gives. A model may also answer "unusual", which is no class that can be taught.
+// What Enter gives. A model may also answer "unusual", which is not a class to label with.
 function suggestion() {
   if (!isMultiLabel()) return store.model.taught.find((label) => label === items()[at]?.suggested);
   return keyed().map(({ label }) => label).filter((label) => ticked.has(label)).join("|") || NO_LABEL;
@@ -50,7 +50,7 @@ async function goTo(place) {
   ticked = new Set(isMultiLabel() ? labelsIn(items()[at].given ?? items()[at].suggested) : []);
   showChoices();
   const [item, following] = [items()[at], items()[nextUnlabelled()]];
-  fetched = new Map([item, following].map((one) => [one.path, fetchItem(one)]));
+  fetched = new Map([item, following].map((wanted) => [wanted.path, fetchItem(wanted)]));
   for (const [path, answer] of fetched) answer.catch(() => fetched.delete(path));
   const { picture, html } = await fetched.get(item.path).catch((error) => ({ html: report(error) }));
   if (!isLatest()) return;
@@ -82,7 +82,7 @@ function showChoices() {
       ? { ariaPressed: ticked.has(choice.label) }
       : { className: choice.label === suggested ? "suggested" : "", ariaPressed: choice.label === given };
     const button = element("button", properties, choice.key && element("kbd", {}, choice.key), " ", classMark(choice.label));
-    button.style.setProperty("--own", colourOf(choice.label));
+    button.style.setProperty("--colour", colourOf(choice.label));
     button.onclick = action(() => choose(choice.label));
     return button;
   }));

@@ -27,7 +27,7 @@ export function slideFrom(image, evidence) {
     const { value } = evidence.find((item) => item.id === id);
     const [min, max] = [Math.min(span[0], value), Math.max(span[1], value)];
     const input = element("input", { type: "range", step: "any", min, max, value, oninput: action(draw) });
-    return { input, own: value, name: element("span"), output: element("span", { className: "number" }) };
+    return { input, original: value, name: element("span"), output: element("span", { className: "number" }) };
   });
   showNames(store.model);
   $("sliders").replaceChildren(...sliders.map(({ name, output, input }) => element("label", {}, name, output, input)));
@@ -36,6 +36,6 @@ export function slideFrom(image, evidence) {
 
 onModel(showNames);
 $("reset").onclick = action(() => {
-  for (const { input, own } of sliders) input.value = own;
+  for (const { input, original } of sliders) input.value = original;
   return draw();
 });

@@ -63,7 +63,8 @@ export function send(route, body = {}) {
   return (sending = sent);
 }
 
-// The server refuses if its state is no longer the one shown. `details` may ask, and give null.
+// Send a request with the version on screen, which the server refuses if that is stale.
+// `details` gives the body. It may ask the user first, and returns null to cancel.
 export async function decide(route, details = () => ({})) {
   if (sending) await sending;
   const shown = store.state;
@@ -75,5 +76,5 @@ export const colourOf = (label) => store.model.colours[store.model.info.classes.
 
 export const staged = (key) => store.state.staged.find((change) => change.key === key);
 
-// Without a change, it withdraws the one under this key.
+// Stage a change or, given none, withdraw the change with this key.
 export const propose = (key, change) => (change ? send("stage", { change }) : send("withdraw", { key }));

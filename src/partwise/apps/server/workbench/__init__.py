@@ -30,16 +30,15 @@ class Workbench:
         device: str = "auto",
         review: Iterable[Path] = (),
     ) -> None:
-        self.folder, self.device = folder.expanduser().resolve(), device
+        self.folder, self.data, self.device = folder.expanduser().resolve(), data, device
         self.unlabelled = [path.expanduser() for path in review]
         for path in self.unlabelled:
             if not (path.exists() and any(find_images([path]))):
                 raise InputError(f"There are no images in {path}.", kind="no_images")
         self.served = load(folder, device="cpu" if device == "auto" else device)
-        self.data = data
-        self.reading: dict[str, Any] = {"table": table, "skip_bad": skip_bad}
+        self.read_options: dict[str, Any] = {"table": table, "skip_bad": skip_bad}
 
     @property
     def home(self) -> Path:
-        """Where labels and unsaved work are kept. It is made when there are some."""
+        """The folder for labels and unsaved work, which is created on first use."""
         return self.folder.with_name(f"{self.folder.name}-workbench")

@@ -1,7 +1,7 @@
-"""The changes that a user can stage. One replaces an earlier one with the same `key`."""
+"""The changes that a user can stage. A change replaces an earlier one with the same `key`."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -68,7 +68,7 @@ class Switch(_Change):
 
 
 class Learn(_Change):
-    """Never staged: it is a step of its own."""
+    """Retraining on the user's labels. It is never staged, but always a step of its own."""
 
     kind: Literal["learn"] = "learn"
     labels: dict[str, str]
@@ -78,24 +78,46 @@ Staged = Annotated[Name | Ban | Hold | Add | Keep | Switch, Field(discriminator=
 Change = Name | Ban | Hold | Add | Keep | Switch | Learn
 
 
+class EditOptions(BaseModel):
+    """Several changes at once, in the form of `Model.edit`'s arguments."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    names: dict[int, str] = {}
+    ban: list[int] = []
+    hold: list[tuple[str, int, str]] = []
+    add: list[Add] = []
+    keep: int | None = None
+    merge: bool = False
+    anchor: bool = False
+
+    def changes(self) -> Iterator[Change]:
+        yield from (Name(part=part, name=name) for part, name in self.names.items())
+        yield from (Ban(part=part) for part in self.ban)
+        yield from (Hold(label=label, part=part, state=state) for label, part, state in self.hold)
+        yield from self.add
+        yield from [] if self.keep is None else [Keep(count=self.keep)]
+        yield from [Switch(kind="merge")] * self.merge + [Switch(kind="anchor")] * self.anchor
+
+
 def edit_arguments(changes: Sequence[Change]) -> dict[str, Any]:
-    """For `Model.edit`."""
+    """The keyword arguments with which `Model.edit` makes these changes."""
     return {
-        "names": {one.part: one.name for one in changes if isinstance(one, Name)},
-        "ban": [one.part for one in changes if isinstance(one, Ban)],
-        "hold": [(one.label, one.part, one.state) for one in changes if isinstance(one, Hold)],
-        "add": [(one.label, one.image, one.box) for one in changes if isinstance(one, Add)],
-        "keep": next((one.count for one in changes if isinstance(one, Keep)), None),
-        **{one.kind: True for one in changes if isinstance(one, Switch)},
+        "names": {name.part: name.name for name in changes if isinstance(name, Name)},
+        "ban": [ban.part for ban in changes if isinstance(ban, Ban)],
+        "hold": [(hold.label, hold.part, hold.state) for hold in changes if isinstance(hold, Hold)],
+        "add": [(add.label, add.image, add.box) for add in changes if isinstance(add, Add)],
+        "keep": next((keep.count for keep in changes if isinstance(keep, Keep)), None),
+        **{switch.kind: True for switch in changes if isinstance(switch, Switch)},
     }
 
 
 def parts_in(changes: Iterable[Change]) -> set[int]:
-    return {one.part for one in changes if isinstance(one, PartChange)}
+    return {change.part for change in changes if isinstance(change, PartChange)}
 
 
 def describe(changes: Sequence[Change], names: Mapping[int, str]) -> list[str]:
-    """A line for each. `names` are those that the parts have before them."""
+    """A line of text for each change. `names` has the parts' names before the changes."""
     renamed = {**names, **edit_arguments(changes)["names"]}
     return [_line(change, renamed) for change in changes]
 

@@ -16,19 +16,19 @@ _FOLDER_NAME = re.compile(r"\w(?:[\w .+-]{0,62}\w)?")
 
 def stage(session: Session, change: Change) -> None:
     with session.locked() as state:
-        by_key = {one.key: one for one in (*state.staged, change)}
+        by_key = {staged.key: staged for staged in (*state.staged, change)}
         session.update(staged=tuple(by_key.values()))
 
 
 def withdraw(session: Session, key: str) -> None:
     with session.locked() as state:
-        if any(one.key == key for one in state.applying):
+        if any(change.key == key for change in state.applying):
             session.cancel("Stopped, since you withdrew a change. Apply does the others.")
-        session.update(staged=tuple(one for one in state.staged if one.key != key))
+        session.update(staged=tuple(change for change in state.staged if change.key != key))
 
 
 def apply(session: Session, version: str | None, changes: ChangeList = ()) -> None:
-    """These changes or else the staged ones, after any steps that are waiting."""
+    """Apply `changes`, or else the staged ones, after any steps from before a restart."""
     with session.idle(version) as state:
         taken = () if changes else state.staged
         if not (plan := [*state.waiting, *filter(None, [changes or taken])]):
@@ -38,13 +38,13 @@ def apply(session: Session, version: str | None, changes: ChangeList = ()) -> No
 
 
 def undo(session: Session, version: str | None, step: str) -> None:
-    """The later steps are applied again without it."""
+    """Remove one step, and apply the later ones again."""
     with session.idle(version) as state:
-        if step not in (ids := [one.id for one in state.steps]):
+        if step not in (ids := [applied.id for applied in state.steps]):
             raise InputError("That step is undone already.", kind="stale")
         at = ids.index(step)
-        earlier, later = state.steps[:at], [one.changes for one in state.steps[at + 1 :]]
-        # From here on, ids would be dealt out anew, and could then mean other components.
+        earlier, later = state.steps[:at], [kept.changes for kept in state.steps[at + 1 :]]
+        # Ids from `first_new` on are assigned again, and may then belong to other components.
         first_new = bundle_of(earlier[-1].model if earlier else session.served).config.next_id
         used = set().union(*map(parts_in, (*later, state.staged)))
         if (newest := max(used, default=-1)) >= first_new:
@@ -61,7 +61,7 @@ def discard(session: Session, version: str | None) -> None:
 
 
 def save(session: Session, version: str | None, name: str, *, without_staged: bool) -> str:
-    """Beside the served model, and nowhere else."""
+    """Save the draft beside the served model. `name` can't be a path to anywhere else."""
     if not _FOLDER_NAME.fullmatch(name):
         message = "Give the new model a plain name of letters, digits, spaces and dashes."
         raise bad_destination(message)
@@ -82,7 +82,7 @@ def save(session: Session, version: str | None, name: str, *, without_staged: bo
 def _build(
     session: Session, base: Sequence[Step], plan: Sequence[ChangeList], taken: ChangeList
 ) -> None:
-    """The draft stays as it is, and `taken` stay staged, unless the whole plan succeeds."""
+    """Apply `plan` on top of `base`. Only if all of it succeeds are `taken` no longer staged."""
 
     def work() -> Outcome:
         steps = list(base)
@@ -91,7 +91,7 @@ def _build(
             steps.append(_step(session.workbench, model, changes))
 
         def outcome(state: State) -> dict[str, object]:
-            left = tuple(one for one in state.staged if one not in taken)
+            left = tuple(change for change in state.staged if change not in taken)
             return {"steps": tuple(steps), "waiting": (), "staged": left}
 
         return outcome
@@ -100,9 +100,9 @@ def _build(
 
 
 def _step(workbench: Workbench, model: Model, changes: ChangeList) -> Step:
-    options = {**workbench.reading, "device": workbench.device}
+    options = {**workbench.read_options, "device": workbench.device}
     if not isinstance(learn := changes[0], Learn):
         return Step(changes, model.edit(**edit_arguments(changes), data=workbench.data, **options))
     data = bundle_of(model).config.data.locate(workbench.data)
     learnt = train(data, from_model=model, corrections=learn.labels, **options)
-    return Step(changes, learnt, model.compare(learnt, data, **workbench.reading))
+    return Step(changes, learnt, model.compare(learnt, data, **workbench.read_options))

@@ -32,7 +32,9 @@ class Labelling:
         except InputError as error:  # The service must start all the same.
             session.update(job=BackgroundJob(error=f"The labels can't be read. {error}"))
         # Each image that was labelled, and the label that this replaced.
-        self._history: list[tuple[str, str | None]] = [(one, None) for one in session.state.labels]
+        self._history: list[tuple[str, str | None]] = [
+            (path, None) for path in session.state.labels
+        ]
 
     @property
     def last(self) -> str | None:
@@ -41,7 +43,7 @@ class Labelling:
 
     def find_doubts(self) -> None:
         workbench = self._session.workbench
-        self._find(data=workbench.data, **workbench.reading)
+        self._find(data=workbench.data, **workbench.read_options)
 
     def find_new(self) -> None:
         with self._session.locked() as state:
@@ -53,16 +55,16 @@ class Labelling:
             self._find(images=new, skip_bad=True)
 
     def add_image(self, name: str, content: bytes) -> None:
-        """Kept, since a table's rows name files. Its name holds its digest, so none is replaced."""
+        """Save an upload, as the table needs a path. The digest in its name prevents clashes."""
         decode(content)
         given, digest = Path(name), hashlib.sha256(content).hexdigest()[:10]
         stem = re.sub(r"[^\w-]+", "-", given.stem)[:40].strip("-") or "image"
-        suffix = given.suffix if has_image_suffix(name) else ".png"  # The content decides.
+        suffix = given.suffix if has_image_suffix(name) else ".png"  # Decoding ignores it.
         self._uploads.mkdir(parents=True, exist_ok=True)
         write_atomically(self._uploads / f"{stem}-{digest}{suffix}", content)
 
     def item(self, path: str) -> ReviewItem:
-        """Only an image of the queue is ever read or labelled."""
+        """Look the path up in the queue, so that a request can't read or label any other file."""
         queue = self._session.state.queue
         for item in queue.items if queue else ():
             if full_name(item.path) == path:
@@ -70,12 +72,12 @@ class Labelling:
         raise InputError("That image is no longer in the queue.", kind="stale")
 
     def image(self, item: ReviewItem) -> ImageLike:
-        """Its file or, in data such as IDX files, its pixels."""
+        """The item's path, or its pixels if it is a row of a file such as IDX."""
         if Path(item.path).is_file() or not item.path.endswith("]"):
             return item.path
         session = self._session
         bundle, workbench = bundle_of(session.draft(session.state)), session.workbench
-        request = DataRequest(workbench.data, **workbench.reading)
+        request = DataRequest(workbench.data, **workbench.read_options)
         images = bundle.config.open_data(request, as_training=True)[0].images
         names = [images.name(row) for row in range(len(images))]
         return images.read(names.index(item.path)).pixels
@@ -95,14 +97,14 @@ class Labelling:
                 raise bad_edit("There is no label to take back.")
             path, earlier = self._history[-1]
             labels = {**self._read(), path: earlier}
-            self._write({one: label for one, label in labels.items() if label is not None})
+            self._write({image: label for image, label in labels.items() if label is not None})
             self._history.pop()
 
     def learn(self, version: str | None) -> None:
         with self._session.idle(version) as state:
             if not (labels := self._read()):
                 raise bad_edit("There is nothing to learn from yet. Give some labels first.")
-            if any(lesson.keys() - labels.keys() for lesson in state.lessons):
+            if any(learnt.keys() - labels.keys() for learnt in state.learnt_labels):
                 raise bad_edit("The draft has learnt a label that you took back. Undo that step.")
             drafting.apply(self._session, version, (Learn(labels=labels),))
 

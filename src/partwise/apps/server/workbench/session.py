@@ -7,8 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from partwise.apps.server.workbench import Workbench
-from partwise.apps.server.workbench.journal import Journal
-from partwise.apps.server.workbench.state import BackgroundJob, ChangeList, State, unique
+from partwise.apps.server.workbench.state import BackgroundJob, ChangeList, Journal, State, unique
 from partwise.core.console import listening, log
 from partwise.core.errors import InputError, PartwiseError
 from partwise.model import Model
@@ -33,11 +32,11 @@ class Session:
         self._one_job = threading.Lock()
 
     def draft(self, state: State) -> Model:
-        """The served model, until a step is applied."""
+        """The last step's model, or the served one if there is no step."""
         return state.steps[-1].model if state.steps else self.served
 
     def draft_id(self, state: State) -> str:
-        """Not the model's id, which a new name leaves as it is."""
+        """Changes with every step, unlike the model's id, which renaming a part doesn't change."""
         return state.steps[-1].id if state.steps else self._id
 
     @contextmanager
@@ -47,7 +46,7 @@ class Session:
 
     @contextmanager
     def idle(self, version: str | None = None) -> Iterator[State]:
-        """For what a user decides from the page, which must then show this `version`."""
+        """Lock the state, but refuse if a job is running or the page's `version` is stale."""
         with self.locked() as state:
             if state.job.running:
                 raise InputError("Something is still running. Wait, or cancel it.", kind="busy")
@@ -62,7 +61,7 @@ class Session:
             self._journal.write(self.state)
 
     def start(self, work: Callable[[], Outcome], applying: ChangeList = ()) -> None:
-        """In the background, so that predictions and staging go on."""
+        """Run `work` in the background, so that predictions and staging go on."""
         with self.idle():
             self._running = threading.Thread(target=self._run, args=(work,), daemon=True)
             self.update(job=BackgroundJob(running=True, step="Starting"), applying=applying)
@@ -78,7 +77,7 @@ class Session:
             with self._one_job, listening(self._report):
                 self._report("Starting", 0)
                 outcome = work()
-            with self._own_turn() as state:
+            with self._unless_cancelled() as state:
                 self._end(BackgroundJob(), **outcome(state))
         except _CancelledError:
             pass
@@ -90,11 +89,11 @@ class Session:
                     self._end(BackgroundJob(error=str(error) or type(error).__name__))
 
     def _report(self, step: str, done: float) -> None:
-        with self._own_turn() as state:
+        with self._unless_cancelled() as state:
             self.state = replace(state, job=BackgroundJob(True, step, done))
 
     @contextmanager
-    def _own_turn(self) -> Iterator[State]:
+    def _unless_cancelled(self) -> Iterator[State]:
         with self.locked() as state:
             if self._running is not threading.current_thread():
                 raise _CancelledError

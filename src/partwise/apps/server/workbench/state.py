@@ -1,20 +1,26 @@
-"""All that the page draws. A state never changes: the next one has another `version`."""
+"""The workbench's state, and the journal in which unsaved work outlasts the server."""
 
+import contextlib
+import json
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from partwise.analysis.compare.results import Comparison
 from partwise.analysis.review.results import Review
 from partwise.apps.server.workbench.changes import Change, Learn
+from partwise.core.console import log
+from partwise.core.files import write_atomically
 from partwise.model import Model
 
 ChangeList = tuple[Change, ...]
 
 
 def unique() -> str:
-    """Also across restarts of the server, which a counter would not be."""
+    """An id that is unique across restarts of the server, which a counter would not be."""
     return uuid.uuid4().hex
 
 
@@ -44,7 +50,10 @@ class BackgroundJob:
 
 @dataclass(frozen=True)
 class State:
-    """The draft is the last of the `steps`. Those from before a restart are `waiting`."""
+    """All that the page draws. A state is immutable, and the next one has another `version`.
+
+    The draft is the last of the `steps`. Steps from before a restart are `waiting` to be redone.
+    """
 
     version: str = field(default_factory=unique)
     staged: ChangeList = ()
@@ -61,7 +70,58 @@ class State:
         return self.saved.get(self.steps[-1].id) if self.steps else None
 
     @property
-    def lessons(self) -> list[Mapping[str, str]]:
-        """The labels of each step that learnt some. A model remembers them all."""
+    def learnt_labels(self) -> list[Mapping[str, str]]:
+        """The labels of each `Learn` step. The draft has been trained on all of them."""
         changes = (change for step in self.steps for change in step.changes)
         return [change.labels for change in changes if isinstance(change, Learn)]
+
+
+@dataclass(frozen=True)
+class Unsaved:
+    """The journal's content. Steps are kept as their changes, without the models."""
+
+    model_id: str
+    steps: tuple[ChangeList, ...] = ()
+    staged: ChangeList = ()
+
+
+_UNSAVED = TypeAdapter(Unsaved)
+
+
+class Journal:
+    """A server on a read-only disk still works, so trouble with the file is only a warning."""
+
+    def __init__(self, path: Path, model_id: str) -> None:
+        self._path, self._written = path, Unsaved(model_id)
+
+    def read(self) -> State:
+        try:
+            found = _UNSAVED.validate_python(json.loads(self._path.read_bytes()))
+        except FileNotFoundError:
+            return State()
+        except (OSError, ValueError):
+            log.warning("%s can't be read, so its changes are left out.", self._path)
+            return State()
+        if found.model_id != self._written.model_id:
+            log.warning("%s is about another model, so its changes are left out.", self._path)
+            return State()
+        self._written = found
+        return State(staged=found.staged, waiting=found.steps)
+
+    def write(self, state: State) -> None:
+        is_saved = state.saved_as is not None and not state.staged
+        steps = () if is_saved else (*(step.changes for step in state.steps), *state.waiting)
+        if (unsaved := Unsaved(self._written.model_id, steps, state.staged)) == self._written:
+            return
+        self._written = unsaved
+        try:
+            if steps or state.staged:
+                self._path.parent.mkdir(exist_ok=True)
+                document = json.dumps(_UNSAVED.dump_python(unsaved), default=bytes.decode)
+                write_atomically(self._path, document.encode())
+            else:
+                self._path.unlink(missing_ok=True)
+                with contextlib.suppress(OSError):
+                    self._path.parent.rmdir()
+        except OSError as error:
+            log.warning("Unsaved changes won't outlast this server: %s", error)

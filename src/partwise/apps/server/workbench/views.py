@@ -1,18 +1,29 @@
-"""The state as plain data for the page, with every sentence worded here."""
+"""The state and the model as plain data for the page, with every sentence worded here."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
+
+import torch
 
 from partwise.analysis.compare.results import Comparison
 from partwise.apps.server.workbench.changes import Change, describe, parts_in
 from partwise.apps.server.workbench.labelling import Labelling
 from partwise.apps.server.workbench.session import Session
 from partwise.apps.server.workbench.state import State, Step
+from partwise.core.classifier import Generative, Reasoned, unwrapped
+from partwise.core.colours import class_colour
+from partwise.core.figures import ComponentPreview, Tile
+from partwise.core.method import Editable
 from partwise.core.wording import counted, percent
 from partwise.data.sources.corrections import full_name
 from partwise.model import Model, bundle_of
-from partwise.training.retraining.summary import before_and_after, remarks
+from partwise.report.drawing import data_uri
+from partwise.report.tiles import tile_image
+from partwise.store.bundle import ModelBundle
+from partwise.training.retraining.summary import ban_verdict, before_and_after, remarks
+
+SMALLEST_SHARE_SHOWN = 0.01
 
 
 def state_view(session: Session, labelling: Labelling) -> dict[str, Any]:
@@ -42,17 +53,19 @@ def _staged(state: State, names: Mapping[int, str]) -> list[dict[str, Any]]:
         return "being applied" if change in state.applying else ""
 
     return [
-        one.model_dump(exclude={"image"}) | {"key": one.key, "text": text, "note": note(one)}
-        for one, text in zip(state.staged, describe(state.staged, names), strict=True)
+        change.model_dump(exclude={"image"})
+        | {"key": change.key, "text": text, "note": note(change)}
+        for change, text in zip(state.staged, describe(state.staged, names), strict=True)
     ]
 
 
 def _step(step: Step, parent: Model) -> dict[str, Any]:
-    changes, table = describe(step.changes, _names(parent)), []
+    changes = describe(step.changes, _names(parent))
+    table: Sequence[Sequence[str]] = []
     if comparison := step.comparison:
         new = (notice for notice in step.model.info.caveats if notice not in parent.info.caveats)
         lost = [notice for notice in new if notice.kind == "not_kept"]
-        warnings = [one.message for one in (*comparison.caveats, *lost)]
+        warnings = [notice.message for notice in (*comparison.caveats, *lost)]
         table, notes = _compared(comparison), [*warnings, comparison.summary]
     else:
         edit = step.model.edits[-1]
@@ -63,12 +76,13 @@ def _step(step: Step, parent: Model) -> dict[str, Any]:
     return {"id": step.id, "changes": changes, "table": table, "notes": notes, "compared": compared}
 
 
-def _compared(it: Comparison) -> list[tuple[str, str, str]]:
-    name, worst = min(it.per_class.items(), key=lambda item: item[1].new_accuracy)
+def _compared(result: Comparison) -> list[tuple[str, ...]]:
+    name, worst = min(result.per_class.items(), key=lambda item: item[1].new_accuracy)
+    rejected = (result.old_rejected_share, result.new_rejected_share)
     return [
-        (f"On the same {counted(it.images, 'image')}", "Before", "After"),
-        ("Accuracy", percent(it.old_accuracy), percent(it.new_accuracy)),
-        ("Handed to a person", percent(it.old_rejected_share), percent(it.new_rejected_share)),
+        (f"On the same {counted(result.images, 'image')}", "Before", "After"),
+        ("Accuracy", percent(result.old_accuracy), percent(result.new_accuracy)),
+        ("Handed to a person", *map(percent, rejected)),
         (f"Worst class, “{name}”: right", percent(worst.old_accuracy), percent(worst.new_accuracy)),
     ]
 
@@ -82,11 +96,90 @@ def _review(state: State, labelling: Labelling) -> dict[str, Any]:
     ]
     return {
         "summary": queue and queue.summary,
-        "skipped": [one.error.message for one in queue.skipped] if queue else [],
+        "skipped": [failure.error.message for failure in queue.skipped] if queue else [],
         "items": items,
         "labels": len(labels),
         "classes": sorted(set(labels.values())),
-        "learnt": state.lessons[-1:] == [labels],
+        "learnt": state.learnt_labels[-1:] == [labels],
         "last": labelling.last,
         "table": str(labelling.table),
+    }
+
+
+@torch.no_grad()
+def model_view(model: Model, served: Model) -> dict[str, Any]:
+    """The model and its parts as plain data for the page, with pictures as data URIs."""
+    bundle = bundle_of(model)
+    editable = isinstance(bundle.method, Editable) and bool(bundle.previews)
+    reasons, holds = _reasons(bundle), _holds(bundle) if editable else {}
+    last = model.edits[-1] if model.edits else None
+    return {
+        "info": model.info.to_dict(),
+        "summary": _summary(model),
+        "is_edited": model is not served,
+        "editable": editable,
+        "generative": isinstance(unwrapped(bundle.engine.classifier), Generative),
+        "colours": list(map(class_colour, range(len(model.classes)))),
+        "parts": [_part(part, holds.get(part.id, [])) for part in bundle.previews.values()],
+        "reasons": reasons,
+        "taught": bundle.decision.train_classes,
+        "suspects": [suspect.to_dict() for suspect in model.suspects],
+        "repair": ban_verdict(last) if last else None,
+        "earlier": [{"changes": old.changes, "notes": list(remarks(old))} for old in served.edits],
+    }
+
+
+def _summary(model: Model) -> str:
+    info = model.info
+    text = f"{counted(len(info.classes), 'class')}, {counted(info.components, info.part)}."
+    if (found := model.metrics and model.metrics.detection) and found.missed and found.false_alarms:
+        text += (
+            f" It missed {found.missed.images:,} of {counted(found.defects, 'defect')}, with "
+            f"{counted(found.false_alarms.images, 'false alarm')} among {found.normal:,}."
+        )
+    if info.accuracy is not None:
+        images = counted(info.scored_images, f"{info.scored_on} image")
+        text += f" Right on {percent(info.accuracy)} of {images}."
+    if info.rejected_share is not None:
+        text += f" It hands {percent(info.rejected_share)} to a person."
+    return text
+
+
+def _reasons(bundle: ModelBundle) -> dict[str, list[dict[str, Any]]]:
+    """For each class, the components that it uses, heaviest first."""
+    ids, classifier = list(bundle.previews), unwrapped(bundle.engine.classifier)
+    if not isinstance(classifier, Reasoned):
+        return {}
+
+    def reason(part: int, present: float, absent: float) -> dict[str, Any]:
+        state = "present" if present >= absent else "absent"
+        note = f"Must be {state}: {percent(present + absent)} of the reasoning."
+        return {"id": part, "present": present, "absent": absent, "note": note}
+
+    reasons, classes = {}, bundle.decision.train_classes
+    for name, present, absent in zip(classes, *classifier.plans(), strict=False):
+        shares = present + absent
+        order = shares.argsort(descending=True)[: int((shares >= SMALLEST_SHARE_SHOWN).sum())]
+        reasons[name] = [reason(ids[at], float(present[at]), float(absent[at])) for at in order]
+    return reasons
+
+
+def _holds(bundle: ModelBundle) -> dict[int, list[dict[str, str]]]:
+    method, config = bundle.method, bundle.config
+    assert isinstance(method, Editable)
+    by_part: dict[int, list[dict[str, str]]] = {}
+    for label, part, state in method.holds(bundle.recipe, config.task, bundle.weights):
+        by_part.setdefault(part, []).append({"label": config.classes[label], "state": state})
+    return by_part
+
+
+def _part(preview: ComponentPreview, holds: list[dict[str, str]]) -> dict[str, Any]:
+    picture = None if preview.picture is None else data_uri(tile_image(Tile(preview.picture)))
+    return {
+        "id": preview.id,
+        "name": preview.name,
+        "picture": picture,
+        "crops": preview.crops and data_uri(preview.crops),
+        "span": preview.span,
+        "holds": holds,
     }
