@@ -2,10 +2,11 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from PIL import Image
-from support import plates, shapes, write_classes
+from support import plates, shapes, snapshot, write_classes
 
 import partwise
 from partwise.decision.targets import Targets
@@ -157,3 +158,62 @@ def test_a_healthy_class_is_normal_for_the_audit_as_for_tiles(backbone, tmp_path
     (check,) = (check for check in model.audit(tmp_path).checks if check.name == "faithfulness")
     assert "boxes to test those of 'healthy'" not in check.message
     assert model.audit(tmp_path).faithfulness.per_class["rust"].passed
+
+
+def write_table(folder, images, labels, encoding="utf-8"):
+    """Its images are in `folder`, and `other` has each one's label wrong."""
+    folder.mkdir()
+    rows = ["path,label,other"]
+    for index, (image, label) in enumerate(zip(images, labels, strict=True)):
+        Image.fromarray(image).save(folder / f"{index}.png")
+        rows.append(f"{index}.png,{label},{labels[index - len(labels) // 3]}")
+    (folder / "t.csv").write_text("\n".join(rows), encoding)
+    return folder / "t.csv"
+
+
+def test_a_given_option_reaches_the_remembered_test_images(tmp_path):
+    train, test = (write_table(tmp_path / str(seed), *shapes(12, seed=seed)) for seed in (0, 1))
+    model = partwise.train(train, test=test, epochs=6, settings={"width": 0.25})
+    other = partwise.TableOptions(label_column="other")
+    assert model.evaluate(train, table=other).accuracy <= 1 - model.evaluate(train).accuracy < 0.5
+    assert model.edit(reject_rate=0.1, test="").info.scored_on == "validation"
+
+
+def test_another_batchs_table_names_the_images_beside_it(tmp_path):
+    first, second = (write_table(tmp_path / str(seed), *shapes(6, seed=seed)) for seed in (0, 1))
+    (tmp_path / "tables").mkdir()
+    apart = first.rename(tmp_path / "tables/t.csv")
+    model = partwise.train(apart, table=partwise.TableOptions(images=first.parent), **QUICK)
+    items = partwise.train(second, from_model=model).review(limit=18).items
+    assert {Path(item.path).parent for item in items} == {second.parent}
+
+
+def test_a_remembered_code_page_leaves_unicode_corrections_alone(tmp_path):
+    images, labels = shapes(6)
+    names = [{"bar": "штрих", "cross": "крест", "ring": "кольцо"}[label] for label in labels]
+    table = write_table(tmp_path / "data", images, names, "cp1251")
+    model = partwise.train(table, table=partwise.TableOptions(encoding="cp1251"), **QUICK)
+    (fixes := tmp_path / "fixes.csv").write_text("path,label\n0.png,крест", "utf-8-sig")
+    assert partwise.train(table, from_model=model, corrections=fixes).classes == model.classes
+
+
+def test_a_private_model_inherits_a_leak_without_its_files_names(photos, tmp_path):
+    data = shutil.copytree(photos, tmp_path / "data")
+    shutil.copy(data / "train/bar/0.png", data / "test/bar/patient-name.png")
+    parent = partwise.train(data, **QUICK)
+    assert any("patient-name" in notice.message for notice in parent.info.caveats)
+    (data / "test/bar/patient-name.png").unlink()
+    child = partwise.train(data, tmp_path / "m", from_model=parent, private=True)
+    assert "leak" in kinds(child)
+    assert not [name for name, file in snapshot(tmp_path / "m").items() if b"patient-name" in file]
+
+
+def test_what_an_earlier_run_could_not_keep_stops_being_a_concern(scratch_model):
+    def severities(model):
+        return {notice.severity for notice in model.info.caveats if notice.kind == "not_kept"}
+
+    images, labels = shapes(24)
+    fewer = images[:48], labels[:48]
+    first = partwise.train(fewer, from_model=scratch_model)
+    assert severities(first.edit(reject_rate=0.1, data=fewer)) == severities(first) == {"warning"}
+    assert severities(partwise.train(fewer, from_model=first)) == {"minor"}

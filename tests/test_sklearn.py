@@ -231,10 +231,11 @@ def test_a_matrix_of_labels_gives_one_back(backbone):
     sets = [(), FAULTS[:1], FAULTS[1:], FAULTS] * 12
     X = [pixels for pixels, _ in faulty_plates(sets)]
     y = pd.DataFrame({name: [name in faults for faults in sets] for name in ("rust", "crack")})
+    y["rare"] = False
     settings = {"epochs": 4, "whiten": False}
     classifier = PartwiseClassifier(backbone=backbone, image_size=112, settings=settings).fit(X, y)
     assert classifier.model_.classes == FAULTS
-    assert classifier.predict(X[:4]).tolist() == [[0, 0], [0, 1], [1, 0], [1, 1]]
+    assert classifier.predict(X[:4]).tolist() == [[0, 0, 0], [0, 1, 0], [1, 0, 0], [1, 1, 0]]
     assert ((classifier.predict_proba(X[:4]) > 0.5) == y[:4].to_numpy()).all()
     assert classifier.score(X, y) > 0.9
 

@@ -22,8 +22,8 @@ from partwise.core.console import silenced
 from partwise.core.examples import Examples
 from partwise.core.processes import Workspace
 from partwise.data.dataset import Listing
-from partwise.data.label_sets import marked
-from partwise.data.names import TRAIN, casefold
+from partwise.data.label_sets import labels_in, marked
+from partwise.data.names import TRAIN, casefold, find_class
 from partwise.data.normal import UNUSUAL
 from partwise.data.sources.arrays import label_name, list_arrays
 from partwise.inference.torch_engine import BATCH
@@ -105,7 +105,6 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         multi_label = is_multilabel(y)
         classes, names, labels = _label_sets(y) if multi_label else _classes(y, self.normal)
         listing = _listing(X, labels)
-        listing.class_folders = names if multi_label else []
         if groups is not None:
             listing.groups = [label_name(group) for group in column_or_1d(groups)]
             if len(listing.groups) != len(listing):
@@ -131,13 +130,17 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
                 report=self.report,
             )
         self.classes_ = classes
-        self._columns = [bundle_of(self.model_).decision.index(name) for name in names]
+        # A label that no training image has, as in a fold of a rare one, is never given.
+        known = [find_class(name, self.model_.classes) for name in names]
+        self._columns = np.array(
+            [[name == other for name in known] for other in self.model_.classes]
+        )
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """Each image's label, in the form that `fit` was given, even if the model would abstain."""
         scores, decision = self._scores(X), bundle_of(self.model_).decision
-        answers = decision.answers(scores)[:, self._columns]
+        answers = decision.answers(scores) @ self._columns
         return np.asarray(
             answers.astype(int) if decision.multi_label else self.classes_[answers.argmax(1)]
         )
@@ -145,7 +148,7 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities: images × `classes_`."""
         scores = self._scores(X)
-        chances = bundle_of(self.model_).decision.probabilities(scores)[:, self._columns]
+        chances = bundle_of(self.model_).decision.probabilities(scores) @ self._columns
         return np.array(chances, np.float32)  # The precision in which the scores were computed.
 
     @torch.no_grad()
@@ -213,6 +216,8 @@ def _label_sets(y: Any) -> tuple[np.ndarray, list[str], np.ndarray]:
     flags = np.asarray(y.toarray() if issparse(y) else y) > 0
     columns = np.arange(flags.shape[1])
     names = list(map(label_name, getattr(y, "columns", columns)))
+    if any(labels_in(name) != [name] for name in names):  # Such as "none", which is no label.
+        names = list(map(str, columns))
     return columns, names, np.array([marked(names, row) for row in flags])
 
 

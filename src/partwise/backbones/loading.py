@@ -13,7 +13,7 @@ import torch
 from safetensors import SafetensorError
 from torch import nn
 
-from partwise.backbones.backbone import CONFIG, SAVED_FILES, WEIGHTS, Backbone, Normalisation
+from partwise.backbones.backbone import CONFIG, WEIGHTS, Backbone, Normalisation
 from partwise.backbones.normalisation import PREPROCESSOR
 from partwise.core.console import log
 from partwise.core.errors import (
@@ -138,8 +138,7 @@ def _download(name: str) -> Path:
     from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
     with suppress(OSError, ValueError):  # Not downloaded yet.
-        if _is_downloaded(folder := _fetch_files(name, local_files_only=True)):
-            return folder
+        return _fetch_files(name, local_files_only=True)
     log.info("Downloading the backbone %s", name)
     try:
         return _fetch_files(name, local_files_only=False)
@@ -166,30 +165,27 @@ def _download(name: str) -> Path:
 
 
 def _fetch_files(name: str, *, local_files_only: bool) -> Path:
-    """By name, as transformers does: not every mirror of the Hub can list a model's files."""
+    """By name, as transformers does: not every mirror of the Hub can list a model's files.
+
+    The weights come last, so a download that has them is whole.
+    """
     from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import RemoteEntryNotFoundError
+    from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundError
 
     def fetch(file: str) -> Path:
         return Path(hf_hub_download(name, file, local_files_only=local_files_only))
 
-    folder, files = fetch(CONFIG).parent, [WEIGHTS]
-    if not local_files_only:
-        with suppress(RemoteEntryNotFoundError):
-            fetch(PREPROCESSOR)
-        with suppress(RemoteEntryNotFoundError):
-            index = json.loads(fetch(f"{WEIGHTS}.index.json").read_bytes())
-            files = sorted(set(index["weight_map"].values()))
+    absent = LocalEntryNotFoundError if local_files_only else RemoteEntryNotFoundError
+    folder, weights = fetch(CONFIG).parent, [WEIGHTS]
+    with suppress(absent):
+        fetch(PREPROCESSOR)
+    with suppress(absent):
+        shards = json.loads(fetch(f"{WEIGHTS}.index.json").read_bytes())["weight_map"]
+        weights = sorted(set(shards.values()))
     with suppress(RemoteEntryNotFoundError):  # Opening the folder says how to convert the weights.
-        for file in files:
+        for file in weights:
             fetch(file)
     return folder
-
-
-def _is_downloaded(folder: Path) -> bool:
-    if not all((folder / name).exists() for name in SAVED_FILES):
-        return False
-    return (folder / PREPROCESSOR).exists() or _library_of(folder) == "timm"
 
 
 @contextmanager

@@ -45,6 +45,8 @@ def to_frame(results: Result | Iterable[Result], *, rows: str | None = None) -> 
                 frame[title] = column.map(
                     lambda items: "|".join(map(str, items)), na_action="ignore"
                 )
+            elif column.isna().all():
+                frame[title] = column.astype(object)  # As floats, it would refuse `.str`.
             elif column.hasnans and any(isinstance(record.get(title), int) for record in records):
                 # An empty cell has turned whole numbers into floats, or booleans into objects.
                 frame[title] = column.convert_dtypes()

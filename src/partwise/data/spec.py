@@ -17,6 +17,7 @@ from partwise.data.sources import Source, list_source, open_dataset, source_path
 from partwise.data.sources.corrections import (
     Corrections,
     carried_over,
+    data_folder,
     given_corrections,
     relocated,
 )
@@ -79,7 +80,7 @@ class DataSpec:
         group pattern, where those fit.
 
         Args:
-            request: Without a source, it means the training data.
+            request: Without a source, it means the training data. An empty text unsets an option.
             classes: A trained model's. With a normal class, any other class counts as `unusual`.
             as_training: These are the training data, even if they have moved or grown.
 
@@ -91,9 +92,20 @@ class DataSpec:
         is_same = path is not None and str(path) == self.source
         saved = self._moved_to(path) if is_same or as_training else self._for_other_data()
         normal = saved.normal if request.normal is None else request.normal
-        listing, table = saved._listing(source, request.table, normal, is_same=is_same)
-        test = request.test
-        if test is None and (is_same or TEST not in listing.splits):
+        asked = vars(request.table or TableOptions()).items()
+        given: dict[str, Any] = {
+            name: value or None for name, value in asked if value not in (None, False)
+        }
+        saved = replace(saved, table=replace(saved.table, **given))
+        # Data at another path may lack a saved column, or name their files in another way.
+        optional = (
+            []
+            if is_same
+            else [name for name, value in vars(saved.table).items() if value and name not in given]
+        )
+        listing, table = _listing(source, saved.table, normal, optional)
+        test = None if isinstance(request.test, str) and not request.test else request.test
+        if request.test is None and (is_same or TEST not in listing.splits):
             test = saved._test_listing(listing)
         added = given_corrections(request.corrections, path, table.encoding)
         corrections = tuple({new.path: new for new in (*saved.corrections, *added)}.values())
@@ -114,6 +126,10 @@ class DataSpec:
     def _moved_to(self, path: Path | None) -> "DataSpec":
         """With all that lay within the data at its new place."""
         images = self.table.images and relocated(self.table.images, self.source, path)
+        # Another batch's table may use the same file names for images that lie beside it.
+        if images and path and not images.is_relative_to(data_folder(path)):
+            was_beside = self.source and Path(self.source).parent == path.parent
+            images = images if was_beside else None
         test = self.test and str(relocated(Path(self.test), self.source, path) or self.test)
         corrections = tuple(carried_over(self.corrections, self.source, path))
         table = replace(self.table, images=images)
@@ -121,29 +137,6 @@ class DataSpec:
 
     def _for_other_data(self) -> "DataSpec":
         return DataSpec(table=replace(self.table, images=None, encoding=None, labels_from=None))
-
-    def _listing(
-        self, source: Source, given: TableOptions | None, normal: str | None, *, is_same: bool
-    ) -> tuple[Listing, TableOptions]:
-        """The images, and the options that listed them. An empty text unsets a saved option."""
-        asked = vars(given or TableOptions()).items()
-        overrides: dict[str, Any] = {
-            name: value or None for name, value in asked if value not in (None, False)
-        }
-        table = replace(self.table, **overrides)
-        # Data at another place may lack a saved column, or name their files in another way.
-        optional = [name for name, value in vars(table).items() if value and name not in overrides]
-        optional = [] if is_same else optional
-        listing, dropped = _with_columns_that_fit(source, table, normal, optional)
-        if "group_pattern" in optional and not _finds_groups(str(table.group_pattern), listing):
-            dropped.append("group_pattern")
-        for name in dropped:
-            message = (
-                f"The model was trained with {argument(name, vars(table)[name])}, which doesn't "
-                f"fit these data. They are read without it, unless you give {argument(name)}."
-            )
-            listing.problems.append(Notice("unused_option", message))
-        return listing, _without(table, dropped)
 
     def _test_listing(self, data: Listing) -> Listing | None:
         if self.test is None:
@@ -153,6 +146,22 @@ class DataSpec:
         message = f"The test images {self.test} are gone, so these data are read without them."
         data.problems.append(Notice("no_test_images", message))
         return None
+
+
+def _listing(
+    source: Source, table: TableOptions, normal: str | None, optional: Sequence[str]
+) -> tuple[Listing, TableOptions]:
+    """The images, and the options that listed them: all but the `optional` ones that don't fit."""
+    listing, dropped = _with_columns_that_fit(source, table, normal, optional)
+    if "group_pattern" in optional and not _finds_groups(str(table.group_pattern), listing):
+        dropped.append("group_pattern")
+    for name in dropped:
+        message = (
+            f"The model was trained with {argument(name, vars(table)[name])}, which doesn't "
+            f"fit these data. They are read without it, unless you give {argument(name)}."
+        )
+        listing.problems.append(Notice("unused_option", message))
+    return listing, _without(table, dropped)
 
 
 def _with_columns_that_fit(

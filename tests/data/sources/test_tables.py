@@ -1,4 +1,5 @@
 import json
+from zipfile import ZipFile
 
 import openpyxl
 import pytest
@@ -191,7 +192,7 @@ def test_a_named_encoding_is_used(table, encoding, label):
     assert (dataset.classes, dataset.problems) == (("dog", label), ())
 
 
-@pytest.mark.parametrize("encoding", ["ascii", "klingon", "hex"])
+@pytest.mark.parametrize("encoding", ["klingon", "hex"])
 def test_a_wrong_encoding_is_refused(table, encoding):
     with pytest.raises(InputError, match="`encoding`"):
         table(CLEAN, encoding=encoding)
@@ -221,7 +222,11 @@ def test_a_merged_cell_holds_for_each_of_its_rows(table, tmp_path):
     book.active.merge_cells("C2:C5")
     book.active["XFD100000"].number_format = "0"  # Formatting far away must cost nothing.
     book.save(tmp_path / "labels.xlsx")
-    dataset = open_dataset(tmp_path / "labels.xlsx")
+    # openpyxl itself can't write a merge of whole columns without making each of its cells.
+    with ZipFile(tmp_path / "labels.xlsx") as saved, ZipFile(tmp_path / "whole.xlsx", "w") as whole:
+        for name in saved.namelist():
+            whole.writestr(name, saved.read(name).replace(b"C2:C5", b"C2:H1048576"))
+    dataset = open_dataset(tmp_path / "whole.xlsx")
     assert (dataset.labels.tolist(), dataset.groups.tolist()) == ([0, 0, 1], ["1", "1", "1"])
 
 

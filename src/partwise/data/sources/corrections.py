@@ -35,7 +35,7 @@ def read_table(
     """The rows that have a label. Their paths may start from the table, or from the `data`."""
     if not table.is_file():
         raise InputError(f"The corrections {table} don't exist. Check the path.", kind="not_found")
-    options = TableOptions(images=data and _root(data), encoding=encoding)
+    options = TableOptions(images=data and data_folder(data), encoding=encoding)
     found, files = TableFile(table, options).read(Expectation(skips_unlabelled=True))
     log_notices(problem for problem in found.problems if problem.kind == "assumed_encoding")
     rows = zip(
@@ -91,7 +91,7 @@ def relocated(path: Path, old_data: str | None, data: Path | None) -> Path | Non
     if data and old_data:
         old_root = Path(old_data) if data.is_dir() else Path(old_data).parent
         with suppress(ValueError):
-            places.insert(0, _root(data) / path.relative_to(old_root))
+            places.insert(0, data_folder(data) / path.relative_to(old_root))
     return next(filter(Path.exists, places), None)
 
 
@@ -162,7 +162,7 @@ def _one_label(text: str) -> list[str]:
     return [text]
 
 
-def _root(data: Path) -> Path:
+def data_folder(data: Path) -> Path:
     return data if data.is_dir() else data.parent
 
 

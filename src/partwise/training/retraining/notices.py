@@ -1,11 +1,12 @@
 """Notices of what a new model lost of its parent, and of test images that the parent has seen."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from partwise.core.method import Continuable
-from partwise.core.notices import Notice
+from partwise.core.notices import Notice, Subject
 from partwise.core.wording import argument, counted, quoted, some
 from partwise.data.names import VALIDATION, find_class
 from partwise.data.sources import source_path
@@ -18,6 +19,19 @@ from partwise.training.packing import PRIVATE_CORRECTIONS
 
 FORGETS_FROM = 0.1  # The share of the parent's images that must be missing to be worth a warning.
 SAME_PART = 0.7  # The cosine below which a component may no longer show what its name says.
+
+
+def lasting_notices(parent: ModelBundle, *, private: bool, is_edit: bool) -> Iterator[Notice]:
+    """Those of the parent that no later run could find out again."""
+    for notice in parent.config.notices:
+        if notice.is_about(Subject.LEAK) and private and not parent.is_private:
+            message = "An earlier model was tested on images like those that it trained on."
+            yield replace(notice, message=message)  # The parent's message may name files.
+        elif notice.kind == "not_kept" and notice.severity != "minor" and not is_edit:
+            # Training again is the remedy for most of these, and warns anew if it isn't.
+            yield replace(notice, message=f"In an earlier run: {notice.message}", severity="minor")
+        elif notice.is_about(Subject.LEAK, Subject.ORIGIN):
+            yield notice
 
 
 def lost_data(

@@ -12,7 +12,7 @@ import numpy as np
 from partwise.backbones.preparation import PreparedData
 from partwise.core.figures import ComponentPreview
 from partwise.core.method import Weights
-from partwise.core.notices import Notice, Subject
+from partwise.core.notices import Notice
 from partwise.core.outputs import Part
 from partwise.data.names import TEST, VALIDATION, find_class
 from partwise.store.bundle import ModelBundle
@@ -23,7 +23,7 @@ from partwise.training.job import Job, OpenJob, opened
 from partwise.training.packing import Packing, finish
 from partwise.training.partition import partition, restored_partition
 from partwise.training.plan import Plan
-from partwise.training.retraining.notices import leaks, lost_data
+from partwise.training.retraining.notices import lasting_notices, leaks, lost_data
 
 
 @dataclass(frozen=True)
@@ -109,6 +109,7 @@ def _is_new(parent: ModelBundle, data: PreparedData) -> np.ndarray:
 
 def _inherited(parent: ModelBundle, work: OpenJob, restored: Restored, updated: Updated) -> Packing:
     config, run, keeps_parts = parent.config, updated.run, updated.keeps_parts
+    private = work.job.private or parent.is_private
     keys = image_keys(run.data.survey.digests).tolist()
     pastes = [Paste(keys[target], keys[donor], region) for target, donor, region in updated.pastes]
     history = History(
@@ -118,7 +119,7 @@ def _inherited(parent: ModelBundle, work: OpenJob, restored: Restored, updated: 
         anchored=parent.history.anchored or updated.anchored,
     )
     notices = [
-        *(notice for notice in config.notices if notice.is_about(Subject.LEAK, Subject.ORIGIN)),
+        *lasting_notices(parent, private=private, is_edit=run.plan.parent_id is None),
         *lost_data(parent, run, work.spec, len(restored.pastes), has_trained=updated.has_trained),
         *updated.notices,
         *leaks(parent, run),
@@ -129,7 +130,7 @@ def _inherited(parent: ModelBundle, work: OpenJob, restored: Restored, updated: 
     parts = run.plan.restore(updated.fit.weights).previews() if updated.fit.weights else []
     return Packing(
         work.spec,
-        private=work.job.private or parent.is_private,
+        private=private,
         report=work.job.report,
         baseline=updated.baseline,
         view=view,

@@ -52,10 +52,10 @@ def _check_lines(path: Path) -> None:
 
 
 def _decoded(path: Path, encoding: str | None) -> tuple[str, str]:
-    """The text and its encoding: the one given, else Unicode, else Windows-1252."""
+    """The text and its encoding: Unicode, else the one given, else Windows-1252."""
     data = path.read_bytes()
     # Not a statistical detector, which takes some short UTF-8 tables for Windows-1252.
-    for codec in [encoding] if encoding else [json.detect_encoding(data), "cp1252"]:
+    for codec in (json.detect_encoding(data), encoding or "cp1252"):
         with suppress(UnicodeError):
             if "\0" not in (text := data.decode(codec)):
                 return text.removeprefix("\ufeff").removesuffix("\x1a"), codec

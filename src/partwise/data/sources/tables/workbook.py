@@ -4,31 +4,31 @@ import re
 import warnings
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import iterparse
 
 from partwise.core.errors import InputError
 from partwise.data.sources.tables.rows import Row, Sheet, bad_table, check_bytes, trimmed
 
 
 def workbook_sheets(path: Path) -> list[Sheet]:
-    import openpyxl
+    from openpyxl.reader.excel import ExcelReader
 
     with path.open("rb") as file:  # Given a path, openpyxl would go by its extension.
         try:
             with zipfile.ZipFile(file) as archive:
                 check_bytes(path, sum(member.file_size for member in archive.infolist()))
             with warnings.catch_warnings(action="ignore"):  # They are about styles and validation.
-                # Only a full load has the merges. The cells are streamed, since a loaded sheet
-                # would create every empty cell up to the last formatted one.
-                merges = {
-                    sheet.title: sheet.merged_cells.ranges
-                    for sheet in openpyxl.load_workbook(file, data_only=True, keep_links=False)
-                }
+                reader = ExcelReader(file, read_only=True, data_only=True)
+                reader.read()
+                parts = {sheet.name: part.target for sheet, part in reader.parser.find_sheets()}
                 return [
-                    Sheet(trimmed(path, _rows(sheet, merges[sheet.title])), sheet.title)
-                    for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True)
+                    Sheet(
+                        trimmed(path, _rows(sheet, reader.archive, parts[sheet.title])), sheet.title
+                    )
+                    for sheet in reader.wb.worksheets
                     if sheet.sheet_state == "visible"
                 ]
         except InputError:
@@ -38,11 +38,22 @@ def workbook_sheets(path: Path) -> list[Sheet]:
             raise bad_table(path, cause) from error
 
 
-def _rows(sheet: Any, merges: Iterable[Any]) -> Iterator[Row]:
+def _merges(archive: zipfile.ZipFile, part: str) -> Iterator[Any]:
+    """openpyxl lists them only in a full load, which makes an object of each cell in a merge."""
+    from openpyxl.worksheet.cell_range import CellRange
+
+    with archive.open(part) as xml:
+        for _, element in iterparse(xml):
+            if element.tag.endswith("}mergeCell"):
+                yield CellRange(element.get("ref"))
+            element.clear()
+
+
+def _rows(sheet: Any, archive: zipfile.ZipFile, part: str) -> Iterator[Row]:
     """A merged cell's value is repeated in each of its rows that holds anything else."""
     sheet.reset_dimensions()  # Some programs record the wrong size, which would cut rows off.
     starting, merged = defaultdict(list), dict[int, tuple[str, int]]()
-    for merge in merges:
+    for merge in _merges(archive, part):
         starting[merge.min_row].append((merge.min_col - 1, merge.max_row))
     for number, row in enumerate(sheet.iter_rows(), start=1):
         cells = dict(enumerate(map(_as_shown, row)))
