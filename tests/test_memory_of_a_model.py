@@ -36,6 +36,7 @@ def test_a_new_reject_rate_keeps_the_promised_recall(careful, photos):
     edited = careful.edit(reject_rate=0.1)
     assert targets(edited) == Targets(reject_rate=0.1, positive="ring", min_recall=0.9)
     assert "min_recall" in checks(edited, photos)
+    assert "90.0% of “ring” is found" in edited.edits[-1].changes[0]
     assert targets(partwise.train(photos, from_model=edited)) == targets(edited)
 
 
@@ -171,12 +172,15 @@ def write_table(folder, images, labels, encoding="utf-8"):
     return folder / "t.csv"
 
 
-def test_a_given_option_reaches_the_remembered_test_images(tmp_path):
+def test_a_given_option_reaches_the_remembered_test_images(run, tmp_path, monkeypatch):
     train, test = (write_table(tmp_path / str(seed), *shapes(12, seed=seed)) for seed in (0, 1))
     model = partwise.train(train, test=test, epochs=6, settings={"width": 0.25})
     other = partwise.TableOptions(label_column="other")
     assert model.evaluate(train, table=other).accuracy <= 1 - model.evaluate(train).accuracy < 0.5
-    assert model.edit(reject_rate=0.1, test="").info.scored_on == "validation"
+    model.save(tmp_path / "m")
+    monkeypatch.chdir(tmp_path)
+    printed = run("edit", "m", "--reject-rate", 0.1, "--test", "", "--out", "n", "--json").stdout
+    assert json.loads(printed)["scored_on"] == "validation"
 
 
 def test_another_batchs_table_names_the_images_beside_it(tmp_path):
@@ -217,3 +221,11 @@ def test_what_an_earlier_run_could_not_keep_stops_being_a_concern(scratch_model)
     first = partwise.train(fewer, from_model=scratch_model)
     assert severities(first.edit(reject_rate=0.1, data=fewer)) == severities(first) == {"warning"}
     assert severities(partwise.train(fewer, from_model=first)) == {"minor"}
+
+
+def test_evaluating_on_training_images_warns(scratch_model, photos, logged):
+    model = partwise.load(scratch_model)
+    model.evaluate(photos)
+    assert "flatter" not in logged.text
+    model.evaluate(photos / "train")
+    assert f"trained on at least {model.info.training_images} of these" in logged.text

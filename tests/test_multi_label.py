@@ -239,14 +239,13 @@ def test_new_images_to_label_show_both_close_answers(model):
     assert all(item.message.startswith(f"It may be '{item.suggested}' (") for item in close)
 
 
-def test_compare_counts_images_under_each_of_their_labels(model, marked_plates):
+def test_compare_blames_the_label_that_went_wrong(model, marked_plates):
     worse = model.edit(keep=1)
     comparison = model.compare(worse, marked_plates)
-    assert {name: change.images for name, change in comparison.per_class.items()} == {
-        "crack": 12,
-        "rust": 12,
-        "none": 6,
-    }
+    found = worse.evaluate(marked_plates).per_class
+    for name, change in comparison.per_class.items():
+        right = (found[name].sensitivity + found[name].specificity) / 2  # Half have each label.
+        assert (change.images, change.new_accuracy) == (24, pytest.approx(right))
     accuracies = [one.evaluate(marked_plates).accuracy for one in (model, worse)]
     assert [comparison.old_accuracy, comparison.new_accuracy] == pytest.approx(accuracies)
     assert len(comparison.broken) - len(comparison.fixed) == round(24 * -np.diff(accuracies)[0]) > 0

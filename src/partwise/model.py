@@ -104,7 +104,8 @@ class Model(Predictor):
         from partwise.inference.evaluation import evaluate
 
         dataset, spec = self._bundle.config.open_data(DataRequest(data, table, skip_bad))
-        return evaluate(self._decision, self._engine, dataset, skip_bad=spec.skip_bad)
+        trained = set(self._bundle.history.all_trained.tolist())
+        return evaluate(self._decision, self._engine, dataset, trained, skip_bad=spec.skip_bad)
 
     def audit(
         self,

@@ -102,6 +102,10 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
                 of 0 and 1 with a column for each.
             groups: Such as each image's patient. Calibration keeps a group's images together.
         """
+        if isinstance(y, list) and any(
+            isinstance(row, list) and len(row) != len(y[0]) for row in y
+        ):
+            raise ValueError("y holds lists of labels. Make it a matrix with MultiLabelBinarizer.")
         multi_label = is_multilabel(y)
         classes, names, labels = _label_sets(y) if multi_label else _classes(y, self.normal)
         listing = _listing(X, labels)

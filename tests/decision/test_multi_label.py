@@ -76,3 +76,12 @@ def test_the_figures_are_scikit_learns():
     close = abs(scores - thresholds) < 0.05
     assert found.rejected_share == close.any(axis=1).mean()
     assert found.per_class["b"].handed_over.images == (close & labels)[:, 1].sum()
+
+
+def test_a_label_that_is_hard_to_see_is_disputed_only_below_its_threshold():
+    decision = replace(UNFITTED, thresholds=(0.5, 0.5), temperatures=(1, 1), offsets=(-1.4, 0))
+    chances = np.array(
+        [[0.1, 0.4], [0.3, 0.4], [0.3, 0.6], [0.6, 0.6]]
+    )  # Dents are given from 0.2.
+    given = np.array([[1, 1], [1, 0], [0, 0], [0, 1]], bool)
+    assert decision.second_opinion(chances, given).tolist() == [[0, 0], [1, 0], [0, 1], [1, 1]]

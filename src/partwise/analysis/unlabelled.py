@@ -14,11 +14,11 @@ from partwise.core.outputs import Outputs
 from partwise.core.processes import ProcessGroup, Workspace
 from partwise.core.results import Failure
 from partwise.data.dataset import Listing
+from partwise.data.duplicates import image_keys
 from partwise.data.names import TRAIN
 from partwise.data.picture import REDUCE_ABOVE, ImageShape, Picture
 from partwise.inference.inputs import Pending
 from partwise.store.bundle import ModelBundle
-from partwise.store.history import image_keys
 
 IMAGES_AT_ONCE = 1000
 

@@ -354,6 +354,9 @@ class Info(Result):
     view: View | None = None
     candidates: tuple[Candidate, ...] = ()  # the views that training compared
     view_reason: str = ""
+    max_error: float | None = None
+    positive: str | None = None  # the class for which `min_recall` is promised
+    min_recall: float | None = None
     normal: str | None = None
     false_alarms: float | None = None  # What the threshold was set for is this, or `miss_cost`.
     miss_cost: float | None = None

@@ -45,6 +45,10 @@ def rejection_text(reason: str | None) -> str:
     return "Handed to a person" + causes.get(reason or "", "")
 
 
+def recall_text(positive: str | None, min_recall: float | None) -> str:
+    return f"at least {percent(min_recall)} of “{positive}” is found or handed to a person"
+
+
 def threshold_text(false_alarms: float | None, miss_cost: float | None) -> str:
     if miss_cost is not None:
         return f"set for the least cost, where a miss costs {miss_cost:g} false alarms"

@@ -74,11 +74,6 @@ class Dataset:
         """As the data name it, even where it counts as `unusual`."""
         return self.label_of(row) if self.kinds is None else str(self.kinds[row])
 
-    def labels_of(self, row: int) -> list[str]:
-        """The classes or labels under which figures count an image."""
-        label = self.given_label_of(row)
-        return label.split(SEPARATOR) if self.multi_label else [label]
-
     def counts(self, rows: np.ndarray) -> np.ndarray:
         """How many of these images each class has."""
         labels = self.labels[rows]

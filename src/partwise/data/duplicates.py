@@ -32,6 +32,11 @@ def digest(picture: Picture) -> bytes:
     return content.digest()[:16]
 
 
+def image_keys(digests: np.ndarray) -> np.ndarray:
+    """From N × 16 bytes, the numbers by which a model remembers images."""
+    return np.ascontiguousarray(digests[:, :8]).view("<i8")[:, 0]
+
+
 class Thumbnails:
     """Each picture's standardised grey thumbnail, and its tone (mean RGB and contrast)."""
 

@@ -132,6 +132,10 @@ class Decision(ABC):
         """The probabilities by which to judge these labels."""
         return np.asarray(self.probabilities(scores))
 
+    def second_opinion(self, chances: np.ndarray, given: np.ndarray) -> np.ndarray:
+        """The answers to suggest in place of the `given` ones, under `label_chances`."""
+        return self.likeliest(chances)
+
     # Abstaining
 
     @abstractmethod

@@ -78,6 +78,16 @@ class MultiLabel(Decision):
     def likeliest(self, chances: np.ndarray) -> np.ndarray:
         return chances > 0.5
 
+    def second_opinion(self, chances: np.ndarray, given: np.ndarray) -> np.ndarray:
+        """A label changes only if its threshold and even odds both say so.
+
+        One that is hard to see is given below ½, so even odds alone would dispute most true ones.
+        """
+        at_threshold = 1 / (1 + np.exp(-np.array(self.offsets)))
+        return np.where(
+            given, chances >= at_threshold.clip(max=0.5), chances > at_threshold.clip(0.5)
+        )
+
     def log_loss(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return np.asarray(np.logaddexp(0, self._log_odds(scores) * np.where(labels, -1, 1)).sum(1))
 

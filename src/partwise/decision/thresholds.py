@@ -169,9 +169,9 @@ def threshold_for_rate(
     return float(normal.max()) + ABOVE_THE_LIMIT, [
         Notice(
             "too_few_normal",
-            f"At most {percent(rate)} false alarms can't be promised from {counted(held, unit)}: "
-            f"that takes {more}. With so few, the false alarm rate may be as high as "
-            f"{percent(promised)}.",
+            f"At most {percent(rate)} false alarms can't be promised from the "
+            f"{counted(held, unit)} that training could hold out: that takes {more}. With so few, "
+            f"the false alarm rate may be as high as {percent(promised)}.",
         )
     ]
 

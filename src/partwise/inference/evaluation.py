@@ -1,6 +1,8 @@
 """`evaluate` streams its images as `predict` does, so it needs no disk and gives those answers."""
 
+from collections.abc import Set
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,14 +11,24 @@ from partwise.core.notices import log_notices
 from partwise.core.outputs import Outputs
 from partwise.core.results import Failure, Metrics
 from partwise.data.dataset import Dataset
+from partwise.data.duplicates import digest, image_keys
 from partwise.data.notices import require_usable
+from partwise.data.picture import Picture
 from partwise.decision.base import Decision
 from partwise.inference.engine import Engine
 from partwise.inference.inputs import Pending
 from partwise.inference.streaming import stream
 
 
-def evaluate(decision: Decision, engine: Engine, dataset: Dataset, *, skip_bad: bool) -> Metrics:
+def evaluate(
+    decision: Decision,
+    engine: Engine,
+    dataset: Dataset,
+    trained: Set[int] = frozenset(),
+    *,
+    skip_bad: bool,
+) -> Metrics:
+    """`trained` holds the keys of the images that the model has learned from."""
     split = dataset.evaluation_split
     rows = dataset.rows(split)
     labels = dataset.labels_for(decision.classes, rows)
@@ -25,9 +37,21 @@ def evaluate(decision: Decision, engine: Engine, dataset: Dataset, *, skip_bad: 
     require_usable(dataset.problems, skip_bad=False)
     log_notices(dataset.problems)
 
-    pending = [Pending.from_set(dataset.images, row, engine.reduce_above) for row in rows.tolist()]
+    def read_noting_key(image: Pending) -> Picture:
+        keys.append(
+            image_keys(np.frombuffer(digest(picture := image.decode()), np.uint8)[None]).item()
+        )
+        return picture
+
+    keys: list[int] = []
+    images = (Pending.from_set(dataset.images, row, engine.reduce_above) for row in rows.tolist())
+    pending = [Pending(image.path, partial(read_noting_key, image)) for image in images]
     answers = stream(engine, pending, engine.predict, "Evaluating", "keep")
     results = [answer if isinstance(answer, Failure) else answer[1] for answer in answers]
+    if seen := sum(key in trained for key in keys):
+        log.warning(
+            "The model trained on at least %d of these images, so these figures flatter it.", seen
+        )
     read = np.array([isinstance(result, Outputs) for result in results])
     failures = tuple(result for result in results if isinstance(result, Failure))
     problems = [replace(failure.error, kind="unreadable") for failure in failures]

@@ -149,7 +149,8 @@ def _exclusive(out: Path) -> Iterator[None]:
 
 
 def require_outside(out: Path | None, *sources: object) -> None:
-    for folder in filter(None, map(source_path, sources)):
+    named = (source for source in sources if isinstance(source, str | os.PathLike) and source)
+    for folder in filter(None, map(source_path, named)):
         if out is not None and is_inside(out, folder):
             raise bad_destination(
                 f"{out} lies inside the data {folder}, which is never written to: the model would "

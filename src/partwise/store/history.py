@@ -18,10 +18,6 @@ from partwise.core.method import Weights
 NO_KEYS = np.zeros(0, np.int64)
 
 
-def image_keys(digests: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(digests[:, :8]).view("<i8")[:, 0]
-
-
 class Paste(NamedTuple):
     """A ban copies a region of the donor image to the same place in the target image.
 

@@ -18,6 +18,7 @@ from partwise.core.outputs import Part
 from partwise.core.results import Edit
 from partwise.core.seeding import seeded
 from partwise.core.views import ViewChoice
+from partwise.data.duplicates import image_keys
 from partwise.data.notices import data_notices
 from partwise.data.spec import DataSpec
 from partwise.inference.postprocessor import TrainingSize
@@ -25,7 +26,7 @@ from partwise.report.exemplars import crop_strips, find_exemplars
 from partwise.store.bundle import ModelBundle, Scorecard
 from partwise.store.config import BackboneEntry, Config, Provenance, fingerprint
 from partwise.store.folder import dump_weights
-from partwise.store.history import History, image_keys
+from partwise.store.history import History
 from partwise.training.baseline import Baseline
 from partwise.training.calibration import Calibrated, Outcome, calibrate, score_model
 from partwise.training.diagnostics.opinions import dump_opinions, out_of_fold

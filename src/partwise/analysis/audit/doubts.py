@@ -5,8 +5,8 @@ import numpy as np
 from partwise.analysis.audit.results import DoubtfulLabel
 from partwise.backbones.preparation import PreparedData
 from partwise.core.outputs import Outputs
+from partwise.data.duplicates import image_keys
 from partwise.store.bundle import ModelBundle
-from partwise.store.history import image_keys
 from partwise.training.diagnostics.opinions import opinions_on
 
 DOUBTED_FROM = 0.8  # The confidence in another class at which a label is in doubt.

@@ -1,6 +1,5 @@
 """`partwise compare`: what a new model fixed and broke, on the same images as the old one."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
@@ -16,7 +15,7 @@ from partwise.core.intervals import CONFIDENCE
 from partwise.core.notices import Notice, log_notices
 from partwise.core.processes import ProcessGroup
 from partwise.core.wording import counted, percent, quoted
-from partwise.data.names import TRAIN, VALIDATION
+from partwise.data.names import TRAIN, VALIDATION, casefold
 from partwise.data.notices import require_usable
 from partwise.data.spec import DataRequest
 from partwise.data.surveying import clusters_of
@@ -48,11 +47,14 @@ def compare(old: ModelBundle, new: ModelBundle, request: DataRequest) -> Compari
     groups = clusters_of(first.keys, None if dataset.groups is None else dataset.groups[rows])
     p_value = paired_p_value(gains, groups)
 
-    members = defaultdict(list)
-    for position, row in enumerate(rows):
-        for name in dataset.labels_of(row):
-            members[name].append(position)
-    changes = {name: _change(was[at], is_now[at]) for name, at in sorted(members.items())}
+    if dataset.multi_label:  # Each label is a yes or no about every image.
+        changes = {
+            name: _change(_given(old, first, name) == has, _given(new, second, name) == has)
+            for name, has in zip(dataset.classes, dataset.labels[rows].T, strict=True)
+        }
+    else:
+        names = np.unique(truths).tolist()
+        changes = {name: _change(was[truths == name], is_now[truths == name]) for name in names}
     per_class = dict(
         sorted(changes.items(), key=lambda item: item[1].new_accuracy - item[1].old_accuracy)
     )
@@ -115,6 +117,12 @@ def _right(model: ModelBundle, scored: ScoredImages, truths: np.ndarray) -> np.n
     return np.array(
         [right[name] is not None and all(answer == right[name]) for answer, name in pairs]
     )
+
+
+def _given(model: ModelBundle, scored: ScoredImages, label: str) -> np.ndarray:
+    """Whether each image gets this label. None does if the model doesn't know it."""
+    is_label = np.array([casefold(name) == casefold(label) for name in model.config.classes])
+    return np.asarray(model.decision.answers(scored.outputs.scores) @ is_label)
 
 
 def _rejected_share(model: ModelBundle, scored: ScoredImages) -> float:

@@ -22,8 +22,8 @@ class Comparison(ResultWithLazyPage):
     """`fixed` are the images that only the new model gets right, and `broken` only the old one.
 
     `p_value` is the chance of so large a difference between two equally good models, with each
-    group counted as one. `per_class` starts with the class that lost most. With several labels,
-    it has the images that have each label, and an image is right if all its labels are.
+    group counted as one. `per_class` starts with the class that lost most.
+    With several labels, an image is right if all are, and `per_class` has each one's yes or no.
     """
 
     old_model_id: str

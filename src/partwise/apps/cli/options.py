@@ -36,7 +36,8 @@ Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change one of the recipe's settings."),
 ]
-Test = Annotated[Path | None, Option(metavar="DATA", help="Test images, if DATA has none.")]
+# Text, since as a Path the empty one, which unsets a model's own, would be the working directory.
+Test = Annotated[str | None, Option(metavar="DATA", help="Test images, if DATA has none.")]
 TrainingData = Annotated[
     Path | None, Option("--data", metavar="DATA", help="The training data, if they have moved.")
 ]

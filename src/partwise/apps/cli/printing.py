@@ -13,7 +13,7 @@ from rich.text import Text
 
 from partwise.core.console import printable
 from partwise.core.results import Count, DetectionMetrics, Info, Metrics
-from partwise.core.wording import counted, percent, threshold_text
+from partwise.core.wording import counted, percent, recall_text, threshold_text
 
 
 def say(text: str = "") -> None:
@@ -107,6 +107,10 @@ def score_rows(info: Info) -> list[tuple[str, str]]:
     images = f"{info.scored_images:,} {info.scored_on} images"
     scores = accuracy_rows(info, images)
     rows = [*scores[:2], ("Black-box baseline", baseline), *scores[2:]]
+    if info.max_error is not None:
+        rows.append(("Target", f"at most {percent(info.max_error)} wrong of what it decides alone"))
+    if info.min_recall is not None:
+        rows.append(("Target", recall_text(info.positive, info.min_recall)))
     if info.detection is None:
         return rows
     threshold = ("Threshold", threshold_text(info.false_alarms, info.miss_cost))

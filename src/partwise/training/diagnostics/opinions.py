@@ -19,11 +19,11 @@ from partwise.backbones.preparation import PreparedData
 from partwise.core.examples import Examples
 from partwise.core.seeding import seeded
 from partwise.core.wording import confidence_text, percent
+from partwise.data.duplicates import image_keys
 from partwise.data.sources.corrections import full_name
 from partwise.decision.base import Decision
 from partwise.store.bundle import ModelBundle
 from partwise.store.config import dump_json
-from partwise.store.history import image_keys
 
 MOST_KEPT = 5000
 MOST_VOTERS = 5000
@@ -109,10 +109,8 @@ def _opinions(
     by_neighbours: bool,
 ) -> Iterator[tuple[int, Opinion]]:
     keys = image_keys(data.survey.digests[examples.rows]).tolist()
-    given, likeliest = (
-        decision.as_answers(examples.labels.numpy()),
-        decision.likeliest(probabilities),
-    )
+    given = decision.as_answers(examples.labels.numpy())
+    likeliest = decision.second_opinion(probabilities, given)
     support, confidence = (
         decision.chance_of(answers, probabilities) for answers in (given, likeliest)
     )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from partwise.core.errors import bad_edit
 from partwise.core.method import STATES, Drawn, Editable, PartChanges
 from partwise.core.results import Box
-from partwise.core.wording import argument, threshold_text
+from partwise.core.wording import argument, recall_text, threshold_text
 from partwise.data.decoding import ImageLike, decode
 from partwise.data.names import casefold
 from partwise.data.normal import UNUSUAL
@@ -92,7 +92,8 @@ def _target_lines(decision: Decision, asked: Targets) -> Iterator[str]:
     sets_target = asked.min_recall is not None or asked.sets_threshold
     names_class = asked.positive is not None and not sets_target
     if asked.sets_rate or asked.min_recall is not None or (names_class and new.positive):
-        yield "changed the reject rule"
+        recall = f", so that {recall_text(new.positive, new.min_recall)}" if new.positive else ""
+        yield f"changed the reject rule{recall}"
     if asked.sets_threshold or (names_class and new.alarm_class):
         yield f"moved the threshold, now {threshold_text(new.false_alarms, new.miss_cost)}"
 

@@ -14,13 +14,13 @@ from partwise.core.errors import bad_edit
 from partwise.core.results import Edit, Metrics
 from partwise.core.seeding import seeded
 from partwise.core.wording import argument, quoted
+from partwise.data.duplicates import image_keys
 from partwise.data.names import TEST
 from partwise.decision.targets import Targets
 from partwise.methods.anomaly.classifier import without_threshold
 from partwise.store import old_reports
 from partwise.store.bundle import ModelBundle
 from partwise.store.destination import claim
-from partwise.store.history import image_keys
 from partwise.training.baseline import Baseline
 from partwise.training.calibration import calibrate, score_model
 from partwise.training.checkpoints import Checkpoints

@@ -8,12 +8,12 @@ import numpy as np
 from partwise.core.method import Continuable
 from partwise.core.notices import Notice, Subject
 from partwise.core.wording import argument, counted, quoted, some
+from partwise.data.duplicates import image_keys
 from partwise.data.names import VALIDATION, find_class
 from partwise.data.sources import source_path
 from partwise.data.sources.corrections import carried_over
 from partwise.data.spec import DataSpec
 from partwise.store.bundle import ModelBundle
-from partwise.store.history import image_keys
 from partwise.training.fitting import Fit, Run
 from partwise.training.packing import PRIVATE_CORRECTIONS
 

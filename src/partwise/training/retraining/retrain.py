@@ -14,9 +14,10 @@ from partwise.core.figures import ComponentPreview
 from partwise.core.method import Weights
 from partwise.core.notices import Notice
 from partwise.core.outputs import Part
+from partwise.data.duplicates import image_keys
 from partwise.data.names import TEST, VALIDATION, find_class
 from partwise.store.bundle import ModelBundle
-from partwise.store.history import History, Paste, image_keys
+from partwise.store.history import History, Paste
 from partwise.training.baseline import Baseline
 from partwise.training.fitting import Fit, Run
 from partwise.training.job import Job, OpenJob, opened

@@ -10,9 +10,9 @@ from partwise.analysis.audit.results import Check, DoubtfulLabel
 from partwise.backbones.preparation import PreparedData
 from partwise.core.notices import Notice, Subject
 from partwise.core.wording import counted, some
+from partwise.data.duplicates import image_keys
 from partwise.data.notices import skipped_images
 from partwise.store.bundle import ModelBundle
-from partwise.store.history import image_keys
 
 SPOILT_FROM = 0.1  # The check fails once this share of the tested images has leaked.
 LOST_FROM = 0.5

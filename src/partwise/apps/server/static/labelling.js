@@ -47,7 +47,7 @@ async function goTo(place) {
   $("item").ariaBusy = true;
   $("reading").replaceChildren();
   if (!count) return;
-  ticked = new Set(isMultiLabel() ? labelsIn(items()[at].given ?? items()[at].suggested) : []);
+  ticked = new Set(isMultiLabel() ? labelsIn(items()[at].given ?? items()[at].label ?? items()[at].suggested) : []);
   showChoices();
   const [item, following] = [items()[at], items()[nextUnlabelled()]];
   fetched = new Map([item, following].map((wanted) => [wanted.path, fetchItem(wanted)]));
@@ -132,6 +132,7 @@ $("next").onclick = action(() => goTo(at + 1));
 $("accept").onclick = action(() => give(suggestion()));
 $("unlabel").onclick = action(undo);
 $("other").onsubmit = action(async () => {
+  ticked.delete($("typed").value.trim()); // Typing a label ticks it, even if it is ticked already.
   await choose($("typed").value.trim());
   $("typed").value = "";
 });

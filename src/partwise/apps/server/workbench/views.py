@@ -131,7 +131,8 @@ def model_view(model: Model, served: Model) -> dict[str, Any]:
 
 def _summary(model: Model) -> str:
     info = model.info
-    text = f"{counted(len(info.classes), 'class')}, {counted(info.components, info.part)}."
+    classes = counted(len(info.classes), "label" if info.multi_label else "class")
+    text = f"{classes}, {counted(info.components, info.part)}."
     if (found := model.metrics and model.metrics.detection) and found.missed and found.false_alarms:
         text += (
             f" It missed {found.missed.images:,} of {counted(found.defects, 'defect')}, with "
