@@ -49,7 +49,12 @@ def draw_page(
     both = previews_in(pair.old for pair in shown) + previews_in(pair.new for pair in shown)
     previews = {(preview.crops, preview.id, preview.name): preview for preview in both}.values()
     context = {"pairs": pairs, "previews": previews, "most_listed": MOST_LISTED}
-    return render("analysis/compare/compare.html", comparison=comparison, **context)
+    return render(
+        "analysis/compare/compare.html",
+        comparison=comparison,
+        multi_label=new.decision.multi_label,
+        **context,
+    )
 
 
 def _explained(old: ModelBundle, new: ModelBundle, changed: Sequence[Changed]) -> Iterator[_Pair]:
