@@ -8,8 +8,9 @@ import transformers
 from support import write_backbone
 
 import partwise
+from partwise.backbones.adapters.transformers import published_normalisation
+from partwise.backbones.backbone import PREPROCESSOR
 from partwise.backbones.loading import fetch_backbone
-from partwise.backbones.normalisation import PREPROCESSOR, published_normalisation
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 5, 3), np.uint8)
 

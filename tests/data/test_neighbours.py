@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from partwise.data.neighbours import close_pairs
+from partwise.data.duplicates import close_pairs
 
 
 @pytest.mark.parametrize("count", [2, 3, 5, 128])

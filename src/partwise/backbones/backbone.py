@@ -18,6 +18,7 @@ from partwise.core.errors import bad_setting
 from partwise.core.wording import argument
 
 CONFIG, WEIGHTS = SAVED_FILES = ("config.json", "model.safetensors")
+PREPROCESSOR = "preprocessor_config.json"
 
 BackboneOutput = tuple[Tensor, Tensor]  # features (N × D × rows × columns) and embeddings (N × D)
 

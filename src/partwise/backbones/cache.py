@@ -55,9 +55,8 @@ class FeatureCache:
         try:
             return cls(Path(folder).expanduser(), int(TypeAdapter(ByteSize).validate_python(cap)))
         except ValidationError:
-            raise bad_setting(
-                f"PARTWISE_CACHE_SIZE is '{cap}', which is not a size. Write it like 50GB."
-            ) from None
+            message = f"PARTWISE_CACHE_SIZE is '{cap}', which is not a size. Write it like 50GB."
+            raise bad_setting(message) from None
 
     def get(self, key: str) -> bytes | None:
         path = self._path(key)
@@ -140,11 +139,8 @@ class FeatureCache:
             probe.touch()
             probe.unlink(missing_ok=True)
         except OSError as error:
-            raise InputError(
-                f"The cache {self.folder} can't be written to ({error.strerror}). "
-                "Move it with PARTWISE_CACHE.",
-                kind="cache",
-            ) from error
+            cause = f"The cache {self.folder} can't be written to ({error.strerror})."
+            raise InputError(f"{cause} Move it with PARTWISE_CACHE.", kind="cache") from error
 
 
 def _checksum(key: str, content: bytes) -> bytes:

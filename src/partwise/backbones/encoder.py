@@ -58,9 +58,6 @@ class Encoder(nn.Module):
 
     def _cache_key(self, backbone: Backbone, digest: bytes, mixed: bool) -> str:
         precision = "bfloat16" if mixed else "float32"
-        context = [
-            backbone.digest,
-            vars(self.preprocessing),
-            f"computed in {precision}, stored in float16",
-        ]
+        number_types = f"computed in {precision}, stored in float16"
+        context = [backbone.digest, vars(self.preprocessing), number_types]
         return cache_key(digest, json.dumps(context, sort_keys=True))

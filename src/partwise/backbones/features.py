@@ -163,10 +163,8 @@ def parallel_map(work: Callable[[Job], Outcome], jobs: Iterable[Job]) -> Iterato
 def _as_record(features: Tensor, embedding: Tensor) -> bytes:
     record = torch.cat([features.permute(0, 2, 3, 1).flatten(), embedding.flatten()]).half()
     if not record.isfinite().all():
-        raise TrainingError(
-            "The backbone gave features that are NaN or too large to store. Try another one.",
-            kind="backbone",
-        )
+        message = "The backbone gave features that are NaN or too large to store. Try another one."
+        raise TrainingError(message, kind="backbone")
     return record.cpu().numpy().astype(STORED_TYPE).tobytes()
 
 

@@ -13,15 +13,14 @@ import torch
 from safetensors import SafetensorError
 from torch import nn
 
-from partwise.backbones.backbone import CONFIG, WEIGHTS, Backbone, Normalisation
-from partwise.backbones.normalisation import PREPROCESSOR
+from partwise.backbones.backbone import CONFIG, PREPROCESSOR, WEIGHTS, Backbone, Normalisation
 from partwise.core.console import log
 from partwise.core.errors import (
     InputError,
     PartwiseError,
     bad_setting,
     exhausted_memory,
-    missing_extra,
+    requiring_extra,
 )
 from partwise.core.seeding import seeded
 from partwise.core.wording import argument
@@ -60,7 +59,8 @@ def open_backbone(folder: Path, normalisation: Normalisation | None, *, name: st
     Without a `normalisation`, the folder gives it.
     """
     with _explaining_failure(name):
-        library = _library_of(folder)
+        settings = json.loads((folder / CONFIG).read_bytes())
+        library = "timm" if "architecture" in settings else "transformers"
         # transformers also reads sharded weights, which an index file lists.
         shards = library == "transformers" and (folder / f"{WEIGHTS}.index.json").exists()
         if not (shards or (folder / WEIGHTS).exists()):
@@ -86,14 +86,9 @@ def save_backbone(backbone: Backbone, folder: Path) -> None:
         raise OSError(f"{folder}: {error}") from error
 
 
-def _library_of(folder: Path) -> str:
-    settings = json.loads((folder / CONFIG).read_bytes())
-    return "timm" if "architecture" in settings else "transformers"
-
-
 def _adapter(library: str, name: str) -> type[Backbone]:
     if library == "timm":
-        with _needing_timm(name):
+        with requiring_extra("timm", f"The backbone '{name}'"):
             from partwise.backbones.adapters.timm import TimmBackbone
         return TimmBackbone
     from partwise.backbones.adapters.transformers import TransformersBackbone
@@ -104,7 +99,7 @@ def _adapter(library: str, name: str) -> type[Backbone]:
 def _repository(name: str) -> str:
     if not name.startswith("timm/"):
         return name
-    with _explaining_failure(name), _needing_timm(name):
+    with _explaining_failure(name), requiring_extra("timm", f"The backbone '{name}'"):
         from partwise.backbones.adapters.timm import repository_of
     return repository_of(name)
 
@@ -186,15 +181,6 @@ def _fetch_files(name: str, *, local_files_only: bool) -> Path:
         for file in weights:
             fetch(file)
     return folder
-
-
-@contextmanager
-def _needing_timm(name: str) -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        message = missing_extra("timm", f"The backbone '{name}'")
-        raise InputError(message, kind="missing_extra") from error
 
 
 @contextmanager

@@ -64,9 +64,8 @@ class _Writer:
         step = max(1, _EXCHANGED_VALUES // (3 * target.height * target.width))
         with self.path.open("rb") as file:
             for start in range(0, max(processes.from_all(len(added))), step):
-                shares = processes.from_all(
-                    [self._stored(file, row) for row in added[start : start + step]]
-                )
+                stored_here = [self._stored(file, row) for row in added[start : start + step]]
+                shares = processes.from_all(stored_here)
                 del shares[processes.rank]
                 for row, pixels in chain.from_iterable(shares):
                     self.add([row], pixels)
@@ -112,9 +111,8 @@ class Pixels:
         if self._bytes is None:
             raise ValueError("the pixels have been closed")
         stored = sliding_window_view(self._bytes, layout.size)[self._offsets[rows]]
-        stretched = self._preprocessing.stretch(
-            stored.view(layout.dtype).reshape(-1, *layout.shape)
-        )
+        pixels = stored.view(layout.dtype).reshape(-1, *layout.shape)
+        stretched = self._preprocessing.stretch(pixels)
         return self._preprocessing.scale(stretched, torch.from_numpy(self._ranges[rows]))
 
 

@@ -69,12 +69,9 @@ def prepare(
     """Decode and check every image. For a trained model, labels index its `classes`."""
     rows, is_new = np.arange(len(dataset)), classes is None
     labels = dataset.labels if classes is None else dataset.labels_for(classes, rows)
+    folder = workspace.new_folder()
     survey, preprocessing, pixels = load_pixels(
-        dataset,
-        encoder.preprocessing,
-        workspace.new_folder(),
-        workspace.processes,
-        choose_range=is_new,
+        dataset, encoder.preprocessing, folder, workspace.processes, choose_range=is_new
     )
     workspace.keep(pixels)
     problems = [found for found in survey.problems if is_new or not found.is_about(Subject.CLASSES)]

@@ -40,15 +40,15 @@ class Preprocessing:
 
     def __call__(self, picture: Picture) -> torch.Tensor:
         """C × H × W, float32 in [0, 1]."""
-        self._warn_of_misfit(picture)
+        if picture.fixed_range is None and (effect := Levels.of(picture).misfit(self.value_range)):
+            log.warning("%s %s", picture.name, effect)
         ranges = torch.tensor([range_of(picture, self.value_range)])
         return self.scale(self.stretch(picture.pixels[None]), ranges)[0]
 
     def stretch(self, pixels: np.ndarray) -> torch.Tensor:
         """B × h × w × c raw values to B × c × H × W, still raw, and grey if the model is."""
-        return self.resize_batch(
-            torch.from_numpy(pixels.transpose(0, 3, 1, 2).astype(np.float32, order="C"))
-        )
+        channels_first = pixels.transpose(0, 3, 1, 2).astype(np.float32, order="C")
+        return self.resize_batch(torch.from_numpy(channels_first))
 
     def resize_batch(self, images: torch.Tensor) -> torch.Tensor:
         """B × c × h × w to B × c × H × W. Files, tensors and the ONNX graph all pass here."""
@@ -72,10 +72,6 @@ class Preprocessing:
         shown = replace(self, height=height, width=width, channels=3)
         ranges = torch.tensor([range_of(picture, self.value_range)])
         return as_image(shown.scale(shown.stretch(picture.pixels[None]), ranges)[0])
-
-    def _warn_of_misfit(self, picture: Picture) -> None:
-        if picture.fixed_range is None and (effect := Levels.of(picture).misfit(self.value_range)):
-            log.warning("%s %s", picture.name, effect)
 
 
 def as_image(pixels: torch.Tensor) -> Image.Image:

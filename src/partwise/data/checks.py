@@ -26,10 +26,8 @@ def image_problems(
         message = f"Only the first frame is used of {counted(len(paths), 'file')}: {some(paths)}."
         yield Notice("several_frames", message, paths)
     if paths := _paths(dataset, np.flatnonzero(scan.has_extra_band)):
-        message = (
-            f"{EXTRA_BAND.capitalize()} is left out of "
-            f"{counted(len(paths), 'image')}: {some(paths)}."
-        )
+        images = counted(len(paths), "image")
+        message = f"{EXTRA_BAND.capitalize()} is left out of {images}: {some(paths)}."
         if blended := _paths(dataset, np.flatnonzero(scan.is_composited)):
             message += (
                 f" Transparency is applied to {counted(len(blended), 'other')} ({some(blended)}). "
@@ -63,10 +61,8 @@ def class_problems(dataset: Dataset, readable: np.ndarray) -> Iterator[Notice]:
         yield Notice("one_class", message, severity="error")
     for name, count in trained.items():
         if count < FEW_IMAGES:
-            message = (
-                f"The class '{name}' has only {counted(count, 'training image')}, "
-                "so its figures can't be trusted."
-            )
+            images = counted(count, "training image")
+            message = f"The class '{name}' has only {images}, so its figures can't be trusted."
             yield Notice("tiny_class", message)
     rare, common = min(trained, key=trained.__getitem__), max(trained, key=trained.__getitem__)
     if trained[common] >= IMBALANCE * trained[rare] and common != dataset.normal:

@@ -4,20 +4,21 @@ import io
 import os
 import re
 import threading
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, BinaryIO, Protocol, TypeAlias, runtime_checkable
 
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, ImageFile, UnidentifiedImageError
 
 from partwise.core.console import log
 from partwise.core.errors import ImageError, PartwiseError
 from partwise.data.formats import SIGNATURE_BYTES, Format, arrays, foreign, format_of, pillow
 from partwise.data.formats.open_files import contents_of, is_open_file
 from partwise.data.formats.samples import from_samples, implies_bit_depth
-from partwise.data.formats.settings import decoder_settings
+from partwise.data.limits import Limits
 from partwise.data.picture import REDUCE_ABOVE, ImageShape, Picture, refusal, too_large, unsupported
 
 
@@ -73,7 +74,7 @@ def warn_of_frames(picture: Picture) -> Picture:
 
 def read_picture(image: object, name: str, reduce_above: int) -> Picture:
     """`decode` without its warnings, for data sets, which warn once for all their files."""
-    with naming_errors(name), decoder_settings:
+    with naming_errors(name), _decoder_settings:
         if isinstance(image, Image.Image):
             with _callers_images:
                 picture = pillow.convert(image, reduce_above)
@@ -89,7 +90,7 @@ def read_picture(image: object, name: str, reduce_above: int) -> Picture:
 
 def read_shape(image: object, name: str) -> ImageShape:
     """The shape that `read_picture` would give before any reduction, from the header alone."""
-    with naming_errors(name), decoder_settings:
+    with naming_errors(name), _decoder_settings:
         if isinstance(image, Image.Image):
             return pillow.shape_of(image)
         if arrays.is_array(image):
@@ -162,3 +163,43 @@ def _stream(image: object) -> BinaryIO:
     if path.exists() and not path.is_file():  # Opening a named pipe would wait for ever.
         raise refusal("it isn't a regular file. Give the path of an image.", "not_an_image")
     return path.open("rb")
+
+
+@contextmanager
+def _settings() -> Iterator[None]:
+    """Pillow's process-wide settings, overridden while images are being decoded."""
+    previous = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
+    Image.MAX_IMAGE_PIXELS = Limits.from_environment().max_pixels
+    # Many programs switch this on, and half a JPEG then passes for a whole one.
+    ImageFile.LOAD_TRUNCATED_IMAGES = False
+    try:
+        with warnings.catch_warnings():
+            # These warnings are about metadata, name no file, and repeat what a refusal will say.
+            warnings.filterwarnings("ignore", module=r"(PIL|pydicom)(\.|$)")
+            yield
+    finally:
+        Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = previous
+
+
+class _SharedSettings:
+    """Applies the settings when the first thread enters, and restores them when the last leaves."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._threads = 0
+        self._restore = ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._threads == 0:
+                self._restore.enter_context(_settings())
+            self._threads += 1
+
+    def __exit__(self, *_exception: object) -> None:
+        with self._lock:
+            self._threads -= 1
+            if self._threads == 0:
+                self._restore.close()
+
+
+_decoder_settings = _SharedSettings()

@@ -9,7 +9,6 @@ from itertools import repeat
 import numpy as np
 
 from partwise.core.files import spilled
-from partwise.data.neighbours import close_pairs
 from partwise.data.picture import LUMA, Picture
 
 SIDE = 16
@@ -23,6 +22,9 @@ MOST_COPIES = 10
 _NEIGHBOURS = 4
 _STEPS_PER_CONTRAST = 2000  # A standardised value is under SIDE, so this fits int16.
 _ROWS_AT_ONCE = 4000
+
+_TREES = 8
+_LEAF_SIZE = 128
 
 
 def digest(picture: Picture) -> bytes:
@@ -140,3 +142,62 @@ def _averaging(length: int) -> np.ndarray:
     edges = np.linspace(0, length, SIDE + 1)[:, None]
     covered = np.clip(edges - np.arange(length), 0, 1)
     return np.asarray(np.diff(covered, axis=0) * SIDE / length, np.float32)
+
+
+def close_pairs(points: np.ndarray, radius: float, most: int) -> np.ndarray:
+    """Pairs of rows (P × 2) that link each point to up to `most` near ones within `radius`.
+
+    An exact search compares nearly every pair once the points crowd together, as the frames of a
+    fixed camera do. Here a point meets only the others in its leaf of each random projection tree.
+    A cut seldom separates two points that are much closer than the rest, let alone in every tree.
+    """
+    nearest = np.full((len(points), most), -1, np.int32)
+    distances = np.full((len(points), most), np.inf, np.float32)
+    generator = np.random.default_rng(0)
+    for _ in range(_TREES if len(points) > _LEAF_SIZE else 1):
+        for leaf in _leaves(points, np.arange(len(points)), generator):
+            squares = _squared_distances(points[leaf])
+            bounds = np.minimum(distances[leaf].max(axis=1), radius**2)
+            places = np.flatnonzero(squares.min(axis=1) < bounds)
+            if len(places):
+                rows = leaf[places]
+                merged = _merged(nearest[rows], distances[rows], leaf, squares[places])
+                nearest[rows], distances[rows] = merged
+    rows, rank = np.nonzero(distances < radius**2)
+    return np.column_stack([rows, nearest[rows, rank]])
+
+
+def _leaves(
+    points: np.ndarray, rows: np.ndarray, generator: np.random.Generator
+) -> Iterator[np.ndarray]:
+    if len(rows) <= _LEAF_SIZE:
+        yield rows
+        return
+    # Project on the line through two random points, which follows the spread of the data.
+    first, second = points[generator.choice(rows, 2, replace=False)]
+    cut = max(len(rows) // _LEAF_SIZE // 2, 1) * _LEAF_SIZE
+    order = np.argpartition(points.take(rows, axis=0) @ (first - second), cut)
+    for half in (order[:cut], order[cut:]):
+        yield from _leaves(points, rows[half], generator)
+
+
+def _squared_distances(points: np.ndarray) -> np.ndarray:
+    """Between all pairs, with infinity between a point and itself."""
+    centred = points - points.mean(axis=0)  # Keeps float32's digits for the differences.
+    norms = np.square(centred).sum(axis=1)
+    squares = norms[:, None] + norms - 2 * centred @ centred.T
+    np.fill_diagonal(squares, np.inf)
+    return np.asarray(squares)
+
+
+def _merged(
+    known: np.ndarray, known_squares: np.ndarray, leaf: np.ndarray, squares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest of the known neighbours and the leaf's points, and their squared distances."""
+    most = known.shape[1]
+    best = np.argpartition(squares, min(most, len(leaf) - 1), axis=1)[:, :most]
+    new, new_squares = leaf[best], np.take_along_axis(squares, best, axis=1)
+    new_squares[(new[:, :, None] == known[:, None]).any(axis=2)] = np.inf
+    both, both_squares = np.hstack([known, new]), np.hstack([known_squares, new_squares])
+    kept = np.argsort(both_squares, axis=1)[:, :most]
+    return np.take_along_axis(both, kept, axis=1), np.take_along_axis(both_squares, kept, axis=1)

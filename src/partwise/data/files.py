@@ -45,10 +45,8 @@ def contents(folder: Path) -> FolderEntries:
         with os.scandir(folder) as entries:
             kept = [entry for entry in entries if not _is_ignored(entry.name)]
     except OSError as error:
-        raise InputError(
-            f"Can't list {folder}: {error.strerror}. Make it readable, or move it away.",
-            kind="unreadable_folder",
-        ) from error
+        message = f"Can't list {folder}: {error.strerror}. Make it readable, or move it away."
+        raise InputError(message, kind="unreadable_folder") from error
     found = FolderEntries([], [], [])
     for entry in sorted(kept, key=lambda entry: natural_key(entry.name)):
         path = folder / entry.name
@@ -69,11 +67,9 @@ class Folder:
     @cached_property
     def _contents(self) -> FolderEntries:
         if self._depth > (limits := Limits.from_environment()).max_folder_depth:
-            raise InputError(
-                f"{self.path} lies {self._depth} folders deep; "
-                f"{limits.describe('max_folder_depth')}.",
-                kind="too_deep",
-            )
+            limit = limits.describe("max_folder_depth")
+            message = f"{self.path} lies {self._depth} folders deep; {limit}."
+            raise InputError(message, kind="too_deep")
         return contents(self.path)
 
     @cached_property

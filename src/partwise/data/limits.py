@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, fields
 from typing import Self
 
-from partwise.core.errors import InputError
+from partwise.core.errors import bad_setting
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,6 @@ def _variable(limit: str) -> str:
 def _read(limit: str, default: object) -> int:
     text = os.environ.get(_variable(limit), "").strip() or str(default)
     if not text.replace("_", "").isdecimal() or not text.strip("0_"):
-        raise InputError(
-            f"{_variable(limit)} is '{text}'. Set it to a positive whole number, or unset it.",
-            kind="bad_setting",
-        )
+        remedy = "Set it to a positive whole number, or unset it."
+        raise bad_setting(f"{_variable(limit)} is '{text}'. {remedy}")
     return int(text.replace("_", ""))

@@ -15,15 +15,8 @@ _NORMAL_NAME = re.compile(
     "|(no|non|not)[ _-]?(defect|crack|tumou?r|cancer)(s|ed|ive|ous)?|defect[ _-]?free"
 )
 
-_SPLIT_SPELLINGS = {
-    "train": TRAIN,
-    "training": TRAIN,
-    "val": VALIDATION,
-    "valid": VALIDATION,
-    "validation": VALIDATION,
-    "test": TEST,
-    "testing": TEST,
-}
+_SPLIT_SPELLINGS = {split: split for split in SPLITS}
+_SPLIT_SPELLINGS |= {"training": TRAIN, "val": VALIDATION, "valid": VALIDATION, "testing": TEST}
 
 
 def casefold(name: str) -> str:
@@ -71,6 +64,5 @@ def class_named(name: str, classes: Sequence[str]) -> str:
     """As `find_class`, for a name that the user gave."""
     if (known := find_class(name, classes)) is not None:
         return known
-    raise InputError(
-        f"There is no class '{name}'. The classes are: {some(classes, 50)}.", kind="unknown_class"
-    )
+    message = f"There is no class '{name}'. The classes are: {some(classes, 50)}."
+    raise InputError(message, kind="unknown_class")

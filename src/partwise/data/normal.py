@@ -9,16 +9,9 @@ from partwise.core.console import log
 from partwise.core.errors import InputError, bad_setting
 from partwise.core.notices import Notice
 from partwise.core.wording import argument, counted, quoted
+from partwise.data import names
 from partwise.data.dataset import Dataset
-from partwise.data.names import (
-    PLAIN_NORMAL_NAMES,
-    TEST,
-    TRAIN,
-    VALIDATION,
-    casefold,
-    class_named,
-    is_normal_name,
-)
+from partwise.data.names import TEST, TRAIN, VALIDATION, casefold, class_named
 
 UNUSUAL = "unusual"
 
@@ -32,11 +25,9 @@ def with_normal(dataset: Dataset, named: str | None) -> Dataset:
             f"With {argument('multi_label')}, a good part is one that has no label, so there is no "
             f"normal class. Leave out {argument('normal')}."
         )
-    only_held_out = np.setdiff1d(dataset.labels, dataset.labels[dataset.rows(TRAIN)])
-    train_classes = [
-        name for label, name in enumerate(dataset.classes) if label not in only_held_out
-    ]
-    if named is None and len(train_classes) == 1 and is_normal_name(train_classes[0]):
+    held_out = np.setdiff1d(dataset.labels, dataset.labels[dataset.rows(TRAIN)])
+    train_classes = [name for label, name in enumerate(dataset.classes) if label not in held_out]
+    if named is None and len(train_classes) == 1 and names.is_normal_name(train_classes[0]):
         named = train_classes[0]
     if named is None:
         return dataset
@@ -53,16 +44,15 @@ def relabelled(dataset: Dataset, train_classes: Sequence[str], normal: str) -> D
     """With these classes, and then `unusual`, which takes the images of all others."""
     position = {casefold(name): label for label, name in enumerate(train_classes)}
     others = [name for name in dataset.classes if casefold(name) not in position]
-    if namesakes := [name for name in others if casefold(name) in PLAIN_NORMAL_NAMES]:
+    if namesakes := [name for name in others if casefold(name) in names.PLAIN_NORMAL_NAMES]:
         raise InputError(
             f"The class {quoted(namesakes)} would count as a defect, since the normal class is "
             f"'{normal}'. Rename it.",
             kind="unknown_class",
         )
     if others:
-        log.info(
-            "Training has no image of %s, so the right label is '%s'.", quoted(others), UNUSUAL
-        )
+        message = "Training has no image of %s, so the right label is '%s'."
+        log.info(message, quoted(others), UNUSUAL)
     new = np.array([position.get(casefold(name), len(train_classes)) for name in dataset.classes])
     labels, splits, problems = new[dataset.labels], dataset.splits, dataset.problems
     if (moved := (splits == VALIDATION) & (labels == len(train_classes))).any():

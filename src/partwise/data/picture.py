@@ -1,11 +1,13 @@
 """A decoded image, and the refusals that every format shares."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from partwise.core.errors import ImageError
+from partwise.core.errors import ImageError, missing_extra
 from partwise.core.wording import argument
 from partwise.data.limits import Limits
 
@@ -78,3 +80,12 @@ def too_large(how_large: str) -> ImageError:
         f" To predict or explain, give a tiled TIFF or a whole slide, with {argument('tile')}.",
         "too_large",
     )
+
+
+@contextmanager
+def needing_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Turn a failed import into the message that says what to install."""
+    try:
+        yield
+    except ImportError:
+        raise refusal(missing_extra(extra, purpose), "missing_extra") from None

@@ -33,9 +33,8 @@ class Levels(NamedTuple):
         pixels, is_float = picture.pixels, picture.pixels.dtype.kind == "f"
         darkest, brightest = picture.unpadded_extremes or (float(pixels.min()), float(pixels.max()))
         if not is_float:
-            return cls(
-                darkest, brightest, False, picture.depth_is_unknown and brightest <= 255, True
-            )
+            may_be_8_bit = picture.depth_is_unknown and brightest <= 255
+            return cls(darkest, brightest, False, may_be_8_bit, True)
         # Resizing and noise overshoot a little. Standardised values reach far below zero.
         fits = darkest >= -_TOLERATED_OVERSHOOT * brightest
         fits &= 2 <= brightest <= 255 * (1 + _TOLERATED_OVERSHOOT) and picture.depth_is_unknown

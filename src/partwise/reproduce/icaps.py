@@ -17,9 +17,9 @@ from partwise.core.seeding import seeded
 from partwise.data.spec import DataRequest
 from partwise.methods.icaps import measures
 from partwise.methods.icaps.classifier import TrainedICaps
-from partwise.methods.icaps.columns import ColumnFit
 from partwise.methods.icaps.measures import Disentanglement
 from partwise.methods.icaps.nn.classifiers import PlainCNN
+from partwise.methods.icaps.probes import ColumnFit
 from partwise.methods.icaps.recipes.settings import ICapsRecipe
 from partwise.methods.icaps.training import baselines
 from partwise.model import Model, bundle_of
@@ -216,9 +216,8 @@ def _trained(model: Model) -> TrainedICaps:
 
 def _measured(name: str, icaps: TrainedICaps, judge: PlainCNN, data: PreparedData) -> ICapsVariant:
     with seeded("measures"):
-        found = measures.measure(
-            icaps.network, icaps.statistics, judge, data.training, data.unseen, data.dataset.columns
-        )
+        splits, columns = (data.training, data.unseen), data.dataset.columns
+        found = measures.measure(icaps.network, icaps.statistics, judge, *splits, columns)
     return ICapsVariant(name, _accuracy(icaps.module, data), found)
 
 

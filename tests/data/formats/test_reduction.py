@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from partwise.data.decoding import decode
-from partwise.data.formats import reduction, samples
+from partwise.data.formats import samples
 
 
 @pytest.mark.parametrize("mode", ["RGB", "RGBA", "L", "P", "1", "F", "I;16"])
@@ -13,8 +13,7 @@ def test_strips_give_what_the_whole_image_does(monkeypatch, mode, size, reduce_a
     noise = np.random.default_rng(0).integers(0, 256, (*size[::-1], 4), np.uint8)
     image = Image.fromarray(noise if mode == "RGBA" else noise[..., :3]).convert(mode)
     whole = decode(image, reduce_above=reduce_above).pixels
-    for module in (reduction, samples):
-        monkeypatch.setattr(module, "STRIP_PIXELS", 500)
+    monkeypatch.setattr(samples, "STRIP_PIXELS", 500)
     in_strips = decode(image, reduce_above=reduce_above).pixels
     # At an odd height, one row's centre can lie exactly between two rows of the result.
     assert (in_strips != whole).any(axis=(1, 2)).sum() <= 2 * (size[1] % 2)

@@ -242,11 +242,11 @@ def test_an_ending_must_point_to_one_image(table, write, tmp_path):
 @pytest.mark.parametrize("ending", ["\n", "\r", "\r\n\r\n,\r\n"])
 def test_rows_are_counted_before_any_is_parsed(table, monkeypatch, encoding, ending):
     content = CLEAN.replace("\n", ending).encode(encoding)
-    monkeypatch.setattr("partwise.data.sources.tables.cells._CHUNK", 5)
+    monkeypatch.setattr("partwise.data.sources.tables.reading._CHUNK", 5)
     monkeypatch.setenv("PARTWISE_MAX_TABLE_ROWS", "3")
     assert len(table(content)) == 3
     monkeypatch.setenv("PARTWISE_MAX_TABLE_ROWS", "2")
-    monkeypatch.delattr("partwise.data.sources.tables.cells._decoded")
+    monkeypatch.delattr("partwise.data.sources.tables.reading._decoded")
     with pytest.raises(InputError, match="too many rows"):
         table(content)
 

@@ -11,8 +11,7 @@ from partwise.core.classifier import best_two
 from partwise.core.examples import Examples
 from partwise.core.method import DataProfile, RecipeOptions, Task
 from partwise.methods.cbc.method import CBCMethod
-from partwise.methods.cbc.training.locality import depends_on_whole_image
-from partwise.methods.cbc.training.thresholds import best_shift, shifted
+from partwise.methods.cbc.training.refinement import best_shift, depends_on_whole_image, shifted
 from partwise.methods.cbc.training.upkeep import merge_duplicates
 from partwise.training.loop import fit
 

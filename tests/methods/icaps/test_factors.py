@@ -15,7 +15,7 @@ from partwise.core.examples import Examples
 from partwise.core.method import Task
 from partwise.methods.icaps.training import targets
 from partwise.methods.icaps.training.factors import simplest_rotation
-from partwise.reproduce.datasets import draw_faces
+from partwise.reproduce.catalogue import draw_faces
 
 
 @pytest.fixture(autouse=True)

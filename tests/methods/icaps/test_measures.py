@@ -10,9 +10,8 @@ from partwise.core.examples import Examples
 from partwise.icaps import Codes, Generator
 from partwise.methods.icaps import measures, probes, properties
 from partwise.methods.icaps.bias import check_bias
-from partwise.methods.icaps.columns import fit_columns
 from partwise.methods.icaps.diagnostics import collisions, copies, dead_residual, failed_drawing
-from partwise.methods.icaps.probes import distinctness
+from partwise.methods.icaps.probes import distinctness, fit_columns
 
 
 def test_only_the_mlp_probe_finds_a_label_hidden_in_the_spread():

@@ -144,7 +144,7 @@ def test_reproduce_sets_quoted_figures_apart(run, thumbnails):
 
 
 def test_the_factors_need_no_data_and_reach_the_report(run, monkeypatch, tmp_path):
-    monkeypatch.setattr("partwise.reproduce.datasets.SPLITS", {"train": 100, "test": 40})
+    monkeypatch.setattr("partwise.reproduce.catalogue.SPLITS", {"train": 100, "test": 40})
     options = ("--epochs", 4, "--set", "width=2", "--set", "batch_size=10", "--no-baseline")
     printed = run("reproduce", "icaps-factors", *options, "--out", tmp_path / "m").stdout
     assert "beard: best rank correlation" in printed

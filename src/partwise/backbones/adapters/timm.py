@@ -36,9 +36,8 @@ class TimmBackbone(Backbone):
 
     @classmethod
     def save_model(cls, model: Any, folder: Path) -> nn.Module:
-        timm.models.save_for_hf(
-            model, folder, model_args=_arguments(model), safe_serialization=True
-        )
+        model_args = _arguments(model)
+        timm.models.save_for_hf(model, folder, model_args=model_args, safe_serialization=True)
         trunk: nn.Module = model
         return trunk
 

@@ -6,13 +6,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 import transformers
 from torch import Tensor, nn
 from transformers.utils import logging
 
-from partwise.backbones.backbone import CONFIG, Backbone, BackboneOutput, Normalisation
-from partwise.backbones.normalisation import published_normalisation
+from partwise.backbones.backbone import (
+    CONFIG,
+    PREPROCESSOR,
+    Backbone,
+    BackboneOutput,
+    Normalisation,
+)
+from partwise.core.console import log
 
 # The attribute that holds each plain transformer's final layer norm.
 _FINAL_NORMS = {
@@ -31,6 +38,12 @@ _FIXED_SIZE = ("clip_vision_model", "siglip_vision_model", "vit")
 # Through these keys a config could make transformers fetch code or read other files.
 _UNTRUSTED_KEYS = ("auto_map", "custom_pipelines", "quantization_config", "transformers_weights")
 _INCIDENTAL_KEYS = ("architectures", "transformers_version", "id2label", "label2id", "dtype")
+_UNUSED = ("mask_token", "num_batches_tracked")  # Weights that a checkpoint may lack.
+
+_HALVES = Normalisation((0.5,) * 3, (0.5,) * 3)
+_CLIP = Normalisation((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711))
+# The other types were trained with ImageNet's statistics.
+_NORMALISATIONS = {"clip_vision_model": _CLIP, "siglip_vision_model": _HALVES, "vit": _HALVES}
 
 
 class TransformersBackbone(Backbone):
@@ -50,12 +63,11 @@ class TransformersBackbone(Backbone):
                 **options,
             )
         # transformers would fill in missing tensors at random, and only log it.
-        if missing := [key for key in loaded["missing_keys"] if not _is_unused(key)]:
+        if missing := [key for key in loaded["missing_keys"] if not key.endswith(_UNUSED)]:
             raise ValueError(f"its weights lack {len(missing)} tensors, such as {min(missing)}")
         channels = config.num_channels
-        normalisation = normalisation or published_normalisation(
-            folder, config.model_type, channels
-        )
+        if normalisation is None:
+            normalisation = published_normalisation(folder, config.model_type, channels)
         if len(normalisation.mean) != channels:
             raise ValueError(f"it takes {channels} channels, with no mean for each")
         return cls(model, normalisation)
@@ -145,10 +157,6 @@ def _trusted(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _is_unused(key: str) -> bool:
-    return key.endswith(("mask_token", "num_batches_tracked"))
-
-
 def _blocks(module: nn.Module) -> list[nn.Module]:
     """transformers calls the residual block of each supported architecture a layer."""
     if type(module).__name__.endswith("Layer"):
@@ -167,3 +175,36 @@ def _quiet() -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if had_bars:
             logging.enable_progress_bar()
+
+
+def published_normalisation(folder: Path, model_type: str, channels: int) -> Normalisation:
+    """The normalisation of the folder's image processor, restated for images in [0, 1]."""
+    usual = _NORMALISATIONS.get(model_type, Normalisation())
+    try:
+        return _read_normalisation(folder / PREPROCESSOR, usual, channels)
+    except (AttributeError, OSError, TypeError, ValueError) as error:
+        raise ValueError(f"it needs a valid {PREPROCESSOR} ({error})") from error
+
+
+def _read_normalisation(path: Path, usual: Normalisation, channels: int) -> Normalisation:
+    published = json.loads(path.read_bytes()) if path.exists() else {}
+
+    def per_channel(key: str, default: tuple[float, ...]) -> np.ndarray:
+        if (given := published.get(key)) is None:
+            log.info("The backbone gives no %s, so the usual %s is used", key, default)
+            given = default
+        values = np.atleast_1d(np.array(given, float))
+        fits = len(values) == channels or len(set(values)) == 1
+        if not (fits and np.isfinite(values).all()):
+            raise ValueError(f"{key} needs a number for each of the {channels} channels")
+        return np.resize(values, channels)
+
+    mean, std = np.zeros(channels), np.ones(channels)
+    if published.get("do_normalize", True):
+        mean, std = per_channel("image_mean", usual.mean), per_channel("image_std", usual.std)
+    # A processor multiplies values from 0 to 255 by this, before it normalises them.
+    factor = published.get("rescale_factor") or 1 / 255
+    white = round(255 * (factor if published.get("do_rescale", True) else 1), 9)
+    if white <= 0 or std.min() <= 0:
+        raise ValueError("image_std and rescale_factor must be above 0")
+    return Normalisation(tuple((mean / white).tolist()), tuple((std / white).tolist()))

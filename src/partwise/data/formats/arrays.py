@@ -36,8 +36,11 @@ def channels_last(images: object, *, stacked: bool = False) -> np.ndarray:
     shape = array.shape[stacked:]
     if len(shape) == 2:
         array = array[..., None]
-    elif len(shape) == 3 and _channels_come_first(shape, is_tensor(images)):
-        array = np.moveaxis(array, -3, -1)
+    elif len(shape) == 3:
+        first, last = shape[0] <= MOST_CHANNELS, shape[-1] <= MOST_CHANNELS
+        # If either end could be the channels, a tensor has them first and an array last.
+        if first and (not last or is_tensor(images)):
+            array = np.moveaxis(array, -3, -1)
     if len(shape) not in (2, 3) or 0 in shape or array.shape[-1] > MOST_CHANNELS:
         n = "N × " if stacked else ""
         raise refusal(
@@ -47,9 +50,3 @@ def channels_last(images: object, *, stacked: bool = False) -> np.ndarray:
         )
     check_size(array.shape[-2], array.shape[-3])
     return array
-
-
-def _channels_come_first(shape: tuple[int, ...], from_torch: bool) -> bool:
-    first, last = shape[0] <= MOST_CHANNELS, shape[-1] <= MOST_CHANNELS
-    # If either end could be the channels, a tensor has them first and an array last.
-    return from_torch if first and last else first

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, BinaryIO
 import numpy as np
 
 from partwise.data.formats import dicom_values
-from partwise.data.formats.extras import needing_extra
 from partwise.data.formats.samples import from_samples
-from partwise.data.picture import ImageShape, Picture, check_size, refusal
+from partwise.data.picture import ImageShape, Picture, check_size, needing_extra, refusal
 
 if TYPE_CHECKING:
     from pydicom import Dataset

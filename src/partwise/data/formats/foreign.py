@@ -65,14 +65,10 @@ def refusal_of(start: bytes) -> ImageError:
         return unsupported(name)
     if advice := named_in(_OTHER_FILES):
         return refusal(f"it is {advice}.", "not_an_image")
-    return refusal(
-        "it isn't an image in a known format. Convert it to PNG or JPEG, or remove it.",
-        "not_an_image",
-    )
+    cause = "it isn't an image in a known format. Convert it to PNG or JPEG, or remove it."
+    return refusal(cause, "not_an_image")
 
 
 def camera_raw(name: str) -> ImageError:
-    return refusal(
-        f"it is camera raw ({name}), which isn't read. Develop it, and export it as TIFF or JPEG.",
-        "unsupported",
-    )
+    remedy = "Develop it, and export it as TIFF or JPEG."
+    return refusal(f"it is camera raw ({name}), which isn't read. {remedy}", "unsupported")

@@ -4,8 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, BinaryIO
 
 from partwise.data.formats import pillow
-from partwise.data.formats.extras import needing_extra
-from partwise.data.picture import ImageShape, Picture, check_size
+from partwise.data.picture import ImageShape, Picture, check_size, needing_extra
 
 if TYPE_CHECKING:
     from pillow_heif import HeifFile

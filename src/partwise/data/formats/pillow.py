@@ -8,11 +8,12 @@ from typing import BinaryIO
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from partwise.data.formats.reduction import copied, reduced_size
 from partwise.data.formats.samples import (
+    copied,
     from_samples,
     implies_bit_depth,
     is_transparency,
+    reduced_size,
     turns_sideways,
     upright,
     white_of,
@@ -122,10 +123,8 @@ def convert(
 def _load(image: Image.Image) -> None:
     file = getattr(image, "fp", None)
     if getattr(image, "tile", None) and (file is None or getattr(file, "closed", False)):
-        raise refusal(
-            "its file was closed before Pillow had loaded it. Give the path, or call load() first.",
-            "not_an_image",
-        )
+        remedy = "Give the path, or call load() first."
+        raise refusal(f"its file was closed before Pillow had loaded it. {remedy}", "not_an_image")
     image.load()
 
 

@@ -5,11 +5,14 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image
 
-from partwise.data.formats.reduction import STRIP_PIXELS, Size, averaged, reduced_size
 from partwise.data.picture import Picture, refusal
 
 _CHANNEL_NAMES = {1: "grey", 2: "grey with alpha", 3: "RGB", 4: "RGBA"}
 _DEPTH_NAMES = {"uint8": "", "uint16": "16-bit ", "float32": "float "}
+
+STRIP_PIXELS = 1 << 19
+
+Size = tuple[int, int]
 
 
 def turns_sideways(orientation: object) -> bool:
@@ -147,3 +150,46 @@ def _averaged_down(samples: np.ndarray, size: Size) -> np.ndarray:
 
 def _rounded_for(dtype: np.dtype, values: np.ndarray) -> np.ndarray:
     return values if dtype.kind == "f" else values.round()
+
+
+def reduced_size(size: Size, reduce_above: int) -> Size:
+    """Halve a size until it has few enough pixels. JPEG can decode straight to such halves."""
+    width, height = size
+    while width * height > reduce_above:
+        width, height = (width + 1) // 2, (height + 1) // 2
+    return width, height
+
+
+def averaged(rows: Callable[[int, int], Image.Image], size: Size, new_size: Size) -> np.ndarray:
+    """Box-filter an image a strip at a time, to avoid a whole copy. `rows` gives a strip."""
+    (width, height), (new_width, new_height) = size, new_size
+    step = max(STRIP_PIXELS * new_height // (width * height), 1)
+
+    def strip(start: int) -> np.ndarray:
+        stop = min(start + step, new_height)
+        upper, lower = start * height / new_height, stop * height / new_height
+        top = int(upper)
+        image = rows(top, int(np.ceil(lower)))
+        if new_size != size:
+            box = (0, upper - top, width, lower - top)
+            image = image.resize((new_width, stop - start), Image.Resampling.BOX, box)
+        return np.asarray(image)
+
+    first = strip(0)
+    if step >= new_height:
+        return first
+    whole = np.empty((new_height, *first.shape[1:]), first.dtype)
+    for start in range(0, new_height, step):
+        whole[start : start + step] = strip(start) if start else first
+    return whole
+
+
+def copied(image: Image.Image, mode: str | None = None, size: Size | None = None) -> np.ndarray:
+    """A Pillow image's pixels, converted to `mode` and averaged down to `size` on the way."""
+
+    def rows(top: int, bottom: int) -> Image.Image:
+        is_whole = bottom - top == image.height
+        strip = image if is_whole else image.crop((0, top, image.width, bottom))
+        return strip if mode in (None, strip.mode) else strip.convert(mode)
+
+    return averaged(rows, image.size, size or image.size)

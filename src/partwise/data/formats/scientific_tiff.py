@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, BinaryIO
 import numpy as np
 from PIL.ExifTags import Base as Tag
 
-from partwise.data.formats.extras import needing_extra
 from partwise.data.formats.samples import (
     from_samples,
     turns_sideways,
@@ -16,13 +15,19 @@ from partwise.data.formats.samples import (
     white_of,
     without_premultiplication,
 )
-from partwise.data.picture import ImageShape, Picture, check_size, refusal, unsupported
+from partwise.data.picture import (
+    ImageShape,
+    Picture,
+    check_size,
+    needing_extra,
+    refusal,
+    unsupported,
+)
 
 if TYPE_CHECKING:
     from tifffile import TiffFile, TiffPage
 
 WHITE_IS_ZERO, BLACK_IS_ZERO, _RGB, _PALETTE, _CMYK, _YCBCR = 0, 1, 2, 3, 5, 6
-SENSOR_DATA = (32803, 34892)  # A colour filter array, and DNG's linear raw.
 PREMULTIPLIED_ALPHA, STRAIGHT_ALPHA = 1, 2
 _JPEG = (6, 7)
 
@@ -132,17 +137,15 @@ def _require_codecs(page: "TiffPage") -> None:
     if not has_codecs:
         raise unsupported(f"a TIFF with the compression {_name(page.compression)}")
     if page.dtype is None:
-        raise unsupported(
-            f"a TIFF with {page.bitspersample}-bit {_name(page.sampleformat)} samples"
-        )
+        number_type = _name(page.sampleformat)
+        raise unsupported(f"a TIFF with {page.bitspersample}-bit {number_type} samples")
 
 
 def _as_intensities(colours: np.ndarray, page: "TiffPage") -> np.ndarray:
     """Grey or RGB, in which higher values are brighter."""
     if page.photometric == _PALETTE and page.colormap is not None:
-        return np.asarray(
-            (page.colormap.T >> 8).astype(np.uint8)[colours[..., 0].astype(np.uint16)]
-        )
+        palette = (page.colormap.T >> 8).astype(np.uint8)
+        return np.asarray(palette[colours[..., 0].astype(np.uint16)])
     white = white_of(colours.dtype)
     if colours.dtype.kind == "u" and np.max(page.bitspersample) > 8:
         white = 2 ** int(np.max(page.bitspersample)) - 1

@@ -10,17 +10,12 @@ from PIL.TiffImagePlugin import ImageFileDirectory_v2 as Tags
 from PIL.TiffImagePlugin import TiffImageFile
 
 from partwise.data.formats import foreign, pillow, scientific_tiff
-from partwise.data.formats.scientific_tiff import (
-    BLACK_IS_ZERO,
-    PREMULTIPLIED_ALPHA,
-    SENSOR_DATA,
-    STRAIGHT_ALPHA,
-    WHITE_IS_ZERO,
-)
+from partwise.data.formats.scientific_tiff import BLACK_IS_ZERO, STRAIGHT_ALPHA, WHITE_IS_ZERO
 from partwise.data.picture import ImageShape, Picture
 
 _UNSIGNED, _SIGNED = 1, 2
 _SEPARATE_PLANES = 2
+_SENSOR_DATA = (32803, 34892)  # A colour filter array, and DNG's linear raw.
 _IMAGE_DEPTH = 32997
 _MOST_SUBDIRECTORIES = 16
 _NOT_IN_PILLOWS_LIBTIFF = ("webp", "tiff_sgilog", "tiff_sgilog24")
@@ -44,7 +39,8 @@ def read(stream: BinaryIO, reduce_above: int) -> Picture:
         picture = scientific_tiff.read(stream, reduce_above)
     else:
         picture = pillow.read(stream, reduce_above)
-        if picture.has_extra_band and PREMULTIPLIED_ALPHA in tags.get(Tag.ExtraSamples, ()):
+        is_premultiplied = scientific_tiff.PREMULTIPLIED_ALPHA in tags.get(Tag.ExtraSamples, ())
+        if picture.has_extra_band and is_premultiplied:
             # Pillow has divided the colours by a band that may not be alpha.
             picture = scientific_tiff.read(stream, reduce_above)
         elif tags.get(Tag.SamplesPerPixel, 1) > len(image.getbands()):
@@ -73,7 +69,7 @@ def _first_directory(stream: BinaryIO) -> Tags:
     offsets = first.get(Tag.SubIFDs, ())
     offsets = offsets if isinstance(offsets, tuple) else (offsets,)
     for tags in (first, *map(directory, offsets[:_MOST_SUBDIRECTORIES])):
-        if tags.get(Tag.PhotometricInterpretation) in SENSOR_DATA:
+        if tags.get(Tag.PhotometricInterpretation) in _SENSOR_DATA:
             raise foreign.camera_raw(str(first.get(Tag.Make, "a sensor's mosaic")).strip())
     return first
 

@@ -79,12 +79,10 @@ def list_source(
     else:
         listing = memory.list_objects(source, role, options, normal)
     if not listing.labels:
-        causes = "".join(f" {problem.message}" for problem in listing.problems)
-        raise InputError(
-            f"There are no labelled images in the {listing.layout}."
-            f"{causes or ' Give each class some images.'}",
-            kind="no_images",
-        )
+        causes = " ".join(problem.message for problem in listing.problems)
+        advice = causes or "Give each class some images."
+        message = f"There are no labelled images in the {listing.layout}. {advice}"
+        raise InputError(message, kind="no_images")
     return listing
 
 
@@ -123,24 +121,20 @@ def _with_test(source: Listing, test: Listing) -> Listing:
 
 def _group_by_name(listing: Listing, pattern: str) -> None:
     """The group is what the pattern's first parentheses match in the file name, or all of it."""
+    option = argument("group_pattern")
     try:
         expression = re.compile(pattern)
     except re.error as error:
-        message = f"{argument('group_pattern')} '{pattern}' isn't a regular expression: {error}."
+        message = f"{option} '{pattern}' isn't a regular expression: {error}."
         raise InputError(message, kind="bad_group_pattern") from error
     paths = listing.names()
     matches = [expression.search(Path(path).name) for path in paths]
     listing.groups = [(match and match[min(expression.groups, 1)]) or "" for match in matches]
     unmatched = [path for path, group in zip(paths, listing.groups, strict=True) if not group]
     if len(unmatched) == len(paths):
-        raise InputError(
-            f"{argument('group_pattern')} '{pattern}' matches no file name, such as "
-            f"'{Path(paths[0]).name}'.",
-            kind="bad_group_pattern",
-        )
+        message = f"{option} '{pattern}' matches no file name, such as '{Path(paths[0]).name}'."
+        raise InputError(message, kind="bad_group_pattern")
     if unmatched:
-        message = (
-            f"{argument('group_pattern')} finds no group for {counted(len(unmatched), 'image')}: "
-            f"{some(unmatched)}."
-        )
+        images = counted(len(unmatched), "image")
+        message = f"{option} finds no group for {images}: {some(unmatched)}."
         listing.problems.append(Notice("ungrouped", message, tuple(unmatched)))

@@ -1,20 +1,25 @@
-"""Images and their labels, given side by side as arrays, tensors, lists or Series."""
+"""Images and labels side by side: as arrays, tensors, lists or Series, or read from a stream."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from partwise.core.errors import InputError
+from partwise.core.files import spilled
 from partwise.core.wording import argument, counted, quoted
 from partwise.data.dataset import Listing
 from partwise.data.formats.arrays import as_array, is_tensor
 from partwise.data.images import Images, ListedImages, StackedImages
 from partwise.data.label_sets import joined, marked, read_lists
+from partwise.data.limits import Limits
 
 _MISSING = ("<NA>", "NaT")  # pandas's spellings of None.
 _FLAGS = {"0": False, "1": True, "False": False, "True": True}
+
+_CHUNK_BYTES = 1 << 22
 
 
 def list_arrays(
@@ -131,3 +136,38 @@ def not_data(what: str) -> InputError:
         "a Hugging Face data set, or a torch Dataset of (image, label) pairs.",
         kind="unknown_layout",
     )
+
+
+def bad_array(name: object, cause: str) -> InputError:
+    return InputError(f"{name}: {cause}", kind="bad_array")
+
+
+def read_values(
+    stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype, at_most: int, name: object
+) -> np.ndarray:
+    """The flat values that an untrusted header promised, from a stream of up to `at_most` bytes."""
+    promised = math.prod(shape) * dtype.itemsize
+    truncated = bad_array(
+        name,
+        f"the header promises {promised:,} bytes, more than the file holds. "
+        "It is truncated or damaged; copy or download it again.",
+    )
+    if promised > at_most or min(shape, default=0) < 0:
+        raise truncated
+    if promised > (limits := Limits.from_environment()).max_array_bytes:
+        message = f"{name} is too large, with {promised:,} bytes; "
+        raise InputError(f"{message}{limits.describe('max_array_bytes')}.", kind="too_large")
+    if not promised:
+        raise bad_array(name, f"it is empty, with the shape {shape}. Save it with some images.")
+    # A compressed stream's true length is unknown, so space is taken only as data arrives.
+    if len(data := spilled(_chunks(stream, promised))) < promised:
+        raise truncated
+    if stream.read(1):  # Reaching the end also verifies a compressed stream's checksum.
+        raise bad_array(name, "it holds more than its header says. Copy or download it again.")
+    return data.view(dtype)
+
+
+def _chunks(stream: IO[bytes], left: int) -> Iterator[bytes]:
+    while left and (chunk := stream.read(min(_CHUNK_BYTES, left))):
+        left -= len(chunk)
+        yield chunk

@@ -38,9 +38,8 @@ def read_table(
     options = TableOptions(images=data and data_folder(data), encoding=encoding)
     found, files = TableFile(table, options).read(Expectation(skips_unlabelled=True))
     log_notices(problem for problem in found.problems if problem.kind == "assumed_encoding")
-    rows = zip(
-        found.paths, files, found.labels or [], found.groups or [""] * len(files), strict=True
-    )
+    groups = found.groups or [""] * len(files)
+    rows = zip(found.paths, files, found.labels or [], groups, strict=True)
     corrections = []
     for cell, file, label, group in rows:
         if _PLACE_IN_ARRAY.fullmatch(cell):
@@ -58,9 +57,7 @@ def given_corrections(
     if given is None:
         return []
     if isinstance(given, Mapping):
-        corrections = [
-            Correction(full_name(path), _as_text(label)) for path, label in given.items()
-        ]
+        corrections = [Correction(full_name(path), _text(label)) for path, label in given.items()]
     elif not (corrections := read_table(Path(given).expanduser(), data, encoding)):
         message = f"{given} has no label yet. Fill in its column 'label', and save it."
         raise InputError(message, kind="bad_table")
@@ -102,7 +99,7 @@ def corrected(listing: Listing, corrections: Sequence[Correction], *, multi_labe
     for row, name in enumerate(listing.names()):
         if Path(name).name in file_names:
             rows[full_name(name)].append(row)
-    split = labels_in if multi_label else _one_label
+    split = labels_in if multi_label else lambda text: [text]
     classes = list(dict.fromkeys(chain(*map(split, listing.labels), listing.class_folders)))
     cells = list({correction.label for correction in corrections})
     # The data's own labels show which commas and spaces in a cell separate two labels.
@@ -122,9 +119,8 @@ def corrected(listing: Listing, corrections: Sequence[Correction], *, multi_labe
         if not Path(path).is_file():
             message = f"{argument('corrections')}: {path} is no file, and isn't in the data."
             raise InputError(message, kind="not_found")
-    log.info(
-        "Corrections: %s changed, %s added", counted(changed, "label"), counted(len(added), "image")
-    )
+    counts = counted(changed, "label"), counted(len(added), "image")
+    log.info("Corrections: %s changed, %s added", *counts)
 
     emptied = set(listing.labels) - set(labels)
     new_classes = Counter(
@@ -154,12 +150,8 @@ def full_name(name: str | os.PathLike[str]) -> str:
     return str(path.parent.resolve() / path.name)
 
 
-def _as_text(label: object) -> str:
+def _text(label: object) -> str:
     return joined(map(str, label)) if isinstance(label, list | tuple | set) else str(label)
-
-
-def _one_label(text: str) -> list[str]:
-    return [text]
 
 
 def data_folder(data: Path) -> Path:

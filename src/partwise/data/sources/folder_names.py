@@ -46,9 +46,7 @@ def are_storage_names(names: Sequence[str]) -> bool:
 
     def is_storage(name: str) -> bool:
         has_storage_word = split_within(name) or not _FILLERS.isdisjoint(words_in(name))
-        distinctive = [
-            word for word in _content_words(name) if word not in shared and len(word) > 1
-        ]
+        distinctive = {word for word in _content_words(name) if len(word) > 1} - shared
         return bool(has_storage_word and not distinctive) or is_annotation_name(name)
 
     return all(map(is_storage, names))
@@ -80,8 +78,5 @@ def label_in(stem: str) -> str:
 
 
 def _content_words(name: str) -> list[str]:
-    return [
-        word
-        for word in words_in(name)
-        if not (word.isdecimal() or word in _FILLERS or split_named(word))
-    ]
+    words = (word for word in words_in(name) if not word.isdecimal())
+    return [word for word in words if word not in _FILLERS and not split_named(word)]

@@ -44,9 +44,7 @@ def list_columns(
         if len(cells) and is_image(cells[0])
     }
     embedded |= pictures or {}
-    texts = {
-        name: list(map(_text, cells)) for name, cells in columns.items() if name not in embedded
-    }
+    texts = {name: list(map(_text, columns[name])) for name in columns if name not in embedded}
     if options.multi_label:
         lists = (name for name in texts if any(map(is_list, columns[name])))
         texts |= {name: label_lists(columns[name], f"{title}['{name}']") for name in lists}
@@ -83,7 +81,7 @@ def list_hugging_face(
         column = dataset.select_columns(name)
         if type(feature).__name__ == "Image":
             encoded = column.cast_column(name, type(feature)(decode=False))
-            pictures[name] = ImagesOf(encoded, _only_cell)
+            pictures[name] = ImagesOf(encoded, lambda row: _encoded(*row.values()))
         elif names := getattr(getattr(feature, "feature", feature), "names", None):
             columns[name] = [_class_name(cell, names) for cell in column[:][name]]
         elif type(feature).__name__ == "Value":
@@ -105,10 +103,6 @@ def is_image(value: object) -> bool:
     is_encoded = isinstance(value, bytes) and format_of(value[:SIGNATURE_BYTES]) is not None
     is_array = getattr(value, "ndim", 0) >= 2
     return isinstance(value, Image.Image) or is_encoded or is_array or _encoded(value) is not value
-
-
-def _only_cell(row: Mapping[str, object]) -> object:
-    return _encoded(*row.values())
 
 
 def _encoded(cell: object) -> object:

@@ -11,8 +11,7 @@ import numpy as np
 
 from partwise.data.dataset import Listing
 from partwise.data.names import SPLITS, TEST, TRAIN, split_named
-from partwise.data.sources.arrays import list_arrays
-from partwise.data.sources.binary import bad_array, read_values
+from partwise.data.sources.arrays import bad_array, list_arrays, read_values
 
 _NAME = re.compile(r"(.*?)(images|labels)[-._]idx\d[-._]ubyte(\.gz)?", re.IGNORECASE)
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}

@@ -25,17 +25,9 @@ from partwise.data.sources.folder_names import (
     splits_named,
 )
 from partwise.data.sources.options import TableOptions
-from partwise.data.sources.tables.cells import SPREADSHEET_SUFFIXES
-from partwise.data.sources.tables.discovery import (
-    FolderLabels,
-    FoundTable,
-    find_tables,
-    held_out,
-    list_tables,
-    possible_tables,
-)
-from partwise.data.sources.tables.reading import TableFile
-from partwise.data.sources.tables.sidecar import apply_sidecar
+from partwise.data.sources.tables import discovery
+from partwise.data.sources.tables.discovery import FolderLabels, FoundTable, possible_tables
+from partwise.data.sources.tables.reading import SPREADSHEET_SUFFIXES, TableFile
 from partwise.data.sources.tree import FolderTree, left_out, split_folders
 
 _MOST_CLASSES_SEARCHED = 20  # For a table inside each.
@@ -108,7 +100,7 @@ class _LayoutDetector:
             if len(inner) <= _MOST_CLASSES_SEARCHED or are_storage_names([f.name for f in inner]):
                 places |= {f: split if tree.splits else split_within(f.name) for f in inner}
         strict = not (self._may_be_classes() or self.options.labels_from or self.normal)
-        return find_tables(places, tree.wrappers[0], self.options, strict=strict)
+        return discovery.find_tables(places, tree.wrappers[0], self.options, strict=strict)
 
     def _training_tables(self) -> list[FoundTable]:
         return [table for table in self.tables if table.split in (None, TRAIN)]
@@ -129,7 +121,7 @@ class _LayoutDetector:
     def _by_tables(self) -> Listing:
         self.tables_read |= {table.file.path for table in self.tables}
         try:
-            return list_tables(self.tables, self.normal)
+            return discovery.list_tables(self.tables, self.normal)
         except InputError as error:
             if len(self.names) < 2:
                 raise
@@ -141,15 +133,15 @@ class _LayoutDetector:
         for folder in root.folders if self.tree.splits else [root]:
             split = split_named(folder.path.name)
             if split and (folder is root or split in listing.splits):
-                for path in filter(
-                    Path.is_file, map(folder.path.with_suffix, SPREADSHEET_SUFFIXES)
-                ):
-                    apply_sidecar(listing, known.get(path) or TableFile(path, self.options))
+                beside = map(folder.path.with_suffix, SPREADSHEET_SUFFIXES)
+                for path in filter(Path.is_file, beside):
+                    sidecar = known.get(path) or TableFile(path, self.options)
+                    discovery.apply_sidecar(listing, sidecar)
                     self.tables_read.add(path)
         classes = frozenset(map(casefold, set(listing.labels)))
         for table in self.tables:
             if table.split in self.tree.splits.values() and table.split not in listing.splits:
-                more = held_out(table, classes, strict=False)
+                more = discovery.held_out(table, classes, strict=False)
                 layout = "; ".join(filter(None, [listing.layout, more.layout]))
                 listing = Listing.chain([listing, more], layout)
                 self.tables_read.add(table.file.path)
@@ -253,10 +245,9 @@ class _LayoutDetector:
             sentences.append(describe_skipped(others))
         nearby, labels = self._files_to_try(), Counter(label_in(image.stem) for image in images)
         if "" not in labels and 1 < len(labels) <= len(images) / 2:
-            sentences.append(
-                f"If the files' names give the classes ({quoted(labels)}), "
-                f"pass {argument('labels_from', 'names')}."
-            )
+            option = argument("labels_from", "names")
+            condition = f"If the files' names give the classes ({quoted(labels)})"
+            sentences.append(f"{condition}, pass {option}.")
         elif any(path.suffix in (".parquet", ".arrow") for path in others):
             sentences.append("Open a Hugging Face data set with `datasets`, and pass it in Python.")
         else:
@@ -265,9 +256,8 @@ class _LayoutDetector:
                 f"Put each class's images in a folder named after it, or give {table}."
             )
             if images:
-                sentences.append(
-                    f"If all are good parts, name that class with {argument('normal')}."
-                )
+                option = argument("normal")
+                sentences.append(f"If all are good parts, name that class with {option}.")
         if tree.splits:
             splits = quoted([folder.name for folder in tree.splits])
             sentences.append(f"The folders {splits} are taken for splits. {self._classes_hint()}")

@@ -12,15 +12,9 @@ from partwise.data.dataset import Listing
 from partwise.data.files import has_image_suffix
 from partwise.data.formats.arrays import is_tensor
 from partwise.data.names import SPLITS, TRAIN, split_named
+from partwise.data.sources import frames
 from partwise.data.sources.arrays import is_frame, list_arrays, not_data
-from partwise.data.sources.frames import (
-    frame_columns,
-    has_no_labels,
-    is_hugging_face,
-    is_image,
-    list_columns,
-    list_hugging_face,
-)
+from partwise.data.sources.frames import has_no_labels, is_hugging_face, is_image, list_columns
 from partwise.data.sources.options import TableOptions
 from partwise.data.sources.pairs import list_pairs
 from partwise.data.sources.tables.columns import Expectation
@@ -28,20 +22,20 @@ from partwise.data.sources.tables.columns import Expectation
 
 def list_objects(source: Any, role: str, options: TableOptions, normal: str | None) -> Listing:
     """`role` is the prefix of the images' names, such as 'test ' or ''."""
-    expected = Expectation(default=normal)
+    expected, title = Expectation(default=normal), f"{role}images"
     if is_hugging_face(source):
-        return list_hugging_face(source, f"{role}dataset", options, expected)
+        return frames.list_hugging_face(source, f"{role}dataset", options, expected)
     if hasattr(source, "to_frame"):  # A Series: of labels indexed by path, or else of items.
         is_indexed = hasattr(source, "index") and source.index.dtype.kind not in "iu"
         source = source.to_frame() if is_indexed else list(source)
     if is_frame(source):
-        return list_columns(frame_columns(source), f"{role}DataFrame", options, expected)
+        return list_columns(frames.frame_columns(source), f"{role}DataFrame", options, expected)
     if isinstance(source, Mapping):
         return _list_mapping(source, role, options, normal)
     if isinstance(source, np.ndarray) or is_tensor(source):
         if normal is None or not source.ndim:
             raise not_data(f"A {type(source).__name__} without labels")
-        return list_arrays(source, [normal] * len(source), f"{role}images", TRAIN)
+        return list_arrays(source, [normal] * len(source), title, TRAIN)
     if not (isinstance(source, Sized) and hasattr(source, "__getitem__")):
         if not isinstance(source, Iterable):
             raise not_data(f"A {type(source).__name__}")
@@ -52,11 +46,9 @@ def list_objects(source: Any, role: str, options: TableOptions, normal: str | No
             columns = {str(key): [record.get(key) for record in source] for key in keys}
             return list_columns(columns, f"{role}records", options, expected)
         if normal is not None and all(map(_is_one_image, source)) and not _ends_in_labels(source):
-            return list_arrays(source, [normal] * len(source), f"{role}images", TRAIN)
+            return list_arrays(source, [normal] * len(source), title, TRAIN)
         if len(source) == 2 and not all(map(_is_pair, source)):
-            return list_arrays(
-                source[0], source[1], f"{role}images", TRAIN, multi_label=options.multi_label
-            )
+            return list_arrays(source[0], source[1], title, TRAIN, multi_label=options.multi_label)
     return list_pairs(source, f"{role}dataset", multi_label=options.multi_label)
 
 

@@ -11,8 +11,7 @@ from partwise.core.notices import Notice
 from partwise.core.wording import quoted
 from partwise.data.dataset import Listing
 from partwise.data.names import SPLITS, TRAIN, split_named
-from partwise.data.sources.arrays import list_arrays
-from partwise.data.sources.binary import bad_array, read_values
+from partwise.data.sources.arrays import bad_array, list_arrays, read_values
 from partwise.data.sources.options import TableOptions
 
 _LABELS_WORD = {"x": "y", "images": "labels"}

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, get_args
 
-from partwise.core.errors import InputError
+from partwise.core.errors import bad_setting
 from partwise.core.wording import argument, quoted
 
 LabelsFrom = Literal["folders", "subfolders", "names"]
@@ -37,18 +37,14 @@ class TableOptions:
 
     def __post_init__(self) -> None:
         if self.labels_from not in (None, "", *get_args(LabelsFrom)):
-            raise InputError(
-                f"{argument('labels_from')} is '{self.labels_from}'. "
-                f"Give one of {quoted(get_args(LabelsFrom))}.",
-                kind="bad_setting",
-            )
+            remedy = f"Give one of {quoted(get_args(LabelsFrom))}."
+            raise bad_setting(f"{argument('labels_from')} is '{self.labels_from}'. {remedy}")
         try:
             b"\0\0\0\0".decode(self.encoding or "utf-8", "replace")
         except (LookupError, ValueError) as error:
-            raise InputError(
+            raise bad_setting(
                 f"{argument('encoding')} '{self.encoding}' isn't a text encoding. "
-                "Give one such as cp1251, cp1250, shift_jis or gbk.",
-                kind="bad_setting",
+                "Give one such as cp1251, cp1250, shift_jis or gbk."
             ) from error
 
 

@@ -10,8 +10,7 @@ from partwise.core.notices import Notice
 from partwise.data.dataset import Listing
 from partwise.data.limits import Limits
 from partwise.data.names import SPLITS, TRAIN, split_named
-from partwise.data.sources.arrays import list_arrays
-from partwise.data.sources.binary import bad_array
+from partwise.data.sources.arrays import bad_array, list_arrays
 
 _NAME = re.compile(r"(train|test|extra)_32x32\.mat", re.IGNORECASE)
 

@@ -135,9 +135,8 @@ def split_folders(root: Folder, *, may_be_flat: bool = False) -> dict[Folder, st
         are_splits = (
             may_be_flat and has_train_and_more(named) and (is_sorted or are_storage_names(names))
         )
-    return (
-        dict(sorted(splits.items(), key=lambda item: SPLITS.index(item[1]))) if are_splits else {}
-    )
+    in_order = sorted(splits.items(), key=lambda item: SPLITS.index(item[1]))
+    return dict(in_order) if are_splits else {}
 
 
 def _annotations(root: Folder) -> list[Folder]:

@@ -42,13 +42,11 @@ class TrainedCBC:
     def previews(self) -> list[ComponentPreview]:
         components, marks = self.network.components, self.whole_image.tolist()
         pictures = components.values.detach().numpy()
+        shown = pictures if components.space == "input" else [None] * len(pictures)
+        rows = zip(self.ids, self._default_names(), shown, marks, strict=True)
         return [
-            ComponentPreview(
-                part, name, picture if components.space == "input" else None, whole_image=mark
-            )
-            for part, name, picture, mark in zip(
-                self.ids, self._default_names(), pictures, marks, strict=True
-            )
+            ComponentPreview(part, name, picture, whole_image=mark)
+            for part, name, picture, mark in rows
         ]
 
     def plans(self) -> tuple[Tensor, Tensor]:

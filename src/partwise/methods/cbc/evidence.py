@@ -123,9 +123,8 @@ def _placed_weights(
 
 def _shifts(offsets: Tensor, length: int, within: int) -> Tensor:
     """Matrices (N × 1 × length × within) that move a vector to these offsets in a longer one."""
-    return torch.eq(
-        offsets[:, None, None, None] + torch.arange(length)[:, None], torch.arange(within)
-    )
+    places = offsets[:, None, None, None] + torch.arange(length)[:, None]
+    return places == torch.arange(within)
 
 
 def peaks(detections: Tensor) -> tuple[Tensor, Tensor]:

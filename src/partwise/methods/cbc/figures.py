@@ -211,9 +211,8 @@ class CBCFigures:
     def _reconstructions(self, matched: pictures.Match) -> list[Tensor]:
         if not self._drawable:
             return []
-        drawn = torch.stack(
-            pictures.reconstructions(self.network, matched, self.geometry.grid.image)
-        )
+        image_size = self.geometry.grid.image
+        drawn = torch.stack(pictures.reconstructions(self.network, matched, image_size))
         return list(drawn / drawn.max().clamp_min(1e-6))
 
     def _centred(self, inputs: Tensor, shown: list[int]) -> Tensor:

@@ -19,8 +19,7 @@ from partwise.methods.cbc.recipes import defaults
 from partwise.methods.cbc.recipes.settings import CBCRecipe
 from partwise.methods.cbc.training import baselines
 from partwise.methods.cbc.training.learner import CBCLearner
-from partwise.methods.cbc.training.locality import depends_on_whole_image
-from partwise.methods.cbc.training.thresholds import best_shift, shifted
+from partwise.methods.cbc.training.refinement import best_shift, depends_on_whole_image, shifted
 
 
 class CBCMethod:

@@ -6,9 +6,8 @@ from torch import Tensor
 from partwise.core.examples import Examples
 from partwise.core.results import Bias
 from partwise.methods.icaps import properties
-from partwise.methods.icaps.columns import FEWEST_IMAGES, Columns, fit_columns
 from partwise.methods.icaps.nn.network import Codes, ICaps
-from partwise.methods.icaps.probes import correlation
+from partwise.methods.icaps.probes import FEWEST_IMAGES, Columns, correlation, fit_columns
 from partwise.methods.icaps.statistics import draw_all, encode_all, reduced_all
 
 IMAGES = 2000

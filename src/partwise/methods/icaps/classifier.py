@@ -14,10 +14,10 @@ from partwise.core.learner import Learner
 from partwise.core.notices import Notice
 from partwise.core.outputs import Kind
 from partwise.methods.icaps import bias, diagnostics, pictures
-from partwise.methods.icaps.columns import Columns
 from partwise.methods.icaps.nn.capsules import length
 from partwise.methods.icaps.nn.classifiers import Lengths, longest, selected
 from partwise.methods.icaps.nn.network import ICaps
+from partwise.methods.icaps.probes import Columns
 from partwise.methods.icaps.statistics import CodeStatistics
 
 

@@ -12,9 +12,14 @@ from partwise.core.figures import Figure, Scatter, Table
 from partwise.core.notices import Notice
 from partwise.core.wording import percent, some
 from partwise.methods.icaps import pictures, probes
-from partwise.methods.icaps.columns import ColumnFit, Columns, fit_columns
 from partwise.methods.icaps.nn.network import Codes, ICaps
-from partwise.methods.icaps.probes import Distinctness, distinctness
+from partwise.methods.icaps.probes import (
+    ColumnFit,
+    Columns,
+    Distinctness,
+    distinctness,
+    fit_columns,
+)
 from partwise.methods.icaps.statistics import CodeStatistics, draw_all, encode_all, reduced_all
 
 MAP_IMAGES = 600
@@ -50,9 +55,8 @@ def diagnose(
         originals = reduced_all(network, shown), encode_all(network, shown), names
         grids += [draw(network, *originals) for draw in (pictures.reconstructions, pictures.swaps)]
     starts = sorted({0, len(classes) // 2})
-    typical = Codes(
-        statistics.class_means[starts], statistics.residual_mean.expand(len(starts), -1)
-    )
+    mean_residuals = statistics.residual_mean.expand(len(starts), -1)
+    typical = Codes(statistics.class_means[starts], mean_residuals)
     grids += pictures.traversals(network, typical, statistics.ranges, [classes[i] for i in starts])
     distinct = distinctness(codes.concepts, checked.labels)
     tables = [

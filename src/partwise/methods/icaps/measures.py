@@ -9,12 +9,19 @@ from torch import Tensor
 
 from partwise.core.examples import Examples
 from partwise.methods.icaps import probes, properties
-from partwise.methods.icaps.columns import ColumnFit, Columns, fit_columns
 from partwise.methods.icaps.nn.classifiers import PlainCNN
 from partwise.methods.icaps.nn.network import Codes, ICaps
 from partwise.methods.icaps.nn.objective import partners
 from partwise.methods.icaps.pictures import traverse
-from partwise.methods.icaps.probes import Probes, correlation, distinctness, within_classes
+from partwise.methods.icaps.probes import (
+    ColumnFit,
+    Columns,
+    Probes,
+    correlation,
+    distinctness,
+    fit_columns,
+    within_classes,
+)
 from partwise.methods.icaps.statistics import CodeStatistics, draw_all, reduced_all
 
 DRAWN_IMAGES = 2000

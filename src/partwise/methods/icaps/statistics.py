@@ -52,9 +52,8 @@ class CodeStatistics(nn.Module):
     def fit_(self, codes: Codes, labels: Tensor) -> None:
         self.ranges.copy_(codes.concepts.quantile(torch.tensor([TAIL, 1 - TAIL]), dim=0).T)
         for label in labels.unique().tolist():
-            self.class_means[label], self.class_roots[label] = _gaussian(
-                codes.concepts[labels == label]
-            )
+            of_class = codes.concepts[labels == label]
+            self.class_means[label], self.class_roots[label] = _gaussian(of_class)
         self.residual_mean[:], self.residual_root[:] = _gaussian(codes.residuals)
 
     def sample(self, labels: Tensor) -> Codes:

@@ -25,19 +25,20 @@ def column_advice(
     """Warn of columns that look like splits, groups or labels, but go unused."""
     for column in roles.unused(raw):
         title, counts = raw.titles[column], Counter(filter(None, raw.column(column)))
+        repeats = 1 < len(counts) < counts.total()
         if roles.split is None and counts and _may_be_splits(title, counts):
             message = (
                 f"{table}: the column '{title}' isn't used, so any row may be trained on. If it "
                 "marks rows to hold out, add a column 'split' with train, validation or test."
             )
             yield Notice("unused_column", message, (table,))
-        elif not is_grouped and _may_be_groups(title, counts):
+        elif not is_grouped and repeats and _GROUP_TITLE.fullmatch(title_key(title)):
             message = (
                 f"{table}: the column '{title}' isn't used, so images that share a value may land "
                 "on both sides of a validation split. To keep them together, title it 'group'."
             )
             yield Notice("unused_column", message, (table,))
-        elif len(roles.labels) > 1 and 1 < len(counts) < counts.total():
+        elif len(roles.labels) > 1 and repeats:
             message = (
                 f"{table}: the labels are read from the 0/1 columns. If they are in the column "
                 f"'{title}', pass {argument('label_column', title)}."
@@ -55,10 +56,6 @@ def _may_be_splits(title: str, counts: Counter[str]) -> bool:
     is_titled = title_key(title) in _SPLIT_TITLES or "split" in words_in(title)
     is_flag = is_split_flag(title) or split_named(title) is not None
     return is_titled or is_flag or None not in splits or splits >= {TRAIN, TEST}
-
-
-def _may_be_groups(title: str, counts: Counter[str]) -> bool:
-    return _GROUP_TITLE.fullmatch(title_key(title)) is not None and 1 < len(counts) < counts.total()
 
 
 def several_labels_advice() -> str:
@@ -89,10 +86,8 @@ def label_advice(
     uses = Counter(path for path, _ in dict.fromkeys(zip(paths, labels, strict=True)))
     # An image that is held in the table has its column's title as its path.
     if len(uses) > 1 and (repeated := [path for path, count in uses.items() if count > 1]):
-        message = (
-            f"{table} has rows with different labels for {some(repeated)}. "
-            f"{several_labels_advice()}"
-        )
+        advice = several_labels_advice()
+        message = f"{table} has rows with different labels for {some(repeated)}. {advice}"
         yield Notice("several_labels", message, (table,))
 
 

@@ -142,16 +142,12 @@ def _path_columns(raw: RawTable, is_file: IsFile, labels: list[int]) -> list[int
         [column for column in real if column in second and column in suffixed],
         first,
         # A column of labels 0 and 1 also names files, where those are numbered.
-        [column for column in real if not _repeats(raw.sample(column))],
+        [column for column in real if len(set(raw.sample(column))) == len(raw.sample(column))],
         real,
         suffixed,
         second,
     )
     return next(filter(None, choices), [])
-
-
-def _repeats(cells: list[str]) -> bool:
-    return len(set(cells)) < len(cells)
 
 
 def _holds_splits(raw: RawTable, column: int) -> bool:

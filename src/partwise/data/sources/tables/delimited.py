@@ -66,17 +66,14 @@ def _delimiter(sample: str) -> str:
 
     def rows_of_one_width(delimiter: str) -> int:
         rows = csv.reader(_lines(sample), delimiter=delimiter, skipinitialspace=True)
-        filled = (row for row in islice(rows, _SAMPLED_ROWS) if sum(map(_is_filled, row)) > 1)
+        stripped = ([cell.strip() for cell in row] for row in islice(rows, _SAMPLED_ROWS))
+        filled = (row for row in stripped if sum(map(bool, row)) > 1)
         return max(Counter(map(len, filled)).values(), default=0)
 
     best = max(DELIMITERS, key=rows_of_one_width)
     spaced = sum(_PATH_THEN_SPACE.match(line) is not None for line in lines)
     is_spaced = spaced > rows_of_one_width(best) or not any(mark in sample for mark in DELIMITERS)
     return " " if is_spaced else best
-
-
-def _is_filled(cell: str) -> bool:
-    return bool(cell.strip())
 
 
 def _lines(text: str) -> Iterator[str]:

@@ -19,11 +19,8 @@ _SPACE = re.compile(r"\s*")
 def record_rows(path: Path, text: str) -> Iterator[Row]:
     """A header of all keys, and then the records, numbered by line or by their place in a list."""
     try:
-        records = [
-            (number, flat)
-            for number, record in _records(path, text)
-            for flat in _annotations(record)
-        ]
+        numbered = _records(path, text)
+        records = [(number, flat) for number, record in numbered for flat in _annotations(record)]
     except (RecursionError, AttributeError, KeyError, TypeError) as error:
         cause = "this JSON isn't a list of records. Give each image one, with its path and label."
         raise bad_table(path, cause) from error

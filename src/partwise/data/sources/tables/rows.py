@@ -108,11 +108,8 @@ def _names_an_image(row: Row, is_file: IsFile, known: Collection[str]) -> bool:
 
 
 def _shares_a_cell(row: Row, others: list[Row]) -> bool:
-    return any(
-        cell and cell == other.cell(column)
-        for column, cell in enumerate(row.cells)
-        for other in others
-    )
+    filled = [(column, cell) for column, cell in enumerate(row.cells) if cell]
+    return any(cell == other.cell(column) for column, cell in filled for other in others)
 
 
 def bad_table(table: object, cause: str, row: int | None = None) -> InputError:

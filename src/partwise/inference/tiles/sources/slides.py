@@ -10,8 +10,7 @@ from PIL import Image
 from partwise.core.results import Box
 from partwise.data.decoding import naming_errors
 from partwise.data.files import SLIDE_SUFFIXES
-from partwise.data.formats.extras import needing_extra
-from partwise.data.picture import Picture, check_size
+from partwise.data.picture import Picture, check_size, needing_extra
 from partwise.inference.tiles.grid import size_of
 from partwise.inference.tiles.sources.source import SHRINK_SLACK
 

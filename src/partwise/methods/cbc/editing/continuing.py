@@ -40,11 +40,9 @@ class ContinuedLearner(CBCLearner):
         self.labels = [label for label, name in enumerate(task.classes) if name in known]
         self.old_labels = [known.index(task.classes[label]) for label in self.labels]
         self.new_labels = [label for label, name in enumerate(task.classes) if name not in known]
-        self.each = (
-            math.ceil(recipe.components / len(known))
-            if recipe.components
-            else recipe.components_per_class
-        )
+        self.each = recipe.components_per_class
+        if recipe.components:
+            self.each = math.ceil(recipe.components / len(known))
         self.merge_above, added = recipe.merge_above, self.each * len(self.new_labels)
         self.ids = torch.tensor([*self.old.ids, *range(start.next_id, start.next_id + added)])
         self.held = torch.full((len(task.classes), kept + added), FREE)
@@ -65,9 +63,8 @@ class ContinuedLearner(CBCLearner):
     def start(self, examples: Examples) -> None:
         network, kept = self.network, len(self.old.ids)
         owners = torch.tensor(self.new_labels, dtype=torch.long).repeat_interleave(self.each)
-        starts.start_reasoning(
-            network.reasoning, self.recipe, torch.cat([torch.full((kept,), -1), owners])
-        )
+        all_owners = torch.cat([torch.full((kept,), -1), owners])
+        starts.start_reasoning(network.reasoning, self.recipe, all_owners)
         network.reasoning.a[self.labels] = network.reasoning.b[self.labels] = 0
         for name, tensor in network.state_dict().items():
             if name in self.old.tensors:
@@ -105,10 +102,8 @@ class ContinuedLearner(CBCLearner):
             old, added = self.old.tensors, (0, len(positions) - len(self.old.ids))
             now = self.network.components.values[: len(self.old.ids)].flatten(1)
             is_same = F.cosine_similarity(now, old["components.values"].flatten(1)) >= SAME_BOX
-            marks |= {
-                "whole_image": F.pad(old["whole_image"], added),
-                "tested": F.pad(is_same, added),
-            }
+            marks["whole_image"] = F.pad(old["whole_image"], added)
+            marks["tested"] = F.pad(is_same, added)
         return positions, marks
 
     def _fill(self, name: str, tensor: Tensor) -> None:
@@ -125,9 +120,8 @@ class ContinuedLearner(CBCLearner):
         network, cells = self.network, self.geometry.component_cells
         finds = [mine(network, examples, label, self.each, cells) for label in self.new_labels]
         if finds:
-            network.components.values[len(self.old.ids) :] = torch.cat(
-                [mined.patches for mined in finds]
-            )
+            patches = torch.cat([mined.patches for mined in finds])
+            network.components.values[len(self.old.ids) :] = patches
         old = self.old.restore()
         for label, present in zip(self.labels, old.plans()[0][self.old_labels], strict=True):
             if (main := present >= present.amax() / 2).any() and present.any():
@@ -160,10 +154,8 @@ class ContinuedLearner(CBCLearner):
             values[pinned] = pinned_values
             reasoning.allowed |= held != FREE
             for name, tensor in held_at.items():
-                weights, is_free = (
-                    reasoning.get_parameter(name),
-                    held[:, None, :, None, None] == FREE,
-                )
+                weights = reasoning.get_parameter(name)
+                is_free = held[:, None, :, None, None] == FREE
                 weights.copy_(weights.where(is_free, tensor.to(weights.device)))
 
         def then_hold(hook: Callable[[], None]) -> Callable[[], None]:
@@ -173,9 +165,8 @@ class ContinuedLearner(CBCLearner):
 
             return both
 
-        return replace(
-            stage, before=then_hold(stage.before), after_step=then_hold(stage.after_step)
-        )
+        before, after_step = then_hold(stage.before), then_hold(stage.after_step)
+        return replace(stage, before=before, after_step=after_step)
 
 
 def _surviving(old: Draft, classes: Sequence[str]) -> Draft:

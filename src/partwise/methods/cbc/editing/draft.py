@@ -85,9 +85,8 @@ class Draft:
     def only(self, positions: Sequence[int]) -> "Draft":
         chosen = torch.tensor(positions, dtype=torch.long)
         names = self.tensors.keys() & _DIMENSION.keys()
-        return self.changed(
-            **{n: self.tensors[n].index_select(_DIMENSION[n], chosen) for n in names}
-        )
+        kept = {name: self.tensors[name].index_select(_DIMENSION[name], chosen) for name in names}
+        return self.changed(**kept)
 
     def without(self, positions: Sequence[int]) -> "Draft":
         return self.only([at for at in range(len(self.ids)) if at not in positions])
@@ -96,9 +95,8 @@ class Draft:
         """With another's components at the end, and the reasoning over them."""
         theirs = {"whole_image": torch.zeros(len(other.ids), dtype=torch.bool), **other.tensors}
         names = self.tensors.keys() & _DIMENSION.keys()
-        return self.changed(
-            **{n: torch.cat([self.tensors[n], theirs[n]], _DIMENSION[n]) for n in names}
-        )
+        both = {n: torch.cat([self.tensors[n], theirs[n]], _DIMENSION[n]) for n in names}
+        return self.changed(**both)
 
     def hold(self, label: int, position: int, state: str) -> "Draft":
         """Fix a class's reasoning over a component at `state`, or release it with "free"."""

@@ -49,10 +49,8 @@ class CBCReshaping:
             draft = draft.merge(positions(changes.named))
         if changes.keep is not None:
             if changes.keep < (pinned := int(draft.pinned.sum())):
-                raise bad_edit(
-                    f"{argument('keep')} must be at least {pinned}, as that many components are "
-                    "held."
-                )
+                reason = "as that many components are held"
+                raise bad_edit(f"{argument('keep')} must be at least {pinned}, {reason}.")
             draft = draft.keep(changes.keep, positions(changes.named))
         if changes.anchor:
             draft = draft.anchor(examples).centred(examples, range(len(draft.ids)))
@@ -63,9 +61,8 @@ class CBCReshaping:
         freed = [(label, at) for label, part in let_go for at in positions([part])]
         has_lost = len(draft.ids) < len(start.ids) + len(changes.additions)
         classes, may_widen = touched | changes.anchor, has_lost or changes.anchor
-        return refitted(
-            draft, examples, self.fit, classes, freed=freed, may_widen=may_widen
-        ).tensors
+        draft = refitted(draft, examples, self.fit, classes, freed=freed, may_widen=may_widen)
+        return draft.tensors
 
     def _inherit(self, retrained: Draft) -> Draft:
         """Give a retrained component its old id if it came out the same, and restore the holds.

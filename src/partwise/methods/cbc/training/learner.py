@@ -208,9 +208,8 @@ class CBCLearner:
 
     def _sample(self, examples: Examples) -> Examples:
         depth, height, width = self.task.input_shape
-        return examples.sample(
-            max(2, min(SAMPLE_IMAGES, SAMPLE_VALUES // (depth * height * width)))
-        )
+        fitting = SAMPLE_VALUES // (depth * height * width)
+        return examples.sample(max(2, min(SAMPLE_IMAGES, fitting)))
 
 
 def component_count(recipe: CBCRecipe, task: Task) -> int:

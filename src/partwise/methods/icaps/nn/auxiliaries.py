@@ -75,9 +75,8 @@ class Generator(nn.Module):
         )
         self.draw = nn.Sequential()
         for factor in [2] * halvings or [1]:
-            self.draw.extend(
-                [_conv(depth, depth * factor**2), nn.PixelShuffle(factor), _activation()]
-            )
+            upsampling = [_conv(depth, depth * factor**2), nn.PixelShuffle(factor), _activation()]
+            self.draw.extend(upsampling)
         self.draw.extend([_conv(depth, channels * BLOCK**2), nn.PixelShuffle(BLOCK)])
 
     @torch.no_grad()

@@ -111,9 +111,8 @@ class DynamicRouting(nn.Module):
     ) -> None:
         super().__init__()
         self.rounds = rounds
-        self.weight = nn.Parameter(
-            torch.randn(capsules, dim, size, classes) / math.sqrt(dim * size) / 4
-        )
+        noise = torch.randn(capsules, dim, size, classes)
+        self.weight = nn.Parameter(noise / math.sqrt(dim * size) / 4)
 
     def forward(self, capsules: Tensor) -> Tensor:
         votes = capsules.transpose(0, 1).contiguous() @ self.weight.flatten(2)

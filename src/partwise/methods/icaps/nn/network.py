@@ -5,14 +5,10 @@ from typing import NamedTuple
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from partwise.methods.icaps.nn import classifiers
 from partwise.methods.icaps.nn.auxiliaries import ChangeDetector, Critic, Encoder, Generator
 from partwise.methods.icaps.nn.capsules import length
-from partwise.methods.icaps.nn.classifiers import (
-    CapsuleClassifier,
-    ConceptClassifier,
-    ImageShape,
-    longest,
-)
+from partwise.methods.icaps.nn.classifiers import CapsuleClassifier, ConceptClassifier, ImageShape
 
 
 class Codes(NamedTuple):
@@ -84,7 +80,7 @@ class ICaps(nn.Module):
 
         `features` are what C_C reads, if that isn't the images.
         """
-        concepts = longest(self.classifier(images if features is None else features))
+        concepts = classifiers.longest(self.classifier(images if features is None else features))
         return Codes(concepts, self.posterior(self.reduced(images), concepts)[0])
 
     def draw(self, concepts: Tensor, residuals: Tensor) -> Tensor:

@@ -238,7 +238,6 @@ def _traverse(network: ICaps, concepts: Tensor, residuals: Tensor) -> tuple[Tens
     # Two uniform draws from [−1, 1] that lie at least SMALLEST_CHANGE apart.
     draws = torch.rand(2, count).to(concepts) * (2 - SMALLEST_CHANGE) - 1
     values = draws + SMALLEST_CHANGE * (draws > draws.flip(0))
-    varied = torch.where(
-        F.one_hot(changed, concepts.shape[1]).bool(), values[..., None], concepts[:count]
-    )
+    is_changed = F.one_hot(changed, concepts.shape[1]).bool()
+    varied = torch.where(is_changed, values[..., None], concepts[:count])
     return changed, network.draw(varied.flatten(0, 1), residuals[:count].repeat(2, 1))

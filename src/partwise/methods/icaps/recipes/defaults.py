@@ -75,9 +75,8 @@ def choose(profile: DataProfile, options: RecipeOptions) -> ICapsRecipe:
     usual = usual_size(actual) if backbone else size_within(profile, *SIDES)
     size = options.image_size or NAMED[name].get("image_size") or usual
     if min(size) < SMALLEST_SIDE:
-        raise bad_setting(
-            f"iCaps needs an {argument('image_size')} of at least {SMALLEST_SIDE} px."
-        )
+        option = argument("image_size")
+        raise bad_setting(f"iCaps needs an {option} of at least {SMALLEST_SIDE} px.")
     view = with_overrides(ICapsRecipe(name, size, backbone), options.settings, SETTABLE)
     settings: Settings = _sized(profile, view) | NAMED[name] | {"image_size": size}
     recipe = ICapsRecipe(name, backbone=backbone, **settings)

@@ -76,9 +76,8 @@ class FactorFinder(nn.Module):
         """A backbone's cells are pooled, so that where something lies is no factor."""
         if self.pretrained:
             return inputs.mean((2, 3))
-        return F.avg_pool2d(
-            inputs, math.ceil(max(inputs.shape[2:]) / SIDE), ceil_mode=True
-        ).flatten(1)
+        window = math.ceil(max(inputs.shape[2:]) / SIDE)
+        return F.avg_pool2d(inputs, window, ceil_mode=True).flatten(1)
 
     def _factors(self, points: Tensor) -> Tensor:
         factors: Tensor = self.encoder(points)[:, : self.count] @ self.unmixing

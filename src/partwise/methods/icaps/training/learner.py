@@ -10,15 +10,8 @@ from torch import Tensor, nn
 from partwise.core.examples import Examples
 from partwise.core.learner import Stage, shuffled_batches
 from partwise.core.method import Task
-from partwise.methods.icaps.nn.classifiers import (
-    CapsuleClassifier,
-    CellClassifier,
-    ConceptClassifier,
-    ConvClassifier,
-    ImageShape,
-    MarkClassifier,
-    longest,
-)
+from partwise.methods.icaps.nn import classifiers
+from partwise.methods.icaps.nn.classifiers import CapsuleClassifier, ConceptClassifier, ImageShape
 from partwise.methods.icaps.nn.losses import margin_loss
 from partwise.methods.icaps.nn.matching import level_means_
 from partwise.methods.icaps.nn.network import ICaps
@@ -53,7 +46,7 @@ class TrainingState(SavedState):
         if recipe.factor_weight:
             self.targets = ConceptTargets(task, recipe.concepts, recipe.factor_spread)
         if recipe.marks_weight and task.pretrained:  # C_C then has no stem that reads pixels.
-            self.spotter = MarkClassifier(self.icaps.image_shape, len(task.classes))
+            self.spotter = classifiers.MarkClassifier(self.icaps.image_shape, len(task.classes))
         self.objective = Objective(
             self.icaps,
             recipe.loss_weights,
@@ -174,7 +167,7 @@ class ICapsLearner:
             return
 
         def features(batch: Examples) -> list[Tensor]:
-            concepts = longest(icaps.classifier(batch.read().to(self._device)))
+            concepts = classifiers.longest(icaps.classifier(batch.read().to(self._device)))
             return [encoder.features(self._pictures(batch), concepts).cpu()]
 
         weight, bias = (tensor[: icaps.residuals] for tensor in encoder.head[-1].parameters())
@@ -205,10 +198,10 @@ def drawing_shape(recipe: ICapsRecipe, task: Task) -> ImageShape:
 
 def build_classifier(recipe: ICapsRecipe, task: Task) -> ConceptClassifier:
     if task.pretrained:
-        return CellClassifier(task.input_shape[0], len(task.classes), recipe.concepts)
+        return classifiers.CellClassifier(task.input_shape[0], len(task.classes), recipe.concepts)
     sizes = (task.input_shape, len(task.classes), recipe.concepts)
     if recipe.classifier == "cnn":
-        return ConvClassifier(*sizes)
+        return classifiers.ConvClassifier(*sizes)
     make = CapsuleClassifier.full if recipe.classifier == "full" else CapsuleClassifier.small
     return make(*sizes)
 

@@ -1,8 +1,14 @@
-"""An occlusion test of each component's box: does the box hold what the component responds to?
+"""The two steps that follow training: testing each component's box, and shifting thresholds.
 
 A late block's cell knows about the whole image, so a component can fire on a blank region because
-of something elsewhere. Such a component is marked, and gets no box.
+of something elsewhere. An occlusion test marks such a component, which then gets no box.
+
+A component matches its training images better than new ones, so thresholds that are set on those
+miss new defects. If the good class is known by the absence of defects, each miss passes as good.
+All detection thresholds are therefore shifted by one amount, which is fitted on held-out images.
 """
+
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +16,10 @@ from torch import Tensor
 
 from partwise.core.console import track
 from partwise.core.examples import Examples
+from partwise.core.method import Weights
 from partwise.methods.cbc.classifier import DETECTED, TrainedCBC
+from partwise.methods.cbc.nn.network import CBC
+from partwise.methods.cbc.training.upkeep import best_similarities
 
 IMAGES = 3  # the most that are tried for a component
 LEAST_DROP = 0.1
@@ -19,12 +28,17 @@ LARGEST_SHARE = 0.5  # of an image's cells. Above it, no region is left to compa
 MOST_TESTED_ALONE = 40
 SHIFTS_TRIED = 16
 
+SHIFTS = torch.linspace(-1.2, 1.2, 25)  # in the sigmoid's logits
+TEMPERATURES = torch.logspace(-2, 0, 21)
+# In nats over the whole sample, at a shift of 1. It keeps a small sample from shifting far.
+SHIFT_PENALTY = 2.0
+
 
 @torch.no_grad()
 def depends_on_whole_image(
     model: TrainedCBC, training: Examples, known: Tensor | None = None
 ) -> Tensor:
-    """For each component, whether it fails the test.
+    """For each component, whether it fails the occlusion test.
 
     To pass, its detection must drop far more when its box is hidden than when an equal area
     elsewhere is. With many components, those of one class are tested together, to save backbone
@@ -73,3 +87,28 @@ def _masks(found: Tensor, model: TrainedCBC, pixels: Tensor) -> list[Tensor]:
     shifts = torch.stack([torch.randint(side, (SHIFTS_TRIED,)) for side in boxes.shape], 1).tolist()
     control = max((boxes.roll(shift, (0, 1)) * (1 - boxes) for shift in shifts), key=torch.sum)
     return [F.interpolate(mask[None, None], pixels.shape[2:]).bool() for mask in (boxes, control)]
+
+
+@torch.no_grad()
+def best_shift(folds: Sequence[tuple[CBC, Examples]]) -> float:
+    """The shift with the least log loss on each network's held-out images, at any temperature."""
+    by_shift = torch.cat([_shifted_scores(*fold) for fold in folds], 1)
+    labels = torch.cat([unseen.labels for _, unseen in folds])
+    losses = [
+        min(F.cross_entropy(scores / t, labels, reduction="sum") for t in TEMPERATURES)
+        for scores in by_shift
+    ]
+    return float(SHIFTS[(torch.stack(losses) + SHIFT_PENALTY * SHIFTS**2).argmin()])
+
+
+def shifted(weights: Weights, shift: float) -> Weights:
+    centres = weights["detection.centre"] - shift / weights["detection.slope"]
+    return {**weights, "detection.centre": centres}
+
+
+def _shifted_scores(network: CBC, unseen: Examples) -> Tensor:
+    """Shifts × N × C."""
+    detection, cosines = network.detection, best_similarities(network, unseen)[:, :, None, None]
+    step = 1 / detection.get_buffer("slope")[:, None, None]
+    detections = (detection.probability(cosines + shift * step) for shift in SHIFTS)
+    return torch.stack(list(map(network.reasoning, detections)))
