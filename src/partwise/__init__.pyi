@@ -18,6 +18,7 @@ from .core.results import ClassMetrics as ClassMetrics
 from .core.results import Edit as Edit
 from .core.results import Evidence as Evidence
 from .core.results import Explanation as Explanation
+from .core.results import Export as Export
 from .core.results import Failure as Failure
 from .core.results import Generated as Generated
 from .core.results import Info as Info
@@ -33,7 +34,6 @@ from .inference.tiles.results import TiledExplanation as TiledExplanation
 from .inference.tiles.results import TiledPrediction as TiledPrediction
 from .loading import load as load
 from .model import Model as Model
-from .store.onnx.results import Export as Export
 from .trainer import train as train
 
 __version__: str

@@ -19,7 +19,7 @@ from partwise.core.classifier import Certifiable
 from partwise.core.errors import bad_destination, requiring_extra
 from partwise.core.files import is_inside
 from partwise.core.processes import ProcessGroup
-from partwise.core.results import Box, Edit, Generated, Info, Metrics, Suspect
+from partwise.core.results import Box, Edit, Export, Generated, Info, Metrics, Suspect
 from partwise.core.seeding import seeded
 from partwise.core.wording import argument
 from partwise.data.decoding import ImageLike
@@ -33,7 +33,6 @@ from partwise.report.illustration import illustrated
 from partwise.report.regions.illustrations import illustrated_map
 from partwise.store.bundle import ModelBundle, describe
 from partwise.store.destination import claim
-from partwise.store.onnx.results import Export
 
 
 class Model(Predictor):

@@ -184,10 +184,8 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def _encoded(self, X: Any) -> Iterator[Examples]:
         """Through the feature cache, where one fold's test images are another's training images."""
         check_is_fitted(self)
-        dataset, encoder = (
-            _listing(X, "unlabelled").to_dataset(),
-            bundle_of(self.model_).engine.encoder,
-        )
+        dataset = _listing(X, "unlabelled").to_dataset()
+        encoder = bundle_of(self.model_).engine.encoder
         with self._verbosity(), Workspace(join_processes(self.device)) as workspace:
             data = prepare(dataset, encoder, workspace, skip_bad=False, classes=dataset.classes)
             yield encode(data).everything

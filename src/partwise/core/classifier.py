@@ -108,17 +108,9 @@ class Generative(Protocol):
         """Which properties travel with the concepts. `columns` are indexed by examples' rows."""
 
 
-@runtime_checkable
-class Wrapper(Protocol):
-    """A classifier that changes the scores of a method's own, as a threshold does."""
-
-    @property
-    def inner(self) -> Classifier | None: ...
-
-
 def unwrapped(classifier: Classifier) -> Classifier:
-    """The method's own classifier, which is the one to ask whether it can reason or draw."""
-    return (classifier.inner if isinstance(classifier, Wrapper) else None) or classifier
+    """The method's own, which a threshold keeps as `inner`. Only it can reason or draw."""
+    return getattr(classifier, "inner", None) or classifier
 
 
 def best_two(scores: Tensor, against: int | None = None) -> tuple[Tensor, Tensor]:

@@ -10,6 +10,7 @@ import numpy as np
 from partwise.core.outputs import THRESHOLD, UNUSUAL_REGION, Outputs, Part
 from partwise.core.results import Metrics
 from partwise.decision.abstention import Array
+from partwise.decision.base import Groups
 from partwise.decision.single_label import SingleLabel
 
 
@@ -62,11 +63,7 @@ class Anomaly(SingleLabel):
         return super().is_unfamiliar(scores, familiarity, xp) & ~self._is_unusual(scores)
 
     def metrics(
-        self,
-        outputs: Outputs,
-        labels: np.ndarray,
-        groups: np.ndarray | None = None,
-        kinds: np.ndarray | None = None,
+        self, outputs: Outputs, labels: np.ndarray, groups: Groups = None, kinds: Groups = None
     ) -> Metrics:
         from partwise.decision.metrics import measure_detection
 

@@ -17,6 +17,7 @@ from partwise.decision.abstention import AMBIGUOUS, UNFAMILIAR, Abstention, Arra
 from partwise.decision.targets import Targets
 
 FittedOn = Literal["out-of-fold", "held-out", "training"]
+Groups = np.ndarray | None  # a name for each image, such as its patient or its kind of defect
 LEAST_SCORE = 1e-7  # Shares out a row of zeros evenly.
 
 
@@ -161,9 +162,7 @@ class Decision(ABC):
     # Fitting and measuring
 
     @abstractmethod
-    def calibrated(
-        self, scores: np.ndarray, labels: np.ndarray, groups: np.ndarray | None = None
-    ) -> Self:
+    def calibrated(self, scores: np.ndarray, labels: np.ndarray, groups: Groups = None) -> Self:
         """With its probabilities fitted to these images."""
 
     def fit(
@@ -186,11 +185,7 @@ class Decision(ABC):
         return replace(fitted, abstention=abstention), notices
 
     def metrics(
-        self,
-        outputs: Outputs,
-        labels: np.ndarray,
-        groups: np.ndarray | None = None,
-        kinds: np.ndarray | None = None,
+        self, outputs: Outputs, labels: np.ndarray, groups: Groups = None, kinds: Groups = None
     ) -> Metrics:
         """`kinds` are the images' classes as the data name them, where some count as `unusual`."""
         from partwise.decision.metrics import measure

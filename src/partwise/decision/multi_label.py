@@ -15,7 +15,7 @@ from partwise.data.label_sets import labels_in, marked
 from partwise.data.names import find_class
 from partwise.decision.abstention import NEVER, Array, Margins
 from partwise.decision.anomaly import Anomaly
-from partwise.decision.base import Decision, FittedOn, precise
+from partwise.decision.base import Decision, FittedOn, Groups, precise
 from partwise.decision.sentences import label_sentence
 from partwise.decision.targets import Targets
 
@@ -84,9 +84,8 @@ class MultiLabel(Decision):
         One that is hard to see is given below ½, so even odds alone would dispute most true ones.
         """
         at_threshold = 1 / (1 + np.exp(-np.array(self.offsets)))
-        return np.where(
-            given, chances >= at_threshold.clip(max=0.5), chances > at_threshold.clip(0.5)
-        )
+        stays, is_added = chances >= at_threshold.clip(max=0.5), chances > at_threshold.clip(0.5)
+        return np.asarray(np.where(given, stays, is_added))
 
     def log_loss(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return np.asarray(np.logaddexp(0, self._log_odds(scores) * np.where(labels, -1, 1)).sum(1))
@@ -107,9 +106,7 @@ class MultiLabel(Decision):
         unfamiliar = self.is_unfamiliar(outputs.scores, outputs.familiarity)
         return np.asarray(self.uncertain(outputs.scores) | unfamiliar[:, None])
 
-    def calibrated(
-        self, scores: np.ndarray, labels: np.ndarray, groups: np.ndarray | None = None
-    ) -> Self:
+    def calibrated(self, scores: np.ndarray, labels: np.ndarray, groups: Groups = None) -> Self:
         from partwise.decision.calibration import fit_label
 
         fits = (
@@ -132,11 +129,7 @@ class MultiLabel(Decision):
         return fitted, notices
 
     def metrics(
-        self,
-        outputs: Outputs,
-        labels: np.ndarray,
-        groups: np.ndarray | None = None,
-        kinds: np.ndarray | None = None,
+        self, outputs: Outputs, labels: np.ndarray, groups: Groups = None, kinds: Groups = None
     ) -> Metrics:
         from partwise.decision.metrics import with_label_figures
 

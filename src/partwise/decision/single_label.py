@@ -11,7 +11,7 @@ from partwise.core.outputs import Kind, Outputs, Part
 from partwise.core.results import Evidence, Explanation, Metrics, Prediction
 from partwise.data.names import find_class
 from partwise.decision.abstention import Array, Margins
-from partwise.decision.base import Decision, precise
+from partwise.decision.base import Decision, Groups, precise
 from partwise.decision.sentences import sentence
 
 
@@ -85,9 +85,7 @@ class SingleLabel(Decision):
         over_positive = xp.full_like(best, np.inf) if positive is None else behind[:, positive]
         return Margins(best, xp.amin(behind, 1), over_positive)
 
-    def calibrated(
-        self, scores: np.ndarray, labels: np.ndarray, groups: np.ndarray | None = None
-    ) -> Self:
+    def calibrated(self, scores: np.ndarray, labels: np.ndarray, groups: Groups = None) -> Self:
         from partwise.decision.calibration import fit_conformal_set, fit_temperature
 
         fitted = replace(self, temperature=fit_temperature(scores, labels), min_plausible=0.0)
@@ -97,11 +95,7 @@ class SingleLabel(Decision):
         return replace(fitted, min_plausible=least)
 
     def metrics(
-        self,
-        outputs: Outputs,
-        labels: np.ndarray,
-        groups: np.ndarray | None = None,
-        kinds: np.ndarray | None = None,
+        self, outputs: Outputs, labels: np.ndarray, groups: Groups = None, kinds: Groups = None
     ) -> Metrics:
         from partwise.decision.metrics import with_class_figures
 

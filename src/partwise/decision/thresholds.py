@@ -102,10 +102,8 @@ def _gap_for_error(
             risk = 0.0
     if passed:
         return passed[-1], []
-    safest, needed = (
-        min(bounds, key=bounds.__getitem__),
-        fewest_needed(wanted, 1 - RISK * STARTS[0]),
-    )
+    safest = min(bounds, key=bounds.__getitem__)
+    needed = fewest_needed(wanted, 1 - RISK * STARTS[0])
     cause = "the model makes too many confident mistakes, or there is too little data"
     if count_groups(groups) < needed:
         cause = (

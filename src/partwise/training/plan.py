@@ -14,14 +14,7 @@ from partwise.core.classifier import Classifier
 from partwise.core.console import log
 from partwise.core.errors import bad_setting
 from partwise.core.learner import Learner
-from partwise.core.method import (
-    DataProfile,
-    Method,
-    Recipe,
-    RecipeOptions,
-    Task,
-    Weights,
-)
+from partwise.core.method import DataProfile, Method, Recipe, RecipeOptions, Task, Weights
 from partwise.core.seeding import seeded
 from partwise.core.settings import with_overrides
 from partwise.data.picture import ValueRange

@@ -50,8 +50,7 @@ def require_foolbox() -> Any:
     # Its model zoo, unused here, imports GitPython, which otherwise fails without a `git` program.
     os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DeprecationWarning)
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             import foolbox
     except ModuleNotFoundError as error:
         raise InputError(missing_extra("attack", "Attacking"), kind="missing_extra") from error

@@ -18,10 +18,8 @@ def choose(
     """Positions, the most useful first. `familiarity` is the cosine to the training set."""
     order = uncertainty.argsort(descending=True, stable=True)
     candidates = order[:MOST_CANDIDATES]
-    units, weights = (
-        F.normalize(embeddings[candidates].float()),
-        uncertainty[candidates] + LEAST_WEIGHT,
-    )
+    units = F.normalize(embeddings[candidates].float())
+    weights = uncertainty[candidates] + LEAST_WEIGHT
     distances = (1 - units @ units.T).clamp_min(0)
     nearest = distances.clone().fill_diagonal_(torch.inf).amin(1)
     bandwidth = nearest[nearest > 1e-4].clamp_max(2).median().nan_to_num(1)

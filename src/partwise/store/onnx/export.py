@@ -7,6 +7,7 @@ from pathlib import Path
 from partwise.core.console import log
 from partwise.core.errors import PartwiseError, bad_destination, bad_setting
 from partwise.core.files import write_atomically
+from partwise.core.results import Export
 from partwise.core.wording import argument, counted, percent
 from partwise.data.spec import DataRequest
 from partwise.decision.base import Decision
@@ -23,7 +24,6 @@ from partwise.store.onnx.comparison import (
 from partwise.store.onnx.conversion import serialised, to_onnx
 from partwise.store.onnx.metadata import open_onnx
 from partwise.store.onnx.quantisation import quantise_
-from partwise.store.onnx.results import Export
 
 TOLERANCE = 1e-3  # A label can then differ only where the gap is below twice this.
 MOST_POINTS_LOST = 1
@@ -31,13 +31,7 @@ MOST_POINTS_HANDED_OVER = 5  # more, or fewer
 
 
 def export(
-    bundle: ModelBundle,
-    out: Path,
-    check: ImageInput,
-    data: DataRequest,
-    *,
-    int8: bool,
-    force: bool,
+    bundle: ModelBundle, out: Path, check: ImageInput, data: DataRequest, *, int8: bool, force: bool
 ) -> Export:
     if out.is_dir():
         raise bad_destination(f"{out} is a folder. Give {argument('out')} a FILE.onnx.")
