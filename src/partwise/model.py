@@ -103,7 +103,7 @@ class Model(Predictor):
         from partwise.inference.evaluation import evaluate
 
         dataset, spec = self._bundle.config.open_data(DataRequest(data, table, skip_bad))
-        trained = set(self._bundle.history.all_trained.tolist())
+        trained = self._bundle.history.all_trained
         return evaluate(self._decision, self._engine, dataset, trained, skip_bad=spec.skip_bad)
 
     def audit(

@@ -30,11 +30,6 @@ class Anomaly(SingleLabel):
             return (alarm_class,)
         return tuple(name for name in self.classes if name != self.targets.normal)
 
-    @property
-    def raises_alarm(self) -> np.ndarray:
-        """For each class."""
-        return np.array([name in self.flagged_classes for name in self.classes])
-
     def unusualness(self, scores: np.ndarray) -> np.ndarray:
         """How far each image is past the threshold. Above 0, its label raises the alarm."""
         raises = self.raises_alarm

@@ -63,6 +63,11 @@ class Decision(ABC):
         """Those that must not be missed, as far as the targets say."""
         return () if self.targets.positive is None else (self.targets.positive,)
 
+    @property
+    def raises_alarm(self) -> np.ndarray:
+        """Whether each class is one of the `flagged_classes`."""
+        return np.isin(self.classes, self.flagged_classes)
+
     def index(self, name: object) -> int:
         """Of the class that a user means."""
         return self.classes.index(class_named(str(name), self.classes))

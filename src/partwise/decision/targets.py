@@ -38,6 +38,11 @@ class Targets:
     def sets_threshold(self) -> bool:
         return (self.false_alarms, self.miss_cost) != (None, None)
 
+    @property
+    def names_class_alone(self) -> bool:
+        """Whether `positive` comes without a promise, and so moves the kept ones to its class."""
+        return self.positive is not None and self.min_recall is None and not self.sets_threshold
+
     def resolved(
         self, classes: Sequence[str], normal: str | None, earlier: "Targets | None" = None
     ) -> "Targets":
@@ -48,7 +53,7 @@ class Targets:
         self._require_valid()
         kept = (earlier or Targets())._within(classes)
         named = None if self.positive is None else class_named(str(self.positive), classes)
-        is_alone = self.min_recall is None and not self.sets_threshold
+        is_alone = self.names_class_alone
         recall_class = (named if is_alone or self.min_recall else None) or kept.positive
         alarm_class = (named if is_alone or self.sets_threshold else None) or kept.alarm_class
         rate, threshold = (self if sets else kept for sets in (self.sets_rate, self.sets_threshold))

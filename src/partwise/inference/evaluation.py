@@ -1,6 +1,5 @@
 """`evaluate` streams its images as `predict` does, so it needs no disk and gives those answers."""
 
-from collections.abc import Set
 from dataclasses import replace
 from functools import partial
 
@@ -24,11 +23,11 @@ def evaluate(
     decision: Decision,
     engine: Engine,
     dataset: Dataset,
-    trained: Set[int] = frozenset(),
+    trained: np.ndarray | None = None,
     *,
     skip_bad: bool,
 ) -> Metrics:
-    """`trained` holds the keys of the images that the model has learned from."""
+    """`trained` holds the keys of the images that the model has learned from, if known."""
     split = dataset.evaluation_split
     rows = dataset.rows(split)
     labels = dataset.labels_for(decision.classes, rows)
@@ -37,18 +36,19 @@ def evaluate(
     require_usable(dataset.problems, skip_bad=False)
     log_notices(dataset.problems)
 
-    def read_noting_key(image: Pending) -> Picture:
-        keys.append(
-            image_keys(np.frombuffer(digest(picture := image.decode()), np.uint8)[None]).item()
-        )
+    def read_noting_digest(image: Pending) -> Picture:
+        picture = image.decode()
+        digests.append(digest(picture))
         return picture
 
-    keys: list[int] = []
-    images = (Pending.from_set(dataset.images, row, engine.reduce_above) for row in rows.tolist())
-    pending = [Pending(image.path, partial(read_noting_key, image)) for image in images]
-    answers = stream(engine, pending, engine.predict, "Evaluating", "keep")
+    digests: list[bytes] = []
+    images = [Pending.from_set(dataset.images, row, engine.reduce_above) for row in rows.tolist()]
+    if trained is not None:
+        images = [Pending(image.path, partial(read_noting_digest, image)) for image in images]
+    answers = stream(engine, images, engine.predict, "Evaluating", "keep")
     results = [answer if isinstance(answer, Failure) else answer[1] for answer in answers]
-    if seen := sum(key in trained for key in keys):
+    keys = image_keys(np.frombuffer(b"".join(digests), np.uint8).reshape(-1, 16))
+    if trained is not None and (seen := np.isin(keys, trained).sum()):
         log.warning(
             "The model trained on at least %d of these images, so these figures flatter it.", seen
         )

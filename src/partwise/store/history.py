@@ -46,13 +46,9 @@ class History:
         """All that the weights have learned from, in this model or an earlier one."""
         return np.concatenate([self.inherited, NO_KEYS if self.trained is None else self.trained])
 
-    def calibrated_on(self, keys: np.ndarray) -> np.ndarray:
-        """Which of these images set the thresholds. With folds, those also trained the model."""
-        return np.isin(keys, np.concatenate([NO_KEYS, *self.validated]))
-
     def knows(self, keys: np.ndarray) -> np.ndarray:
         """Which of these images trained or calibrated the model."""
-        return np.asarray(np.isin(keys, self.all_trained) | self.calibrated_on(keys))
+        return np.isin(keys, np.concatenate([self.all_trained, *self.validated]))
 
     def to_tensors(self) -> dict[str, Tensor]:
         keys = {f"checks.{fold}": images for fold, images in enumerate(self.validated)}

@@ -88,10 +88,10 @@ def serialised(model: onnx.ModelProto) -> bytes:
 
 @torch.no_grad()
 def _traced(graph: Graph) -> onnx.ModelProto:
-    graph = copy.deepcopy(graph)
     if graph.encoder.backbone is not None and graph.encoder.backbone.patch_size is not None:
         # Fused attention is exported with a search for NaNs, which makes the file 5% slower.
-        graph.encoder.backbone.unfuse_attention_()
+        graph = copy.deepcopy(graph)
+        graph.encoder.backbone.unfuse_attention_()  # type: ignore[union-attr]
     # Tracing would treat a size of 1 as fixed, and two equal sizes as always equal.
     example = torch.zeros(2, 37, 41, 3, dtype=graph.dtype), torch.tensor([RUNNER_UP])
     with _quiet_exporter():

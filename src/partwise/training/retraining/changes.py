@@ -89,8 +89,7 @@ def _target_lines(decision: Decision, asked: Targets) -> Iterator[str]:
     new = new_decision(
         classes, multi_label=multi_label, normal=old.normal, asked=asked, earlier=old
     ).targets
-    sets_target = asked.min_recall is not None or asked.sets_threshold
-    names_class = asked.positive is not None and not sets_target
+    names_class = asked.names_class_alone
     if asked.sets_rate or asked.min_recall is not None or (names_class and new.positive):
         recall = f", so that {recall_text(new.positive, new.min_recall)}" if new.positive else ""
         yield f"changed the reject rule{recall}"

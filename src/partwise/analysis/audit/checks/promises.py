@@ -27,8 +27,7 @@ def check_promises(
     targets = decision.targets
     truth, answers = decision.as_answers(labels), decision.answers(outputs.scores)
     if targets.false_alarms is not None:
-        flagged = np.isin(decision.classes, decision.flagged_classes)
-        is_flagged, is_defect = answers @ flagged, truth @ flagged
+        is_flagged, is_defect = answers @ decision.raises_alarm, truth @ decision.raises_alarm
         yield check(FALSE_ALARMS, is_flagged, ~is_defect, targets.false_alarms, "normal images")
     if targets.max_error is not None:
         wrong, accepted = (answers != truth).any(axis=1), decision.reject_reasons(outputs) == ""
