@@ -101,6 +101,12 @@ def patch_model(once, photos, backbone):
 
 
 @pytest.fixture(scope="session")
+def parts_model(once, photos, backbone):
+    options = {"backbone": backbone, "image_size": 112, "settings": {"shared_parts": 4}}
+    return once("parts", partial(partwise.train, photos, **options))
+
+
+@pytest.fixture(scope="session")
 def icaps_model(once, photos):
     options = {"method": "icaps", "epochs": 10, "settings": {"width": 4, "batch_size": 12}}
     return once("icaps", partial(partwise.train, photos, **options))

@@ -76,13 +76,25 @@ def write_backbone(folder, kind="dinov2", seed=0, blocks=1):
         sizes = {"hidden_size": 16, "num_hidden_layers": blocks, "num_attention_heads": 2}
         sizes |= {"intermediate_size": 32, "patch_size": 14, "image_size": 56}
     if kind in ("clip", "siglip"):
-        text = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+        text = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
         sizes = {"vision_config": sizes, "text_config": text | {"intermediate_size": 8}}
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         config = transformers.CONFIG_MAPPING[kind](**sizes)
         transformers.AutoModel.from_config(config).save_pretrained(folder)
     return folder
+
+
+def write_naming_model(folder):
+    """A SigLIP of random weights, whose tokenizer knows a few words."""
+    from tokenizers import Tokenizer, models, pre_tokenizers
+    from transformers import PreTrainedTokenizerFast
+
+    words = {word: id for id, word in enumerate(("?", "head", "wing", "tail"))}
+    tokenizer = Tokenizer(models.WordLevel(words, unk_token="?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="?").save_pretrained(folder)
+    return write_backbone(folder, "siglip")
 
 
 def snapshot(folder):

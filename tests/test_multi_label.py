@@ -48,7 +48,7 @@ def test_each_label_has_its_own_sentence_and_box(model):
     why = model.explain(pixels)
     assert list(why.per_label) == ["crack", "rust"]
     for name, own in why.per_label.items():
-        assert own.sentence.startswith(f"This has {name}, because “{name} part")
+        assert own.sentence.startswith(f"This has {name}: it shows a")
         assert own.sentence in why.sentence
         left, top, right, bottom = next(item.box for item in own.evidence if item.box)
         x, y, *_ = boxes[name]
@@ -65,7 +65,7 @@ def test_the_terms_add_up_to_the_distance_from_the_threshold(model, labels_model
         why = model.explain(plate(*faults)[0], label=name)
         own = why.per_label[name]
         assert own.label == (name if name in faults else f"no {name}")
-        assert own.sentence.startswith(f"This has {own.label}, because")
+        assert own.sentence.startswith(f"This has {own.label}: it ")
         assert (why.evidence, why.margin) == (own.evidence, own.margin)
         assert own.probabilities[name] == pytest.approx(why.probabilities[name], abs=1e-5)
         total = sum(item.contribution for item in own.evidence)
@@ -97,7 +97,7 @@ def test_the_commands_give_each_labels_figures(labels_model, marked_plates, mode
     header, row = run("predict", labels_model, image).stdout.splitlines()
     assert (header.split(",")[-2:], row.split(",")[-2]) == (["labels", "uncertain"], "crack")
     said = run("explain", labels_model, image, "--label", "RUST").stdout
-    assert said.index("This has no rust, because") < said.index("This has crack, because")
+    assert said.index("This has no rust: it lacks") < said.index("This has crack: it shows")
 
 
 def test_the_audit_tests_each_labels_boxes(model, marked_plates):
@@ -117,7 +117,7 @@ def test_edits_name_hold_prune_and_ban(model):
     )
     why = edited.explain(pixels, label="crack")
     assert (edited.info.components, why.labels) == (2, ("rust",))
-    assert "“red spot” is present" in why.per_label["rust"].sentence
+    assert "it shows “red spot”" in why.per_label["rust"].sentence
     assert part not in [item.id for item in why.per_label["crack"].evidence]
     repair = model.edit(ban=[part]).edits[-1].repair
     assert repair.flip_rate_before > 0.5

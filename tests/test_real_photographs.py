@@ -10,6 +10,7 @@ from support import unavailable
 
 import partwise
 from partwise.backbones.loading import fetch_backbone
+from partwise.model import bundle_of
 
 
 @pytest.fixture(scope="module")
@@ -40,12 +41,32 @@ def first_leaves(table, count):
     ]
 
 
-def test_it_tells_three_breeds_apart(data):
+@pytest.fixture(scope="module")
+def breeds(data):
     counts = {"Abyssinian": 15, "Bengal": 15, "american_bulldog": 15}
     training, test = (first_images(data / "pets" / split, **counts) for split in ("train", "test"))
-    model = partwise.train(training, test=test, image_size=140, report=False)
-    assert model.metrics.images == 45
-    assert model.metrics.accuracy >= 0.9
+    return partwise.train(training, test=test, image_size=168, report=False)
+
+
+def test_it_tells_three_breeds_apart_by_parts_that_it_finds(breeds):
+    assert breeds.metrics.images == 45
+    assert breeds.metrics.accuracy >= 0.9
+    assert breeds.info.view.shared_parts >= 4
+
+
+def test_it_suggests_words_for_those_parts(breeds):
+    try:
+        changes = breeds.edit(auto_name=True).edits[-1].changes
+    except partwise.InputError as error:
+        unavailable(f"needs a downloaded model: {error}")
+    assert any(change.startswith("suggested “ear”") for change in changes)
+
+
+def test_it_finds_no_shared_parts_in_tissue(data):
+    training = first_images(data / "tissue/train", tumor=10, stroma=10, mucosa=10)
+    model = partwise.train(training, image_size=168, epochs=2, settings={"depth": 12}, report=False)
+    assert "free patches, since no parts recur" in model.info.view_reason
+    assert {part.owner for part in bundle_of(model).parts} == set(model.classes)
 
 
 def test_it_finds_several_stresses_on_a_leaf(data):

@@ -241,6 +241,8 @@ class Model(Predictor):
         out: str | os.PathLike[str] | None = None,
         *,
         names: Mapping[int, str] | Mapping[str, str] | None = None,
+        auto_name: bool = False,
+        words: str | os.PathLike[str] | Iterable[str] | None = None,
         ban: Iterable[int | str] = (),
         keep: int | None = None,
         merge: bool = False,
@@ -264,8 +266,11 @@ class Model(Predictor):
 
         Args:
             out: A folder to save it in. `force` replaces a model there.
-            names: New names, by id or old name.
-            ban: Components that must no longer decide the class.
+            names: New names, by id or old name. A shared part's name holds for every class.
+            auto_name: Let SigLIP suggest a word for whatever the user hasn't named. The first use
+                downloads it.
+            words: The words to choose from, or a file with one on each line. Implies `auto_name`.
+            ban: Components or shared parts that must no longer decide the class.
             keep: Prune to this many components.
             merge: Merge duplicate components.
             hold: (class, component, "present", "absent", "indefinite" or "free").
@@ -285,8 +290,10 @@ class Model(Predictor):
 
         targets = Targets(reject_rate, max_error, positive, min_recall, false_alarms, miss_cost)
         changes = checked_changes(
-            self._bundle.config,
+            self._bundle,
             names=names or {},
+            auto_name=auto_name,
+            words=words,
             ban=ban,
             hold=hold,
             add=add,

@@ -9,6 +9,8 @@ from support import shapes, write_classes
 
 import partwise
 from partwise.core.outputs import Outputs
+from partwise.decision.abstention import Abstention
+from partwise.decision.multi_label import MultiLabel
 from partwise.decision.single_label import SingleLabel
 from partwise.decision.targets import Targets
 
@@ -36,6 +38,27 @@ def test_the_rate_holds_on_new_images(asked, expected):
     assert metrics.rejected_share == pytest.approx(expected, rel=0.3)
     assert metrics.accuracy_when_accepted >= metrics.accuracy
     assert not warnings
+
+
+@pytest.mark.parametrize("reject_rate", [None, 0.05])
+def test_by_default_an_answer_that_is_likelier_wrong_is_handed_over(reject_rate):
+    scores, familiar, labels = world(2000, 0, skill=0.08)
+    outputs, targets = Outputs(scores, familiar), Targets(reject_rate=reject_rate)
+    decision, _ = SingleLabel(classes=("a", "b", "c"), targets=targets).fit(
+        outputs, labels, np.arange(2000), "held-out"
+    )
+    accepted = decision.confidences(scores)[decision.reject_reasons(outputs) == ""]
+    assert (accepted.min() >= 0.5) == (reject_rate is None)
+    assert accepted.min() < 0.51
+
+
+def test_an_unlikely_set_of_labels_is_handed_over_with_its_weakest_label():
+    fitted = {"thresholds": (0.5,) * 3, "temperatures": (0.1,) * 3, "offsets": (0.0,) * 3}
+    rule = Abstention(min_confidence=0.5)
+    decision = MultiLabel(classes=("a", "b", "c"), abstention=rule, **fitted)
+    scores = np.array([[0.6, 0.42, 0.62], [0.9, 0.42, 0.9]])
+    assert decision.is_ambiguous(scores).tolist() == [True, False]
+    assert decision.uncertain(scores).tolist() == [[False, True, False], [False] * 3]
 
 
 def test_a_promised_error_holds_however_the_calibration_images_fall():

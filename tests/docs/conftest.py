@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from PIL import Image
-from support import SHAPES, shapes, write_classes
+from support import SHAPES, shapes, write_classes, write_naming_model
 
 import partwise
 
@@ -92,6 +92,10 @@ def workspace(page, quick_training, scene, tmp_path, monkeypatch, request):
         write_shapes(Path(name), ("crack", "rust"))
     write_leaves(Path("leaves"))
 
+    if page.stem == "reasons":
+        shutil.copytree(request.getfixturevalue("parts_model"), "parts")
+        Path("words.txt").write_text("head\nwing\ntail\n")
+        monkeypatch.setenv("PARTWISE_NAMING_MODEL", str(write_naming_model(tmp_path / "siglip")))
     if page.stem in ("editing", "review"):
         # They need six components and wrong labels, which no shared model has.
         write_shapes(Path("photos"), ("crack", "sparrow"), side=28, each=12)

@@ -1,19 +1,22 @@
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from support import shapes
 
 import partwise
 from partwise.model import bundle_of
 from partwise.report import crops
+from partwise.report.exemplars import _varied
 
 
 @pytest.mark.parametrize(
     ("box", "size", "expected"),
     [
-        ((40, 40, 60, 50), (100, 100), (35, 30, 65, 60)),
-        ((0, 90, 20, 100), (100, 100), (0, 70, 30, 100)),
-        ((10, 100, 20, 200), (40, 400), (0, 75, 40, 225)),
+        ((40, 40, 60, 50), (100, 100), (30, 25, 70, 65)),
+        ((0, 90, 20, 100), (100, 100), (0, 60, 40, 100)),
+        ((10, 100, 20, 200), (40, 400), (0, 50, 40, 250)),
+        ((500, 500, 510, 510), (1000, 1000), (355, 355, 655, 655)),
         ((0, 0, 40, 400), (40, 400), (0, 0, 40, 400)),
     ],
 )
@@ -45,3 +48,11 @@ def test_crops_have_the_originals_shape_and_detail():
     columns = np.flatnonzero(cell.mean(axis=0) < 240)
     assert len(cell) / len(columns) == pytest.approx(4, abs=0.1)
     assert np.abs(np.diff(cell[:, columns].mean(axis=1))).mean() > 20
+
+
+def test_crops_pass_over_copies_and_images_that_another_component_shows():
+    values = torch.linspace(1, 0.9, 10)[:, None].repeat(1, 3)
+    values[4:, 2] = 0.1  # Only four images show the third.
+    clusters = np.array([0, 0, 0, *range(3, 10)])
+    best = _varied(values.argsort(dim=0, descending=True, stable=True), values, clusters)
+    assert best.T.tolist() == [[0, 3, 4, 5], [6, 7, 8, 9], [0, 3, 1, 2]]

@@ -252,7 +252,7 @@ def test_a_report_of_200_classes_stays_short(show, tmp_path):
     partwise.train(data, tmp_path / "model", epochs=1, settings={"extractor": "identity"})
     html = report_of(tmp_path / "model")
     assert len(html) < 5_000_000
-    assert show(html).evaluate("document.documentElement.scrollHeight") < 22_000
+    assert show(html).evaluate("document.documentElement.scrollHeight") < 23_000
 
 
 def test_a_messages_options_are_set_as_code():

@@ -1,5 +1,7 @@
 """Fine-tuning, and the precision at which a backbone runs."""
 
+import re
+
 import numpy as np
 import pytest
 from support import scores, shapes, write_backbone
@@ -54,10 +56,22 @@ def test_bfloat16_features_are_close_and_cached_apart(
     partwise.train(photos, backbone=backbone, image_size=84, epochs=1, report=False)
     monkeypatch.setenv("PARTWISE_PRECISION", "bfloat16")
     mixed = partwise.train(photos, backbone=backbone, image_size=84, epochs=5)
-    assert "24 cached, 72 to compute" in logged.text  # Test images are always in float32.
+    computed = re.findall(r"(\d+) to compute", logged.text.partition("with bfloat16")[2])
+    assert sum(map(int, computed)) == 72  # Test images are always in float32.
     full = partwise.load(patch_model)
     assert mixed.info.model_id != full.info.model_id
     assert mixed.evaluate(photos).accuracy == pytest.approx(full.info.accuracy, abs=0.13)
     answers = scores(mixed, IMAGES)
     monkeypatch.setenv("PARTWISE_PRECISION", "float32")
     assert np.array_equal(scores(mixed, IMAGES), answers)
+
+
+def test_smoothing_widens_the_box_and_is_saved_and_exported(photos, backbone, tmp_path):
+    options = {"image_size": 168, "epochs": 2, "settings": {"smoothing": 5, "test_boxes": False}}
+    trained = partwise.train(photos, tmp_path / "model", backbone=backbone, report=False, **options)
+    loaded = partwise.load(tmp_path / "model")
+    assert loaded.info.view.smoothing == 5
+    assert np.array_equal(scores(loaded, IMAGES), scores(trained, IMAGES))
+    boxes = [item.box for image in IMAGES for item in loaded.explain(image).evidence if item.box]
+    assert max(right - left for left, _, right, _ in boxes) >= 28 * 70 // 168
+    assert loaded.export(tmp_path / "model.onnx").score_difference < 1e-4

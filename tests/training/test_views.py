@@ -76,7 +76,8 @@ def test_more_pixels_win_where_the_evidence_shrinks_away(deep_backbone, tmp_path
     info = json.loads(run("info", tmp_path / "model", "--json").stdout)
     tried = [(view["depth"], view["image_size"][0]) for view in info["candidates"]]
     assert tried == [(depth, side) for side in (224, 448) for depth in (2, 3, 4)]
-    assert info["view"] == {"backbone": str(deep_backbone), "depth": 2, "image_size": [448, 448]}
+    view = {"backbone": str(deep_backbone), "depth": 2, "image_size": [448, 448]}
+    assert info["view"] == view | {"shared_parts": 0, "smoothing": 1}
     assert [view["chosen"] for view in info["candidates"]].index(True) == 3
     assert model.info.view_reason in logged.text
     assert "(chosen)" in run("info", tmp_path / "model").stdout
@@ -102,7 +103,8 @@ def test_options_fix_what_they_name_and_neither_test_images_nor_seed_has_a_say(d
     free = candidates()
     assert [(view.depth, view.image_size) for view in free] == [(n, (42, 42)) for n in (2, 3, 4)]
     assert candidates(test=shapes(5, seed=1), seed=1) == free
-    assert candidates(recipe="patches") == candidates(settings={"depth": 3, "folds": 1}) == ()
+    fixed = {"depth": 3, "folds": 1, "shared_parts": 0}
+    assert candidates(recipe="patches") == candidates(settings=fixed) == ()
 
 
 def test_a_line_scan_keeps_its_shape_through_fine_tuning_and_editing(deep_backbone, tmp_path):

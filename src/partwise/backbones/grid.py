@@ -1,7 +1,7 @@
 """From a network's cells back to the image."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -32,6 +32,13 @@ class Grid:
         )
         box = (max(down, SMALLEST_BACKBONE_BOX), max(across, SMALLEST_BACKBONE_BOX))
         return cls(image, stride, (down, across), box)
+
+    def widened(self, cells: int) -> "Grid":
+        """With a box of at least this many cells a side."""
+        down, across = (
+            max(b, round(cells * s)) for b, s in zip(self.box, self.stride, strict=True)
+        )
+        return replace(self, box=(down, across))
 
     def regions(self, positions: Tensor) -> Tensor:
         """Rows and columns (… × 2) as regions of the image (… × 4)."""

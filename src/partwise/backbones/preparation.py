@@ -92,7 +92,7 @@ def encode(data: PreparedData, *, whiten: bool = True, scored: str = "test") -> 
     return replace(data, everything=encoded, features=features)
 
 
-def whiten_(data: PreparedData, fit_to: Examples | None = None) -> None:
+def whiten_(data: PreparedData, fit_to: Examples | None = None, smoothing: int = 1) -> None:
     """Whiten the working copy of the features, once for all epochs."""
     backbone, processes = data.encoder.backbone, data.workspace.processes
     assert backbone is not None
@@ -101,6 +101,6 @@ def whiten_(data: PreparedData, fit_to: Examples | None = None) -> None:
         with seeded("whitening"):
             batches = (inputs for inputs, _ in fit_to.sample(WHITENING_IMAGES).batches(8))
         # Another processor could flip the signs of the axes.
-        fitted = fit_whitening(batches) if processes.is_leader else None
+        fitted = fit_whitening(batches, smoothing) if processes.is_leader else None
         backbone.whitening = processes.from_leader(fitted) or backbone.whitening
     data.features.transform_(backbone.whitening, np.flatnonzero(data.survey.readable))

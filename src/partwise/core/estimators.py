@@ -1,13 +1,16 @@
-"""scikit-learn's classifiers, as probes."""
+"""scikit-learn's estimators, as probes and for clustering."""
 
 import warnings
 
 import numpy as np
+import torch
 from sklearn.base import BaseEstimator
+from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
+from torch import Tensor
 
 
 def fit_standardised(estimator: BaseEstimator, values: np.ndarray, labels: np.ndarray) -> Pipeline:
@@ -16,3 +19,12 @@ def fit_standardised(estimator: BaseEstimator, values: np.ndarray, labels: np.nd
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
         return make_pipeline(StandardScaler(), estimator).fit(values, labels)
+
+
+def cluster_centres(vectors: Tensor, count: int) -> Tensor:
+    """By k-means, seeded from torch's generator."""
+    clusters = KMeans(count, n_init=4, random_state=int(torch.randint(2**31, ())))
+    # Several threads would add up in any order, and a seed's weights would vary.
+    with warnings.catch_warnings(), threadpool_limits(1):
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        return torch.from_numpy(clusters.fit(vectors.numpy()).cluster_centers_)

@@ -77,6 +77,9 @@ class ComponentPreview:
     crops: bytes | None = None  # a JPEG strip of the training crops where it was detected best
     span: tuple[float, float] | None = None  # a concept's two ends, which its crops then show
     whole_image: bool = False  # whether it depends on the whole image, and so has no box
+    owner: str | None = None  # the class of which it is evidence
+    shared_part: int | None = None  # the id of the one of which it is the owner's look
+    is_suggested: bool = False  # whether a model gave its name
 
     def place(self, value: float) -> float:
         """Where a value lies between the two ends, from 0 to 1."""

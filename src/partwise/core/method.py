@@ -1,7 +1,7 @@
 """What a method implements. Code outside a method's folder knows it only by these protocols."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from torch import Tensor
@@ -35,6 +35,8 @@ class Task:
     input_shape: tuple[int, int, int]
     pretrained: bool  # whether inputs are a backbone's features
     multi_label: bool = False  # whether each class is a yes or no of its own
+    normal: str | None = None  # the class that the user called so
+    locator: Weights = field(default_factory=dict, compare=False)  # of the shared parts, if any
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,13 @@ class TakesSeveralLabels(Protocol):
     and sum to each score less ½."""
 
     takes_several_labels: bool
+
+
+@runtime_checkable
+class SharesParts(Protocol):
+    """A method with a recipe for shared parts. Its setting `shared_parts` is their number."""
+
+    parts_recipe: str
 
 
 @runtime_checkable

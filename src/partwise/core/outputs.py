@@ -3,9 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
+
+NamedBy = Literal["default", "model", "user"]  # A model's name is a suggestion.
+
+
+@dataclass(frozen=True)
+class SharedPart:
+    """A place that every class's subject has, such as the head."""
+
+    id: int
+    name: str
+    named_by: NamedBy = "default"
 
 
 @dataclass(frozen=True)
@@ -15,6 +26,9 @@ class Part:
     id: int
     name: str
     whole_image: bool = False  # whether it depends on the whole image, and so has no box
+    owner: str | None = None  # the class of which it is evidence
+    named_by: NamedBy = "default"
+    shared: SharedPart | None = None  # of which it is the owner's look
 
 
 # These two have terms in an explanation, but can't be named or edited.
@@ -30,6 +44,7 @@ class Kind(IntEnum):
     CONCEPT = 3
     UNUSUAL = 4  # a region unlike every normal image
     THRESHOLD = 5
+    HIDDEN = 6  # its shared part is out of sight
 
 
 @dataclass(frozen=True)

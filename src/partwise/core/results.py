@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from pydantic import ConfigDict, TypeAdapter
 
 from partwise.core.errors import InputError
 from partwise.core.notices import Notice
+from partwise.core.outputs import Part
 from partwise.core.views import Candidate, View
 from partwise.core.wording import argument
 
@@ -108,7 +109,10 @@ class Evidence(Result):
     A component's `value` is its detection probability, and `kind` says whether that makes it
     `present` or `absent`. A `concept` lies from −1 to 1. A positive `contribution` speaks for the
     label. `box` is left, top, right, bottom in pixels of the upright image, right and bottom
-    exclusive; only what is present has one, and not if it depends on the `whole_image`.
+    exclusive. A free patch has one if it is present, unless it depends on the `whole_image`.
+    The look of a shared `part` has one even if it is absent, unless the part is `hidden`.
+    `owner` is the class of which a component is evidence. `named_by` is `default`, `user`, or
+    `model` for a suggestion.
     Two items have negative ids: a region that is `unusual` or `absent`, and the `threshold`.
     """
 
@@ -119,10 +123,24 @@ class Evidence(Result):
     contribution: float
     box: Box | None
     whole_image: bool = field(default=False, kw_only=True)
+    part: str | None = field(default=None, kw_only=True)
+    owner: str | None = field(default=None, kw_only=True)
+    named_by: str = field(default="default", kw_only=True)
+
+    def named_as(self, part: Part) -> "Evidence":
+        """With all that it says of its component, rather than of the image."""
+        return replace(
+            self,
+            name=part.name,
+            whole_image=part.whole_image,
+            part=part.shared.name if part.shared else None,
+            owner=part.owner,
+            named_by=part.named_by,
+        )
 
     @property
     def state(self) -> str:
-        """`present` or `absent`, and for a concept `high` or `low`."""
+        """`present`, `absent` or `hidden`, and for a concept `high` or `low`."""
         if self.kind != "concept":
             return "present" if self.kind == "unusual" else self.kind
         if self.value is None:

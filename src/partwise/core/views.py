@@ -1,20 +1,28 @@
 """How a model looks at its images, and what else was tried."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
 class View:
-    """`depth` is the block of the `backbone` that is read. From scratch, both are None."""
+    """`depth` is the block of the `backbone` that is read. From scratch, both are None.
+
+    Without `shared_parts`, components are matched anywhere in the image: with one cell or, for
+    textures, with the mean of a square of `smoothing` cells a side.
+    """
 
     backbone: str | None
     depth: int | None
     image_size: tuple[int, int]
+    shared_parts: int = field(default=0, kw_only=True)
+    smoothing: int = field(default=1, kw_only=True)
 
     def __str__(self) -> str:
         block = f"block {self.depth} of " if self.depth else ""
         source = f"{block}{self.backbone}" if self.backbone else "from scratch"
-        return "{}, at {}x{} px".format(source, *self.image_size)
+        parts = f", with {self.shared_parts} shared parts" if self.shared_parts else ""
+        parts += f", in areas of {self.smoothing}x{self.smoothing} cells" * (self.smoothing > 1)
+        return "{}, at {}x{} px{}".format(source, *self.image_size, parts)
 
 
 @dataclass(frozen=True)

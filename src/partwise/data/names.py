@@ -14,6 +14,10 @@ _NORMAL_NAME = re.compile(
     "|".join(PLAIN_NORMAL_NAMES) + "|pass|benign|healthy|uninfected|negative|intact"
     "|(no|non|not)[ _-]?(defect|crack|tumou?r|cancer)(s|ed|ive|ous)?|defect[ _-]?free"
 )
+_NOTHING_NAME = re.compile(
+    r"empty|blank|background|none|nothing|absent|clean|(.+ )?free|(no|non|without) .+"
+    r"|(good|ok|normal|healthy) (part|piece|sample|cell|leaf|tissue)s?"
+)
 
 _SPLIT_SPELLINGS = {split: split for split in SPLITS}
 _SPLIT_SPELLINGS |= {"training": TRAIN, "val": VALIDATION, "valid": VALIDATION, "testing": TEST}
@@ -53,6 +57,11 @@ def split_within(name: str) -> str | None:
 def is_normal_name(name: str) -> bool:
     """Whether a class's name says that nothing is wrong, as 'good' and 'no_defect' do."""
     return _NORMAL_NAME.fullmatch(casefold(name)) is not None
+
+
+def means_nothing_there(name: str) -> bool:
+    """Whether a class is named for what it lacks, as 'good', 'empty' and 'without_mask' are."""
+    return is_normal_name(name) or _NOTHING_NAME.fullmatch(" ".join(words_in(name))) is not None
 
 
 def find_class(name: str, classes: Sequence[str]) -> str | None:

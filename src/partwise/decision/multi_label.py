@@ -13,7 +13,7 @@ from partwise.core.results import Explanation, Metrics, Prediction
 from partwise.core.wording import quoted
 from partwise.data.label_sets import labels_in, marked
 from partwise.data.names import find_class
-from partwise.decision.abstention import NEVER, Array, Margins
+from partwise.decision.abstention import UNFAMILIAR, Array, Margins
 from partwise.decision.anomaly import Anomaly
 from partwise.decision.base import Decision, FittedOn, Groups, precise
 from partwise.decision.sentences import label_sentence
@@ -95,12 +95,20 @@ class MultiLabel(Decision):
 
     def margins(self, scores: Array, xp: ModuleType = np) -> Margins:
         gaps = xp.amin(abs(precise(self._distances(scores, xp))), 1)
-        return Margins(xp.zeros_like(gaps), gaps, xp.amin(self._short_of_positive(scores, xp), 1))
+        over_positive = xp.amin(self._short_of_positive(scores, xp), 1)
+        return Margins(xp.zeros_like(gaps), gaps, over_positive, self.confidences(scores, xp))
 
     def uncertain(self, scores: Array, xp: ModuleType = np) -> Array:
-        """Which labels are too close to call: N × C."""
-        is_close = abs(precise(self._distances(scores, xp))) < self.abstention.min_gap
-        return is_close | (self._short_of_positive(scores, xp) < self.abstention.min_lead)
+        """Which labels are too close to call: N × C.
+
+        Where the whole answer is too unlikely, its least likely label is among them.
+        """
+        rule, chances = self.abstention, self.probabilities(scores, xp)
+        chances = xp.where(self.answers(scores, xp), chances, 1 - chances)
+        is_weakest = chances == xp.amin(chances, 1)[:, None]
+        is_unlikely = is_weakest & (chances.prod(1) < rule.min_confidence)[:, None]
+        is_close = abs(precise(self._distances(scores, xp))) < rule.min_gap
+        return is_unlikely | is_close | (self._short_of_positive(scores, xp) < rule.min_lead)
 
     def handed_over(self, outputs: Outputs) -> np.ndarray:
         unfamiliar = self.is_unfamiliar(outputs.scores, outputs.familiarity)
@@ -178,19 +186,16 @@ class MultiLabel(Decision):
         self, label: int, whole: Prediction, outputs: Outputs, parts: Sequence[Part]
     ) -> Explanation:
         """One label, as a choice between two classes such as 'rust' and 'no rust'."""
-        name, temperature, rule = self.classes[label], self.temperatures[label], self.abstention
-        choice = Anomaly(
-            classes=(name, f"no {name}"),
-            targets=Targets(positive=name if label == self.positive else None, alarm_class=name),
-            abstention=replace(
-                rule,
-                min_score=NEVER,
-                min_gap=rule.min_gap * temperature,
-                min_lead=rule.min_lead * temperature,
-            ),
-        )
+        name = self.classes[label]
+        choice = Anomaly(classes=(name, f"no {name}"), targets=Targets(alarm_class=name))
         paired = _against_threshold(outputs, label, np.float32(self.thresholds[label]))
-        predicted = choice.prediction(paired, whole.path, whole.model_id)
+        is_handed_over = whole.reject_reason == UNFAMILIAR or name in (whole.uncertain or ())
+        predicted = replace(
+            choice.prediction(paired, whole.path, whole.model_id),
+            rejected=is_handed_over,
+            reject_reason=whole.reject_reason if is_handed_over else None,
+            familiarity=whole.familiarity,
+        )
         why = choice.explanation(predicted, paired, parts, None)
         chance = float(self.probabilities(outputs.scores)[0, label])
         chances = dict(zip(choice.classes, (chance, 1 - chance), strict=True))

@@ -1,7 +1,8 @@
 """An explanation in words: its headline, and its reasons in one sentence."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from partwise.core.results import Evidence, Explanation, Prediction
 from partwise.core.wording import confidence_text, rejection_text
@@ -12,7 +13,8 @@ SMALLEST_SHARE_SHOWN = 0.01
 NAMED_IN_A_SENTENCE = 3
 NEGLIGIBLE_SHARE = 0.1
 LEAST_DOUBT = 0.25  # Weaker doubts come from other labels' components, and would only puzzle.
-_UNSEEN = ("absent", "threshold")
+SUGGESTED = " (A model suggested the names.)"
+_SOME_PATTERNS = ("a pattern", "two patterns", "three patterns")
 
 
 def headline(prediction: Prediction) -> tuple[str, str]:
@@ -26,82 +28,149 @@ def headline(prediction: Prediction) -> tuple[str, str]:
     return rejection_text(prediction.reject_reason), guess
 
 
+def by_part(why: Explanation) -> list[Evidence]:
+    """The evidence, largest first, with the looks of each shared part as one item.
+
+    That item is the label's own look, under the part's name and with all of their contributions.
+    """
+    items = [item for item in why.evidence if item.part is None]
+    for part in dict.fromkeys(item.part for item in why.evidence if item.part):
+        looks = looks_of(why, part)
+        items.append(replace(looks[0], name=part, contribution=sum(x.contribution for x in looks)))
+    return sorted(items, key=lambda item: -abs(item.contribution))
+
+
+def looks_of(why: Explanation, part: str | None) -> list[Evidence]:
+    """The components that looked at a shared part, the label's first."""
+    looks = [item for item in why.evidence if item.part == part and part]
+    return sorted(looks, key=lambda item: item.owner != why.label)
+
+
 def main_items(evidence: Sequence[Evidence], least: float = SMALLEST_SHARE_SHOWN) -> list[Evidence]:
     """The items that a page shows. `evidence` must have its largest contribution first."""
     floor = least * abs(evidence[0].contribution) if evidence else 0
-    main = [item for item in evidence[:ITEMS_SHOWN] if abs(item.contribution) >= floor]
+    main = [x for x in evidence[:ITEMS_SHOWN] if abs(x.contribution) >= floor or x.part]
     return main + [item for item in evidence if item.id < 0 and item not in main]
 
 
-def sentence(
-    label: str, against: str, evidence: Sequence[Evidence], *, is_guess: bool = False
-) -> str:
+def sentence(why: Explanation) -> str:
     """The reasons for the label and the strongest doubt, with what is in the image first."""
-    opening = f"{'The best guess' if is_guess else 'This'} is “{label}” rather than “{against}”"
-    items = main_items(evidence)
-    floor = NEGLIGIBLE_SHARE * abs(items[0].contribution) if items else 0
-    visible = [item for item in items if item.kind not in _UNSEEN]
-    unseen = [item for item in items if item.kind in _UNSEEN]
-    seen, doubts = (_strongest(visible, sign, floor) for sign in (1, -1))
-    lacking = [item for item in unseen if item.contribution > floor]
-    if not seen and not lacking:
+    opening = f"{_spoken(why.label)} rather than {_spoken(why.against)}"
+    opening = f"The best guess is {opening}" if why.rejected else opening
+    items = main_items(by_part(why))
+    reasons, doubt = _chosen(items, NEGLIGIBLE_SHARE)
+    is_head_start = any(item.kind == "threshold" and item.contribution > 0 for item in items[:1])
+    if is_head_start and not any(map(_is_visible, reasons)):
+        weak = f"the evidence for {_spoken(why.against)} is too weak to cross the threshold"
+        return f"{opening}: {weak}."
+    if not reasons:
         return f"{opening}, but nothing in it clearly decides that."
-    if lacking and lacking[0].kind == "threshold" and not seen:
-        return f"{opening} because the evidence for “{against}” is too weak to cross the threshold."
-    lacking = [item for item in lacking if item.kind != "threshold"]
-    if doubts and not seen:
-        reasons = _clauses(lacking[:NAMED_IN_A_SENTENCE])
-        return f"{opening}, although {_doubt(doubts[0], against)}, mainly because {reasons}."
-
-    seen = seen[: NAMED_IN_A_SENTENCE - bool(lacking)]
-    lacking = lacking[: NAMED_IN_A_SENTENCE - len(seen)]
-    reasons = f"mainly because {_clauses([*seen, *lacking])}"
-    if seen and lacking and seen[0].contribution < lacking[0].contribution:
-        reasons = f"because {_clauses(seen)} and, above all, because {_clauses(lacking)}"
-    doubts = [item for item in doubts if item.contribution < -floor]
-    doubts += [item for item in unseen if item.contribution < -floor and item.kind == "absent"]
-    although = f", although {_doubt(doubts[0], against)}" if doubts else ""
-    return f"{opening} {reasons}{although}."
+    return f"{opening}: {_argument(why, reasons, doubt)}"
 
 
 def label_sentence(why: Explanation) -> str:
     """For one of several labels, whose two answers are 'rust' and 'no rust'."""
-    opening = f"{'The best guess is that this' if why.rejected else 'This'} has {why.label}"
-    items = [item for item in main_items(why.evidence) if item.kind != "threshold"]
-    largest = abs(items[0].contribution) if items else 0
-    items.sort(key=lambda item: item.kind in _UNSEEN)  # What is in the image comes first.
-    reasons, doubts = (_strongest(items, sign, NEGLIGIBLE_SHARE * largest) for sign in (1, -1))
-    because = _clauses(reasons[:NAMED_IN_A_SENTENCE]) or "its threshold alone decides so"
-    doubts = [item for item in doubts if item.contribution < -LEAST_DOUBT * largest]
-    return f"{opening}, because {because}{f', although {_clauses(doubts[:1])}' if doubts else ''}."
-
-
-def _strongest(items: Sequence[Evidence], sign: int, floor: float) -> list[Evidence]:
-    """The notable items on one side or, if none is, the largest."""
-    on_side = [item for item in items if sign * item.contribution > 0]
-    return [item for item in on_side if abs(item.contribution) > floor] or on_side[:1]
-
-
-def _doubt(item: Evidence, against: str) -> str:
-    if item.kind == "concept":  # It is the rival's value that is large.
-        return f"{_named(item)} speaks for “{against}”"
-    return _clauses([item])
-
-
-def _clauses(items: Sequence[Evidence]) -> str:
-    names: dict[str, list[str]] = {}
-    for item in items:
-        names.setdefault(item.state, []).append(_named(item))
-    # The comma keeps "a is absent and b and c are present" from being misread.
-    return (", and " if len(items) > 2 else " and ").join(
-        f"{', '.join(first)} and {last} are {state}" if first else f"{last} is {state}"
-        for state, (*first, last) in names.items()
+    opening = (
+        f"{'The best guess is that this' if why.rejected else 'This'} has {_spoken(why.label)}"
     )
+    reasons, doubt = _chosen(main_items(why.evidence), LEAST_DOUBT)
+    if not reasons:
+        return f"{opening}: its threshold alone decides so."
+    return f"{opening}: {_argument(why, reasons, doubt)}"
 
 
-def _named(item: Evidence) -> str:
+def _chosen(
+    items: Sequence[Evidence], least_doubt: float
+) -> tuple[list[Evidence], Evidence | None]:
+    """The reasons and the doubt to name. A notable absence keeps a place among them."""
+    items = [item for item in items if item.kind not in ("threshold", "hidden")]
+    largest = abs(items[0].contribution) if items else 0
+    items.sort(key=lambda item: not _is_visible(item))
+    doubt = next((item for item in items if item.contribution < -least_doubt * largest), None)
+    notable = [item for item in items if item.contribution > NEGLIGIBLE_SHARE * largest]
+    seen = [item for item in notable if _is_visible(item)]
+    seen = seen or [item for item in items if _is_visible(item) and item.contribution > 0][:1]
+    lacking = [item for item in notable if not _is_visible(item)]
+    room = NAMED_IN_A_SENTENCE - (doubt is not None)
+    return [*seen[: room - bool(lacking)], *lacking][:room], doubt
+
+
+def _is_visible(item: Evidence) -> bool:
+    return item.kind != "absent" or item.part is not None
+
+
+def _argument(why: Explanation, reasons: Sequence[Evidence], doubt: Evidence | None) -> str:
+    text = ", and ".join(_clauses(why, reasons))
+    if doubt is not None:
+        text += f", although {_doubt(why, doubt, after=reasons[-1])}"
+    is_suggested = any(item and item.named_by == "model" for item in (*reasons, doubt))
+    return f"{text}.{SUGGESTED * is_suggested}"
+
+
+def _clauses(why: Explanation, items: Sequence[Evidence]) -> Iterator[str]:
+    if parts := [item for item in items if item.part]:
+        are_alike = all(item.kind == "present" and item.owner == why.label for item in parts)
+        yield _resemblance(parts, "like" if are_alike else "more like", why.label)
+    for state in ("high", "low", "high or low"):
+        if names := [_quoted(item) for item in items if item.state == state]:
+            yield f"{_listed(names)} {'are' if names[1:] else 'is'} {state}"
+    sides = {
+        verb: [item for item in items if item.state == state and not item.part]
+        for verb, state in (("shows", "present"), ("lacks", "absent"))
+    }
+    if said := [f"{verb} {_listed(_things(side))}" for verb, side in sides.items() if side]:
+        yield f"it {', and '.join(said)}".replace("lacks an unusual", "has no unusual")
+
+
+def _doubt(why: Explanation, item: Evidence, after: Evidence) -> str:
+    if item.kind == "concept":  # It is the rival's value that is large.
+        return f"{_quoted(item)} speaks for {_spoken(why.against)}"
+    if item.part and after.part and item.kind == "absent" and item.owner == why.label:
+        return f"{_part_name(item)} " + ("don't" if _is_plural([item]) else "doesn't")
+    if item.part:
+        return _resemblance([item], "more like", why.against)
+    return next(_clauses(why, [item]))
+
+
+def _resemblance(parts: Sequence[Evidence], degree: str, name: str) -> str:
+    verb = "look" if _is_plural(parts) else "looks"
+    return f"{_listed(list(map(_part_name, parts)))} {verb} {degree} the {_spoken(name)}'s"
+
+
+def _is_plural(parts: Sequence[Evidence]) -> bool:
+    return len(parts) > 1 or re.search(r"([^isu]s|feet|teeth)$", parts[0].name) is not None
+
+
+def _part_name(item: Evidence) -> str:
+    return item.name if re.match(r"part [A-Z]$|the ", item.name) else f"the {item.name}"
+
+
+def _things(items: Sequence[Evidence]) -> list[str]:
+    """Components by their names or, while they have none, counted by class."""
+    unnamed: dict[str, list[str]] = {}
+    names = []
+    for item in items:
+        if item.named_by == "default" and item.owner is not None:
+            unnamed.setdefault(item.owner, []).append(f"#{item.id}")
+        else:
+            names.append(f"an {item.name}" if item.id < 0 else _quoted(item))
+    return names + [
+        f"{_SOME_PATTERNS[len(ids) - 1]} typical of {_spoken(owner)} ({', '.join(ids)})"
+        for owner, ids in unnamed.items()
+    ]
+
+
+def _quoted(item: Evidence) -> str:
     """The quoted name. Add the id if the name ends in a number that could be mistaken for it."""
-    if item.id < 0:
-        return f"an {item.name}"
     number = re.search(r" ([0-9]+)$", item.name)
     return f"“{item.name}”" + (f" (#{item.id})" if number and number[1] != str(item.id) else "")
+
+
+def _listed(names: Sequence[str]) -> str:
+    *first, last = names
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _spoken(class_name: str) -> str:
+    """A folder's name has underscores where a sentence has spaces."""
+    return re.sub(r"(?<=[^\W_])_+(?=[^\W_])", " ", class_name)

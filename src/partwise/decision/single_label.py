@@ -83,7 +83,8 @@ class SingleLabel(Decision):
         behind = xp.where(answers, np.inf, best[:, None] - scores)
         positive = self.positive
         over_positive = xp.full_like(best, np.inf) if positive is None else behind[:, positive]
-        return Margins(best, xp.amin(behind, 1), over_positive)
+        confidence = self.chance_of(answers, self.probabilities(scores, xp), xp)
+        return Margins(best, xp.amin(behind, 1), over_positive, confidence)
 
     def calibrated(self, scores: np.ndarray, labels: np.ndarray, groups: Groups = None) -> Self:
         from partwise.decision.calibration import fit_conformal_set, fit_temperature
@@ -117,7 +118,7 @@ class SingleLabel(Decision):
         return replace(why, sentence=self.sentence(why))
 
     def sentence(self, why: Explanation) -> str:
-        return sentence(why.label, why.against, why.evidence, is_guess=bool(why.rejected))
+        return sentence(why)
 
     def _prediction_fields(self, scores: np.ndarray) -> dict[str, Any]:
         ranked, plausible = np.argsort(-scores[0], kind="stable"), self.plausible(scores)
@@ -138,15 +139,9 @@ def _evidence(outputs: Outputs, terms: Sequence[Part]) -> tuple[Evidence, ...]:
     rows = zip(terms, *(np.asarray(column)[0].tolist() for column in columns), strict=True)
     items = (
         Evidence(
-            part.id,
-            part.name,
-            Kind(kind).name.lower(),
-            value,
-            contribution,
-            tuple(box) if any(box) else None,
-            whole_image=part.whole_image,
-        )
-        for part, kind, value, contribution, box in rows
+            part.id, "", Kind(kind).name.lower(), value, share, tuple(box) if any(box) else None
+        ).named_as(part)
+        for part, kind, value, share, box in rows
         if kind != Kind.UNUSED
     )
     return tuple(sorted(items, key=lambda item: -abs(item.contribution)))

@@ -23,6 +23,7 @@ DEFAULT_RATE = 0.05
 # Unfamiliar images take this share of the reject rate, up to a cap. Ambiguous ones take the rest.
 UNFAMILIAR_SHARE, MOST_UNFAMILIAR = 0.6, 0.03
 SCORE_SHARE = 0.1
+EVEN_ODDS = 0.5  # Unless the user sets the rate, an answer that is likelier wrong is rejected.
 RISK = 1 - CONFIDENCE  # The chance that a promised error rate doesn't hold.
 # Reject rates in per cent, each with its part of the risk. The strictest rate gets most, because
 # a rate that passes hands its part on to all the lower ones.
@@ -44,17 +45,19 @@ def fit_abstention(
     groups: np.ndarray,
 ) -> tuple[Abstention, list[Notice]]:
     """The reject rule, and a notice for each promise that these images can't support."""
-    best, gaps, over_positive = margins
+    best, gaps, over_positive, confidence = margins
     rate = DEFAULT_RATE if targets.reject_rate is None else targets.reject_rate
     min_familiarity = _lower_limit(familiarity, min(MOST_UNFAMILIAR, rate * UNFAMILIAR_SHARE))
     min_score = _lower_limit(best, min(rate, DEFAULT_RATE) * SCORE_SHARE)
-    passed = (familiarity >= min_familiarity) & (best >= min_score)
-    # The gap rejects whatever the other two tests leave of the rate.
+    min_confidence = EVEN_ODDS if targets.reject_rate is None else NEVER
+    passed = (familiarity >= min_familiarity) & (best >= min_score) & (confidence >= min_confidence)
+    # The gap rejects whatever the other tests leave of the rate.
     left = max(0.0, 1 - (1 - rate) * len(passed) / max(1, passed.sum()))
     rule = Abstention(
         min_familiarity,
         min_score,
         min_gap=_lower_limit(gaps[passed], left),
+        min_confidence=min_confidence,
         paper_score=_lower_limit(best[is_right], PAPER_RATES[0]),
         paper_gap=_lower_limit(gaps[is_right], PAPER_RATES[1]),
     )

@@ -51,7 +51,6 @@ class Postprocessor:
 
     def renamed(self, why: Explanation) -> Explanation:
         """An earlier explanation of one class or label, under the names that the parts have now."""
-        names = {part.id: part.name for part in (*self.terms, THRESHOLD)}
-        evidence = tuple(replace(item, name=names[item.id]) for item in why.evidence)
-        why = replace(why, evidence=evidence)
+        parts = {part.id: part for part in (*self.terms, THRESHOLD)}
+        why = replace(why, evidence=tuple(item.named_as(parts[item.id]) for item in why.evidence))
         return replace(why, sentence=self.decision.sentence(why))

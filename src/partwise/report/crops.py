@@ -10,7 +10,8 @@ CROPS = 4
 # A strip of any size has the proportions of 96 px cells that lie 4 px apart.
 CELL, GUTTER = 96, 4
 CELL_SIDES = (96, 144, 192, 288)
-CONTEXT = 1.5  # A crop is this many times as long as the box that it shows.
+CONTEXT = 2.0  # A crop is this many times as long as the box that it shows,
+LEAST_CONTEXT = 0.3  # or this share of the image's shorter side, if that is more.
 CORNER = 0.2  # of the box's shorter side
 
 Rectangle = tuple[float, float, float, float]  # left, top, right, bottom
@@ -19,7 +20,8 @@ Rectangle = tuple[float, float, float, float]  # left, top, right, bottom
 def window(box: Rectangle, size: tuple[int, int]) -> tuple[int, int, int, int]:
     """A box with its surroundings, in whole pixels: a square, unless the image is too narrow."""
     low, high = np.array(box[:2]), np.array(box[2:])
-    side = np.minimum(np.ceil((high - low).max() * CONTEXT).clip(1), size)
+    wanted = max((high - low).max() * CONTEXT, min(size) * LEAST_CONTEXT, 1)
+    side = np.minimum(np.ceil(wanted), size)
     corner = np.clip((low + high - side) / 2, 0, size - side).round()
     left, top, right, bottom = np.concatenate([corner, corner + side]).astype(int).tolist()
     return left, top, right, bottom

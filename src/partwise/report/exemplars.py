@@ -1,6 +1,6 @@
 """Back-projection: showing each part by the training crops in which it is detected best."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -26,6 +26,8 @@ FEWEST_PER_CLASS = 10
 MANY_PARTS = 100  # More get smaller crops, so that the report can still be mailed.
 LARGEST_CROP, LARGEST_CROP_OF_MANY = 288, 144
 SMALLEST_MARKED = 144
+MOST_CANDIDATES = 32
+NEARLY_AS_WELL = 0.85  # of the detection in the last of the best images
 
 _Crop = tuple[Image, Region | None]  # with its box, unless that is the whole image
 
@@ -46,7 +48,10 @@ class Exemplars:
 
 
 @torch.no_grad()
-def find_exemplars(classifier: Classifier, training: Examples, classes: int) -> Exemplars:
+def find_exemplars(
+    classifier: Classifier, training: Examples, classes: int, clusters: np.ndarray
+) -> Exemplars:
+    """`clusters` are indexed by rows, and join copies and photographs of one object."""
     examples = training.sample_per_class(max(FEWEST_PER_CLASS, MOST_IMAGES // classes))
 
     def located(batch: Examples) -> tuple[Tensor, Tensor]:
@@ -55,11 +60,31 @@ def find_exemplars(classifier: Classifier, training: Examples, classes: int) -> 
 
     values, regions = examples.collect(32, located, "Finding examples")
     ranked = values.argsort(dim=0, descending=True, stable=True)
-    best = ranked[:CROPS]
     if any(part.span for part in classifier.previews()):
         # A concept is shown by the two ends of its range, the low one first.
         best = torch.cat([ranked[: CROPS // 2], ranked[-CROPS // 2 :]]).flip(0)
+    else:
+        best = _varied(ranked, values, clusters[examples.rows])
     return Exemplars(examples, values, best, regions)
+
+
+def _varied(ranked: Tensor, values: Tensor, clusters: np.ndarray) -> Tensor:
+    """Each part's best images, passing over an object that its crops, or another's, show already.
+
+    Only an image that shows the part nearly as well can take such an image's place.
+    """
+    best, times_shown = ranked[:CROPS].clone(), Counter[int]()
+    for part, order in enumerate(ranked[:MOST_CANDIDATES].T.tolist()):
+        floor = NEARLY_AS_WELL * values[order[len(best) - 1], part]
+        candidates = [position for position in order if values[position, part] >= floor]
+        shown = Counter[int]()
+        for place in range(len(best)):
+            chosen = min(candidates, key=lambda x: (shown[clusters[x]], times_shown[clusters[x]]))
+            candidates.remove(chosen)
+            best[place, part] = chosen
+            shown[clusters[chosen]] += 1
+        times_shown += shown
+    return best
 
 
 def crop_strips(exemplars: Exemplars, indices: Sequence[int], data: PreparedData) -> list[bytes]:

@@ -64,4 +64,4 @@ def shortened(explanation: Explanation) -> ShortExplanation:
 def previews_in(shorts: Iterable[ShortExplanation]) -> list[ComponentPreview]:
     """The preview of each part that these explanations show, once."""
     drawn = (for_label for short in shorts for for_label in short.each_label)
-    return list({item.id: short.preview(item) for short in drawn for item in short.shown}.values())
+    return list({id: preview for short in drawn for id, preview in short.pictured.items()}.values())

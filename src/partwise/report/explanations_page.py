@@ -45,7 +45,7 @@ class ExplanationsPage:
                 short = replace(short, image=_within(short.image, BRIEF_SIDE))
             self.articles.append(Markup(render("article.html", short=short, brief=brief)))
             for for_label in short.each_label:
-                self.previews |= {item.id: short.preview(item) for item in for_label.shown}
+                self.previews |= for_label.pictured
         about = (why.path, why.label, bool(why.rejected), short.headline, short.colour(1))
         self.entries.append(Entry(*about, thumbnail))
         self.model_id = why.model_id

@@ -4,10 +4,12 @@ Lengths are a page's pixels at the usual size. A drawing scales them all alike, 
 apart here are apart at any size.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from rich.cells import cell_len
 
 from partwise.core.results import Evidence
 from partwise.report.crops import Rectangle
@@ -16,6 +18,7 @@ WIDEST, TALLEST = 420, 840
 NARROWEST = 240  # These two leave room for every label, however thin the image.
 LOWEST = 110
 LABEL_HEIGHT, LETTER_WIDTH, FONT_SIZE = 20, 9, 13
+LONGEST_LABEL = 8
 SPACING = 3
 # Covering a box hides what is in it, and costs a label as much as being this far from its own.
 COVERING_COST = 60
@@ -52,7 +55,13 @@ class Layout:
 
 
 def number_of(item: Evidence) -> str:
-    """A part's id, as `edit` takes it. Other evidence gets "!" if it has a box, or nothing."""
+    """A component's id, as `edit` takes it, or a shared part's letter or name.
+
+    Other evidence gets "!" if it has a box, or nothing.
+    """
+    if item.part:
+        name = re.sub(r"^part (?=[A-Z]$)", "", item.part)
+        return name if len(name) <= LONGEST_LABEL else f"{name[: LONGEST_LABEL - 1]}…"
     return f"#{item.id}" if item.id >= 0 else "!" * (item.box is not None)
 
 
@@ -67,7 +76,7 @@ def lay_out(size: tuple[int, int], items: Sequence[Evidence]) -> Layout:
     boxes = np.array([item.box for item in boxed]).reshape(-1, 4) * scale + np.tile(corner, 2)
     marks: list[Mark] = []
     for item, box in zip(boxed, boxes, strict=True):
-        extent = np.array([LETTER_WIDTH * len(number_of(item)) + 8, LABEL_HEIGHT])
+        extent = np.array([LETTER_WIDTH * cell_len(number_of(item)) + 8, LABEL_HEIGHT])
         taken = np.reshape([mark.label for mark in marks], (-1, 4))
         label = _best_place(extent, box, boxes, taken, frame)
         marks.append(Mark(item, _rectangle(box), _rectangle(label)))

@@ -16,12 +16,12 @@ SCALE = IMAGE_WIDTH / WIDEST
 KEY_WIDTH = 600
 MARGIN = 20
 LINE = 30
-BADGE = 54
+BADGE = 76
 DASH = 10
 
 
 def overlay(short: ShortExplanation) -> Image.Image:
-    layout, key_height = short.layout, (len(short.shown) + 9) * LINE
+    layout, key_height = short.layout, (len(short.shown) + 10) * LINE
     width, height = round(layout.width * SCALE), round(layout.height * SCALE)
     page = (width + KEY_WIDTH + 3 * MARGIN, max(height, key_height) + 2 * MARGIN)
     canvas = Image.new("RGB", page, "white")
@@ -96,5 +96,5 @@ def _draw_key(draw: ImageDraw.ImageDraw, short: ShortExplanation, left: int) -> 
     y += LINE // 3
     line(f"Solid, + : speaks for {explanation.label}", colour=short.colour(1))
     line(f"Hollow and dashed, − : speaks for {explanation.against}", colour=short.colour(-1))
-    for remark in short.boxless:
+    for remark in short.remarks:
         line(remark, colour=MUTED)

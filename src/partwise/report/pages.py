@@ -14,6 +14,7 @@ from partwise.core.console import printable
 from partwise.core.figures import Tile
 from partwise.core.wording import argument, confidence_text, counted, percent, setting_text, signed
 from partwise.report import crops, drawing, marks
+from partwise.report.short_explanation import state_of
 from partwise.report.tiles import tile_image
 
 _COMMAND_OR_OPTION = re.compile(r"`([a-z_]+(?:=\w+)?)`|(?<![^ ])(--[a-z][a-z-]+)")
@@ -53,6 +54,7 @@ def _environment() -> Environment:
         "plot": drawing.plot,
         "setting": setting_text,
         "signed": signed,
+        "state": state_of,
         "short": lambda value: signed(value, digits=2),
         "thousands": "{:,}".format,
         "tile_image": tile_image,

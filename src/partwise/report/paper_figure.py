@@ -90,7 +90,7 @@ class _Canvas:
             y += 0.16
             self._outline((MARGIN, y - 0.05, MARGIN + 0.16, y + 0.05), sign)
             self._text(MARGIN + 0.22, y, f"speaks for {name}", room=2.4)
-        for remark in short.boxless:
+        for remark in short.remarks:
             y += 0.16
             self._text(MARGIN, y, remark, size=7, color=MUTED, room=2.8)
         return y + 0.1
@@ -101,6 +101,7 @@ class _Canvas:
             self._text(TABLE, y - 0.09, "This image", size=7, color=MUTED)
         if parts := [part for part in map(short.preview, short.shown) if part.crops]:
             title = "Training images" + ", low to high" * bool(parts[0].span)
+            title += ", framed by class" * any(item.part for item in short.shown)
             self._text(TRAINING, y - 0.09, title, size=7, color=MUTED)
         self._text(RIGHT, y - 0.09, "Contribution", size=7, color=MUTED, ha="right")
         for item in short.shown:
@@ -119,8 +120,8 @@ class _Canvas:
         short, middle, top = self.short, y + LINE / 2, y + LINE
         self._rule(y)
         if number_of(item):
-            self._badge(item, (TABLE, middle - 0.065, TABLE + 0.36, middle + 0.065), 6.5)
-        self._text(TABLE + 0.42, middle, item.name, room=1.75)
+            self._badge(item, (TABLE, middle - 0.065, TABLE + 0.48, middle + 0.065), 6.5)
+        self._text(TABLE + 0.54, middle, item.name, room=1.63)
         self._text(BARS - BAR - 0.08, middle, state_text(item), color=MUTED, ha="right")
         self._text(RIGHT, middle, signed(item.contribution), ha="right")
         length = BAR * item.contribution / short.largest
@@ -135,11 +136,22 @@ class _Canvas:
             self._picture(tile_image(Tile(part.picture)), first)
             self._text(TABLE + CROP / 2, top + CROP - 0.05, "itself", size=5.5, ha="center")
             self.axes.texts[-1].set_path_effects(_HALO)
-        for place, crop in enumerate(cells(part.crops) if part.crops else ()):
+        for place, (crop, side) in enumerate(self._crops(item)):
             left = TRAINING + place * (CROP + GUTTER)
-            self._picture(crop, (left, top, left + CROP, top + CROP))
+            drawn = self._picture(crop, (left, top, left + CROP, top + CROP))
+            if side:
+                self._outline(drawn, side)
         has_pictures = is_boxed or part.crops or part.picture is not None
         return top + (CROP if has_pictures else 0.17) + 0.05
+
+    def _crops(self, item: Evidence) -> list[tuple[Image, int]]:
+        """Training crops. A shared part's are the label's (side 1) and then the rival's (−1)."""
+        short, looks = self.short, self.short.looks(item)[:2]
+        sides = [1 if look.owner == short.explanation.label else -1 for look in looks]
+        strips = [(short.preview(x).crops, side) for x, side in zip(looks, sides, strict=True)]
+        strips = strips or [(short.preview(item).crops, 0)]
+        each = CROPS // len(strips)
+        return [(crop, side) for strip, side in strips if strip for crop in cells(strip)[:each]]
 
     def _close_up(self, item: Evidence, place: Rectangle) -> None:
         short, window = self.short, self.short.close_up(item)

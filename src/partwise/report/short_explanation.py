@@ -10,11 +10,19 @@ from partwise.core.colours import class_colour
 from partwise.core.figures import ComponentPreview, Figure
 from partwise.core.results import Box, Evidence, Explanation
 from partwise.core.wording import some
-from partwise.decision.sentences import ITEMS_SHOWN, SMALLEST_SHARE_SHOWN, headline, main_items
+from partwise.decision.sentences import (
+    ITEMS_SHOWN,
+    SMALLEST_SHARE_SHOWN,
+    by_part,
+    headline,
+    looks_of,
+    main_items,
+)
 from partwise.report.crops import window
 from partwise.report.marks import Layout, lay_out
 
 LEAST_FOR_A_LABEL = 0.1  # Below it are other labels' components, whose boxes would only distract.
+PART_STATES = {"present": "alike", "absent": "unlike", "hidden": "out of sight"}
 
 
 @dataclass(frozen=True)
@@ -40,12 +48,16 @@ class ShortExplanation:
         ] or [self]
 
     @cached_property
+    def items(self) -> list[Evidence]:
+        return by_part(self.explanation)
+
+    @cached_property
     def shown(self) -> list[Evidence]:
         """The largest contributions, those with a box first.
 
         The largest with a box is always kept, as are the unusual region and the threshold.
         """
-        items = main_items(self.explanation.evidence, self.least)
+        items = main_items(self.items, self.least)
         kept, boxed = items[: self.most], [item for item in items if item.box]
         if boxed and boxed[0] not in kept and self.most > 1:
             kept[-1] = boxed[0]
@@ -54,7 +66,7 @@ class ShortExplanation:
 
     @property
     def folded(self) -> Sequence[Evidence]:
-        return [item for item in self.explanation.evidence if item not in self.shown]
+        return [item for item in self.items if item not in self.shown]
 
     @property
     def others(self) -> float:
@@ -71,13 +83,16 @@ class ShortExplanation:
         return lay_out(self.size, self.shown)
 
     @property
-    def boxless(self) -> list[str]:
-        """Why some of the items have no box, for a key."""
-        absent = any(item.kind == "absent" for item in self.shown)
+    def remarks(self) -> list[str]:
+        """Why some of the items have no box, and who named them, for a key."""
+        absent = any(item.kind == "absent" and not item.part for item in self.shown)
+        hidden = any(item.kind == "hidden" for item in self.shown)
         whole = [f"#{item.id}" for item in self.shown if item.whole_image and item.kind != "absent"]
         return [
             *["What is absent has no box."] * absent,
+            *["A part that is out of sight counts for no class."] * hidden,
             *[f"No box, as the whole image counts: {some(whole, 4)}."] * bool(whole),
+            *["A model suggested the names."] * any(x.named_by == "model" for x in self.shown),
         ]
 
     def colour(self, contribution: float) -> str:
@@ -90,6 +105,16 @@ class ShortExplanation:
         blank = ComponentPreview(item.id, item.name, whole_image=item.whole_image)
         return self.previews.get(item.id, blank)
 
+    def looks(self, item: Evidence) -> list[Evidence]:
+        """For a shared part, the label's look of it and then the rival's."""
+        return looks_of(self.explanation, item.part)
+
+    @property
+    def pictured(self) -> dict[int, ComponentPreview]:
+        """The preview of each component that the rows show, by id."""
+        components = (look for item in self.shown for look in self.looks(item) or [item])
+        return {component.id: self.preview(component) for component in components}
+
     def close_up(self, item: Evidence) -> Box | None:
         """The item's box with its surroundings, unless there is none or it is the whole image."""
         return None if item.box in (None, (0, 0, *self.size)) else window(item.box, self.size)
@@ -98,4 +123,9 @@ class ShortExplanation:
 def state_text(item: Evidence) -> str:
     """'present 0.93', and nothing for a threshold."""
     value = "" if item.value is None else f" {item.value:z.2f}".replace("-", "−")
-    return "" if item.kind == "threshold" else item.state + value
+    return "" if item.kind == "threshold" else state_of(item) + value * (item.kind != "hidden")
+
+
+def state_of(item: Evidence) -> str:
+    """A shared part is always there, so its state says whether it is like the label's."""
+    return PART_STATES[item.kind] if item.part else item.state

@@ -10,12 +10,15 @@ from torch import Tensor
 
 from partwise.backbones.backbone import Backbone
 from partwise.backbones.encoder import Encoder
+from partwise.backbones.parts import locator_in
 from partwise.backbones.preparation import PreparedData, encode, prepare
 from partwise.core.classifier import Classifier
 from partwise.core.console import log
 from partwise.core.errors import InputError, ModelError
 from partwise.core.figures import ComponentPreview
-from partwise.core.method import Method, Recipe, Weights
+from partwise.core.method import Method, Recipe, Task, Weights
+from partwise.core.naming import shared_parts_of
+from partwise.core.outputs import Part
 from partwise.core.processes import SINGLE_PROCESS, ProcessGroup, Workspace
 from partwise.core.results import Edit, Info, Metrics, Suspect
 from partwise.core.views import View
@@ -70,6 +73,11 @@ class ModelBundle:
         return self.method.parse_recipe(self.config.settings)
 
     @property
+    def task(self) -> Task:
+        """With the shared parts, which every retraining keeps."""
+        return replace(self.config.task, locator=locator_in(self.weights))
+
+    @property
     def is_private(self) -> bool:
         return not self.crops and PATCHES not in self.weights
 
@@ -77,6 +85,12 @@ class ModelBundle:
     def named_parts(self) -> set[int]:
         """The ids of the parts that the user has named."""
         return {part for edit in self.edits for part in edit.named}
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        """The config's. Before format 4, only the log of edits said who had named them."""
+        named = self.named_parts
+        return tuple(replace(p, named_by="user") if p.id in named else p for p in self.config.parts)
 
     @property
     def decision(self) -> Decision:
@@ -91,7 +105,12 @@ class ModelBundle:
     def previews(self) -> dict[int, ComponentPreview]:
         pairs = zip(self.config.parts, self.engine.classifier.previews(), strict=True)
         return {
-            part.id: replace(preview, name=part.name, crops=self.crops.get(part.id))
+            part.id: replace(
+                preview,
+                name=part.name,
+                crops=self.crops.get(part.id),
+                is_suggested=part.named_by == "model",
+            )
             for part, preview in pairs
         }
 
@@ -127,6 +146,13 @@ def describe(config: Config, scorecard: Scorecard, folder: Path | None) -> Info:
     metrics, provenance, preprocessing = scorecard.metrics, config.provenance, config.preprocessing
     backbone = config.backbone.name if config.backbone else None
     targets, apart = config.decision.targets, ("name", "image_size", "backbone")
+    view = View(
+        backbone,
+        provenance.view.depth,
+        config.task.image_size,
+        shared_parts=len(shared_parts_of(config.parts)),
+        smoothing=config.settings.get("smoothing", 1),
+    )
     return Info(
         model=None if folder is None else str(folder),
         model_id=config.model_id,
@@ -154,7 +180,7 @@ def describe(config: Config, scorecard: Scorecard, folder: Path | None) -> Info:
         baseline=scorecard.baseline,
         baseline_accuracy=scorecard.baseline_accuracy,
         caveats=config.notices,
-        view=View(backbone, provenance.view.depth, config.task.image_size),
+        view=view,
         candidates=provenance.view.candidates,
         view_reason=provenance.view.reason,
         max_error=targets.max_error,

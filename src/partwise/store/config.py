@@ -12,11 +12,13 @@ from partwise.backbones.backbone import Normalisation
 from partwise.backbones.preprocessing import Preprocessing
 from partwise.core.errors import InputError, ModelError
 from partwise.core.method import Task
+from partwise.core.naming import shared_parts_of
 from partwise.core.notices import Notice
-from partwise.core.outputs import Part
+from partwise.core.outputs import Part, SharedPart
 from partwise.core.views import ViewChoice
-from partwise.core.wording import some
+from partwise.core.wording import quoted, some
 from partwise.data.dataset import Dataset
+from partwise.data.names import casefold
 from partwise.data.spec import DataRequest, DataSpec
 from partwise.inference.postprocessor import Postprocessor
 from partwise.store.migrations import migrated_config
@@ -62,7 +64,8 @@ class Config(Postprocessor):
     def task(self) -> Task:
         size = (self.preprocessing.height, self.preprocessing.width)
         classes, multi_label = self.decision.train_classes, self.decision.multi_label
-        return Task(classes, size, self.input_shape, self.backbone is not None, multi_label)
+        pretrained, normal = self.backbone is not None, self.decision.targets.normal
+        return Task(classes, size, self.input_shape, pretrained, multi_label, normal)
 
     def open_data(
         self, request: DataRequest, *, as_training: bool = False
@@ -77,8 +80,17 @@ class Config(Postprocessor):
             return part
         ids = some([str(part.id) for part in self.parts], 12)
         known = f"Its ids are {ids}" if ids else "It has seen only its normal class, so it has none"
+        if shared := [part.name for part in shared_parts_of(self.parts)]:
+            known += f", and its shared parts are {quoted(shared)}"
         message = f"The model has no component or concept '{key}'. {known}."
         raise InputError(message, kind="unknown_part")
+
+    def shared_part(self, key: int | str) -> SharedPart | None:
+        """The shared part with this name, unless `key` is a component's id."""
+        if any(str(part.id) == str(key).removeprefix("#") for part in self.parts):
+            return None
+        named = (p for p in shared_parts_of(self.parts) if casefold(p.name) == casefold(str(key)))
+        return next(named, None)
 
 
 _CONFIG = TypeAdapter(Config)

@@ -99,7 +99,7 @@ def read_model(folder: Path) -> ModelBundle:
     backbone = _read_backbone(folder, config)
     if backbone is not None and {"whitening.mean", "whitening.matrix"} <= weights.keys():
         mean, matrix = weights.pop("whitening.mean"), weights.pop("whitening.matrix")
-        backbone.whitening = Whitening(mean, matrix)
+        backbone.whitening = Whitening(mean, matrix, config.settings.get("smoothing", 1))
     return ModelBundle(
         config,
         weights,

@@ -1,7 +1,7 @@
 """The last stages, which training and retraining share: from a fit to a whole model."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,7 +12,8 @@ from partwise import __version__
 from partwise.backbones.backbone import Backbone
 from partwise.core.classifier import Classifier, Illustrated
 from partwise.core.console import log
-from partwise.core.figures import ComponentPreview, Figure
+from partwise.core.figures import Figure
+from partwise.core.naming import named_parts
 from partwise.core.notices import Notice
 from partwise.core.outputs import Part
 from partwise.core.results import Edit
@@ -57,7 +58,7 @@ class Packing:
     view: ViewChoice
     notices: Sequence[Notice] = ()  # from before the fit
     # Only retraining sets the rest.
-    names: Mapping[int, str] = field(default_factory=dict)
+    named: Sequence[Part] = ()  # the parent's, with any new names
     history: History = field(default_factory=History)  # `finish` adds the folds and the profile
     edits: tuple[Edit, ...] = ()
     ids_used: int = 0
@@ -72,7 +73,8 @@ def finish(run: Run, fit: Fit, packing: Packing) -> ModelBundle:
     data, shows_images = run.data, not packing.private
     classifier, config = model.engine.classifier, _config(run, model, packing)
     with seeded(run.plan.seed, "report"):
-        exemplars = find_exemplars(classifier, run.partition.training, len(run.plan.task.classes))
+        training, classes = run.partition.training, len(run.plan.task.classes)
+        exemplars = find_exemplars(classifier, training, classes, data.survey.clusters)
         figures, diagnosed = _diagnosed(run, fit, classifier, outcome, shows_images=shows_images)
     groups = data.dataset.groups if shows_images else None
     suspects = find_suspects(config.parts, classifier, exemplars, data.survey.clusters, groups)
@@ -153,7 +155,7 @@ def _config(run: Run, model: Calibrated, packing: Packing) -> Config:
         settings = {key: _without_folders(value) for key, value in settings.items()}
     return Config(
         model_id="",
-        parts=_named(model.engine.classifier.previews(), packing.names),
+        parts=named_parts(model.engine.classifier.previews(), packing.named),
         decision=model.decision,
         training_size=TrainingSize.of(run.data.survey.sizes),
         method=plan.method_name,
@@ -177,16 +179,6 @@ def _model_id(config: Config, weights: bytes, backbone: Backbone | None) -> str:
     """A digest of what the model computes: the same data, settings and seed give the same id."""
     tensors = [hashlib.sha256(weights).hexdigest(), backbone and backbone.digest]
     return fingerprint([*tensors, asdict(config.preprocessing), asdict(config.decision)])[:12]
-
-
-def _named(previews: Sequence[ComponentPreview], names: Mapping[int, str]) -> tuple[Part, ...]:
-    """The parts under their given names, or else under a default that is not taken."""
-    taken = {names[part.id] for part in previews if part.id in names}
-    parts = []
-    for part in previews:
-        default = f"component {part.id}" if part.name in taken else part.name
-        parts.append(Part(part.id, names.get(part.id, default), part.whole_image))
-    return tuple(parts)
 
 
 def _without_folders(setting: object) -> object:

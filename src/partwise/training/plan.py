@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from partwise.backbones.backbone import Backbone
 from partwise.backbones.encoder import Encoder
 from partwise.backbones.loading import fetch_backbone
+from partwise.backbones.parts import PartLocator
 from partwise.backbones.preprocessing import Preprocessing
 from partwise.core.classifier import Classifier
 from partwise.core.console import log
@@ -46,6 +47,15 @@ class Plan:
         """With only a normal class, the method has nothing to learn."""
         return len(self.task.classes) > 1
 
+    @property
+    def shared_parts(self) -> int:
+        """How many the recipe asks for."""
+        return getattr(self.recipe, "shared_parts", 0)
+
+    @property
+    def smoothing(self) -> int:
+        return getattr(self.recipe, "smoothing", 1)
+
     def learner(self) -> Learner:
         return self.method.learner(self.recipe, self.task)
 
@@ -55,6 +65,11 @@ class Plan:
             with seeded():
                 self.learner()
         return self
+
+    def locating(self, locator: PartLocator) -> "Plan":
+        """With these shared parts."""
+        recipe = with_overrides(self.recipe, {"shared_parts": len(locator)}, ["shared_parts"])
+        return replace(self, recipe=recipe, task=replace(self.task, locator=locator.state_dict()))
 
     def restore(self, weights: Weights) -> Classifier:
         return restore_classifier(self.method, self.recipe, self.task, weights)
@@ -70,6 +85,7 @@ class Planner:
     options: RecipeOptions
     seed: int
     value_range: ValueRange | None
+    normal: str | None = None
 
     def recipe(self) -> Recipe:
         return method_named(self.method_name).choose_recipe(self.profile, self.options)
@@ -88,8 +104,8 @@ class Planner:
                 )
             recipe = with_overrides(recipe, {"image_size": size}, ["image_size"])
             channels, shape = backbone.channels, backbone.feature_shape(size)
-        pretrained = backbone is not None
-        task = Task(self.classes, recipe.image_size, shape, pretrained, self.profile.multi_label)
+        pretrained, multi_label = backbone is not None, self.profile.multi_label
+        task = Task(self.classes, recipe.image_size, shape, pretrained, multi_label, self.normal)
         plan = Plan(self.method_name, recipe, task, self.seed).checked()
         try:
             preprocessing = Preprocessing(*task.image_size, channels, self.value_range)

@@ -20,6 +20,7 @@ from partwise.training.fitting import Run, fit_model
 from partwise.training.job import Job, opened
 from partwise.training.packing import Packing, finish
 from partwise.training.partition import partition
+from partwise.training.parts.trial import with_untested_parts
 from partwise.training.plan import Planner
 from partwise.training.views.inspection import plan_inspection
 from partwise.training.views.search import choose_view
@@ -47,7 +48,8 @@ class TrainingOptions:
             )
         images, classes = len(dataset.rows("train")), dataset.train_classes
         profile = DataProfile(images, len(classes), *typical_shape(dataset), dataset.multi_label)
-        return Planner(classes, profile, method, self.recipe, self.seed, self.value_range)
+        settings = (self.recipe, self.seed, self.value_range)
+        return Planner(classes, profile, method, *settings, dataset.normal)
 
 
 def train_afresh(job: Job, options: TrainingOptions) -> ModelBundle:
@@ -59,9 +61,11 @@ def train_afresh(job: Job, options: TrainingOptions) -> ModelBundle:
 
         plan, data = view.plan, encode(view.data, whiten=False)
         folds = partition(data, plan.recipe, plan.seed)
+        if plan.shared_parts and plan.has_multiple_classes and not plan.task.locator:
+            plan = with_untested_parts(plan, folds.training, data.workspace.processes)
         run = Run(plan, data, folds, view.checkpoints, work.decision)
         if plan.recipe.whiten:
-            whiten_(data, fit_to=folds.training)
+            whiten_(data, fit_to=folds.training, smoothing=plan.smoothing)
         fit = fit_model(run)
         baseline = fit_baseline(run, from_scratch=options.baseline, depths=view.depths)
         if plan.recipe.finetuning:

@@ -19,6 +19,7 @@ from partwise.apps.server.routes import create_app
 from partwise.apps.server.workbench import Workbench
 from partwise.core.console import progress
 from partwise.model import bundle_of
+from partwise.training.naming.suggestions import Suggestions
 
 expect.set_options(timeout=60_000)
 
@@ -382,3 +383,22 @@ def test_labels_by_key_are_on_disk_at_once_outlast_a_restart_and_are_learnt(
     expect(page.locator("#labels")).to_contain_text("3 labels")
     page.click("#learn")
     expect(page.locator("#problem")).to_contain_text("a label that you took back")
+
+
+def test_suggested_names_are_confirmed_or_replaced_for_every_class(
+    open_workbench, parts_model, monkeypatch
+):
+    found = Suggestions({}, {0: "tip", 1: "stem"})
+    monkeypatch.setattr("partwise.training.retraining.changes.suggest_names", lambda *_: found)
+    page = open_workbench(parts_model)
+    marks = page.locator("#shared").get_by_text("A model suggested this name.")
+    page.get_by_role("button", name="Suggest names").click()
+    expect(marks).to_have_count(2)
+    page.get_by_role("button", name="Confirm the name of tip").click()
+    page.get_by_role("textbox", name="Name of stem").fill("shaft")
+    expect(page.locator("#pending li")).to_have_count(2)
+    page.locator("#apply").click()
+    expect(marks).to_have_count(0)
+    expect(page.get_by_role("textbox", name="Name of #5", exact=True)).to_have_value(
+        "shaft of cross"
+    )

@@ -9,6 +9,8 @@ from support import FIXTURES, scores, shapes, snapshot, training_images, write_c
 
 import partwise
 from partwise.core.examples import Examples
+from partwise.core.figures import ComponentPreview
+from partwise.core.naming import named_parts
 from partwise.core.outputs import Part
 from partwise.core.results import ClassSummary, Repair
 from partwise.core.wording import percent
@@ -16,7 +18,6 @@ from partwise.methods.cbc.editing.draft import Draft
 from partwise.methods.cbc.editing.refitting import _with_bearable_holds
 from partwise.model import bundle_of
 from partwise.training.retraining.bans import Pasted, Shortcut, plan_repair
-from partwise.training.retraining.retrain import names_after
 from partwise.training.retraining.summary import remarks, summarised
 
 IMAGES, LABELS = shapes(4, seed=9)
@@ -234,9 +235,9 @@ def test_pruning_spares_named_components_or_says_that_it_could_not(patch_model):
 
 
 def test_a_new_component_never_gets_an_old_name():
-    old, new = [Part(0, "cat part"), Part(1, "dog part")], [Part(1, "x"), Part(2, "cat part")]
-    names = names_after(old, [*new, Part(3, "dog part 3")], {1: "dog part 3"})
-    assert [names[part] for part in (1, 2, 3)] == ["dog part 3", "cat part 2", "component 3"]
+    old = [Part(0, "cat pattern"), Part(1, "ear")]
+    new = [ComponentPreview(1, "dog pattern"), ComponentPreview(2, "cat pattern")]
+    assert [part.name for part in named_parts(new, old)] == ["ear", "cat pattern 2"]
 
 
 @pytest.mark.parametrize(

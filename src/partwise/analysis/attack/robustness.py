@@ -120,7 +120,7 @@ def table_two(decision: Decision, groups: Iterable[Outputs]) -> list[RuleScore]:
     """`groups` are the right, wrong and adversarial answers."""
     columns, rule = [], decision.abstention
     for group in groups:
-        best, gaps, _ = decision.margins(group.scores)
+        best, gaps, *_ = decision.margins(group.scores)
         low, narrow = best < rule.paper_score, gaps < rule.paper_gap
         rejected = decision.reject_reasons(group) != ""
         verdicts = (low, narrow, low | narrow, low & narrow, rejected)

@@ -127,7 +127,8 @@ def _suspects(
     if not (data.training and isinstance(unwrapped(classifier), Reasoned)):
         suspects = bundle.scorecard.suspects
         return suspects, [bundle.previews[suspect.id] for suspect in suspects]
-    exemplars = find_exemplars(classifier, data.training, len(config.task.classes))
+    classes = len(config.task.classes)
+    exemplars = find_exemplars(classifier, data.training, classes, data.survey.clusters)
     clusters, groups, ids = data.survey.clusters, data.dataset.groups, list(bundle.previews)
     suspects = find_suspects(config.parts, classifier, exemplars, clusters, groups)
     strips = crop_strips(exemplars, [ids.index(suspect.id) for suspect in suspects], data)

@@ -49,7 +49,7 @@ _NORMALISATIONS = {"clip_vision_model": _CLIP, "siglip_vision_model": _HALVES, "
 class TransformersBackbone(Backbone):
     @classmethod
     def open(cls, folder: Path, normalisation: Normalisation | None) -> Self:
-        with _quiet():
+        with quiet_transformers():
             config = _vision_config(folder)
             options: Any = {"add_pooling_layer": False} if config.model_type == "vit" else {}
             model, loaded = transformers.AutoModel.from_pretrained(
@@ -74,7 +74,7 @@ class TransformersBackbone(Backbone):
 
     @classmethod
     def save_model(cls, model: Any, folder: Path) -> nn.Module:
-        with _quiet():
+        with quiet_transformers():
             model.save_pretrained(folder)
         trunk: nn.Module = getattr(model, "vision_model", model.base_model)
         return trunk
@@ -165,7 +165,7 @@ def _blocks(module: nn.Module) -> list[nn.Module]:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet_transformers() -> Iterator[None]:
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()

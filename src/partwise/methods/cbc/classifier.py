@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
+from partwise.backbones.parts import part_regions
 from partwise.core.classifier import Choice, Terms, as_embedding
 from partwise.core.examples import Examples
 from partwise.core.figures import ComponentPreview, Figure
@@ -18,6 +20,7 @@ from partwise.methods.cbc import certificates, evidence
 from partwise.methods.cbc.evidence import Split, Trace
 from partwise.methods.cbc.figures import CBCFigures
 from partwise.methods.cbc.nn.network import CBC
+from partwise.methods.cbc.nn.parts import FREE_PATCH, PartDetection
 from partwise.methods.cbc.recipes import architecture
 from partwise.methods.cbc.recipes.architecture import Geometry
 from partwise.methods.cbc.recipes.settings import CBCRecipe
@@ -43,10 +46,17 @@ class TrainedCBC:
         components, marks = self.network.components, self.whole_image.tolist()
         pictures = components.values.detach().numpy()
         shown = pictures if components.space == "input" else [None] * len(pictures)
-        rows = zip(self.ids, self._default_names(), shown, marks, strict=True)
+        totals = Counter(owners := self._owners())
+        rows = zip(self.ids, owners, shown, marks, strict=True)
         return [
-            ComponentPreview(part, name, picture, whole_image=mark)
-            for part, name, picture, mark in rows
+            ComponentPreview(
+                part,
+                self._default_name(part, owner, is_only=totals[owner] == 1),
+                picture,
+                whole_image=mark,
+                owner=owner,
+            )
+            for part, owner, picture, mark in rows
         ]
 
     def plans(self) -> tuple[Tensor, Tensor]:
@@ -60,13 +70,7 @@ class TrainedCBC:
     def explain(self, inputs: Tensor, choose: Choice, dtype: torch.dtype) -> Terms:
         traced = evidence.trace(self.module, inputs)
         split = self._split(traced, choose, dtype)
-        kinds = torch.where(split.detections >= DETECTED, int(Kind.PRESENT), int(Kind.ABSENT))
-        kinds, positions = kinds * split.relevant, split.positions
-        if self.geometry.fine_boxes:
-            positions = evidence.centroids(traced.detections, positions)
-        # The best match of something that isn't there lies anywhere, so absence has no box.
-        boxed = (kinds == int(Kind.PRESENT)) & ~self.whole_image.to(kinds.device)
-        regions = self.geometry.grid.regions(positions) * boxed[:, :, None]
+        kinds, regions = self._states(traced, split)
         scores, embeddings = traced.hypotheses, as_embedding(traced.features)
         return Terms(scores, embeddings, split.contributions, split.detections, kinds, regions)
 
@@ -99,20 +103,71 @@ class TrainedCBC:
     def _split(self, traced: Trace, choose: Choice, dtype: torch.dtype) -> Split:
         return evidence.split_gap(self.module, traced, *choose(traced.hypotheses), dtype=dtype)
 
-    def _default_names(self) -> list[str]:
-        """Call each component after the class that most needs it present."""
-        names = [f"component {part}" for part in self.ids]
+    def _states(self, traced: Trace, split: Split) -> tuple[Tensor, Tensor]:
+        """Each component's `Kind` and its region."""
+        kinds = torch.where(split.detections >= DETECTED, int(Kind.PRESENT), int(Kind.ABSENT))
+        kinds, positions = kinds * split.relevant, split.positions
+        if self.geometry.fine_boxes:
+            positions = evidence.centroids(traced.detections, positions)
+        # The best match of something that isn't there lies anywhere, so absence has no box.
+        boxed = (kinds == int(Kind.PRESENT)) & ~self.whole_image.to(kinds.device)
+        return kinds, self.geometry.grid.regions(positions) * boxed[:, :, None]
+
+    def _owners(self) -> list[str | None]:
+        """For each component, the class that most needs it present."""
         if self.geometry.reasoning != (1, 1):
-            return names  # Every class uses every stroke somewhere, so none owns it.
+            return [None] * len(self.ids)  # Every class uses every stroke somewhere.
         present, absent = self.plans()
         reliance, owners = present.max(0)
-        whole = self.geometry.detections == (1, 1)
-        totals = Counter(owners[reliance > 0].tolist())
-        for index, owner in enumerate(owners.tolist()):
-            if reliance[index] > absent[owner, index]:
-                name = f"{self.classes[owner]} {'pattern' if whole else 'part'}"
-                names[index] = name if totals[owner] == 1 else f"{name} {self.ids[index]}"
-        return names
+        is_needed = reliance > absent.gather(0, owners[None])[0]
+        pairs = zip(owners.tolist(), is_needed.tolist(), strict=True)
+        return [self.classes[owner] if needed else None for owner, needed in pairs]
+
+    def _default_name(self, part: int, owner: str | None, *, is_only: bool) -> str:
+        if owner is None:
+            return f"component {part}"
+        if self.geometry.detections != (1, 1):
+            return f"pattern {part} of {owner}"
+        return f"{owner} pattern" if is_only else f"{owner} pattern {part}"
+
+
+class SharedPartsCBC(TrainedCBC):
+    """A look's box is that of its part, whether the look is there or not."""
+
+    @property
+    def detection(self) -> PartDetection:
+        assert isinstance(self.module.detection, PartDetection)
+        return self.module.detection
+
+    def previews(self) -> list[ComponentPreview]:
+        pairs = zip(super().previews(), self.detection.parts.tolist(), strict=True)
+        return [
+            replace(preview, shared_part=None if part == FREE_PATCH else part)
+            for preview, part in pairs
+        ]
+
+    def locate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        strongest, regions = super().locate(inputs)
+        hidden, regions = self._in_parts(inputs, regions)
+        return strongest * ~hidden, regions
+
+    def figures(self, inputs: Tensor, pixels: Tensor, label: int, rival: int) -> list[Figure]:
+        """None: a look is tried at one place only, which its box shows."""
+        return []
+
+    def _states(self, traced: Trace, split: Split) -> tuple[Tensor, Tensor]:
+        kinds, regions = super()._states(traced, split)
+        hidden, regions = self._in_parts(traced.features, regions)
+        kinds = torch.where(hidden, int(Kind.HIDDEN), kinds) * split.relevant
+        return kinds, regions * (split.relevant & ~hidden)[:, :, None]
+
+    def _in_parts(self, features: Tensor, free_regions: Tensor) -> tuple[Tensor, Tensor]:
+        """Whether each component's part is out of sight, and where it lies."""
+        detection = self.detection
+        attention, _, visibility = detection.locator(features)
+        regions = detection.of_components(part_regions(attention, self.geometry.grid))
+        hidden = (detection.of_components(visibility) <= 0) & ~detection.is_free
+        return hidden, free_regions.where(detection.is_free[:, None], regions)
 
 
 class CertifiedCBC(TrainedCBC):
@@ -136,5 +191,5 @@ def restore(recipe: CBCRecipe, task: Task, weights: Weights) -> TrainedCBC:
         network = architecture.build(recipe, task, len(ids))
     network.load_state_dict(state)
     kind = CertifiedCBC if certificates.is_certifiable(network, task.image_size) else TrainedCBC
-    kind = MultiLabelCBC if task.multi_label else kind
+    kind = MultiLabelCBC if task.multi_label else SharedPartsCBC if recipe.shared_parts else kind
     return kind(network, ids, architecture.measure(recipe, task), task.classes, whole_image)

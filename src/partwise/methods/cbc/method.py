@@ -26,6 +26,7 @@ class CBCMethod:
     title, part = "CBC", "component"
     default_backbone = DEFAULT_BACKBONE
     takes_several_labels = True
+    parts_recipe = "parts"
 
     def choose_recipe(self, profile: DataProfile, options: RecipeOptions) -> CBCRecipe:
         return defaults.choose(profile, options)

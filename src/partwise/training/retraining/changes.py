@@ -1,11 +1,12 @@
 """What one edit asks for, checked against the model before any long step."""
 
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from partwise.core.errors import bad_edit
 from partwise.core.method import STATES, Drawn, Editable, PartChanges
+from partwise.core.naming import LONGEST_NAME, is_valid_name, renamed, shared_parts_of, with_shared
+from partwise.core.outputs import Part
 from partwise.core.results import Box
 from partwise.core.wording import argument, recall_text, threshold_text
 from partwise.data.decoding import ImageLike, decode
@@ -15,9 +16,10 @@ from partwise.decision.base import Decision
 from partwise.decision.kinds import new_decision
 from partwise.decision.targets import Targets
 from partwise.methods import method_named
+from partwise.store.bundle import ModelBundle
 from partwise.store.config import Config
-
-LONGEST_NAME = 80
+from partwise.training.naming.suggestions import suggest_names
+from partwise.training.naming.words import Words
 
 Hold = tuple[str, int | str, str]  # a class, a component, and a state
 Addition = tuple[str, ImageLike, Box]  # a class, an image, and a box on it
@@ -25,15 +27,18 @@ Addition = tuple[str, ImageLike, Box]  # a class, an image, and a box on it
 
 @dataclass(frozen=True)
 class Changes:
-    names: Mapping[int, str]
+    names: Mapping[int, str]  # that the user gave to components
+    named: tuple[Part, ...]  # all of the model's, as they are called now
     parts: PartChanges
     lines: tuple[str, ...]  # all of the edit in words, for its log
 
 
 def checked_changes(
-    config: Config,
+    bundle: ModelBundle,
     *,
     names: Mapping[int, str] | Mapping[str, str],
+    auto_name: bool,
+    words: Words | None,
     ban: Iterable[int | str],
     hold: Iterable[Hold],
     add: Iterable[Addition],
@@ -42,16 +47,19 @@ def checked_changes(
     anchor: bool,
     targets: Targets,
 ) -> Changes:
-    decision = config.decision
-    bans = sorted({config.part(key).id for key in ([ban] if isinstance(ban, str | int) else ban)})
+    config, decision = bundle.config, bundle.decision
+    keys = [ban] if isinstance(ban, str | int) else ban
+    bans = sorted({part for key in keys for part in _components_of(config, key)})
     holds = [(decision.index(name), config.part(key).id, state) for name, key, state in hold]
     additions = [_drawn(config, decision.index(name), image, box) for name, image, box in add]
     parts = PartChanges(bans, holds, additions, keep, merge, anchor)
-    named = _checked_names(config, names)
-    lines = (*_part_lines(named, parts, config.classes), *_target_lines(decision, targets))
+    given, shared = _checked_names(config, names)
+    lines = _name_lines(config.parts, given, shared)
+    lines += [*_part_lines(parts, config.classes), *_target_lines(decision, targets)]
+    suggests = auto_name or words is not None
     if keep is not None and keep < 1:
         raise bad_edit(f"{argument('keep')} must be at least 1, not {keep}.")
-    if not lines:
+    if not lines and not suggests:
         raise bad_edit(
             f"There is nothing to change. Ask for an edit, such as {argument('ban')} or "
             f"{argument('keep')}."
@@ -71,12 +79,38 @@ def checked_changes(
             raise bad_edit(f"A hold is {', '.join(STATES)} or free, not '{state}'.")
         if part in bans:
             raise bad_edit(f"#{part} can't be both banned and held.")
-    return Changes(named, parts, lines)
+    named = renamed(bundle.parts, given, shared, "user")
+    if suggests:  # Last, since it may download a model.
+        suggested = suggest_names(bundle, named, words)
+        lines += _name_lines(named, *suggested, suggested=True) or ["found no name to suggest"]
+        named = renamed(named, *suggested, "model")
+    return Changes(given, named, parts, tuple(lines))
 
 
-def _part_lines(names: Mapping[int, str], parts: PartChanges, classes: Sequence[str]) -> list[str]:
-    lines = [f"named #{part} “{name}”" for part, name in names.items()]
-    lines += [f"banned #{part}" for part in parts.bans]
+def _components_of(config: Config, key: int | str) -> list[int]:
+    """A shared part's name stands for every class's look of it."""
+    if (shared := config.shared_part(key)) is None:
+        return [config.part(key).id]
+    return [part.id for part in config.parts if part.shared == shared]
+
+
+def _name_lines(
+    parts: Sequence[Part],
+    names: Mapping[int, str],
+    shared: Mapping[int, str],
+    *,
+    suggested: bool = False,
+) -> list[str]:
+    old = {part.id: part.name for part in shared_parts_of(parts)}
+    pairs = [(f"“{old[part]}”", name) for part, name in shared.items()]
+    pairs += [(f"#{part}", name) for part, name in names.items()]
+    return [
+        f"suggested “{name}” for {x}" if suggested else f"named {x} “{name}”" for x, name in pairs
+    ]
+
+
+def _part_lines(parts: PartChanges, classes: Sequence[str]) -> list[str]:
+    lines = [f"banned #{part}" for part in parts.bans]
     lines += [f"added a component to “{classes[drawn.label]}”" for drawn in parts.additions]
     lines += [f"set #{part} to {state} in “{classes[c]}”" for c, part, state in parts.holds]
     lines += ["merged duplicates"] * parts.merge
@@ -97,20 +131,31 @@ def _target_lines(decision: Decision, asked: Targets) -> Iterator[str]:
         yield f"moved the threshold, now {threshold_text(new.false_alarms, new.miss_cost)}"
 
 
-def _checked_names(config: Config, names: Mapping[int, str] | Mapping[str, str]) -> dict[int, str]:
-    given = {config.part(key).id: str(name).strip() for key, name in names.items()}
+def _checked_names(
+    config: Config, names: Mapping[int, str] | Mapping[str, str]
+) -> tuple[dict[int, str], dict[int, str]]:
+    """The new names of components, and those of shared parts, both by id."""
+    given = {
+        config.shared_part(key) or config.part(key): str(x).strip() for key, x in names.items()
+    }
+    everything = with_shared(config.parts)
+    called = {x: f"#{x.id}" if isinstance(x, Part) else f"'{x.name}'" for x in everything}
     taken = {casefold(name): "a class" for name in config.classes}
-    taken |= {casefold(part.name): f"#{part.id}" for part in config.parts if part.id not in given}
+    taken |= {
+        casefold(part.name): called[part] if isinstance(part, Part) else "a shared part"
+        for part in everything
+        if part not in given
+    }
     for part, name in given.items():
-        is_text = not any(unicodedata.category(char) in ("Cc", "Cs") for char in name)
-        if not (is_text and 0 < len(name) <= LONGEST_NAME):
+        if not is_valid_name(name):
             raise bad_edit(
-                f"The name of #{part} must be one line of 1 to {LONGEST_NAME} characters."
+                f"The name of {called[part]} must be one line of 1 to {LONGEST_NAME} characters."
             )
         if casefold(name) in taken:
             raise bad_edit(f"'{name}' already names {taken[casefold(name)]}. Choose another name.")
-        taken[casefold(name)] = f"#{part}"
-    return given
+        taken[casefold(name)] = called[part]
+    of_components = {part.id: name for part, name in given.items() if isinstance(part, Part)}
+    return of_components, {x.id: name for x, name in given.items() if not isinstance(x, Part)}
 
 
 def _drawn(config: Config, label: int, image: ImageLike, box: Box) -> Drawn:

@@ -1,7 +1,6 @@
 """`edit`: change a model's parts, names or targets, and refit only what that affects."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -11,6 +10,7 @@ from pydantic import TypeAdapter
 from partwise.backbones.preparation import PreparedData, encode
 from partwise.core.console import log
 from partwise.core.errors import bad_edit
+from partwise.core.outputs import Part
 from partwise.core.results import Edit, Metrics
 from partwise.core.seeding import seeded
 from partwise.core.wording import argument, quoted
@@ -41,7 +41,7 @@ def edit(parent: ModelBundle, changes: Changes, job: Job) -> ModelBundle:
         return retrain(parent, job, Editing(parent, changes))
     # New names change no prediction, so they need no data.
     editing = Editing(parent, changes, before=parent.scorecard.metrics)
-    edited = editing.logged(_renamed(parent, changes.names))
+    edited = editing.logged(_renamed(parent, changes.named))
     if job.out is not None:
         with claim(job.out, force=job.force) as destination:
             destination.publish(edited)
@@ -61,7 +61,7 @@ class Editing:
 
     def prepare(self, work: OpenJob) -> tuple[Plan, PreparedData]:
         config, history = self.parent.config, self.parent.history
-        plan = Plan(config.method, self.parent.recipe, config.task, config.provenance.seed)
+        plan = Plan(config.method, self.parent.recipe, self.parent.task, config.provenance.seed)
         data = work.prepare(plan, self.parent.engine.encoder, config.classes)
         if missing := set(range(len(plan.task.classes))) - set(data.training.classes()):
             absent = quoted([config.classes[label] for label in sorted(missing)])
@@ -79,7 +79,9 @@ class Editing:
         parent, changes, unpasted = self.parent, self.changes.parts, restored.run
         with seeded(unpasted.plan.seed, "edit"):
             usable = unpasted.data.everything[restored.usable]
-            banned = [list(parent.previews).index(part) for part in changes.bans]
+            # A shared part is in every class's images already, so its ban only removes it.
+            pasted = () if unpasted.plan.shared_parts else changes.bans
+            banned = [list(parent.previews).index(part) for part in pasted]
             shortcut = self.shortcut = Shortcut.find(parent.engine.classifier, usable, banned)
             pastes = [*restored.pastes, *(plan_repair(shortcut) if shortcut else ())]
             # Separate checkpoints, or a ban's folds would resume from those of the unpasted folds.
@@ -99,7 +101,7 @@ class Editing:
             pastes,
             has_trained=bool(shortcut),
             anchored=changes.anchor,
-            names=self.changes.names,
+            named=self.changes.named,
         )
 
     def logged(self, child: ModelBundle) -> ModelBundle:
@@ -111,7 +113,7 @@ class Editing:
         parent, changes, after = self.parent, self.changes, child.scorecard.metrics
         old_ids, new_ids = ({part.id for part in model.config.parts} for model in (parent, child))
         removed, named = sorted(old_ids - new_ids), parent.named_parts | set(changes.names)
-        names = {part.id: part.name for part in parent.config.parts} | dict(changes.names)
+        names = {part.id: part.name for part in changes.named}
         entry = Edit(
             made=datetime.now(UTC).isoformat(timespec="seconds"),
             parent_id=parent.config.model_id,
@@ -158,9 +160,9 @@ class Editing:
         return Baseline(card.baseline, card.baseline_accuracy, *means)
 
 
-def _renamed(bundle: ModelBundle, names: Mapping[int, str]) -> ModelBundle:
+def _renamed(bundle: ModelBundle, parts: tuple[Part, ...]) -> ModelBundle:
     config, scorecard = bundle.config, bundle.scorecard
-    parts = tuple(replace(part, name=names.get(part.id, part.name)) for part in config.parts)
+    names = {part.id: part.name for part in parts}
     suspects = tuple(
         replace(suspect, name=names.get(suspect.id, suspect.name)) for suspect in scorecard.suspects
     )

@@ -3,14 +3,13 @@
 All that a model promises, remembers or warns of is carried over here, so no update can lose it.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from partwise.backbones.preparation import PreparedData
-from partwise.core.figures import ComponentPreview
 from partwise.core.method import Weights
 from partwise.core.notices import Notice
 from partwise.core.outputs import Part
@@ -49,7 +48,7 @@ class Updated:
     has_trained: bool  # on all of the run's training images
     keeps_parts: bool = True  # with their ids, names and the log of their edits
     anchored: bool = False
-    names: Mapping[int, str] = field(default_factory=dict)  # new ones from the user
+    named: Sequence[Part] = ()  # the parent's parts, if the update gave any a new name
     notices: Sequence[Notice] = ()
 
 
@@ -128,7 +127,6 @@ def _inherited(parent: ModelBundle, work: OpenJob, restored: Restored, updated: 
     view = config.provenance.view
     if run.plan.parent_id is not None:
         view = replace(view, candidates=(), reason=f"It is that of model {config.model_id}.")
-    parts = run.plan.restore(updated.fit.weights).previews() if updated.fit.weights else []
     return Packing(
         work.spec,
         private=private,
@@ -136,24 +134,9 @@ def _inherited(parent: ModelBundle, work: OpenJob, restored: Restored, updated: 
         baseline=updated.baseline,
         view=view,
         notices=notices,
-        names=names_after(config.parts, parts, updated.names) if keeps_parts else {},
+        named=(updated.named or parent.parts) if keeps_parts else (),
         history=history,
         edits=parent.edits if keeps_parts or not config.parts else (),
         ids_used=config.next_id if keeps_parts else 0,
         training_images=None if updated.has_trained else config.provenance.training_images,
     )
-
-
-def names_after(
-    old: Sequence[Part], new: Sequence[ComponentPreview], given: Mapping[int, str]
-) -> dict[int, str]:
-    """A part keeps its name. A new one's default ends in its id, which no part has had before.
-
-    Otherwise the successor of a banned "cat part" would be "cat part" too.
-    """
-    names = {part.id: part.name for part in old} | dict(given)
-    taken = set(names.values())
-    for part in new:
-        default = f"{part.name.removesuffix(f' {part.id}')} {part.id}"
-        names.setdefault(part.id, f"component {part.id}" if default in taken else default)
-    return names

@@ -31,7 +31,17 @@ from partwise.training.retraining.retrain import Restored, Updated
 from partwise.training.train import TrainingOptions
 
 SIZE_DEPENDENT = ("epochs", "batch_size", "learning_rate")
-VIEW_SETTINGS = ("name", "backbone", "image_size", "depth", "whiten", "finetune_blocks")
+VIEW_SETTINGS = (
+    "name",
+    "backbone",
+    "image_size",
+    "depth",
+    "whiten",
+    "finetune_blocks",
+    "shared_parts",
+    "mask_background",
+    "smoothing",
+)
 LEAST_SHARE = 0.2  # of the recipe's epochs
 ERROR_SAMPLE = 200
 
@@ -69,7 +79,9 @@ class WarmStart:
             data = replace(data, encoder=copy.deepcopy(data.encoder))
         data = encode(data, whiten=False)
         if plan.recipe.whiten:
-            whiten_(data, fit_to=data.training if needs_whitening else None)
+            whiten_(
+                data, fit_to=data.training if needs_whitening else None, smoothing=plan.smoothing
+            )
         return plan, data
 
     def fit(self, restored: Restored) -> Updated:
@@ -121,7 +133,7 @@ class WarmStart:
                 f"That model's weights don't fit these {argument('settings')}. Leave out those "
                 "that change the network, or train afresh."
             ) from error
-        task = replace(config.task, classes=planner.classes)
+        task = replace(parent.task, classes=planner.classes, normal=planner.normal)
         return Plan(config.method, recipe, task, planner.seed, config.model_id).checked()
 
     def _rescaled_settings(self, planner: Planner) -> dict[str, Any]:

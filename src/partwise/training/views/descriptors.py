@@ -1,5 +1,7 @@
 """Descriptors: one vector per image, made without labels, that stands in for a model."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -18,25 +20,37 @@ FILTERS = 96
 PIXEL_SIDE = 32
 
 
+class CellDescriptors(NamedTuple):
+    matches: Tensor
+    means: Tensor
+
+
 @torch.no_grad()
-def describe_cells(features: Features, clusters: np.ndarray) -> Tensor:
+def describe_cells(
+    features: Features, clusters: np.ndarray, background: Tensor | None = None, smoothing: int = 1
+) -> CellDescriptors:
     """What components would see: the best match of each of some patches, and the mean cell.
 
     Most of the patches are rare ones, since a small defect is rare. Features are in rows 0 to N.
+    Cells of the `background` (N × rows × columns) are left out, as they are for components.
     """
     count, length = len(clusters), features.height * features.width
     some = torch.randperm(count)[: max(8, WHITENING_CELLS // length)].numpy()[:, None]
-    whitening = fit_whitening(features[row] for row in some)
+    whitening = fit_whitening((features[row] for row in some), smoothing)
 
     def cells(row: int) -> Tensor:
-        return F.normalize(whitening(features[np.array([row])])[0].flatten(1).T)
+        every = whitening(features[np.array([row])])[0].flatten(1).T
+        return F.normalize(every if background is None else every[~background[row].flatten()])
+
+    def drawn(image: Tensor) -> Tensor:
+        return image[torch.randint(len(image), ())]
 
     def rare(image: Tensor) -> Tensor:
         rarest = (image @ common.T).amax(1).argsort()[: max(4, round(RARE_SHARE * length))]
-        return image[rarest[torch.randint(len(rarest), ())]]
+        return drawn(image[rarest])
 
     sources = torch.randperm(count)[torch.arange(COMMON_PATCHES + RARE_PATCHES) % count].tolist()
-    common = torch.stack([cells(r)[torch.randint(length, ())] for r in sources[:COMMON_PATCHES]])
+    common = torch.stack([drawn(cells(r)) for r in sources[:COMMON_PATCHES]])
     patches = torch.cat([common, torch.stack([rare(cells(r)) for r in sources[COMMON_PATCHES:]])])
     matches, means = torch.empty(count, len(patches)), torch.empty(count, features.depth)
     for row, image in enumerate(map(cells, range(count))):
@@ -44,7 +58,7 @@ def describe_cells(features: Features, clusters: np.ndarray) -> Tensor:
     # A patch matches its source image perfectly, which would leak: use the others' best match.
     related = torch.from_numpy(clusters[:, None] == clusters[sources])
     matches = matches.where(~related, matches.masked_fill(related, -1).amax(0))
-    return torch.cat([_centred(matches), MEAN_WEIGHT * _centred(means)], 1)
+    return CellDescriptors(_centred(matches), MEAN_WEIGHT * _centred(means))
 
 
 @torch.no_grad()

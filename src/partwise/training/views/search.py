@@ -2,33 +2,38 @@
 
 import math
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from partwise.backbones.backbone import Backbone
+from partwise.backbones.background import shared_background
 from partwise.backbones.cache import FeatureCache
 from partwise.backbones.encoder import Encoder
 from partwise.backbones.features import STORED_TYPE, Features
+from partwise.backbones.parts import PartLocator
 from partwise.backbones.pixels import load_pixels
 from partwise.backbones.preparation import PreparedData
 from partwise.backbones.preprocessing import Preprocessing
 from partwise.backbones.sizes import larger_size, usual_size
 from partwise.core.console import log
 from partwise.core.errors import InputError
+from partwise.core.examples import Examples
 from partwise.core.notices import Notice
 from partwise.core.seeding import seeded
 from partwise.core.views import Candidate, View, ViewChoice
 from partwise.core.wording import argument, percent
 from partwise.data.images import Images
 from partwise.training.checkpoints import Checkpoints
+from partwise.training.parts.trial import PartsTrial
 from partwise.training.plan import Plan, Planner
 from partwise.training.views.descriptors import describe_cells, describe_pixels
+from partwise.training.views.kinds import SMOOTHING, may_smooth, with_shared_parts
 from partwise.training.views.probe_cv import SEED, ProbeCV, Score
 
 DEPTH_SHARES = (0.5, 0.75, 1.0)
@@ -38,6 +43,8 @@ PIXELS_SUFFICE = {1: 0.5, 3: 0.1}
 # With this many images, a network from scratch ends far ahead of its probe on a sample.
 MANY_IMAGES = 5000
 ERRORS_REMAIN = 0.01
+
+Outcome = TypeVar("Outcome")
 
 
 @runtime_checkable
@@ -71,9 +78,17 @@ def choose_view(
     return chosen
 
 
+class _Cells(NamedTuple):
+    features: Features
+    background: Tensor | None
+    matches: Tensor
+
+
 class _ScoredView(NamedTuple):
     view: View
     score: Score
+    locator: PartLocator | None = None
+    cells: _Cells | None = None
 
 
 class _ViewSearch:
@@ -83,6 +98,7 @@ class _ViewSearch:
         self.planner, self.default, self.data = planner, default, default.data
         self.processes = default.data.workspace.processes
         self.entries: list[_ScoredView] = []
+        self.why_no_parts = ""
         self.probe = ProbeCV.on(self.data.training, self.data.survey.clusters)
         self.backbone = default.data.encoder.backbone
         self.native_size = (planner.profile.height, planner.profile.width)
@@ -91,11 +107,13 @@ class _ViewSearch:
         options, method = self.planner.options, self.default.plan.method
         if self.data.dataset.normal is not None:
             return self._keep("With a normal class, the options and the images' size fix it.")
-        if options.recipe or options.backbone == "none" or not isinstance(method, Pretrainable):
+        is_named = options.recipe or self.default.plan.shared_parts
+        if is_named or options.backbone == "none" or not isinstance(method, Pretrainable):
             return self._keep("The recipe fixes it.")
         if self.backbone is None:
             return self._from_small_images(method.default_backbone)
-        if len(self.truncations) == 1 and self.larger is None:
+        is_fixed = len(self.truncations) == 1 and self.larger is None
+        if is_fixed and with_shared_parts(self.planner)[0] is None:
             return self._keep("The options and the backbone leave no other.")
         if self.probe is None:
             return self._keep("There are too few images to compare views.")
@@ -108,9 +126,8 @@ class _ViewSearch:
             return self._keep(reason)
         if probe is None:
             return self._keep("There are too few images to compare views.")
-        with seeded(SEED, "race"):
-            scratch = probe.score(describe_pixels(self.data.everything.pixels, probe.rows))
-        scratch = self.processes.from_leader(scratch)
+        pixels = self.data.everything.pixels
+        scratch = self._by_leader(lambda: probe.score(describe_pixels(pixels, probe.rows)))
         self.entries.append(_ScoredView(_view_of(self.default.plan, self.data.encoder), scratch))
         if scratch.error <= PIXELS_SUFFICE[profile.channels] * probe.error_of_guessing:
             return self._keep("The pixels alone tell the classes apart, so no backbone was tried.")
@@ -134,12 +151,13 @@ class _ViewSearch:
         if why_not_larger is None:
             larger = self.planner.with_options(image_size=self.larger)
             self._try_depths(probe, *larger.plan(self.backbone))
-        scores = [entry.score for entry in self.entries]
-        winner = self.entries[probe.winner(scores)]
+        # A model from scratch goes first, and then shared parts, which give every reason a place.
+        ranked = sorted(self.entries, key=lambda x: (bool(x.view.backbone), x.locator is None))
+        winner = ranked[probe.winner([entry.score for entry in ranked])]
         from_scratch = self.data.encoder.backbone is None
         if from_scratch and winner is self.entries[0]:
             return self._keep("The backbone was not clearly better.")
-        is_close = from_scratch and winner.score.error > scores[0].error / 2
+        is_close = from_scratch and winner.score.error > self.entries[0].score.error / 2
         if is_close and self.planner.profile.images > MANY_IMAGES:
             return self._keep("With this many images, training from scratch should catch up.")
         reason = "It is the cheapest that no other clearly beat."
@@ -147,7 +165,34 @@ class _ViewSearch:
             reason = "No other was clearly better."
         if why_not_larger:
             reason += f" {why_not_larger}, so no larger size was tried."
-        return self._switch_to(probe, winner.view, reason)
+        reason = f"{reason} {self._kind_reason(winner)}".strip()
+        if smooths := self._is_texture(probe, winner):
+            reason += " Each matches an area, which did clearly better than one cell."
+        return self._switch_to(probe, winner, reason, smooths=smooths)
+
+    def _kind_reason(self, winner: _ScoredView) -> str:
+        if winner.locator is not None:
+            return "Components are the classes' looks of shared parts, which passed their tests."
+        cause = self.why_no_parts
+        if any(entry.locator is not None for entry in self.entries):
+            cause = "they were clearly more accurate than shared parts"
+        return f"Components are free patches, since {cause}." if cause else ""
+
+    def _is_texture(self, probe: ProbeCV, winner: _ScoredView) -> bool:
+        """By the best matches alone: the mean cell knows a texture already, and hides the gain."""
+        if (cells := winner.cells) is None or not may_smooth(self.planner):
+            return False
+
+        def compare() -> bool:
+            areas = describe_cells(cells.features, probe.clusters, cells.background, SMOOTHING)
+            return probe.clearly_beats(probe.score(areas.matches), probe.score(cells.matches))
+
+        return self._by_leader(compare)
+
+    def _by_leader(self, work: Callable[[], Outcome]) -> Outcome:
+        with seeded(SEED, "race"):
+            outcomes = [work()] if self.processes.is_leader else []
+        return self.processes.from_leader(outcomes)[0]
 
     @cached_property
     def truncations(self) -> list[Backbone]:
@@ -192,30 +237,59 @@ class _ViewSearch:
         digests = dict(enumerate(map(np.ndarray.tobytes, self.data.survey.digests[probe.rows])))
         log.info("Comparing views at %dx%d px on %d images", *plan.task.image_size, len(digests))
         found = encoder.cached_depths(self.truncations, pixels, digests, self.data.workspace)
+        background, view = None, _view_of(plan, encoder)
+        if getattr(plan.recipe, "mask_background", False):
+            grid = plan.task.input_shape[1:]
+            background = shared_background(self.data.everything[probe.rows], grid)
         for backbone, features in zip(self.truncations, found, strict=True):
-            score = None
-            if self.processes.is_leader:
-                with seeded(SEED, "race"):
-                    score = probe.score(describe_cells(features, probe.clusters))
-            score = self.processes.from_leader(score)
-            assert score is not None
-            view = View(plan.recipe.backbone, backbone.depth, plan.task.image_size)
-            self.entries.append(_ScoredView(view, score))
+            self._try_cells(probe, replace(view, depth=backbone.depth), features, background)
+        planner, self.why_no_parts = with_shared_parts(self.planner)
+        if planner is not None:  # The last block's parts are the cleanest.
+            backbone, features = self.truncations[-1], found[-1]
+            plan, _ = planner.with_options(image_size=view.image_size).plan(backbone)
+            rows, labels = np.arange(len(probe.rows)), torch.from_numpy(probe.labels)
+            examples = Examples(features, pixels, backbone, rows, labels, features.embeddings)
+            self._try_parts(probe, view, PartsTrial(plan, examples, backbone, self.processes))
 
-    def _switch_to(self, probe: ProbeCV, view: View, reason: str) -> ChosenView:
-        settings = dict(self.planner.options.settings)
+    def _try_cells(
+        self, probe: ProbeCV, view: View, features: Features, background: Tensor | None
+    ) -> None:
+        def described() -> tuple[Score, Tensor]:
+            found = describe_cells(features, probe.clusters, background, view.smoothing)
+            return probe.score(torch.cat(found, 1)), found.matches
+
+        score, matches = self._by_leader(described)
+        self.entries.append(_ScoredView(view, score, cells=_Cells(features, background, matches)))
+
+    def _try_parts(self, probe: ProbeCV, view: View, trial: PartsTrial) -> None:
+        locator, self.why_no_parts = self._by_leader(trial.verdict)
+        if locator is not None:
+            score = self._by_leader(lambda: probe.score(trial.descriptors(locator)))
+            self.entries.append(
+                _ScoredView(replace(view, shared_parts=len(locator)), score, locator)
+            )
+
+    def _switch_to(
+        self, probe: ProbeCV, winner: _ScoredView, reason: str, *, smooths: bool
+    ) -> ChosenView:
+        view, settings = winner.view, dict(self.planner.options.settings)
+        planner = (winner.locator and with_shared_parts(self.planner)[0]) or self.planner
         if len(self.truncations) > 1:
             settings["depth"] = view.depth
+        if smooths:
+            settings["smoothing"] = SMOOTHING
         backbone = next(cut for cut in self.truncations if cut.depth == view.depth)
-        planner = self.planner.with_options(image_size=view.image_size, settings=settings)
+        planner = planner.with_options(image_size=view.image_size, settings=settings)
         plan, encoder = planner.plan(backbone)
+        plan = plan if winner.locator is None else plan.locating(winner.locator)
         data = self._reloaded(self._with_range(encoder))
         depths = {}
         if len(probe.rows) == len(data.training) and len(self.truncations) > 1:
             # The search has cached all training images at each depth, so the baseline can try all.
             found = data.features_of(self.truncations)
             depths = dict(zip((cut.depth for cut in self.truncations), found, strict=True))
-        name = "{}x{}-{}".format(*view.image_size, backbone.digest[:8])
+        kind = f"{plan.recipe.name}-{plan.smoothing}"
+        name = "{}x{}-{}-{}".format(*view.image_size, backbone.digest[:8], kind)
         checkpoints = self.default.checkpoints.of_view(name)
         return ChosenView(plan, data, checkpoints, self._choice(view, reason), depths=depths)
 
@@ -268,7 +342,8 @@ class _Decoded:
 
 def _view_of(plan: Plan, encoder: Encoder) -> View:
     depth = encoder.backbone.depth if encoder.backbone else None
-    return View(plan.recipe.backbone, depth, plan.task.image_size)
+    kind = {"shared_parts": plan.shared_parts, "smoothing": plan.smoothing}
+    return View(plan.recipe.backbone, depth, plan.task.image_size, **kind)
 
 
 def _offline(name: str, scratch: Score) -> Notice:

@@ -17,7 +17,14 @@ def edit(
     model: options.ModelFolder,
     out: Annotated[Path, Option(metavar="NEW", help="The folder for the edited model.")],
     names: Annotated[
-        list[str] | None, Option("--name", metavar="ID=TEXT", help="Name a component or concept.")
+        list[str] | None,
+        Option("--name", metavar="ID=TEXT", help="Name a component, concept or shared part."),
+    ] = None,
+    auto_name: Annotated[
+        bool, Option("--auto-name", help="Let SigLIP suggest names. The first use downloads it.")
+    ] = False,
+    words: Annotated[
+        Path | None, Option(metavar="FILE", help="Suggest names from these, one on each line.")
     ] = None,
     ban: Annotated[
         list[str] | None, Option(metavar="ID", help="Stop what it detects from deciding the class.")
@@ -56,6 +63,8 @@ def edit(
     edited = partwise.load(model).edit(
         out,
         names=dict(options.parse_pairs(names, "--name", "ID=TEXT")),
+        auto_name=auto_name,
+        words=words,
         ban=ban or (),
         keep=keep,
         merge=merge,
@@ -98,7 +107,7 @@ def _parse_addition(text: str) -> tuple[str, Path, Box]:
 
 
 def _print_summary(entry: Edit, out: Path) -> None:
-    print_table([("Changes", some(entry.changes, 6)), ("Model", out)], text_columns=2)
+    print_table([("Changes", some(entry.changes, 12)), ("Model", out)], text_columns=2)
     if entry.before and entry.after:
         say()
         print_table(before_and_after(entry.before, entry.after, entry.scored_on))

@@ -98,17 +98,20 @@ def _print_explanation(name: str | None, explanation: Explanation) -> None:
 
 
 def _print_reasons(explanation: Explanation) -> None:
-    from partwise.decision.sentences import ITEMS_SHOWN
+    from partwise.decision.sentences import ITEMS_SHOWN, by_part
+    from partwise.report.short_explanation import state_of
 
     say(explanation.sentence)
-    shown, folded = explanation.evidence[:ITEMS_SHOWN], explanation.evidence[ITEMS_SHOWN:]
+    items = by_part(explanation)
+    shown, folded = items[:ITEMS_SHOWN], items[ITEMS_SHOWN:]
     rows = [("  id", "component", "is", "box", "detection", "contribution")]
     if shown and shown[0].kind == "concept":
         rows = [("  id", "concept", "is", "", "value", "contribution")]
     for item in shown:
         box = ",".join(map(str, item.box or ()))
         figures = ("" if item.value is None else f"{item.value:.2f}", f"{item.contribution:+.4f}")
-        row = (f"  #{item.id}" * (item.id >= 0), item.name, item.state, box, *figures)
+        name = item.name + " (suggested)" * (item.named_by == "model")
+        row = (f"  #{item.id}" * (item.id >= 0), name, state_of(item), box, *figures)
         rows.append(("", item.name, "", "", "", figures[1]) if item.kind == "threshold" else row)
     if folded:
         others = sum(item.contribution for item in folded)

@@ -31,15 +31,21 @@ function preview({ name, picture, crops: strip, span }) {
     strip && element("div", { className: span ? "examples ends" : "examples" }, crops(zoom, strip)));
 }
 
-function nameField({ id, name }) {
-  const key = `name ${id}`;
-  const field = element("input", { name: key, ariaLabel: `Name of #${id}`, autocomplete: "off" });
+// `change` says what a new name is for. Staging the same name confirms a suggested one.
+function nameControls({ name, suggested }, key, called, change) {
+  const field = element("input", { name: key, ariaLabel: `Name of ${called}`, autocomplete: "off" });
   field.oninput = action(() => {
     const text = field.value.trim();
-    return propose(key, text && text !== name && { kind: "name", part: id, name: text });
+    return propose(key, text && text !== name && { ...change, name: text });
   });
-  return control(field, () => document.activeElement === field || (field.value = staged(key)?.name ?? name));
+  control(field, () => document.activeElement === field || (field.value = staged(key)?.name ?? name));
+  if (!suggested) return [field];
+  const confirm = element("button", { name: `confirm ${key}`, ariaLabel: `Confirm the name of ${called}` }, "Confirm");
+  confirm.onclick = action(() => propose(key, !staged(key) && { ...change, name }));
+  return [field, control(confirm, () => (confirm.ariaPressed = Boolean(staged(key))))];
 }
+
+const suggestion = ({ suggested }) => suggested && element("small", {}, "A model suggested this name.");
 
 function banButton({ id }) {
   const key = `ban ${id}`;
@@ -64,10 +70,23 @@ export function classMark(label) {
   return element("span", {}, element("span", { className: "swatch", style: `background: ${colourOf(label)}` }), element("bdi", {}, label));
 }
 
+// A shared part, shown by the first crop of some classes' looks.
+export function sharedCard(shared, looks) {
+  const firsts = looks.filter((look) => look.crops).slice(0, 4);
+  return element("div", { className: "component" },
+    element("span", { className: "controls" },
+      ...nameControls(shared, `name_shared ${shared.name}`, shared.name, { kind: "name_shared", shared: shared.name })),
+    element("div", { className: "preview" }, element("div", { className: "examples" }, element("span", { className: "zoom" },
+      ...firsts.map(({ crops: strip }) => element("span", { className: "crop", style: `--strip: url("${strip}"); --place: 0` }))))),
+    suggestion(shared));
+}
+
 export function card(part, note, field) {
   return element("div", { className: "component" },
-    element("span", { className: "controls" }, element("span", { className: "badge" }, `#${part.id}`), nameField(part), banButton(part)),
+    element("span", { className: "controls" }, element("span", { className: "badge" }, `#${part.id}`),
+      ...nameControls(part, `name ${part.id}`, `#${part.id}`, { kind: "name", part: part.id }), banButton(part)),
     preview(part),
+    suggestion(part),
     note && element("small", {}, note),
     ...part.holds.map(({ label, state }) => element("span", { className: "held" }, `Held ${state} for `, classMark(label))),
     field);

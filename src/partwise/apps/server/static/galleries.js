@@ -1,8 +1,9 @@
 // The Classes, Components and Suspects tabs.
 
-import { card, holdField } from "./cards.js";
-import { $, offer, redraw } from "./dom.js";
-import { onModel, store } from "./store.js";
+import { action } from "./alerts.js";
+import { card, holdField, sharedCard } from "./cards.js";
+import { $, allow, offer, redraw } from "./dom.js";
+import { decide, onModel, onState, store } from "./store.js";
 
 const partWith = (id) => store.model.parts.find((part) => part.id === id);
 
@@ -21,15 +22,20 @@ function showReasons() {
   redraw($("reasons"), parts.map((part) => card(part, notes.get(part.id) ?? "Doesn't matter.", holdField(part, label))));
 }
 
-onModel(({ info, taught, suspects }) => {
+onModel(({ info, shared, taught, suspects }) => {
   document.querySelector("[data-tab=parts]").textContent = `${info.part[0].toUpperCase()}${info.part.slice(1)}s`;
   document.querySelector("[data-tab=suspects]").textContent = `Suspects (${suspects.length})`;
   offer($("class"), taught.map((name) => new Option(name, name)));
+  $("sharing").hidden = !shared.length;
+  redraw($("shared"), shared.map((part) => sharedCard(part, part.looks.map(partWith))));
   showParts();
   showReasons();
   const cards = suspects.map(({ id, reason }) => card(partWith(id), reason));
   redraw($("suspects"), cards.length ? cards : ["There are none."]);
 });
 
+onState(({ job }) => allow($("suggest"), !job.running));
+
+$("suggest").onclick = action(() => decide("apply", () => ({ auto_name: true })));
 $("class").onchange = showReasons;
 $("find").oninput = showParts;

@@ -10,6 +10,13 @@ from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 from partwise.core.results import Box
 from partwise.core.wording import counted
 
+SwitchName = Literal["merge", "anchor", "auto_name"]
+SWITCHES: dict[SwitchName, str] = {
+    "merge": "Merge duplicates",
+    "anchor": "Anchor to training patches",
+    "auto_name": "Suggest names",
+}
+
 
 class _Change(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -31,6 +38,18 @@ class PartChange(_Change):
 class Name(PartChange):
     kind: Literal["name"] = "name"
     name: str
+
+
+class NameShared(_Change):
+    """A shared part's name, which holds for every class."""
+
+    kind: Literal["name_shared"] = "name_shared"
+    shared: str
+    name: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind} {self.shared}"
 
 
 class Ban(PartChange):
@@ -64,7 +83,7 @@ class Keep(_Change):
 
 
 class Switch(_Change):
-    kind: Literal["merge", "anchor"]
+    kind: SwitchName
 
 
 class Learn(_Change):
@@ -74,8 +93,10 @@ class Learn(_Change):
     labels: dict[str, str]
 
 
-Staged = Annotated[Name | Ban | Hold | Add | Keep | Switch, Field(discriminator="kind")]
-Change = Name | Ban | Hold | Add | Keep | Switch | Learn
+Staged = Annotated[
+    Name | NameShared | Ban | Hold | Add | Keep | Switch, Field(discriminator="kind")
+]
+Change = Name | NameShared | Ban | Hold | Add | Keep | Switch | Learn
 
 
 class EditOptions(BaseModel):
@@ -90,6 +111,7 @@ class EditOptions(BaseModel):
     keep: int | None = None
     merge: bool = False
     anchor: bool = False
+    auto_name: bool = False
 
     def changes(self) -> Iterator[Change]:
         yield from (Name(part=part, name=name) for part, name in self.names.items())
@@ -97,13 +119,15 @@ class EditOptions(BaseModel):
         yield from (Hold(label=label, part=part, state=state) for label, part, state in self.hold)
         yield from self.add
         yield from [] if self.keep is None else [Keep(count=self.keep)]
-        yield from [Switch(kind="merge")] * self.merge + [Switch(kind="anchor")] * self.anchor
+        yield from (Switch(kind=kind) for kind in SWITCHES if getattr(self, kind))
 
 
 def edit_arguments(changes: Sequence[Change]) -> dict[str, Any]:
     """The keyword arguments with which `Model.edit` makes these changes."""
+    names = {name.part: name.name for name in changes if isinstance(name, Name)}
+    shared = {name.shared: name.name for name in changes if isinstance(name, NameShared)}
     return {
-        "names": {name.part: name.name for name in changes if isinstance(name, Name)},
+        "names": names | shared,
         "ban": [ban.part for ban in changes if isinstance(ban, Ban)],
         "hold": [(hold.label, hold.part, hold.state) for hold in changes if isinstance(hold, Hold)],
         "add": [(add.label, add.image, add.box) for add in changes if isinstance(add, Add)],
@@ -129,6 +153,9 @@ def _line(change: Change, names: Mapping[int, str]) -> str:
     match change:
         case Name():
             return f"Name #{change.part} “{change.name}”"
+        case NameShared():
+            verb = "Confirm" if change.name == change.shared else f"Name “{change.shared}”"
+            return f"{verb} “{change.name}” for every class"
         case Ban():
             return f"Ban {called(change.part)}"
         case Hold(state="free"):
@@ -140,6 +167,6 @@ def _line(change: Change, names: Mapping[int, str]) -> str:
         case Keep():
             return f"Keep {counted(change.count, 'component')}"
         case Switch():
-            return "Merge duplicates" if change.kind == "merge" else "Anchor to training patches"
+            return SWITCHES[change.kind]
         case Learn():
             return f"Learn from {counted(len(change.labels), 'label')}"

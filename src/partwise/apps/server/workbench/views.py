@@ -15,6 +15,8 @@ from partwise.core.classifier import Generative, Reasoned, unwrapped
 from partwise.core.colours import class_colour
 from partwise.core.figures import ComponentPreview, Tile
 from partwise.core.method import Editable
+from partwise.core.naming import shared_parts_of
+from partwise.core.outputs import SharedPart
 from partwise.core.wording import counted, percent
 from partwise.data.sources.corrections import full_name
 from partwise.model import Model, bundle_of
@@ -121,6 +123,7 @@ def model_view(model: Model, served: Model) -> dict[str, Any]:
         "generative": isinstance(unwrapped(bundle.engine.classifier), Generative),
         "colours": list(map(class_colour, range(len(model.classes)))),
         "parts": [_part(part, holds.get(part.id, [])) for part in bundle.previews.values()],
+        "shared": [_shared_part(shared, bundle) for shared in shared_parts_of(bundle.parts)],
         "reasons": reasons,
         "taught": bundle.decision.train_classes,
         "suspects": [suspect.to_dict() for suspect in model.suspects],
@@ -174,11 +177,17 @@ def _holds(bundle: ModelBundle) -> dict[int, list[dict[str, str]]]:
     return by_part
 
 
+def _shared_part(shared: SharedPart, bundle: ModelBundle) -> dict[str, Any]:
+    looks = [part.id for part in bundle.config.parts if part.shared == shared]
+    return {"name": shared.name, "suggested": shared.named_by == "model", "looks": looks}
+
+
 def _part(preview: ComponentPreview, holds: list[dict[str, str]]) -> dict[str, Any]:
     picture = None if preview.picture is None else data_uri(tile_image(Tile(preview.picture)))
     return {
         "id": preview.id,
         "name": preview.name,
+        "suggested": preview.is_suggested,
         "picture": picture,
         "crops": preview.crops and data_uri(preview.crops),
         "span": preview.span,

@@ -14,9 +14,11 @@ from partwise.core.method import Start, Task
 from partwise.methods.cbc.editing.draft import COMPONENT_DIMENSION, FREE, Draft
 from partwise.methods.cbc.nn.components import evaluating
 from partwise.methods.cbc.nn.detection import DistanceDetection
+from partwise.methods.cbc.nn.parts import FREE_PATCH, PartDetection
 from partwise.methods.cbc.recipes.settings import CBCRecipe
 from partwise.methods.cbc.training import starts, upkeep
 from partwise.methods.cbc.training.learner import CBCLearner
+from partwise.methods.cbc.training.looks import fit_looks
 from partwise.methods.cbc.training.mining import MinedPatches, mine, safe_dropout
 from partwise.methods.cbc.training.upkeep import merge_duplicates
 
@@ -40,7 +42,8 @@ class ContinuedLearner(CBCLearner):
         self.labels = [label for label, name in enumerate(task.classes) if name in known]
         self.old_labels = [known.index(task.classes[label]) for label in self.labels]
         self.new_labels = [label for label, name in enumerate(task.classes) if name not in known]
-        self.each = recipe.components_per_class
+        self.parts = self.old.parts[self.old.parts != FREE_PATCH].unique()
+        self.each = len(self.parts) if recipe.shared_parts else recipe.components_per_class
         if recipe.components:
             self.each = math.ceil(recipe.components / len(known))
         self.merge_above, added = recipe.merge_above, self.each * len(self.new_labels)
@@ -70,14 +73,10 @@ class ContinuedLearner(CBCLearner):
             if name in self.old.tensors:
                 self._fill(name, tensor)
         with evaluating(network):
-            if self.recipe.component_start == "contrast":
-                self._mine_new_components(examples)
-            elif self.new_labels:
-                network.components.values[kept:] = self._first_components(examples, owners)
-            if isinstance(network.detection, DistanceDetection):
-                network.detection.log_sigma[kept:] = network.detection.log_sigma[:kept].mean()
-            self._deny_new_components()
-            upkeep.centre_detection(network, examples)
+            if isinstance(network.detection, PartDetection):
+                self._refit_looks(network.detection, examples, owners)
+            else:
+                self._start_free_components(examples, owners)
         self._take_snapshot(epochs_done=0)
 
     def stages(self, examples: Examples) -> Sequence[Stage]:
@@ -115,6 +114,29 @@ class ContinuedLearner(CBCLearner):
             tensor[self.labels] = old[self.old_labels]
         else:
             tensor.copy_(old)
+
+    def _refit_looks(self, detection: PartDetection, examples: Examples, new: Tensor) -> None:
+        """The parts stay. Each look keeps its id, and is fitted to the images as they are now."""
+        reasoning, kept = self.network.reasoning, len(self.old.ids)
+        detection.parts[kept:] = self.parts.repeat(len(self.new_labels))
+        reasoning.allowed[:, kept:] = new == torch.arange(len(reasoning.a))[:, None]
+        reasoning.allowed[self.new_labels, :kept] = False
+        reliance, owners = reasoning.a.sum((1, 3, 4)).max(0)
+        pinned = F.pad(self.old.pinned, (0, len(new)))
+        if len(positions := ((reliance > 0) & ~pinned & ~detection.is_free).nonzero().flatten()):
+            fit_looks(self.network, examples, positions, owners[positions])
+
+    def _start_free_components(self, examples: Examples, owners: Tensor) -> None:
+        """`owners` are those of the new components."""
+        network, kept = self.network, len(self.old.ids)
+        if self.recipe.component_start == "contrast":
+            self._mine_new_components(examples)
+        elif self.new_labels:
+            network.components.values[kept:] = self._first_components(examples, owners)
+        if isinstance(network.detection, DistanceDetection):
+            network.detection.log_sigma[kept:] = network.detection.log_sigma[:kept].mean()
+        self._deny_new_components()
+        upkeep.centre_detection(network, examples)
 
     def _mine_new_components(self, examples: Examples) -> None:
         network, cells = self.network, self.geometry.component_cells

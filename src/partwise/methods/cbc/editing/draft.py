@@ -12,6 +12,7 @@ from partwise.core.classifier import Region
 from partwise.core.examples import Examples
 from partwise.core.method import STATES, Task
 from partwise.methods.cbc.classifier import TrainedCBC, restore
+from partwise.methods.cbc.nn.parts import FREE_PATCH
 from partwise.methods.cbc.recipes.settings import CBCRecipe
 from partwise.methods.cbc.training import upkeep
 
@@ -26,6 +27,7 @@ COMPONENT_DIMENSION = {
     "components.values": 0,
     "detection.centre": 0,
     "detection.log_sigma": 0,
+    "detection.parts": 0,
     "detection.slope": 0,
     "reasoning.a": 2,
     "reasoning.allowed": 1,
@@ -56,6 +58,11 @@ class Draft:
         return [int(part) for part in self.tensors["ids"]]
 
     @property
+    def parts(self) -> Tensor:
+        """Each component's shared part, or FREE_PATCH."""
+        return self.tensors.get("detection.parts", torch.full_like(self.tensors["ids"], FREE_PATCH))
+
+    @property
     def pinned(self) -> Tensor:
         """A mask of the components that some class is held to need present or absent."""
         held = self.tensors["held"]
@@ -75,9 +82,13 @@ class Draft:
         return examples.sample_per_class(max(10, SAMPLE_IMAGES // len(self.task.classes)))
 
     def likeness(self, other: "Draft") -> Tensor:
-        """The cosine between each of this draft's components and each of another's."""
+        """The cosine between each of this draft's components and each of another's.
+
+        Looks of different shared parts are never alike.
+        """
         name = "components.values"
-        return _units(self.tensors[name]) @ _units(other.tensors[name]).T
+        cosines = _units(self.tensors[name]) @ _units(other.tensors[name]).T
+        return cosines.where(self.parts[:, None] == other.parts, -1)
 
     def changed(self, **tensors: Tensor) -> "Draft":
         return replace(self, tensors={**self.tensors, **tensors})
@@ -116,6 +127,8 @@ class Draft:
         grown.tensors["reasoning.a"][:, :, -1] = grown.tensors["reasoning.b"][:, :, -1] = 0
         if "whole_image" in grown.tensors:
             grown.tensors["whole_image"][-1] = False
+        if "detection.parts" in grown.tensors:
+            grown.tensors["detection.parts"][-1] = FREE_PATCH
         return grown
 
     @torch.no_grad()
@@ -137,11 +150,12 @@ class Draft:
         """Merge each group of near-duplicate components into its most important member."""
         network = self.restore().network
         units, stays = _units(network.component_features()), self._rank(named) > 0
+        alike = (units @ units.T >= DUPLICATE_FROM) & (self.parts[:, None] == self.parts)
         a, b, allowed = network.reasoning.a, network.reasoning.b, network.reasoning.allowed
         priority = network.reasoning.importance().sum(0).masked_fill(stays, torch.inf)
         kept: list[int] = []
         for position in priority.argsort(descending=True, stable=True).tolist():
-            duplicates = list(compress(kept, units[kept] @ units[position] >= DUPLICATE_FROM))
+            duplicates = list(compress(kept, alike[position, kept]))
             if not duplicates or stays[position]:
                 kept.append(position)
                 continue
@@ -158,7 +172,8 @@ class Draft:
         if network.components.space == "input":
             source, size = network.prepare(pixels[None]), geometry.grid.window
         else:
-            source, size = network.features(inputs[None]), geometry.component_cells
+            source = network.detection.compared(network.features(inputs[None]), None)
+            size = geometry.component_cells
         height, width = source.shape[2:]
         left, top, right, bottom = region
         cut = source[:, :, _span(top, bottom, height), _span(left, right, width)]
@@ -182,10 +197,11 @@ class Draft:
             need = (labels[..., None] * present).amax(1) if labels.ndim == 2 else present[labels]
             other_class = need < present.amax(0) / 2
             found, images = similarity.masked_fill(other_class, -torch.inf).max(0)
-            source = network.prepare(inputs) if is_picture else features
+            sources = network.prepare(inputs) if is_picture else features
             for part in (found > best).nonzero().flatten().tolist():
                 y, x = (step * i for i in divmod(int(where[images[part], part]), maps.shape[3]))
-                values[part] = source[images[part], :, y : y + height, x : x + width]
+                source = network.detection.compared(sources[images[part], None], part)
+                values[part] = source[0, :, y : y + height, x : x + width]
             best = best.maximum(found)
         network.components.values.copy_(values)
         network.components.project_()
@@ -198,7 +214,10 @@ class Draft:
         upkeep.centre_detection(network, examples)
         chosen = torch.isin(torch.arange(len(self.ids)), torch.tensor(positions))
         fitted = network.detection.state_dict(prefix="detection.")
-        return self.changed(**{n: new.where(chosen, self.tensors[n]) for n, new in fitted.items()})
+        names = fitted.keys() & COMPONENT_DIMENSION.keys()
+        return self.changed(
+            **{name: fitted[name].where(chosen, self.tensors[name]) for name in names}
+        )
 
     def _rank(self, named: Sequence[int]) -> Tensor:
         """2 for a component that is held, 1 for one that is only named, and 0 for the rest."""

@@ -30,6 +30,10 @@ class Detection(nn.Module, ABC):
     def forward(self, features: Tensor, components: Tensor) -> Tensor:
         return self.probability(self.similarity(features, components))
 
+    def compared(self, features: Tensor, component: int | None) -> Tensor:
+        """What this component, or a new one, is compared with at each position."""
+        return features
+
     def strongest(self, features: Tensor, components: Tensor) -> Tensor:
         """d after global max pooling: N × K × 1 × 1."""
         return self.probability(self.similarity(features, components).amax((2, 3), keepdim=True))

@@ -132,3 +132,36 @@ class Standardize(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         variance, mean = torch.var_mean(images, (1, 2, 3), correction=0, keepdim=True)
         return ((images - mean) / floored_root(variance)).clamp(-2, 2) / 4 + 0.5
+
+
+class BackgroundMask(nn.Module):
+    """Replaces each background cell of a backbone's features by the average one.
+
+    Not in the paper. Those cells are then the same in every image, and no component gains by
+    matching them. Until it is fitted, no cell is background.
+    """
+
+    weight: Tensor
+    bias: Tensor
+    average: Tensor
+
+    def __init__(self, depth: int) -> None:
+        super().__init__()
+        self.register_buffer("weight", torch.zeros(depth))
+        self.register_buffer("bias", torch.tensor(-1.0))
+        self.register_buffer("average", torch.zeros(depth))
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self.training and not self.weight.any():
+            return features
+        cells = features.movedim(1, -1)
+        return cells.lerp(
+            self.average.to(cells), self.share(features)[..., None].to(cells)
+        ).movedim(-1, 1)
+
+    def share(self, features: Tensor) -> Tensor:
+        """How far each cell is replaced: N × H × W, which is 1 where background is the likelier.
+
+        It is a ramp, since at a step two engines' last digits could give different answers.
+        """
+        return (features.movedim(1, -1) @ self.weight + self.bias + 1).clamp(0, 1)

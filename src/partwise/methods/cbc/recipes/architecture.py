@@ -7,12 +7,14 @@ import torch
 from torch import nn
 
 from partwise.backbones.grid import Grid, Size
+from partwise.backbones.parts import PartLocator
 from partwise.core.method import Task
 from partwise.core.wording import argument
 from partwise.methods.cbc.nn import detection, extractors
 from partwise.methods.cbc.nn.components import Components
 from partwise.methods.cbc.nn.extractors import Conv, ConvExtractor
 from partwise.methods.cbc.nn.network import CBC
+from partwise.methods.cbc.nn.parts import PartDetection
 from partwise.methods.cbc.nn.reasoning import Reasoning
 from partwise.methods.cbc.recipes.settings import CBCRecipe, conflict
 
@@ -45,6 +47,7 @@ def measure(recipe: CBCRecipe, task: Task) -> Geometry:
         grid = Grid.of_backbone(image, cells, pixels)
         down, across = (round(p / s) for p, s in zip(grid.window, grid.stride, strict=True))
         component_cells = (down, across)
+        grid = grid.widened(recipe.smoothing)
     else:
         layers = layers_of(recipe)
         field, step = extractors.receptive_field(layers)
@@ -66,6 +69,8 @@ def measure(recipe: CBCRecipe, task: Task) -> Geometry:
             "so it needs stacks=1, pooling=global or full-size components, fit_thresholds=false "
             "and a baseline other than glvq"
         )
+    if task.multi_label and recipe.shared_parts:
+        raise conflict(f"{argument('multi_label', True)} needs free patches, not shared parts")
     return Geometry(grid, cells, component_cells, pooled, reasoning, recipe.fine_boxes)
 
 
@@ -95,7 +100,7 @@ def build(recipe: CBCRecipe, task: Task, count: int) -> CBC:
     return CBC(
         extractor,
         components,
-        _detection(recipe, count),
+        _detection(recipe, task, count),
         reasoning,
         pooling=recipe.pooling,
         standardize=recipe.standardize,
@@ -106,7 +111,7 @@ def build_extractor(recipe: CBCRecipe, task: Task) -> tuple[nn.Module, int]:
     """The extractor, and the depth of its features."""
     depth = task.input_shape[0]
     if recipe.extractor == "identity":
-        return nn.Identity(), depth
+        return extractors.BackgroundMask(depth) if recipe.mask_background else nn.Identity(), depth
     extractor = ConvExtractor(
         depth,
         layers_of(recipe),
@@ -131,7 +136,10 @@ def layers_of(recipe: CBCRecipe) -> Sequence[Conv]:
     }[recipe.extractor]
 
 
-def _detection(recipe: CBCRecipe, count: int) -> detection.Detection:
+def _detection(recipe: CBCRecipe, task: Task, count: int) -> detection.Detection:
+    if recipe.shared_parts:
+        blank = PartLocator(recipe.shared_parts, task.input_shape[0])
+        return PartDetection(count, PartLocator.of(task.locator) if task.locator else blank)
     if recipe.detection == "sigmoid-cosine":
         return detection.SigmoidCosineDetection(count)
     squared = recipe.detection.startswith("squared")

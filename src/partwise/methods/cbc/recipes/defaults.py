@@ -76,6 +76,7 @@ def patches(profile: DataProfile) -> dict[str, Any]:
         "backbone": DEFAULT_BACKBONE,
         "image_size": usual_size((profile.height, profile.width)),
         "whiten": True,
+        "mask_background": True,
         # More than six components overfit a small class, but a large one has use for them.
         "components_per_class": 10 if profile.images >= 200 * profile.classes else 6,
         "component_size": 1,
@@ -103,6 +104,31 @@ def patches(profile: DataProfile) -> dict[str, Any]:
     }
 
 
+def parts(profile: DataProfile) -> dict[str, Any]:
+    """Each class's look of each part that all classes share. Epochs train only the reasoning."""
+    return {
+        **ON_A_BACKBONE,
+        "backbone": DEFAULT_BACKBONE,
+        "image_size": usual_size((profile.height, profile.width)),
+        "shared_parts": 8,
+        "component_size": 1,
+        "component_start": "contrast",
+        "train_components": False,
+        "detection": "sigmoid-cosine",
+        "pooling": "global",
+        "reasoning_start": "identity",
+        "loss": "smooth",
+        "temperature": 0.11,
+        "balance": 1.0,
+        "epochs": 1,
+        "batch_size": max(4, min(64, profile.images // 20)),
+        "learning_rate": 0.002,
+        "schedule": "cosine",
+        "folds": 4 if profile.images <= MOST_IMAGES_FOR_FOLDS else 1,
+        "validation_share": min(0.1, 3000 / profile.images),
+    }
+
+
 def certified(profile: DataProfile) -> dict[str, Any]:
     """No extractor, and distances to components, so that each prediction has a proven radius."""
     return {
@@ -124,11 +150,13 @@ def certified(profile: DataProfile) -> dict[str, Any]:
     }
 
 
-AUTOMATIC = {"scratch": scratch, "patches": patches, "certified": certified}
+AUTOMATIC = {"scratch": scratch, "patches": patches, "parts": parts, "certified": certified}
 SETTABLE = settable_keys(CBCRecipe)
 
 
 def _default_name(profile: DataProfile, options: RecipeOptions) -> str:
+    if str(options.settings.get("shared_parts", 0)) != "0":
+        return "parts"
     if options.backbone is not None:
         return "scratch" if options.backbone == "none" else "patches"
     is_small = max(profile.height, profile.width) <= LARGEST_SMALL_SIDE

@@ -12,7 +12,7 @@ from partwise.core.errors import InputError, bad_setting
 from partwise.core.learner import Schedule
 from partwise.core.method import Finetuning
 from partwise.core.settings import Count, NonNegative, Positive, Share
-from partwise.core.wording import argument
+from partwise.core.wording import argument, counted
 from partwise.methods.cbc.nn.components import Space
 from partwise.methods.cbc.nn.extractors import Activation, BatchNorm
 
@@ -43,7 +43,10 @@ class CBCRecipe:
     pool_first: bool = False
     standardize: bool = False
     whiten: bool = False
+    smoothing: Annotated[int, Field(ge=1, le=15)] = 1
+    mask_background: bool = False
 
+    shared_parts: Annotated[int, Field(ge=0, le=26)] = 0
     components: Count | None = None
     components_per_class: Count = 1
     component_size: Count | Literal["full"] = "full"
@@ -128,13 +131,18 @@ class CBCRecipe:
         if self.backbone is not None:
             state = "fine-tuned" if self.finetuning else "frozen"
             block = f"block {self.depth} of " if self.depth else ""
-            network = f"{kind} components on {block}the {state} backbone {self.backbone}"
+            what = (
+                f"{self.shared_parts} shared parts" if self.shared_parts else f"{kind} components"
+            )
+            network = f"{what} on {block}the {state} backbone {self.backbone}"
         elif self.extractor == "identity":
             network = f"{kind} components with no extractor"
         else:
             network = f"a Siamese CBC from scratch with {kind} components"
         height, width = self.image_size
-        return f"{self.name}: {network}, at {height}x{width} px, for {self.epochs} epochs"
+        return (
+            f"{self.name}: {network}, at {height}x{width} px, for {counted(self.epochs, 'epoch')}"
+        )
 
 
 def require_compatible(recipe: CBCRecipe, *, asked_for: Collection[str]) -> None:
@@ -174,6 +182,12 @@ def _contradictions(recipe: CBCRecipe) -> Iterator[str]:
             "patch_dropout scrambles positions, so it needs a backbone, component_size=1 and "
             "pooling=global (or set patch_dropout=0)"
         )
+    if recipe.smoothing > 1 and not (recipe.whiten and recipe.smoothing % 2):
+        yield "smoothing is an odd number of cells, and needs whiten=true"
+    if recipe.mask_background and recipe.backbone is None:
+        yield "mask_background reads a backbone's features, so it needs one"
+    if recipe.shared_parts:
+        yield from _against_shared_parts(recipe)
     if recipe.prune_below and not recipe.priors:
         yield "prune_below judges components by their priors, so it needs priors=true"
     if not recipe.train_components and start == "noise":
@@ -182,10 +196,26 @@ def _contradictions(recipe: CBCRecipe) -> Iterator[str]:
         yield "the GLVQ baseline works on plain pixels, not with standardize"
 
 
+def _against_shared_parts(recipe: CBCRecipe) -> Iterator[str]:
+    """The parts are located in the frozen backbone's own features, and a look is one vector."""
+    if not (recipe.reads_cells and recipe.detection == "sigmoid-cosine"):
+        yield (
+            "shared parts need a backbone, component_size=1, pooling=global and "
+            "detection=sigmoid-cosine"
+        )
+    if recipe.finetuning:
+        yield f"{argument('finetune', True)} would move the features that locate shared parts"
+    keys = "whiten mask_background patch_dropout test_boxes component_files components"
+    for key in (*keys.split(), "max_per_class", "prune_below"):
+        if getattr(recipe, key):
+            yield f"{key} is for free patches, not for shared parts"
+
+
 def _without_effect(recipe: CBCRecipe, asked_for: Collection[str]) -> Iterator[str]:
     losses = {recipe.loss, recipe.warmup_loss if recipe.warmup else recipe.loss}
     has_files, has_convolutions = recipe.component_files is not None, recipe.extractor != "identity"
     convolution_keys = "width activation unit_filters batch_norm pool_first mixed_precision"
+    patch_keys = "components_per_class component_start reasoning_start fine_boxes stacks"
     has_component_path = has_convolutions and recipe.component_space == "input"
     finetune = argument("finetune", True)
     needs = (  # the keys, whether they have an effect, and what they need for that
@@ -199,6 +229,7 @@ def _without_effect(recipe: CBCRecipe, asked_for: Collection[str]) -> Iterator[s
         ("components", not has_files, "no component_files, whose number decides"),
         ("components_per_class", not has_files and not recipe.components, "no fixed total"),
         ("component_start", not has_files, "no component_files"),
+        (patch_keys, not recipe.shared_parts, "free patches (recipe patches)"),
         ("margins", "margin" in losses, "loss=margin"),
         ("temperature smooth_margin", "smooth" in losses, "loss=smooth"),
         ("warmup_loss warmup_factor", recipe.warmup, "a warmup above 0"),

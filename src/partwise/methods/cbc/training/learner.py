@@ -1,5 +1,6 @@
 """How a recipe trains a CBC: its start, its stages and the upkeep between steps."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
@@ -16,11 +17,15 @@ from partwise.methods.cbc.figures import MOST_COMPONENTS
 from partwise.methods.cbc.nn import losses
 from partwise.methods.cbc.nn.components import evaluating
 from partwise.methods.cbc.nn.detection import CosineDetection, DistanceDetection
+from partwise.methods.cbc.nn.extractors import BackgroundMask
 from partwise.methods.cbc.nn.network import projection
 from partwise.methods.cbc.recipes import architecture
 from partwise.methods.cbc.recipes.settings import CBCRecipe, LossName
 from partwise.methods.cbc.training import starts, upkeep
-from partwise.methods.cbc.training.mining import class_without_parts, mine, safe_dropout
+from partwise.methods.cbc.training.background import fit_background
+from partwise.methods.cbc.training.defects import mine_defects
+from partwise.methods.cbc.training.looks import fit_looks
+from partwise.methods.cbc.training.mining import flawless_class, mine, safe_dropout
 
 SNAPSHOTS = 7
 REFIT_SHARE = 0.15
@@ -56,11 +61,11 @@ class CBCLearner:
         with evaluating(network):
             owners = starts.assign_owners(len(network.components), len(self.task.classes), examples)
             starts.start_reasoning(network.reasoning, self.recipe, owners)
-            network.components.values.copy_(self._first_components(examples, owners))
-            if isinstance(network.detection, DistanceDetection):
-                features = network.features(self._sample(examples).read())
-                network.detection.start_sigma_(features, network.component_features())
-            upkeep.centre_detection(network, examples)
+            if self.recipe.shared_parts:
+                network.reasoning.restrict_(owners == torch.arange(len(self.task.classes))[:, None])
+                fit_looks(network, examples, torch.arange(len(owners)), owners)
+            else:
+                self._start_free_components(examples, owners)
         self._take_snapshot(epochs_done=0)
 
     def stages(self, examples: Examples) -> Sequence[Stage]:
@@ -154,6 +159,16 @@ class CBCLearner:
         ]
         return torch.optim.Adam([group for group in groups if group["params"]], fused=True)
 
+    def _start_free_components(self, examples: Examples, owners: Tensor) -> None:
+        network = self.network
+        if isinstance(network.extractor, BackgroundMask):
+            fit_background(network.extractor, examples, self.geometry.cells)
+        network.components.values.copy_(self._first_components(examples, owners))
+        if isinstance(network.detection, DistanceDetection):
+            features = network.features(self._sample(examples).read())
+            network.detection.start_sigma_(features, network.component_features())
+        upkeep.centre_detection(network, examples)
+
     def _first_components(self, examples: Examples, owners: Tensor) -> Tensor:
         recipe, network, size = self.recipe, self.network, self.geometry.grid.window
         if recipe.component_files is not None:
@@ -168,15 +183,22 @@ class CBCLearner:
         return starts.as_components(pictures, network, examples, self.geometry)
 
     def _mined_components(self, examples: Examples, owners: Tensor) -> Tensor:
-        labels, counts = (column.tolist() for column in owners.unique(return_counts=True))
-        wanted = track(zip(labels, counts, strict=True), "Finding components", len(labels))
-        cells = self.geometry.component_cells
-        mined = [mine(self.network, examples, label, count, cells) for label, count in wanted]
-        if not self.task.multi_label and (lacking := class_without_parts(mined)) is not None:
-            most = self.recipe.max_per_class
-            starts.start_from_absence(self.network.reasoning, owners, labels[lacking], most)
-        self.notes.patch_dropout.fill_(safe_dropout(mined))
-        return torch.cat([found.patches for found in mined])
+        network, cells, counts = (
+            self.network,
+            self.geometry.component_cells,
+            Counter(owners.tolist()),
+        )
+        wanted = track(counts.items(), "Finding components", len(counts))
+        mined = {label: mine(network, examples, label, count, cells) for label, count in wanted}
+        self.notes.patch_dropout.fill_(safe_dropout(mined.values()))
+        patches = {label: found.patches for label, found in mined.items()}
+        if (flawless := flawless_class(self.task, mined)) is not None:
+            starts.start_from_absence(
+                network.reasoning, owners, flawless, self.recipe.max_per_class
+            )
+            if self.recipe.reads_cells:
+                patches |= mine_defects(network, examples, flawless, counts)
+        return torch.cat(list(patches.values()))
 
     @torch.no_grad()
     def _reseed_dead_components(self, examples: Examples) -> None:
@@ -215,7 +237,8 @@ class CBCLearner:
 def component_count(recipe: CBCRecipe, task: Task) -> int:
     if recipe.component_files is not None:
         return len(starts.component_files(recipe.component_files))
-    return recipe.components or recipe.components_per_class * len(task.classes)
+    per_class = recipe.shared_parts or recipe.components_per_class
+    return recipe.components or per_class * len(task.classes)
 
 
 def build_loss(name: LossName, margin: float, recipe: CBCRecipe, weights: Tensor) -> losses.Loss:

@@ -1,6 +1,6 @@
 """Finding patches that a class's images share and other images lack, to start components from."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from statistics import median
 
@@ -10,6 +10,9 @@ from torch import Tensor
 
 from partwise.backbones.grid import Size
 from partwise.core.examples import Examples
+from partwise.core.method import Task
+from partwise.data.names import means_nothing_there
+from partwise.methods.cbc.nn.extractors import BackgroundMask
 from partwise.methods.cbc.nn.network import CBC
 
 IMAGE_BUDGET = 256  # Shared among the classes, each of which gets at least FEWEST_IMAGES.
@@ -19,8 +22,6 @@ ORDINARY_CANDIDATES = 1 / 8
 POOL = 8192
 RIVAL_PATCHES = 512
 DUPLICATE_COSINE = 0.8
-WEAK_AGAINST_MEDIAN = 0.6
-WEAK_AGAINST_NEXT = 0.8
 MATCHES_KEPT = 8
 MOST_DROPOUT = 0.875
 
@@ -52,6 +53,16 @@ def mine(network: CBC, examples: Examples, label: int, count: int, cells: Size) 
         contrast=float((present - absent).max()),
         spread=float(matching.sum(1).median()),
     )
+
+
+def subject_cells(network: CBC, examples: Examples) -> Iterator[Tensor]:
+    """Each image's cells as unit vectors (L × D), without those of a masked background."""
+    for inputs, _ in examples.batches(1):
+        cells = F.normalize(network.features(inputs)[0].flatten(1).T)
+        if isinstance(network.extractor, BackgroundMask):
+            shares = network.extractor.share(inputs).flatten()
+            cells = cells[shares <= shares.min()]
+        yield cells
 
 
 def _patches(network: CBC, examples: Examples, cells: Size) -> Tensor:
@@ -95,22 +106,21 @@ def _draw(vectors: Tensor, count: int) -> Tensor:
     return vectors[torch.randperm(max(count, len(vectors)))[:count] % len(vectors)]
 
 
-def class_without_parts(mined: Sequence[MinedPatches]) -> int | None:
-    """The one class, if any, whose best patch has far less contrast than the other classes'.
+def flawless_class(task: Task, mined: Mapping[int, MinedPatches]) -> int | None:
+    """The class, if any, that is to be known by what it lacks. `mined` is by class.
 
-    Whatever a healthy cell or a flawless part shows, the other classes show too.
+    That is the normal class, or one named like it whose patches are less telling than most. The
+    name alone is not enough: empty glass has a look of its own.
     """
-    contrasts = [found.contrast for found in mined]
-    weakest = min(range(len(mined)), key=contrasts.__getitem__)
-    others = contrasts[:weakest] + contrasts[weakest + 1 :]
-    # Among many classes the weakest is always well below the median, so compare the next one too.
-    if not others:
+    named = [task.normal] if task.normal else list(filter(means_nothing_there, task.classes))
+    if len(named) != 1 or task.multi_label or len(mined) < len(task.classes):
         return None
-    limit = min(WEAK_AGAINST_MEDIAN * median(others), WEAK_AGAINST_NEXT * min(others))
-    return weakest if contrasts[weakest] < limit else None
+    label = task.classes.index(named[0])
+    others = median(found.contrast for other, found in mined.items() if other != label)
+    return label if task.normal or mined[label].contrast < others else None
 
 
-def safe_dropout(mined: Sequence[MinedPatches]) -> float:
+def safe_dropout(mined: Collection[MinedPatches]) -> float:
     """The share of cells that can be dropped while most classes keep a few that show their parts.
 
     A bird fills many cells and gains from losing most; a pinhole fills few and would vanish.

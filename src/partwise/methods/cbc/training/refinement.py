@@ -14,6 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from partwise.backbones.grid import region_index
 from partwise.core.console import track
 from partwise.core.examples import Examples
 from partwise.core.method import Weights
@@ -41,7 +42,8 @@ def depends_on_whole_image(
     """For each component, whether it fails the occlusion test.
 
     To pass, its detection must drop far more when its box is hidden than when an equal area
-    elsewhere is. With many components, those of one class are tested together, to save backbone
+    elsewhere is. A texture's component is found all over, so it must instead be found in its box
+    alone. With many components, those of one class are tested together, to save backbone
     passes. Components in the mask `known` keep their earlier result.
     """
     owners = model.plans()[0].argmax(0)
@@ -50,12 +52,13 @@ def depends_on_whole_image(
     failed, pending = model.whole_image.clone(), groups[untested].unique().tolist()
     for group in track(pending, "Testing boxes", len(pending)):
         tested = ((groups == group) & untested).nonzero().flatten()
-        images = training.of_class(int(owners[tested[0]])).sample(8 * IMAGES)
-        failed[tested] = _fail(model, images, tested)
+        is_own = training.has(int(owners[tested[0]]))
+        images, others = training[is_own].sample(8 * IMAGES), training[~is_own].sample(IMAGES)
+        failed[tested] = _fail(model, images, others, tested)
     return failed
 
 
-def _fail(model: TrainedCBC, images: Examples, tested: Tensor) -> Tensor:
+def _fail(model: TrainedCBC, images: Examples, others: Examples, tested: Tensor) -> Tensor:
     maps = model.module.detect(images.read())[:, tested]
     found = maps >= DETECTED
     present = found.flatten(2).any(2)
@@ -73,7 +76,28 @@ def _fail(model: TrainedCBC, images: Examples, tested: Tensor) -> Tensor:
         drops = (maps[index].amax((1, 2)) - after) * active
         in_box, elsewhere, tries = in_box + drops[0], elsewhere + drops[1].abs(), tries + active
         undecided &= (tries < IMAGES) & ~_passes(in_box, elsewhere, tries)
-    return everywhere | ~_passes(in_box, elsewhere, tries)
+    passed = _passes(in_box, elsewhere, tries)
+    for at in everywhere.nonzero().flatten().tolist():
+        best = images[maps[:, at].amax((1, 2)).argsort(descending=True, stable=True)]
+        passed[at] = _is_found_in_box_alone(model, best, others, int(tested[at]))
+    return ~passed
+
+
+def _is_found_in_box_alone(
+    model: TrainedCBC, images: Examples, others: Examples, component: int
+) -> bool:
+    """Whether its box, pasted into another class's image, brings the component with it."""
+    for image, other in zip(images.chunks(1), others.chunks(1), strict=False):
+        region = tuple(model.locate(image.read())[1][0, component].tolist())
+        pixels = other.pixels[other.rows].clone()
+        box = region_index(region, pixels.shape[2:])
+        pixels[0][box] = image.pixels[image.rows][0][box]
+        before, after = (
+            model.locate(x)[0][0, component] for x in (other.read(), other.encode(pixels))
+        )
+        if after >= DETECTED and after - before >= LEAST_DROP:
+            return True
+    return False
 
 
 def _passes(in_box: Tensor, elsewhere: Tensor, tries: Tensor) -> Tensor:

@@ -1,0 +1,50 @@
+"""Finding, by the pixels, a plain background that the images of all classes have.
+
+A backbone's cell on such a background still knows the lighting, and what lies elsewhere. Whatever
+reads it can be accurate for the wrong reason.
+"""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy import ndimage
+from torch import Tensor
+
+from partwise.backbones.grid import Size
+from partwise.core.examples import Examples
+
+BLANK = 0.18  # The variation inside a cell, against that of its whole image.
+SHADOW = 0.25  # A blank cell that is further from the background's colour is something else.
+LEAST_SHARE = 0.1  # of a class's typical image
+SAME_COLOUR = 0.1  # in each channel
+
+
+def shared_background(examples: Examples, cells: Size) -> Tensor | None:
+    """Which cells are background (N × rows × columns), if all classes have the same one."""
+    blank, colours = examples.collect(8, lambda batch: _backdrop(batch.pixels[batch.rows], cells))
+    members = [examples.has(label) for label in examples.classes()]
+    if (
+        min((float(blank[rows].float().mean((1, 2)).median()) for rows in members), default=0)
+        < LEAST_SHARE
+    ):
+        return None
+    typical = torch.stack([colours[rows].nanmedian(0).values for rows in members])
+    if (typical - typical.median(0).values).abs().max() > SAME_COLOUR:
+        return None
+    # An image with nothing else in it has no subject to set a background off from.
+    return blank & ~blank.all((1, 2), keepdim=True)
+
+
+def _backdrop(pixels: Tensor, cells: Size) -> tuple[Tensor, Tensor]:
+    """The blank cells that reach the image's edge and have its colour, and that (N × channels).
+
+    Other blank areas are part of the subject, and a faint mark on them may tell the class.
+    """
+    means = F.adaptive_avg_pool2d(pixels, cells)
+    variances = (F.adaptive_avg_pool2d(pixels.square(), cells) - means.square()).mean(1)
+    blank = (variances < BLANK**2 * pixels.var((2, 3)).mean(1)[:, None, None]).numpy()
+    outside = ~torch.from_numpy(np.stack([ndimage.binary_fill_holes(~image) for image in blank]))
+    on_edge = outside.clone()
+    on_edge[:, 1:-1, 1:-1] = False
+    colours = means.where(on_edge[:, None], torch.nan).flatten(2).nanmedian(2).values
+    return outside & ((means - colours[:, :, None, None]).abs().amax(1) <= SHADOW), colours

@@ -1,0 +1,1 @@
+"""Suggesting words for components and shared parts, with SigLIP."""

@@ -1,0 +1,1 @@
+"""Finding the parts that all classes share, and testing whether they are real."""

@@ -1,0 +1,70 @@
+"""What free patches may rest on: no shared background, and absence only for a flawless class."""
+
+import numpy as np
+import pytest
+import torch
+
+from partwise.backbones.background import shared_background
+from partwise.core.examples import Examples
+from partwise.core.method import Task
+from partwise.methods.cbc.nn.extractors import BackgroundMask
+from partwise.methods.cbc.training.background import fit_background
+from partwise.methods.cbc.training.mining import MinedPatches, flawless_class
+
+CELLS = (8, 8)
+LABELS = torch.arange(12) % 2
+
+
+def rings(backgrounds):
+    """A noisy ring with a blank middle, on each class's grey. Features say what is noisy."""
+    pixels = torch.tensor(backgrounds)[LABELS, None, None, None].repeat(1, 1, 32, 32)
+    middle = pixels[:, :, 12:20, 12:20].clone()
+    pixels[:, :, 8:24, 8:24] = torch.rand(12, 1, 16, 16)
+    pixels[:, :, 12:20, 12:20] = middle
+    features = torch.randn(12, 6, *CELLS)
+    features[:, 0, 2:6, 2:6] += 12
+    return Examples(features, pixels, None, np.arange(12), LABELS)
+
+
+def test_the_background_is_what_is_blank_outside_the_subject():
+    expected = torch.ones(12, *CELLS, dtype=torch.bool)
+    expected[:, 2:6, 2:6] = False
+    assert torch.equal(shared_background(rings([0.8, 0.82]), CELLS), expected)
+
+
+def test_a_plain_subject_that_touches_the_edge_is_no_background():
+    pixels = torch.zeros(12, 1, 32, 32)
+    pixels[:, :, 4:28, 4:] = 0.7
+    examples = Examples(pixels, pixels, None, np.arange(12), LABELS)
+    assert torch.equal(shared_background(examples, CELLS), pixels[:, 0, ::4, ::4] == 0)
+
+
+def test_a_background_that_differs_by_class_is_not_shared():
+    assert shared_background(rings([0.8, 0.3]), CELLS) is None
+
+
+def test_masked_cells_are_the_same_in_every_image_and_the_subject_is_untouched():
+    fit_background(mask := BackgroundMask(6), rings([0.8, 0.82]), CELLS)
+    features = rings([0.8, 0.82]).read()
+    masked = mask(features)
+    assert torch.equal(masked[:, :, 2:6, 2:6], features[:, :, 2:6, 2:6])
+    assert masked[:, :, :2].std((0, 2, 3)).max() < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("classes", "normal", "contrasts", "expected"),
+    [
+        (("glands", "malignant"), None, (0.9, 0.1), None),
+        (("benign", "malignant"), None, (0.9, 0.1), None),
+        (("benign", "malignant"), None, (0.1, 0.9), 0),
+        (("crack", "defect_free", "rust"), None, (0.5, 0.1, 0.5), 1),
+        (("a", "b"), "b", (0.1, 0.9), 1),
+        (("good", "no_rust", "rust"), None, (0.1, 0.1, 0.9), None),
+    ],
+)
+def test_only_a_class_that_is_called_flawless_is_known_by_absence(
+    classes, normal, contrasts, expected
+):
+    task = Task(classes, (56, 56), (8, 4, 4), pretrained=True, normal=normal)
+    mined = {label: MinedPatches(torch.zeros(0), x, 1) for label, x in enumerate(contrasts)}
+    assert flawless_class(task, mined) == expected
