@@ -105,7 +105,7 @@ def test_shared_parts_read_as_in_a_field_guide():
         ),
         (
             [("head", 0.9, 0.1, "model")],
-            "the head looks like the a's. (A model suggested the names.)",
+            "the head looks like the a's. (Names include a model's suggestions.)",
         ),
     ],
 )
@@ -118,6 +118,11 @@ def test_the_looks_of_a_part_add_up_to_one_item():
     head, spot = by_part(why(*looks("head", 0.6, 0.1), named("spot", "present", 0.45)))
     assert (head.name, head.owner, head.contribution) == ("head", "a", pytest.approx(0.5))
     assert spot.name == "spot"
+
+
+def test_without_the_labels_look_a_parts_state_still_speaks_of_the_label():
+    (item,) = by_part(why(looks("head", 0.9, 0.1)[1]))
+    assert (item.kind, item.value) == ("present", None)
 
 
 def test_a_guess_is_not_worded_as_an_answer():

@@ -43,8 +43,10 @@ def test_a_suggestion_is_marked_until_a_person_confirms_it(model):
     assert shared(named) == dict.fromkeys(WORDS[:4], "model")
     why = named.explain(shapes(1)[0][0])
     assert {item.named_by for item in why.evidence} == {"model"}
-    assert why.sentence.endswith("(A model suggested the names.)")
+    assert why.sentence.endswith("(Names include a model's suggestions.)")
     assert "no person has confirmed it" in why.to_html()
+    own = named.edit(names={item.id: f"mine {item.id}" for item in why.evidence})
+    assert own.explain(shapes(1)[0][0]).sentence == why.sentence
     confirmed = named.edit(names={word: word for word in WORDS[:4]}).explain(shapes(1)[0][0])
     assert "suggested" not in confirmed.sentence
     assert "no person has confirmed it" not in confirmed.to_html()
@@ -52,6 +54,7 @@ def test_a_suggestion_is_marked_until_a_person_confirms_it(model):
 
 def test_a_users_name_is_never_replaced_or_given_twice(model):
     named = model.edit(names={"part A": "rim"}).edit(names={"part B": "mine"}, words=WORDS)
+    assert named.edits[-1].changes[-1] == "found no sure name for “part C”"
     assert shared(named) == {"rim": "user", "mine": "user", "part C": "default", "hub": "model"}
 
 

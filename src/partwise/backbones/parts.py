@@ -22,7 +22,18 @@ class Sightings(NamedTuple):
 
     attention: Tensor  # N × P × H × W, each map summing to 1
     looks: Tensor  # N × P × D: unit vectors that say how each part differs from its average
-    visibility: Tensor  # N × P, from 0 (out of sight) to 1
+    clarity: Tensor  # N × P: each part's best match, as a share of its usual one
+
+    @property
+    def visibility(self) -> Tensor:
+        """N × P, from 0 (out of sight) to 1."""
+        # All parts of an unusual subject match less well, so its clearest one sets the standard.
+        shares = self.clarity / self.clarity.amax(1, keepdim=True).clamp(ODDEST_SUBJECT, 1.0)
+        return ((shares - OUT_OF_SIGHT) / (IN_SIGHT - OUT_OF_SIGHT)).clamp(0, 1)
+
+    @property
+    def visible_looks(self) -> Tensor:
+        return self.looks * self.visibility[:, :, None]
 
 
 class PartLocator(nn.Module):
@@ -61,11 +72,7 @@ class PartLocator(nn.Module):
     def forward(self, features: Tensor) -> Sightings:
         attention, pooled, match = self.pool(features)
         looks = F.normalize((pooled - self.mean_look) / self.look_spread, dim=2)
-        shares = match / self.usual_match
-        # All parts of an unusual subject match less well, so its clearest one sets the standard.
-        shares = shares / shares.amax(1, keepdim=True).clamp(ODDEST_SUBJECT, 1.0)
-        visibility = (shares - OUT_OF_SIGHT) / (IN_SIGHT - OUT_OF_SIGHT)
-        return Sightings(attention, looks, visibility.clamp(0, 1))
+        return Sightings(attention, looks, match / self.usual_match)
 
     def pool(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each part's attention, the mean of the cells under it, and its best cell's score."""

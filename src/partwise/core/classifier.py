@@ -86,6 +86,12 @@ class Reasoned(Protocol):
 
 
 @runtime_checkable
+class Sighted(Protocol):
+    def clarity(self, inputs: Tensor) -> Tensor:
+        """How plainly each part's region shows what it should (N × K), where 1 is usual."""
+
+
+@runtime_checkable
 class Certifiable(Protocol):
     def certify(self, inputs: Tensor) -> Tensor:
         """L2 radii (N) within which the labels can't change."""

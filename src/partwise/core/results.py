@@ -112,7 +112,7 @@ class Evidence(Result):
     exclusive. A free patch has one if it is present, unless it depends on the `whole_image`.
     The look of a shared `part` has one even if it is absent, unless the part is `hidden`.
     `owner` is the class of which a component is evidence. `named_by` is `default`, `user`, or
-    `model` for a suggestion.
+    `model` if its name or its part's is a suggestion.
     Two items have negative ids: a region that is `unusual` or `absent`, and the `threshold`.
     """
 
@@ -129,13 +129,14 @@ class Evidence(Result):
 
     def named_as(self, part: Part) -> "Evidence":
         """With all that it says of its component, rather than of the image."""
+        is_suggested = part.shared is not None and part.shared.named_by == "model"
         return replace(
             self,
             name=part.name,
             whole_image=part.whole_image,
             part=part.shared.name if part.shared else None,
             owner=part.owner,
-            named_by=part.named_by,
+            named_by="model" if is_suggested else part.named_by,
         )
 
     @property
@@ -384,6 +385,7 @@ class Info(Result):
     macro_f1: float | None = None
     baseline_mean_average_precision: float | None = None
     baseline_macro_f1: float | None = None
+    shared_parts: tuple[str, ...] = ()  # their names
 
 
 @dataclass(frozen=True)

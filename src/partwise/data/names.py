@@ -15,7 +15,7 @@ _NORMAL_NAME = re.compile(
     "|(no|non|not)[ _-]?(defect|crack|tumou?r|cancer)(s|ed|ive|ous)?|defect[ _-]?free"
 )
 _NOTHING_NAME = re.compile(
-    r"empty|blank|background|none|nothing|absent|clean|(.+ )?free|(no|non|without) .+"
+    r"empty|blank|background|none|nothing|absent|clean|free"
     r"|(good|ok|normal|healthy) (part|piece|sample|cell|leaf|tissue)s?"
 )
 
@@ -59,9 +59,19 @@ def is_normal_name(name: str) -> bool:
     return _NORMAL_NAME.fullmatch(casefold(name)) is not None
 
 
-def means_nothing_there(name: str) -> bool:
-    """Whether a class is named for what it lacks, as 'good', 'empty' and 'without_mask' are."""
-    return is_normal_name(name) or _NOTHING_NAME.fullmatch(" ".join(words_in(name))) is not None
+def flawless_names(classes: Sequence[str]) -> list[str]:
+    """The classes that are named for what they lack: 'good', 'empty', or 'no_mask' beside 'mask'.
+
+    A 'no' alone is not enough, as a 'no_entry' sign has a look of its own.
+    """
+    spoken = {name: " ".join(words_in(name)) for name in classes}
+    things = {words.removeprefix("with ") for words in spoken.values()}
+    lacking = {form.format(x) for x in things for form in ("no {}", "without {}", "{} free")}
+    return [
+        name
+        for name, words in spoken.items()
+        if is_normal_name(name) or _NOTHING_NAME.fullmatch(words) or words in lacking
+    ]
 
 
 def find_class(name: str, classes: Sequence[str]) -> str | None:

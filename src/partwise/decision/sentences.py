@@ -13,7 +13,7 @@ SMALLEST_SHARE_SHOWN = 0.01
 NAMED_IN_A_SENTENCE = 3
 NEGLIGIBLE_SHARE = 0.1
 LEAST_DOUBT = 0.25  # Weaker doubts come from other labels' components, and would only puzzle.
-SUGGESTED = " (A model suggested the names.)"
+SUGGESTED = " (Names include a model's suggestions.)"
 _SOME_PATTERNS = ("a pattern", "two patterns", "three patterns")
 
 
@@ -36,14 +36,17 @@ def by_part(why: Explanation) -> list[Evidence]:
     items = [item for item in why.evidence if item.part is None]
     for part in dict.fromkeys(item.part for item in why.evidence if item.part):
         looks = looks_of(why, part)
-        items.append(replace(looks[0], name=part, contribution=sum(x.contribution for x in looks)))
+        item = replace(looks[0], name=part, contribution=sum(x.contribution for x in looks))
+        if item.owner != why.label and item.kind != "hidden":  # An edit removed the label's look.
+            item = replace(item, kind="present" if item.contribution > 0 else "absent", value=None)
+        items.append(item)
     return sorted(items, key=lambda item: -abs(item.contribution))
 
 
 def looks_of(why: Explanation, part: str | None) -> list[Evidence]:
-    """The components that looked at a shared part, the label's first."""
+    """The components that looked at a shared part, the label's first and then the rival's."""
     looks = [item for item in why.evidence if item.part == part and part]
-    return sorted(looks, key=lambda item: item.owner != why.label)
+    return sorted(looks, key=lambda item: (item.owner != why.label, item.owner != why.against))
 
 
 def main_items(evidence: Sequence[Evidence], least: float = SMALLEST_SHARE_SHOWN) -> list[Evidence]:
@@ -54,7 +57,7 @@ def main_items(evidence: Sequence[Evidence], least: float = SMALLEST_SHARE_SHOWN
 
 
 def sentence(why: Explanation) -> str:
-    """The reasons for the label and the strongest doubt, with what is in the image first."""
+    """The reasons for the label and one doubt, with what is in the image first."""
     opening = f"{_spoken(why.label)} rather than {_spoken(why.against)}"
     opening = f"The best guess is {opening}" if why.rejected else opening
     items = main_items(by_part(why))
@@ -77,6 +80,12 @@ def label_sentence(why: Explanation) -> str:
     if not reasons:
         return f"{opening}: its threshold alone decides so."
     return f"{opening}: {_argument(why, reasons, doubt)}"
+
+
+def cited(items: Sequence[Evidence]) -> list[Evidence]:
+    """Those of the main items that a sentence may name."""
+    reasons, doubt = _chosen(items, NEGLIGIBLE_SHARE)
+    return [*reasons, *filter(None, [doubt])]
 
 
 def _chosen(

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from partwise.backbones.preparation import PreparedData
 from partwise.backbones.preprocessing import Preprocessing, as_image
-from partwise.core.classifier import Classifier, Reasoned, Region, unwrapped
+from partwise.core.classifier import Classifier, Reasoned, Region, Sighted, unwrapped
 from partwise.core.console import track
 from partwise.core.errors import ImageError
 from partwise.core.examples import Examples
@@ -54,17 +54,20 @@ def find_exemplars(
     """`clusters` are indexed by rows, and join copies and photographs of one object."""
     examples = training.sample_per_class(max(FEWEST_PER_CLASS, MOST_IMAGES // classes))
 
-    def located(batch: Examples) -> tuple[Tensor, Tensor]:
-        values, regions = classifier.locate(batch.read())
-        return values, regions.half()
+    def located(batch: Examples) -> tuple[Tensor, Tensor, Tensor]:
+        inputs, inner = batch.read(), unwrapped(classifier)
+        values, regions = classifier.locate(inputs)
+        # A half-hidden part can match a look best of all, and makes a poor picture of it.
+        merits = values * inner.clarity(inputs) ** 2 if isinstance(inner, Sighted) else values
+        return values, regions.half(), merits
 
-    values, regions = examples.collect(32, located, "Finding examples")
-    ranked = values.argsort(dim=0, descending=True, stable=True)
+    values, regions, merits = examples.collect(32, located, "Finding examples")
+    ranked = merits.argsort(dim=0, descending=True, stable=True)
     if any(part.span for part in classifier.previews()):
         # A concept is shown by the two ends of its range, the low one first.
         best = torch.cat([ranked[: CROPS // 2], ranked[-CROPS // 2 :]]).flip(0)
     else:
-        best = _varied(ranked, values, clusters[examples.rows])
+        best = _varied(ranked, merits, clusters[examples.rows])
     return Exemplars(examples, values, best, regions)
 
 

@@ -9,7 +9,7 @@ from partwise.core.wording import counted, signed
 from partwise.report.crops import Rectangle
 from partwise.report.lettering import width_of, write
 from partwise.report.marks import FONT_SIZE, WIDEST, Mark, number_of
-from partwise.report.short_explanation import ShortExplanation, state_text
+from partwise.report.short_explanation import ShortExplanation, name_text, state_text
 
 IMAGE_WIDTH = 640
 SCALE = IMAGE_WIDTH / WIDEST
@@ -21,7 +21,7 @@ DASH = 10
 
 
 def overlay(short: ShortExplanation) -> Image.Image:
-    layout, key_height = short.layout, (len(short.shown) + 10) * LINE
+    layout, key_height = short.layout, (len(short.shown) + len(short.remarks) + 7) * LINE
     width, height = round(layout.width * SCALE), round(layout.height * SCALE)
     page = (width + KEY_WIDTH + 3 * MARGIN, max(height, key_height) + 2 * MARGIN)
     canvas = Image.new("RGB", page, "white")
@@ -87,7 +87,7 @@ def _draw_key(draw: ImageDraw.ImageDraw, short: ShortExplanation, left: int) -> 
     line(detail, colour=MUTED)
     y += LINE // 3
     for item in short.shown:
-        row(item.name, state_text(item), item.contribution)
+        row(name_text(item), state_text(item), item.contribution)
         if number_of(item):
             _draw_badge(draw, short, item, (left, y - 17, left + BADGE, y + 5), 14)
     if short.folded:

@@ -23,7 +23,7 @@ from partwise.decision.sentences import ITEMS_SHOWN
 from partwise.report.crops import CROPS, Rectangle, cells, corners
 from partwise.report.lettering import elided, families
 from partwise.report.marks import FONT_SIZE, WIDEST, number_of
-from partwise.report.short_explanation import ShortExplanation, state_text
+from partwise.report.short_explanation import ShortExplanation, name_text, state_text
 from partwise.report.tiles import tile_image
 
 CREATOR = "partwise explanation"
@@ -41,7 +41,7 @@ _HALO: list[AbstractPathEffect] = [withStroke(linewidth=1.9, foreground="white")
 def paper_figure(short: ShortExplanation, items: int) -> Figure:
     if not 1 <= items <= ITEMS_SHOWN:
         raise bad_setting(f"{argument('items')} must be from 1 to {ITEMS_SHOWN}, not {items}.")
-    canvas = _Canvas(replace(short, most=items))
+    canvas = _Canvas(replace(short, most=items, has_sentence=False))
     canvas.heading()
     height = max(canvas.marked_image(), canvas.table()) + MARGIN
     canvas.axes.set(xlim=(0, WIDTH), ylim=(height, 0))
@@ -121,7 +121,7 @@ class _Canvas:
         self._rule(y)
         if number_of(item):
             self._badge(item, (TABLE, middle - 0.065, TABLE + 0.48, middle + 0.065), 6.5)
-        self._text(TABLE + 0.54, middle, item.name, room=1.63)
+        self._text(TABLE + 0.54, middle, name_text(item), room=1.63)
         self._text(BARS - BAR - 0.08, middle, state_text(item), color=MUTED, ha="right")
         self._text(RIGHT, middle, signed(item.contribution), ha="right")
         length = BAR * item.contribution / short.largest
@@ -146,9 +146,10 @@ class _Canvas:
 
     def _crops(self, item: Evidence) -> list[tuple[Image, int]]:
         """Training crops. A shared part's are the label's (side 1) and then the rival's (−1)."""
-        short, looks = self.short, self.short.looks(item)[:2]
-        sides = [1 if look.owner == short.explanation.label else -1 for look in looks]
-        strips = [(short.preview(x).crops, side) for x, side in zip(looks, sides, strict=True)]
+        short, why = self.short, self.short.explanation
+        sides = {why.label: 1, why.against: -1}
+        looks = ((look, sides.get(look.owner or "")) for look in short.looks(item))
+        strips = [(short.preview(look).crops, side) for look, side in looks if side]
         strips = strips or [(short.preview(item).crops, 0)]
         each = CROPS // len(strips)
         return [(crop, side) for strip, side in strips if strip for crop in cells(strip)[:each]]

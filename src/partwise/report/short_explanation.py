@@ -14,12 +14,13 @@ from partwise.decision.sentences import (
     ITEMS_SHOWN,
     SMALLEST_SHARE_SHOWN,
     by_part,
+    cited,
     headline,
     looks_of,
     main_items,
 )
 from partwise.report.crops import window
-from partwise.report.marks import Layout, lay_out
+from partwise.report.marks import Layout, lay_out, number_of
 
 LEAST_FOR_A_LABEL = 0.1  # Below it are other labels' components, whose boxes would only distract.
 PART_STATES = {"present": "alike", "absent": "unlike", "hidden": "out of sight"}
@@ -34,6 +35,7 @@ class ShortExplanation:
     figures: Callable[[], Sequence[Figure]] = tuple
     most: int = ITEMS_SHOWN
     least: float = SMALLEST_SHARE_SHOWN
+    has_sentence: bool = True  # whose reasons must then have rows
 
     @property
     def headline(self) -> tuple[str, str]:
@@ -61,7 +63,8 @@ class ShortExplanation:
         kept, boxed = items[: self.most], [item for item in items if item.box]
         if boxed and boxed[0] not in kept and self.most > 1:
             kept[-1] = boxed[0]
-        kept += [item for item in items if item.id < 0 and item not in kept]
+        needed = cited(items) if self.has_sentence else []
+        kept += [item for item in items if (item.id < 0 or item in needed) and item not in kept]
         return sorted(kept, key=lambda item: (item.box is None, item.kind == "threshold"))
 
     @property
@@ -86,13 +89,16 @@ class ShortExplanation:
     def remarks(self) -> list[str]:
         """Why some of the items have no box, and who named them, for a key."""
         absent = any(item.kind == "absent" and not item.part for item in self.shown)
+        label = self.explanation.label
         hidden = any(item.kind == "hidden" for item in self.shown)
         whole = [f"#{item.id}" for item in self.shown if item.whole_image and item.kind != "absent"]
         return [
             *["What is absent has no box."] * absent,
+            *[f"Alike or unlike the look of {label}."] * any(x.part for x in self.shown),
             *["A part that is out of sight counts for no class."] * hidden,
             *[f"No box, as the whole image counts: {some(whole, 4)}."] * bool(whole),
-            *["A model suggested the names."] * any(x.named_by == "model" for x in self.shown),
+            *["Names include a model's suggestions."]
+            * any(x.named_by == "model" for x in self.shown),
         ]
 
     def colour(self, contribution: float) -> str:
@@ -124,6 +130,12 @@ def state_text(item: Evidence) -> str:
     """'present 0.93', and nothing for a threshold."""
     value = "" if item.value is None else f" {item.value:z.2f}".replace("-", "−")
     return "" if item.kind == "threshold" else state_of(item) + value * (item.kind != "hidden")
+
+
+def name_text(item: Evidence) -> str:
+    """What stands beside an item's badge, which may hold a shared part's name already."""
+    name = "" if item.name == number_of(item) else item.name
+    return f"{name} (suggested)".strip() if item.named_by == "model" else name
 
 
 def state_of(item: Evidence) -> str:

@@ -181,6 +181,7 @@ def describe(config: Config, scorecard: Scorecard, folder: Path | None) -> Info:
         baseline_accuracy=scorecard.baseline_accuracy,
         caveats=config.notices,
         view=view,
+        shared_parts=tuple(shared.name for shared in shared_parts_of(config.parts)),
         candidates=provenance.view.candidates,
         view_reason=provenance.view.reason,
         max_error=targets.max_error,

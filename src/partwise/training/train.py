@@ -61,7 +61,7 @@ def train_afresh(job: Job, options: TrainingOptions) -> ModelBundle:
 
         plan, data = view.plan, encode(view.data, whiten=False)
         folds = partition(data, plan.recipe, plan.seed)
-        if plan.shared_parts and plan.has_multiple_classes and not plan.task.locator:
+        if plan.shared_parts and not plan.task.locator:
             plan = with_untested_parts(plan, folds.training, data.workspace.processes)
         run = Run(plan, data, folds, view.checkpoints, work.decision)
         if plan.recipe.whiten:

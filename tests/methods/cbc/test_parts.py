@@ -97,6 +97,10 @@ def test_a_shared_parts_name_holds_for_every_class_but_spares_a_looks_own(model)
     assert "middle" in {item.part for item in named.explain(IMAGES[0]).evidence}
     with pytest.raises(partwise.InputError, match="already names a shared part"):
         named.edit(names={"part A": "Middle"})
+    with pytest.raises(partwise.InputError, match="component's id"):
+        named.edit(names={"part A": "3"})
+    with pytest.raises(partwise.InputError, match="Two components"):
+        named.edit(names={own: "tip of ring", "part A": "tip"})
 
 
 def test_a_ban_removes_one_look_or_a_whole_part(model):
@@ -150,6 +154,11 @@ def test_the_exported_file_gives_the_same_reasons(model, tmp_path):
 
 def test_the_audit_tests_the_parts_boxes(model, photos):
     assert model.audit(photos).faithfulness.images > 0
+
+
+def test_good_parts_alone_have_no_shared_parts(good_parts, backbone):
+    with pytest.raises(partwise.InputError, match="at least two classes"):
+        partwise.train(good_parts, backbone=backbone, recipe="parts")
 
 
 @pytest.mark.parametrize("options", [{"finetune": True}, {"settings": {"components_per_class": 2}}])

@@ -151,6 +151,10 @@ class SharedPartsCBC(TrainedCBC):
         hidden, regions = self._in_parts(inputs, regions)
         return strongest * ~hidden, regions
 
+    def clarity(self, inputs: Tensor) -> Tensor:
+        clarity = self.detection.of_components(self.detection.locator(inputs).clarity)
+        return clarity.clamp_min(0).masked_fill(self.detection.is_free, 1)
+
     def figures(self, inputs: Tensor, pixels: Tensor, label: int, rival: int) -> list[Figure]:
         """None: a look is tried at one place only, which its box shows."""
         return []
@@ -164,9 +168,9 @@ class SharedPartsCBC(TrainedCBC):
     def _in_parts(self, features: Tensor, free_regions: Tensor) -> tuple[Tensor, Tensor]:
         """Whether each component's part is out of sight, and where it lies."""
         detection = self.detection
-        attention, _, visibility = detection.locator(features)
-        regions = detection.of_components(part_regions(attention, self.geometry.grid))
-        hidden = (detection.of_components(visibility) <= 0) & ~detection.is_free
+        sightings = detection.locator(features)
+        regions = detection.of_components(part_regions(sightings.attention, self.geometry.grid))
+        hidden = (detection.of_components(sightings.visibility) <= 0) & ~detection.is_free
         return hidden, free_regions.where(detection.is_free[:, None], regions)
 
 

@@ -26,7 +26,7 @@ class Siglip:
         from partwise.backbones.adapters.transformers import quiet_transformers
 
         name = os.environ.get(MODEL_VARIABLE) or MODEL
-        log.info("Opening %s. The first time, that downloads about 800 MB.", name)
+        log.info("Opening %s%s", name, ", which is downloaded once (813 MB)" * (name == MODEL))
         try:
             with quiet_transformers():
                 # Not AutoTokenizer, which gives the same tokens but needs sentencepiece.

@@ -22,7 +22,8 @@ MOST_CROPS = 16  # of a shared part
 MIDDLE = 0.7  # of a crop's side. With more, the words describe the surroundings.
 COMMON_SHARE = 0.8  # of a word's mean cosine, which is taken off. Some words match any crop well.
 AMONG_BEST = 3  # A crop agrees with a word that is among its best few.
-LEAST_AGREEMENT = 0.5
+LEAST_AGREEMENT = 0.5  # of the crops
+LEAST_FOR_A_LATER_CHOICE = 0.75  # where the best word went to something else
 
 
 class Suggestions(NamedTuple):
@@ -76,11 +77,14 @@ def assign_words(scores: Sequence[Tensor]) -> dict[int, int]:
     means = torch.stack([of_thing.mean(0) for of_thing in scores])
     things, words = linear_sum_assignment(means.numpy(), maximize=True)
     best = max(1, min(AMONG_BEST, means.shape[1] // 3))
-    return {
-        thing: word
-        for thing, word in zip(things.tolist(), words.tolist(), strict=True)
-        if (scores[thing].topk(best).indices == word).any(1).float().mean() >= LEAST_AGREEMENT
-    }
+
+    def is_sure(thing: int, word: int) -> bool:
+        agreement = (scores[thing].topk(best).indices == word).any(1).float().mean()
+        is_first = word == means[thing].argmax()
+        return bool(agreement >= (LEAST_AGREEMENT if is_first else LEAST_FOR_A_LATER_CHOICE))
+
+    pairs = zip(things.tolist(), words.tolist(), strict=True)
+    return {thing: word for thing, word in pairs if is_sure(thing, word)}
 
 
 def _without_clashes(suggestions: Suggestions, parts: Sequence[Part]) -> Suggestions:

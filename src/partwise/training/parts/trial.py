@@ -35,12 +35,9 @@ class PartsTrial:
     @torch.no_grad()
     def descriptors(self, locator: PartLocator) -> Tensor:
         """What the components would see: each visible part's look."""
-
-        def looks(batch: Examples) -> list[Tensor]:
-            sightings = locator(batch.read())
-            return [(sightings.looks * sightings.visibility[:, :, None]).flatten(1)]
-
-        (values,) = self.examples.collect(16, looks)
+        (values,) = self.examples.collect(
+            16, lambda x: [locator(x.read()).visible_looks.flatten(1)]
+        )
         return values - values.mean(0)
 
     def _read(self, pixels: Tensor) -> BackboneOutput:

@@ -40,7 +40,8 @@ def verify_parts(locator: PartLocator, examples: Examples, read: Read, grid: Gri
     count = min(IMAGES, len(examples) // 2)
     tested, others = examples[order[:count]], examples[order[count:]]
     features = tested.read()
-    attention, _, visibility = locator(features)
+    sightings = locator(features)
+    attention, visibility = sightings.attention, sightings.visibility
     regions = part_regions(attention, grid)
     passes = _share_in_boxes(attention, regions).median(0).values >= LEAST_IN_BOX
     if passes.sum() < FEWEST_PARTS:

@@ -1,5 +1,6 @@
 """What one edit asks for, checked against the model before any long step."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -80,10 +81,13 @@ def checked_changes(
         if part in bans:
             raise bad_edit(f"#{part} can't be both banned and held.")
     named = renamed(bundle.parts, given, shared, "user")
+    _require_distinct(named, config.parts)
     if suggests:  # Last, since it may download a model.
         suggested = suggest_names(bundle, named, words)
         lines += _name_lines(named, *suggested, suggested=True) or ["found no name to suggest"]
         named = renamed(named, *suggested, "model")
+        unnamed = (shared for shared in shared_parts_of(named) if shared.named_by == "default")
+        lines += [f"found no sure name for “{shared.name}”" for shared in unnamed]
     return Changes(given, named, parts, tuple(lines))
 
 
@@ -102,9 +106,10 @@ def _name_lines(
     suggested: bool = False,
 ) -> list[str]:
     old = {part.id: part.name for part in shared_parts_of(parts)}
-    pairs = [(f"“{old[part]}”", name) for part, name in shared.items()]
+    same = [] if suggested else [name for part, name in shared.items() if name == old[part]]
+    pairs = [(f"“{old[part]}”", name) for part, name in shared.items() if name not in same]
     pairs += [(f"#{part}", name) for part, name in names.items()]
-    return [
+    return [f"confirmed “{name}”" for name in same] + [
         f"suggested “{name}” for {x}" if suggested else f"named {x} “{name}”" for x, name in pairs
     ]
 
@@ -151,11 +156,24 @@ def _checked_names(
             raise bad_edit(
                 f"The name of {called[part]} must be one line of 1 to {LONGEST_NAME} characters."
             )
+        if not isinstance(part, Part) and name.removeprefix("#").isdigit():
+            raise bad_edit(f"'{name}' would be taken for a component's id. Choose another name.")
         if casefold(name) in taken:
-            raise bad_edit(f"'{name}' already names {taken[casefold(name)]}. Choose another name.")
+            raise bad_edit(
+                f"'{name}' already names {taken[casefold(name)]}. Choose another name, or rename "
+                "both in one edit."
+            )
         taken[casefold(name)] = called[part]
     of_components = {part.id: name for part, name in given.items() if isinstance(part, Part)}
     return of_components, {x.id: name for x, name in given.items() if not isinstance(x, Part)}
+
+
+def _require_distinct(named: Sequence[Part], old: Sequence[Part]) -> None:
+    """A shared part's new name also changes its looks' names, which may be in use."""
+    counts = Counter(casefold(part.name) for part in named)
+    for part, before in zip(named, old, strict=True):
+        if part.name != before.name and counts[casefold(part.name)] > 1:
+            raise bad_edit(f"Two components would be called '{part.name}'. Choose another name.")
 
 
 def _drawn(config: Config, label: int, image: ImageLike, box: Box) -> Drawn:

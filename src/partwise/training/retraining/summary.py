@@ -93,8 +93,8 @@ def ban_verdict(edit: Edit) -> str | None:
     ban = f"The ban of {parts}" if parts else "The ban"
     if repair is None:
         return (
-            f"{ban} is untested. A shared part, or what covers most of an image, can't be pasted "
-            "into other images, so it was only removed."
+            f"{ban} is untested. With shared parts, or for what covers most of an image, nothing "
+            "is pasted into other images, so it was only removed."
         )
     is_moot = repair.worked and repair.flip_rate_before <= HARMLESS_FLIP_RATE
     verdict = "had little to undo" if is_moot else "worked" if repair.worked else "did not work"

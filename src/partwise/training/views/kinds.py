@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from partwise.core.errors import InputError
 from partwise.core.method import SharesParts
-from partwise.data.names import means_nothing_there
+from partwise.data.names import flawless_names
 from partwise.methods import method_named
 from partwise.training.plan import Planner
 
@@ -18,8 +18,8 @@ def with_shared_parts(planner: Planner) -> tuple[Planner | None, str]:
         return None, ""
     if planner.profile.multi_label:
         return None, "an image may have several labels"
-    if flawless := next(filter(means_nothing_there, planner.classes), None):
-        return None, f"what sets an image apart from '{flawless}' may lie anywhere"
+    if flawless := flawless_names(planner.classes):
+        return None, f"what sets an image apart from '{flawless[0]}' may lie anywhere"
     with suppress(InputError):
         sharing = planner.with_options(recipe=method.parts_recipe)
         if getattr(sharing.recipe(), "shared_parts", 0):

@@ -161,7 +161,7 @@ class _ViewSearch:
         if is_close and self.planner.profile.images > MANY_IMAGES:
             return self._keep("With this many images, training from scratch should catch up.")
         reason = "It is the cheapest that no other clearly beat."
-        if winner is self.entries[0]:
+        if winner is self.entries[0] or winner.locator:
             reason = "No other was clearly better."
         if why_not_larger:
             reason += f" {why_not_larger}, so no larger size was tried."

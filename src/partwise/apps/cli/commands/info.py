@@ -22,6 +22,7 @@ def info(model: options.ModelFolder, json: options.Json = False) -> None:
         ("Model", f"{about.model_id}, in format {about.format_version}"),
         ("Method", f"{about.method}, with {counted(about.components, about.part)}"),
         ("Labels" if about.multi_label else "Classes", classes),
+        *[("Shared parts", ", ".join(about.shared_parts))] * bool(about.shared_parts),
         ("View", f"{about.view}. {about.view_reason}".strip()),
         *(("Tried", str(candidate)) for candidate in about.candidates),
         ("Images", images),

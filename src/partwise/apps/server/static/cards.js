@@ -73,11 +73,11 @@ export function classMark(label) {
 // A shared part, shown by the first crop of some classes' looks.
 export function sharedCard(shared, looks) {
   const firsts = looks.filter((look) => look.crops).slice(0, 4);
+  const crop = ({ name, crops: strip }) => element("span", { className: "crop", title: name, style: `--strip: url("${strip}"); --place: 0` });
   return element("div", { className: "component" },
     element("span", { className: "controls" },
       ...nameControls(shared, `name_shared ${shared.name}`, shared.name, { kind: "name_shared", shared: shared.name })),
-    element("div", { className: "preview" }, element("div", { className: "examples" }, element("span", { className: "zoom" },
-      ...firsts.map(({ crops: strip }) => element("span", { className: "crop", style: `--strip: url("${strip}"); --place: 0` }))))),
+    element("div", { className: "preview" }, element("div", { className: "examples across" }, ...firsts.map(crop))),
     suggestion(shared));
 }
 

@@ -187,7 +187,7 @@ def _part(preview: ComponentPreview, holds: list[dict[str, str]]) -> dict[str, A
     return {
         "id": preview.id,
         "name": preview.name,
-        "suggested": preview.is_suggested,
+        "suggested": preview.is_suggested and preview.shared_part is None,
         "picture": picture,
         "crops": preview.crops and data_uri(preview.crops),
         "span": preview.span,

@@ -35,8 +35,7 @@ def fit_looks(network: CBC, examples: Examples, positions: Tensor, owners: Tenso
     sample = examples.sample_per_class(max(FEWEST_PER_CLASS, MOST_IMAGES // classes))
 
     def seen(batch: Examples) -> list[Tensor]:
-        _, looks, visibility = detection.locator(batch.read())
-        return [(looks * visibility[:, :, None])[:, used]]
+        return [detection.locator(batch.read()).visible_looks[:, used]]
 
     (looks,) = sample.collect(32, seen)
     directions = _directions(looks, sample.labels, classes)

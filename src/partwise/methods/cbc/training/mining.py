@@ -11,7 +11,7 @@ from torch import Tensor
 from partwise.backbones.grid import Size
 from partwise.core.examples import Examples
 from partwise.core.method import Task
-from partwise.data.names import means_nothing_there
+from partwise.data.names import flawless_names
 from partwise.methods.cbc.nn.extractors import BackgroundMask
 from partwise.methods.cbc.nn.network import CBC
 
@@ -112,7 +112,7 @@ def flawless_class(task: Task, mined: Mapping[int, MinedPatches]) -> int | None:
     That is the normal class, or one named like it whose patches are less telling than most. The
     name alone is not enough: empty glass has a look of its own.
     """
-    named = [task.normal] if task.normal else list(filter(means_nothing_there, task.classes))
+    named = [task.normal] if task.normal else flawless_names(task.classes)
     if len(named) != 1 or task.multi_label or len(mined) < len(task.classes):
         return None
     label = task.classes.index(named[0])
