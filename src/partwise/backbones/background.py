@@ -15,7 +15,7 @@ from partwise.core.examples import Examples
 
 BLANK = 0.18  # The variation inside a cell, against that of its whole image.
 SHADOW = 0.25  # A blank cell that is further from the background's colour is something else.
-LEAST_SHARE = 0.1  # of a class's typical image
+LEAST_OF_EDGE = 0.75  # in a class's typical image. A background surrounds its subject.
 SAME_COLOUR = 0.1  # in each channel
 
 
@@ -23,10 +23,8 @@ def shared_background(examples: Examples, cells: Size) -> Tensor | None:
     """Which cells are background (N × rows × columns), if all classes have the same one."""
     blank, colours = examples.collect(8, lambda batch: _backdrop(batch.pixels[batch.rows], cells))
     members = [examples.has(label) for label in examples.classes()]
-    if (
-        min((float(blank[rows].float().mean((1, 2)).median()) for rows in members), default=0)
-        < LEAST_SHARE
-    ):
+    on_edge = blank[:, _edge(cells)].float().mean(1)
+    if not members or min(on_edge[rows].median() for rows in members) < LEAST_OF_EDGE:
         return None
     typical = torch.stack([colours[rows].nanmedian(0).values for rows in members])
     if (typical - typical.median(0).values).abs().max() > SAME_COLOUR:
@@ -44,7 +42,13 @@ def _backdrop(pixels: Tensor, cells: Size) -> tuple[Tensor, Tensor]:
     variances = (F.adaptive_avg_pool2d(pixels.square(), cells) - means.square()).mean(1)
     blank = (variances < BLANK**2 * pixels.var((2, 3)).mean(1)[:, None, None]).numpy()
     outside = ~torch.from_numpy(np.stack([ndimage.binary_fill_holes(~image) for image in blank]))
-    on_edge = outside.clone()
-    on_edge[:, 1:-1, 1:-1] = False
-    colours = means.where(on_edge[:, None], torch.nan).flatten(2).nanmedian(2).values
+    colours = (
+        means.where((outside & _edge(cells))[:, None], torch.nan).flatten(2).nanmedian(2).values
+    )
     return outside & ((means - colours[:, :, None, None]).abs().amax(1) <= SHADOW), colours
+
+
+def _edge(cells: Size) -> Tensor:
+    edge = torch.ones(cells, dtype=torch.bool)
+    edge[1:-1, 1:-1] = False
+    return edge

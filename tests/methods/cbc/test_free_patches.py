@@ -1,5 +1,7 @@
 """What free patches may rest on: no shared background, and absence only for a flawless class."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +11,7 @@ from partwise.core.examples import Examples
 from partwise.core.method import Task
 from partwise.methods.cbc.nn.extractors import BackgroundMask
 from partwise.methods.cbc.training.background import fit_background
+from partwise.methods.cbc.training.defects import mine_defects
 from partwise.methods.cbc.training.mining import MinedPatches, flawless_class
 
 CELLS = (8, 8)
@@ -34,9 +37,15 @@ def test_the_background_is_what_is_blank_outside_the_subject():
 
 def test_a_plain_subject_that_touches_the_edge_is_no_background():
     pixels = torch.zeros(12, 1, 32, 32)
-    pixels[:, :, 4:28, 4:] = 0.7
+    pixels[:, :, 4:28, 4:] = 0.7  # It covers 6 of the edge's 28 cells.
     examples = Examples(pixels, pixels, None, np.arange(12), LABELS)
     assert torch.equal(shared_background(examples, CELLS), pixels[:, 0, ::4, ::4] == 0)
+
+
+def test_blank_areas_that_do_not_surround_anything_are_no_background():
+    pixels = torch.rand(12, 1, 32, 32)
+    pixels[:, :, :16] = 0
+    assert shared_background(Examples(pixels, pixels, None, np.arange(12), LABELS), CELLS) is None
 
 
 def test_a_background_that_differs_by_class_is_not_shared():
@@ -71,3 +80,15 @@ def test_only_a_class_that_is_called_flawless_is_known_by_absence(
     task = Task(classes, (56, 56), (8, 4, 4), pretrained=True, normal=normal)
     mined = {label: MinedPatches(torch.zeros(0), x, 1) for label, x in enumerate(contrasts)}
     assert flawless_class(task, mined) == expected
+
+
+def test_varied_defects_each_get_a_component_and_their_lighting_gets_none():
+    metal, lighting, crack, dent = torch.eye(16)[:4]
+    labels = torch.arange(60) % 2
+    features = metal[:, None, None] + 0.02 * torch.randn(60, 16, *CELLS)
+    features[labels == 1] += 0.1 * lighting[:, None, None]
+    features[1::4, :, 3, 3], features[3::4, :, 5, 2] = crack, dent
+    examples = Examples(features, features, None, np.arange(60), labels)
+    network = SimpleNamespace(features=lambda inputs: inputs, extractor=None)
+    (found,) = mine_defects(network, examples, 0, {0: 3, 1: 3}).values()
+    assert set(found.flatten(1).argmax(1).tolist()) == {2, 3}

@@ -151,8 +151,12 @@ class BackgroundMask(nn.Module):
         self.register_buffer("bias", torch.tensor(-1.0))
         self.register_buffer("average", torch.zeros(depth))
 
+    @property
+    def is_fitted(self) -> bool:
+        return bool(self.weight.any())
+
     def forward(self, features: Tensor) -> Tensor:
-        if self.training and not self.weight.any():
+        if self.training and not self.is_fitted:
             return features
         cells = features.movedim(1, -1)
         return cells.lerp(

@@ -1,7 +1,8 @@
-"""Starting a defect's components from the cells that no flawless image has.
+"""For an object on a plain background: starting a defect's components from novel cells.
 
 `mining` looks for what a class's images share. Defects of several kinds share little but their
-lighting, which is then what it finds.
+lighting, so once the background is masked it finds nothing. On surfaces and circuit boards, which
+have no background, it does better than this.
 """
 
 import math

@@ -162,7 +162,8 @@ class CBCLearner:
     def _start_free_components(self, examples: Examples, owners: Tensor) -> None:
         network = self.network
         if isinstance(network.extractor, BackgroundMask):
-            fit_background(network.extractor, examples, self.geometry.cells)
+            with torch.random.fork_rng(devices=[]):  # Finding none then leaves the fit as it was.
+                fit_background(network.extractor, examples, self.geometry.cells)
         network.components.values.copy_(self._first_components(examples, owners))
         if isinstance(network.detection, DistanceDetection):
             features = network.features(self._sample(examples).read())
@@ -196,7 +197,8 @@ class CBCLearner:
             starts.start_from_absence(
                 network.reasoning, owners, flawless, self.recipe.max_per_class
             )
-            if self.recipe.reads_cells:
+            is_masked = isinstance(mask := network.extractor, BackgroundMask) and mask.is_fitted
+            if is_masked and self.recipe.reads_cells:
                 patches |= mine_defects(network, examples, flawless, counts)
         return torch.cat(list(patches.values()))
 
