@@ -1,4 +1,6 @@
-"""Draw birds of four made-up species, train on them, and explain one: the README's picture.
+"""Draw birds of four made-up species, train on them, and explain one.
+
+The README's picture is that explanation, after `partwise edit --name` for each part.
 
 python examples/drawn_birds.py FOLDER
 """
@@ -70,7 +72,7 @@ for split, count in (("train", 20), ("test", 5)):
         for number in range(count):
             photograph(species, random).save(folder / split / species / f"{number}.png")
 
-model = partwise.train(folder).edit(auto_name=True)
+model = partwise.train(folder, folder.with_name(f"{folder.name}-model"))
 why = model.explain(folder / "test/Redcap/0.png")
 print(why.sentence)
 why.to_figure(items=4).savefig(folder / "explanation.png", dpi=150)

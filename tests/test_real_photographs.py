@@ -11,6 +11,7 @@ from support import unavailable
 import partwise
 from partwise.backbones.loading import fetch_backbone
 from partwise.model import bundle_of
+from partwise.training.naming.words import VOCABULARY
 
 
 @pytest.fixture(scope="module")
@@ -56,10 +57,11 @@ def test_it_tells_three_breeds_apart_by_parts_that_it_finds(breeds):
 
 def test_it_suggests_words_for_those_parts(breeds):
     try:
-        changes = breeds.edit(auto_name=True).edits[-1].changes
+        names = breeds.edit(auto_name=True).info.shared_parts
     except partwise.InputError as error:
         unavailable(f"needs a downloaded model: {error}")
-    assert any(change.startswith("suggested “ear”") for change in changes)
+    assert len(set(names) & set(VOCABULARY["cat"])) >= 3
+    assert {"muzzle", "ear", "paw", "chest"} & set(names)  # which no bird or part has
 
 
 def test_it_finds_no_shared_parts_in_tissue(data):

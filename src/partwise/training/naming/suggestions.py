@@ -1,5 +1,6 @@
 """Choosing a word for each shared part or component, from the crops that a model keeps."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -49,10 +50,8 @@ def suggest_names(bundle: ModelBundle, parts: Sequence[Part], words: Words | Non
             "Names are suggested from the training crops of components, and this model has none."
         )
     siglip, suggestions = Siglip(), Suggestions({}, {})
-    crops = siglip.of_images([crop for thing in things for crop in thing.crops])
-    subjects = list(VOCABULARY)
-    fits = siglip.of_texts([f"a close-up photo of a {name}" for name in subjects]) @ crops.mean(0)
-    subject = subjects[int(fits.argmax())]
+    every = [crop for thing in things for crop in thing.crops]
+    subject, crops = _subject(siglip, every), siglip.of_images(list(map(_middle, every)))
     choices = given or VOCABULARY[subject]
     prompts = [f"a close-up photo of the {word} of a {subject}" for word in choices]
     cosines = crops @ siglip.of_texts(prompts).T
@@ -70,6 +69,13 @@ def suggest_names(bundle: ModelBundle, parts: Sequence[Part], words: Words | Non
                 found[thing.id] = name
                 taken.add(casefold(name))
     return _without_clashes(suggestions, parts)
+
+
+def _subject(siglip: Siglip, crops: Sequence[Image]) -> str:
+    """By some whole crops, whose surroundings show most of it."""
+    shown = siglip.of_images(crops[:: math.ceil(len(crops) / MOST_CROPS)]).mean(0)
+    fits = siglip.of_texts([f"a photo of a {subject}" for subject in VOCABULARY]) @ shown
+    return list(VOCABULARY)[int(fits.argmax())]
 
 
 def assign_words(scores: Sequence[Tensor]) -> dict[int, int]:
@@ -104,7 +110,7 @@ def _nameables(bundle: ModelBundle, parts: Sequence[Part]) -> Iterator[_Nameable
         strips = [cells(bundle.crops[x.id]) for x in components if x.id in bundle.crops]
         step = max(1, len(strips) // MOST_CROPS)
         found = [strip[place] for place in range(CROPS) for strip in strips[::step]]
-        return list(map(_middle, found[:MOST_CROPS]))
+        return found[:MOST_CROPS]
 
     for shared in shared_parts_of(parts):
         if crops := crops_of([part for part in parts if part.shared == shared]):

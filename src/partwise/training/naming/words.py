@@ -25,7 +25,7 @@ _BY_SUBJECT = {
     "flower": "petal, centre, stamen, bud, sepal, stem, leaf",
     "leaf": "tip, edge, vein, stalk, brown spot, yellow patch, hole, mould",
     "mushroom": "cap, rim, gills, stem, ring, base",
-    "face": "hair, forehead, eye, eyebrow, nose, cheek, mouth, chin, ear, neck",
+    "human face": "hair, forehead, eye, eyebrow, nose, cheek, mouth, chin, ear, neck",
     "car": "wheel, headlight, grille, bumper, bonnet, windscreen, roof, door, rear light",
     "aircraft": "nose, cockpit, fuselage, wing, engine, tail, landing gear",
     "stained tissue section": "crowded nuclei, glands, fibres, fat cells, lymphocytes, debris",
