@@ -16,6 +16,8 @@ from partwise.core.examples import Examples
 BLANK = 0.18  # The variation inside a cell, against that of its whole image.
 SHADOW = 0.25  # A blank cell that is further from the background's colour is something else.
 LEAST_OF_EDGE = 0.75  # in a class's typical image. A background surrounds its subject.
+SPECK_CELLS = 2
+LEAST_DUSTY = 0.1  # of each class's images. Specks that some class lacks may be the defects.
 SAME_COLOUR = 0.1  # in each channel
 
 
@@ -29,6 +31,11 @@ def shared_background(examples: Examples, cells: Size) -> Tensor | None:
     typical = torch.stack([colours[rows].nanmedian(0).values for rows in members])
     if (typical - typical.median(0).values).abs().max() > SAME_COLOUR:
         return None
+    specks = ~blank & (
+        F.avg_pool2d((~blank)[:, None].float(), 3, 1, 1)[:, 0] * 9 < SPECK_CELLS + 0.5
+    )
+    if min(specks[rows].any((1, 2)).float().mean() for rows in members) >= LEAST_DUSTY:
+        blank = blank | specks
     # An image with nothing else in it has no subject to set a background off from.
     return blank & ~blank.all((1, 2), keepdim=True)
 

@@ -48,6 +48,13 @@ def test_blank_areas_that_do_not_surround_anything_are_no_background():
     assert shared_background(Examples(pixels, pixels, None, np.arange(12), LABELS), CELLS) is None
 
 
+@pytest.mark.parametrize(("dusty", "is_background"), [(LABELS >= 0, True), (LABELS == 1, False)])
+def test_a_speck_is_background_only_if_all_classes_have_some(dusty, is_background):
+    examples = rings([0.8, 0.8])
+    examples.pixels[dusty, :, 1, 1] = 0
+    assert shared_background(examples, CELLS)[1, 0, 0] == is_background
+
+
 def test_a_background_that_differs_by_class_is_not_shared():
     assert shared_background(rings([0.8, 0.3]), CELLS) is None
 

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
+from torch import Tensor
 
 from partwise.backbones.background import shared_background
 from partwise.backbones.grid import Size
@@ -14,6 +15,7 @@ IMAGES = 64
 FEWEST_PER_CLASS = 3
 CELLS = 6000  # of the subject, and of the background
 INVERSE_PENALTY = 0.1
+ROUNDS = 3
 
 
 @torch.no_grad()
@@ -24,11 +26,23 @@ def fit_background(mask: BackgroundMask, examples: Examples, cells: Size) -> Non
         return
     chosen = torch.randperm(len(sample))[:IMAGES]
     features, blank = sample[chosen].read().movedim(1, -1), blank[chosen]
-    sides = [x[torch.randperm(len(x))[:CELLS]] for x in (features[~blank], features[blank])]
-    is_blank = np.repeat([False, True], [len(side) for side in sides])
+    subject, background = _some(features[~blank]), features[blank]
+    taught = _some(background)
+    mask.average.copy_(taught.mean(0))
+    for _ in range(ROUNDS):
+        _separate(mask, subject, taught)
+        # Rare cells, such as faint dust, slip through at first. Components would seek them out.
+        taught = torch.cat([taught, _some(background[background @ mask.weight + mask.bias < 1])])
+
+
+def _separate(mask: BackgroundMask, subject: Tensor, background: Tensor) -> None:
+    is_blank = np.repeat([False, True], [len(subject), len(background)])
     fitted = LogisticRegression(C=INVERSE_PENALTY)
-    scaler = fit_standardised(fitted, torch.cat(sides).numpy(), is_blank)[0]
+    scaler = fit_standardised(fitted, torch.cat([subject, background]).numpy(), is_blank)[0]
     weight = fitted.coef_[0] / scaler.scale_
     mask.weight.copy_(torch.from_numpy(weight))
     mask.bias.fill_(float(fitted.intercept_[0] - weight @ scaler.mean_))
-    mask.average.copy_(sides[1].mean(0))
+
+
+def _some(cells: Tensor) -> Tensor:
+    return cells[torch.randperm(len(cells))[:CELLS]]
