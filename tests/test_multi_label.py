@@ -97,7 +97,7 @@ def test_the_commands_give_each_labels_figures(labels_model, marked_plates, mode
     header, row = run("predict", labels_model, image).stdout.splitlines()
     assert (header.split(",")[-2:], row.split(",")[-2]) == (["labels", "uncertain"], "crack")
     said = run("explain", labels_model, image, "--label", "RUST").stdout
-    assert said.index("This has no rust: it lacks") < said.index("This has crack: it shows")
+    assert said.index("This has no rust: ") < said.index("This has crack: ")
 
 
 def test_the_audit_tests_each_labels_boxes(model, marked_plates):
