@@ -48,7 +48,7 @@ def test_a_suggestion_is_marked_until_a_person_confirms_it(model):
     own = named.edit(names={item.id: f"mine {item.id}" for item in why.evidence})
     assert own.explain(shapes(1)[0][0]).sentence == why.sentence
     confirmed = named.edit(names={word: word for word in WORDS[:4]}).explain(shapes(1)[0][0])
-    assert "suggested" not in confirmed.sentence
+    assert "suggest" not in confirmed.sentence
     assert "no person has confirmed it" not in confirmed.to_html()
 
 

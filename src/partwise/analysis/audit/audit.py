@@ -127,9 +127,8 @@ def _suspects(
     if not (data.training and isinstance(unwrapped(classifier), Reasoned)):
         suspects = bundle.scorecard.suspects
         return suspects, [bundle.previews[suspect.id] for suspect in suspects]
-    classes = len(config.task.classes)
-    exemplars = find_exemplars(classifier, data.training, classes, data.survey.clusters)
     clusters, groups, ids = data.survey.clusters, data.dataset.groups, list(bundle.previews)
+    exemplars = find_exemplars(classifier, data.training, len(config.task.classes), clusters)
     suspects = find_suspects(config.parts, classifier, exemplars, clusters, groups)
     strips = crop_strips(exemplars, [ids.index(suspect.id) for suspect in suspects], data)
     pairs = zip(suspects, strips, strict=True)
