@@ -23,6 +23,7 @@ from partwise.core.results import Box, Edit, Export, Generated, Info, Metrics, S
 from partwise.core.seeding import seeded
 from partwise.core.wording import argument
 from partwise.data.decoding import ImageLike
+from partwise.data.roi import RoiLike
 from partwise.data.sources import Source, source_path
 from partwise.data.sources.options import TableOptions
 from partwise.data.spec import DataRequest
@@ -255,6 +256,9 @@ class Model(Predictor):
         min_recall: float | None = None,
         false_alarms: float | None = None,
         miss_cost: float | None = None,
+        defect_share: float | None = None,
+        roi: "RoiLike | None" = None,
+        mm_per_pixel: float | None = None,
         data: "Source | None" = None,
         test: "Source | None" = None,
         table: TableOptions | None = None,
@@ -278,7 +282,8 @@ class Model(Predictor):
             anchor: Make each component a real training patch.
             reject_rate, max_error, positive, min_recall: New targets for the reject rule, as in
                 `train`. Those that aren't given stay, and `min_recall=0` drops that promise.
-            false_alarms, miss_cost: A new threshold, likewise.
+            false_alarms, miss_cost, defect_share: A new threshold, likewise.
+            roi, mm_per_pixel: As in `train`.
             data, test: The training and test images, if they have moved.
             table, skip_bad: As for `evaluate`.
             device: Where to compute features and train again, as in `train`.
@@ -288,7 +293,15 @@ class Model(Predictor):
         from partwise.training.retraining.changes import checked_changes
         from partwise.training.retraining.edit import edit
 
-        targets = Targets(reject_rate, max_error, positive, min_recall, false_alarms, miss_cost)
+        targets = Targets(
+            reject_rate,
+            max_error,
+            positive,
+            min_recall,
+            false_alarms,
+            miss_cost,
+            defect_share=defect_share,
+        )
         changes = checked_changes(
             self._bundle,
             names=names or {},
@@ -308,6 +321,7 @@ class Model(Predictor):
             raise bad_destination(message)
         request = DataRequest(data, table, skip_bad, test)
         job = Job(request, targets, join_processes(device), folder, force, resumable=False)
+        job = replace(job, roi=roi, mm_per_pixel=mm_per_pixel)
         edited = edit(self._bundle, changes, job)
         return Model(replace(edited, processes=self._bundle.processes), folder)
 

@@ -9,6 +9,7 @@ from torch import nn
 
 from partwise.backbones.loading import given_backbone
 from partwise.core.method import RecipeOptions
+from partwise.data.roi import RoiLike
 from partwise.data.sources import Source
 from partwise.data.sources.corrections import Corrections
 from partwise.data.sources.options import TableOptions, table_options
@@ -48,6 +49,10 @@ def train(
     normal: str | None = None,
     false_alarms: float | None = None,
     miss_cost: float | None = None,
+    defect_share: float | None = None,
+    masks: str | os.PathLike[str] | None = None,
+    roi: "RoiLike | None" = None,
+    mm_per_pixel: float | None = None,
     finetune: bool = False,
     device: str = "auto",
     distributed: bool = False,
@@ -78,8 +83,13 @@ def train(
         positive, min_recall: A class that must not be missed, and the share of it to catch.
         multi_label: An image may have any number of labels, as in docs/labels.md.
         normal: The class of good parts, which may be the only one. What is unlike it is `unusual`.
-        false_alarms: The most of those that may get another label; by default, 0.05.
+        false_alarms: The share of those that is expected to get another label; by default, 0.05.
         miss_cost: Instead, how many false alarms a missed defect, or `positive` image, is worth.
+        defect_share: With `miss_cost`, the share of parts in use that are defective.
+        masks: Where in the images their class shows: a folder, a table's column or a file of
+            annotations, as in docs/masks.md.
+        roi: A mask's file, or left, top, right and bottom in pixels. Nothing outside it counts.
+        mm_per_pixel: The side of a pixel, to give defects' areas in mm².
         finetune: Also train the backbone's last blocks.
         device: "cpu", "cuda", "cuda:1" or "mps".
         distributed: Train with the others that `torchrun` started. All must make this same call.
@@ -97,14 +107,24 @@ def train(
     options = TrainingOptions(method, asked, module, seed, value_range, baseline)
     table = table_options(table, multi_label=multi_label)
     job = Job(
-        DataRequest(data, table, skip_bad, test, normal, corrections),
-        Targets(reject_rate, max_error, positive, min_recall, false_alarms, miss_cost),
+        DataRequest(data, table, skip_bad, test, normal, corrections, masks),
+        Targets(
+            reject_rate,
+            max_error,
+            positive,
+            min_recall,
+            false_alarms,
+            miss_cost,
+            defect_share=defect_share,
+        ),
         join_processes(device, distributed=distributed),
         None if out is None else Path(out),
         force=force,
         resume=resume,
         private=private,
         report=report,
+        roi=roi,
+        mm_per_pixel=mm_per_pixel,
     )
     if parent := _bundle(from_model):
         return Model(retrain(parent, job, WarmStart(parent, options)), job.out)

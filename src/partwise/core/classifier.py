@@ -33,6 +33,7 @@ class Terms(NamedTuple):
     kinds: Tensor  # N × K, each a `Kind`
     regions: Tensor | None  # N × K × 4, with zeros for a part that has no place
     heat: Tensor | None = None  # N × H × W: how unusual each cell is, from 0 to 1
+    heat_labels: Tensor | None = None  # N × H × W: the class that a defect at each cell would get
 
 
 class Classifier(Protocol):

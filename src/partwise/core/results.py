@@ -64,6 +64,29 @@ class ResultWithLazyPage(Result):
 
 
 @dataclass(frozen=True)
+class Defect(Result):
+    """One separate defect, in pixels of the upright image. `outline` is a polygon of (x, y).
+
+    `strength` runs from 0 to 1. `area_mm2` is None unless the model knows a pixel's size.
+    """
+
+    label: str
+    box: Box
+    outline: tuple[tuple[float, float], ...]
+    area: float
+    area_mm2: float | None
+    strength: float
+
+
+@dataclass(frozen=True)
+class Rarity(Result):
+    """Of the `normal_images` that set the threshold, how many were at least `as_unusual`."""
+
+    as_unusual: int
+    normal_images: int
+
+
+@dataclass(frozen=True)
 class Prediction(Result):
     """One image's label.
 
@@ -76,7 +99,8 @@ class Prediction(Result):
     that hold the right one for 95% of familiar images. `familiarity` is the cosine to the nearest
     of a sample of training images. Those two are None for a model that was saved without them.
     `unusualness` is how far the image is past the threshold of a model with a normal class: above
-    0, it gets another label.
+    0, it gets another label. A model with a threshold also gives a `decision` (`pass`, `fail` or
+    `review`), its `defects`, strongest first, and the `rarity` of such a score among good parts.
 
     `labels` has just the label, unless the model was trained for several. Then `label` is all of
     them as in `dent|rust`, or `none`, and `runner_up` the same with the closest call turned round.
@@ -100,6 +124,9 @@ class Prediction(Result):
     unusualness: float | None = field(default=None, kw_only=True)
     labels: tuple[str, ...] = field(default=(), kw_only=True)
     uncertain: tuple[str, ...] | None = field(default=None, kw_only=True)
+    decision: str | None = field(default=None, kw_only=True)
+    defects: tuple[Defect, ...] | None = field(default=None, kw_only=True)
+    rarity: Rarity | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -386,6 +413,8 @@ class Info(Result):
     baseline_mean_average_precision: float | None = None
     baseline_macro_f1: float | None = None
     shared_parts: tuple[str, ...] = ()  # their names
+    mm_per_pixel: float | None = None
+    roi: tuple[float, float, float, float] | None = None  # its bounds, as shares of the image
 
 
 @dataclass(frozen=True)

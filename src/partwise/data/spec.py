@@ -1,5 +1,6 @@
 """Where a model's labelled images are and how to read them, so that no command asks again."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -34,6 +35,7 @@ class DataRequest:
     test: "Source | None" = None
     normal: str | None = None
     corrections: Corrections | None = None
+    masks: "str | os.PathLike[str] | None" = None
 
 
 @dataclass(frozen=True)

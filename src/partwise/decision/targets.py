@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from partwise.core.errors import bad_setting
 from partwise.core.wording import argument
@@ -27,6 +27,7 @@ class Targets:
     min_recall: float | None = None
     false_alarms: float | None = None
     miss_cost: float | None = None
+    defect_share: float | None = field(default=None, kw_only=True)
     normal: str | None = None
     alarm_class: str | None = None
 

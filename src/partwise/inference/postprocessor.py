@@ -32,6 +32,7 @@ class Postprocessor:
     parts: tuple[Part, ...]
     decision: StoredDecision
     training_size: TrainingSize | None = None
+    mm_per_pixel: float | None = None  # in the user's own image
 
     @property
     def classes(self) -> tuple[str, ...]:

@@ -15,6 +15,7 @@ from partwise.core.errors import TrainingError, bad_setting
 from partwise.core.notices import log_notices
 from partwise.core.processes import SINGLE_PROCESS, ProcessGroup, Workspace
 from partwise.data.dataset import Dataset
+from partwise.data.roi import RoiLike
 from partwise.data.spec import DataRequest, DataSpec
 from partwise.decision.base import Decision
 from partwise.decision.kinds import new_decision
@@ -38,6 +39,8 @@ class Job:
     resume: bool = False
     private: bool = False
     report: bool = True
+    roi: "RoiLike | None" = None
+    mm_per_pixel: float | None = None
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,7 @@ class Packing:
     baseline: Baseline
     view: ViewChoice
     notices: Sequence[Notice] = ()  # from before the fit
+    mm_per_pixel: float | None = None
     # Only retraining sets the rest.
     named: Sequence[Part] = ()  # the parent's, with any new names
     history: History = field(default_factory=History)  # `finish` adds the folds and the profile
@@ -158,6 +159,7 @@ def _config(run: Run, model: Calibrated, packing: Packing) -> Config:
         parts=named_parts(model.engine.classifier.previews(), packing.named),
         decision=model.decision,
         training_size=TrainingSize.of(run.data.survey.sizes),
+        mm_per_pixel=packing.mm_per_pixel,
         method=plan.method_name,
         preprocessing=run.data.encoder.preprocessing,
         backbone=BackboneEntry(settings["backbone"], backbone.normalisation) if backbone else None,

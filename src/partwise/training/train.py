@@ -71,5 +71,13 @@ def train_afresh(job: Job, options: TrainingOptions) -> ModelBundle:
         if plan.recipe.finetuning:
             run, fit = finetune_backbone(run, fit, plan.recipe.finetuning)
 
-        packing = Packing(work.spec, job.private, job.report, baseline, view.choice, view.notices)
+        packing = Packing(
+            work.spec,
+            job.private,
+            job.report,
+            baseline,
+            view.choice,
+            view.notices,
+            job.mm_per_pixel,
+        )
         return work.publish(partial(finish, run, fit, packing))

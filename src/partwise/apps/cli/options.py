@@ -65,10 +65,20 @@ MultiLabel = Annotated[
     bool, Option("--multi-label", help="An image may have any number of labels, or none.")
 ]
 FalseAlarms = Annotated[
-    float | None, Option(metavar="RATE", help="The most good parts that may be flagged (0.05).")
+    float | None, Option(metavar="RATE", help="The share of good parts to flag (0.05).")
 ]
 MissCost = Annotated[
     float | None, Option(metavar="N", help="Instead, how many false alarms one miss is worth.")
+]
+DefectShare = Annotated[
+    float | None,
+    Option(metavar="SHARE", help="With that, the share of defects among parts in use."),
+]
+Roi = Annotated[
+    str | None, Option(metavar="MASK.png|L,T,R,B", help="Nothing outside this region counts.")
+]
+MmPerPixel = Annotated[
+    float | None, Option(metavar="X", help="The side of a pixel, to give areas in mm².")
 ]
 
 Tile = Annotated[int | None, Option(metavar="PIXELS", help="Answer each tile of this side.")]

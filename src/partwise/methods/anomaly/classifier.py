@@ -77,7 +77,8 @@ class Inspector:
         joined = (torch.cat(column, 1) for column in zip(*terms, strict=True))
         contributions, values, kinds, regions = joined
         heat = novelty.detection(maps).unflatten(1, self.cells) if novelty else None
-        return Terms(scores, inner.embeddings, contributions, values, kinds, regions, heat)
+        named = None if heat is None else torch.full_like(heat, len(scoring.raised) - 1).long()
+        return Terms(scores, inner.embeddings, contributions, values, kinds, regions, heat, named)
 
     def locate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         return (self.inner or _NoComponents()).locate(inputs)

@@ -134,6 +134,7 @@ def _inherited(parent: ModelBundle, work: OpenJob, restored: Restored, updated: 
         baseline=updated.baseline,
         view=view,
         notices=notices,
+        mm_per_pixel=work.job.mm_per_pixel or config.mm_per_pixel,
         named=(updated.named or parent.parts) if keeps_parts else (),
         history=history,
         edits=parent.edits if keeps_parts or not config.parts else (),

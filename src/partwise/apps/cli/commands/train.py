@@ -51,6 +51,13 @@ def train(
     normal: options.Normal = None,
     false_alarms: options.FalseAlarms = None,
     miss_cost: options.MissCost = None,
+    defect_share: options.DefectShare = None,
+    roi: options.Roi = None,
+    mm_per_pixel: options.MmPerPixel = None,
+    masks: Annotated[
+        str | None,
+        Option(metavar="DIR|FILE|COLUMN", help="Masks or boxes that show where each class is."),
+    ] = None,
     finetune: Annotated[
         bool, Option("--finetune", help="Also train the backbone's last blocks.")
     ] = False,
@@ -91,6 +98,10 @@ def train(
         normal=normal,
         false_alarms=false_alarms,
         miss_cost=miss_cost,
+        defect_share=defect_share,
+        roi=roi,
+        mm_per_pixel=mm_per_pixel,
+        masks=masks,
         finetune=finetune,
         device=device,
         distributed=True,
