@@ -26,6 +26,9 @@ class Encoder(nn.Module):
 
     def encode(self, pixels: Tensor) -> tuple[Tensor, Tensor | None]:
         """The inputs for preprocessed pixels, and the backbone's embeddings if there is one."""
+        pixels = self.preprocessing.hide_outside(
+            pixels
+        )  # An attack or a paste may have drawn there.
         if self.backbone is None:
             return pixels, None
         features, embeddings = self.backbone.features_and_embedding(pixels)
@@ -59,5 +62,5 @@ class Encoder(nn.Module):
     def _cache_key(self, backbone: Backbone, digest: bytes, mixed: bool) -> str:
         precision = "bfloat16" if mixed else "float32"
         number_types = f"computed in {precision}, stored in float16"
-        context = [backbone.digest, vars(self.preprocessing), number_types]
+        context = [backbone.digest, self.preprocessing.identity, number_types]
         return cache_key(digest, json.dumps(context, sort_keys=True))

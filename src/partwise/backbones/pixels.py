@@ -128,7 +128,7 @@ def load_pixels(
     value_range = preprocessing.value_range
     with (folder / "pixels.bin").open("wb") as file:
         writer = _Writer(file, len(dataset), preprocessing)
-        scan = Scan(dataset.images, writer.add)
+        scan = Scan(dataset.images, writer.add, preprocessing.roi)
         if processes.size == 1:
             scan.run()
         else:

@@ -1,17 +1,19 @@
 """The one path from a picture to a model's input."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from PIL import Image
 
-from partwise.core.console import log
 from partwise.data.picture import LUMA, REDUCE_ABOVE, Picture
-from partwise.data.value_range import Levels, range_of
+from partwise.data.roi import Roi
+from partwise.data.value_range import checked_range, range_of
+
+GREY = 0.5  # what a model sees outside its region of interest
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Preprocessing:
     """Black and white in images deeper than 8 bits. None means 0 to 65535, or 0 to 1 in floats."""
     resize: Literal["stretch-bilinear-antialias"] = "stretch-bilinear-antialias"
     reduce_above: int = REDUCE_ABOVE
+    roi: Roi | None = None
+    """Hidden here, and not in the features, since a transformer's cells see the whole image."""
 
     def __post_init__(self) -> None:
         if min(self.height, self.width, self.reduce_above) < 1:
@@ -37,12 +41,25 @@ class Preprocessing:
             black, white = self.value_range
             if not (black < white and math.isfinite(white - black)):
                 raise ValueError(f"the range must go from low to high, not {black} to {white}")
+        if not self.inside().any():
+            raise ValueError(
+                f"nothing is left of the region of interest at {self.height}x{self.width} pixels"
+            )
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """For cache keys and model ids, which must not change for a model without a region."""
+        return {key: value for key, value in asdict(self).items() if key != "roi" or value}
+
+    def inside(self) -> np.ndarray:
+        """H × W booleans: the pixels that the model sees. Without a region, that is all."""
+        if self.roi is None:
+            return np.ones((self.height, self.width), bool)
+        return self.roi.interior(self.height, self.width).copy()
 
     def __call__(self, picture: Picture) -> torch.Tensor:
         """C × H × W, float32 in [0, 1]."""
-        if picture.fixed_range is None and (effect := Levels.of(picture).misfit(self.value_range)):
-            log.warning("%s %s", picture.name, effect)
-        ranges = torch.tensor([range_of(picture, self.value_range)])
+        ranges = torch.tensor([checked_range(picture, self.value_range, self.roi)])
         return self.scale(self.stretch(picture.pixels[None]), ranges)[0]
 
     def stretch(self, pixels: np.ndarray) -> torch.Tensor:
@@ -63,14 +80,20 @@ class Preprocessing:
         """Map each image's black and white (B × 2) to 0 and 1, and repeat grey for colour."""
         black, white = ranges.float().T[..., None, None, None]
         unit = torch.sub(stretched, black).div_(white - black).clamp_(0, 1)
-        return unit.expand(-1, self.channels, -1, -1).contiguous()
+        return self.hide_outside(unit).expand(-1, self.channels, -1, -1).contiguous()
+
+    def hide_outside(self, pixels: torch.Tensor) -> torch.Tensor:
+        """B × C × H × W in [0, 1], with flat grey outside the region."""
+        if self.roi is None:
+            return pixels
+        return pixels.where(torch.from_numpy(self.inside()).to(pixels.device), GREY)
 
     def display(self, picture: Picture, max_side: int) -> Image.Image:
         """The picture for a page: 8-bit RGB with its own aspect ratio, never enlarged."""
         shrink = min(max_side / max(picture.size), 1)
         width, height = (max(round(side * shrink), 1) for side in picture.size)
-        shown = replace(self, height=height, width=width, channels=3)
-        ranges = torch.tensor([range_of(picture, self.value_range)])
+        shown = replace(self, height=height, width=width, channels=3, roi=None)
+        ranges = torch.tensor([range_of(picture, self.value_range, self.roi)])
         return as_image(shown.scale(shown.stretch(picture.pixels[None]), ranges)[0])
 
 

@@ -14,6 +14,7 @@ from partwise.core.errors import ImageError
 from partwise.data.duplicates import Thumbnails, digest
 from partwise.data.images import Images
 from partwise.data.picture import Picture, ValueRange
+from partwise.data.roi import Roi
 from partwise.data.value_range import Levels
 
 _MOST_THREADS = 4
@@ -34,7 +35,9 @@ class ScanResults(NamedTuple):
 class Scan:
     """What is known about each image, by row. Threads write to different rows."""
 
-    def __init__(self, images: Images, on_batch: OnBatch | None = None) -> None:
+    def __init__(
+        self, images: Images, on_batch: OnBatch | None = None, roi: Roi | None = None
+    ) -> None:
         count = len(images)
         self.errors: dict[int, str] = {}
         self.digests = np.zeros((count, 16), np.uint8)
@@ -46,7 +49,7 @@ class Scan:
         self.is_composited = np.zeros(count, bool)
         self.sizes: Counter[tuple[int, int]] = Counter()
         self.modes: Counter[str] = Counter()
-        self._images, self._on_batch = images, on_batch
+        self._images, self._on_batch, self._roi = images, on_batch, roi
         self._abandoned = threading.Event()
 
     @property
@@ -141,6 +144,6 @@ class Scan:
         if fixed_range := pictures[0].fixed_range:
             self.fixed_ranges[rows] = fixed_range
         else:
-            self.levels[rows] = [Levels.of(picture) for picture in pictures]
+            self.levels[rows] = [Levels.of(picture, self._roi) for picture in pictures]
         if self._on_batch:
             self._on_batch(rows, pixels)

@@ -8,8 +8,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from partwise.core.console import log
 from partwise.core.wording import argument
 from partwise.data.picture import Picture, ValueRange
+from partwise.data.roi import Roi
 
 _EIGHT_BITS: ValueRange = (0.0, 255.0)
 _SIXTEEN_BITS: ValueRange = (0.0, 65535.0)
@@ -29,9 +31,12 @@ class Levels(NamedTuple):
     is_whole: bool
 
     @classmethod
-    def of(cls, picture: Picture) -> Self:
+    def of(cls, picture: Picture, roi: Roi | None = None) -> Self:
         pixels, is_float = picture.pixels, picture.pixels.dtype.kind == "f"
-        darkest, brightest = picture.unpadded_extremes or (float(pixels.min()), float(pixels.max()))
+        if roi and (inside := roi.stretched(*pixels.shape[:2])).any():
+            pixels = pixels[inside]
+        extremes = np.array([pixels.min(), pixels.max()], float)
+        darkest, brightest = extremes.clip(*picture.unpadded_extremes or extremes).tolist()
         if not is_float:
             may_be_8_bit = picture.depth_is_unknown and brightest <= 255
             return cls(darkest, brightest, False, may_be_8_bit, True)
@@ -56,9 +61,19 @@ class Levels(NamedTuple):
         return _EIGHT_BITS if self.looks_8_bit and is_free else chosen
 
 
-def range_of(picture: Picture, chosen: ValueRange | None) -> ValueRange:
+def range_of(picture: Picture, chosen: ValueRange | None, roi: Roi | None = None) -> ValueRange:
     """The values of black and white in any picture, given the range chosen in training."""
-    return picture.fixed_range or Levels.of(picture).range(chosen)
+    return picture.fixed_range or Levels.of(picture, roi).range(chosen)
+
+
+def checked_range(picture: Picture, chosen: ValueRange | None, roi: Roi | None) -> ValueRange:
+    """`range_of`, with a warning if that range spoils the picture."""
+    if picture.fixed_range:
+        return picture.fixed_range
+    levels = Levels.of(picture, roi)
+    if effect := levels.misfit(chosen):
+        log.warning("%s %s", picture.name, effect)
+    return levels.range(chosen)
 
 
 def default_range(is_float: bool) -> ValueRange:

@@ -191,6 +191,7 @@ def describe(config: Config, scorecard: Scorecard, folder: Path | None) -> Info:
         false_alarms=targets.false_alarms,
         miss_cost=targets.miss_cost,
         mm_per_pixel=config.mm_per_pixel,
+        roi=preprocessing.roi.bounds if preprocessing.roi else None,
         detection=metrics.detection if metrics else None,
         multi_label=config.decision.multi_label,
         mean_average_precision=metrics.mean_average_precision if metrics else None,

@@ -180,7 +180,7 @@ def _config(run: Run, model: Calibrated, packing: Packing) -> Config:
 def _model_id(config: Config, weights: bytes, backbone: Backbone | None) -> str:
     """A digest of what the model computes: the same data, settings and seed give the same id."""
     tensors = [hashlib.sha256(weights).hexdigest(), backbone and backbone.digest]
-    return fingerprint([*tensors, asdict(config.preprocessing), asdict(config.decision)])[:12]
+    return fingerprint([*tensors, config.preprocessing.identity, asdict(config.decision)])[:12]
 
 
 def _without_folders(setting: object) -> object:
