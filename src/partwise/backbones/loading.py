@@ -165,20 +165,24 @@ def _fetch_files(name: str, *, local_files_only: bool) -> Path:
     The weights come last, so a download that has them is whole.
     """
     from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundError
+    from huggingface_hub.errors import (
+        EntryNotFoundError,
+        LocalEntryNotFoundError,
+        RemoteEntryNotFoundError,
+    )
 
     def fetch(file: str) -> Path:
         return Path(hf_hub_download(name, file, local_files_only=local_files_only))
 
     absent = LocalEntryNotFoundError if local_files_only else RemoteEntryNotFoundError
-    folder, weights = fetch(CONFIG).parent, [WEIGHTS]
+    folder = fetch(CONFIG).parent
     with suppress(absent):
         fetch(PREPROCESSOR)
-    with suppress(absent):
-        shards = json.loads(fetch(f"{WEIGHTS}.index.json").read_bytes())["weight_map"]
-        weights = sorted(set(shards.values()))
+    with suppress(EntryNotFoundError):  # A large model comes in shards instead.
+        return fetch(WEIGHTS).parent
     with suppress(RemoteEntryNotFoundError):  # Opening the folder says how to convert the weights.
-        for file in weights:
+        shards = json.loads(fetch(f"{WEIGHTS}.index.json").read_bytes())["weight_map"]
+        for file in sorted(set(shards.values())):
             fetch(file)
     return folder
 
