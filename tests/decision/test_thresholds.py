@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from scipy.stats import norm
 
 from partwise.core.errors import InputError
 from partwise.decision.anomaly import Anomaly
@@ -11,33 +10,23 @@ from partwise.methods.anomaly.network import Scoring
 from partwise.training.threshold import _balance
 
 
-@pytest.mark.parametrize(("parts", "shots"), [(45, 1), (120, 1), (400, 1), (100, 5)])
-def test_the_false_alarm_ceiling_holds_nine_times_in_ten(parts, shots):
-    generator, groups = np.random.default_rng(0), np.arange(parts).repeat(shots)
-    rates = []
-    for _ in range(300):
-        # Shots of one part are much alike, and every image's suspicion is standard normal.
-        shared = generator.normal(size=parts)[groups] * 0.9
-        suspicion = shared + generator.normal(size=len(groups)) * (1 - 0.9**2) ** 0.5
-        threshold, caveats = threshold_for_rate(suspicion, groups, 0.05)
-        assert not caveats
-        rates.append(norm.sf(threshold))
-    assert np.mean(np.array(rates) <= 0.05) >= 0.87
-    assert np.median(rates) > 0.01  # It isn't kept by never raising the alarm.
-
-
 @pytest.mark.parametrize(
-    ("groups", "needed"),
+    ("groups", "facts"),
     [
-        (np.arange(30), "15 more normal images"),
-        (np.arange(60) // 6, "35 more separate normal parts"),
+        (np.arange(20), ("20 normal images", "about 40")),
+        (np.arange(60) // 6, ("10 separate normal parts", "about 40")),
     ],
 )
-def test_too_few_normal_images_say_how_many_more(groups, needed):
-    suspicion = np.linspace(-1, 0.5, len(groups))
-    threshold, (caveat,) = threshold_for_rate(suspicion, groups, 0.05)
-    assert needed in caveat.message
-    assert threshold == pytest.approx(0.5, abs=1e-4)
+def test_too_few_normal_images_say_how_many_it_takes(groups, facts):
+    _, (notice,) = threshold_for_rate(np.linspace(-1, 0.5, len(groups)), groups, 0.05)
+    assert notice.kind == "too_few_normal"
+    assert all(fact in notice.message for fact in facts)
+
+
+@pytest.mark.parametrize("rate", [0.001, 0.01, 0.05, 0.2])
+def test_as_many_normal_images_as_the_notice_asks_for_end_it(rate):
+    images = round(2 / rate)
+    assert not threshold_for_rate(np.linspace(0, 1, images), np.arange(images), rate)[1]
 
 
 @pytest.mark.parametrize("cost", [1, 20, 200])

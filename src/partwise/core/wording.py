@@ -3,6 +3,10 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from partwise.core.results import Rarity
 
 
 def counted(number: int, noun: str) -> str:
@@ -52,7 +56,16 @@ def recall_text(positive: str | None, min_recall: float | None) -> str:
 def threshold_text(false_alarms: float | None, miss_cost: float | None) -> str:
     if miss_cost is not None:
         return f"set for the least cost, where a miss costs {miss_cost:g} false alarms"
-    return f"set for at most {percent(false_alarms)} false alarms"
+    return f"set for {percent(false_alarms)} false alarms"
+
+
+def rarity_text(rarity: "Rarity") -> str:
+    """'more unusual than all 120 good parts', or than '97 of' them."""
+    parts, below = rarity.normal_images, rarity.normal_images - rarity.as_unusual
+    if not below:
+        return f"no more unusual than any of {counted(parts, 'good part')}"
+    share = "all" if below == parts else f"{below:,} of"
+    return f"more unusual than {share} {counted(parts, 'good part')}"
 
 
 def setting_text(value: object) -> str:

@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from types import ModuleType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from partwise.core.outputs import THRESHOLD, UNUSUAL_REGION, Outputs, Part
-from partwise.core.results import Metrics
+from partwise.core.results import Metrics, Prediction
 from partwise.decision.abstention import Array
 from partwise.decision.base import Groups
+from partwise.decision.normal_scores import NormalScores
 from partwise.decision.single_label import SingleLabel
+
+DECISIONS = ("pass", "fail", "review")  # An ONNX file gives their positions.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +26,8 @@ class Anomaly(SingleLabel):
     """
 
     kind: ClassVar[str] = "anomaly"
+
+    normal_scores: NormalScores | None = None  # Formats before 4 didn't keep them.
 
     @property
     def flagged_classes(self) -> tuple[str, ...]:
@@ -57,6 +62,18 @@ class Anomaly(SingleLabel):
         """Never where the label is `unusual`, which already says so."""
         return super().is_unfamiliar(scores, familiarity, xp) & ~self._is_unusual(scores)
 
+    def decisions(self, scores: Array, familiarity: Array, xp: ModuleType = np) -> Array:
+        """For each image, a position in `DECISIONS`."""
+        is_flagged = (self.answers(scores, xp) & xp.asarray(self.raises_alarm)).any(1)
+        rejected = self.is_ambiguous(scores, xp) | self.is_unfamiliar(scores, familiarity, xp)
+        return xp.where(rejected, 2, xp.where(is_flagged, 1, 0))
+
+    def calibrated(self, scores: np.ndarray, labels: np.ndarray, groups: Groups = None) -> Self:
+        fitted, is_normal = super().calibrated(scores, labels, groups), ~self.raises_alarm[labels]
+        groups = np.arange(len(labels)) if groups is None else groups
+        normal_scores = NormalScores.of(self.unusualness(scores)[is_normal], groups[is_normal])
+        return replace(fitted, normal_scores=normal_scores)
+
     def metrics(
         self, outputs: Outputs, labels: np.ndarray, groups: Groups = None, kinds: Groups = None
     ) -> Metrics:
@@ -71,12 +88,23 @@ class Anomaly(SingleLabel):
         )
         return replace(super().metrics(outputs, labels, groups), detection=detection)
 
+    def prediction(self, outputs: Outputs, path: str | None, model_id: str) -> Prediction:
+        (decision,) = self.decisions(outputs.scores, outputs.familiarity)
+        return replace(super().prediction(outputs, path, model_id), decision=DECISIONS[decision])
+
+    def graph_outputs(self, scores: Array, familiarity: Array, xp: ModuleType) -> dict[str, Array]:
+        shared = super().graph_outputs(scores, familiarity, xp)
+        return shared | {"decision": self.decisions(scores, familiarity, xp)}
+
     def terms(self, parts: Sequence[Part]) -> tuple[Part, ...]:
         return (*parts, THRESHOLD) if self.normal is None else (*parts, UNUSUAL_REGION, THRESHOLD)
 
     def _prediction_fields(self, scores: np.ndarray) -> dict[str, Any]:
-        past = None if self.normal is None else float(self.unusualness(scores.astype(float))[0])
-        return super()._prediction_fields(scores) | {"unusualness": past}
+        past = float(self.unusualness(scores.astype(float))[0])
+        return super()._prediction_fields(scores) | {
+            "unusualness": None if self.normal is None else past,
+            "rarity": self.normal_scores and self.normal_scores.rarity(past),
+        }
 
     def _is_unusual(self, scores: Array) -> Array:
         return scores.argmax(1) == len(self.train_classes)

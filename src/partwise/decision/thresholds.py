@@ -17,6 +17,7 @@ from partwise.core.notices import Notice
 from partwise.core.wording import argument, counted, percent
 from partwise.decision.abstention import NEVER, Abstention, Margins
 from partwise.decision.calibration import fit_platt
+from partwise.decision.normal_scores import NormalScores
 from partwise.decision.targets import Targets
 
 DEFAULT_RATE = 0.05
@@ -31,9 +32,10 @@ STARTS = {70: 0.6, 50: 0.1, 30: 0.1, 10: 0.1, 0: 0.1}
 AT_THE_LIMIT = 1e-6  # An image with exactly the limit's deficit must be rejected too.
 PAPER_RATES = (0.02, 0.04)  # Of right answers, for Table 2's probability and gap rules.
 
-ALARM_CONFIDENCE = 0.9
+# A rate of false alarms is rough if it may be this many times the target. It no longer may, once
+# this many of the normal images are expected above the threshold.
+ROUGH_RATE, ALARMS_NEEDED = 3, 2
 FEW_DEFECTS = 10
-ABOVE_THE_LIMIT = 1e-5  # An image with exactly the limit's unusualness raises no alarm.
 
 
 def fit_abstention(
@@ -158,23 +160,21 @@ def fit_alarm_threshold(
 def threshold_for_rate(
     normal: np.ndarray, groups: np.ndarray, rate: float
 ) -> tuple[float, list[Notice]]:
-    """The lowest threshold that flags at most `rate` of new normal images, with 90% confidence."""
-    if (limit := tolerance_limit(normal, rate, groups, ALARM_CONFIDENCE)) is not None:
-        return limit + ABOVE_THE_LIMIT, []
-    held, needed = count_groups(groups), fewest_needed(rate, ALARM_CONFIDENCE)
+    """The threshold that is expected to flag `rate` of new normal images."""
+    scores = NormalScores.of(normal, groups)
+    low, high = scores.interval(rate)
+    if high <= ROUGH_RATE * rate:
+        return scores.threshold(rate), []
+    held = count_groups(groups)
     unit = "normal image" if held == len(groups) else "separate normal part"
-    more = (
-        f"{counted(needed - held, 'more ' + unit)}" if needed > held else "groups of more even size"
+    needed = math.ceil(ALARMS_NEEDED / rate)
+    remedy = f"Use about {needed:,}" if needed > held else "Use groups of more even size"
+    message = (
+        f"The threshold is set for {percent(rate)} false alarms, but on only "
+        f"{counted(held, unit)}, so the true rate may be anywhere from {percent(low)} to "
+        f"{percent(high)}. {remedy} to keep it under {percent(ROUGH_RATE * rate)}."
     )
-    promised = upper_bound(np.zeros(len(normal), bool), groups, ALARM_CONFIDENCE)
-    return float(normal.max()) + ABOVE_THE_LIMIT, [
-        Notice(
-            "too_few_normal",
-            f"At most {percent(rate)} false alarms can't be promised from the "
-            f"{counted(held, unit)} that training could hold out: that takes {more}. With so few, "
-            f"the false alarm rate may be as high as {percent(promised)}.",
-        )
-    ]
+    return scores.threshold(rate), [Notice("too_few_normal", message)]
 
 
 def threshold_for_cost(

@@ -92,7 +92,7 @@ def test_a_flat_folder_trains_and_says_what_it_cannot_know(good_parts, backbone,
     options = ["--backbone", backbone, "--image-size", 56, "--normal", "fine", "--private"]
     printed = run("train", flat, "--out", tmp_path / "m", *options).output
     assert "unmeasured" in printed
-    assert "25 more normal images" in printed
+    assert "only 20 normal images" in printed
     assert "keep the backbone's features of 320 small regions" in printed
     assert "Unmeasured" in (tmp_path / "m" / "report.html").read_text()
     model = partwise.load(tmp_path / "m")

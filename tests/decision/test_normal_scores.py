@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+from partwise.core.results import Rarity
+from partwise.core.wording import rarity_text
+from partwise.decision.normal_scores import NormalScores
+
+
+def samples(parts, shots, count=300):
+    """Shots of one part are much alike. Each score's logarithm is normal, with a deviation of ½."""
+    generator, groups = np.random.default_rng(0), np.arange(parts).repeat(shots)
+    for _ in range(count):
+        shared = generator.normal(size=parts)[groups] * 0.9
+        noise = generator.normal(size=len(groups)) * (1 - 0.9**2) ** 0.5
+        yield NormalScores.of(np.exp((shared + noise) / 2), groups)
+
+
+@pytest.mark.parametrize(
+    ("parts", "shots", "rate"),
+    [(8, 1, 0.05), (30, 1, 0.05), (30, 1, 0.01), (120, 1, 0.2), (10, 6, 0.05), (40, 5, 0.05)],
+)
+def test_the_rate_is_met_on_average_and_lies_in_its_interval(parts, shots, rate):
+    drawn = list(samples(parts, shots))
+    rates = norm.sf(2 * np.log([scores.threshold(rate) for scores in drawn]))
+    low, high = np.transpose([scores.interval(rate) for scores in drawn])
+    assert rates.mean() == pytest.approx(rate, rel=0.25)
+    assert np.mean((low <= rates) & (rates <= high)) >= 0.92
+
+
+def test_a_whole_rank_is_that_score():
+    scores = NormalScores.of(np.arange(99.0), np.arange(99))
+    assert scores.threshold(0.05) == pytest.approx(94, abs=1e-4)
+    assert scores.threshold(0.055) == pytest.approx(93.5, abs=1e-4)
+
+
+@pytest.mark.parametrize("rate", [0.001, 0.03, 0.5])
+def test_the_rate_of_a_threshold_is_the_one_it_was_set_for(rate):
+    (scores,) = samples(12, 3, count=1)
+    assert scores.rate(scores.threshold(rate)) == pytest.approx(rate, rel=1e-3)
+
+
+@pytest.mark.parametrize("images", [1, 5])
+def test_equal_scores_raise_no_alarm(images):
+    assert NormalScores.of(np.ones(images), np.arange(images)).threshold(0.05) > 1
+
+
+@pytest.mark.parametrize(
+    ("score", "as_unusual", "words"), [(500, 0, "all 120"), (117, 3, "117 of 120"), (-1, 120, "no")]
+)
+def test_rarity_counts_the_good_parts_that_are_as_unusual(score, as_unusual, words):
+    rarity = NormalScores.of(np.arange(120.0), np.arange(120)).rarity(score)
+    assert rarity == Rarity(as_unusual, 120)
+    assert words in rarity_text(rarity)
