@@ -69,10 +69,12 @@ class Anomaly(SingleLabel):
         return xp.where(rejected, 2, xp.where(is_flagged, 1, 0))
 
     def calibrated(self, scores: np.ndarray, labels: np.ndarray, groups: Groups = None) -> Self:
+        from partwise.decision.false_alarms import normal_scores
+
         fitted, is_normal = super().calibrated(scores, labels, groups), ~self.raises_alarm[labels]
         groups = np.arange(len(labels)) if groups is None else groups
-        normal_scores = NormalScores.of(self.unusualness(scores)[is_normal], groups[is_normal])
-        return replace(fitted, normal_scores=normal_scores)
+        kept = normal_scores(self.unusualness(scores)[is_normal], groups[is_normal])
+        return replace(fitted, normal_scores=kept)
 
     def metrics(
         self, outputs: Outputs, labels: np.ndarray, groups: Groups = None, kinds: Groups = None

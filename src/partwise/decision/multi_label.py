@@ -195,6 +195,7 @@ class MultiLabel(Decision):
             rejected=is_handed_over,
             reject_reason=whole.reject_reason if is_handed_over else None,
             familiarity=whole.familiarity,
+            decision=None,  # One label doesn't pass or fail a part.
         )
         why = choice.explanation(predicted, paired, parts, None)
         chance = float(self.probabilities(outputs.scores)[0, label])

@@ -17,7 +17,7 @@ from partwise.core.notices import Notice
 from partwise.core.wording import argument, counted, percent
 from partwise.decision.abstention import NEVER, Abstention, Margins
 from partwise.decision.calibration import fit_platt
-from partwise.decision.normal_scores import NormalScores
+from partwise.decision.false_alarms import normal_scores, rate_interval, threshold_at
 from partwise.decision.targets import Targets
 
 DEFAULT_RATE = 0.05
@@ -161,10 +161,10 @@ def threshold_for_rate(
     normal: np.ndarray, groups: np.ndarray, rate: float
 ) -> tuple[float, list[Notice]]:
     """The threshold that is expected to flag `rate` of new normal images."""
-    scores = NormalScores.of(normal, groups)
-    low, high = scores.interval(rate)
+    scores = normal_scores(normal, groups)
+    low, high = rate_interval(scores, rate)
     if high <= ROUGH_RATE * rate:
-        return scores.threshold(rate), []
+        return threshold_at(scores, rate), []
     held = count_groups(groups)
     unit = "normal image" if held == len(groups) else "separate normal part"
     needed = math.ceil(ALARMS_NEEDED / rate)
@@ -174,7 +174,7 @@ def threshold_for_rate(
         f"{counted(held, unit)}, so the true rate may be anywhere from {percent(low)} to "
         f"{percent(high)}. {remedy} to keep it under {percent(ROUGH_RATE * rate)}."
     )
-    return scores.threshold(rate), [Notice("too_few_normal", message)]
+    return threshold_at(scores, rate), [Notice("too_few_normal", message)]
 
 
 def threshold_for_cost(

@@ -4,7 +4,7 @@ from scipy.stats import norm
 
 from partwise.core.results import Rarity
 from partwise.core.wording import rarity_text
-from partwise.decision.normal_scores import NormalScores
+from partwise.decision.false_alarms import normal_scores, rate_at, rate_interval, threshold_at
 
 
 def samples(parts, shots, count=300):
@@ -13,7 +13,7 @@ def samples(parts, shots, count=300):
     for _ in range(count):
         shared = generator.normal(size=parts)[groups] * 0.9
         noise = generator.normal(size=len(groups)) * (1 - 0.9**2) ** 0.5
-        yield NormalScores.of(np.exp((shared + noise) / 2), groups)
+        yield normal_scores(np.exp((shared + noise) / 2), groups)
 
 
 @pytest.mark.parametrize(
@@ -22,33 +22,33 @@ def samples(parts, shots, count=300):
 )
 def test_the_rate_is_met_on_average_and_lies_in_its_interval(parts, shots, rate):
     drawn = list(samples(parts, shots))
-    rates = norm.sf(2 * np.log([scores.threshold(rate) for scores in drawn]))
-    low, high = np.transpose([scores.interval(rate) for scores in drawn])
+    rates = norm.sf(2 * np.log([threshold_at(scores, rate) for scores in drawn]))
+    low, high = np.transpose([rate_interval(scores, rate) for scores in drawn])
     assert rates.mean() == pytest.approx(rate, rel=0.25)
     assert np.mean((low <= rates) & (rates <= high)) >= 0.92
 
 
 def test_a_whole_rank_is_that_score():
-    scores = NormalScores.of(np.arange(99.0), np.arange(99))
-    assert scores.threshold(0.05) == pytest.approx(94, abs=1e-4)
-    assert scores.threshold(0.055) == pytest.approx(93.5, abs=1e-4)
+    scores = normal_scores(np.arange(99.0), np.arange(99))
+    assert threshold_at(scores, 0.05) == pytest.approx(94, abs=1e-4)
+    assert threshold_at(scores, 0.055) == pytest.approx(93.5, abs=1e-4)
 
 
 @pytest.mark.parametrize("rate", [0.001, 0.03, 0.5])
 def test_the_rate_of_a_threshold_is_the_one_it_was_set_for(rate):
     (scores,) = samples(12, 3, count=1)
-    assert scores.rate(scores.threshold(rate)) == pytest.approx(rate, rel=1e-3)
+    assert rate_at(scores, threshold_at(scores, rate)) == pytest.approx(rate, rel=1e-3)
 
 
 @pytest.mark.parametrize("images", [1, 5])
 def test_equal_scores_raise_no_alarm(images):
-    assert NormalScores.of(np.ones(images), np.arange(images)).threshold(0.05) > 1
+    assert normal_scores(np.ones(images), np.arange(images)).threshold(0.05) > 1
 
 
 @pytest.mark.parametrize(
     ("score", "as_unusual", "words"), [(500, 0, "all 120"), (117, 3, "117 of 120"), (-1, 120, "no")]
 )
 def test_rarity_counts_the_good_parts_that_are_as_unusual(score, as_unusual, words):
-    rarity = NormalScores.of(np.arange(120.0), np.arange(120)).rarity(score)
+    rarity = normal_scores(np.arange(120.0), np.arange(120)).rarity(score)
     assert rarity == Rarity(as_unusual, 120)
     assert words in rarity_text(rarity)

@@ -1,0 +1,72 @@
+"""From a rate of false alarms to a threshold, and back, by the scores of held-out good parts."""
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import betaincinv
+
+from partwise.core.intervals import CONFIDENCE, count_groups, design_effect
+from partwise.decision.normal_scores import ABOVE_THE_LIMIT, NormalScores
+
+UPPER_SHARE = 0.2  # Groups count for less as far as the scores in this share cluster in them.
+TAIL = 10  # the highest scores, from whose spacing a threshold beyond them all is estimated
+LEAST_RATE = 1e-6
+DIGITS = 7
+
+
+def normal_scores(scores: np.ndarray, groups: np.ndarray) -> NormalScores:
+    effect = design_effect(scores > np.quantile(scores, 1 - UPPER_SHARE), groups)
+    separate = max(round(len(scores) / effect), min(count_groups(groups), 2))
+    return NormalScores(tuple(np.sort(scores.astype(float))[::-1].round(DIGITS).tolist()), separate)
+
+
+def threshold_at(normal: NormalScores, rate: float) -> float:
+    """The unusualness that `rate` of new good parts are expected to exceed.
+
+    A new score exceeds the k-th highest of n with a chance of k / (n + 1). This is that conformal
+    quantile, interpolated between ranks.
+    """
+    # `separate` scores stand for all: the middles of as many equal runs.
+    middles = (np.arange(normal.separate, 0, -1) - 0.5) / normal.separate
+    ranked = np.quantile(normal.scores, middles, method="hazen")
+    rank = rate * (normal.separate + 1)
+    limit = np.interp(rank, np.arange(1, len(ranked) + 1), ranked)
+    return float(limit + _beyond_highest(ranked, rank) + ABOVE_THE_LIMIT)
+
+
+def rate_at(normal: NormalScores, threshold: float) -> float:
+    """The share of new good parts expected above a threshold: the inverse of `threshold_at`."""
+
+    def excess(rate: float) -> float:
+        return threshold_at(normal, rate) - threshold
+
+    if excess(LEAST_RATE) <= 0:
+        return LEAST_RATE
+    if excess(1 - LEAST_RATE) >= 0:
+        return 1 - LEAST_RATE
+    return float(brentq(excess, LEAST_RATE, 1 - LEAST_RATE))
+
+
+def rate_interval(normal: NormalScores, rate: float) -> tuple[float, float]:
+    """Where the true rate lies, with 95% confidence, if the threshold is set for `rate`.
+
+    Past the highest score, all that is certain is that the rate is below that score's.
+    """
+    rank = rate * (normal.separate + 1)
+    known = min(max(rank, 1), normal.separate)
+    tails = (1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2
+    low, high = betaincinv(known, normal.separate + 1 - known, tails).tolist()
+    return (low if rank >= 1 else 0.0), (high if rank <= normal.separate else 1.0)
+
+
+def _beyond_highest(ranked: np.ndarray, rank: float) -> float:
+    """How far above the highest score a `rank` below 1 lies, if the tail is exponential.
+
+    The i-th gap from the top, times i, is then an exponential variable. So a step of c times the
+    sum of m of them divides the expected rate by the product of 1 + c · i / (i + 1) for i ≤ m.
+    """
+    gaps = min(TAIL, len(ranked) // 2)
+    if rank >= 1 or not gaps:
+        return 0.0
+    shares = np.arange(1, gaps + 1) / np.arange(2, gaps + 2)
+    step = brentq(lambda step: np.log1p(step * shares).sum() + np.log(rank), 0, 4 / rank)
+    return float(step * (ranked[:gaps] - ranked[gaps]).sum())
