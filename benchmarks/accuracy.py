@@ -20,7 +20,6 @@ import torch.nn.functional as F
 
 import partwise
 from partwise.analysis.audit.box_tests import run_box_tests
-from partwise.analysis.audit.masks import find_masks
 from partwise.backbones.preparation import PreparedData
 from partwise.core.seeding import seeded
 from partwise.data.spec import DataRequest
@@ -64,9 +63,9 @@ def run(data: Path, folder: Path, seed: int, masks: Path | None) -> dict[str, fl
     if info.baseline_accuracy is not None:
         bundle = bundle_of(model)
         # From the feature cache, which spares a second pass of the backbone.
-        with bundle.encoded(DataRequest(data), join_processes("auto")) as encoded:
+        with bundle.encoded(DataRequest(data, masks=masks), join_processes("auto")) as encoded:
             figures |= {"baseline": info.baseline_accuracy, **readability(bundle, encoded)}
-            figures |= boxes(bundle, encoded, masks) if masks else {}
+            figures |= boxes(bundle, encoded) if masks else {}
     show(f"{data.name}, seed {seed}, {info.view}", figures)
     return figures
 
@@ -92,12 +91,10 @@ def readability(bundle: ModelBundle, data: PreparedData) -> dict[str, float]:
     }
 
 
-def boxes(bundle: ModelBundle, data: PreparedData, masks: Path) -> dict[str, float]:
+def boxes(bundle: ModelBundle, data: PreparedData) -> dict[str, float]:
     """How often the top box is near the mask, and each class's gap lost by hiding boxes."""
     with seeded(0):
-        found = run_box_tests(
-            bundle, data, data.split("test"), find_masks(masks, data, bundle.config.classes)
-        )
+        found = run_box_tests(bundle, data, data.split("test"))
     figures = {"near_mask": found.pointing.near.share}
     for name, one in found.faithfulness.per_class.items():
         if one.passed is not None:

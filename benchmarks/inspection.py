@@ -21,7 +21,6 @@ from speed import MEAN, STD, show, take_turns
 
 import partwise
 from partwise.analysis.audit.boxes import top_boxes
-from partwise.analysis.audit.masks import read_mask
 from partwise.analysis.audit.pointing import aim
 from partwise.backbones.sizes import DEFAULT_BACKBONE
 from partwise.data.decoding import decode
@@ -126,12 +125,12 @@ class Bench:
 
     def boxes(self, model, name):
         bundle, aims = bundle_of(model), []
-        with bundle.encoded(DataRequest(self.data / name / "test")) as data:
+        request = DataRequest(self.data / name / "test", masks=self.data / "masks" / name)
+        with bundle.encoded(request) as data:
             defects = data.unseen[data.unseen.labels != bundle.decision.normal]
             for boxed in top_boxes(bundle.engine.classifier, bundle.decision, defects):
                 if boxed.label != bundle.decision.normal:
-                    stem = Path(data.dataset.images.name(boxed.row)).stem
-                    mask = read_mask(self.data / "masks" / name / "defect" / f"{stem}.png")
+                    mask = data.dataset.marks[boxed.row].draw()
                     aims.append(aim(boxed, mask, bundle.config.input_shape[1:]))
         return {
             "box_overlaps": mean(one.overlaps for one in aims),

@@ -119,14 +119,14 @@ class Model(Predictor):
 
         Args:
             data, table, skip_bad: As for `evaluate`.
-            masks: A folder of CLASS/STEM.png, white where the object is, if the data have none.
+            masks: Where the objects are, as in `train`. By default, the data's own masks.
         """
         from partwise.analysis.audit.audit import audit
 
-        processes, folder = self._as_in_training(), Path(masks).expanduser() if masks else None
-        request = DataRequest(data, table, skip_bad)
+        processes = self._as_in_training()
+        request = DataRequest(data, table, skip_bad, masks=masks, needs_marks=True)
         with self._bundle.encoded(request, processes, for_scoring=True) as encoded:
-            return audit(self._bundle, self.info, encoded, source_path(data), folder)
+            return audit(self._bundle, self.info, encoded, source_path(data))
 
     def review(
         self,

@@ -16,6 +16,7 @@ from partwise.core.wording import quoted
 from partwise.data.images import Images, JoinedImages
 from partwise.data.label_sets import SEPARATOR, labels_in, marked
 from partwise.data.limits import Limits
+from partwise.data.marks import Mark
 from partwise.data.names import TEST, TRAIN, VALIDATION, casefold, natural_key
 
 
@@ -42,12 +43,16 @@ class Dataset:
     columns: Mapping[str, Sequence[str]]
     layout: str
     problems: tuple[Notice, ...]
-    masks: Path | None = None
-    """The folder of masks that came with the images, such as MVTec's ground_truth/."""
+    masks: tuple[Path, ...] = ()
+    """The folders of masks that came with the images, such as MVTec's ground_truth/."""
     normal: str | None = None
     """The class of good parts. With one, the last class is `unusual`."""
     kinds: np.ndarray | None = None
     """With a normal class, each image's class as the data name it."""
+    marks: Sequence[Mark | None] | None = None
+    """Where each image shows its class, if that is known of any. An empty mask is None too."""
+    masks_given: bool = False
+    """Whether the user named the masks, rather than partwise finding them with the images."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -120,7 +125,7 @@ class Listing:
     class_folders: list[str] = field(default_factory=list)
     """Classes that exist even if they have no image."""
     problems: list[Notice] = field(default_factory=list)
-    masks: Path | None = None
+    masks: list[Path] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -156,7 +161,7 @@ class Listing:
             {title: joined([part.columns.get(title) for part in listings]) for title in titles},
             [name for listing in listings for name in listing.class_folders],
             [problem for listing in listings for problem in listing.problems],
-            next((listing.masks for listing in reversed(listings) if listing.masks), None),
+            [folder for listing in listings for folder in listing.masks],
         )
 
     def one_row_an_image(self) -> Self:
@@ -195,7 +200,7 @@ class Listing:
             columns=self.columns,
             layout=self.layout,
             problems=(*self.problems, *merges),
-            masks=self.masks,
+            masks=tuple(dict.fromkeys(self.masks)),
         )
 
 

@@ -45,7 +45,9 @@ def check(
         multi_label: An image may have any number of labels.
     """
     table = table_options(table, multi_label=multi_label)
-    dataset, _ = DataSpec().open(DataRequest(data, table, test=test, normal=normal))
+    dataset, _ = DataSpec().open(
+        DataRequest(data, table, test=test, normal=normal, needs_marks=True)
+    )
     found = survey(dataset, value_range=value_range)
 
     def counts(split: str | None) -> dict[str, int]:

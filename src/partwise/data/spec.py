@@ -15,6 +15,7 @@ from partwise.data.dataset import Correction, Dataset, Listing
 from partwise.data.names import TEST
 from partwise.data.normal import relabelled, with_normal
 from partwise.data.sources import Source, list_source, open_dataset, source_path
+from partwise.data.sources.annotations.marking import masks_named, with_marks
 from partwise.data.sources.corrections import (
     Corrections,
     carried_over,
@@ -36,6 +37,8 @@ class DataRequest:
     normal: str | None = None
     corrections: Corrections | None = None
     masks: "str | os.PathLike[str] | None" = None
+    needs_marks: bool = False
+    """Whether to read the saved masks or the data's own, if none are given."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,8 @@ class DataSpec:
     normal: str | None = None
     corrections: tuple[Correction, ...] = ()
     skip_bad: bool = False
+    masks: str | None = None
+    """A full path or a column's title. None stands for the data's own masks, and '' for none."""
 
     @property
     def is_at_hand(self) -> bool:
@@ -116,6 +121,14 @@ class DataSpec:
             dataset = with_normal(dataset, normal)
         elif self.normal is not None:
             dataset = relabelled(dataset, classes, self.normal)
+        masks = saved.masks if request.masks is None else masks_named(request.masks)
+        if request.needs_marks or request.masks:
+            tested = (
+                [] if as_training or classes is None else dataset.rows(dataset.evaluation_split)
+            )
+            dataset = with_marks(
+                dataset, masks, required=bool(request.masks), preferred=set(tested)
+            )
         return dataset, DataSpec(
             _full_path(source),
             saved.test if request.test is None and test is not None else _full_path(test),
@@ -123,6 +136,7 @@ class DataSpec:
             dataset.normal,
             corrections,
             request.skip_bad or saved.skip_bad,
+            masks,
         )
 
     def _moved_to(self, path: Path | None) -> "DataSpec":

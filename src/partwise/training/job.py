@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -84,8 +84,9 @@ def opened(
 ) -> Iterator[OpenJob]:
     """`saved` and `targets` are a parent model's. Its `classes` are given if they can't change."""
     require_outside(job.out, saved.locate(job.data.source), job.data.test, saved.test)
+    request = replace(job.data, needs_marks=True)
     with _destination(job) as destination, Workspace(job.processes, destination.scratch) as space:
-        dataset, spec = saved.open(job.data, classes, as_training=True)
+        dataset, spec = saved.open(request, classes, as_training=True)
         log.info("Data: %s", dataset.layout)
         decision = new_decision(
             dataset.classes if classes is None or dataset.normal else tuple(classes),

@@ -295,7 +295,7 @@ def test_a_product_in_mvtecs_layout(folder, write, summary, tmp_path, normal):
         "screw/train/good/0.png good train, "
         "screw/test/bent/0.png bent test, screw/test/good/0.png good test"
     )
-    assert (dataset.masks, dataset.problems) == (tmp_path / "screw/ground_truth", ())
+    assert (dataset.masks, dataset.problems) == ((tmp_path / "screw/ground_truth",), ())
     assert image_stem(mask) == "0"
 
 

@@ -18,7 +18,6 @@ from partwise.analysis.audit.checks.data import (
 from partwise.analysis.audit.checks.promises import check_promises
 from partwise.analysis.audit.checks.verdict import summary, worst_first
 from partwise.analysis.audit.doubts import find_doubts
-from partwise.analysis.audit.masks import find_masks
 from partwise.analysis.audit.results import Audit
 from partwise.backbones.preparation import PreparedData
 from partwise.core.classifier import Generative, Reasoned, unwrapped
@@ -39,12 +38,10 @@ MOST_TRAINING_IMAGES = 20_000
 
 
 @seeded("audit")
-def audit(
-    bundle: ModelBundle, info: Info, data: PreparedData, source: Path | None, masks: Path | None
-) -> Audit:
+def audit(bundle: ModelBundle, info: Info, data: PreparedData, source: Path | None) -> Audit:
     decision, dataset = bundle.decision, data.dataset
     classifier = unwrapped(bundle.engine.classifier)
-    mask_files, unseen = find_masks(masks, data, decision.classes), data.unseen
+    unseen = data.unseen
     training = (data.training or unseen).sample(MOST_TRAINING_IMAGES)
     outputs, labels = bundle.engine.of_examples(unseen, "Scoring"), unseen.labels.numpy()
     groups, kinds = dataset.groups_and_kinds(unseen.rows)
@@ -52,7 +49,7 @@ def audit(
 
     doubts = find_doubts(bundle, data, outputs)
     suspects, previews = _suspects(bundle, data)
-    boxes = run_box_tests(bundle, data, unseen, mask_files)
+    boxes = run_box_tests(bundle, data, unseen)
     notices, from_training = _notices(data, boxes, info)
     bias = None
     if isinstance(classifier, Generative):

@@ -1,6 +1,6 @@
 """Both tests of the boxes for each class, with pictures of some hits and misses."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,13 +16,13 @@ from partwise.analysis.audit.faithfulness import (
     measure_faithfulness,
     sample_by_label,
 )
-from partwise.analysis.audit.masks import Masks, read_mask
 from partwise.analysis.audit.pointing import MaskMatch, aim, measure_pointing
 from partwise.analysis.audit.results import Faithfulness, Pointing
 from partwise.backbones.preparation import PreparedData
 from partwise.core.classifier import Region
 from partwise.core.examples import Examples
 from partwise.core.notices import Notice
+from partwise.data.marks import Mark
 from partwise.data.names import is_normal_name
 from partwise.decision.base import Decision
 from partwise.store.bundle import ModelBundle
@@ -31,6 +31,8 @@ SIDE = 640
 EXAMPLES_EACH = 3
 BOX_COLOUR, MASK_COLOUR = "#00b7ff", "#ffd400"  # Both show on dark and on grey parts.
 CLASSES_SHOWN = 8
+
+Masks = Mapping[tuple[int, int], Mark]  # by an image's row and one of its labels
 
 
 @dataclass(frozen=True)
@@ -51,19 +53,17 @@ class BoxTests:
     notices: list[Notice]
 
 
-def run_box_tests(
-    bundle: ModelBundle, data: PreparedData, unseen: Examples, masks: Masks
-) -> BoxTests:
+def run_box_tests(bundle: ModelBundle, data: PreparedData, unseen: Examples) -> BoxTests:
     config, engine, classes = bundle.config, bundle.engine, bundle.config.classes
     images = list(top_boxes(engine.classifier, config.decision, unseen))
     given = {(boxed.row, boxed.label): boxed for boxed in images}
-    matches, with_object = [], set()
-    for (row, label), file in masks.items():
-        if (mask := read_mask(file)).any():
-            with_object.add(label)
-            if boxed := given.get((row, label)):
-                matches.append(aim(boxed, mask, config.input_shape[1:]))
-    masked = [classes[label] for label in sorted(with_object)]
+    masks = _masks(data, unseen, classes)
+    matches = [
+        aim(given[answer], mark.draw(), config.input_shape[1:])
+        for answer, mark in masks.items()
+        if answer in given
+    ]
+    masked = [classes[label] for label in sorted({label for _, label in masks})]
     pointing = measure_pointing(matches, classes, data.dataset.groups) if masks else None
 
     occlusions = hide_boxes(engine.scores, unseen.pixels, sample_by_label(images), config.decision)
@@ -83,6 +83,15 @@ def run_box_tests(
     }
     notices = _unmasked(config.decision, unseen, masks)
     return BoxTests(faithfulness, pointing, judged, masked, examples, list(notices))
+
+
+def _masks(data: PreparedData, unseen: Examples, classes: Sequence[str]) -> Masks:
+    dataset, rows, found = data.dataset, unseen.rows.tolist(), {}
+    for at, label in unseen.mask(len(classes)).nonzero().tolist():
+        mark = dataset.marks[rows[at]] if dataset.marks else None
+        if mark := mark.of(classes[label]) if mark and dataset.multi_label else mark:
+            found[rows[at], label] = mark
+    return found
 
 
 def _without_object(decision: Decision, unseen: Examples, masked: list[str]) -> set[str]:
@@ -123,7 +132,7 @@ def hits_and_misses(
         alike = [case for case in cases if case[0].label == label and case[1] == is_hit]
         # Evenly spaced, since neighbouring files often show the same object.
         for boxed, _, caption in alike[:: max(1, len(alike) // EXAMPLES_EACH)][:EXAMPLES_EACH]:
-            mask = read_mask(masks[boxed.row, label]) if by_mask else None
+            mask = masks[boxed.row, label].draw() if by_mask else None
             regions = boxed.regions[: 1 if by_mask else BOXES]
             image = _marked(display_image(data, boxed.row), regions, mask)
             yield BoxExample(image, data.dataset.images.name(boxed.row), is_hit, caption)

@@ -33,6 +33,12 @@ def is_container_name(name: str) -> bool:
     return not _content_words(name) and not _CONTAINERS.isdisjoint(words_in(name))
 
 
+def split_stored_in(name: str) -> str | None:
+    """The split of 'val', 'train2017', 'test_masks' or 'obj_train_data', but not of 'test_tube'."""
+    is_plain = is_annotation_name(name) or _content_words(name) in ([], ["obj"])
+    return split_within(name) if is_plain else None
+
+
 def are_fold_names(names: Sequence[str]) -> bool:
     """'fold1' and 'fold2', which nobody would call classes."""
     return are_storage_names(names) and all(not _FOLDS.isdisjoint(words_in(name)) for name in names)

@@ -92,7 +92,7 @@ def _listing(folders: list[_Labelled], tree: FolderTree, what: str) -> Listing:
         listing.labels += [label] * len(kept)
         listing.splits += [split] * len(kept)
         if paths and not kept:
-            listing.masks = folder.path
+            listing.masks.append(folder.path)
         elif split == TRAIN:
             listing.class_folders.append(label)
     return listing

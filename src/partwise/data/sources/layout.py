@@ -50,9 +50,9 @@ def list_folder(path: Path, options: TableOptions, normal: str | None) -> Listin
 
     detector = _LayoutDetector(tree, options, normal)
     listing = detector.decide()
-    listing.masks = tree.masks.path if tree.masks else listing.masks
+    listing.masks = [folder.path for folder in tree.masks] or listing.masks
     if listing.masks:
-        listing.layout += f", with masks in {listing.masks.name}/"
+        listing.layout += f", with masks in {listing.masks[0].name}/"
     listing.problems += left_out(listing, tree, detector.tables_read)
     return listing
 

@@ -64,8 +64,8 @@ class FolderTree:
         return [folder for folder, split in parents.items() if split == TRAIN] or list(parents)
 
     @property
-    def masks(self) -> Folder | None:
-        return next((folder for folder in self.excluded if is_mask_name(folder.name)), None)
+    def masks(self) -> list[Folder]:
+        return [folder for folder in self.excluded if is_mask_name(folder.name)]
 
     @property
     def candidates(self) -> list[Folder]:
