@@ -45,7 +45,7 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             As in `partwise.train`.
         normal: The label of good parts, which may be the only one. `classes_` then also has
             'unusual' or, for numeric labels, -1: a defect that is like none in `y`.
-        positive, false_alarms, miss_cost: Move the threshold for defects, as in `partwise.train`.
+        positive, false_alarms, miss_cost, defect_share: Move the threshold, as in `partwise.train`.
         random_state: A number is the `seed` of `partwise.train`.
         report: Also draw the report, which `model_.save` then writes.
         verbose: Print notes and progress. Warnings are always printed.
@@ -69,6 +69,7 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         positive: object = None,
         false_alarms: float | None = None,
         miss_cost: float | None = None,
+        defect_share: float | None = None,
         finetune: bool = False,
         value_range: tuple[float, float] | None = None,
         device: str = "auto",
@@ -86,6 +87,7 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.positive = positive
         self.false_alarms = false_alarms
         self.miss_cost = miss_cost
+        self.defect_share = defect_share
         self.finetune = finetune
         self.value_range = value_range
         self.device = device
@@ -128,6 +130,7 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
                 positive=None if self.positive is None else label_name(self.positive),
                 false_alarms=self.false_alarms,
                 miss_cost=self.miss_cost,
+                defect_share=self.defect_share,
                 finetune=self.finetune,
                 value_range=self.value_range,
                 device=self.device,

@@ -42,7 +42,7 @@ def test_the_rate_of_a_threshold_is_the_one_it_was_set_for(rate):
 
 @pytest.mark.parametrize("images", [1, 5])
 def test_equal_scores_raise_no_alarm(images):
-    assert normal_scores(np.ones(images), np.arange(images)).threshold(0.05) > 1
+    assert threshold_at(normal_scores(np.ones(images), np.arange(images)), 0.05) > 1
 
 
 @pytest.mark.parametrize(

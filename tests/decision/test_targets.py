@@ -6,6 +6,7 @@ from partwise.decision.targets import Targets
 CLASSES = ("bad", "good", "worse")
 RECALL = {"positive": "bad", "min_recall": 0.9}
 THRESHOLD = {"alarm_class": "worse", "false_alarms": 0.1}
+COST = {"alarm_class": "worse", "miss_cost": 5, "defect_share": 0.01}
 
 
 @pytest.mark.parametrize(
@@ -20,6 +21,8 @@ THRESHOLD = {"alarm_class": "worse", "false_alarms": 0.1}
         (RECALL, {"positive": "worse", "false_alarms": 0.1}, RECALL | THRESHOLD),
         (THRESHOLD, RECALL, RECALL | THRESHOLD),
         (THRESHOLD, {"miss_cost": 5}, {"alarm_class": "worse", "miss_cost": 5}),
+        (COST, {"miss_cost": 9}, {**COST, "miss_cost": 9}),
+        (COST, {"defect_share": 0.2}, {**COST, "defect_share": 0.2}),
         ({"positive": "gone", "min_recall": 0.9, "max_error": 0.1}, {}, {"max_error": 0.1}),
         ({"alarm_class": "gone", "miss_cost": 5}, {}, {}),
     ],
@@ -39,6 +42,9 @@ def test_a_normal_class_brings_a_threshold():
         ({"positive": "bad", "reject_rate": 0.1}, "go together"),
         ({"miss_cost": 3}, "needs to know what a defect is"),
         ({"positive": "bad", "miss_cost": 3, "false_alarms": 0.1}, "only one"),
+        ({"defect_share": 0.01}, "Give `miss_cost` too"),
+        ({"positive": "bad", "miss_cost": 3, "defect_share": 2}, "between 0 and 1"),
+        ({"positive": "bad", "false_alarms": 0.95}, "nearly every good part"),
     ],
 )
 def test_an_incomplete_promise_is_refused(asked, cause):

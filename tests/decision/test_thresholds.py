@@ -2,12 +2,16 @@ import numpy as np
 import pytest
 import torch
 
-from partwise.core.errors import InputError
 from partwise.decision.anomaly import Anomaly
 from partwise.decision.targets import Targets
-from partwise.decision.thresholds import threshold_for_cost, threshold_for_rate
+from partwise.decision.thresholds import fit_alarm_threshold
 from partwise.methods.anomaly.network import Scoring
 from partwise.training.threshold import _balance
+
+
+def fitted_for(rate, groups):
+    scores, is_defect = np.linspace(-1, 0.5, len(groups)), np.zeros(len(groups), bool)
+    return fit_alarm_threshold(Targets(false_alarms=rate), scores, is_defect, groups)
 
 
 @pytest.mark.parametrize(
@@ -18,28 +22,14 @@ from partwise.training.threshold import _balance
     ],
 )
 def test_too_few_normal_images_say_how_many_it_takes(groups, facts):
-    _, (notice,) = threshold_for_rate(np.linspace(-1, 0.5, len(groups)), groups, 0.05)
+    _, (notice,) = fitted_for(0.05, groups)
     assert notice.kind == "too_few_normal"
     assert all(fact in notice.message for fact in facts)
 
 
 @pytest.mark.parametrize("rate", [0.001, 0.01, 0.05, 0.2])
 def test_as_many_normal_images_as_the_notice_asks_for_end_it(rate):
-    images = round(2 / rate)
-    assert not threshold_for_rate(np.linspace(0, 1, images), np.arange(images), rate)[1]
-
-
-@pytest.mark.parametrize("cost", [1, 20, 200])
-def test_the_threshold_for_a_cost_is_the_one_of_bayes(cost):
-    is_defect = np.arange(20_000) < 2000
-    suspicion = np.random.default_rng(0).normal(size=len(is_defect)) + 2 * is_defect
-    threshold, _ = threshold_for_cost(suspicion, is_defect, cost)
-    assert threshold == pytest.approx(1 + np.log(9 / cost) / 2, abs=0.1)
-
-
-def test_a_cost_needs_defects():
-    with pytest.raises(InputError, match="no defect could be held out"):
-        threshold_for_cost(np.arange(50.0), np.zeros(50, bool), 10)
+    assert not fitted_for(rate, np.arange(round(2 / rate)))[1]
 
 
 def test_a_defect_is_named_only_where_its_components_respond_strongly():

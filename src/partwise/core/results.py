@@ -413,6 +413,7 @@ class Info(Result):
     baseline_mean_average_precision: float | None = None
     baseline_macro_f1: float | None = None
     shared_parts: tuple[str, ...] = ()  # their names
+    defect_share: float | None = None  # among the parts in use, if the user gave it
     mm_per_pixel: float | None = None
     roi: tuple[float, float, float, float] | None = None  # its bounds, as shares of the image
 

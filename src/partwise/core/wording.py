@@ -53,10 +53,12 @@ def recall_text(positive: str | None, min_recall: float | None) -> str:
     return f"at least {percent(min_recall)} of “{positive}” is found or handed to a person"
 
 
-def threshold_text(false_alarms: float | None, miss_cost: float | None) -> str:
-    if miss_cost is not None:
-        return f"set for the least cost, where a miss costs {miss_cost:g} false alarms"
-    return f"set for {percent(false_alarms)} false alarms"
+def threshold_text(false_alarms: float | None, miss_cost: float | None, share: float | None) -> str:
+    """`share` is that of defects in use."""
+    if miss_cost is None:
+        return f"set for {percent(false_alarms)} false alarms"
+    defective = "" if share is None else f" and {percent(share)} of parts are defective"
+    return f"set for the least cost, where a miss costs {miss_cost:g} false alarms{defective}"
 
 
 def rarity_text(rarity: "Rarity") -> str:

@@ -8,7 +8,7 @@ from partwise.core.errors import bad_setting
 from partwise.core.wording import argument
 from partwise.data.names import class_named, find_class
 
-DEFAULT_FALSE_ALARMS = 0.05
+DEFAULT_FALSE_ALARMS, MOST_FALSE_ALARMS = 0.05, 0.9
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Targets:
 
     There are three separate promises: how much to hand over (`reject_rate` or `max_error`), the
     recall of the `positive` class, and where the threshold lies (`false_alarms` or `miss_cost`).
+    `defect_share` is a fact about the line, which only `miss_cost` needs.
     `resolved` fills in the last two fields, which say what the threshold separates: the `normal`
     class from all others, or else the `alarm_class` from all others.
     """
@@ -69,7 +70,13 @@ class Targets:
             threshold.miss_cost,
             normal,
             (alarm_class or recall_class) if needs_alarm_class else None,
+            defect_share=self.defect_share or kept.defect_share,
         )
+        if self.defect_share is not None and found.miss_cost is None:
+            raise bad_setting(
+                f"{argument('defect_share')} only helps to weigh the cost of a miss. Give "
+                f"{argument('miss_cost')} too."
+            )
         if needs_alarm_class and found.alarm_class is None:
             option = argument("false_alarms" if found.miss_cost is None else "miss_cost")
             raise bad_setting(
@@ -103,13 +110,18 @@ class Targets:
             if None not in (vars(self)[first], vars(self)[second]):
                 both = f"{argument(first)} and {argument(second)}"
                 raise bad_setting(f"{both} each decide the other. Give only one.")
-        for name in ("reject_rate", "max_error", "min_recall", "false_alarms"):
+        for name in ("reject_rate", "max_error", "min_recall", "false_alarms", "defect_share"):
             share = vars(self)[name]
             is_off = share == 0 and name in ("reject_rate", "min_recall")
             if not (share is None or is_off or 0 < share < 1):
                 raise bad_setting(
                     f"{argument(name)} is a share between 0 and 1, such as 0.05, not {share}."
                 )
+        if (self.false_alarms or 0) > MOST_FALSE_ALARMS:
+            raise bad_setting(
+                f"{argument('false_alarms', self.false_alarms)} would fail nearly every good part. "
+                "It is the share of them to flag, such as 0.05, and not the share to pass."
+            )
         if self.miss_cost is not None and not 0 < self.miss_cost < math.inf:
             raise bad_setting(
                 f"{argument('miss_cost')} is how many false alarms one miss is worth, such as 20, "

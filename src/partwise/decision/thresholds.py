@@ -1,11 +1,11 @@
 """Fitting the thresholds that keep a user's targets, on images that the model never trained on."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from partwise.core.errors import bad_setting
 from partwise.core.intervals import (
     CONFIDENCE,
     count_groups,
@@ -14,10 +14,11 @@ from partwise.core.intervals import (
     upper_bound,
 )
 from partwise.core.notices import Notice
-from partwise.core.wording import argument, counted, percent
+from partwise.core.wording import counted, percent
 from partwise.decision.abstention import NEVER, Abstention, Margins
-from partwise.decision.calibration import fit_platt
 from partwise.decision.false_alarms import normal_scores, rate_interval, threshold_at
+from partwise.decision.miss_cost import rate_for_cost
+from partwise.decision.normal_scores import NormalScores
 from partwise.decision.targets import Targets
 
 DEFAULT_RATE = 0.05
@@ -35,7 +36,6 @@ PAPER_RATES = (0.02, 0.04)  # Of right answers, for Table 2's probability and ga
 # A rate of false alarms is rough if it may be this many times the target. It no longer may, once
 # this many of the normal images are expected above the threshold.
 ROUGH_RATE, ALARMS_NEEDED = 3, 2
-FEW_DEFECTS = 10
 
 
 def fit_abstention(
@@ -151,49 +151,26 @@ def fit_alarm_threshold(
     targets: Targets, unusualness: np.ndarray, is_defect: np.ndarray, groups: np.ndarray
 ) -> tuple[float, list[Notice]]:
     """The unusualness above which an image is flagged."""
-    if targets.miss_cost is not None:
-        return threshold_for_cost(unusualness, is_defect, targets.miss_cost)
+    normal = normal_scores(unusualness[~is_defect], groups[~is_defect])
+    if (cost := targets.miss_cost) is not None:
+        rate, notices = rate_for_cost(normal, unusualness[is_defect], cost, targets.defect_share)
+        return threshold_at(normal, rate), notices
     assert targets.false_alarms is not None
-    return threshold_for_rate(unusualness[~is_defect], groups[~is_defect], targets.false_alarms)
+    notices = list(_rough_rate(normal, groups[~is_defect], targets.false_alarms))
+    return threshold_at(normal, targets.false_alarms), notices
 
 
-def threshold_for_rate(
-    normal: np.ndarray, groups: np.ndarray, rate: float
-) -> tuple[float, list[Notice]]:
-    """The threshold that is expected to flag `rate` of new normal images."""
-    scores = normal_scores(normal, groups)
-    low, high = rate_interval(scores, rate)
+def _rough_rate(normal: NormalScores, groups: np.ndarray, rate: float) -> Iterator[Notice]:
+    low, high = rate_interval(normal, rate)
     if high <= ROUGH_RATE * rate:
-        return threshold_at(scores, rate), []
+        return
     held = count_groups(groups)
     unit = "normal image" if held == len(groups) else "separate normal part"
     needed = math.ceil(ALARMS_NEEDED / rate)
     remedy = f"Use about {needed:,}" if needed > held else "Use groups of more even size"
-    message = (
+    yield Notice(
+        "too_few_normal",
         f"The threshold is set for {percent(rate)} false alarms, but on only "
         f"{counted(held, unit)}, so the true rate may be anywhere from {percent(low)} to "
-        f"{percent(high)}. {remedy} to keep it under {percent(ROUGH_RATE * rate)}."
+        f"{percent(high)}. {remedy} to keep it under {percent(ROUGH_RATE * rate)}.",
     )
-    return threshold_at(scores, rate), [Notice("too_few_normal", message)]
-
-
-def threshold_for_cost(
-    unusualness: np.ndarray, is_defect: np.ndarray, cost: float
-) -> tuple[float, list[Notice]]:
-    """Where the chance of a defect, times the cost of missing it, equals that of a false alarm.
-
-    The chance comes from Platt scaling. Counting mistakes instead would put the threshold on one
-    of a few defects, whatever the cost.
-    """
-    if not (defects := int(is_defect.sum())):
-        raise bad_setting(
-            f"{argument('miss_cost')} weighs missed defects, and no defect could be held out to "
-            f"measure them. Add some, or use {argument('false_alarms')}."
-        )
-    middle, temperature = fit_platt(unusualness, is_defect)
-    threshold = middle - temperature * math.log(cost)
-    notices = []
-    if defects < FEW_DEFECTS:
-        message = f"The threshold weighs the cost of a miss from only {counted(defects, 'defect')}"
-        notices.append(Notice("few_defects", f"{message}, so it is rough."))
-    return float(np.clip(threshold, unusualness.min() - 1, unusualness.max() + 1)), notices

@@ -190,6 +190,7 @@ def describe(config: Config, scorecard: Scorecard, folder: Path | None) -> Info:
         normal=targets.normal,
         false_alarms=targets.false_alarms,
         miss_cost=targets.miss_cost,
+        defect_share=targets.defect_share,
         mm_per_pixel=config.mm_per_pixel,
         roi=preprocessing.roi.bounds if preprocessing.roi else None,
         detection=metrics.detection if metrics else None,

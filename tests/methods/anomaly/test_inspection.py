@@ -121,7 +121,7 @@ def test_an_edit_of_the_components_keeps_the_alarm(defect_model):
 
 def test_the_cost_of_a_miss_changes_the_label_of_any_class(patch_model, photos):
     model = partwise.load(patch_model)
-    wary = model.edit(positive="ring", miss_cost=1e6)
+    wary = model.edit(positive="ring", miss_cost=5)
     careless = wary.edit(miss_cost=1e-6)
     rings = [
         sum(p.label == "ring" for p in m.predict(photos / "test")) for m in (careless, model, wary)
@@ -130,6 +130,9 @@ def test_the_cost_of_a_miss_changes_the_label_of_any_class(patch_model, photos):
     why = wary.explain(photos / "test" / "bar" / "0.png", against="ring")
     assert sum(item.contribution for item in why.evidence) == pytest.approx(why.margin, abs=1e-6)
     assert (why.unusualness, wary.classes) == (None, model.classes)
+    with pytest.raises(partwise.InputError, match=r"would fail .* `defect_share"):
+        wary.edit(miss_cost=1e6)
+    assert wary.edit(miss_cost=1e6, defect_share=1e-6).info.defect_share == 1e-6
 
 
 def test_the_audit_judges_defects_false_alarms_and_boxes(model):

@@ -113,7 +113,7 @@ def score_rows(info: Info) -> list[tuple[str, str]]:
         rows.append(("Target", recall_text(info.positive, info.min_recall)))
     if info.detection is None:
         return rows
-    threshold = ("Threshold", threshold_text(info.false_alarms, info.miss_cost))
+    threshold = ("Threshold", threshold_text(info.false_alarms, info.miss_cost, info.defect_share))
     if not info.components:  # Trained on normal images alone, so accuracy would add nothing.
         rows = [*scores[2:], ("Measured on", images)]
     return [*detection_rows(info.detection), threshold, *rows]

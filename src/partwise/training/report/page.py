@@ -40,7 +40,7 @@ def with_report(bundle: ModelBundle, data: ReportData) -> ModelBundle:
         report=Report(info, scorecard.metrics, previews, data),
         data=data,
         info=info,
-        threshold=threshold_text(info.false_alarms, info.miss_cost),
+        threshold=threshold_text(info.false_alarms, info.miss_cost, info.defect_share),
         method=bundle.method.title,
         metrics=scorecard.metrics,
         suspects=scorecard.suspects,

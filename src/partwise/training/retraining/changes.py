@@ -132,8 +132,9 @@ def _target_lines(decision: Decision, asked: Targets) -> Iterator[str]:
     if asked.sets_rate or asked.min_recall is not None or (names_class and new.positive):
         recall = f", so that {recall_text(new.positive, new.min_recall)}" if new.positive else ""
         yield f"changed the reject rule{recall}"
-    if asked.sets_threshold or (names_class and new.alarm_class):
-        yield f"moved the threshold, now {threshold_text(new.false_alarms, new.miss_cost)}"
+    if asked.sets_threshold or asked.defect_share or (names_class and new.alarm_class):
+        now = threshold_text(new.false_alarms, new.miss_cost, new.defect_share)
+        yield f"moved the threshold, now {now}"
 
 
 def _checked_names(

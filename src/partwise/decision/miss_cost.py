@@ -1,0 +1,81 @@
+"""The rate of false alarms at which misses and false alarms cost least together."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import expit, logit, ndtr
+
+from partwise.core.errors import InputError, bad_setting
+from partwise.core.notices import Notice
+from partwise.core.wording import argument, counted, percent
+from partwise.decision.false_alarms import LEAST_RATE, threshold_at
+from partwise.decision.normal_scores import NormalScores
+
+RATES = expit(np.linspace(logit(LEAST_RATE), logit(0.999), 400))
+MOST_FALSE_ALARMS = 0.5
+FEW_DEFECTS = 10
+LEAST_SPREAD = 1e-4
+
+
+def rate_for_cost(
+    normal: NormalScores, defects: np.ndarray, cost: float, share: float | None
+) -> tuple[float, list[Notice]]:
+    """The rate that minimises (1 − share) · false alarms + share · cost · misses.
+
+    Args:
+        normal, defects: The unusualness of held-out good parts, and of held-out defects.
+        cost: Of a miss, in false alarms.
+        share: Of defects among the parts in use. If it is unknown, that in training stands in.
+    """
+    if not len(defects):
+        raise bad_setting(
+            f"{argument('miss_cost')} weighs missed defects, and no defect could be held out to "
+            f"measure them. Add some, or use {argument('false_alarms')}."
+        )
+    used = share or len(defects) / (len(defects) + len(normal.scores))
+    missed = _missed(normal, defects)
+    rate = float(RATES[((1 - used) * RATES + used * cost * missed).argmin()])
+    if rate > MOST_FALSE_ALARMS:
+        raise _fails_most_parts(rate, cost, used, is_known=share is not None)
+    return rate, list(_doubts(len(defects), None if share else used))
+
+
+def _missed(normal: NormalScores, defects: np.ndarray) -> np.ndarray:
+    """The share of new defects that would pass at each of the `RATES`, by a Gaussian kernel.
+
+    Counting them instead would put the threshold just under the faintest of a few defects,
+    whatever the cost. Defects that all score alike are taken to vary as much as good parts do.
+    """
+    spread = max(float(defects.std()), float(np.std(normal.scores)), LEAST_SPREAD)
+    width = spread * len(defects) ** -0.2  # Scott's rule
+    thresholds = (threshold_at(normal, rate) for rate in RATES)
+    return np.array([ndtr((threshold - defects) / width).mean() for threshold in thresholds])
+
+
+def _fails_most_parts(rate: float, cost: float, share: float, *, is_known: bool) -> InputError:
+    premise = f"a miss costs {cost:g} false alarms and {percent(share)} of parts are defective"
+    remedy = "Lower"
+    if not is_known:
+        premise += ", as in training"
+        remedy = f"If fewer are in use, say so, as in {argument('defect_share', 0.01)}. Else lower"
+    return bad_setting(
+        f"That threshold would fail {percent(rate)} of good parts: some defects score like them, "
+        f"and {premise}. {remedy} {argument('miss_cost')}, train with more defects, or choose "
+        f"the rate yourself with {argument('false_alarms')}."
+    )
+
+
+def _doubts(defects: int, assumed_share: float | None) -> Iterator[Notice]:
+    if assumed_share is not None:
+        yield Notice(
+            "assumed_defect_share",
+            f"The threshold takes {percent(assumed_share)} of parts to be defective, as in "
+            f"training. If fewer are in use, it fails too many good parts: give "
+            f"{argument('defect_share')}.",
+        )
+    if defects < FEW_DEFECTS:
+        yield Notice(
+            "few_defects",
+            f"The threshold weighs the cost of a miss from only {counted(defects, 'defect')}, so "
+            "fainter ones may be more common than it assumes.",
+        )
