@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
 
 from torch import Tensor, nn
 
@@ -11,6 +12,7 @@ from partwise.backbones.features import Features, extract_features
 from partwise.backbones.preprocessing import Preprocessing
 from partwise.core.examples import Rows
 from partwise.core.processes import Workspace
+from partwise.data.roi import Roi, bad_roi
 
 
 class Encoder(nn.Module):
@@ -20,15 +22,21 @@ class Encoder(nn.Module):
         super().__init__()
         self.preprocessing, self.backbone = preprocessing, backbone
 
+    def within(self, roi: Roi | None) -> "Encoder":
+        """The same encoder, for another region of interest."""
+        try:
+            return Encoder(replace(self.preprocessing, roi=roi), self.backbone)
+        except ValueError as error:
+            raise bad_roi(f"{error}. Make it larger.") from error
+
     def forward(self, images: Tensor) -> Tensor:
         pixels = self.preprocessing.resize_batch(images)
         return self.encode(pixels.expand(-1, self.preprocessing.channels, -1, -1))[0]
 
     def encode(self, pixels: Tensor) -> tuple[Tensor, Tensor | None]:
         """The inputs for preprocessed pixels, and the backbone's embeddings if there is one."""
-        pixels = self.preprocessing.hide_outside(
-            pixels
-        )  # An attack or a paste may have drawn there.
+        # An attack or a paste may have drawn outside the region since preprocessing.
+        pixels = self.preprocessing.hide_outside(pixels)
         if self.backbone is None:
             return pixels, None
         features, embeddings = self.backbone.features_and_embedding(pixels)

@@ -1,15 +1,23 @@
 """The region of interest: the only part of an image that a model sees."""
 
 import math
-import os
+import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-RoiLike: TypeAlias = "str | os.PathLike[str] | Sequence[int]"
+from partwise.core.errors import InputError
+from partwise.core.wording import argument
+from partwise.data.decoding import ImageLike, name_of, read_picture
+
+RoiLike: TypeAlias = "ImageLike | Sequence[int] | Roi"
+
+NO_ROI = "none"  # removes a model's region
+MOST_GREY = 0.25  # A mask's soft edge, against the area that is white. A photograph has more.
 
 # A resized pixel blends all that is within 1 pixel of its centre, counting in the coarser of the
 # two sizes. The other half is for images that the decoder has reduced, or that are smaller.
@@ -62,6 +70,65 @@ class Roi:
 
     def _lengths(self) -> np.ndarray:
         return np.array(self.runs.split(), np.int64)
+
+
+def read_roi(given: RoiLike, height: int, width: int) -> Roi | None:
+    """The region of a mask or a box, for images of this size. None if it leaves nothing out."""
+    if isinstance(given, Roi):
+        return given
+    if isinstance(given, str) and given.lower() == NO_ROI:
+        return None
+    if isinstance(given, str) and re.fullmatch(r"[-.,\d\s]*", given):
+        mask = _box_mask(given.replace(",", " ").split(), height, width)
+    elif isinstance(given, list | tuple) or getattr(given, "ndim", None) == 1:
+        mask = _box_mask(given, height, width)
+    else:
+        mask = _image_mask(given, height, width)
+    return None if mask.all() else Roi.of(mask)
+
+
+def bad_roi(cause: str) -> InputError:
+    return InputError(f"Can't use {argument('roi')}: {cause}", kind="bad_roi")
+
+
+def _box_mask(box: Any, height: int, width: int) -> np.ndarray:
+    written = ",".join(map(str, np.asarray(box).tolist()))
+    if not re.fullmatch(",".join([r"-?\d{1,9}(\.0*)?"] * 4), written):
+        raise bad_roi(f"a box is left, top, right and bottom in whole pixels, not '{written}'.")
+    left, top, right, bottom = (int(float(side)) for side in written.split(","))
+    if right <= left or bottom <= top:
+        raise bad_roi(
+            f"the box {written} is empty. Give its left, top, right and bottom, and not its width "
+            "and height."
+        )
+    if min(left, top) < 0 or right > width or bottom > height:
+        raise bad_roi(
+            f"the box {written} reaches outside the images, which are {width} pixels wide and "
+            f"{height} high."
+        )
+    mask = np.zeros((height, width), bool)
+    mask[top:bottom, left:right] = True
+    return mask
+
+
+def _image_mask(image: Any, height: int, width: int) -> np.ndarray:
+    name = name_of(image) or "the mask"
+    picture = read_picture(image, name, reduce_above=sys.maxsize)
+    remedy = "Paint the region white, and all else black."
+    if picture.size != (width, height):
+        raise bad_roi(
+            f"{name} is {picture.size[0]} pixels wide and {picture.size[1]} high, but the images "
+            f"are {width} by {height}. Draw it on one of them."
+        )
+    if picture.is_composited:
+        raise bad_roi(f"{name} has transparent pixels, which could be inside or outside. {remedy}")
+    values = picture.pixels.max(axis=2)
+    if (white := float(values.max())) <= 0:  # Some tools write 1 for white, and others a colour.
+        raise bad_roi(f"{name} is all black, so the region is empty. {remedy}")
+    is_white = values > 0.8 * white
+    if np.count_nonzero((values > 0.2 * white) & ~is_white) > MOST_GREY * is_white.sum():
+        raise bad_roi(f"{name} has many shades, so it isn't a mask. {remedy}")
+    return np.asarray(values > white / 2)
 
 
 @lru_cache(maxsize=16)

@@ -1,6 +1,7 @@
 """What every run that makes a model is given, and how it starts, resumes and ends."""
 
 import hashlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -14,13 +15,16 @@ from partwise.core.console import log, silenced
 from partwise.core.errors import TrainingError, bad_setting
 from partwise.core.notices import log_notices
 from partwise.core.processes import SINGLE_PROCESS, ProcessGroup, Workspace
+from partwise.core.wording import argument
 from partwise.data.dataset import Dataset
-from partwise.data.roi import RoiLike
+from partwise.data.roi import RoiLike, read_roi
 from partwise.data.spec import DataRequest, DataSpec
+from partwise.data.surveying import typical_shape
 from partwise.decision.base import Decision
 from partwise.decision.kinds import new_decision
 from partwise.decision.targets import Targets
 from partwise.store.bundle import ModelBundle
+from partwise.store.config import fingerprint
 from partwise.store.destination import Destination, assist, claim, require_outside
 from partwise.training.checkpoints import Checkpoints
 from partwise.training.plan import Plan
@@ -39,8 +43,15 @@ class Job:
     resume: bool = False
     private: bool = False
     report: bool = True
-    roi: "RoiLike | None" = None
+    roi: "RoiLike | None" = None  # None keeps a parent model's
     mm_per_pixel: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.mm_per_pixel is not None and not 0 < self.mm_per_pixel < math.inf:
+            raise bad_setting(
+                f"{argument('mm_per_pixel')} is the side of one pixel in mm, so it must be a "
+                f"number above 0, not {self.mm_per_pixel:g}."
+            )
 
 
 @dataclass(frozen=True)
@@ -60,11 +71,17 @@ class OpenJob:
     ) -> PreparedData:
         """Decode and check the images, and resume an interrupted run of the same plan."""
         dataset, resume = self.dataset, self.job.resume
+        if self.job.roi is not None:
+            encoder = encoder.within(read_roi(self.job.roi, *typical_shape(dataset)[:2]))
         if resume:
             self.checkpoints.require_same(_plan_identity(plan, encoder, dataset))
         skip_bad = self.spec.skip_bad
         prepared = prepare(dataset, encoder, self.workspace, skip_bad=skip_bad, classes=classes)
         log_notices(prepared.survey.problems)
+        if encoder.preprocessing.roi and len(prepared.survey.sizes) > 1:
+            log.warning(
+                "The images differ in size, so the region of interest is stretched to each."
+            )
         self.checkpoints.begin(_run_identity(plan, prepared), resume=resume)
         return prepared
 
@@ -125,12 +142,13 @@ def _destination(job: Job) -> Iterator[Destination]:
 
 def _plan_identity(plan: Plan, encoder: Encoder, dataset: Dataset) -> dict[str, object]:
     """What a resumed run must repeat, as far as it is known before any image is decoded."""
-    settings, backbone = plan.settings, encoder.backbone
+    settings, backbone, roi = plan.settings, encoder.backbone, encoder.preprocessing.roi
     settings["backbone"] = backbone and f"the one with checksum {backbone.digest[:8]}"
     return {
         "method": plan.method_name,
         "seed": plan.seed,
         "the model to start from": plan.parent_id,
+        "the region of interest's checksum": roi and fingerprint(roi.runs)[:8],
         "the data's number of images": len(dataset),
         "recipe": settings.pop("name"),
         **settings,

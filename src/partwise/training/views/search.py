@@ -232,7 +232,7 @@ class _ViewSearch:
 
     def _try_depths(self, probe: ProbeCV, plan: Plan, encoder: Encoder) -> None:
         """Score each depth at this size, from one pass of the sample through the backbone."""
-        encoder = self._with_range(encoder)
+        encoder = self._as_prepared(encoder)
         pixels = _Decoded(self.data.dataset.images, probe.rows, encoder.preprocessing)
         digests = dict(enumerate(map(np.ndarray.tobytes, self.data.survey.digests[probe.rows])))
         log.info("Comparing views at %dx%d px on %d images", *plan.task.image_size, len(digests))
@@ -282,7 +282,7 @@ class _ViewSearch:
         planner = planner.with_options(image_size=view.image_size, settings=settings)
         plan, encoder = planner.plan(backbone)
         plan = plan if winner.locator is None else plan.locating(winner.locator)
-        data = self._reloaded(self._with_range(encoder))
+        data = self._reloaded(self._as_prepared(encoder))
         depths = {}
         if len(probe.rows) == len(data.training) and len(self.truncations) > 1:
             # The search has cached all training images at each depth, so the baseline can try all.
@@ -310,10 +310,11 @@ class _ViewSearch:
         )
         return ViewChoice(chosen.depth, candidates, reason)
 
-    def _with_range(self, encoder: Encoder) -> Encoder:
-        """The encoder with the value range that the survey of the images chose."""
-        value_range = self.data.encoder.preprocessing.value_range
-        return Encoder(replace(encoder.preprocessing, value_range=value_range), encoder.backbone)
+    def _as_prepared(self, encoder: Encoder) -> Encoder:
+        """The encoder with the value range and the region that the images were prepared with."""
+        prepared = self.data.encoder.preprocessing
+        preprocessing = replace(encoder.preprocessing, value_range=prepared.value_range)
+        return Encoder(preprocessing, encoder.backbone).within(prepared.roi)
 
     def _reloaded(self, encoder: Encoder) -> PreparedData:
         data = replace(self.data, encoder=encoder)
