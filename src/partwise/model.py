@@ -283,7 +283,8 @@ class Model(Predictor):
             reject_rate, max_error, positive, min_recall: New targets for the reject rule, as in
                 `train`. Those that aren't given stay, and `min_recall=0` drops that promise.
             false_alarms, miss_cost, defect_share: A new threshold, likewise.
-            roi, mm_per_pixel: As in `train`.
+            roi: A new region of interest, as in `train`, or "none". The model trains again.
+            mm_per_pixel: As in `train`.
             data, test: The training and test images, if they have moved.
             table, skip_bad: As for `evaluate`.
             device: Where to compute features and train again, as in `train`.
@@ -302,6 +303,13 @@ class Model(Predictor):
             miss_cost,
             defect_share=defect_share,
         )
+        folder = None if out is None else Path(out)
+        if folder and self._folder and is_inside(folder, self._folder):
+            message = f"An edit leaves the old model whole. Give {argument('out')} another folder."
+            raise bad_destination(message)
+        request = DataRequest(data, table, skip_bad, test)
+        job = Job(request, targets, join_processes(device), folder, force, resumable=False)
+        job = replace(job, roi=roi, mm_per_pixel=mm_per_pixel)
         changes = checked_changes(
             self._bundle,
             names=names or {},
@@ -313,15 +321,8 @@ class Model(Predictor):
             keep=keep,
             merge=merge,
             anchor=anchor,
-            targets=targets,
+            job=job,
         )
-        folder = None if out is None else Path(out)
-        if folder and self._folder and is_inside(folder, self._folder):
-            message = f"An edit leaves the old model whole. Give {argument('out')} another folder."
-            raise bad_destination(message)
-        request = DataRequest(data, table, skip_bad, test)
-        job = Job(request, targets, join_processes(device), folder, force, resumable=False)
-        job = replace(job, roi=roi, mm_per_pixel=mm_per_pixel)
         edited = edit(self._bundle, changes, job)
         return Model(replace(edited, processes=self._bundle.processes), folder)
 

@@ -2,8 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis.extra.numpy import array_shapes, arrays
+from PIL import Image
 
-from partwise.data.roi import Roi
+from partwise.core.errors import InputError
+from partwise.data.roi import Roi, read_roi
+
+MASK = np.zeros((4, 8), bool)
+MASK[1:3, 2:6] = True
 
 
 @given(arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=6)).filter(np.any))
@@ -24,3 +29,41 @@ def test_bounds_are_shares_of_the_image():
 def test_runs_that_are_no_region_are_refused(runs):
     with pytest.raises(ValueError, match=r"region|int"):
         Roi(2, 2, runs)
+
+
+@pytest.mark.parametrize("box", [(2, 1, 6, 3), "2,1,6,3", " 2, 1, 6.0, 3", np.array([2, 1, 6, 3])])
+def test_a_box_in_any_spelling(box):
+    assert np.array_equal(read_roi(box, 4, 8).mask, MASK)
+
+
+@pytest.mark.parametrize("white", [True, np.uint8(1), np.uint16(65535), np.uint8([128, 0, 0])])
+def test_a_mask_as_tools_save_it(tmp_path, white):
+    Image.fromarray(np.multiply.outer(MASK, white)).save(path := tmp_path / "mask.png")
+    for mask in (path, str(path), MASK):
+        assert np.array_equal(read_roi(mask, 4, 8).mask, MASK)
+
+
+@pytest.mark.parametrize("given", ["none", "None", (0, 0, 8, 4), np.ones((4, 8), bool)])
+def test_what_leaves_nothing_out_is_no_region(given):
+    assert read_roi(given, 4, 8) is None
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ("", "whole pixels"),
+        ("1,2,3", "whole pixels"),
+        ((0.1, 0.1, 0.9, 0.9), "whole pixels"),
+        ((4, 2, 2, 1), "is empty"),
+        ((0, 0, 4, 8), "8 pixels wide and 4 high"),
+        ("-1,0,4,4", "outside the images"),
+        ("missing.png", "no such file"),
+        (MASK.T, "4 pixels wide and 8 high, but the images are 8 by 4"),
+        (np.zeros_like(MASK), "all black"),
+        (np.arange(32, dtype=np.uint8).reshape(4, 8), "many shades"),
+        (Image.fromarray(np.multiply.outer(MASK, np.uint8([255] * 4))), "transparent"),
+    ],
+)
+def test_a_bad_region_is_refused_with_its_cause(given, cause):
+    with pytest.raises(InputError, match=cause):
+        read_roi(given, 4, 8)

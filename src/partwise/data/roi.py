@@ -16,7 +16,6 @@ from partwise.data.decoding import ImageLike, name_of, read_picture
 
 RoiLike: TypeAlias = "ImageLike | Sequence[int] | Roi"
 
-NO_ROI = "none"  # removes a model's region
 MOST_GREY = 0.25  # A mask's soft edge, against the area that is white. A photograph has more.
 
 # A resized pixel blends all that is within 1 pixel of its centre, counting in the coarser of the
@@ -76,7 +75,7 @@ def read_roi(given: RoiLike, height: int, width: int) -> Roi | None:
     """The region of a mask or a box, for images of this size. None if it leaves nothing out."""
     if isinstance(given, Roi):
         return given
-    if isinstance(given, str) and given.lower() == NO_ROI:
+    if is_removal(given):
         return None
     if isinstance(given, str) and re.fullmatch(r"[-.,\d\s]*", given):
         mask = _box_mask(given.replace(",", " ").split(), height, width)
@@ -85,6 +84,10 @@ def read_roi(given: RoiLike, height: int, width: int) -> Roi | None:
     else:
         mask = _image_mask(given, height, width)
     return None if mask.all() else Roi.of(mask)
+
+
+def is_removal(given: RoiLike) -> bool:
+    return isinstance(given, str) and given.lower() == "none"
 
 
 def bad_roi(cause: str) -> InputError:

@@ -8,6 +8,7 @@ from PIL.Image import Image
 
 from partwise.core.outputs import Outputs
 from partwise.data.picture import Picture, ValueRange
+from partwise.data.roi import Roi
 
 EIGHT_BITS: ValueRange = (0.0, 255.0)
 RUNNER_UP = -1  # as the class to explain against, in an ONNX graph
@@ -50,6 +51,9 @@ class Engine(Protocol):
     @property
     def value_range(self) -> ValueRange | None:
         """As chosen in training, for images deeper than 8 bits."""
+
+    @property
+    def roi(self) -> Roi | None: ...
 
     @property
     def batch_size(self) -> int: ...

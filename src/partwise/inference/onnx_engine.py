@@ -9,12 +9,12 @@ import numpy as np
 import onnxruntime
 from PIL import Image
 
-from partwise.core.console import log
 from partwise.core.errors import ModelError, bad_setting
 from partwise.core.outputs import Outputs
 from partwise.core.wording import argument
 from partwise.data.picture import REDUCE_ABOVE, Picture, ValueRange
-from partwise.data.value_range import Levels, range_of
+from partwise.data.roi import Roi
+from partwise.data.value_range import checked_range
 from partwise.inference.engine import EIGHT_BITS, RUNNER_UP, InputImage, Peers, batch_size
 
 # In the file, `against` is a constant, so that other programs find one input. Protocol buffers
@@ -25,24 +25,24 @@ ONLY_FATAL = 4  # The log level. Errors are raised, so logging would repeat them
 
 
 class OnnxEngine:
-    """`session` comes from `open_session`. The file's metadata give the next two arguments."""
+    """`session` comes from `open_session`. The file's metadata give all else but `processes`."""
 
     def __init__(
         self,
         session: Any,
         value_range: ValueRange | None = None,
         reduce_above: int = REDUCE_ABOVE,
+        roi: Roi | None = None,
         processes: Peers | None = None,
     ) -> None:
+        self.roi = roi  # The graph hides what is outside. Here it must not sway an image's range.
         self.value_range, self.reduce_above, self.processes = value_range, reduce_above, processes
         self.batch_size, self._session = WAITING_IMAGES, session
         self.output_names = [output.name for output in session.get_outputs()]
 
     def prepare(self, path: str | None, picture: Picture, display_side: int | None) -> InputImage:
         chosen = self.value_range
-        if picture.fixed_range is None and (effect := Levels.of(picture).misfit(chosen)):
-            log.warning("%s %s", picture.name, effect)
-        source, raw = range_of(picture, chosen), picture.pixels
+        source, raw = checked_range(picture, chosen, self.roi), picture.pixels
         pixels = _rescaled(raw, source, chosen) if chosen else _as_bytes(raw, source)
         display = _display(picture, source, display_side) if display_side else None
         return InputImage(path, picture.size, _as_rgb(pixels), display)

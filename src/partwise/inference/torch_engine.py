@@ -18,6 +18,7 @@ from partwise.core.examples import Examples
 from partwise.core.outputs import Outputs
 from partwise.core.processes import SINGLE_PROCESS, ProcessGroup
 from partwise.data.picture import Picture, ValueRange
+from partwise.data.roi import Roi
 from partwise.inference.engine import InputImage, batch_size
 
 BATCH = 64
@@ -44,6 +45,10 @@ class TorchEngine:
     @property
     def value_range(self) -> ValueRange | None:
         return self.encoder.preprocessing.value_range
+
+    @property
+    def roi(self) -> Roi | None:
+        return self.encoder.preprocessing.roi
 
     @property
     def batch_size(self) -> int:

@@ -75,7 +75,8 @@ DefectShare = Annotated[
     Option(metavar="SHARE", help="With that, the share of defects among parts in use."),
 ]
 Roi = Annotated[
-    str | None, Option(metavar="MASK.png|L,T,R,B", help="Nothing outside this region counts.")
+    str | None,
+    Option(metavar="MASK.png|L,T,R,B", help="Nothing outside it counts. `none` drops it."),
 ]
 MmPerPixel = Annotated[
     float | None, Option(metavar="X", help="The side of a pixel, to give areas in mm².")

@@ -8,6 +8,7 @@ import numpy as np
 from partwise.core.console import log, track
 from partwise.core.results import Box
 from partwise.data.picture import ValueRange
+from partwise.data.roi import Roi
 from partwise.data.value_range import Levels
 from partwise.inference.tiles.sources.source import LargeImage, Windowed
 
@@ -21,15 +22,20 @@ class BlankTiles(NamedTuple):
     is_blank: np.ndarray
 
 
-def find_blank(source: LargeImage, boxes: Sequence[Box], chosen: ValueRange | None) -> BlankTiles:
-    """`chosen` is the model's range for images deeper than 8 bits."""
+def find_blank(
+    source: LargeImage, boxes: Sequence[Box], chosen: ValueRange | None, roi: Roi | None = None
+) -> BlankTiles:
+    """`chosen` is the model's range for images deeper than 8 bits, and `roi` is that of a tile."""
     extremes, levels = np.empty((len(boxes), 2, 3), np.float32), []
     for index, box in enumerate(track(boxes, "Looking for background", len(boxes))):
         picture = source.read(box, shrink=BLOCK)
         block = max(round(BLOCK * picture.pixels.shape[1] / picture.size[0]), 1)
-        extremes[index] = _extremes(picture.pixels, block)
+        pixels = picture.pixels
+        if roi and (inside := roi.interior(*pixels.shape[:2])).any():
+            pixels = np.where(inside[..., None], pixels, pixels[inside].mean(axis=0))
+        extremes[index] = _extremes(pixels, block)
         if picture.fixed_range is None:
-            levels.append(Levels.of(picture))
+            levels.append(Levels.of(picture, roi))
     if (value_range := picture.fixed_range) is None:
         whole = max(levels, key=lambda tile: tile.brightest)
         whole = whole._replace(darkest=min(tile.darkest for tile in levels))

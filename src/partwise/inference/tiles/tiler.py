@@ -111,7 +111,8 @@ class Tiler:
 
     def _tiles(self, path: str | None, source: LargeImage) -> Tiles:
         grid = TileGrid(source.size, self._tiling.tile, self._tiling.overlap)
-        source, is_blank = find_blank(source, boxes := grid.boxes, self._engine.value_range)
+        boxes, engine = grid.boxes, self._engine
+        source, is_blank = find_blank(source, boxes, engine.value_range, engine.roi)
         if self._tiling.keep_blank:
             return Tiles(path, source, grid, boxes)
         if is_blank.all():

@@ -71,7 +71,8 @@ def to_onnx(bundle: ModelBundle) -> onnx.ModelProto:
     model.graph.initializer.append(rival)
     config, spans = bundle.config, tuple(part.span for part in bundle.previews.values())
     value_range, reduce_above = config.preprocessing.value_range, config.preprocessing.reduce_above
-    description = Description(config, value_range, reduce_above, spans, config.data.without_paths())
+    data, roi = config.data.without_paths(), config.preprocessing.roi
+    description = Description(config, value_range, reduce_above, spans, data, roi)
     model.producer_name, model.producer_version = "partwise", __version__
     onnx.helper.set_model_props(model, dump_metadata(description, config.method))
     return model

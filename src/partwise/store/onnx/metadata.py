@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from partwise.core.errors import ModelError
 from partwise.data.picture import REDUCE_ABOVE, ValueRange
+from partwise.data.roi import Roi
 from partwise.data.spec import DataSpec
 from partwise.inference.engine import EIGHT_BITS, Peers
 from partwise.inference.onnx_engine import OnnxEngine, open_session
@@ -29,6 +30,7 @@ class Description:
     reduce_above: int = REDUCE_ABOVE
     spans: tuple[tuple[float, float] | None, ...] = ()  # each concept's two ends
     data: DataSpec | None = None  # without paths; None if the file can't be evaluated
+    roi: Roi | None = None
 
 
 _DESCRIPTION = TypeAdapter(Description)
@@ -62,8 +64,8 @@ def open_onnx(
     description = parse_metadata(metadata, takes_floats=takes_floats)
     is_first = isinstance(description.postprocessor.decision, FirstDecision)
     engine_type = FirstEngine if is_first else OnnxEngine
-    engine = engine_type(session, description.value_range, description.reduce_above, processes)
-    return engine, description
+    reading = description.value_range, description.reduce_above, description.roi
+    return engine_type(session, *reading, processes), description
 
 
 def parse_metadata(metadata: Mapping[str, str], *, takes_floats: bool) -> Description:

@@ -13,12 +13,13 @@ from partwise.core.wording import argument, recall_text, threshold_text
 from partwise.data.decoding import ImageLike, decode
 from partwise.data.names import casefold
 from partwise.data.normal import UNUSUAL
+from partwise.data.roi import is_removal
 from partwise.decision.base import Decision
 from partwise.decision.kinds import new_decision
 from partwise.decision.targets import Targets
-from partwise.methods import method_named
 from partwise.store.bundle import ModelBundle
 from partwise.store.config import Config
+from partwise.training.job import Job
 from partwise.training.naming.suggestions import suggest_names
 from partwise.training.naming.words import Words
 
@@ -46,7 +47,7 @@ def checked_changes(
     keep: int | None,
     merge: bool,
     anchor: bool,
-    targets: Targets,
+    job: Job,
 ) -> Changes:
     config, decision = bundle.config, bundle.decision
     keys = [ban] if isinstance(ban, str | int) else ban
@@ -56,7 +57,8 @@ def checked_changes(
     parts = PartChanges(bans, holds, additions, keep, merge, anchor)
     given, shared = _checked_names(config, names)
     lines = _name_lines(config.parts, given, shared)
-    lines += [*_part_lines(parts, config.classes), *_target_lines(decision, targets)]
+    lines += [*_part_lines(parts, config.classes), *_target_lines(decision, job.targets)]
+    lines += _image_lines(config, job)
     suggests = auto_name or words is not None
     if keep is not None and keep < 1:
         raise bad_edit(f"{argument('keep')} must be at least 1, not {keep}.")
@@ -65,12 +67,18 @@ def checked_changes(
             f"There is nothing to change. Ask for an edit, such as {argument('ban')} or "
             f"{argument('keep')}."
         )
-    if parts and not isinstance(method := method_named(config.method), Editable):
+    method = bundle.method
+    if parts and not isinstance(method, Editable):
         raise bad_edit(f"This model's {method.part}s can be named, but not banned, held or pruned.")
     if parts and not config.parts:
         raise bad_edit(
             "This model has seen only its normal class, so it has no components. Train again "
             "with some defects."
+        )
+    if job.roi is not None and (bans or additions or (given and not isinstance(method, Editable))):
+        raise bad_edit(
+            f"A new region of interest has the {method.part}s learned again. Change it in "
+            "an edit of its own, and look at the new ones before you name, ban or add any."
         )
     labels = [label for label, _, _ in holds] + [drawn.label for drawn in additions]
     if len(decision.train_classes) in labels:
@@ -135,6 +143,17 @@ def _target_lines(decision: Decision, asked: Targets) -> Iterator[str]:
     if asked.sets_threshold or asked.defect_share or (names_class and new.alarm_class):
         now = threshold_text(new.false_alarms, new.miss_cost, new.defect_share)
         yield f"moved the threshold, now {now}"
+
+
+def _image_lines(config: Config, job: Job) -> Iterator[str]:
+    if job.roi is not None:
+        has_roi = config.preprocessing.roi is not None
+        if not is_removal(job.roi):
+            yield f"{'changed the' if has_roi else 'set a'} region of interest"
+        elif has_roi:
+            yield "removed the region of interest"
+    if job.mm_per_pixel is not None:
+        yield f"set a pixel's side to {job.mm_per_pixel:g} mm"
 
 
 def _checked_names(

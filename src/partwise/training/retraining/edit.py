@@ -1,15 +1,18 @@
-"""`edit`: change a model's parts, names or targets, and refit only what that affects."""
+"""`edit`: change a model's parts, names, targets or region, and refit only what that affects."""
 
 import json
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 
 import numpy as np
 from pydantic import TypeAdapter
 
-from partwise.backbones.preparation import PreparedData, encode
+from partwise.backbones.preparation import PreparedData, encode, prepare
+from partwise.backbones.preprocessing import Preprocessing
 from partwise.core.console import log
 from partwise.core.errors import bad_edit
+from partwise.core.method import Continuable, Editable, Start
 from partwise.core.outputs import Part
 from partwise.core.results import Edit, Metrics
 from partwise.core.seeding import seeded
@@ -21,7 +24,7 @@ from partwise.methods.anomaly.classifier import without_threshold
 from partwise.store import old_reports
 from partwise.store.bundle import ModelBundle
 from partwise.store.destination import claim
-from partwise.training.baseline import Baseline
+from partwise.training.baseline import Baseline, fit_baseline
 from partwise.training.calibration import calibrate, score_model
 from partwise.training.checkpoints import Checkpoints
 from partwise.training.fitting import Fit, Run, fit_folds, fit_model, reshaped
@@ -37,11 +40,12 @@ from partwise.training.threshold import add_threshold
 
 
 def edit(parent: ModelBundle, changes: Changes, job: Job) -> ModelBundle:
-    if changes.parts or job.targets != Targets():
+    if changes.parts or job.targets != Targets() or job.roi is not None:
         return retrain(parent, job, Editing(parent, changes))
-    # New names change no prediction, so they need no data.
+    # Names and a pixel's size change no score, so they need no data.
+    config = replace(parent.config, mm_per_pixel=job.mm_per_pixel or parent.config.mm_per_pixel)
     editing = Editing(parent, changes, before=parent.scorecard.metrics)
-    edited = editing.logged(_renamed(parent, changes.named))
+    edited = editing.logged(_renamed(replace(parent, config=config), changes.named))
     if job.out is not None:
         with claim(job.out, force=job.force) as destination:
             destination.publish(edited)
@@ -77,6 +81,8 @@ class Editing:
 
     def fit(self, restored: Restored) -> Updated:
         parent, changes, unpasted = self.parent, self.changes.parts, restored.run
+        if unpasted.data.encoder.preprocessing != parent.config.preprocessing:
+            return self._fit_new_roi(restored)
         with seeded(unpasted.plan.seed, "edit"):
             usable = unpasted.data.everything[restored.usable]
             # A shared part is in every class's images already, so its ban only removes it.
@@ -84,14 +90,11 @@ class Editing:
             banned = [list(parent.previews).index(part) for part in pasted]
             shortcut = self.shortcut = Shortcut.find(parent.engine.classifier, usable, banned)
             pastes = [*restored.pastes, *(plan_repair(shortcut) if shortcut else ())]
-            # Separate checkpoints, or a ban's folds would resume from those of the unpasted folds.
-            apart = replace(unpasted, checkpoints=Checkpoints(unpasted.data.workspace.new_folder()))
-            folds = restored.fold_weights or fit_folds(apart)
-            old = Fit(without_threshold(parent.weights), folds, earlier_bank=parent.weights)
+            old = self._parents_fit(restored)
             run = with_pastes(unpasted, pastes)
             fit = fit_model(run) if shortcut else old
             if changes:
-                fit = self._reshaped(run, fit, old)
+                fit = self._reshaped(run, fit, old, retrained=bool(shortcut))
         self.before = self._score_parent(run, old)
         self.available_images = len(run.partition.training)
         return Updated(
@@ -112,6 +115,8 @@ class Editing:
             log.warning("An edit doesn't train on new images. Train with %s.", option)
         parent, changes, after = self.parent, self.changes, child.scorecard.metrics
         old_ids, new_ids = ({part.id for part in model.config.parts} for model in (parent, child))
+        if not self._keeps_parts(child.config.preprocessing):  # The ids are now other parts'.
+            new_ids = set()
         removed, named = sorted(old_ids - new_ids), parent.named_parts | set(changes.names)
         names = {part.id: part.name for part in changes.named}
         entry = Edit(
@@ -130,10 +135,60 @@ class Editing:
             lost_names=tuple(names[part] for part in removed if part in named),
             unlearnt_images=unlearnt,
         )
-        return replace(child, edits=(*parent.edits, entry))
+        return replace(child, edits=(*child.edits, entry))
 
-    def _reshaped(self, run: Run, fit: Fit, old: Fit) -> Fit:
-        parent, changes, retrained = self.parent, self.changes.parts, fit is not old
+    def _fit_new_roi(self, restored: Restored) -> Updated:
+        """Train again, since every feature changes and the components may lie outside."""
+        parent, run = self.parent, with_pastes(restored.run, restored.pastes)
+        plan, method = run.plan, run.plan.method
+        earlier = replace(restored, run=self._as_parent_sees(restored.run))
+        with seeded(plan.seed, "edit"):
+            old = self._parents_fit(earlier)
+            if plan.shared_parts and isinstance(method, Continuable):
+                # Going on fits every look anew, and doesn't bring back a banned part.
+                each = (old.weights, *old.fold_weights)
+                starts = (Start(plan.task, weights, parent.config.next_id, 1.0) for weights in each)
+                final, *folds = (
+                    partial(method.continued, plan.recipe, plan.task, s) for s in starts
+                )
+                fit = fit_model(run, final, folds)
+            else:
+                fit = fit_model(run)
+            keeps_parts = self._keeps_parts(run.data.encoder.preprocessing)
+            if keeps_parts and parent.config.parts:
+                fit = self._reshaped(run, fit, old, retrained=not plan.shared_parts)
+        self.before = self._score_parent(with_pastes(earlier.run, restored.pastes), old)
+        return Updated(
+            run,
+            fit,
+            fit_baseline(run, from_scratch=parent.scorecard.baseline is not None),
+            restored.pastes,
+            has_trained=True,
+            keeps_parts=keeps_parts,
+            anchored=self.changes.parts.anchor,
+            named=self.changes.named,
+        )
+
+    def _as_parent_sees(self, run: Run) -> Run:
+        parent, dataset, workspace = self.parent, run.data.dataset, run.data.workspace
+        encoder, classes = parent.engine.encoder, parent.config.classes
+        data = encode(prepare(dataset, encoder, workspace, skip_bad=True, classes=classes))
+        return replace(run, data=data, partition=run.partition.reading(data.everything))
+
+    def _parents_fit(self, restored: Restored) -> Fit:
+        run, weights = restored.run, self.parent.weights
+        # Separate checkpoints, or the new model's folds would resume from these.
+        apart = replace(run, checkpoints=Checkpoints(run.data.workspace.new_folder()))
+        folds = restored.fold_weights or fit_folds(apart)
+        return Fit(without_threshold(weights), folds, earlier_bank=weights)
+
+    def _keeps_parts(self, preprocessing: Preprocessing) -> bool:
+        """Only an `Editable` method can tell which of its parts came out the same again."""
+        parent = self.parent
+        return preprocessing == parent.config.preprocessing or isinstance(parent.method, Editable)
+
+    def _reshaped(self, run: Run, fit: Fit, old: Fit, *, retrained: bool) -> Fit:
+        parent, changes = self.parent, self.changes.parts
         chosen = (parent.named_parts | set(self.changes.names)) - set(changes.bans)
         anchor = changes.anchor or (retrained and parent.history.anchored)
         named = [part for part in parent.previews if part in chosen]

@@ -91,6 +91,8 @@ class WarmStart:
             pastes = extend_pastes(restored.pastes, usable, restored.is_new)
         run = with_pastes(restored.run, pastes)
         keeps_parts = bool(parent.config.parts) and plan.has_multiple_classes
+        if run.data.encoder.preprocessing.roi != parent.config.preprocessing.roi:
+            keeps_parts &= bool(plan.shared_parts)  # Free patches may lie outside the new region.
         if keeps_parts := keeps_parts and isinstance(plan.method, Continuable):
             fit = self._continued(run, restored.fold_weights, restored.is_new)
             if parent.history.anchored:  # Each component becomes a training patch again.

@@ -26,6 +26,8 @@ def info(model: options.ModelFolder, json: options.Json = False) -> None:
         ("View", f"{about.view}. {about.view_reason}".strip()),
         *(("Tried", str(candidate)) for candidate in about.candidates),
         ("Images", images),
+        *([("Region", _region_text(about.roi))] if about.roi else []),
+        *([("Pixel", f"{about.mm_per_pixel:g} mm a side")] if about.mm_per_pixel else []),
         ("Recipe", f"{about.recipe}, {counted(about.epochs, 'epoch')}, seed {about.seed}"),
         ("Data", counted(about.training_images, "training image") + source),
         ("Made", f"{about.created}, by partwise {about.partwise_version}"),
@@ -35,3 +37,9 @@ def info(model: options.ModelFolder, json: options.Json = False) -> None:
     print_table(rows, text_columns=2)
     say()
     say("Settings: " + " ".join(f"{k}={setting_text(v)}" for k, v in about.settings.items()))
+
+
+def _region_text(bounds: tuple[float, float, float, float]) -> str:
+    return "within {0:.0%} to {2:.0%} of the width, and {1:.0%} to {3:.0%} of the height".format(
+        *bounds
+    )
