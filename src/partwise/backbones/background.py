@@ -4,6 +4,8 @@ A backbone's cell on such a background still knows the lighting, and what lies e
 reads it can be accurate for the wrong reason.
 """
 
+from functools import partial
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -11,6 +13,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from partwise.backbones.grid import Size
+from partwise.backbones.preprocessing import GREY
 from partwise.core.examples import Examples
 
 BLANK = 0.18  # The variation inside a cell, against that of its whole image.
@@ -22,10 +25,28 @@ SAME_COLOUR = 0.1  # in each channel
 
 
 def shared_background(examples: Examples, cells: Size) -> Tensor | None:
-    """Which cells are background (N × rows × columns), if all classes have the same one."""
-    blank, colours = examples.collect(8, lambda batch: _backdrop(batch.pixels[batch.rows], cells))
+    """Which cells are background (N × rows × columns), if all classes have the same one.
+
+    What lies outside a region of interest always is, and the region's edge stands for the image's.
+    """
+    inside = (examples.pixels[examples.rows[:8]] != GREY).flatten(0, 1).any(0)
+    hidden = ~F.adaptive_max_pool2d(inside[None].float(), cells)[0].bool()
+    if hidden.all():
+        return None
+    if (plain := _plain_surround(examples, inside, hidden)) is not None:
+        return plain | hidden
+    return hidden.repeat(len(examples), 1, 1) if hidden.any() else None
+
+
+def _plain_surround(examples: Examples, inside: Tensor, hidden: Tensor) -> Tensor | None:
+    """`inside` has the pixels that the model sees, and `hidden` the cells with none of them."""
+
+    def backdrop(batch: Examples) -> tuple[Tensor, Tensor]:
+        return _backdrop(batch.pixels[batch.rows], inside, hidden)
+
+    blank, colours = examples.collect(8, backdrop)
     members = [examples.has(label) for label in examples.classes()]
-    on_edge = blank[:, _edge(cells)].float().mean(1)
+    on_edge = blank[:, _edge(hidden)].float().mean(1)
     if not members or min(on_edge[rows].median() for rows in members) < LEAST_OF_EDGE:
         return None
     typical = torch.stack([colours[rows].nanmedian(0).values for rows in members])
@@ -40,22 +61,29 @@ def shared_background(examples: Examples, cells: Size) -> Tensor | None:
     return blank & ~blank.all((1, 2), keepdim=True)
 
 
-def _backdrop(pixels: Tensor, cells: Size) -> tuple[Tensor, Tensor]:
+def _backdrop(pixels: Tensor, inside: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
     """The blank cells that reach the image's edge and have its colour, and that (N × channels).
 
     Other blank areas are part of the subject, and a faint mark on them may tell the class.
     """
-    means = F.adaptive_avg_pool2d(pixels, cells)
-    variances = (F.adaptive_avg_pool2d(pixels.square(), cells) - means.square()).mean(1)
-    blank = (variances < BLANK**2 * pixels.var((2, 3)).mean(1)[:, None, None]).numpy()
+
+    def cell_means(values: Tensor) -> Tensor:
+        pool = partial(F.adaptive_avg_pool2d, output_size=hidden.shape)
+        return pool(values * inside) / pool(inside[None].float())
+
+    means = cell_means(pixels)
+    variances = (cell_means(pixels.square()) - means.square()).mean(1)
+    overall = pixels[:, :, inside].var(2).mean(1)[:, None, None]
+    blank = ((variances < BLANK**2 * overall) | hidden).numpy()
     outside = ~torch.from_numpy(np.stack([ndimage.binary_fill_holes(~image) for image in blank]))
     colours = (
-        means.where((outside & _edge(cells))[:, None], torch.nan).flatten(2).nanmedian(2).values
+        means.where((outside & _edge(hidden))[:, None], torch.nan).flatten(2).nanmedian(2).values
     )
-    return outside & ((means - colours[:, :, None, None]).abs().amax(1) <= SHADOW), colours
+    has_colour = (means - colours[:, :, None, None]).abs().amax(1) <= SHADOW
+    return (outside & has_colour) | hidden, colours
 
 
-def _edge(cells: Size) -> Tensor:
-    edge = torch.ones(cells, dtype=torch.bool)
-    edge[1:-1, 1:-1] = False
-    return edge
+def _edge(hidden: Tensor) -> Tensor:
+    """The outermost cells that the model sees."""
+    seen = ndimage.binary_fill_holes(~hidden.numpy())
+    return torch.from_numpy(seen & ~ndimage.binary_erosion(seen))

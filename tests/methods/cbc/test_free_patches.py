@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from partwise.backbones.background import shared_background
+from partwise.backbones.preprocessing import GREY
 from partwise.core.examples import Examples
 from partwise.core.method import Task
 from partwise.methods.cbc.nn.extractors import BackgroundMask
@@ -57,6 +58,15 @@ def test_a_speck_is_background_only_if_all_classes_have_some(dusty, is_backgroun
 
 def test_a_background_that_differs_by_class_is_not_shared():
     assert shared_background(rings([0.8, 0.3]), CELLS) is None
+
+
+@pytest.mark.parametrize(("backgrounds", "subject"), [([0.8, 0.82], 16), ([0.8, 0.3], 49)])
+def test_outside_a_region_is_background_and_hides_none_inside(backgrounds, subject):
+    examples = rings(backgrounds)
+    examples.pixels[:, :, :6] = examples.pixels[:, :, :, 26:] = GREY
+    background = shared_background(examples, CELLS)
+    assert background[:, 0].all()
+    assert (~background).sum((1, 2)).tolist() == [subject] * 12
 
 
 def test_masked_cells_are_the_same_in_every_image_and_the_subject_is_untouched():
