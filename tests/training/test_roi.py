@@ -14,6 +14,7 @@ from partwise.apps.server.guards import Access
 from partwise.apps.server.routes import create_app
 from partwise.apps.server.workbench import Workbench
 from partwise.model import bundle_of
+from partwise.report.explanations import shortened
 
 BOX = (0, 0, 42, 56)  # A plate's last column of cells is the fixture.
 AROUND_SHAPES = (2, 2, 26, 26)
@@ -45,6 +46,12 @@ def test_a_mark_outside_changes_no_score_and_one_inside_does(roi_model, inspecti
     assert_blind_outside(model, good, spoilt)
     assert {answer.label for answer in model.predict([x[:, ::-1] for x in spoilt])} == {"unusual"}
     assert {x.label for x in partwise.load(inspection_model).predict(spoilt)} == {"unusual"}
+
+
+def test_an_explanation_fades_what_is_outside(roi_model, good):
+    shown = np.array(shortened(partwise.load(roi_model).explain(good[0])).image)
+    assert np.array_equal(shown[:, :42], good[0][:, :42])
+    assert shown[:, 42:].std() < good[0][:, 42:].std() / 2
 
 
 def test_the_region_and_the_pixels_size_travel_into_onnx(roi_model, good, tmp_path):

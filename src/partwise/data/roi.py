@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+from PIL import Image
 
 from partwise.core.errors import InputError
 from partwise.core.wording import argument
@@ -16,6 +17,7 @@ from partwise.data.decoding import ImageLike, name_of, read_picture
 
 RoiLike: TypeAlias = "ImageLike | Sequence[int] | Roi"
 
+FADE = 0.7
 MOST_GREY = 0.25  # A mask's soft edge, against the area that is white. A photograph has more.
 
 # A resized pixel blends all that is within 1 pixel of its centre, counting in the coarser of the
@@ -52,6 +54,11 @@ class Roi:
         return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(self.height, self.width)
 
     @property
+    def share(self) -> float:
+        """Of the image's area."""
+        return float(self._lengths()[1::2].sum() / (self.height * self.width))
+
+    @property
     def bounds(self) -> tuple[float, float, float, float]:
         """Left, top, right and bottom, as shares of the image."""
         mask = self.mask
@@ -66,6 +73,11 @@ class Roi:
     def interior(self, height: int, width: int) -> np.ndarray:
         """The pixels of an image resized to this size into which nothing outside is blended."""
         return _inside(self, height, width, REACH)
+
+    def shaded(self, image: Image.Image) -> Image.Image:
+        """An RGB picture for a page, faded where the model doesn't look."""
+        faded = Image.blend(image, Image.new("RGB", image.size, "grey"), FADE)
+        return Image.composite(image, faded, Image.fromarray(self.stretched(*image.size[::-1])))
 
     def _lengths(self) -> np.ndarray:
         return np.array(self.runs.split(), np.int64)

@@ -45,6 +45,8 @@ class OnnxEngine:
         source, raw = checked_range(picture, chosen, self.roi), picture.pixels
         pixels = _rescaled(raw, source, chosen) if chosen else _as_bytes(raw, source)
         display = _display(picture, source, display_side) if display_side else None
+        if display and self.roi:
+            display = self.roi.shaded(display)
         return InputImage(path, picture.size, _as_rgb(pixels), display)
 
     def predict(self, images: Sequence[InputImage]) -> Outputs:

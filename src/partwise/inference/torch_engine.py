@@ -58,6 +58,8 @@ class TorchEngine:
     def prepare(self, path: str | None, picture: Picture, display_side: int | None) -> InputImage:
         preprocessing = self.encoder.preprocessing
         display = preprocessing.display(picture, display_side) if display_side else None
+        if display and self.roi:
+            display = self.roi.shaded(display)
         return InputImage(path, picture.size, preprocessing(picture), display)
 
     def predict(self, images: Sequence[InputImage]) -> Outputs:

@@ -251,7 +251,7 @@ def test_the_last_upload_wins_and_shows_that_it_is_loading(open_workbench, photo
     expect(page.locator("#opened")).to_have_text("tall.png")
     with page.expect_request_finished(lambda request: request.url.endswith("upright")):
         delayed[0].continue_()
-    page.click("text=Draw a new component")
+    page.click("#drawing summary")
     expect(page.locator("#loading")).to_be_hidden()
     expect(page.locator("#explanations h2")).to_contain_text("bar")
     expect(page.locator("#upright")).to_have_js_property("naturalHeight", 160)
@@ -260,10 +260,45 @@ def test_the_last_upload_wins_and_shows_that_it_is_loading(open_workbench, photo
     assert canvas["height"] == pytest.approx(4 * canvas["width"], abs=1)
 
 
+def test_a_region_is_drawn_seen_applied_and_cleared(open_workbench, inspection_model, good_parts):
+    page = open_workbench(inspection_model, tab="image")
+    page.set_input_files("#file", good_parts / "test/rust/0.png")
+    page.click("#drawing summary")
+
+    def draw(button, *box):
+        for side, value in zip(("Left", "Top", "Right", "Bottom"), box, strict=True):
+            control(page, side).fill(str(value))
+        page.click(button)
+
+    draw("#exclude", 0, 0, 56, 56)
+    expect(page.locator("#problem")).to_contain_text("nothing of the image")
+    page.select_option("#shape", "ellipse")
+    draw("#only", 0, 0, 56, 56)
+    page.select_option("#shape", "box")
+    draw("#exclude", 0, 0, 28, 56)
+    draw("#include", 0, 0, 14, 14)
+    expect(page.locator("#pending")).to_contain_text("a region of 45%")
+    page.server.stop()
+    page.server.start()
+    page.reload()
+    page.set_input_files("#file", good_parts / "test/rust/0.png")
+    page.click("#drawing summary")
+    apply(page)
+    expect(page.locator("#region")).to_have_text("The model ignores what is hatched.")
+    expect(page.locator("#outside")).to_be_visible()
+    mask = bundle_of(saved(page)).config.preprocessing.roi.mask
+    assert mask[[0, 0, 28, 28], [0, 55, 20, 55]].tolist() == [True, False, False, True]
+    page.click("#clear")
+    expect(page.locator("#outside")).to_be_hidden()
+    apply(page)
+    expect(page.locator("#applied")).to_contain_text("Look at the whole image")
+    expect(page.locator("#clear")).to_be_disabled()
+
+
 def test_a_box_by_pointer_or_keyboard_and_the_focus_stays_on_a_phone(open_workbench, photos):
     page = open_workbench(tab="image")
     page.set_input_files("#file", next((photos / "test/ring").iterdir()))
-    page.click("text=Draw a new component")
+    page.click("#drawing summary")
     side = page.locator("#canvas").bounding_box()["width"]
     start, end = ({"x": side * share, "y": side * share} for share in (0.25, 0.5))
     page.drag_and_drop("#canvas", "#canvas", source_position=start, target_position=end)

@@ -1,4 +1,4 @@
-// A box on the user's image, by pointer, arrow keys or numbers, to make a component of.
+// A box on the user's image, by pointer, arrow keys or numbers, for a component or a region.
 
 import { action } from "./alerts.js";
 import { $, allow, offer, showPicture } from "./dom.js";
@@ -11,6 +11,10 @@ const fields = [...$("edges").querySelectorAll("input")];
 const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
 let image; // { file, size }
 let box = null; // left, top, right and bottom, in the image's pixels
+const listeners = [];
+
+export const onBox = (listener) => listeners.push(listener);
+export const drawn = () => ({ box, size: image?.size });
 
 export function drawOn({ file, size, picture }, label) {
   image = { file, size };
@@ -27,6 +31,7 @@ function setBox(edges, typedIn) {
   if (!typedIn) fields.forEach((field, at) => (field.value = box?.[at] ?? ""));
   $("box").hidden = !box;
   allow($("add"), box);
+  for (const listener of listeners) listener();
   if (!box) return;
   const [left, top, right, bottom] = box.map((edge, at) => (100 * edge) / image.size[at % 2]);
   $("box").style.inset = `${top}% ${100 - right}% ${100 - bottom}% ${left}%`;

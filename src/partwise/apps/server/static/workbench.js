@@ -7,6 +7,7 @@ import "./changes.js";
 import "./draft.js";
 import "./explaining.js";
 import "./galleries.js";
+import "./region.js";
 import "./review.js";
 
 onModel((model) => {

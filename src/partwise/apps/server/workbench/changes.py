@@ -9,6 +9,7 @@ from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 
 from partwise.core.results import Box
 from partwise.core.wording import counted
+from partwise.data.roi import Roi
 
 SwitchName = Literal["merge", "anchor", "auto_name"]
 SWITCHES: dict[SwitchName, str] = {
@@ -86,6 +87,13 @@ class Switch(_Change):
     kind: SwitchName
 
 
+class Region(_Change):
+    """A new region of interest. None lets the whole image count."""
+
+    kind: Literal["region"] = "region"
+    roi: Roi | None
+
+
 class Learn(_Change):
     """Retraining on the user's labels. It is never staged, but always a step of its own."""
 
@@ -96,7 +104,7 @@ class Learn(_Change):
 Staged = Annotated[
     Name | NameShared | Ban | Hold | Add | Keep | Switch, Field(discriminator="kind")
 ]
-Change = Name | NameShared | Ban | Hold | Add | Keep | Switch | Learn
+Change = Name | NameShared | Ban | Hold | Add | Keep | Switch | Region | Learn
 
 
 class EditOptions(BaseModel):
@@ -132,6 +140,7 @@ def edit_arguments(changes: Sequence[Change]) -> dict[str, Any]:
         "hold": [(hold.label, hold.part, hold.state) for hold in changes if isinstance(hold, Hold)],
         "add": [(add.label, add.image, add.box) for add in changes if isinstance(add, Add)],
         "keep": next((keep.count for keep in changes if isinstance(keep, Keep)), None),
+        "roi": next((x.roi or "none" for x in changes if isinstance(x, Region)), None),
         **{switch.kind: True for switch in changes if isinstance(switch, Switch)},
     }
 
@@ -168,5 +177,9 @@ def _line(change: Change, names: Mapping[int, str]) -> str:
             return f"Keep {counted(change.count, 'component')}"
         case Switch():
             return SWITCHES[change.kind]
+        case Region(roi=Roi() as roi):
+            return f"Look only at a region of {roi.share:.0%} of the image"
+        case Region():
+            return "Look at the whole image"
         case Learn():
             return f"Learn from {counted(len(change.labels), 'label')}"

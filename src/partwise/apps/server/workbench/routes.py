@@ -14,6 +14,7 @@ from partwise.apps.server.uploads import Uploads
 from partwise.apps.server.workbench import Workbench, drafting
 from partwise.apps.server.workbench.changes import EditOptions, Staged
 from partwise.apps.server.workbench.labelling import Labelling
+from partwise.apps.server.workbench.region import Stroke, stage_region
 from partwise.apps.server.workbench.session import Session
 from partwise.apps.server.workbench.views import model_view, state_view
 from partwise.core.errors import InputError
@@ -39,6 +40,10 @@ class ApplyRequest(VersionedRequest, EditOptions):
 
 class StageRequest(BaseModel):
     change: Staged
+
+
+class RegionRequest(BaseModel):
+    stroke: Stroke | None = None
 
 
 class UndoRequest(VersionedRequest):
@@ -129,6 +134,11 @@ def _editing(session: Session, labelling: Labelling, uploads: Uploads) -> APIRou
     @router.post("/stage")
     def stage(request: StageRequest) -> Response:
         drafting.stage(session, request.change)
+        return state()
+
+    @router.post("/region")
+    def region(request: RegionRequest) -> Response:
+        stage_region(session, request.stroke)
         return state()
 
     @router.post("/withdraw")

@@ -9,6 +9,7 @@ import torch
 from partwise.analysis.compare.results import Comparison
 from partwise.apps.server.workbench.changes import Change, describe, parts_in
 from partwise.apps.server.workbench.labelling import Labelling
+from partwise.apps.server.workbench.region import region_view
 from partwise.apps.server.workbench.session import Session
 from partwise.apps.server.workbench.state import State, Step
 from partwise.core.classifier import Generative, Reasoned, unwrapped
@@ -38,6 +39,7 @@ def state_view(session: Session, labelling: Labelling) -> dict[str, Any]:
         "staged": _staged(state, names),
         "steps": list(map(_step, state.steps, parents)),
         "waiting": [describe(step, names) for step in state.waiting],
+        "region": region_view(session, state),
         "job": asdict(state.job),
         "saved": state.saved_as and str(state.saved_as),
         "review": _review(state, labelling),
@@ -55,7 +57,7 @@ def _staged(state: State, names: Mapping[int, str]) -> list[dict[str, Any]]:
         return "being applied" if change in state.applying else ""
 
     return [
-        change.model_dump(exclude={"image"})
+        change.model_dump(exclude={"image", "roi"})
         | {"key": change.key, "text": text, "note": note(change)}
         for change, text in zip(state.staged, describe(state.staged, names), strict=True)
     ]
