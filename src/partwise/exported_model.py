@@ -61,7 +61,8 @@ class ExportedModel(Predictor):
         if (spec := self._description.data) is None:
             raise too_old("be evaluated")
         dataset, _ = spec.open(DataRequest(data, table), self._decision.train_classes)
-        return evaluate(self._decision, self._engine, dataset, skip_bad=skip_bad)
+        roi = self._description.roi
+        return evaluate(self._decision, self._engine, dataset, roi, skip_bad=skip_bad)
 
 
 def _read(path: Path) -> bytes:

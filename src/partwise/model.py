@@ -104,8 +104,8 @@ class Model(Predictor):
         from partwise.inference.evaluation import evaluate
 
         dataset, spec = self._bundle.config.open_data(DataRequest(data, table, skip_bad))
-        trained = self._bundle.history.all_trained
-        return evaluate(self._decision, self._engine, dataset, trained, skip_bad=spec.skip_bad)
+        trained, roi = self._bundle.history.all_trained, self._bundle.config.preprocessing.roi
+        return evaluate(self._decision, self._engine, dataset, roi, trained, skip_bad=spec.skip_bad)
 
     def audit(
         self,

@@ -32,6 +32,15 @@ class ImageGrid:
 
 
 @dataclass(frozen=True)
+class Mark:
+    """One point of a chart, singled out."""
+
+    name: str
+    x: float
+    y: float
+
+
+@dataclass(frozen=True)
 class Chart:
     """Histograms or curves over one axis: a y for each x, in each named series."""
 
@@ -43,6 +52,7 @@ class Chart:
     series: Mapping[str, np.ndarray]
     steps: bool = False
     dots: bool = False  # on the first series
+    mark: Mark | None = None
 
 
 @dataclass(frozen=True)

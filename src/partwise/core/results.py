@@ -90,8 +90,10 @@ class Rarity(Result):
 class Prediction(Result):
     """One image's label.
 
-    `confidence` is the calibrated chance that the label is right. `scores` are the method's own
-    probabilities and need not sum to 1; `gap` is the label's score minus the runner-up's.
+    `confidence` is the calibrated chance that the label is right. A model that has seen no defect
+    can't know that: its confidence only grows with the distance from the threshold, so go by
+    `rarity` instead. `scores` are the method's own probabilities and need not sum to 1; `gap` is
+    the label's score minus the runner-up's.
     `class_probabilities` are the scores scaled to sum to 1 (Eq. 5 of the CBC paper).
     A `rejected` image still has its best label; `reject_reason` is `ambiguous` or `unfamiliar`.
     With a certified model, no change within `certified_radius` (L2) alters the label.
@@ -306,7 +308,9 @@ class GroupMetrics(Result):
 class DetectionMetrics(Result):
     """How well the labels tell `defects` from `normal` images, whatever name a defect gets.
 
-    A count is None if there is no image to take it from.
+    A defect is `missed` if its label raises no alarm, even if it is handed to a person. A count
+    is None if there is no image to take it from. With no real defect to test on, `made_up_found`
+    estimates `found` from `made_up` ones that were pasted into good parts.
     """
 
     defects: int
@@ -316,6 +320,28 @@ class DetectionMetrics(Result):
     false_alarms: Count | None
     auroc: float | None
     per_kind: dict[str, tuple[int, int]]  # found, and of how many
+    missed_handed_over: int = 0
+    named: tuple[int, int] | None = None  # with their own name, of the found that have one
+    made_up: int = 0
+    made_up_found: Count | None = None
+
+
+@dataclass(frozen=True)
+class OperatingPoint(Result):
+    """What the model would do with its threshold at this unusualness. The `current` one is at 0.
+
+    `false_alarms` and `found` are shares of the tested good parts and defects, or None if there
+    are none. If `made_up`, so are the defects. `expected_false_alarms` is the rate that sets this
+    threshold, by the good parts of training, and the true rate lies in `expected_interval`.
+    """
+
+    threshold: float
+    false_alarms: float | None
+    found: float | None
+    expected_false_alarms: float
+    expected_interval: tuple[float, float]
+    current: bool
+    made_up: bool = False
 
 
 @dataclass(frozen=True)
@@ -326,6 +352,10 @@ class Metrics(Result):
     images of `classes[i]` that were given `classes[j]`. `mean_gap` is over the right answers.
     `brier_score` is the mean squared distance of the confidence from being right (1) or wrong (0).
     `certified_accuracy` is the share that is right and certified, for each of some radii.
+
+    With a normal class, a defect that is flagged under any name is right. Only `confusion`, the
+    `plausible` classes and the figures of confidence go by its name. Those of confidence mean
+    nothing unless `calibrated`, which a model that has seen no defect is not.
 
     With several labels, an answer is right if all of them are, `balanced_accuracy` is their mean,
     and there is no `confusion` or `top5_accuracy`. `mean_average_precision` and `macro_f1` are
@@ -355,6 +385,8 @@ class Metrics(Result):
     detection: DetectionMetrics | None = None  # for a model with a threshold
     mean_average_precision: float | None = None
     macro_f1: float | None = None
+    operating_points: tuple[OperatingPoint, ...] = ()  # from the highest threshold down
+    calibrated: bool = True
 
     @property
     def multi_label(self) -> bool:
@@ -413,6 +445,7 @@ class Info(Result):
     baseline_mean_average_precision: float | None = None
     baseline_macro_f1: float | None = None
     shared_parts: tuple[str, ...] = ()  # their names
+    operating_points: tuple[OperatingPoint, ...] = ()
     defect_share: float | None = None  # among the parts in use, if the user gave it
     mm_per_pixel: float | None = None
     roi: tuple[float, float, float, float] | None = None  # its bounds, as shares of the image

@@ -3,10 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from partwise.core.results import Rarity
+from typing import Protocol
 
 
 def counted(number: int, noun: str) -> str:
@@ -61,7 +58,17 @@ def threshold_text(false_alarms: float | None, miss_cost: float | None, share: f
     return f"set for the least cost, where a miss costs {miss_cost:g} false alarms{defective}"
 
 
-def rarity_text(rarity: "Rarity") -> str:
+class _Rarity(Protocol):
+    """`results.Rarity`, which can't be imported, since results use this module."""
+
+    @property
+    def as_unusual(self) -> int: ...
+
+    @property
+    def normal_images(self) -> int: ...
+
+
+def rarity_text(rarity: _Rarity) -> str:
     """'more unusual than all 120 good parts', or than '97 of' them."""
     parts, below = rarity.normal_images, rarity.normal_images - rarity.as_unusual
     if not below:

@@ -46,6 +46,10 @@ class Anomaly(SingleLabel):
             return super().answer_named(self.classes[-1])
         return answer
 
+    def equivalents(self, answers: Array, xp: ModuleType = np) -> Array:
+        """A defect that is caught is no error, under whatever name."""
+        return answers | (self._is_flagged(answers, xp)[:, None] & xp.asarray(self.raises_alarm))
+
     def uncertainty(self, scores: np.ndarray) -> np.ndarray:
         return np.where(self._is_unusual(scores), 1, super().uncertainty(scores))
 
@@ -64,7 +68,7 @@ class Anomaly(SingleLabel):
 
     def decisions(self, scores: Array, familiarity: Array, xp: ModuleType = np) -> Array:
         """For each image, a position in `DECISIONS`."""
-        is_flagged = (self.answers(scores, xp) & xp.asarray(self.raises_alarm)).any(1)
+        is_flagged = self._is_flagged(self.answers(scores, xp), xp)
         rejected = self.is_ambiguous(scores, xp) | self.is_unfamiliar(scores, familiarity, xp)
         return xp.where(rejected, 2, xp.where(is_flagged, 1, 0))
 
@@ -79,16 +83,28 @@ class Anomaly(SingleLabel):
     def metrics(
         self, outputs: Outputs, labels: np.ndarray, groups: Groups = None, kinds: Groups = None
     ) -> Metrics:
+        from partwise.decision.false_alarms import operating_points
         from partwise.decision.metrics import measure_detection
 
+        scores, is_defect = outputs.scores, self.raises_alarm[labels]
+        is_flagged, unusualness = self._is_flagged(self.answers(scores)), self.unusualness(scores)
+        has_a_name = (labels < len(self.train_classes)) & (self.normal is not None)
         detection = measure_detection(
-            is_defect=self.raises_alarm[labels],
-            is_flagged=self.raises_alarm[outputs.scores.argmax(axis=1)],
-            unusualness=self.unusualness(outputs.scores),
+            is_defect=is_defect,
+            is_flagged=is_flagged,
+            is_rejected=self.reject_reasons(outputs) != "",
+            has_own_name=self.is_exact(scores, labels)[is_defect & is_flagged & has_a_name],
+            unusualness=unusualness,
             groups=groups,
             kinds=np.array(self.classes)[labels] if kinds is None else kinds,
         )
-        return replace(super().metrics(outputs, labels, groups), detection=detection)
+        kept, rate = self.normal_scores, self.targets.false_alarms
+        return replace(
+            super().metrics(outputs, labels, groups),
+            detection=detection,
+            operating_points=operating_points(kept, rate, unusualness, is_defect) if kept else (),
+            calibrated=self.is_calibrated,
+        )
 
     def prediction(self, outputs: Outputs, path: str | None, model_id: str) -> Prediction:
         (decision,) = self.decisions(outputs.scores, outputs.familiarity)
@@ -107,6 +123,9 @@ class Anomaly(SingleLabel):
             "unusualness": None if self.normal is None else past,
             "rarity": self.normal_scores and self.normal_scores.rarity(past),
         }
+
+    def _is_flagged(self, answers: Array, xp: ModuleType = np) -> Array:
+        return (answers & xp.asarray(self.raises_alarm)).any(1)
 
     def _is_unusual(self, scores: Array) -> Array:
         return scores.argmax(1) == len(self.train_classes)

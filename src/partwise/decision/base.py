@@ -106,10 +106,26 @@ class Decision(ABC):
     def as_answers(self, labels: np.ndarray) -> np.ndarray:
         return labels if labels.ndim == 2 else labels[:, None] == np.arange(len(self.classes))
 
+    def equivalents(self, answers: Array, xp: ModuleType = np) -> Array:
+        """Each answer with the classes that are as right as it is: N × C."""
+        return answers
+
+    def agrees(self, answers: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        return np.asarray((self.equivalents(answers) == self.equivalents(truth)).all(axis=1))
+
     def is_right(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return self.agrees(self.answers(scores), self.as_answers(labels))
+
+    def is_exact(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Whether each answer is the very label, which is what confidence is the chance of."""
         return np.asarray((self.answers(scores) == self.as_answers(labels)).all(axis=1))
 
     # Probabilities
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether probabilities are chances. Without any defect, there was nothing to fit to."""
+        return self.normal is None or len(self.train_classes) > 1
 
     @abstractmethod
     def probabilities(self, scores: Array, xp: ModuleType = np) -> Array:
@@ -195,11 +211,12 @@ class Decision(ABC):
         """`kinds` are the images' classes as the data name them, where some count as `unusual`."""
         from partwise.decision.metrics import measure
 
-        scores = outputs.scores
+        scores, truth = outputs.scores, self.as_answers(labels)
         return measure(
             self.classes,
-            self.as_answers(labels),
-            self.answers(scores),
+            truth,
+            np.where(self.is_right(scores, labels)[:, None], truth, self.answers(scores)),
+            is_exact=self.is_exact(scores, labels),
             leads=self.leads(scores),
             confidences=self.confidences(scores),
             reject_reasons=self.reject_reasons(outputs),

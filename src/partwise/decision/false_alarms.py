@@ -5,11 +5,13 @@ from scipy.optimize import brentq
 from scipy.special import betaincinv
 
 from partwise.core.intervals import CONFIDENCE, count_groups, design_effect
+from partwise.core.results import OperatingPoint
 from partwise.decision.normal_scores import ABOVE_THE_LIMIT, NormalScores
 
 UPPER_SHARE = 0.2  # Groups count for less as far as the scores in this share cluster in them.
 TAIL = 10  # the highest scores, from whose spacing a threshold beyond them all is estimated
 LEAST_RATE = 1e-6
+LISTED_RATES = (0.01, 0.02, 0.05, 0.1, 0.2)
 DIGITS = 7
 
 
@@ -56,6 +58,30 @@ def rate_interval(normal: NormalScores, rate: float) -> tuple[float, float]:
     tails = (1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2
     low, high = betaincinv(known, normal.separate + 1 - known, tails).tolist()
     return (low if rank >= 1 else 0.0), (high if rank <= normal.separate else 1.0)
+
+
+def operating_points(
+    normal: NormalScores, rate: float | None, unusualness: np.ndarray, is_defect: np.ndarray
+) -> tuple[OperatingPoint, ...]:
+    """What these images would get at the current threshold, set for `rate`, and at some others.
+
+    The thresholds come from training's good parts and not from these images. So no row has the
+    benefit of hindsight, and an edit to a row's rate gives that row.
+    """
+
+    def point(rate: float, threshold: float, *, current: bool) -> OperatingPoint:
+        good, defects = (unusualness[rows] > threshold for rows in (~is_defect, is_defect))
+        shares = [float(flags.mean()) if len(flags) else None for flags in (good, defects)]
+        interval = rate_interval(normal, rate)
+        return OperatingPoint(threshold, shares[0], shares[1], rate, interval, current)
+
+    now = point(rate or rate_at(normal, 0), 0.0, current=True)
+    others = (
+        point(other, threshold_at(normal, other), current=False)
+        for other in LISTED_RATES
+        if other != rate
+    )
+    return tuple(sorted([now, *others], key=lambda point: point.expected_false_alarms))
 
 
 def _beyond_highest(ranked: np.ndarray, rank: float) -> float:

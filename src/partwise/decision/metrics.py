@@ -27,6 +27,7 @@ def measure(
     truth: np.ndarray,
     answers: np.ndarray,
     *,
+    is_exact: np.ndarray,
     leads: np.ndarray,
     confidences: np.ndarray,
     reject_reasons: np.ndarray,
@@ -34,7 +35,10 @@ def measure(
     radii: np.ndarray | None,
     groups: np.ndarray | None,
 ) -> Metrics:
-    """The figures that every kind of decision has. The arguments are `Decision`'s."""
+    """The figures that every kind of decision has. The arguments are `Decision`'s.
+
+    An answer that is as right as the truth comes as the truth.
+    """
     is_right, rejected = (answers == truth).all(axis=1), reject_reasons != ""
     whole = _of_images(is_right, rejected)
     columns = zip(classes, truth.T, answers.T, leads.T, handed_over.T, strict=True)
@@ -49,12 +53,12 @@ def measure(
         classes=classes,
         per_class=per_class,
         confusion=(),
-        calibration_error=calibration_error(confidences, is_right),
+        calibration_error=calibration_error(confidences, is_exact),
         rejected_share=whole.rejected_share,
         accuracy_when_accepted=whole.accuracy_when_accepted,
         unfamiliar_share=_mean(reject_reasons == UNFAMILIAR),
-        brier_score=float(brier_score_loss(is_right, confidences, pos_label=True)),
-        constant_brier_score=float(is_right.var()),
+        brier_score=float(brier_score_loss(is_exact, confidences, pos_label=True)),
+        constant_brier_score=float(is_exact.var()),
         per_group={
             name: _of_images(is_right[rows], rejected[rows])
             for name, rows in _members(groups).items()
@@ -111,10 +115,14 @@ def measure_detection(
     *,
     is_defect: np.ndarray,
     is_flagged: np.ndarray,
+    is_rejected: np.ndarray,
+    has_own_name: np.ndarray,
     unusualness: np.ndarray,
     groups: np.ndarray | None,
     kinds: np.ndarray,
 ) -> DetectionMetrics:
+    """`has_own_name` is only for the defects that were found, and that the model could name."""
+
     def among(rows: np.ndarray, events: np.ndarray) -> Count | None:
         return count(events[rows], None if groups is None else groups[rows])
 
@@ -129,6 +137,8 @@ def measure_detection(
             kind: (int(is_flagged[kinds == kind].sum()), int((kinds == kind).sum()))
             for kind in np.unique(kinds[is_defect]).tolist()
         },
+        missed_handed_over=int((is_defect & ~is_flagged & is_rejected).sum()),
+        named=(int(has_own_name.sum()), len(has_own_name)) if len(has_own_name) else None,
     )
 
 

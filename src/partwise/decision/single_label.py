@@ -44,7 +44,8 @@ class SingleLabel(Decision):
         return np.asarray(scores[:, label] - scores[:, rival])
 
     def losses(self, scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
-        return np.where(truth, -self.leads(scores), 0)
+        is_wrong = ~self.agrees(self.answers(scores), truth)
+        return np.where(truth & is_wrong[:, None], -self.leads(scores), 0)
 
     def name_of(self, answer: np.ndarray) -> str:
         return self.classes[answer.argmax()]
@@ -80,10 +81,11 @@ class SingleLabel(Decision):
         """An attack asks about the wrong `answers` that it aims for."""
         answers, scores = self.answers(scores, xp) if answers is None else answers, precise(scores)
         best = xp.where(answers, scores, 0).sum(1)
-        behind = xp.where(answers, np.inf, best[:, None] - scores)
+        as_right = self.equivalents(answers, xp)  # A tie between these is no reason to ask anyone.
+        behind = xp.where(as_right, np.inf, best[:, None] - scores)
         positive = self.positive
         over_positive = xp.full_like(best, np.inf) if positive is None else behind[:, positive]
-        confidence = self.chance_of(answers, self.probabilities(scores, xp), xp)
+        confidence = self.chance_of(as_right, self.probabilities(scores, xp), xp)
         return Margins(best, xp.amin(behind, 1), over_positive, confidence)
 
     def calibrated(self, scores: np.ndarray, labels: np.ndarray, groups: Groups = None) -> Self:
@@ -125,7 +127,7 @@ class SingleLabel(Decision):
         shortlist = () if plausible is None else ranked[plausible[0, ranked]]
         return {
             "runner_up": self.classes[ranked[1]],
-            "gap": float(self.margins(scores).gaps[0]),
+            "gap": float(self.leads(precise(scores)).max()),
             "plausible": tuple(self.classes[label] for label in shortlist) or None,
         }
 

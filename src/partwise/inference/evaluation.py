@@ -13,9 +13,11 @@ from partwise.data.dataset import Dataset
 from partwise.data.duplicates import digest, image_keys
 from partwise.data.notices import require_usable
 from partwise.data.picture import Picture
+from partwise.data.roi import Roi
 from partwise.decision.base import Decision
 from partwise.inference.engine import Engine
 from partwise.inference.inputs import Pending
+from partwise.inference.sensitivity import with_made_up_defects
 from partwise.inference.streaming import stream
 
 
@@ -23,6 +25,7 @@ def evaluate(
     decision: Decision,
     engine: Engine,
     dataset: Dataset,
+    roi: Roi | None,
     trained: np.ndarray | None = None,
     *,
     skip_bad: bool,
@@ -58,4 +61,6 @@ def evaluate(
     require_usable(problems, skip_bad=skip_bad and bool(read.any()))
     outputs = Outputs.join([result for result in results if isinstance(result, Outputs)])
     metrics = decision.metrics(outputs, labels[read], *dataset.groups_and_kinds(rows[read]))
+    tested = rows[read].tolist()
+    metrics = with_made_up_defects(metrics, decision, engine, dataset.images, tested, roi)
     return replace(metrics, skipped=failures)

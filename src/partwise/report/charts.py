@@ -1,53 +1,59 @@
 """Charts of how far a model's answers can be trusted."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from sklearn.metrics import roc_curve
 
-from partwise.core.figures import Chart
+from partwise.core.figures import Chart, Mark
+from partwise.core.results import OperatingPoint
 from partwise.core.wording import percent
 from partwise.decision.anomaly import Anomaly
 from partwise.decision.base import Decision
 from partwise.decision.metrics import CALIBRATION_BINS, confidence_bins
 
 HISTOGRAM_BINS = 25
-CURVE_POINTS, ROC_POINTS = 100, 201
+CURVE_POINTS = 100
 LEAST_COVERAGE = 0.1  # Below this, one mistake would dominate the curve.
 FEWEST_PER_BIN = 5
 
 
 def trust_charts(decision: Decision, scores: np.ndarray, labels: np.ndarray) -> list[Chart]:
+    if not decision.is_calibrated:
+        return []
     right, gaps = decision.is_right(scores, labels), decision.margins(scores).gaps
-    confidence = decision.confidences(scores)
+    calibration = reliability(decision.confidences(scores), decision.is_exact(scores, labels))
     gap_chart = histograms(
         "The gap of right and wrong answers",
-        "The gap is the winner's score minus the runner-up's. The further apart the two "
+        "The gap is the winner's lead over the next answer. The further apart the two "
         "histograms lie, the better a small gap warns of a mistake.",
         "gap",
         {"right answers": gaps[right], "wrong answers": gaps[~right]},
     )
-    return [risk_coverage(gaps, right), reliability(confidence, right), gap_chart]
+    return [risk_coverage(gaps, right), calibration, gap_chart]
 
 
-def trade_off(decision: Decision, scores: np.ndarray, labels: np.ndarray) -> list[Chart]:
-    """The ROC curve of an anomaly model, if there are both normal and defective images."""
-    if not isinstance(decision, Anomaly):
+def trade_off(
+    decision: Decision, scores: np.ndarray, labels: np.ndarray, points: Sequence[OperatingPoint]
+) -> list[Chart]:
+    """The ROC curve of a model with a threshold, on which that threshold is marked."""
+    if not (isinstance(decision, Anomaly) and points):
         return []
-    is_defect, unusualness = decision.raises_alarm[labels], decision.unusualness(scores)
-    if not 0 < is_defect.mean() < 1:
+    (now,) = (point for point in points if point.current)
+    if now.false_alarms is None or now.found is None:
         return []
-    false_alarms, found, _ = roc_curve(is_defect, unusualness, drop_intermediate=False)
-    rates = np.linspace(0, 1, ROC_POINTS)
-    reached = found[np.searchsorted(false_alarms, rates + 1e-9) - 1]
-    now = [percent(float((unusualness[rows] > 0).mean())) for rows in (is_defect, ~is_defect)]
-    caption = (
-        "A lower threshold finds more defects, and raises more false alarms. This model's finds "
-        f"{now[0]} at {now[1]}."
-    )
+    caption = "A lower threshold finds more defects, and raises more false alarms."
+    if now.made_up:
+        rates, reached = np.transpose([(row.expected_false_alarms, row.found) for row in points])
+        axes = ("false alarms to expect, in %", "made-up defects found, in %")
+        caption, at = f"{caption} These defects are made up.", now.expected_false_alarms
+    else:
+        is_defect, unusualness = decision.raises_alarm[labels], decision.unusualness(scores)
+        rates, reached, _ = roc_curve(is_defect, unusualness)
+        axes, at = ("false alarms, in %", "defects found, in %"), now.false_alarms
     series = {"at each threshold": 100 * reached}
-    axes = ("false alarms, in %", "defects found, in %")
-    return [Chart("The trade-off", caption, *axes, 100 * rates, series)]
+    mark = Mark(f"current: {percent(now.found)} at {percent(at)}", 100 * at, 100 * now.found)
+    return [Chart("The trade-off", caption, *axes, 100 * rates, series, mark=mark)]
 
 
 def histograms(title: str, caption: str, axis: str, groups: Mapping[str, np.ndarray]) -> Chart:

@@ -39,6 +39,7 @@ class Plot:
     lines: dict[str, str]  # each series' SVG points
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
+    mark: str | None  # an SVG point
 
 
 def plot(chart: Chart) -> Plot:
@@ -68,7 +69,9 @@ def plot(chart: Chart) -> Plot:
     if chart.dots:  # The dots are judged against the whole diagonal, however few they are.
         measured, *others = lines
         lines = {measured: lines[measured], next(iter(others), "if calibrated"): "0,100 100,0"}
-    return Plot(lines, ticks(x_span), ticks(y_span))
+    mark = chart.mark
+    place = None if mark is None else f"{percent(mark.x, x_span)},{percent(mark.y, y_span)}"
+    return Plot(lines, ticks(x_span), ticks(y_span), place)
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,11 @@ from partwise.core import colours
 from partwise.core.console import printable
 from partwise.core.figures import Tile
 from partwise.core.wording import argument, confidence_text, counted, percent, setting_text, signed
-from partwise.report import crops, drawing, marks
+from partwise.report import crops, drawing, marks, operating_points
 from partwise.report.short_explanation import state_of
 from partwise.report.tiles import tile_image
 
-_COMMAND_OR_OPTION = re.compile(r"`([a-z_]+(?:=\w+)?)`|(?<![^ ])(--[a-z][a-z-]+)")
+_COMMAND_OR_OPTION = re.compile(r"`([a-z_]+(?:=[\w.]+)?)`|(?<![^ ])(--[a-z][a-z-]+)")
 
 
 def render(template: str, **context: object) -> str:
@@ -48,10 +48,12 @@ def _environment() -> Environment:
         "counted": counted,
         "dots": drawing.dots,
         "form": lambda figure: type(figure).__name__,
+        "how_to_move": operating_points.how_to_move,
         "number": marks.number_of,
         "percent": percent,
         "picture_uri": lambda picture: Markup(drawing.data_uri(tile_image(Tile(picture)))),
         "plot": drawing.plot,
+        "point_rows": operating_points.point_rows,
         "setting": setting_text,
         "signed": signed,
         "state": state_of,

@@ -194,6 +194,7 @@ def describe(config: Config, scorecard: Scorecard, folder: Path | None) -> Info:
         mm_per_pixel=config.mm_per_pixel,
         roi=preprocessing.roi.bounds if preprocessing.roi else None,
         detection=metrics.detection if metrics else None,
+        operating_points=metrics.operating_points if metrics else (),
         multi_label=config.decision.multi_label,
         mean_average_precision=metrics.mean_average_precision if metrics else None,
         macro_f1=metrics.macro_f1 if metrics else None,

@@ -142,7 +142,8 @@ def _linear_probe(run: Run, depths: Mapping[int, Features]) -> Baseline:
     def quality(predicted: Scored) -> float:
         if training.multi_label:
             return mean_average_precision(predicted.scores, predicted.labels) or 0
-        return float((predicted.scores == predicted.labels).mean())
+        answers = run.decision.as_answers(predicted.scores)  # Judged as the model's are.
+        return float(run.decision.is_right(answers, predicted.labels).mean())
 
     by_c = {}
     if validation := run.partition.validation:

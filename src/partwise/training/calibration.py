@@ -15,6 +15,7 @@ from partwise.core.results import Metrics
 from partwise.core.seeding import seeded
 from partwise.core.wording import quoted
 from partwise.decision.base import Decision, FittedOn
+from partwise.inference.sensitivity import with_made_up_defects
 from partwise.inference.torch_engine import TorchEngine
 from partwise.training.fitting import Fit, Run, Scored, scored
 
@@ -70,7 +71,7 @@ def _calibration_notices(decision: Decision) -> Iterator[Notice]:
             "No image could be held out, so confidence and the reject rule were fitted on the "
             "training images. Confidence will be too high.",
         )
-    elif decision.images < FEW_TO_CALIBRATE:
+    elif decision.is_calibrated and decision.images < FEW_TO_CALIBRATE:
         message = f"Confidence rests on only {decision.images} unseen images, so it is rough."
         yield Notice("rough_confidence", message, severity="minor")
 
@@ -103,7 +104,14 @@ def score_model(run: Run, model: Calibrated) -> Outcome:
         examples, outputs = test, model.engine.of_examples(test, "Testing")
     if examples is None:
         return Outcome(scored_on, None, None)
-    groups, kinds = run.data.dataset.groups_and_kinds(examples.rows)
-    metrics = model.decision.metrics(outputs, examples.labels.numpy(), groups, kinds)
-    # The groups' names may be patients', so a model doesn't keep them.
-    return Outcome(scored_on, Scored(examples, outputs.scores), replace(metrics, per_group={}))
+    metrics = measure_on(run, model.decision, model.engine, examples, outputs)
+    return Outcome(scored_on, Scored(examples, outputs.scores), metrics)
+
+
+def measure_on(
+    run: Run, decision: Decision, engine: TorchEngine, examples: Examples, outputs: Outputs
+) -> Metrics:
+    dataset, rows, roi = run.data.dataset, examples.rows, engine.encoder.preprocessing.roi
+    metrics = decision.metrics(outputs, examples.labels.numpy(), *dataset.groups_and_kinds(rows))
+    metrics = with_made_up_defects(metrics, decision, engine, dataset.images, rows.tolist(), roi)
+    return replace(metrics, per_group={})  # Their names may be patients', so no model keeps them.

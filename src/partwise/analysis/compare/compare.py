@@ -112,11 +112,12 @@ def _read(model: ModelBundle, images: Sequence[Pending], *, skip_bad: bool) -> S
 
 def _right(model: ModelBundle, scored: ScoredImages, truths: np.ndarray) -> np.ndarray:
     """Whether each answer is right. Compared by name, since the models' classes may differ."""
-    right = {name: model.decision.answer_named(name) for name in set(truths)}
-    pairs = zip(model.decision.answers(scored.outputs.scores), truths, strict=True)
-    return np.array(
-        [right[name] is not None and all(answer == right[name]) for answer, name in pairs]
-    )
+    decision, is_right = model.decision, np.zeros(len(truths), bool)
+    for name in set(truths):
+        if (truth := decision.answer_named(name)) is not None:
+            answers = decision.answers(scored.outputs.scores[truths == name])
+            is_right[truths == name] = decision.agrees(answers, truth[None])
+    return is_right
 
 
 def _given(model: ModelBundle, scored: ScoredImages, label: str) -> np.ndarray:

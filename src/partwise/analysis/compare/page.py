@@ -53,6 +53,7 @@ def draw_page(
         "analysis/compare/compare.html",
         comparison=comparison,
         multi_label=new.decision.multi_label,
+        normal=new.decision.targets.normal,
         **context,
     )
 

@@ -12,8 +12,9 @@ from rich.console import Console
 from rich.text import Text
 
 from partwise.core.console import printable
-from partwise.core.results import Count, DetectionMetrics, Info, Metrics
-from partwise.core.wording import counted, percent, recall_text, threshold_text
+from partwise.core.results import Count, DetectionMetrics, Info, Metrics, OperatingPoint
+from partwise.core.wording import counted, percent, recall_text
+from partwise.report.operating_points import how_to_move, point_rows, threshold_summary
 
 
 def say(text: str = "") -> None:
@@ -49,20 +50,33 @@ def detection_rows(detection: DetectionMetrics | None) -> list[tuple[str, str]]:
     if detection is None:
         return []
 
-    def text(count: Count | None, total: int, lacking: str) -> str:
+    def text(count: Count | None, total: int, lacking: str = "defect") -> str:
         if count is None:
             return f"unmeasured: there was no {lacking} to test on"
         return f"{count.images:,} of {total:,}, {_with_interval(count.share, count.interval)}"
 
-    rows = [
-        ("Defects found", text(detection.found, detection.defects, "defect")),
-        ("Defects missed", text(detection.missed, detection.defects, "defect")),
-        ("False alarms", text(detection.false_alarms, detection.normal, "normal image")),
-    ]
+    rows = [("Defects found", text(detection.found, detection.defects))]
+    if detection.missed:
+        missed, handed = text(detection.missed, detection.defects), detection.missed_handed_over
+        rows.append(("Defects missed", missed + f"; {handed:,} handed to a person" * bool(handed)))
+    if detection.made_up:
+        estimate = text(detection.made_up_found, detection.made_up)
+        rows.append(("Made-up defects found", f"{estimate}; an estimate, as real ones may differ"))
+    rows.append(("False alarms", text(detection.false_alarms, detection.normal, "normal image")))
     if len(detection.per_kind) > 1:
         kinds = (f"{kind} {found} of {of}" for kind, (found, of) in detection.per_kind.items())
         rows.append(("Found by kind", ", ".join(kinds)))
+    if detection.named:
+        named = "{:,} of the {:,} found that are of a known kind".format(*detection.named)
+        rows.append(("Given their own name", named))
     return rows
+
+
+def print_operating_points(points: Sequence[OperatingPoint]) -> None:
+    if points:
+        say()
+        print_table(point_rows(points))
+        say(how_to_move(points))
 
 
 def accuracy_rows(scored: Info | Metrics, images: str) -> list[tuple[str, str]]:
@@ -89,7 +103,8 @@ def accuracy_rows(scored: Info | Metrics, images: str) -> list[tuple[str, str]]:
 def metric_rows(metrics: Metrics) -> list[tuple[str, str]]:
     rows = detection_rows(metrics.detection)
     rows += accuracy_rows(metrics, counted(metrics.images, "image"))
-    rows.append(("Calibration error", percent(metrics.calibration_error)))
+    if metrics.calibrated:
+        rows.append(("Calibration error", percent(metrics.calibration_error)))
     if metrics.certified_accuracy:
         shares = metrics.certified_accuracy.items()
         rows.append(("Certified", ", ".join(f"{percent(v)} at radius {k}" for k, v in shares)))
@@ -113,7 +128,7 @@ def score_rows(info: Info) -> list[tuple[str, str]]:
         rows.append(("Target", recall_text(info.positive, info.min_recall)))
     if info.detection is None:
         return rows
-    threshold = ("Threshold", threshold_text(info.false_alarms, info.miss_cost, info.defect_share))
+    threshold = ("Threshold", threshold_summary(info))
     if not info.components:  # Trained on normal images alone, so accuracy would add nothing.
         rows = [*scores[2:], ("Measured on", images)]
     return [*detection_rows(info.detection), threshold, *rows]
@@ -130,3 +145,4 @@ def print_outcome(info: Info, json: bool, **more_paths: Path) -> None:
             if notice.severity == "serious":
                 say(notice.message)
         print_table([*score_rows(info), ("View", str(info.view)), *rows], text_columns=2)
+        print_operating_points(info.operating_points)

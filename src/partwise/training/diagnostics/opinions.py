@@ -45,6 +45,7 @@ class Opinion:
     suggested: str
     confidence: float
     by_neighbours: bool = False
+    calibrated: bool = True  # whether those two are chances, and so worth quoting
 
     @property
     def disputes(self) -> bool:
@@ -53,6 +54,8 @@ class Opinion:
     @property
     def message(self) -> str:
         judge = "Its nearest images say" if self.by_neighbours else "Out of training, it is read as"
+        if not self.calibrated:
+            return f"{judge} '{self.suggested}'."
         doubt = f"; '{self.label}' gets {percent(self.support)}" if self.disputes else ""
         return f"{judge} '{self.suggested}' ({confidence_text(self.confidence)}){doubt}."
 
@@ -117,7 +120,8 @@ def _opinions(
     for index, row in enumerate(examples.rows.tolist()):
         label = decision.name_of(given[index]), float(support[index])
         suggested = decision.name_of(likeliest[index]), float(confidence[index])
-        yield row, Opinion(_path(data, row), keys[index], *label, *suggested, by_neighbours)
+        source = by_neighbours, decision.is_calibrated
+        yield row, Opinion(_path(data, row), keys[index], *label, *suggested, *source)
 
 
 def _path(data: PreparedData, row: int) -> str:

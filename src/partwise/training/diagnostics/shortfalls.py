@@ -63,10 +63,11 @@ def shortfalls(
 def _of_detection(detection: DetectionMetrics, remedies: str) -> Iterator[Notice]:
     """A threshold trades accuracy away on purpose, and a defect under another name is found."""
     if detection.missed is None:
+        estimate = ", only made-up ones" * bool(detection.made_up)
         yield Notice(
             "unmeasured",
-            "Detection is unmeasured: there was no defect to test on. Once you have some, give "
-            "them to `evaluate`.",
+            f"Detection is unmeasured: there was no real defect to test on{estimate}. Once you "
+            "have some, give them to `evaluate`.",
         )
     elif detection.defects >= FEWEST_IMAGES and detection.missed.share > 0.5:
         yield Notice(

@@ -59,9 +59,9 @@ def gather(
 ) -> ReportData:
     """Without `images`, the report shows and names none of the user's. `opinions` are by row."""
     decision, charts, curve = bundle.decision, [], []
-    if outcome:
+    if outcome and (metrics := bundle.scorecard.metrics):
         charts = trust_charts(decision, outcome.scores, outcome.labels)
-        curve = trade_off(decision, outcome.scores, outcome.labels)
+        curve = trade_off(decision, outcome.scores, outcome.labels, metrics.operating_points)
     mistakes = _mistakes(bundle, outcome, images) if outcome and images else None
     beside = {
         figure.part: render("bare_plate.html", figure=figure)

@@ -13,7 +13,7 @@ from PIL import Image
 
 from partwise.core.figures import ComponentPreview, Reason
 from partwise.core.results import Info, Metrics
-from partwise.core.wording import threshold_text
+from partwise.report.operating_points import threshold_summary
 from partwise.report.pages import render
 from partwise.report.short_explanation import ShortExplanation
 from partwise.store.bundle import ModelBundle, describe
@@ -40,7 +40,7 @@ def with_report(bundle: ModelBundle, data: ReportData) -> ModelBundle:
         report=Report(info, scorecard.metrics, previews, data),
         data=data,
         info=info,
-        threshold=threshold_text(info.false_alarms, info.miss_cost, info.defect_share),
+        threshold=threshold_summary(info),
         method=bundle.method.title,
         metrics=scorecard.metrics,
         suspects=scorecard.suspects,

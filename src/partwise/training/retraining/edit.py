@@ -25,7 +25,7 @@ from partwise.store import old_reports
 from partwise.store.bundle import ModelBundle
 from partwise.store.destination import claim
 from partwise.training.baseline import Baseline, fit_baseline
-from partwise.training.calibration import calibrate, score_model
+from partwise.training.calibration import calibrate, measure_on, score_model
 from partwise.training.checkpoints import Checkpoints
 from partwise.training.fitting import Fit, Run, fit_folds, fit_model, reshaped
 from partwise.training.job import Job, OpenJob
@@ -200,7 +200,7 @@ class Editing:
         decision = self.parent.decision
         if test := run.partition.test:
             outputs = self.parent.engine.of_examples(test, "Testing the old model")
-            return decision.metrics(outputs, test.labels.numpy())
+            return measure_on(run, decision, self.parent.engine, test, outputs)
         run = replace(run, decision=decision)
         calibrated = calibrate(run, add_threshold(run, old, private=self.parent.is_private))
         return score_model(run, replace(calibrated, decision=decision)).metrics

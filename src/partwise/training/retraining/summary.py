@@ -7,6 +7,8 @@ from partwise.core.wording import counted, percent, quoted, some
 
 HARMLESS_FLIP_RATE = 0.1
 
+Row = tuple[str, str, str]  # a title, before and after
+
 
 def summarised(metrics: Metrics) -> EvaluationSummary:
     """The worst class misses the largest share or, of equals, hands over the largest."""
@@ -32,9 +34,7 @@ def summarised(metrics: Metrics) -> EvaluationSummary:
     )
 
 
-def before_and_after(
-    old: EvaluationSummary, new: EvaluationSummary, scored_on: str
-) -> list[tuple[str, str, str]]:
+def before_and_after(old: EvaluationSummary, new: EvaluationSummary, scored_on: str) -> list[Row]:
     """Rows of a table, the header first."""
     rows = [(f"On the same {counted(new.images or 0, f'{scored_on} image')}", "Before", "After")]
     if old.detection and new.detection:
@@ -44,17 +44,21 @@ def before_and_after(
         rows.append((title, percent(old.mean_average_precision), percent(precision)))
     rows.append(("Accuracy", percent(old.accuracy), percent(new.accuracy)))
     rows.append(("Handed to a person", percent(old.rejected_share), percent(new.rejected_share)))
+    # A class's misses leave out what is handed over, so they don't go beside a threshold's.
+    return rows if old.detection and new.detection else [*rows, *_worst_classes(old, new)]
+
+
+def _worst_classes(old: EvaluationSummary, new: EvaluationSummary) -> Iterator[Row]:
     sides = ((old, " before"), (new, " after"))
     whens = {side.worst_class: when for side, when in sides if not _is_flawless(side)}
     whens = whens or dict.fromkeys(filter(None, [new.worst_class]), "")
     for name, when in whens.items():
         was, now = old.per_class[name], new.per_class[name]
         title = f"Worst class{when * (len(whens) > 1)}, “{name}”: missed of {now.images:,}"
-        rows.append((title, f"{was.missed:,}", f"{now.missed:,}"))
+        yield title, f"{was.missed:,}", f"{now.missed:,}"
         if was.handed_over or now.handed_over:
             title = f"“{name}”: handed to a person"
-            rows.append((title, f"{was.handed_over:,}", f"{now.handed_over:,}"))
-    return rows
+            yield title, f"{was.handed_over:,}", f"{now.handed_over:,}"
 
 
 def _is_flawless(summary: EvaluationSummary) -> bool:
@@ -62,13 +66,17 @@ def _is_flawless(summary: EvaluationSummary) -> bool:
     return not (worst and (worst.missed or worst.handed_over))
 
 
-def _alarms(old: DetectionMetrics, new: DetectionMetrics) -> Iterator[tuple[str, str, str]]:
+def _alarms(old: DetectionMetrics, new: DetectionMetrics) -> Iterator[Row]:
     for title, was, now in (
         (f"Defects missed of {new.defects:,}", old.missed, new.missed),
+        (f"Made-up defects found of {new.made_up:,}", old.made_up_found, new.made_up_found),
         (f"False alarms among {new.normal:,}", old.false_alarms, new.false_alarms),
     ):
         if was and now:
             yield title, f"{was.images:,}", f"{now.images:,}"
+    if old.named and new.named:
+        before, after = (f"{named:,} of {found:,}" for named, found in (old.named, new.named))
+        yield "Found defects given their own name", before, after
 
 
 def remarks(edit: Edit) -> Iterator[str]:

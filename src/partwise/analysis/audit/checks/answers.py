@@ -54,7 +54,8 @@ def check_answers(metrics: Metrics, mean_confidence: float) -> Iterator[Check]:
     if metrics.multi_label:
         yield check_false_labels(metrics)
     yield check_handing_over(metrics)
-    yield check_confidence(metrics, mean_confidence)
+    if metrics.calibrated:
+        yield check_confidence(metrics, mean_confidence)
     yield from check_groups(metrics)
 
 
@@ -174,7 +175,9 @@ def check_handing_over(metrics: Metrics) -> Check:
 
 def check_confidence(metrics: Metrics, mean_confidence: float) -> Check:
     """Only overconfidence can mislead a person, so only that part of the error is judged."""
-    excess = (metrics.calibration_error + mean_confidence - metrics.accuracy) / 2
+    # Confidence is in the very label, while accuracy takes a caught defect under any name.
+    exact = np.trace(metrics.confusion) / metrics.images if metrics.detection else metrics.accuracy
+    excess = (metrics.calibration_error + mean_confidence - exact) / 2
     side = "too sure" if excess > metrics.calibration_error / 2 else "too modest"
     points = 100 * metrics.calibration_error
     message = f"Confidence is off by {points:.1f} points on average, mostly {side}."

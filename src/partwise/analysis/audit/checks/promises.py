@@ -14,8 +14,13 @@ from partwise.decision.metrics import count
 
 KEPT = "These images agree with the promise that was made in training."
 ERROR = Topic("max_error", "The promised error", KEPT)
-FALSE_ALARMS = Topic("false_alarms", "The promised false alarms", KEPT)
+FALSE_ALARMS = Topic(
+    "false_alarms",
+    "False alarms",
+    "These images agree with the rate that the threshold is set for.",
+)
 RECALL = Topic("min_recall", "The promised recall", KEPT)
+FAR_ABOVE = 2  # times the rate of false alarms to expect
 
 
 def check_promises(
@@ -28,14 +33,37 @@ def check_promises(
     truth, answers = decision.as_answers(labels), decision.answers(outputs.scores)
     if targets.false_alarms is not None:
         is_flagged, is_defect = answers @ decision.raises_alarm, truth @ decision.raises_alarm
-        yield check(FALSE_ALARMS, is_flagged, ~is_defect, targets.false_alarms, "normal images")
+        parts = None if groups is None else groups[~is_defect]
+        yield check_false_alarms(is_flagged[~is_defect], parts, targets.false_alarms)
     if targets.max_error is not None:
-        wrong, accepted = (answers != truth).any(axis=1), decision.reject_reasons(outputs) == ""
+        wrong, accepted = ~decision.agrees(answers, truth), decision.reject_reasons(outputs) == ""
         yield check(ERROR, wrong, accepted, targets.max_error, "images that it decided alone")
     if targets.min_recall is not None:
-        missed = ~(answers | decision.handed_over(outputs))[:, decision.positive]
+        missed = ~(decision.equivalents(answers) | decision.handed_over(outputs))[
+            :, decision.positive
+        ]
         is_positive = truth[:, decision.positive]
         yield check(RECALL, missed, is_positive, 1 - targets.min_recall, f"'{targets.positive}'")
+
+
+def check_false_alarms(is_flagged: np.ndarray, groups: np.ndarray | None, rate: float) -> Check:
+    """The rate is one to expect and no limit, so half of all samples are a little above it."""
+    meaning, findings = "More good parts may fail than you have planned for.", []
+    if (alarms := count(is_flagged, groups)) is None:
+        message = "There are no normal images to count them on."
+        return FALSE_ALARMS.judge([Finding("concerns", message, meaning, MORE_IMAGES)], message)
+    message = (
+        f"It flagged {out_of(alarms, len(is_flagged))} normal images (95% interval "
+        f"{between(alarms)}), where {percent(rate)} are expected."
+    )
+    if alarms.interval[0] > FAR_ABOVE * rate:
+        findings.append(Finding("fail", message, meaning, RECALIBRATE))
+    elif alarms.interval[0] > rate:
+        findings.append(Finding("concerns", message, meaning, RECALIBRATE))
+    elif len(is_flagged) < max(FEWEST_IMAGES, 1 / rate):
+        unsure = f"{message} That is too little to confirm it."
+        findings.append(Finding("concerns", unsure, meaning, MORE_IMAGES))
+    return FALSE_ALARMS.judge(findings, message)
 
 
 def _check(

@@ -2,7 +2,13 @@ import typer
 
 import partwise
 from partwise.apps.cli import options
-from partwise.apps.cli.printing import metric_rows, print_json, print_table, say
+from partwise.apps.cli.printing import (
+    metric_rows,
+    print_json,
+    print_operating_points,
+    print_table,
+    say,
+)
 from partwise.apps.cli.running import Status, is_leader, quieten_followers
 from partwise.core.results import Metrics
 from partwise.core.wording import percent
@@ -31,7 +37,9 @@ def evaluate(
         print_json(metrics.to_dict())
     else:
         print_table(metric_rows(metrics), text_columns=2)
-        _print_classes(metrics)
+        print_operating_points(metrics.operating_points)
+        if loaded.normal is None:  # Otherwise the rows above have every kind of defect.
+            _print_classes(metrics)
         _print_groups(metrics)
     if metrics.skipped:
         raise typer.Exit(Status.PARTLY_DONE)

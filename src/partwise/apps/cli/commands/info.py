@@ -1,5 +1,11 @@
 from partwise.apps.cli import options
-from partwise.apps.cli.printing import print_json, print_table, say, score_rows
+from partwise.apps.cli.printing import (
+    print_json,
+    print_operating_points,
+    print_table,
+    say,
+    score_rows,
+)
 from partwise.core.wording import counted, setting_text, some
 
 
@@ -35,6 +41,7 @@ def info(model: options.ModelFolder, json: options.Json = False) -> None:
         *(("Warning", notice.message) for notice in about.caveats),
     ]
     print_table(rows, text_columns=2)
+    print_operating_points(about.operating_points)
     say()
     say("Settings: " + " ".join(f"{k}={setting_text(v)}" for k, v in about.settings.items()))
 
