@@ -16,8 +16,11 @@ from partwise.core.wording import quoted
 from partwise.data.images import Images, JoinedImages
 from partwise.data.label_sets import SEPARATOR, labels_in, marked
 from partwise.data.limits import Limits
-from partwise.data.marks import Mark
+from partwise.data.marks import Annotation, Mark
 from partwise.data.names import TEST, TRAIN, VALIDATION, casefold, natural_key
+
+UNMARKED = "(nothing marked)"
+"""A listing's label for an image on which the annotations mark nothing, until it gets a name."""
 
 
 class Correction(NamedTuple):
@@ -43,8 +46,8 @@ class Dataset:
     columns: Mapping[str, Sequence[str]]
     layout: str
     problems: tuple[Notice, ...]
-    masks: tuple[Path, ...] = ()
-    """The folders of masks that came with the images, such as MVTec's ground_truth/."""
+    annotations: Mapping[str, Sequence[Annotation]] = field(default_factory=dict)
+    """By the image's name. `marks` come from these, for the commands that need them."""
     normal: str | None = None
     """The class of good parts. With one, the last class is `unusual`."""
     kinds: np.ndarray | None = None
@@ -125,7 +128,12 @@ class Listing:
     class_folders: list[str] = field(default_factory=list)
     """Classes that exist even if they have no image."""
     problems: list[Notice] = field(default_factory=list)
+    annotations: dict[str, list[Annotation]] = field(default_factory=dict)
+    """By the image's name."""
+    mask_column: str | None = None
+    """The user's masks, if they turned out to be a table's column."""
     masks: list[Path] = field(default_factory=list)
+    """The files among the images that were left out as their masks."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -161,7 +169,9 @@ class Listing:
             {title: joined([part.columns.get(title) for part in listings]) for title in titles},
             [name for listing in listings for name in listing.class_folders],
             [problem for listing in listings for problem in listing.problems],
-            [folder for listing in listings for folder in listing.masks],
+            {name: found for part in listings for name, found in part.annotations.items()},
+            next(filter(None, (listing.mask_column for listing in listings)), None),
+            [file for listing in listings for file in listing.masks],
         )
 
     def one_row_an_image(self) -> Self:
@@ -200,7 +210,7 @@ class Listing:
             columns=self.columns,
             layout=self.layout,
             problems=(*self.problems, *merges),
-            masks=tuple(dict.fromkeys(self.masks)),
+            annotations=self.annotations,
         )
 
 

@@ -58,10 +58,13 @@ def contents(folder: Path) -> FolderEntries:
 
 
 class Folder:
-    """A folder that is listed when it is first asked about, and only once."""
+    """A folder that is listed when it is first asked about, and only once.
 
-    def __init__(self, path: Path, depth: int = 0) -> None:
-        self.path, self._depth = path, depth
+    `hidden` is the absolute path of a folder below it that is passed over.
+    """
+
+    def __init__(self, path: Path, depth: int = 0, hidden: Path | None = None) -> None:
+        self.path, self._depth, self._hidden = path, depth, hidden
         self.name = path.name if depth else absolute(path).name
 
     @cached_property
@@ -74,7 +77,10 @@ class Folder:
 
     @cached_property
     def folders(self) -> list["Folder"]:
-        return [Folder(path, self._depth + 1) for path in self._contents.folders]
+        shown = (
+            p for p in self._contents.folders if not self._hidden or p.resolve() != self._hidden
+        )
+        return [Folder(path, self._depth + 1, self._hidden) for path in shown]
 
     @property
     def images(self) -> list[Path]:

@@ -1,6 +1,9 @@
 """`partwise.check`: what a data set holds and what is wrong with it, before any training."""
 
+import os
 from dataclasses import dataclass
+
+import numpy as np
 
 from partwise.core.notices import Notice
 from partwise.core.results import Result
@@ -13,7 +16,10 @@ from partwise.data.surveying import survey
 
 @dataclass(frozen=True)
 class Findings(Result):
-    """`classes` and `splits` count the readable images; `sizes` are width x height."""
+    """`classes` and `splits` count the readable images; `sizes` are width x height.
+
+    `marked` counts each class's images that have a mask or box, if any has.
+    """
 
     layout: str
     images: int
@@ -23,6 +29,7 @@ class Findings(Result):
     modes: dict[str, int]
     value_range: tuple[float, float] | None
     problems: tuple[Notice, ...]
+    marked: dict[str, int] | None = None
 
 
 def check(
@@ -33,6 +40,7 @@ def check(
     value_range: tuple[float, float] | None = None,
     normal: str | None = None,
     multi_label: bool = False,
+    masks: str | os.PathLike[str] | None = None,
 ) -> Findings:
     """Decode every image, and run the checks that `train` runs.
 
@@ -43,24 +51,27 @@ def check(
         value_range: Black and white in images deeper than 8 bits.
         normal: The class of good parts, which may be the only one.
         multi_label: An image may have any number of labels.
+        masks: Where in the images their class shows, as in `train`.
     """
     table = table_options(table, multi_label=multi_label)
-    dataset, _ = DataSpec().open(
-        DataRequest(data, table, test=test, normal=normal, needs_marks=True)
-    )
+    request = DataRequest(data, table, test=test, normal=normal, masks=masks, needs_marks=True)
+    dataset, _ = DataSpec().open(request)
     found = survey(dataset, value_range=value_range)
 
-    def counts(split: str | None) -> dict[str, int]:
-        chosen = found.readable & (split is None or dataset.splits == split)
+    def counts(among: np.ndarray) -> dict[str, int]:
+        chosen = found.readable & among
         return dict(zip(dataset.classes, dataset.counts(chosen).tolist(), strict=True))
 
     return Findings(
         layout=dataset.layout,
         images=int(found.readable.sum()),
-        classes=counts(None),
-        splits={split: counts(split) for split in SPLITS if split in dataset.splits},
+        classes=counts(found.readable),
+        splits={
+            split: counts(dataset.splits == split) for split in SPLITS if split in dataset.splits
+        },
         sizes={f"{width}x{height}": count for (width, height), count in found.sizes.most_common()},
         modes=dict(found.modes.most_common()),
         value_range=found.value_range,
         problems=found.problems,
+        marked=counts(np.array(list(map(bool, dataset.marks)))) if dataset.marks else None,
     )

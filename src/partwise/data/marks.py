@@ -2,44 +2,14 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
-from partwise.data.decoding import naming_errors, read_picture
 from partwise.data.formats.samples import upright
 from partwise.data.names import casefold
-from partwise.data.picture import REDUCE_ABOVE
-
-Size = tuple[int, int]
-"""Height and width."""
-
-_MOST_KINDS = 32  # A mask with more shades than this has soft edges.
-
-
-class Shape(Protocol):
-    def draw(self, size: Size) -> np.ndarray:
-        """True on the shape, in an image of this size. A mask's file keeps its own size."""
-
-
-@dataclass(frozen=True)
-class MaskFile:
-    path: Path
-
-    def draw(self, size: Size) -> np.ndarray:
-        picture = read_picture(self.path, str(self.path), REDUCE_ABOVE)
-        values = picture.pixels.max(axis=2)
-        if picture.is_composited or picture.has_extra_band:
-            with naming_errors(str(self.path)), Image.open(self.path) as image:
-                alpha = np.asarray(ImageOps.exif_transpose(image).convert("RGBA").getchannel("A"))
-            values = alpha if np.ptp(alpha) or not np.ptp(values) else values
-        low, high = float(values.min()), float(values.max())
-        if low == high:
-            return np.asarray(values > 0)
-        is_lossy = self.path.suffix.lower() in (".jpg", ".jpeg")
-        is_soft = high > 127 and (is_lossy or len(np.unique(values[values > low])) > _MOST_KINDS)
-        return np.asarray(values > ((low + high) / 2 if is_soft else low))
+from partwise.data.shapes import MaskFile, Shape, Size
 
 
 @dataclass(frozen=True)
@@ -56,6 +26,33 @@ class Region:
 
     def draw(self) -> np.ndarray:
         return upright(self.shape.draw(self.frame), self.orientation)
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """What one file says about one image, in any format, before it is laid over that image."""
+
+    file: Path
+    regions: tuple[Region, ...]
+    image: str = ""
+    """The image's path in a file that lists many. Any other file is named after its image."""
+    size: Size | None = None
+    """The size that the image should have, if the format says."""
+    tags: tuple[str, ...] = ()
+    """Classes of the whole image, which have no place."""
+    other_name: str = ""
+    """The image's name, if none is named as the file is."""
+
+    @classmethod
+    def of_mask(cls, file: Path, kind: str = "") -> Self:
+        return cls(file, (Region(kind, MaskFile(file)),))
+
+    @property
+    def is_mask(self) -> bool:
+        return any(isinstance(region.shape, MaskFile) for region in self.regions)
+
+    def __str__(self) -> str:
+        return f"'{self.image}' in {self.file}" if self.image else str(self.file)
 
 
 @dataclass(frozen=True)

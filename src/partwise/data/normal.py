@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -10,10 +11,25 @@ from partwise.core.errors import InputError, bad_setting
 from partwise.core.notices import Notice
 from partwise.core.wording import argument, counted, quoted
 from partwise.data import names
-from partwise.data.dataset import Dataset
+from partwise.data.dataset import UNMARKED, Dataset, Listing
 from partwise.data.names import TEST, TRAIN, VALIDATION, casefold, class_named
 
 UNUSUAL = "unusual"
+
+
+def with_unmarked_named(listing: Listing, normal: str | None) -> Listing:
+    """Images with nothing marked join the class of good parts, or else become that class."""
+    if UNMARKED not in listing.labels:
+        return listing
+    name = normal or next(filter(names.is_normal_name, listing.labels), "good")
+    return replace(listing, labels=[name if old == UNMARKED else old for old in listing.labels])
+
+
+def commonest_if_normal(dataset: Dataset) -> str | None:
+    """The class of good parts, if none is larger. A few empty scenes don't make an inspection."""
+    counts = dataset.counts(dataset.rows(TRAIN))
+    commonest = compress(dataset.classes, counts == counts.max())
+    return next(filter(names.is_normal_name, commonest), None)
 
 
 def with_normal(dataset: Dataset, named: str | None) -> Dataset:

@@ -11,11 +11,11 @@ from typing import Any
 from partwise.core.errors import InputError
 from partwise.core.notices import Notice
 from partwise.core.wording import argument
-from partwise.data.dataset import Correction, Dataset, Listing
+from partwise.data.dataset import UNMARKED, Correction, Dataset, Listing
 from partwise.data.names import TEST
-from partwise.data.normal import relabelled, with_normal
+from partwise.data.normal import commonest_if_normal, relabelled, with_normal
 from partwise.data.sources import Source, list_source, open_dataset, source_path
-from partwise.data.sources.annotations.marking import masks_named, with_marks
+from partwise.data.sources.annotations.marking import marked
 from partwise.data.sources.corrections import (
     Corrections,
     carried_over,
@@ -61,8 +61,13 @@ class DataSpec:
     def is_at_hand(self) -> bool:
         return self.source is not None and Path(self.source).exists()
 
+    @property
+    def _masks_path(self) -> Path | None:
+        return Path(self.masks) if self.masks and Path(self.masks).is_absolute() else None
+
     def without_paths(self) -> "DataSpec":
-        return DataSpec(table=replace(self.table, images=None), normal=self.normal)
+        masks = None if self._masks_path else self.masks
+        return DataSpec(table=replace(self.table, images=None), normal=self.normal, masks=masks)
 
     def locate(self, given: "Source | None") -> Source:
         """The given data, or else the training data."""
@@ -110,29 +115,38 @@ class DataSpec:
             if is_same
             else [name for name, value in vars(saved.table).items() if value and name not in given]
         )
-        listing, table = _listing(source, saved.table, normal, optional)
+        # The masks may be a column, or give the labels, so the listing needs to know them.
+        masks = given.get("masks", saved.masks if as_training else saved.masks or None)
+        masks = masks if request.masks is None else os.fspath(request.masks)
+        saved = replace(saved, table=replace(saved.table, masks=masks))
+        listing, table = _listing(source, saved.table, normal or None, optional)
         test = None if isinstance(request.test, str) and not request.test else request.test
         if request.test is None and (is_same or TEST not in listing.splits):
             test = saved._test_listing(listing)
         added = given_corrections(request.corrections, path, table.encoding)
         corrections = tuple({new.path: new for new in (*saved.corrections, *added)}.values())
-        dataset = open_dataset(listing, test=test, options=table, corrections=corrections)
+        dataset = open_dataset(
+            listing, test=test, options=table, normal=normal or self.normal, corrections=corrections
+        )
         if classes is None:
-            dataset = with_normal(dataset, normal)
+            if normal is None and self.source is None and UNMARKED in listing.labels:
+                normal = commonest_if_normal(dataset)
+            dataset = with_normal(dataset, normal or None)
         elif self.normal is not None:
             dataset = relabelled(dataset, classes, self.normal)
-        masks = saved.masks if request.masks is None else masks_named(request.masks)
         if request.needs_marks or request.masks:
-            tested = (
-                [] if as_training or classes is None else dataset.rows(dataset.evaluation_split)
-            )
-            dataset = with_marks(
-                dataset, masks, required=bool(request.masks), preferred=set(tested)
+            is_audit = classes is not None and not as_training
+            dataset, masks = marked(
+                dataset,
+                masks,
+                is_column=listing.mask_column is not None,
+                is_new=bool(request.masks),
+                preferred=set(dataset.rows(dataset.evaluation_split)) if is_audit else (),
             )
         return dataset, DataSpec(
             _full_path(source),
             saved.test if request.test is None and test is not None else _full_path(test),
-            replace(table, images=source_path(table.images)),
+            replace(table, images=source_path(table.images), masks=None),
             dataset.normal,
             corrections,
             request.skip_bad or saved.skip_bad,
@@ -149,10 +163,13 @@ class DataSpec:
         test = self.test and str(relocated(Path(self.test), self.source, path) or self.test)
         corrections = tuple(carried_over(self.corrections, self.source, path))
         table = replace(self.table, images=images)
-        return replace(self, test=test, table=table, corrections=corrections)
+        moved = self._masks_path and relocated(self._masks_path, self.source, path)
+        masks = str(moved) if moved else self.masks
+        return replace(self, test=test, table=table, corrections=corrections, masks=masks)
 
     def _for_other_data(self) -> "DataSpec":
-        return DataSpec(table=replace(self.table, images=None, encoding=None, labels_from=None))
+        table = replace(self.table, images=None, encoding=None, labels_from=None)
+        return DataSpec(table=table, masks=self.without_paths().masks)
 
     def _test_listing(self, data: Listing) -> Listing | None:
         if self.test is None:

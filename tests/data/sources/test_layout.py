@@ -7,7 +7,6 @@ import pytest
 
 from partwise.core.errors import InputError
 from partwise.data.sources import open_dataset
-from partwise.data.sources.masks import image_stem
 from partwise.data.sources.options import TableOptions
 
 MASK = np.pad(np.full((8, 8), 255, np.uint8), 12)
@@ -295,8 +294,9 @@ def test_a_product_in_mvtecs_layout(folder, write, summary, tmp_path, normal):
         "screw/train/good/0.png good train, "
         "screw/test/bent/0.png bent test, screw/test/good/0.png good test"
     )
-    assert (dataset.masks, dataset.problems) == ((tmp_path / "screw/ground_truth",), ())
-    assert image_stem(mask) == "0"
+    assert dataset.problems == ()
+    assert dataset.layout.endswith("with masks in ground_truth/")
+    assert dataset.annotations[str(tmp_path / "screw/test/bent/0.png")][0].file == mask
 
 
 @pytest.mark.parametrize(

@@ -74,6 +74,10 @@ DefectShare = Annotated[
     float | None,
     Option(metavar="SHARE", help="With that, the share of defects among parts in use."),
 ]
+Masks = Annotated[
+    str | None,
+    Option(metavar="DIR|FILE|COLUMN", help="Masks or boxes that show where each class is."),
+]
 Roi = Annotated[
     str | None,
     Option(metavar="MASK.png|L,T,R,B", help="Nothing outside it counts. `none` drops it."),
@@ -109,7 +113,9 @@ TABLE_FLAGS = {
     ],
     "labels_from": Annotated[
         str | None,
-        Option(metavar="WHAT", help="What gives a folder's classes: folders, subfolders or names."),
+        Option(
+            metavar="WHAT", help="The classes are its folders, subfolders, names or annotations."
+        ),
     ],
 }
 

@@ -13,7 +13,10 @@ from partwise.data.dataset import Correction, Dataset, Listing
 from partwise.data.files import has_image_suffix
 from partwise.data.images import Indexable
 from partwise.data.names import TEST
+from partwise.data.normal import with_unmarked_named
 from partwise.data.sources import celeba, idx, memory, npz, svhn
+from partwise.data.sources.annotations.coco import is_coco
+from partwise.data.sources.annotations.folder import list_annotation_file
 from partwise.data.sources.corrections import corrected
 from partwise.data.sources.layout import list_folder
 from partwise.data.sources.options import TableOptions
@@ -34,7 +37,7 @@ def open_dataset(
     normal: str | None = None,
     corrections: Sequence[Correction] = (),
 ) -> Dataset:
-    """List class folders, a table, IDX files, an .npz, SVHN, CelebA or Python objects.
+    """List class folders, a table, annotations, IDX files, an .npz, SVHN, CelebA or Python objects.
 
     No image is kept decoded, and data that can only be evaluated on, such as a single class,
     opens too: `survey` says what would stop training.
@@ -44,13 +47,15 @@ def open_dataset(
         test: Replaces the source's own test split.
         options: How to read a table, or a folder that can be read in several ways.
         normal: The class of a source that gives none, such as a flat folder or a lone class
-            folder. It never labels held-out images, which may be of any class.
+            folder. It never labels held-out images, which may be of any class, unless their
+            annotations mark nothing.
         corrections: Labels that overrule the source's, or add training images to it. Of two
             for one image, the later counts.
     """
     listing = list_source(source, options, normal)
     if test is not None:
         listing = _with_test(listing, list_source(test, options, None, "test "))
+    listing = with_unmarked_named(listing, normal)
     if options.multi_label:
         listing = listing.one_row_an_image()
     if corrections:
@@ -105,6 +110,9 @@ def _list_path(path: Path, options: TableOptions, normal: str | None) -> Listing
             "archive), a table of paths and labels as CSV, JSON or .xlsx, IDX files or an .npz.",
             kind="unknown_layout",
         )
+    suffix = path.suffix.lower()
+    if suffix in (".xml", ".yaml", ".yml") or (suffix == ".json" and is_coco(path)):
+        return list_annotation_file(path, options)
     return TableFile(path, options).listing(Expectation(default=normal))
 
 

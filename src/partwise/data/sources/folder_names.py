@@ -12,7 +12,10 @@ _CONTAINERS = frozenset({
     "image", "images", "img", "imgs", "jpegimages", "photos", "pictures", "data", "dataset",
     "files", "upload", "uploads",
 })
-_ANNOTATIONS = frozenset({"annotation", "annotations", "labels", "meta", "metadata", "trimaps"})
+_NOT_MASKS = frozenset({"meta", "metadata", "trimaps"})
+_ANNOTATIONS = _NOT_MASKS | {
+    "annotation", "annotations", "labels", "segmentationclass", "segmentationobject",
+}
 _FOLDS = frozenset({"fold", "split", "subset", "chunk", "shard", "batch"})
 _PARTS = _FOLDS | {"part", "set"}
 _FILLERS = _CONTAINERS | _PARTS | {"v", "dir", "folder"}
@@ -22,6 +25,11 @@ _FILLERS = _CONTAINERS | _PARTS | {"v", "dir", "folder"}
 def is_mask_name(name: str) -> bool:
     """'masks', 'ground_truth' or 'train_masks', but not 'with_mask'."""
     return "".join(_content_words(name)) in MASK_WORDS
+
+
+def is_mask_folder_name(name: str) -> bool:
+    """Also 'labels' and 'annotations', where they hold images."""
+    return is_annotation_name(name) and "".join(_content_words(name)) not in _NOT_MASKS
 
 
 def is_annotation_name(name: str) -> bool:
@@ -37,6 +45,11 @@ def split_stored_in(name: str) -> str | None:
     """The split of 'val', 'train2017', 'test_masks' or 'obj_train_data', but not of 'test_tube'."""
     is_plain = is_annotation_name(name) or _content_words(name) in ([], ["obj"])
     return split_within(name) if is_plain else None
+
+
+def is_storage_name(name: str) -> bool:
+    """'images', 'train2017' or 'masks', which say nothing of what the images show."""
+    return is_container_name(name) or is_annotation_name(name) or bool(split_stored_in(name))
 
 
 def are_fold_names(names: Sequence[str]) -> bool:

@@ -86,13 +86,12 @@ def _listing(folders: list[_Labelled], tree: FolderTree, what: str) -> Listing:
     masks, problems = find_masks([path for paths, _ in found for path in paths], tree.root.path)
     names: list[str] = []
     listing = Listing(ListedImages(names), [], [], tree.describe(what), problems=problems)
-    for paths, (folder, label, split) in found:
+    for paths, (_, label, split) in found:
         kept = [str(path) for path in paths if not masks or path not in masks]
         names += kept
         listing.labels += [label] * len(kept)
         listing.splits += [split] * len(kept)
-        if paths and not kept:
-            listing.masks.append(folder.path)
-        elif split == TRAIN:
+        listing.masks += [path for path in paths if path in masks] if masks else []
+        if split == TRAIN and (kept or not paths):
             listing.class_folders.append(label)
     return listing

@@ -60,9 +60,13 @@ def list_columns(
     table = label_table(title, raw, roles, options, expected)
     table.layout = table.layout.removeprefix("table ")
     table.columns = {name: cells for name, cells in table.columns.items() if name not in embedded}
-    if (images := embedded.get(raw.titles[roles.path])) is not None:
-        return table.listing(ListedImages(images, title))
-    return table.listing_of_files(table.locate(locator))
+    if roles.mask is not None and raw.titles[roles.mask] in embedded:
+        raise bad_table(title, "a column of masks must hold paths. Save the masks as files.")
+    held = embedded.get(raw.titles[roles.path])
+    files = table.locate(locator) if held is None else []
+    images = ListedImages(files if held is None else held, title)
+    table.locate_masks(locator, images, multi_label=options.multi_label)
+    return table.listing_of_files(files) if held is None else table.listing(images)
 
 
 def is_hugging_face(source: object) -> bool:

@@ -1,7 +1,7 @@
 """Deciding how a folder holds its labels, from its folders, its tables and its files' names.
 
 Folders that may be classes are read as classes, with a warning where the evidence also allows
-another reading. Folders that can't be are read by their tables, or refused.
+another reading. Folders that can't be are read by their tables or annotations, or refused.
 """
 
 from collections import Counter
@@ -15,6 +15,7 @@ from partwise.data.dataset import Listing
 from partwise.data.files import Folder, absolute, describe_skipped
 from partwise.data.names import TRAIN, casefold, is_normal_name, split_named, split_within
 from partwise.data.sources import celeba, folders, idx, svhn
+from partwise.data.sources.annotations.folder import AnnotatedFolder
 from partwise.data.sources.folder_names import (
     are_fold_names,
     are_storage_names,
@@ -39,7 +40,10 @@ _LISTERS = {
 
 
 def list_folder(path: Path, options: TableOptions, normal: str | None) -> Listing:
-    tree = FolderTree.of(Folder(path), normal, as_classes=options.labels_from == "folders")
+    masks = Path(options.masks).expanduser().resolve() if options.masks else None
+    tree = FolderTree.of(
+        Folder(path, hidden=masks), normal, as_classes=options.labels_from == "folders"
+    )
     for folder in tree.wrappers:
         if attributes := celeba.attribute_list(folder.path):
             return celeba.list_celeba(attributes, options)
@@ -49,11 +53,11 @@ def list_folder(path: Path, options: TableOptions, normal: str | None) -> Listin
         return svhn.list_mat(files)
 
     detector = _LayoutDetector(tree, options, normal)
+    if detector.annotations_have_the_labels():
+        return detector.annotated.listing()
     listing = detector.decide()
-    listing.masks = [folder.path for folder in tree.masks] or listing.masks
-    if listing.masks:
-        listing.layout += f", with masks in {listing.masks[0].name}/"
-    listing.problems += left_out(listing, tree, detector.tables_read)
+    read = detector.tables_read | detector.annotated.annotate(listing)
+    listing.problems += left_out(listing, tree, read)
     return listing
 
 
@@ -62,8 +66,17 @@ class _LayoutDetector:
         self.tree, self.options, self.normal = tree, options, normal
         self.candidates = [folder for folder in tree.candidates if folder.has_images()]
         self.names = list(dict.fromkeys(folder.name for folder in self.candidates))
+        self.annotated = AnnotatedFolder(tree.wrappers[0], options)
         self.tables = self._find_tables()
         self.tables_read: set[Path] = set()
+
+    def annotations_have_the_labels(self) -> bool:
+        if self.options.labels_from:
+            return self.options.labels_from == "annotations"
+        tables = [table.file.path for table in self._training_tables()]
+        if self.annotated.files:  # Beside those, train.txt only lists a split.
+            tables = [path for path in tables if path.suffix != ".txt"]
+        return not tables and self.annotated.has_labels(self.normal)
 
     def decide(self) -> Listing:
         tree = self.tree
@@ -100,7 +113,8 @@ class _LayoutDetector:
             if len(inner) <= _MOST_CLASSES_SEARCHED or are_storage_names([f.name for f in inner]):
                 places |= {f: split if tree.splits else split_within(f.name) for f in inner}
         strict = not (self._may_be_classes() or self.options.labels_from or self.normal)
-        return discovery.find_tables(places, tree.wrappers[0], self.options, strict=strict)
+        top, others = tree.wrappers[0], set(self.annotated.files)
+        return discovery.find_tables(places, top, self.options, others, strict=strict)
 
     def _training_tables(self) -> list[FoundTable]:
         return [table for table in self.tables if table.split in (None, TRAIN)]

@@ -34,12 +34,12 @@ def find_masks(paths: list[Path], root: Path) -> tuple[set[Path], list[Notice]]:
     masks, doubtful = list[Path](), list[Path]()
     for pairs in filter(None, (by_name, by_folder, by_format)):
         candidates, images = ([pair[side] for pair in pairs] for side in (0, 1))
-        is_flat = _are_flat(candidates)
-        if is_flat and not _are_flat(images):
+        is_flat = are_flat(candidates)
+        if is_flat and not are_flat(images):
             masks += candidates
         elif pairs is by_name or (is_flat and pairs is by_folder):
             doubtful += candidates
-    if orphans and _are_flat(orphans):
+    if orphans and are_flat(orphans):
         doubtful += orphans
     problems = []
     if names := tuple(map(str, masks)):
@@ -81,7 +81,7 @@ def _candidates(
     return by_name, by_folder, by_format, orphans
 
 
-def _are_flat(paths: list[Path]) -> bool:
+def are_flat(paths: list[Path]) -> bool:
     try:
         return all(map(_is_flat, paths[:: len(paths) // _FILES_DECODED + 1]))
     except ImageError:  # The survey names the file.

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 from partwise.core.errors import bad_setting
 from partwise.core.wording import argument, quoted
 
-LabelsFrom = Literal["folders", "subfolders", "names"]
+LabelsFrom = Literal["folders", "subfolders", "names", "annotations"]
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,9 @@ class TableOptions:
         group_pattern: A regular expression that finds the group in each file's name.
         encoding: A text table's encoding, unless it is UTF-8, UTF-16 or Windows-1252.
         labels_from: What names the classes in a folder: its `folders`, their `subfolders`,
-            or the files' `names`. By default the evidence decides.
+            the files' `names` or its `annotations`. By default the evidence decides.
         multi_label: An image may have any number of labels. `train` and a model set this.
+        masks: A column of masks, or the path of annotations. `train` and a model set this too.
     """
 
     images: Path | None = None
@@ -34,6 +35,7 @@ class TableOptions:
     encoding: str | None = None
     labels_from: LabelsFrom | None = None
     multi_label: bool = False
+    masks: str | None = None
 
     def __post_init__(self) -> None:
         if self.labels_from not in (None, "", *get_args(LabelsFrom)):

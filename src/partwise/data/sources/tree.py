@@ -15,7 +15,6 @@ from partwise.data.sources.folder_names import (
     has_train_and_more,
     is_annotation_name,
     is_container_name,
-    is_mask_name,
     splits_named,
 )
 
@@ -64,10 +63,6 @@ class FolderTree:
         return [folder for folder, split in parents.items() if split == TRAIN] or list(parents)
 
     @property
-    def masks(self) -> list[Folder]:
-        return [folder for folder in self.excluded if is_mask_name(folder.name)]
-
-    @property
     def candidates(self) -> list[Folder]:
         """The folders that would be the training classes."""
         return [folder for parent in self.training for folder in self.inside(parent)]
@@ -90,14 +85,15 @@ class FolderTree:
         return [folder for folder in parent.folders if folder not in self.excluded]
 
 
-def left_out(listing: Listing, tree: FolderTree, tables: Collection[Path]) -> list[Notice]:
-    """Notices of the files and folders that no listing, warning or one of `tables` accounts for."""
+def left_out(listing: Listing, tree: FolderTree, read: Collection[Path]) -> list[Notice]:
+    """Notices of the files and folders that weren't `read`, and no listing or warning names."""
     top, excluded = tree.wrappers[0], tree.excluded
     used = {*listing.names(), *(path for problem in listing.problems for path in problem.paths)}
+    used.update(map(str, read))
     unlabelled, skipped = list[str](), list[Path]()
     for folder in top.walk(skip=excluded.__contains__):
         unlabelled += [name for name in map(str, folder.images) if name not in used]
-        skipped += [path for path in folder.others if path not in tables]
+        skipped += [path for path in folder.others if path not in read]
     if unlabelled:  # A table may spell the same path another way.
         used = {str(absolute(name)) for name in used}
         unlabelled = [name for name in unlabelled if str(absolute(name)) not in used]
@@ -111,9 +107,8 @@ def left_out(listing: Listing, tree: FolderTree, tables: Collection[Path]) -> li
         problems.append(Notice("unlabelled", message, tuple(unlabelled)))
     if paths := tuple(map(str, skipped)):
         problems.append(Notice("not_images", describe_skipped(skipped), paths, severity="minor"))
-    # MVTec's ground_truth/ is part of its layout, and the layout's description names it.
-    unread = [f for f in excluded if f.path not in {table.parent for table in tables}]
-    if paths := tuple(str(folder.path) for folder in unread if folder.name != "ground_truth"):
+    visited = {above for home in {file.parent for file in read} for above in (home, *home.parents)}
+    if paths := tuple(str(folder.path) for folder in excluded if folder.path not in visited):
         message = f"Left out {counted(len(paths), 'folder')} beside the data: {some(paths)}."
         problems.append(Notice("ignored_folder", message, paths))
     return problems
@@ -143,7 +138,9 @@ def _annotations(root: Folder) -> list[Folder]:
     """Folders such as masks/ and labels/ beside images/. Elsewhere they may be classes."""
     annotations = [folder for folder in root.folders if is_annotation_name(folder.name)]
     rest = [folder for folder in root.folders if folder not in annotations]
-    return annotations if rest and all(is_container_name(folder.name) for folder in rest) else []
+    if rest and all(is_container_name(folder.name) for folder in rest):
+        return annotations
+    return [folder for folder in annotations if rest and not folder.has_images()]
 
 
 def _is_wrapper(folder: Folder) -> bool:

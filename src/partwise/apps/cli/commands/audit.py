@@ -16,13 +16,7 @@ STRICT_STATUS = {"pass": 0, "concerns": 4, "fail": 5}
 def audit(
     model: options.ModelFolder,
     data: options.Data,
-    masks: Annotated[
-        Path | None,
-        Option(
-            metavar="DIR",
-            help="CLASS/STEM.png, white where the object is. By default, the data's own masks.",
-        ),
-    ] = None,
+    masks: options.Masks = None,
     out: options.Page = Path("audit.html"),
     strict: Annotated[
         bool, Option("--strict", help="Exit with status 4 for concerns, and 5 for a fail.")

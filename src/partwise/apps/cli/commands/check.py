@@ -16,6 +16,7 @@ def check(
     test: options.Test = None,
     normal: options.Normal = None,
     multi_label: options.MultiLabel = False,
+    masks: options.Masks = None,
     value_range: options.Range = None,
     table: options.Table = None,
     json: options.Json = False,
@@ -28,6 +29,7 @@ def check(
         value_range=value_range,
         normal=normal,
         multi_label=multi_label,
+        masks=masks,
     )
     if json:
         print_json(findings.to_dict())
@@ -51,11 +53,11 @@ def _print_findings(findings: "partwise.Findings") -> None:
         rows.append(("Range", "{:g} to {:g} in deep images".format(*findings.value_range)))
     print_table([row for row in rows if row[1]], text_columns=2)
     say()
-    splits = findings.splits
+    columns = findings.splits | ({"marked": findings.marked} if findings.marked else {})
     counts = (
-        (name, *(f"{split[name]:,}" for split in splits.values())) for name in findings.classes
+        (name, *(f"{column[name]:,}" for column in columns.values())) for name in findings.classes
     )
-    print_table([("class", *splits), *counts])
+    print_table([("class", *columns), *counts])
     say()
 
     seen = Counter[str]()

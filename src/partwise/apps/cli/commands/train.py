@@ -54,10 +54,7 @@ def train(
     defect_share: options.DefectShare = None,
     roi: options.Roi = None,
     mm_per_pixel: options.MmPerPixel = None,
-    masks: Annotated[
-        str | None,
-        Option(metavar="DIR|FILE|COLUMN", help="Masks or boxes that show where each class is."),
-    ] = None,
+    masks: options.Masks = None,
     finetune: Annotated[
         bool, Option("--finetune", help="Also train the backbone's last blocks.")
     ] = False,

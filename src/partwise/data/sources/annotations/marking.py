@@ -1,77 +1,114 @@
 """Giving a data set its marks: from the masks that the user names, or else from its own."""
 
-import os
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from partwise.core.errors import InputError
 from partwise.core.notices import Notice
-from partwise.core.wording import argument, counted, some
+from partwise.core.wording import argument, counted, quoted, some
 from partwise.data.dataset import Dataset
-from partwise.data.files import absolute
 from partwise.data.marks import Mark
+from partwise.data.names import casefold
+from partwise.data.shapes import MaskFile
 from partwise.data.sources.annotations.fitting import fit
 from partwise.data.sources.annotations.pairing import pair
 from partwise.data.sources.annotations.reading import read_annotations
 
 
-def masks_named(given: str | os.PathLike[str]) -> str:
-    """As a model saves it."""
-    return str(Path(given).expanduser().resolve()) if given else ""
-
-
-def with_marks(
-    dataset: Dataset, given: str | None, *, required: bool, preferred: Collection[int] = ()
-) -> Dataset:
-    """Read the masks that are `given`, or with None the data's own, or with '' none at all.
+def marked(
+    dataset: Dataset,
+    masks: str | None,
+    *,
+    is_column: bool,
+    is_new: bool,
+    preferred: Collection[int],
+) -> tuple[Dataset, str | None]:
+    """The data with their marks, and the masks as a model saves them.
 
     Args:
-        required: It is an error if the given masks mark nothing.
+        dataset: With the annotations that came with it, or those of the column.
+        masks: A path or a column's title. None stands for the data's own, and '' for none.
+        is_column: The listing has read these masks as a column.
+        is_new: They were given just now, so they must mark something. Saved ones may be gone.
         preferred: The rows that get a mask which could belong to several.
     """
-    if given == "":
-        return replace(dataset, marks=None)
-    if given and not Path(given).exists():
-        message = f"{argument('masks')} {given} doesn't exist. Check the path."
-        raise InputError(message, kind="not_found")
+    if masks == "":
+        return dataset, masks
+    if masks and not is_column:
+        source = Path(masks).expanduser()
+        if source.exists() and (is_new or source.is_absolute()):
+            dataset, masks = _annotated_by(dataset, source, preferred), str(source.resolve())
+        elif is_new:
+            columns = (
+                f" Its other columns are {quoted(dataset.columns)}." if dataset.columns else ""
+            )
+            message = f"{argument('masks')} {masks} is no folder, file or column of the data."
+            raise InputError(f"{message}{columns} Check the name.", kind="not_found")
+        else:
+            message = (
+                f"The model was trained with {argument('masks', masks)}, which can't be found, "
+                f"so these data are read without those masks, unless you give {argument('masks')}."
+            )
+            problems = (*dataset.problems, Notice("unused_option", message))
+            dataset, masks = replace(dataset, problems=problems), None
+    dataset = _with_marks(dataset)
+    if is_new and dataset.marks is None:
+        raise _nothing_marked(dataset, str(masks))
+    return replace(dataset, masks_given=masks is not None), masks
+
+
+def _annotated_by(dataset: Dataset, source: Path, preferred: Collection[int]) -> Dataset:
     names = [dataset.images.name(row) for row in range(len(dataset))]
     labels = [dataset.given_label_of(row) for row in range(len(dataset))]
-    marks: list[Mark | None] = [None] * len(dataset)
-    problems = list[Notice]()
-    for source in [Path(given)] if given else dataset.masks:
-        annotations = read_annotations(source, set(map(absolute, names)))
-        pairing = pair(annotations, source, names, labels, preferred)
-        found, misfits = fit(pairing.by_row, dataset.images)
-        marks = [new or old for new, old in zip(found, marks, strict=True)]
-        problems += [*misfits, *pairing.problems]
-    if given and required and not any(marks):
-        example = f"Name each after its image, like CLASS/{Path(names[0]).stem}.png."
-        causes = [problem.message for problem in problems[:3]]
-        summary = f"No mask in {given} marks anything on an image. {example}"
-        raise InputError(summary, *causes, kind="not_found")
-    problems += _marked_good_parts(dataset, marks)
+    pairing = pair(read_annotations(source, names), source, names, labels, preferred)
+    problems = (*dataset.problems, *pairing.problems())
+    return replace(dataset, annotations=pairing.by_image, problems=problems)
+
+
+def _with_marks(dataset: Dataset) -> Dataset:
+    marks, found = fit(dataset.annotations, dataset.images)
+    problems = dict.fromkeys((*dataset.problems, *found, *_marked_good_parts(dataset, marks)))
     marks = [mark and _of_its_class(mark, dataset, row) for row, mark in enumerate(marks)]
-    return replace(
-        dataset,
-        marks=marks if any(marks) else None,
-        masks_given=bool(given),
-        problems=tuple(dict.fromkeys((*dataset.problems, *problems))),
-    )
+    return replace(dataset, marks=marks if any(marks) else None, problems=tuple(problems))
+
+
+def _nothing_marked(dataset: Dataset, masks: str) -> InputError:
+    causes = [problem.message for problem in dataset.problems if "mask" in problem.kind]
+    example = f"CLASS/{Path(dataset.images.name(0)).stem}.png"
+    advice = f"Name each after its image, like {example}, and make it bright on what it marks."
+    summary = f"No mask in {masks} marks anything on an image."
+    return InputError(summary, *causes[:3] or [advice], kind="not_found")
 
 
 def _of_its_class(mark: Mark, dataset: Dataset, row: int) -> Mark | None:
-    """A good part has nothing marked, and on a defective one every kind of defect counts."""
-    if dataset.normal is not None:
-        return None if dataset.label_of(row) == dataset.normal else mark
-    return mark if dataset.multi_label else mark.of(dataset.label_of(row)) or mark
+    if dataset.multi_label:  # A kind that is no label, such as a folder's name, stands for any.
+        labels = set(map(casefold, dataset.classes))
+        return Mark(
+            (*(r if casefold(r.kind) in labels else replace(r, kind="") for r in mark.regions),)
+        )
+    if dataset.normal is None:
+        return mark.of(dataset.label_of(row)) or mark
+    # A good part has nothing marked, and on a defective one every kind of defect counts.
+    defects = tuple(r for r in mark.regions if casefold(r.kind) != casefold(dataset.normal))
+    return Mark(defects) if defects and dataset.label_of(row) != dataset.normal else None
 
 
 def _marked_good_parts(dataset: Dataset, marks: list[Mark | None]) -> Iterator[Notice]:
-    rows = [r for r, mark in enumerate(marks) if mark and dataset.label_of(r) == dataset.normal]
-    if paths := tuple(map(dataset.images.name, rows)):
+    def shows_defect(mark: Mark) -> bool:
+        """A box that is itself labelled as normal is around the whole part."""
+        normal = casefold(dataset.normal or "")
+        return any(
+            isinstance(r.shape, MaskFile) or casefold(r.kind) != normal for r in mark.regions
+        )
+
+    if paths := tuple(
+        dataset.images.name(row)
+        for row, mark in enumerate(marks)
+        if mark and dataset.label_of(row) == dataset.normal and shows_defect(mark)
+    ):
         message = (
             f"Left out the masks of {counted(len(paths), 'image')} of the normal class "
             f"'{dataset.normal}': {some(paths)}. If they show defects, correct their labels."
         )
-        yield Notice("marked_normal", message, paths)
+        yield Notice("masked_normal", message, paths)

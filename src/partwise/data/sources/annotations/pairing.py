@@ -1,23 +1,43 @@
 """Finding the image that an annotation belongs to, by its name and the folders on the way to it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple
 
 from partwise.core.notices import Notice
 from partwise.core.wording import counted, some
 from partwise.data.files import absolute
+from partwise.data.marks import Annotation
 from partwise.data.names import casefold, split_within
-from partwise.data.sources.annotations.annotation import Annotation
 from partwise.data.sources.folder_names import is_container_name, split_stored_in
 from partwise.data.sources.masks import image_stem
 
 
-class Pairing(NamedTuple):
-    by_row: dict[int, list[Annotation]]
-    problems: list[Notice]
+@dataclass
+class Pairing:
+    by_image: dict[str, list[Annotation]] = field(default_factory=dict)
+    ambiguous: list[tuple[Annotation, list[str]]] = field(default_factory=list)
+    """Each with the images that it could belong to."""
+    strays: list[Annotation] = field(default_factory=list)
+
+    def ambiguities(self) -> Iterator[Notice]:
+        for annotation, rivals in self.ambiguous:
+            message = (
+                f"The mask {annotation} could belong to {some(rivals)}, so it is left out. Give "
+                "it the same folders as its image, such as train/scratch/, or rename the images."
+            )
+            yield Notice("ambiguous_mask", message, (str(annotation.file),))
+
+    def problems(self) -> Iterator[Notice]:
+        yield from self.ambiguities()
+        if strays := tuple(map(str, self.strays)):
+            message = (
+                f"Left out {counted(len(strays), 'mask')} with no image in the data: "
+                f"{some(strays)}."
+            )
+            yield Notice("mask_without_image", message, strays, "minor")
 
 
 def pair(
@@ -36,52 +56,44 @@ def pair(
         labels: Each image's class, which counts as one more folder.
         preferred: The rows that win a tie.
     """
-    paths, clues_of = [absolute(name) for name in images], cache(_clues)
+    paths, clues_of, depth = list(map(absolute, images)), cache(_clues), len(absolute(root).parts)
     rows_named = defaultdict(list)
     for row, path in enumerate(paths):
         for name in {casefold(path.name), casefold(path.stem)}:
             rows_named[name].append(row)
     homes = [clues_of(path.parent.parts) for path in paths]
     known = frozenset[str]().union(*set(homes))
+    if labels:
+        traits = [home | {casefold(label)} for home, label in zip(homes, labels, strict=True)]
+    else:
+        traits = homes
 
-    by_row, strays, problems = defaultdict(list), [], []
+    pairing = Pairing()
     for annotation in annotations:
         # Windows' rules take both kinds of slash.
         file, image = absolute(annotation.file), PureWindowsPath(annotation.image)
-        binding = clues_of(file.parent.parts[len(absolute(root).parts) :]) & known
+        binding = (clues_of(file.parent.parts[depth:]) | clues_of(image.parent.parts[-1:])) & known
         clues = clues_of(file.parent.parts + image.parent.parts)
         if annotation.image:
             names, clues = [image.name, image.stem], clues | {split_within(file.stem) or ""}
         else:
-            names = [file.stem, image_stem(file)]
+            names = [file.stem, image_stem(file), PureWindowsPath(annotation.other_name).name]
         fitting = ([r for r in rows_named[casefold(n)] if binding <= homes[r]] for n in names)
+        # Of 1.png and more/1.png, the name 1.png alone means the first.
         scores = {
-            row: (
-                len(clues & (homes[row] | {casefold(labels[row])} if labels else homes[row])),
-                row in preferred,
-            )
+            row: (len(clues & traits[row]), paths[row] == file.parent / image, row in preferred)
             for row in next(filter(None, fitting), [])
         }
-        best = [row for row, score in scores.items() if score == max(scores.values())]
-        # A table may list one image in several rows.
-        if len(rivals := {paths[row]: images[row] for row in best}) > 1:
-            message = (
-                f"The mask {annotation} could belong to {some(rivals.values())}, so it is left "
-                "out. Put it in the same folders as its image, such as train/scratch/."
-            )
-            problems.append(Notice("ambiguous_mask", message, (str(annotation.file),)))
-        elif not best:
-            strays.append(annotation)
+        top = max(scores.values(), default=None)
+        best = list(dict.fromkeys(images[row] for row, score in scores.items() if score == top))
+        if len(best) == 1:
+            pairing.by_image.setdefault(best[0], []).append(annotation)
+        elif best:
+            pairing.ambiguous.append((annotation, best))
         else:
-            for row in best:
-                by_row[row].append(annotation)
-    if strays:
-        message = (
-            f"Left out {counted(len(strays), 'mask')} with no image in the data: "
-            f"{some(list(map(str, strays)))}."
-        )
-        problems.append(Notice("mask_without_image", message, tuple(map(str, strays))))
-    return Pairing(dict(by_row), problems)
+            pairing.strays.append(annotation)
+    pairing.by_image = {name: _in_one_format(found) for name, found in pairing.by_image.items()}
+    return pairing
 
 
 def _clues(folders: tuple[str, ...]) -> frozenset[str]:
@@ -89,3 +101,10 @@ def _clues(folders: tuple[str, ...]) -> frozenset[str]:
     splits = [split for name in folders if (split := split_stored_in(name))]
     names = (name for name in folders if not (split_stored_in(name) or is_container_name(name)))
     return frozenset([*map(casefold, names), *splits[-1:]])
+
+
+def _in_one_format(annotations: list[Annotation]) -> list[Annotation]:
+    """A data set may hold its boxes twice, and only one format may have the classes' names."""
+    drawn = [found for found in annotations if found.regions and not found.is_mask]
+    repeats = [found for found in drawn if found.file.suffix != drawn[0].file.suffix]
+    return [found for found in annotations if found not in repeats]

@@ -1,4 +1,4 @@
-"""Finding the columns that hold a table's paths, labels, splits and groups."""
+"""Finding the columns that hold a table's paths, labels, splits, groups and masks."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -8,6 +8,7 @@ from partwise.core.errors import InputError
 from partwise.core.wording import argument, quoted
 from partwise.data.files import has_image_suffix
 from partwise.data.names import TRAIN, casefold, split_named, split_within
+from partwise.data.sources.folder_names import MASK_WORDS
 from partwise.data.sources.options import TableOptions
 from partwise.data.sources.tables.rows import IsFile, RawTable, title_key
 
@@ -22,6 +23,9 @@ _LABELS = ("label", "class", "category", "classname", "labelname")
 _SECOND_CHOICE_LABELS = ("labels", "target", "classid", "labelid", "categoryid", "choice")
 _SECOND_CHOICE_SPLITS = (
     "set", "subset", "dataset", "datasplit", "splits", "partition", "usage", "phase", "stage",
+)
+_MASKS = (
+    *MASK_WORDS, "maskpath", "maskfile", "maskname", "maskfilename", "maskfilepath", "maskimage",
 )
 _LABEL_STUDIO = ("annotationid", "annotator", "createdat", "updatedat", "leadtime", "id")
 _NOTES = ("note", "notes", "comment", "comments", "remark", "remarks")
@@ -52,14 +56,15 @@ class ColumnRoles:
     labels: tuple[int, ...]
     split: int | None
     group: int | None
+    mask: int | None
 
     def unused(self, raw: RawTable) -> list[int]:
-        used = {self.path, *self.labels, self.split, self.group}
+        used = {self.path, *self.labels, self.split, self.group, self.mask}
         return [column for column in range(len(raw.titles)) if column not in used]
 
 
 def known_titles(options: TableOptions) -> set[str]:
-    asked_for = filter(None, (options.path_column, options.label_column))
+    asked_for = filter(None, (options.path_column, options.label_column, options.masks))
     return _KNOWN | {title_key(title) for title in asked_for if not title.isdecimal()}
 
 
@@ -79,11 +84,13 @@ def find_roles(
     if (asked := options.label_column) is not None:
         titles = asked.split(",") if options.multi_label and not _named(raw, asked) else [asked]
         labels = [only(_named(raw, title), f"is '{title}'") for title in titles]
+    masks = [column for column in _mask_columns(raw, options) if column not in labels][:1]
     if options.path_column is not None:
         path = only(_named(raw, options.path_column), f"is '{options.path_column}'")
     else:
-        path = only(_path_columns(raw, is_file, labels), "holds the paths")
-    free = [column for column in range(len(raw.titles)) if column not in (path, *labels)]
+        path = only(_path_columns(raw, is_file, labels + masks), "holds the paths")
+    masks = [column for column in masks if column != path]
+    free = [column for column in range(len(raw.titles)) if column not in (path, *labels, *masks)]
     groups = _titled(raw, free, {"group"}, {"groupid"})
     titled_splits = _titled(raw, free, {"split"})
     if not labels:
@@ -97,7 +104,7 @@ def find_roles(
     if raw.titled({"annotationid", "annotator"}):  # The user names Label Studio's other column.
         rest = [column for column in rest if column not in raw.titled(_LABEL_STUDIO)]
     rest = [column for column in rest if column not in raw.titled(_NOTES)]
-    is_wanted = expected.needs_labels and (bool(rest) or expected.default is None)
+    is_wanted = expected.needs_labels and bool(rest or (expected.default is None and not masks))
     if not labels and is_wanted and (flags := _class_flags(raw, rest, options)):
         labels = flags
     elif (labels or is_wanted) and not (asked and labels[1:]):
@@ -110,7 +117,18 @@ def find_roles(
         tuple(labels),
         only(splits, "holds the splits") if splits else None,
         only(groups, "holds the groups") if groups else None,
+        masks[0] if masks else None,
     )
+
+
+def asked_mask_column(raw: RawTable, options: TableOptions) -> list[int]:
+    return _named(raw, options.masks) if options.masks else []
+
+
+def _mask_columns(raw: RawTable, options: TableOptions) -> list[int]:
+    """A column titled 'mask' may also say yes or no, so it must name files."""
+    titled = (c for c in raw.titled(_MASKS) if any(map(has_image_suffix, raw.column(c))))
+    return asked_mask_column(raw, options) or list(titled)
 
 
 def _titled(raw: RawTable, among: list[int], *choices: Collection[str]) -> list[int]:
@@ -128,9 +146,9 @@ def _named(raw: RawTable, title: str) -> list[int]:
     )
 
 
-def _path_columns(raw: RawTable, is_file: IsFile, labels: list[int]) -> list[int]:
+def _path_columns(raw: RawTable, is_file: IsFile, taken: list[int]) -> list[int]:
     """The best-titled columns that name real files, or else the best-titled ones."""
-    columns = [column for column in range(len(raw.titles)) if column not in labels]
+    columns = [column for column in range(len(raw.titles)) if column not in taken]
     real = [column for column in columns if any(map(is_file, raw.sample(column)))]
     suffixed = [column for column in columns if any(map(has_image_suffix, raw.sample(column)))]
     first, second = raw.titled(_PATHS), raw.titled(_SECOND_CHOICE_PATHS)

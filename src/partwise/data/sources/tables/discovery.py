@@ -1,7 +1,7 @@
 """The label tables that lie in a data folder, and what they amount to together."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -76,7 +76,12 @@ def possible_tables(folder: Folder) -> list[Path]:
 
 
 def find_tables(
-    places: dict[Folder, str | None], top: Folder, options: TableOptions, *, strict: bool
+    places: dict[Folder, str | None],
+    top: Folder,
+    options: TableOptions,
+    no_tables: Collection[Path],
+    *,
+    strict: bool,
 ) -> list[FoundTable]:
     """The tables in these folders, each with its split, that name images below `top`.
 
@@ -87,7 +92,7 @@ def find_tables(
     for folder, split in places.items():
         for path in possible_tables(folder):
             try:
-                if not strict and path.stat().st_size > _MOST_BYTES_TRIED:
+                if path in no_tables or (not strict and path.stat().st_size > _MOST_BYTES_TRIED):
                     continue
                 if (file := TableFile(path, options, top)).names_images():
                     found.append(FoundTable(file, split or split_within(path.stem)))
@@ -157,7 +162,7 @@ def _ignored(path: Path, cause: str) -> Notice:
 
 
 def apply_sidecar(listing: Listing, sidecar: TableFile) -> None:
-    """Add groups and columns from a table beside class folders, such as train.csv by train/."""
+    """Add groups, masks and columns from a table beside class folders, as train.csv by train/."""
     table, files = sidecar.read(Expectation(needs_labels=False))
     path, names = sidecar.path, listing.names()
     row_of = {_comparable(name): row for row, name in enumerate(names)}
@@ -197,6 +202,10 @@ def apply_sidecar(listing: Listing, sidecar: TableFile) -> None:
     if strays:
         message = f"{path} names images that aren't in the class folders, in row {some(strays)}."
         listing.problems.append(Notice("stray_rows", message, (str(path),)))
+    for row, entry in entry_of.items():
+        if masks := table.annotations.get(str(files[entry])):
+            listing.annotations[names[row]] = masks
+    listing.mask_column = listing.mask_column or table.mask_column
     listing.problems += table.problems
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from itertools import chain, product
 from pathlib import Path
@@ -24,11 +24,17 @@ class Locator:
 
     A path is tried from each of `bases`. If that fails, `tree` is searched for an image whose path
     ends the same way, outside the folders of splits other than `split`.
+    Given the `images`, it finds their masks instead.
     """
 
     def __init__(
-        self, bases: Sequence[Path], tree: Folder | None = None, split: str | None = None
+        self,
+        bases: Sequence[Path],
+        tree: Folder | None = None,
+        split: str | None = None,
+        images: Collection[Path] = (),
     ) -> None:
+        self._images = images
         self._bases, self._tree, self._split = list(dict.fromkeys(bases)), tree, split
         self._listings: dict[Path, dict[str, list[Path]]] = {}
 
@@ -51,6 +57,11 @@ class Locator:
         ]
         bases = [home.path, table.with_suffix(""), home.path / "images", *split_folders, tree.path]
         return cls(bases, tree, split if split_folders else split_named(home.name))
+
+    def for_masks_of(self, images: Iterable[str]) -> Self:
+        """A mask often has its image's name, and must not be taken to be that image."""
+        bases = [*(base / "masks" for base in self._bases), *self._bases]
+        return type(self)(bases, self._tree, self._split, set(map(absolute, images)))
 
     def is_direct_path(self, cell: str) -> bool:
         """Whether the cell names a file that is found without a search of the tree."""
@@ -76,6 +87,8 @@ class Locator:
             tried = str(self._bases[0] / cell.replace("\\", "/"))
             if len(files) > 1:
                 cause = f"'{cell}' could be {some(list(map(str, files)))}. Write the full name."
+            elif self._images:
+                cause = f"there is no mask '{cell}'. Correct the path, or empty the cell."
             else:
                 cause = (
                     f"there is no image at {tried}. "
@@ -89,7 +102,8 @@ class Locator:
         folder, slash, name = cell.replace("\\", "/").rpartition("/")
         for subfolder, base in product(["", label] if label else [""], self._bases):
             entries = self._entries(Path(base, subfolder, folder + slash))
-            if found := list(filter(_is_file, entries.get(casefold(name), []))):
+            files = filter(_is_file, entries.get(casefold(name), []))
+            if found := _other_than(self._images, files):
                 return [path for path in found if path.name == name] or found
         return []
 
@@ -118,21 +132,26 @@ class Locator:
 
     @cached_property
     def _index(self) -> "_Index":
-        return _Index(self._tree, self._split)
+        return _Index(self._tree, self._split, self._images)
 
 
 class _Index:
-    """The images below a folder, by name. Masks are left out, since they share those names."""
+    """The images below a folder, by name. Masks share those names, so they are left out.
 
-    def __init__(self, tree: Folder | None, split: str | None) -> None:
+    Given the data's `images`, those are left out instead.
+    """
+
+    def __init__(self, tree: Folder | None, split: str | None, images: Collection[Path]) -> None:
         def is_excluded(folder: Folder) -> bool:
             is_split = split_named(folder.name) or is_container_name(folder.name)
             is_other = split and is_split and split_within(folder.name) not in (None, split)
-            return folder is not tree and bool(is_other or is_mask_name(folder.name))
+            is_unwanted = is_other or (not images and is_mask_name(folder.name))
+            return folder is not tree and bool(is_unwanted)
 
         walked = tree.walk(lambda f: is_excluded(f) or f.is_unreadable()) if tree else []
         with_images = [folder for folder in walked if folder.images]
-        self._by_name = _by_name([image for folder in with_images for image in folder.images])
+        files = (image for folder in with_images for image in folder.images)
+        self._by_name = _by_name(_other_than(images, files))
         self._by_ending: dict[str, dict[tuple[str, ...], list[Path]]] = {}
         self.folders = {casefold(folder.name) for folder in with_images}
 
@@ -146,6 +165,10 @@ class _Index:
                 for start in range(len(parts) + 1):
                     endings[parts[start:]].append(path)
         return self._by_ending[name].get(tuple(folders), [])
+
+
+def _other_than(images: Collection[Path], files: Iterable[Path]) -> list[Path]:
+    return [file for file in files if not images or absolute(file) not in images]
 
 
 def _interpretations(cell: str) -> list[list[str]]:

@@ -12,7 +12,7 @@ from partwise.core.notices import Notice
 from partwise.core.wording import argument, quoted
 from partwise.data.dataset import Listing
 from partwise.data.files import Folder, absolute
-from partwise.data.images import NotFound
+from partwise.data.images import ListedImages, NotFound
 from partwise.data.limits import Limits
 from partwise.data.names import TRAIN, casefold, split_named, split_within
 from partwise.data.sources.options import TableOptions
@@ -86,6 +86,8 @@ class TableFile:
             raw = replace(raw, rows=[row for row in raw.rows if any(map(row.cell, roles.labels))])
         table = label_table(str(self.path), raw, roles, self._options, expected)
         files = table.locate(self._locator)
+        multi_label = self._options.multi_label
+        table.locate_masks(self._locator, ListedImages(files), multi_label=multi_label)
         located = zip(table.paths, files, strict=True)
         lost = [cell for cell, file in located if isinstance(file, NotFound)]
         names = [*(table.labels or []), *(table.groups or []), *lost]

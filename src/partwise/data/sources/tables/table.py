@@ -1,20 +1,31 @@
 """A table's columns by meaning, checked row by row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from partwise.core.errors import InputError
 from partwise.core.notices import Notice
 from partwise.core.wording import argument, quoted, some
 from partwise.data.dataset import Listing
 from partwise.data.images import Images, ListedImages, NotFound
-from partwise.data.label_sets import marked, read_lists
-from partwise.data.names import TRAIN, split_named
+from partwise.data.label_sets import SEPARATOR, marked, read_lists
+from partwise.data.marks import Annotation
+from partwise.data.names import TRAIN, casefold, split_named
+from partwise.data.sources.annotations.labels import labels_from
 from partwise.data.sources.options import TableOptions
 from partwise.data.sources.tables.advice import column_advice, label_advice, several_labels_advice
-from partwise.data.sources.tables.columns import ColumnRoles, Expectation, as_flag, as_mark
+from partwise.data.sources.tables.columns import (
+    ColumnRoles,
+    Expectation,
+    as_flag,
+    as_mark,
+    asked_mask_column,
+)
 from partwise.data.sources.tables.locating import Locator
 from partwise.data.sources.tables.rows import RawTable, Row, bad_table
+
+_NO_MASK = ("", "-", "none", "null", "na", "n/a", "nan")
 
 
 @dataclass
@@ -33,10 +44,37 @@ class LabelTable:
     problems: list[Notice]
     titled_labels: list[str]
     """In a multi-label table, the labels that have a 0/1 column, even if no image has them."""
+    masks: list[str] | None = None
+    mask_column: str | None = None
+    """As the user gave it, if they did."""
+    masks_give_labels: bool = False
+    annotations: dict[str, list[Annotation]] = field(default_factory=dict)
 
     def locate(self, locator: Locator) -> list[str | NotFound]:
         places = [f"{self.name}, row {number}" for number in self.row_numbers]
         return locator.locate(self.paths, self.labels or [""] * len(places), places)
+
+    def locate_masks(self, locator: Locator, images: Images, *, multi_label: bool) -> None:
+        """Fill in `annotations`. In a table with no labels, they give those too."""
+        if self.masks is None:
+            return
+        names = [images.name(row) for row in range(len(images))]
+        rows = [row for row, cell in enumerate(self.masks) if casefold(cell) not in _NO_MASK]
+        kinds = [
+            self.labels[row] if self.labels and not self.masks_give_labels else "" for row in rows
+        ]
+        places = [f"{self.name}, row {self.row_numbers[row]}" for row in rows]
+        files = locator.for_masks_of(names).locate([self.masks[row] for row in rows], kinds, places)
+        for row, kind, file in zip(rows, kinds, files, strict=True):
+            if isinstance(file, NotFound):
+                if self.masks_give_labels:
+                    raise InputError(file.message, kind="not_found")
+                self.problems.append(Notice("missing_mask", file.message, (self.name,)))
+            else:
+                mask = Annotation.of_mask(Path(file), "" if SEPARATOR in kind else kind)
+                self.annotations.setdefault(names[row], []).append(mask)
+        if self.masks_give_labels:
+            self.labels, _ = labels_from(self.annotations, names, multi_label=multi_label)
 
     def listing(self, images: Images) -> Listing:
         splits = self.splits or [TRAIN] * len(images)
@@ -49,6 +87,8 @@ class LabelTable:
             self.columns,
             self.titled_labels,
             self.problems,
+            self.annotations,
+            self.mask_column,
         )
 
     def listing_of_files(self, files: Sequence[str | NotFound]) -> Listing:
@@ -90,6 +130,9 @@ def label_table(
             *label_advice(name, raw, labels or [], paths, multi_label=options.multi_label),
         ],
         titled_labels=titles if options.multi_label and len(titles) > 1 else [],
+        masks=None if roles.mask is None else raw.column(roles.mask),
+        masks_give_labels=expected.needs_labels and not roles.labels,
+        mask_column=options.masks if roles.mask in asked_mask_column(raw, options) else None,
     )
 
 
@@ -99,6 +142,7 @@ def _described(raw: RawTable, roles: ColumnRoles) -> str:
         "labels": roles.labels,
         "splits": [roles.split],
         "groups": [roles.group],
+        "masks": [roles.mask],
     }
     return ", ".join(
         f"{meaning} in column{'s' * (len(titles) > 1)} {quoted(titles)}"
