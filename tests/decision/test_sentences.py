@@ -6,9 +6,12 @@ from partwise import Evidence
 from partwise.decision.sentences import by_part, label_sentence, sentence
 
 
-def why(*evidence, label="a", against="b", rejected=False):
+def why(*evidence, label="a", against="b", rejected=False, defects=()):
     largest_first = sorted(evidence, key=lambda item: -abs(item.contribution))
-    return SimpleNamespace(label=label, against=against, rejected=rejected, evidence=largest_first)
+    defects = [SimpleNamespace(label=name) for name in defects]
+    return SimpleNamespace(
+        label=label, against=against, rejected=rejected, evidence=largest_first, defects=defects
+    )
 
 
 def named(name, kind, share):
@@ -82,6 +85,32 @@ def test_components_without_names_are_counted_by_class():
         "typical of b (#9)."
     )
     assert label_sentence(why(*items[:1])) == "This has a: it shows a pattern typical of a (#3)."
+
+
+@pytest.mark.parametrize(
+    ("defects", "rows", "reasons"),
+    [
+        (["unusual"], [(-2, "threshold", 0.3), (-1, "unusual", -0.2)], "an unusual region"),
+        (["unusual"] * 2, [(-1, "unusual", 0.3), (4, "absent", -0.2)], "2 unusual regions"),
+        (
+            ["unusual"],
+            [(4, "present", 0.3), (-1, "unusual", -0.1)],
+            "an unusual region and a pattern typical of torn thread (#4)",
+        ),
+        (
+            ["torn_thread", "unusual", "torn_thread"],
+            [(4, "present", 0.3), (-1, "unusual", 0.2), (5, "present", 0.1)],
+            "2 regions typical of torn thread (#4, #5) and an unusual region",
+        ),
+        (["torn_thread"], [(-2, "threshold", 0.3)], "a region typical of torn thread"),
+    ],
+)
+def test_a_flagged_image_is_told_by_its_defects(defects, rows, reasons):
+    items = [
+        Evidence(id, "x", kind, 0.5, share, None, owner="torn_thread" if id >= 0 else None)
+        for id, kind, share in rows
+    ]
+    assert sentence(why(*items, defects=defects)) == f"a rather than b: it shows {reasons}."
 
 
 def test_shared_parts_read_as_in_a_field_guide():

@@ -2,6 +2,7 @@
 
 INK, MUTED, RULE = "#1b2430", "#566170", "#dde2e8"
 AMBER = "#e69f00"  # for what is handed to a person
+DEFECT = "#e0001b"  # for a defect's outline
 # All dark enough for white text. The first four follow Okabe and Ito's palette, which stays
 # distinct under colour blindness.
 PALETTE = (

@@ -49,7 +49,7 @@ class Kind(IntEnum):
 
 @dataclass(frozen=True)
 class Outputs:
-    """One row for each image. The last six are there only if it was explained."""
+    """One row for each image. Those after `radii` are there only if it was explained."""
 
     scores: np.ndarray  # N × C
     familiarity: np.ndarray
@@ -59,6 +59,9 @@ class Outputs:
     kinds: np.ndarray | None = None  # N × K
     boxes: np.ndarray | None = None  # N × K × 4, in the user's pixels, or zeros
     heat: np.ndarray | None = None  # N × H × W: how unusual each cell is
+    heat_labels: np.ndarray | None = None  # N × H × W: the class of a defect at each cell
+    pixels: np.ndarray | None = None  # with those two: the bytes that the model saw, channels first
+    sizes: np.ndarray | None = None  # N × 2: the width and height of the user's image
     inputs: np.ndarray | None = None  # the classifier's, from which it draws its figures
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:

@@ -1,11 +1,13 @@
 """An explanation in words: its headline, and its reasons in one sentence."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from partwise.core.results import Evidence, Explanation, Prediction
-from partwise.core.wording import confidence_text, rejection_text
+from partwise.core.wording import confidence_text, counted, rarity_text, rejection_text
+from partwise.data.normal import UNUSUAL
 from partwise.decision.abstention import UNFAMILIAR
 
 ITEMS_SHOWN = 10
@@ -18,11 +20,12 @@ _SOME_PATTERNS = ("a pattern", "two patterns", "three patterns")
 
 
 def headline(prediction: Prediction) -> tuple[str, str]:
-    """The answer and its confidence. If the model abstains, the headline says so instead."""
-    confidence = f"confidence {confidence_text(prediction.confidence)}"
+    """The answer, and its rarity or else its confidence. If the model abstains, it says that."""
+    rarity, chance = prediction.rarity, confidence_text(prediction.confidence)
+    detail = rarity_text(rarity) if rarity else f"confidence {chance}"
     if not prediction.rejected:
-        return prediction.label, confidence
-    guess = f"best guess “{prediction.label}”, {confidence}"
+        return prediction.label, detail
+    guess = f"best guess “{prediction.label}”, {detail}"
     if prediction.reject_reason == UNFAMILIAR:  # Confidence was fitted on familiar images only.
         guess = f"nearest class “{prediction.label}”, which may mean nothing here"
     return rejection_text(prediction.reject_reason), guess
@@ -62,6 +65,8 @@ def sentence(why: Explanation) -> str:
     opening = f"The best guess is {opening}" if why.rejected else opening
     items = main_items(by_part(why))
     reasons, doubt = _chosen(items, NEGLIGIBLE_SHARE)
+    if why.defects:
+        return f"{opening}: {_defects_argument(why, reasons)}"
     is_head_start = any(item.kind == "threshold" and item.contribution > 0 for item in items[:1])
     if is_head_start and not any(map(_is_visible, reasons)):
         weak = f"the evidence for {_spoken(why.against)} is too weak to cross the threshold"
@@ -112,11 +117,34 @@ def _argument(why: Explanation, reasons: Sequence[Evidence], doubt: Evidence | N
     text = ", and ".join(_clauses(why, reasons))
     if doubt is not None:
         text += f", although {_doubt(why, doubt, after=reasons[-1])}"
-    is_suggested = any(item and item.named_by == "model" for item in (*reasons, doubt))
-    return f"{text}.{SUGGESTED * is_suggested}"
+    return _ended(text, [*reasons, *filter(None, [doubt])])
 
 
-def _clauses(why: Explanation, items: Sequence[Evidence]) -> Iterator[str]:
+def _defects_argument(why: Explanation, reasons: Sequence[Evidence]) -> str:
+    """The defects, each kind with its own components, and then any other reasons.
+
+    It has no doubt: that the rest of a part looks normal doesn't speak against a defect.
+    """
+    others, kinds = [item for item in reasons if item.id >= 0], []
+    for label, count in Counter(defect.label for defect in why.defects or ()).items():
+        if label == UNUSUAL:
+            kinds.append("an unusual region" if count == 1 else counted(count, "unusual region"))
+            continue
+        own = [item for item in others if (item.owner, item.state) == (label, "present")]
+        others = [item for item in others if item not in own]
+        names = ", ".join(f"#{x.id}" if x.named_by == "default" else _quoted(x) for x in own)
+        regions = "a region" if count == 1 else counted(count, "region")
+        kinds.append(f"{regions} typical of {_spoken(label)}" + f" ({names})" * bool(own))
+    return _ended(", and ".join(_clauses(why, others, kinds)), reasons)
+
+
+def _ended(text: str, items: Sequence[Evidence]) -> str:
+    return f"{text}." + SUGGESTED * any(item.named_by == "model" for item in items)
+
+
+def _clauses(
+    why: Explanation, items: Sequence[Evidence], defects: Sequence[str] = ()
+) -> Iterator[str]:
     if parts := [item for item in items if item.part]:
         are_alike = all(item.kind == "present" and item.owner == why.label for item in parts)
         yield _resemblance(parts, "like" if are_alike else "more like", why.label)
@@ -124,10 +152,11 @@ def _clauses(why: Explanation, items: Sequence[Evidence]) -> Iterator[str]:
         if names := [_quoted(item) for item in items if item.state == state]:
             yield f"{_listed(names)} {'are' if names[1:] else 'is'} {state}"
     sides = {
-        verb: [item for item in items if item.state == state and not item.part]
+        verb: _things([item for item in items if item.state == state and not item.part])
         for verb, state in (("shows", "present"), ("lacks", "absent"))
     }
-    if said := [f"{verb} {_listed(_things(side))}" for verb, side in sides.items() if side]:
+    sides["shows"][:0] = defects
+    if said := [f"{verb} {_listed(side)}" for verb, side in sides.items() if side]:
         yield f"it {', and '.join(said)}".replace("lacks an unusual", "has no unusual")
 
 

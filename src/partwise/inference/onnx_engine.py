@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -50,7 +51,8 @@ class OnnxEngine:
         return InputImage(path, picture.size, _as_rgb(pixels), display)
 
     def predict(self, images: Sequence[InputImage]) -> Outputs:
-        return self.explain(images, None)  # Beside the network, an explanation costs nothing.
+        # Beside the network, an explanation costs nothing. But its pixels would pile up.
+        return replace(self.explain(images, None), pixels=None)
 
     def explain(self, images: Sequence[InputImage], against: int | None) -> Outputs:
         return Outputs.join([Outputs.of(found) for found in self._run_stacks(images, against)])
@@ -74,8 +76,9 @@ class OnnxEngine:
     def _run_stack(self, images: list[InputImage], against: int | None) -> dict[str, np.ndarray]:
         stack = np.stack([image.pixels for image in images])
         found = self.run(stack, against)
+        found["sizes"] = np.array([image.size for image in images])
         if "boxes" in found:  # The decoder may have reduced the user's image.
-            sizes = np.tile([[image.size] for image in images], 2)
+            sizes = np.tile(found["sizes"][:, None], 2)
             found["boxes"] = found["boxes"] * sizes // np.tile(stack.shape[2:0:-1], 2)
         return found
 

@@ -1,6 +1,7 @@
 """From a network's outputs to predictions and explanations in the user's terms."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,7 +9,9 @@ import numpy as np
 
 from partwise.core.outputs import THRESHOLD, Outputs, Part
 from partwise.core.results import Explanation, Prediction
+from partwise.decision.defects import find_defects
 from partwise.decision.kinds import StoredDecision
+from partwise.inference.engine import Engine, InputImage
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,19 @@ class Postprocessor:
         return self.decision.terms(self.parts)
 
     def prediction(self, path: str | None, outputs: Outputs) -> Prediction:
-        return self.decision.prediction(outputs, path, self.model_id)
+        """Its `defects` are None unless `outputs` have what it takes to outline them."""
+        predicted = self.decision.prediction(outputs, path, self.model_id)
+        if outputs.pixels is None:
+            return predicted
+        if predicted.label not in self.decision.flagged_classes:
+            return replace(predicted, defects=())
+        return replace(predicted, defects=find_defects(outputs, self.classes, self.mm_per_pixel))
+
+    def outputs_for_predictions(self, engine: Engine, images: Sequence[InputImage]) -> Outputs:
+        """A model with a threshold lists defects, whose heat is part of the explanation."""
+        if self.decision.targets.sets_threshold:
+            return engine.explain(images, None)
+        return engine.predict(images)
 
     def explanation(self, path: str | None, outputs: Outputs, against: int | None) -> Explanation:
         """`outputs` were explained with this `against`."""

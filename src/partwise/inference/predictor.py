@@ -53,6 +53,11 @@ class Predictor:
         return self._decision.targets.normal
 
     @property
+    def has_threshold(self) -> bool:
+        """Whether each prediction has a `decision` and `defects`."""
+        return self._decision.targets.sets_threshold
+
+    @property
     def multi_label(self) -> bool:
         """Whether an image may get any number of labels."""
         return self._decision.multi_label
@@ -115,6 +120,7 @@ class Predictor:
         if tiler:
             return tiler.predict_each(chain.from_iterable(groups), on_error)
         oversize = OversizeWarning(self._postprocessor.training_size)
+        run = partial(self._postprocessor.outputs_for_predictions, engine)
 
         def predicted(image: InputImage, outputs: Outputs) -> Prediction:
             oversize.check(image)
@@ -123,7 +129,7 @@ class Predictor:
         return (
             answer if isinstance(answer, Failure) else predicted(*answer)
             for pending in groups
-            for answer in stream(engine, pending, engine.predict, "Predicting", on_error)
+            for answer in stream(engine, pending, run, "Predicting", on_error)
         )
 
     @overload

@@ -73,6 +73,7 @@ class TorchEngine:
             sizes = torch.tensor([[image.size] for image in images])
             choose = partial(best_two, against=against)
             found = placed.explained(pixels.to(device), sizes, choose, dtype)
+        found["sizes"] = sizes[:, 0]
         found |= zip(["radii"], self._radii(found["inputs"]), strict=False)
         return Outputs.of({name: tensor.cpu().numpy() for name, tensor in found.items()})
 
@@ -93,7 +94,9 @@ class TorchEngine:
         if terms.regions is not None:
             found["boxes"] = pixel_boxes(terms.regions.to(dtype), sizes)
         if terms.heat is not None:
-            found["heat"] = terms.heat
+            assert terms.heat_labels is not None
+            found |= {"heat": terms.heat, "heat_labels": terms.heat_labels}
+            found["pixels"] = (255 * pixels).round().byte()
         return found
 
     @torch.no_grad()

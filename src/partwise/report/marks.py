@@ -1,4 +1,4 @@
-"""Where an image, its boxes and their labels go. Pages, overlays and figures all draw this.
+"""Where an image, its outlines, boxes and labels go. Pages, overlays and figures all draw this.
 
 Lengths are a page's pixels at the usual size. A drawing scales them all alike, so labels that are
 apart here are apart at any size.
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from rich.cells import cell_len
 
-from partwise.core.results import Evidence
+from partwise.core.results import Defect, Evidence
 from partwise.report.crops import Rectangle
 
 WIDEST, TALLEST = 420, 840
@@ -52,6 +52,7 @@ class Layout:
     height: float
     image: Rectangle
     marks: list[Mark]  # weakest first, so that the strongest is drawn on top
+    outlines: list[np.ndarray]  # of the defects, each P × 2
 
 
 def number_of(item: Evidence) -> str:
@@ -65,7 +66,9 @@ def number_of(item: Evidence) -> str:
     return f"#{item.id}" if item.id >= 0 else "!" * (item.box is not None)
 
 
-def lay_out(size: tuple[int, int], items: Sequence[Evidence]) -> Layout:
+def lay_out(
+    size: tuple[int, int], items: Sequence[Evidence], defects: Sequence[Defect] = ()
+) -> Layout:
     """For an image of this width and height. The first items get the best places."""
     boxed = [item for item in items if item.box is not None]
     scale = min(WIDEST / size[0], TALLEST / size[1])
@@ -81,7 +84,8 @@ def lay_out(size: tuple[int, int], items: Sequence[Evidence]) -> Layout:
         label = _best_place(extent, box, boxes, taken, frame)
         marks.append(Mark(item, _rectangle(box), _rectangle(label)))
     image = _rectangle(np.concatenate([corner, corner + shown]))
-    return Layout(float(frame[0]), float(frame[1]), image, marks[::-1])
+    outlines = [np.multiply(defect.outline, scale) + corner for defect in defects]
+    return Layout(float(frame[0]), float(frame[1]), image, marks[::-1], outlines)
 
 
 def _best_place(

@@ -3,13 +3,19 @@
 import numpy as np
 from PIL import Image, ImageDraw
 
-from partwise.core.colours import INK, MUTED
+from partwise.core.colours import DEFECT, INK, MUTED
 from partwise.core.results import Evidence
 from partwise.core.wording import counted, signed
 from partwise.report.crops import Rectangle
 from partwise.report.lettering import width_of, write
 from partwise.report.marks import FONT_SIZE, WIDEST, Mark, number_of
-from partwise.report.short_explanation import ShortExplanation, name_text, state_text
+from partwise.report.short_explanation import (
+    ShortExplanation,
+    area_text,
+    decision_text,
+    name_text,
+    state_text,
+)
 
 IMAGE_WIDTH = 640
 SCALE = IMAGE_WIDTH / WIDEST
@@ -21,7 +27,8 @@ DASH = 10
 
 
 def overlay(short: ShortExplanation) -> Image.Image:
-    layout, key_height = short.layout, (len(short.shown) + len(short.remarks) + 7) * LINE
+    layout, defects = short.layout, _defect_lines(short)
+    key_height = (len(defects) + len(short.shown) + len(short.remarks) + 7) * LINE
     width, height = round(layout.width * SCALE), round(layout.height * SCALE)
     page = (width + KEY_WIDTH + 3 * MARGIN, max(height, key_height) + 2 * MARGIN)
     canvas = Image.new("RGB", page, "white")
@@ -29,12 +36,25 @@ def overlay(short: ShortExplanation) -> Image.Image:
     smoothing = Image.Resampling.NEAREST if max(short.size) < 100 else Image.Resampling.LANCZOS
     canvas.paste(short.image.resize((right - left, bottom - top), smoothing), (left, top))
     draw = ImageDraw.Draw(canvas)
+    for outline in layout.outlines:
+        points = (MARGIN + SCALE * outline).ravel().tolist()
+        for colour, thickness in (("white", 4), (DEFECT, 2)):
+            draw.line([*points, *points[:2]], colour, thickness, joint="curve")
     for mark in layout.marks:
         _draw_box(draw, mark, short.colour(mark.item.contribution))
     for mark in layout.marks:  # Last, so that no line runs over a number.
         _draw_badge(draw, short, mark.item, _placed(mark.label), round(FONT_SIZE * SCALE))
     _draw_key(draw, short, left=width + 2 * MARGIN)
     return canvas
+
+
+def _defect_lines(short: ShortExplanation) -> list[str]:
+    if short.explanation.decision is None:
+        return []
+    return [
+        decision_text(short.explanation) + ", outlined in red" * bool(short.listed_defects),
+        *(f"{x.label}: {area_text(x)}, from {x.box[0]}, {x.box[1]}" for x in short.listed_defects),
+    ]
 
 
 def _placed(rectangle: Rectangle) -> tuple[int, int, int, int]:
@@ -85,6 +105,8 @@ def _draw_key(draw: ImageDraw.ImageDraw, short: ShortExplanation, left: int) -> 
     answer, detail = short.headline
     line(answer, size=21, colour=INK if explanation.rejected else short.colour(1))
     line(detail, colour=MUTED)
+    for text in _defect_lines(short):
+        line(text)
     y += LINE // 3
     for item in short.shown:
         row(name_text(item), state_text(item), item.contribution)

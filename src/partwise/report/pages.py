@@ -14,7 +14,7 @@ from partwise.core.console import printable
 from partwise.core.figures import Tile
 from partwise.core.wording import argument, confidence_text, counted, percent, setting_text, signed
 from partwise.report import crops, drawing, marks, operating_points
-from partwise.report.short_explanation import state_of
+from partwise.report.short_explanation import area_text, decision_text, state_of
 from partwise.report.tiles import tile_image
 
 _COMMAND_OR_OPTION = re.compile(r"`([a-z_]+(?:=[\w.]+)?)`|(?<![^ ])(--[a-z][a-z-]+)")
@@ -38,6 +38,7 @@ def _environment() -> Environment:
     environment.filters |= {
         # By content, as one notebook may show components of several models.
         "anchor": lambda content: f"p{hashlib.sha256(ascii(content).encode()).hexdigest()[:12]}",
+        "area": area_text,
         "argument": argument,
         "basename": lambda path: PurePath(path).name,
         "coded": _coded,
@@ -46,6 +47,7 @@ def _environment() -> Environment:
         "confusion_uri": lambda rows: drawing.data_uri(drawing.confusion_image(np.array(rows))),
         "corners": crops.corners,
         "counted": counted,
+        "decision": decision_text,
         "dots": drawing.dots,
         "form": lambda figure: type(figure).__name__,
         "how_to_move": operating_points.how_to_move,
@@ -54,6 +56,7 @@ def _environment() -> Environment:
         "picture_uri": lambda picture: Markup(drawing.data_uri(tile_image(Tile(picture)))),
         "plot": drawing.plot,
         "point_rows": operating_points.point_rows,
+        "points": lambda points: " ".join(f"{x:.1f},{y:.1f}" for x, y in points),
         "setting": setting_text,
         "signed": signed,
         "state": state_of,

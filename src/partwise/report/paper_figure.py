@@ -10,11 +10,12 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.patches import Polygon
 from matplotlib.patches import Rectangle as Patch
 from matplotlib.patheffects import AbstractPathEffect, withStroke
 from PIL.Image import Image
 
-from partwise.core.colours import INK, MUTED, RULE
+from partwise.core.colours import DEFECT, INK, MUTED, RULE
 from partwise.core.errors import bad_setting
 from partwise.core.figures import Tile
 from partwise.core.results import Evidence
@@ -23,7 +24,7 @@ from partwise.decision.sentences import ITEMS_SHOWN
 from partwise.report.crops import CROPS, Rectangle, cells, corners
 from partwise.report.lettering import elided, families
 from partwise.report.marks import FONT_SIZE, WIDEST, number_of
-from partwise.report.short_explanation import ShortExplanation, name_text, state_text
+from partwise.report.short_explanation import ShortExplanation, decision_text, name_text, state_text
 from partwise.report.tiles import tile_image
 
 CREATOR = "partwise explanation"
@@ -80,6 +81,9 @@ class _Canvas:
             return tuple((start + np.multiply(rectangle, SCALE)).tolist())
 
         self._picture(short.image, placed(layout.image))
+        for outline in layout.outlines:
+            points = start[:2] + SCALE * outline
+            self.axes.add_patch(Polygon(points, fill=False, ec=DEFECT, lw=0.7, path_effects=_HALO))
         for mark in layout.marks:
             share, leader = mark.item.contribution, placed(mark.leader)
             self._outline(placed(mark.box), share)
@@ -90,7 +94,8 @@ class _Canvas:
             y += 0.16
             self._outline((MARGIN, y - 0.05, MARGIN + 0.16, y + 0.05), sign)
             self._text(MARGIN + 0.22, y, f"speaks for {name}", room=2.4)
-        for remark in short.remarks:
+        outlined = [f"{decision_text(why)}, outlined in red."] if why.defects else []
+        for remark in (*outlined, *short.remarks):
             y += 0.16
             self._text(MARGIN, y, remark, size=7, color=MUTED, room=2.8)
         return y + 0.1

@@ -8,8 +8,8 @@ from PIL.Image import Image
 
 from partwise.core.colours import class_colour
 from partwise.core.figures import ComponentPreview, Figure
-from partwise.core.results import Box, Evidence, Explanation
-from partwise.core.wording import some
+from partwise.core.results import Box, Defect, Evidence, Explanation, Prediction
+from partwise.core.wording import counted, some
 from partwise.decision.sentences import (
     ITEMS_SHOWN,
     SMALLEST_SHARE_SHOWN,
@@ -23,6 +23,7 @@ from partwise.report.crops import window
 from partwise.report.marks import Layout, lay_out, number_of
 
 LEAST_FOR_A_LABEL = 0.1  # Below it are other labels' components, whose boxes would only distract.
+DEFECTS_LISTED = 6  # All are outlined.
 PART_STATES = {"present": "alike", "absent": "unlike", "hidden": "out of sight"}
 
 
@@ -83,7 +84,11 @@ class ShortExplanation:
 
     @cached_property
     def layout(self) -> Layout:
-        return lay_out(self.size, self.shown)
+        return lay_out(self.size, self.shown, self.explanation.defects or ())
+
+    @property
+    def listed_defects(self) -> Sequence[Defect]:
+        return (self.explanation.defects or ())[:DEFECTS_LISTED]
 
     @property
     def remarks(self) -> list[str]:
@@ -123,13 +128,29 @@ class ShortExplanation:
 
     def close_up(self, item: Evidence) -> Box | None:
         """The item's box with its surroundings, unless there is none or it is the whole image."""
-        return None if item.box in (None, (0, 0, *self.size)) else window(item.box, self.size)
+        return None if item.box in (None, (0, 0, *self.size)) else self.surroundings(item.box)
+
+    def surroundings(self, box: Box) -> Box:
+        return window(box, self.size)
 
 
 def state_text(item: Evidence) -> str:
     """'present 0.93', and nothing for a threshold."""
     value = "" if item.value is None else f" {item.value:z.2f}".replace("-", "−")
     return "" if item.kind == "threshold" else state_of(item) + value * (item.kind != "hidden")
+
+
+def decision_text(prediction: Prediction) -> str:
+    """'Fails, with 2 defects', for a model with a threshold."""
+    verdicts = {"pass": "Passes", "fail": "Fails", "review": "To be reviewed"}
+    verdict, count = verdicts[prediction.decision or ""], len(prediction.defects or ())
+    return f"{verdict}, with {counted(count, 'defect')}" if count else verdict
+
+
+def area_text(defect: Defect) -> str:
+    """In mm² if the model knows a pixel's size, to three digits or else to a whole number."""
+    area, unit = (defect.area, "px") if defect.area_mm2 is None else (defect.area_mm2, "mm²")
+    return f"{area:,.0f} {unit}" if area >= (1 if unit == "px" else 100) else f"{area:.3g} {unit}"
 
 
 def name_text(item: Evidence) -> str:

@@ -8,6 +8,7 @@ from PIL.ImageColor import getrgb
 from partwise.core.colours import AMBER, MUTED, class_colour
 from partwise.core.results import Box, Explanation, Prediction
 from partwise.core.wording import rejection_text
+from partwise.inference.tiles.defects import with_defects_moved
 from partwise.inference.tiles.grid import TileGrid, moved
 
 CREATOR = "partwise regions"
@@ -32,7 +33,8 @@ class TiledPrediction(Prediction):
 
     `shares` are the classes' shares of the area that isn't blank. `blank_tiles` counts the tiles
     that were skipped, and one region of the `bad_classes` is enough to decide.
-    `size` is width and height, and `tile` and `overlap` are in pixels.
+    `size` is width and height, and `tile` and `overlap` are in pixels. `defects` are those of all
+    regions.
     """
 
     summary: str
@@ -66,10 +68,10 @@ def grid_of(result: TiledPrediction) -> TileGrid:
 
 
 def with_boxes_moved(why: E, x: int, y: int) -> E:
-    """Shift the evidence's boxes, from a tile's coordinates to the whole image's or back."""
+    """Shift evidence and defects, from a tile's coordinates to the whole image's or back."""
     evidence = (replace(item, box=item.box and moved(item.box, x, y)) for item in why.evidence)
     per_label = {name: with_boxes_moved(why.per_label[name], x, y) for name in why.per_label}
-    return replace(why, evidence=tuple(evidence), per_label=per_label)
+    return replace(with_defects_moved(why, x, y), evidence=tuple(evidence), per_label=per_label)
 
 
 def _geojson_feature(region: Region) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from partwise.inference.inputs import Pending
 from partwise.inference.postprocessor import Postprocessor
 from partwise.inference.streaming import OnError, failure, keeps_failures, stream
 from partwise.inference.tiles.background import find_blank
+from partwise.inference.tiles.defects import whole_defects, with_defects_moved
 from partwise.inference.tiles.grid import TileGrid, size_of
 from partwise.inference.tiles.options import Tiling
 from partwise.inference.tiles.results import (
@@ -62,11 +63,13 @@ class Tiler:
     def predict_each(
         self, images: Iterable[Pending], on_error: OnError
     ) -> Iterator[TiledPrediction | Failure]:
+        run = partial(self._postprocessor.outputs_for_predictions, self._engine)
+
         def predicted(tiles: Tiles) -> TiledPrediction:
-            regions = [
-                Region(**vars(self._postprocessor.prediction(tiles.path, outputs)), box=box)
-                for box, outputs in self._outputs(tiles, self._engine.predict, "Predicting tiles")
-            ]
+            regions = []
+            for box, outputs in self._outputs(tiles, run, "Predicting tiles"):
+                answer = self._postprocessor.prediction(tiles.path, outputs)
+                regions.append(with_defects_moved(Region(**vars(answer), box=box), *box[:2]))
             return self._whole(TiledPrediction, tiles, regions)[0]
 
         return self._each(images, predicted, on_error)
@@ -146,6 +149,10 @@ class Tiler:
         ranking, summary, changes = self._rule.verdict(regions, shares)
         answer: dict[str, Any] = vars(regions[ranking[0]]) | changes
         del answer["box"]
+        if answer["defects"]:
+            answer["defects"] = whole_defects(regions)
+        if answer["decision"] and answer["rejected"]:  # which regions that disagree also cause
+            answer["decision"] = "review"
         return kind(
             **answer,
             summary=summary,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -137,6 +138,6 @@ def _compared(model: TorchEngine, images: np.ndarray, from_file: Outputs) -> Out
     inputs = exact.pop("inputs")
     if isinstance(model.classifier, Certifiable):
         exact["radii"] = model.classifier.certify(inputs)
-    return OutputPair(
-        Outputs.of({name: tensor.numpy() for name, tensor in exact.items()}), from_file
-    )
+    from_model = Outputs.of({name: tensor.numpy() for name, tensor in exact.items()})
+    # Without the pixels, which a thousand images would pile up.
+    return OutputPair(replace(from_model, pixels=None), replace(from_file, pixels=None))

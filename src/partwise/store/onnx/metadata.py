@@ -41,6 +41,8 @@ def dump_metadata(description: Description, method: str) -> dict[str, str]:
     postprocessor = description.postprocessor
     values = {
         "classes": postprocessor.classes,
+        "normal": postprocessor.decision.normal,
+        "mm_per_pixel": postprocessor.mm_per_pixel,
         "components": [part.name for part in postprocessor.terms],
         "component_ids": [part.id for part in postprocessor.terms],
         "value_range": description.value_range or EIGHT_BITS,

@@ -93,8 +93,22 @@ def _print_explanation(name: str | None, explanation: Explanation) -> None:
 
     answer, detail = headline(explanation)
     say(f"{name}: {answer}{';' if explanation.rejected else ','} {detail}")
+    if explanation.decision:
+        _print_decision(explanation)
     for why in explanation.per_label.values() or [explanation]:
         _print_reasons(why)
+
+
+def _print_decision(explanation: Explanation) -> None:
+    from partwise.report.short_explanation import area_text, decision_text
+
+    say(decision_text(explanation) + (":" if explanation.defects else "."))
+    rows = [
+        (f"  {x.label}", ",".join(map(str, x.box)), area_text(x), f"{x.strength:.2f}")
+        for x in explanation.defects or ()
+    ]
+    if rows:
+        print_table([("  defect", "box", "area", "strength"), *rows], text_columns=2)
 
 
 def _print_reasons(explanation: Explanation) -> None:

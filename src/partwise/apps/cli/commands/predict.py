@@ -16,6 +16,7 @@ from partwise.inference.tiles.results import TiledPrediction
 ANSWER_COLUMNS = ("label", "confidence", "runner_up", "gap", "rejected", "reject_reason")
 FAMILIARITY_COLUMNS = ("plausible", "familiarity", "unusualness")
 REGION_COLUMNS = ("region", "left", "top", "right", "bottom", "shares", "blank_tiles")
+DEFECT_COLUMNS = ("decision", "defects", "largest_area", "largest_area_mm2")
 
 
 def predict(
@@ -56,6 +57,7 @@ def predict(
     columns += FAMILIARITY_COLUMNS
     columns += REGION_COLUMNS * bool(tile)
     columns += ["labels", "uncertain"] * loaded.multi_label
+    columns += DEFECT_COLUMNS * loaded.has_threshold
     if not json:
         print_csv_row(columns)
     with noting_failures() as note:
@@ -77,11 +79,23 @@ def _csv_rows(result: Prediction | Failure) -> Iterator[dict[str, object]]:
     elif isinstance(result, TiledPrediction):
         shares = tuple(f"{label}={share:.6f}" for label, share in result.shares.items() if share)
         whole = ("whole", 0, 0, *result.size, shares, result.blank_tiles)
-        yield vars(result) | dict(zip(REGION_COLUMNS, whole, strict=True))
+        yield _fields(result) | dict(zip(REGION_COLUMNS, whole, strict=True))
         for index, region in enumerate(result.regions):
-            yield vars(region) | dict(zip(REGION_COLUMNS, (index, *region.box), strict=False))
+            yield _fields(region) | dict(zip(REGION_COLUMNS, (index, *region.box), strict=False))
     else:
-        yield vars(result)
+        yield _fields(result)
+
+
+def _fields(result: Prediction) -> dict[str, object]:
+    """With the defects' count and the largest one's area, in place of their list."""
+    if result.defects is None:
+        return vars(result)
+    largest = max(result.defects, key=lambda defect: defect.area, default=None)
+    return vars(result) | {
+        "defects": len(result.defects),
+        "largest_area": largest and largest.area,
+        "largest_area_mm2": largest and largest.area_mm2,
+    }
 
 
 def _cell(value: object, *, raw: bool) -> object:
