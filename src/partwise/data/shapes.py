@@ -8,13 +8,17 @@ from typing import Literal, Protocol, Self
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
+from partwise.core.errors import ImageError
 from partwise.data.decoding import naming_errors, read_picture
 from partwise.data.limits import Limits
+from partwise.data.picture import Picture
 
 Size = tuple[int, int]
 """Height and width."""
+Colour = tuple[int, int, int]
 
 _MOST_KINDS = 32  # A mask with more shades than this has soft edges.
+_MOST_GREY = 0.25  # of the image. Soft edges cover less, and a photograph's midtones more.
 
 
 class Shape(Protocol):
@@ -27,10 +31,13 @@ class MaskFile:
     """Marks what is brighter than its background, or opaque on a clear one."""
 
     path: Path
+    colour: Colour | None = None
+    """If given, it marks only what has this colour."""
 
     def draw(self, size: Size) -> np.ndarray:
-        # Never reduced, which would round a thin line of ones away.
-        picture = read_picture(self.path, str(self.path), Limits.from_environment().max_pixels)
+        if self.colour is not None:
+            return np.asarray((colours_of(self.path) == self.colour).all(axis=2))
+        picture = _unreduced(self.path)
         values = picture.pixels.mean(axis=2, dtype=np.float32)
         if picture.is_composited or picture.has_extra_band:
             with naming_errors(str(self.path)), Image.open(self.path) as image:
@@ -42,8 +49,22 @@ class MaskFile:
         is_lossy = self.path.suffix.lower() in (".jpg", ".jpeg")
         is_soft = is_lossy or len(np.unique(values[values > low])) > _MOST_KINDS
         # Dark shades may all be the numbers of objects or classes.
-        has_blurred_edge = is_soft and (high > 127 or is_lossy)
-        return np.asarray(values > ((low + high) / 2 if has_blurred_edge else low))
+        if not is_soft or (high <= 127 and not is_lossy):
+            return np.asarray(values > low)
+        brightness = (values - low) / (high - low)
+        if (abs(brightness - 0.5) < 0.3).mean() > _MOST_GREY:
+            raise ImageError(f"{self.path} has many shades, so it isn't a mask.", kind="not_a_mask")
+        return np.asarray(brightness > 0.5)
+
+
+def colours_of(mask: Path) -> np.ndarray:
+    """H × W × 3, or × 1 if it is grey."""
+    return _unreduced(mask).pixels
+
+
+def _unreduced(mask: Path) -> Picture:
+    """Reducing would round a thin line of ones away."""
+    return read_picture(mask, str(mask), Limits.from_environment().max_pixels)
 
 
 @dataclass(frozen=True, eq=False)

@@ -135,13 +135,12 @@ class DataSpec:
         elif self.normal is not None:
             dataset = relabelled(dataset, classes, self.normal)
         if request.needs_marks or request.masks:
-            is_audit = classes is not None and not as_training
             dataset, masks = marked(
                 dataset,
                 masks,
                 is_column=listing.mask_column is not None,
                 is_new=bool(request.masks),
-                preferred=set(dataset.rows(dataset.evaluation_split)) if is_audit else (),
+                is_audit=classes is not None and not as_training,
             )
         return dataset, DataSpec(
             _full_path(source),

@@ -60,6 +60,11 @@ FORMATS = {
     "COCO from Windows": {
         "all.json": "\ufeff" + coco({"bbox": [4, 2, 8, 6]}, images=[r"D:\x\1.PNG", r"D:\x\2.png"])
     },
+    "COCO with captions": {
+        "all.json": BOXED,
+        "captions.json": coco({"image_id": 1, "caption": "a plate"}).replace("category_id", "id"),
+    },
+    "COCO panoptic": {"annotations/all.json": BOXED, "annotations/panoptic/1.png": MASK},
     "COCO in UTF-16": {"all.json": BOXED.encode("utf-16")},
     "VOC": {"Annotations/1.xml": "\ufeff" + voc()},
     "VOC, renamed": {"images/first.xml": voc()},
@@ -161,6 +166,21 @@ def test_cvat_s_other_shapes(make):
     # Turned clockwise, its right end goes down.
     ellipse = mask("ellipse", cx=20, cy=10, rx=10, ry=2, rotation=45)
     assert ellipse[[15, 5], 25].tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    "names", ["scratch:128,0,0::\r\npit:0,128,0::", "background:::\nscratch:::\npit:::\n"]
+)
+def test_a_label_map_names_a_mask_s_colours(make, names):
+    colours = SCRATCH[..., None] * np.uint8([128, 0, 0])
+    colours[:10, 20:30] = (0, 128, 0)
+    files = {"SegmentationClass/1.png": colours, "SegmentationObject/1.png": colours[..., ::-1]}
+    files |= {"SegmentationClass/2.png": BLANK, "labelmap.txt": f"# label:color_rgb\n{names}"}
+    root = make("JPEGImages/1.png JPEGImages/2.png", files)
+    assert (labels(opened(root)), areas(opened(root))) == (["pit", "good"], [148, 0])
+    assert np.array_equal(opened(root, multi_label=True).marks[0].of("scratch").draw(), SCRATCH)
+    with pytest.raises(InputError, match=r"labelmap\.txt, 'pit:green'"):
+        opened(make("", {"labelmap.txt": "pit:green"}))
 
 
 def test_tags_alone_are_classes_and_an_untagged_image_has_none(make):
@@ -288,6 +308,16 @@ def test_masks_that_do_not_fit_are_named(make):
     assert "4.txt" in found["mask_outside"]
     assert "4.png" in found["unreadable_mask"]
     assert "5.png" in found["masked_normal"]
+
+
+def test_masks_that_teach_nothing_are_named(make):
+    images = "d/train/a/1.png d/train/b/2.png d/test/a/3.png d/test/a/4.png photos/1.png"
+    root = make(images, {"m/2.png": BLANK, "m/3.png": MASK, "m/4.png": BLANK})
+    found = messages(opened(root / "d", root / "m"))
+    assert found.keys() == {"empty_mask", "no_training_masks"}
+    assert found["empty_mask"] == f"Left out 1 empty mask: {root / 'm/4.png'}."
+    with pytest.raises(InputError, match=r"1\.png has many shades"):
+        opened(root / "d", root / "photos")
 
 
 @pytest.mark.parametrize("ignores_exif", [False, True])

@@ -275,7 +275,7 @@ def test_masks_are_left_out_and_counted(folder, write, summary, mask):
     write(mask.format("a"), mask.format("b"), pixels=MASK)
     dataset = folder("a/1.jpg b/1.jpg")
     assert (summary(dataset), dataset.classes) == ("a/1.jpg a train, b/1.jpg b train", ("a", "b"))
-    assert "Left out 2 masks" in messages(dataset)["masks"]
+    assert "Found 2 masks among the images" in messages(dataset)["masks"]
 
 
 def test_what_may_be_masks_is_kept_with_a_warning(folder, write):

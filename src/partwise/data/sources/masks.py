@@ -43,7 +43,7 @@ def find_masks(paths: list[Path], root: Path) -> tuple[set[Path], list[Notice]]:
         doubtful += orphans
     problems = []
     if names := tuple(map(str, masks)):
-        message = f"Left out {counted(len(names), 'mask')} of other images: {some(names)}."
+        message = f"Found {counted(len(names), 'mask')} among the images: {some(names)}."
         problems.append(Notice("masks", message, names, severity="minor"))
     if names := tuple(map(str, doubtful)):
         message = (

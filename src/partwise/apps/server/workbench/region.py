@@ -56,8 +56,9 @@ def stage_region(session: Session, stroke: Stroke | None) -> None:
 
 
 def region_view(session: Session, state: State) -> dict[str, Any] | None:
-    roi = _shown(session, state)
-    return roi and {"outside": _outside(roi), "is_staged": roi != _of_draft(session, state)}
+    if (roi := _shown(session, state)) is None:
+        return None
+    return {"outside": _outside(roi), "is_staged": roi != _of_draft(session, state)}
 
 
 def _shown(session: Session, state: State) -> Roi | None:

@@ -41,7 +41,7 @@ def read_coco(file: Path) -> list[Annotation]:
                 category = str(entry.get("category_id", ""))
                 kind, shapes = names.get(category, category), _shapes(entry)
                 regions[id] += [Region(kind, shape) for shape in shapes]
-                tags[id] += [] if shapes else [kind]
+                tags[id] += [kind] if kind and not shapes else []  # A caption has neither.
                 if isinstance(runs := entry.get("segmentation"), dict) and runs:
                     sizes[id] = stated_size(*runs["size"])
         return [
@@ -64,8 +64,8 @@ def _shapes(entry: dict[str, Any]) -> list[Shape]:
         return [Polygon.of(outline) for outline in outlines]
     if not entry.get("bbox"):
         return []
-    left, top, width, height = map(float, entry["bbox"][:4])
-    return [Polygon.box(left, top, left + width, top + height)]
+    left, top, across, down = map(float, entry["bbox"][:4])
+    return [Polygon.box(left, top, left + across, top + down)]
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,8 @@ def _finest(regions: list[Region]) -> tuple[Region, ...]:
     """A mask replaces the boxes around it, unless only they tell its classes apart."""
     masks = [region for region in regions if isinstance(region.shape, MaskFile)]
     kinds = {region.kind for region in regions if region not in masks}
-    return tuple(masks if masks and len(kinds) < 2 else regions)
+    needs_boxes = len(kinds) > 1 and not kinds <= {mask.kind for mask in masks}
+    return tuple(masks if masks and not needs_boxes else regions)
 
 
 def _orientation(image: str) -> int:

@@ -54,7 +54,9 @@ def labels_from(
 def _regions(image: str, annotations: Sequence[Annotation]) -> list[Region]:
     """The regions that name a kind, or else the others as defects."""
     regions = []
-    for annotation in annotations:
+    # A file that names the classes outranks the name of a mask's folder.
+    listed = [found for found in annotations if found.regions and not found.is_mask]
+    for annotation in listed or annotations:
         if not annotation.is_mask or _marks_anything(annotation.file):
             # A folder that the image lies in too, such as day-1/, is where both are kept.
             is_place = annotation.is_mask and annotation.file.parent.name in Path(image).parts

@@ -1,6 +1,6 @@
 """Giving a data set its marks: from the masks that the user names, or else from its own."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from partwise.core.notices import Notice
 from partwise.core.wording import argument, counted, quoted, some
 from partwise.data.dataset import Dataset
 from partwise.data.marks import Mark
-from partwise.data.names import casefold
+from partwise.data.names import TRAIN, casefold
 from partwise.data.shapes import MaskFile
 from partwise.data.sources.annotations.fitting import fit
 from partwise.data.sources.annotations.pairing import pair
@@ -22,7 +22,7 @@ def marked(
     *,
     is_column: bool,
     is_new: bool,
-    preferred: Collection[int],
+    is_audit: bool,
 ) -> tuple[Dataset, str | None]:
     """The data with their marks, and the masks as a model saves them.
 
@@ -31,14 +31,14 @@ def marked(
         masks: A path or a column's title. None stands for the data's own, and '' for none.
         is_column: The listing has read these masks as a column.
         is_new: They were given just now, so they must mark something. Saved ones may be gone.
-        preferred: The rows that get a mask which could belong to several.
+        is_audit: The masks are to test a model, and not to train one.
     """
     if masks == "":
         return dataset, masks
     if masks and not is_column:
         source = Path(masks).expanduser()
         if source.exists() and (is_new or source.is_absolute()):
-            dataset, masks = _annotated_by(dataset, source, preferred), str(source.resolve())
+            dataset, masks = _annotated_by(dataset, source, is_audit), str(source.resolve())
         elif is_new:
             columns = (
                 f" Its other columns are {quoted(dataset.columns)}." if dataset.columns else ""
@@ -55,10 +55,12 @@ def marked(
     dataset = _with_marks(dataset)
     if is_new and dataset.marks is None:
         raise _nothing_marked(dataset, str(masks))
-    return replace(dataset, masks_given=masks is not None), masks
+    problems = (*dataset.problems, *(_only_held_out(dataset) if is_new and not is_audit else ()))
+    return replace(dataset, masks_given=masks is not None, problems=problems), masks
 
 
-def _annotated_by(dataset: Dataset, source: Path, preferred: Collection[int]) -> Dataset:
+def _annotated_by(dataset: Dataset, source: Path, is_audit: bool) -> Dataset:
+    preferred = set(dataset.rows(dataset.evaluation_split)) if is_audit else ()
     names = [dataset.images.name(row) for row in range(len(dataset))]
     labels = [dataset.given_label_of(row) for row in range(len(dataset))]
     pairing = pair(read_annotations(source, names), source, names, labels, preferred)
@@ -68,7 +70,8 @@ def _annotated_by(dataset: Dataset, source: Path, preferred: Collection[int]) ->
 
 def _with_marks(dataset: Dataset) -> Dataset:
     marks, found = fit(dataset.annotations, dataset.images)
-    problems = dict.fromkeys((*dataset.problems, *found, *_marked_good_parts(dataset, marks)))
+    found += [*_marked_good_parts(dataset, marks), *_empty_masks(dataset, marks, found)]
+    problems = dict.fromkeys((*dataset.problems, *found))
     marks = [mark and _of_its_class(mark, dataset, row) for row, mark in enumerate(marks)]
     return replace(dataset, marks=marks if any(marks) else None, problems=tuple(problems))
 
@@ -92,6 +95,32 @@ def _of_its_class(mark: Mark, dataset: Dataset, row: int) -> Mark | None:
     # A good part has nothing marked, and on a defective one every kind of defect counts.
     defects = tuple(r for r in mark.regions if casefold(r.kind) != casefold(dataset.normal))
     return Mark(defects) if defects and dataset.label_of(row) != dataset.normal else None
+
+
+def _only_held_out(dataset: Dataset) -> Iterator[Notice]:
+    if dataset.marks and not any(dataset.marks[row] for row in dataset.rows(TRAIN)):
+        message = (
+            "Only held-out images have masks, so training learns nothing from them. Mark some "
+            "training images too."
+        )
+        yield Notice("no_training_masks", message, severity="minor")
+
+
+def _empty_masks(
+    dataset: Dataset, marks: list[Mark | None], named: list[Notice]
+) -> Iterator[Notice]:
+    """A class with nothing marked at all may be the good parts, whose masks are rightly empty."""
+    marked_classes = {dataset.given_label_of(row) for row, mark in enumerate(marks) if mark}
+    known = {path for notice in named for path in notice.paths}
+    if paths := tuple(
+        str(annotation.file)
+        for row, mark in enumerate(marks)
+        if not mark and dataset.given_label_of(row) in marked_classes - {dataset.normal}
+        for annotation in dataset.annotations.get(dataset.images.name(row), ())
+        if annotation.is_mask and str(annotation.file) not in known
+    ):
+        message = f"Left out {counted(len(paths), 'empty mask')}: {some(paths)}."
+        yield Notice("empty_mask", message, paths, "minor")
 
 
 def _marked_good_parts(dataset: Dataset, marks: list[Mark | None]) -> Iterator[Notice]:

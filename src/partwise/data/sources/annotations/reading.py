@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from partwise.data.files import Folder, absolute
 from partwise.data.marks import Annotation
 from partwise.data.names import casefold
 from partwise.data.sources.annotations import coco, xml, yolo
+from partwise.data.sources.annotations.label_map import colour_names, read_coloured_mask
 from partwise.data.sources.annotations.parsing import parsing
 from partwise.data.sources.folder_names import is_mask_folder_name, is_storage_name
 from partwise.data.sources.masks import are_flat
@@ -56,12 +58,16 @@ def read_files(files: Iterable[Path]) -> list[Annotation]:
 
 
 def read_masks(files: Iterable[Path], root: Path) -> list[Annotation]:
-    """A mask's folder names its kind, as in ground_truth/scratch/."""
-    return [
-        Annotation.of_mask(file, "" if home == root or is_storage_name(home.name) else home.name)
-        for file in files
-        for home in [file.parent]
-    ]
+    """A mask's colours name its kinds, or else its folder does, as in ground_truth/scratch/."""
+    names_in = cache(colour_names)
+
+    def read(file: Path) -> Annotation:
+        home = file.parent
+        coloured = read_coloured_mask(file, names) if (names := names_in(home)) else None
+        kind = "" if home == root or is_storage_name(home.name) else home.name
+        return coloured or Annotation.of_mask(file, kind)
+
+    return list(map(read, files))
 
 
 def annotation_files(folders: Sequence[Folder], images: Iterable[str | Path]) -> list[Path]:
