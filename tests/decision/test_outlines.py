@@ -22,13 +22,14 @@ def heat_at(*spots):
     return heat
 
 
-def defects_of(heat, pixels, size=None, labels=None, mm_per_pixel=None):
+def defects_of(heat, pixels, size=None, labels=None, mm_per_pixel=None, inside=None):
     outputs = Outputs(
         np.zeros((1, 2)),
         np.ones(1),
         heat=heat[None].astype(np.float32),
         heat_labels=(np.zeros(heat.shape, int) if labels is None else labels)[None],
         pixels=pixels[None].astype(np.uint8),
+        inside=None if inside is None else inside[None],
         sizes=np.array([size or pixels.shape[:0:-1]]),
     )
     return find_defects(outputs, ("unusual", "pit"), mm_per_pixel)
@@ -72,6 +73,16 @@ def test_each_defect_is_named_and_measured_in_the_users_pixels():
 def test_a_spot_that_is_only_warm_is_listed_only_as_the_hottest(hottest):
     (defect,) = defects_of(heat_at((0, 0, hottest), (5, 5, 0.55 * hottest)), surface())
     assert defect.box[:2] == (0, 0)
+
+
+@pytest.mark.parametrize(("noise", "left"), [(1, 44), (40, 28)])
+def test_a_defect_ends_where_the_region_of_interest_does(noise, left):
+    pixels, inside = surface(noise), np.zeros((112, 112), bool)
+    inside[:, :50] = True
+    pixels[:, 36:48, 44:] -= 20
+    pixels[:, ~inside] = 128
+    (defect,) = defects_of(heat_at((2, 2, 0.99), (5, 5, 1)), pixels, inside=inside)
+    assert (defect.box[0], defect.box[2]) == (pytest.approx(left, abs=1), 50)
 
 
 @given(

@@ -8,10 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from fastapi.testclient import TestClient
 from PIL import Image, ImageColor
 from support import plates
 
 import partwise
+from partwise.apps.server.guards import Access
+from partwise.apps.server.routes import create_app
+from partwise.apps.server.workbench import Workbench
 from partwise.core.colours import DEFECT
 
 EXAMPLE = Path(__file__).parents[2] / "examples/explain_with_onnx.py"
@@ -82,6 +86,25 @@ def test_a_large_image_lists_each_defect_of_its_tiles_once(inspection_model, pas
     assert whole.decision == "fail"
     assert sum(np.allclose(defect.box, box, atol=1) for defect in whole.defects) == 1
     assert model.explain(image, tile=56, overlap=overlap).defects == whole.defects
+
+
+def test_nothing_is_listed_outside_a_region_of_interest(inspection_model, passing, tmp_path):
+    model, image = partwise.load(inspection_model).edit(roi=(0, 0, 36, 56)), passing.copy()
+    image[14:28, 20:] = image[42:, 42:] = (200, 60, 0)
+    for side in (model, partwise.load(model.export(tmp_path / "m.onnx").path)):
+        why = side.explain(image)
+        assert why.defects[0].box == pytest.approx((20, 14, 36, 28), abs=2)
+        assert max(defect.box[2] for defect in why.defects) <= 36
+        assert not np.array(why.to_mask())[:, 50:].any()
+
+
+def test_the_service_lists_what_predict_does(measuring):
+    client = TestClient(create_app(Workbench(measuring), Access()), base_url="http://127.0.0.1")
+    Image.fromarray(RUST).save(file := io.BytesIO(), "PNG")
+    (defect,) = partwise.load(measuring).predict(RUST)[0].defects
+    for route in ("/predict", "/explain"):
+        answer = client.post(route, files={"file": ("a.png", file.getvalue())}).json()
+        assert (answer["decision"], answer["defects"]) == ("fail", [defect.to_dict()])
 
 
 def test_an_onnx_file_gives_the_same_and_the_example_compares_with_good(

@@ -61,6 +61,7 @@ class Outputs:
     heat: np.ndarray | None = None  # N × H × W: how unusual each cell is
     heat_labels: np.ndarray | None = None  # N × H × W: the class of a defect at each cell
     pixels: np.ndarray | None = None  # with those two: the bytes that the model saw, channels first
+    inside: np.ndarray | None = None  # with a region of interest: whether it holds each pixel
     sizes: np.ndarray | None = None  # N × 2: the width and height of the user's image
     inputs: np.ndarray | None = None  # the classifier's, from which it draws its figures
 

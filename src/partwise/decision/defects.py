@@ -17,8 +17,9 @@ def find_defects(
     """At least one, for the `outputs` of one flagged image."""
     columns = (outputs.heat, outputs.heat_labels, outputs.pixels, outputs.sizes)
     heat, labels, pixels, size = (np.asarray(column)[0] for column in columns)
+    inside = np.ones(pixels.shape[1:], bool) if outputs.inside is None else outputs.inside[0]
     defects = []
-    for polygon, cell in find_outlines(heat, pixels):
+    for polygon, cell in find_outlines(heat, pixels, inside):
         points = (polygon * size / pixels.shape[:0:-1]).round(DIGITS)
         box = np.r_[np.floor(points.min(axis=0)), np.ceil(points.max(axis=0))]
         area = area_of(points)

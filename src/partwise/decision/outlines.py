@@ -29,12 +29,15 @@ class Outline(NamedTuple):
     cell: tuple[int, int]  # the row and column of the hottest under it
 
 
-def find_outlines(heat: np.ndarray, pixels: np.ndarray) -> list[Outline]:
-    """At least one, from an image's heat (rows × columns) and its bytes (C × H × W)."""
+def find_outlines(heat: np.ndarray, pixels: np.ndarray, inside: np.ndarray) -> list[Outline]:
+    """At least one, from an image's heat (rows × columns) and its bytes (C × H × W).
+
+    They keep to the pixels that are `inside` the region of interest (H × W).
+    """
     shape = pixels.shape[1:]
     # The heat is a sigmoid, which flattens the peaks that this restores.
     surprise = -np.log1p(-heat.clip(1 - HOTTEST, HOTTEST))
-    surprise = _stretched(surprise, shape, Image.Resampling.BILINEAR)
+    surprise = _stretched(surprise, shape, Image.Resampling.BILINEAR) * inside
     numbers = np.arange(heat.size).reshape(heat.shape)
     cells = _stretched(numbers, shape, Image.Resampling.NEAREST).astype(int)
 
@@ -64,20 +67,22 @@ def _refined(
     left, top = corner = (spot.min(axis=0) - margin).clip(0).astype(int)
     right, bottom = np.ceil(spot.max(axis=0) + margin).astype(int)
     window = np.s_[..., top:bottom, left:right]
-    inside = _filled(spot - corner, surprise[window].shape)
-    strength = surprise[window] * inside
-    half = strength.max() / 2
-    pieces = _blobs(pixels[window], inside, strength > half) or _regions(strength, half)
+    strength = surprise[window] * _filled(spot - corner, surprise[window].shape)
+    half, is_seen = strength.max() / 2, surprise[window] > 0
+    blobs = _blobs(pixels[window], is_seen, strength > 0, strength > half)
+    pieces = blobs or _regions(strength, half)
     least = SMALLEST_PIECE * max(map(area_of, pieces))
     return [piece + corner for piece in pieces if area_of(piece) >= least]
 
 
-def _blobs(pixels: np.ndarray, spot: np.ndarray, core: np.ndarray) -> list[np.ndarray]:
+def _blobs(
+    pixels: np.ndarray, is_seen: np.ndarray, spot: np.ndarray, core: np.ndarray
+) -> list[np.ndarray]:
     """What contrasts with a spot's rim, lies mostly in its `core`, and ends within the spot."""
     if not (rim := spot & ~core).any():
         return []
     usual = np.median(pixels[:, rim], axis=1)
-    contrast = np.linalg.norm(pixels - usual[:, None, None], axis=0)
+    contrast = np.linalg.norm(pixels - usual[:, None, None], axis=0) * is_seen
 
     def is_defect(blob: np.ndarray) -> bool:
         if area_of(blob) < SMALLEST_BLOB * core.sum():

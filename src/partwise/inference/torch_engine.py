@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from partwise.backbones.encoder import Encoder
@@ -97,6 +99,16 @@ class TorchEngine:
             assert terms.heat_labels is not None
             found |= {"heat": terms.heat, "heat_labels": terms.heat_labels}
             found["pixels"] = (255 * pixels).round().byte()
+            if self.roi:
+                # A transformer spreads a defect into the grey outside, where there can be none.
+                inside, (_, rows, columns) = self.encoder.preprocessing.inside(), terms.heat.shape
+                shares = (
+                    Image.fromarray(inside)
+                    .convert("F")
+                    .resize((columns, rows), Image.Resampling.BOX)
+                )
+                found["heat"] = terms.heat * torch.tensor(np.asarray(shares) > 0)
+                found["inside"] = torch.tensor(inside).expand(pixels.shape[0], -1, -1)
         return found
 
     @torch.no_grad()
