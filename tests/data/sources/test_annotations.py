@@ -65,6 +65,7 @@ FORMATS = {
         "captions.json": coco({"image_id": 1, "caption": "a plate"}).replace("category_id", "id"),
     },
     "COCO panoptic": {"annotations/all.json": BOXED, "annotations/panoptic/1.png": MASK},
+    "COCO with a padded name": {"all.json": BOXED.replace("scratch", " scratch ")},
     "COCO in UTF-16": {"all.json": BOXED.encode("utf-16")},
     "VOC": {"Annotations/1.xml": "\ufeff" + voc()},
     "VOC, renamed": {"images/first.xml": voc()},
@@ -76,6 +77,7 @@ FORMATS = {
     },
     "VOC and its copy in YOLO": {"images/1.xml": voc(), "labels/1.txt": "0 0.5 0.5 1 1"},
     "YOLO box": {"labels/1.txt": BOX, "labels/2.txt": "", **NAMES},
+    "YOLO with old line ends": {"labels/1.txt": BOX, "data.yaml": "nc: 1\rnames: [scratch]\r"},
     "YOLO polygon": {"labels/1.txt": "0 .1 .1 .3 .1 .3 .4 .1 .4", **NAMES},
     "YOLO from Windows": {
         "images/1.txt": "\ufeff0 0,2 0,25 0,2 0,3 0,9\r\n\r\n",
@@ -169,7 +171,7 @@ def test_cvat_s_other_shapes(make):
 
 
 @pytest.mark.parametrize(
-    "names", ["scratch:128,0,0::\r\npit:0,128,0::", "background:::\nscratch:::\npit:::\n"]
+    "names", ["fond:0,0,0::\r\nscratch:128,0,0::\r\npit:0,128,0::", "background:::\nscratch:::\npit:::\n"]
 )
 def test_a_label_map_names_a_mask_s_colours(make, names):
     colours = SCRATCH[..., None] * np.uint8([128, 0, 0])

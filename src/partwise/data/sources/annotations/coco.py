@@ -30,7 +30,8 @@ def read_coco(file: Path) -> list[Annotation]:
         images = {str(image["id"]): image for image in content["images"]}
         if len(images) < len(content["images"]):
             raise ValueError("several images have the same id")
-        names = {str(kind["id"]): str(kind["name"]) for kind in content.get("categories") or ()}
+        kinds = content.get("categories") or ()
+        names = {str(kind["id"]): str(kind["name"] or kind["id"]).strip() for kind in kinds}
         regions, tags = defaultdict[str, list[Region]](list), defaultdict[str, list[str]](list)
         sizes = {id: stated_size(i.get("height"), i.get("width")) for id, i in images.items()}
         for number, entry in enumerate(content["annotations"], start=1):

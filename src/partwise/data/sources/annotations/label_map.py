@@ -20,9 +20,9 @@ def colour_names(masks: Path) -> dict[Colour, str]:
     names = {}
     for index, line in enumerate(line for line in lines if line and not line.startswith("#")):
         with parsing(f"{file}, '{line}'", "NAME:RED,GREEN,BLUE"):
-            name, colour, *_ = f"{line}:".split(":")
+            name, colour, *_ = map(str.strip, line.split(":"))
             red, green, blue = map(int, colour.split(",")) if colour else _voc_colour(index)
-        if casefold(name) not in ("background", "ignored"):
+        if any((red, green, blue)) and casefold(name) not in ("background", "ignored"):
             names[red, green, blue] = name
     return names
 

@@ -72,7 +72,7 @@ def _classes_near(labels: Path) -> _Classes | None:
             f for suffix in CONFIG_SUFFIXES for f in sorted(folder.glob(f"[!.]*{suffix}"))
         ):
             with parsing(file, "YAML"):
-                if re.search(r"(?m)^names\s*:", text_of(file, errors="ignore")):
+                if re.search(r"(^|[\r\n])names\s*:", text_of(file, errors="ignore")):
                     return _configured(file)
         for file in (f for pattern in _NAME_LISTS for f in sorted(folder.glob(pattern))):
             if not file.name.startswith("."):
