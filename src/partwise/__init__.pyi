@@ -15,6 +15,7 @@ from .core.errors import TrainingError as TrainingError
 from .core.frames import to_frame as to_frame
 from .core.notices import Notice as Notice
 from .core.results import ClassMetrics as ClassMetrics
+from .core.results import Defect as Defect
 from .core.results import Edit as Edit
 from .core.results import Evidence as Evidence
 from .core.results import Explanation as Explanation
@@ -23,7 +24,9 @@ from .core.results import Failure as Failure
 from .core.results import Generated as Generated
 from .core.results import Info as Info
 from .core.results import Metrics as Metrics
+from .core.results import OperatingPoint as OperatingPoint
 from .core.results import Prediction as Prediction
+from .core.results import Rarity as Rarity
 from .core.results import Suspect as Suspect
 from .data.findings import Findings as Findings
 from .data.findings import check as check

@@ -153,7 +153,7 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         )
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Calibrated probabilities: images × `classes_`."""
+        """Images × `classes_`. They are calibrated, unless `y` had only the normal class."""
         scores = self._scores(X)
         chances = bundle_of(self.model_).decision.probabilities(scores) @ self._columns
         return np.array(chances, np.float32)  # The precision in which the scores were computed.

@@ -48,6 +48,11 @@ def test_only_a_close_call_at_the_threshold_is_for_review(scores, decision):
     assert prediction.gap == pytest.approx(np.diff(np.sort(scores))[-1])
 
 
+def test_confidence_in_the_label_unusual_is_no_chance():
+    named, unnamed = (DECISION.prediction(outputs(row), None, "") for row in (NAMED, UNNAMED))
+    assert (named.calibrated, unnamed.calibrated) == (True, False)
+
+
 def test_an_edits_table_has_one_count_of_misses():
     old, new = (
         DECISION.metrics(outputs(PASSED, *defects), np.array([GOOD, CRACK, CRACK]))

@@ -3,8 +3,8 @@ import pytest
 from scipy.stats import norm
 
 from partwise.core.results import Rarity
-from partwise.core.wording import rarity_text
 from partwise.decision.false_alarms import normal_scores, rate_at, rate_interval, threshold_at
+from partwise.decision.sentences import rarity_text
 
 
 def samples(parts, shots, count=300):
@@ -46,9 +46,23 @@ def test_equal_scores_raise_no_alarm(images):
 
 
 @pytest.mark.parametrize(
-    ("score", "as_unusual", "words"), [(500, 0, "all 120"), (117, 3, "117 of 120"), (-1, 120, "no")]
+    ("score", "as_unusual", "words"),
+    [(500, 0, "than all 120"), (117, 3, "3 of 120"), (-1, 120, "120 of 120")],
 )
 def test_rarity_counts_the_good_parts_that_are_as_unusual(score, as_unusual, words):
     rarity = normal_scores(np.arange(120.0), np.arange(120)).rarity(score)
-    assert rarity == Rarity(as_unusual, 120)
+    assert rarity == Rarity(as_unusual, 120, pytest.approx((as_unusual + 1) / 121))
     assert words in rarity_text(rarity)
+
+
+@pytest.mark.parametrize(("parts", "shots"), [(39, 1), (40, 5)])
+def test_new_good_parts_are_as_rare_as_rarity_says(parts, shots):
+    new = np.exp(np.random.default_rng(1).normal(size=2000) / 2)
+    shares = np.array([scores.shares(new) for scores in samples(parts, shots)])
+    for level in (0.05, 0.2, 0.5):
+        assert 0.7 * level <= np.mean(shares <= level) <= 1.1 * level
+
+
+def test_copies_of_a_few_parts_make_no_score_seem_rarer():
+    parts = np.arange(9).repeat(20)
+    assert normal_scores(parts.astype(float), parts).rarity(100).share >= 0.09

@@ -80,29 +80,35 @@ class Defect(Result):
 
 @dataclass(frozen=True)
 class Rarity(Result):
-    """Of the `normal_images` that set the threshold, how many were at least `as_unusual`."""
+    """Of the `normal_images` that set the threshold, how many were at least `as_unusual`.
+
+    `share` is that of new good parts which are expected to be: a conformal p-value. If none was as
+    unusual, it is only an upper bound, and the same for a faint defect as for a picture of a cat.
+    """
 
     as_unusual: int
     normal_images: int
+    share: float
 
 
 @dataclass(frozen=True)
 class Prediction(Result):
     """One image's label.
 
-    `confidence` is the calibrated chance that the label is right. A model that has seen no defect
-    can't know that: its confidence only grows with the distance from the threshold, so go by
-    `rarity` instead. `scores` are the method's own probabilities and need not sum to 1; `gap` is
-    the label's score minus the runner-up's.
+    If `calibrated`, `confidence` is the chance that the label is right. No model can know that
+    chance for the label `unusual`, nor for any label until it has seen defects. `confidence` and
+    `probabilities` then only follow the scores, so go by `rarity` instead.
+    `scores` are the method's own probabilities and need not sum to 1; `gap` is the label's score
+    minus the runner-up's.
     `class_probabilities` are the scores scaled to sum to 1 (Eq. 5 of the CBC paper).
     A `rejected` image still has its best label; `reject_reason` is `ambiguous` or `unfamiliar`.
     With a certified model, no change within `certified_radius` (L2) alters the label.
-    `probabilities` are calibrated and sum to 1. `plausible` lists the classes, likeliest first,
+    `probabilities` sum to 1. `plausible` lists the classes, likeliest first,
     that hold the right one for 95% of familiar images. `familiarity` is the cosine to the nearest
     of a sample of training images. Those two are None for a model that was saved without them.
     `unusualness` is how far the image is past the threshold of a model with a normal class: above
-    0, it gets another label. A model with a threshold also gives a `decision` (`pass`, `fail` or
-    `review`), its `defects`, strongest first, and the `rarity` of such a score among good parts.
+    0, it gets another label. `rarity` says how rare that is among good parts. A model with a
+    threshold also gives a `decision` (`pass`, `fail` or `review`) and `defects`, strongest first.
 
     `labels` has just the label, unless the model was trained for several. Then `label` is all of
     them as in `dent|rust`, or `none`, and `runner_up` the same with the closest call turned round.
@@ -129,6 +135,7 @@ class Prediction(Result):
     decision: str | None = field(default=None, kw_only=True)
     defects: tuple[Defect, ...] | None = field(default=None, kw_only=True)
     rarity: Rarity | None = field(default=None, kw_only=True)
+    calibrated: bool = field(default=True, kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
-from typing import Protocol
 
 
 def counted(number: int, noun: str) -> str:
@@ -56,25 +55,6 @@ def threshold_text(false_alarms: float | None, miss_cost: float | None, share: f
         return f"set for {percent(false_alarms)} false alarms"
     defective = "" if share is None else f" and {percent(share)} of parts are defective"
     return f"set for the least cost, where a miss costs {miss_cost:g} false alarms{defective}"
-
-
-class _Rarity(Protocol):
-    """`results.Rarity`, which can't be imported, since results use this module."""
-
-    @property
-    def as_unusual(self) -> int: ...
-
-    @property
-    def normal_images(self) -> int: ...
-
-
-def rarity_text(rarity: _Rarity) -> str:
-    """'more unusual than all 120 good parts', or than '97 of' them."""
-    parts, below = rarity.normal_images, rarity.normal_images - rarity.as_unusual
-    if not below:
-        return f"no more unusual than any of {counted(parts, 'good part')}"
-    share = "all" if below == parts else f"{below:,} of"
-    return f"more unusual than {share} {counted(parts, 'good part')}"
 
 
 def setting_text(value: object) -> str:

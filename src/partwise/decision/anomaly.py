@@ -35,10 +35,11 @@ class Anomaly(SingleLabel):
             return (alarm_class,)
         return tuple(name for name in self.classes if name != self.targets.normal)
 
-    def unusualness(self, scores: np.ndarray) -> np.ndarray:
+    def unusualness(self, scores: Array, xp: ModuleType = np) -> Array:
         """How far each image is past the threshold. Above 0, its label raises the alarm."""
-        raises = self.raises_alarm
-        return np.asarray(scores[:, raises].max(axis=1) - scores[:, ~raises].max(axis=1))
+        raises = xp.asarray(self.raises_alarm)
+        flagged, other = (xp.amax(xp.where(side, scores, -np.inf), 1) for side in (raises, ~raises))
+        return flagged - other
 
     def answer_named(self, name: str) -> np.ndarray | None:
         answer = super().answer_named(name)
@@ -111,17 +112,24 @@ class Anomaly(SingleLabel):
         return replace(super().prediction(outputs, path, model_id), decision=DECISIONS[decision])
 
     def graph_outputs(self, scores: Array, familiarity: Array, xp: ModuleType) -> dict[str, Array]:
-        shared = super().graph_outputs(scores, familiarity, xp)
-        return shared | {"decision": self.decisions(scores, familiarity, xp)}
+        outputs = super().graph_outputs(scores, familiarity, xp)
+        outputs["decision"] = self.decisions(scores, familiarity, xp)
+        if self.normal is not None and self.normal_scores:
+            outputs["rarity"] = self.normal_scores.shares(self.unusualness(scores, xp), xp)
+        return outputs
 
     def terms(self, parts: Sequence[Part]) -> tuple[Part, ...]:
         return (*parts, THRESHOLD) if self.normal is None else (*parts, UNUSUAL_REGION, THRESHOLD)
 
     def _prediction_fields(self, scores: np.ndarray) -> dict[str, Any]:
+        if self.normal is None:
+            return super()._prediction_fields(scores)
         past = float(self.unusualness(scores.astype(float))[0])
         return super()._prediction_fields(scores) | {
-            "unusualness": None if self.normal is None else past,
+            "unusualness": past,
             "rarity": self.normal_scores and self.normal_scores.rarity(past),
+            # No training image is `unusual`, so nothing says how often that label is right.
+            "calibrated": self.is_calibrated and not self._is_unusual(scores).item(),
         }
 
     def _is_flagged(self, answers: Array, xp: ModuleType = np) -> Array:

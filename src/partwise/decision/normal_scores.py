@@ -1,10 +1,12 @@
 """The good parts' scores that a model keeps, to say how rare a new score is."""
 
 from dataclasses import dataclass
+from types import ModuleType
 
 import numpy as np
 
 from partwise.core.results import Rarity
+from partwise.decision.abstention import Array
 
 ABOVE_THE_LIMIT = 1e-5  # An image with exactly the limit's unusualness raises no alarm.
 
@@ -25,5 +27,13 @@ class NormalScores:
             raise ValueError("the normal scores are worth between one and all of their number")
 
     def rarity(self, unusualness: float) -> Rarity:
-        as_unusual = np.count_nonzero(np.array(self.scores) >= unusualness - ABOVE_THE_LIMIT / 2)
-        return Rarity(int(as_unusual), len(self.scores))
+        image = np.array([unusualness])
+        return Rarity(self._as_unusual(image).item(), len(self.scores), self.shares(image).item())
+
+    def shares(self, unusualness: Array, xp: ModuleType = np) -> Array:
+        """For each image, the share of new good parts that are expected to be as unusual."""
+        worth = self.separate / len(self.scores)
+        return (worth * self._as_unusual(unusualness, xp) + 1) / (self.separate + 1)
+
+    def _as_unusual(self, unusualness: Array, xp: ModuleType = np) -> Array:
+        return (xp.asarray(self.scores) >= unusualness[:, None] - ABOVE_THE_LIMIT / 2).sum(1)

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from partwise.core.results import Evidence, Explanation, Prediction
-from partwise.core.wording import confidence_text, counted, rarity_text, rejection_text
+from partwise.core.results import Evidence, Explanation, Prediction, Rarity
+from partwise.core.wording import confidence_text, counted, rejection_text, signed
 from partwise.data.normal import UNUSUAL
 from partwise.decision.abstention import UNFAMILIAR
 
@@ -20,15 +20,25 @@ _SOME_PATTERNS = ("a pattern", "two patterns", "three patterns")
 
 
 def headline(prediction: Prediction) -> tuple[str, str]:
-    """The answer, and its rarity or else its confidence. If the model abstains, it says that."""
-    rarity, chance = prediction.rarity, confidence_text(prediction.confidence)
-    detail = rarity_text(rarity) if rarity else f"confidence {chance}"
+    """The answer, and what the model knows of it. If the model abstains, it says that instead."""
+    known = [f"confidence {confidence_text(prediction.confidence)}"] * prediction.calibrated
+    if prediction.rarity:
+        known.append(rarity_text(prediction.rarity))
+    # Formats before 4 kept no good parts' scores.
+    detail = ", ".join(known) or f"unusualness {signed(prediction.unusualness or 0)}"
     if not prediction.rejected:
         return prediction.label, detail
     guess = f"best guess “{prediction.label}”, {detail}"
     if prediction.reject_reason == UNFAMILIAR:  # Confidence was fitted on familiar images only.
         guess = f"nearest class “{prediction.label}”, which may mean nothing here"
     return rejection_text(prediction.reject_reason), guess
+
+
+def rarity_text(rarity: Rarity) -> str:
+    parts = counted(rarity.normal_images, "good part")
+    if not rarity.as_unusual:
+        return f"more unusual than all {parts} measured"
+    return f"{rarity.as_unusual:,} of {parts} were as unusual"
 
 
 def by_part(why: Explanation) -> list[Evidence]:

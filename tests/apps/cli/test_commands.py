@@ -14,7 +14,7 @@ import partwise
 PREDICT_FIELDS = {"path", "model_id", "label", "confidence", "scores", "runner_up", "gap"}
 PREDICT_FIELDS |= {"class_probabilities", "rejected", "reject_reason", "certified_radius"}
 PREDICT_FIELDS |= {"probabilities", "plausible", "familiarity", "unusualness"}
-PREDICT_FIELDS |= {"labels", "uncertain"}
+PREDICT_FIELDS |= {"labels", "uncertain", "decision", "defects", "rarity", "calibrated"}
 AWKWARD = {"bar": "=1+1", "cross": "[red]x\x1b[2J", "ring": "<script>é猫"}
 
 

@@ -121,6 +121,13 @@ def test_an_edit_of_the_components_keeps_the_alarm(defect_model):
     assert edited.info.detection.per_kind["rust"] == (5, 5)
 
 
+def test_an_edit_of_the_threshold_prints_what_to_expect(inspection_model, run, tmp_path):
+    printed = run("edit", inspection_model, "--false-alarms", 0.2, "--out", tmp_path / "new").stdout
+    assert "20.0% false alarms (95% interval" in printed
+    (current,) = (line for line in printed.splitlines() if line.startswith("current"))
+    assert current.split()[1] == "20.0%"
+
+
 def test_the_cost_of_a_miss_changes_the_label_of_any_class(patch_model, photos):
     model = partwise.load(patch_model)
     wary = model.edit(positive="ring", miss_cost=5)

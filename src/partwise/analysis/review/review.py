@@ -21,6 +21,7 @@ from partwise.data.sources.corrections import full_name
 from partwise.data.spec import DataRequest
 from partwise.decision.abstention import UNFAMILIAR
 from partwise.decision.base import Decision
+from partwise.decision.sentences import headline
 from partwise.inference.inputs import Pending
 from partwise.report.illustration import thumbnail
 from partwise.report.pages import render
@@ -111,15 +112,21 @@ def _to_label(found: Prediction, decision: Decision) -> ReviewItem:
     elif found.reject_reason == UNFAMILIAR:
         reason, message = "unfamiliar", "It is unlike the training images."
     elif found.rejected or found.confidence < SURE_FROM:
-        chances = np.array([list((found.probabilities or {}).values())])
-        either = (
-            f"'{name}' ({percent(decision.chance_of(decision.answer_named(name), chances)[0])})"
-            for name in (found.label, found.runner_up)
-        )
-        reason, message = "uncertain", f"It may be {' or '.join(either)}."
+        reason, message = "uncertain", _doubt(found, decision)
     else:
         reason, message = "varied", "It is typical of images that no other pick resembles."
     return ReviewItem(found.path or "", reason, None, found.label, found.confidence, message)
+
+
+def _doubt(found: Prediction, decision: Decision) -> str:
+    if not found.calibrated:
+        return f"It is near the threshold: {headline(found)[1]}."
+    chances = np.array([list((found.probabilities or {}).values())])
+    either = (
+        f"'{name}' ({percent(decision.chance_of(decision.answer_named(name), chances)[0])})"
+        for name in (found.label, found.runner_up)
+    )
+    return f"It may be {' or '.join(either)}."
 
 
 def _page(bundle: ModelBundle, title: str, images: Sequence[Pending], review: Review) -> str:

@@ -130,7 +130,8 @@ def score_rows(info: Info) -> list[tuple[str, str]]:
         return rows
     threshold = ("Threshold", threshold_summary(info))
     if not info.components:  # Trained on normal images alone, so accuracy would add nothing.
-        rows = [*scores[2:], ("Measured on", images)]
+        also = ", which also set the threshold" * (info.scored_on == "validation")
+        rows = [*scores[2:], ("Measured on", images + also)]
     return [*detection_rows(info.detection), threshold, *rows]
 
 

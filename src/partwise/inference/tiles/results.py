@@ -82,7 +82,6 @@ def _geojson_feature(region: Region) -> dict[str, Any]:
     name, colour = region.label, class_colour(places[0]) if places else MUTED
     if region.rejected:
         name, colour = rejection_text(None), AMBER
-    chances = {f"Probability of {label}": p for label, p in (region.probabilities or {}).items()}
     notes = {"label": region.label, "model_id": region.model_id}
     if region.reject_reason:
         notes["reject_reason"] = region.reject_reason
@@ -94,7 +93,16 @@ def _geojson_feature(region: Region) -> dict[str, Any]:
         "properties": {
             "objectType": "tile",
             "classification": {"name": name, "color": list(getrgb(colour))},
-            "measurements": {"Confidence": region.confidence, **chances},
+            "measurements": _measurements(region),
             "metadata": notes,
         },
     }
+
+
+def _measurements(region: Region) -> dict[str, float]:
+    rarity = region.rarity.share if region.rarity else None
+    known = {"Unusualness": region.unusualness, "Rarity": rarity}
+    if region.calibrated:
+        known["Confidence"] = region.confidence
+        known |= {f"Probability of {name}": p for name, p in (region.probabilities or {}).items()}
+    return {name: value for name, value in known.items() if value is not None}

@@ -6,10 +6,11 @@ from typer import Option
 
 import partwise
 from partwise.apps.cli import options
-from partwise.apps.cli.printing import print_json, print_table, say
+from partwise.apps.cli.printing import print_json, print_operating_points, print_table, say
 from partwise.core.errors import bad_edit
-from partwise.core.results import Box, Edit
+from partwise.core.results import Box, Edit, Info
 from partwise.core.wording import some
+from partwise.report.operating_points import threshold_summary
 from partwise.training.retraining.summary import before_and_after, remarks
 
 
@@ -93,7 +94,7 @@ def edit(
     if json:
         print_json({"model": str(out), **edited.edits[-1].to_dict()})
     else:
-        _print_summary(edited.edits[-1], out)
+        _print_summary(edited.edits[-1], edited.info, out)
 
 
 def _parse_hold(text: str) -> tuple[str, str, str]:
@@ -112,11 +113,13 @@ def _parse_addition(text: str) -> tuple[str, Path, Box]:
     )
 
 
-def _print_summary(entry: Edit, out: Path) -> None:
-    print_table([("Changes", some(entry.changes, 12)), ("Model", out)], text_columns=2)
+def _print_summary(entry: Edit, info: Info, out: Path) -> None:
+    threshold = [("Threshold", threshold_summary(info))] if info.operating_points else []
+    print_table([("Changes", some(entry.changes, 12)), *threshold, ("Model", out)], text_columns=2)
     if entry.before and entry.after:
         say()
         print_table(before_and_after(entry.before, entry.after, entry.scored_on))
+    print_operating_points(info.operating_points)
     if lines := list(remarks(entry)):
         say()
         for line in lines:
