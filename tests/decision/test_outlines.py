@@ -57,6 +57,13 @@ def test_where_nothing_stands_out_from_a_texture_the_outline_is_the_heats():
     assert defect.box == pytest.approx((56, 28, 84, 56), abs=1)
 
 
+def test_one_of_many_pads_is_not_taken_for_the_defect_beside_it():
+    pixels, is_on_a_pad = surface(), np.arange(112) % 18 < 6
+    pixels[:, is_on_a_pad[:, None] & is_on_a_pad] = 250
+    (defect,) = defects_of(heat_at((2, 2, 0.99)), pixels)
+    assert defect.box == pytest.approx((28, 28, 56, 56), abs=1)
+
+
 def test_each_defect_is_named_and_measured_in_the_users_pixels():
     pixels, labels = surface(noise=0), np.zeros((8, 8), int)
     pixels[:, 20:30, 20:30] = pixels[:, 80:86, 76:90] = 0

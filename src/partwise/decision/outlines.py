@@ -3,7 +3,8 @@
 A cell is wider than a scratch, and a backbone spreads a defect over the cells around it, so a hot
 spot only says where to look. A defect is a blob within the spot that contrasts with the rest of
 it, and its edge is where that contrast has fallen to half. Where no blob stands out, as in a torn
-texture or a notched edge, the outline is where the spot's own strength has fallen to half.
+texture, at a notched edge or among a circuit board's pads, the outline is where the spot's own
+strength has fallen to half.
 
 A polygon is P × 2, as x and y in the model's pixels, where the first pixel's centre is at ½.
 """
@@ -15,12 +16,13 @@ from contourpy import contour_generator
 from PIL import Image, ImageDraw
 
 WARM = 0.5  # the heat that bounds a spot
-HOT = 0.7  # Good parts have warm cells too, so each spot but the hottest must reach this.
+HOT = 0.8  # Good parts have warm cells too, so each spot but the hottest must reach this.
 HOTTEST = 1 - 1e-6  # Above it, float32 no longer tells one heat from another.
 LEAST_CONTRAST = 3  # of a blob's edge, in multiples of the median contrast around it
 LEAST_LEVELS = 4  # and in levels of 255, for a surface without any noise
 SMALLEST_BLOB = 0.02  # of its spot's core. Smaller ones are the specks of a texture.
 SMALLEST_PIECE = 0.25  # of the largest outline in its spot
+PEER_RATIO = 4  # Blobs whose areas are within this factor could be of one kind.
 IN_CORE, IN_SPOT = 0.5, 0.8  # the least shares of a blob that lie there
 
 
@@ -78,7 +80,10 @@ def _refined(
 def _blobs(
     pixels: np.ndarray, is_seen: np.ndarray, spot: np.ndarray, core: np.ndarray
 ) -> list[np.ndarray]:
-    """What contrasts with a spot's rim, lies mostly in its `core`, and ends within the spot."""
+    """What contrasts with a spot's rim, lies mostly in its `core`, and ends within the spot.
+
+    There are none if a similar blob lies beside the core: both are then the part's own pattern.
+    """
     if not (rim := spot & ~core).any():
         return []
     usual = np.median(pixels[:, rim], axis=1)
@@ -90,10 +95,16 @@ def _blobs(
         covered = _filled(blob, spot.shape)
         return bool(core[covered].mean() >= IN_CORE and spot[covered].mean() >= IN_SPOT)
 
+    def is_enclosed(blob: np.ndarray) -> bool:
+        return bool(((blob > 0) & (blob < spot.shape[::-1])).all())
+
     level = contrast[core].max() / 2
     while level > max(LEAST_CONTRAST * np.median(contrast[rim]), LEAST_LEVELS):
-        if blobs := list(filter(is_defect, _regions(contrast, level))):
-            return blobs
+        regions = _regions(contrast, level)
+        if blobs := list(filter(is_defect, regions)):
+            size = max(map(area_of, blobs))
+            peers = (x for x in regions if size / PEER_RATIO <= area_of(x) <= size * PEER_RATIO)
+            return [] if any(is_enclosed(x) and not is_defect(x) for x in peers) else blobs
         level /= 2  # The greatest contrast was a glint's or the background's.
     return []
 
