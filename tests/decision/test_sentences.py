@@ -8,7 +8,7 @@ from partwise.decision.sentences import by_part, label_sentence, sentence
 
 def why(*evidence, label="a", against="b", rejected=False, defects=()):
     largest_first = sorted(evidence, key=lambda item: -abs(item.contribution))
-    defects = [SimpleNamespace(label=name) for name in defects]
+    defects = [SimpleNamespace(label=name, centre=(x, 9)) for x, name in enumerate(defects)]
     return SimpleNamespace(
         label=label, against=against, rejected=rejected, evidence=largest_first, defects=defects
     )
@@ -68,6 +68,10 @@ def looks(part, own, rival, named_by="user", owners=("a", "b")):
             [("line", "threshold", 0.3), ("spot", "unusual", -0.2)],
             ": the evidence for b is too weak to cross the threshold.",
         ),
+        (
+            [("line", "threshold", 0.3), ("dust", "absent", 0.1)],
+            ": it lacks “dust”, and the evidence for b is too weak to cross the threshold.",
+        ),
         ([("bar 1", "present", 0.3)], ": it shows “bar 1” (#0)."),
         ([("beak", "present", 0.3), ("dust", "absent", 0.001)], ": it shows “beak”."),
         ([], ", but nothing in it clearly decides that."),
@@ -90,19 +94,32 @@ def test_components_without_names_are_counted_by_class():
 @pytest.mark.parametrize(
     ("defects", "rows", "reasons"),
     [
-        (["unusual"], [(-2, "threshold", 0.3), (-1, "unusual", -0.2)], "an unusual region"),
-        (["unusual"] * 2, [(-1, "unusual", 0.3), (4, "absent", -0.2)], "2 unusual regions"),
+        (
+            ["unusual"],
+            [(-2, "threshold", 0.3), (-1, "unusual", -0.2)],
+            "an unusual region (at x 0, y 9)",
+        ),
+        (
+            ["unusual"] * 2,
+            [(-1, "unusual", 0.3), (4, "absent", -0.2)],
+            "2 unusual regions (the strongest at x 0, y 9)",
+        ),
         (
             ["unusual"],
             [(4, "present", 0.3), (-1, "unusual", -0.1)],
-            "an unusual region and a pattern typical of torn thread (#4)",
+            "an unusual region (at x 0, y 9) and a pattern typical of torn thread (#4)",
         ),
         (
             ["torn_thread", "unusual", "torn_thread"],
             [(4, "present", 0.3), (-1, "unusual", 0.2), (5, "present", 0.1)],
-            "2 regions typical of torn thread (#4, #5) and an unusual region",
+            "2 regions typical of torn thread (#4, #5, the strongest at x 0, y 9) "
+            "and an unusual region (at x 1, y 9)",
         ),
-        (["torn_thread"], [(-2, "threshold", 0.3)], "a region typical of torn thread"),
+        (
+            ["torn_thread"],
+            [(-2, "threshold", 0.3)],
+            "a region typical of torn thread (at x 0, y 9)",
+        ),
     ],
 )
 def test_a_flagged_image_is_told_by_its_defects(defects, rows, reasons):

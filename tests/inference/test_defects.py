@@ -85,7 +85,12 @@ def test_a_large_image_lists_each_defect_of_its_tiles_once(inspection_model, pas
     (whole,) = model.predict(image, tile=56, overlap=overlap)
     assert whole.decision == "fail"
     assert sum(np.allclose(defect.box, box, atol=1) for defect in whole.defects) == 1
-    assert model.explain(image, tile=56, overlap=overlap).defects == whole.defects
+    why = model.explain(image, tile=56, overlap=overlap)
+    assert why.defects == whole.defects
+    x, y = why.regions[why.decided_by].defects[0].centre
+    assert x > 56
+    assert f"at x {x}, y {y})" in why.sentence
+    assert f">{x}, {y}<" in why.to_html()
 
 
 def test_nothing_is_listed_outside_a_region_of_interest(inspection_model, passing, tmp_path):

@@ -77,6 +77,12 @@ class Defect(Result):
     area_mm2: float | None
     strength: float
 
+    @property
+    def centre(self) -> tuple[int, int]:
+        """The x and y of the middle of its box."""
+        left, top, right, bottom = self.box
+        return (left + right) // 2, (top + bottom) // 2
+
 
 @dataclass(frozen=True)
 class Rarity(Result):

@@ -1,11 +1,10 @@
 """An explanation in words: its headline, and its reasons in one sentence."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from partwise.core.results import Evidence, Explanation, Prediction, Rarity
+from partwise.core.results import Defect, Evidence, Explanation, Prediction, Rarity
 from partwise.core.wording import confidence_text, counted, rejection_text, signed
 from partwise.data.normal import UNUSUAL
 from partwise.decision.abstention import UNFAMILIAR
@@ -80,7 +79,7 @@ def sentence(why: Explanation) -> str:
     is_head_start = any(item.kind == "threshold" and item.contribution > 0 for item in items[:1])
     if is_head_start and not any(map(_is_visible, reasons)):
         weak = f"the evidence for {_spoken(why.against)} is too weak to cross the threshold"
-        return f"{opening}: {weak}."
+        return f"{opening}: {_ended(', and '.join([*_clauses(why, reasons), weak]), reasons)}"
     if not reasons:
         return f"{opening}, but nothing in it clearly decides that."
     return f"{opening}: {_argument(why, reasons, doubt)}"
@@ -136,16 +135,25 @@ def _defects_argument(why: Explanation, reasons: Sequence[Evidence]) -> str:
     It has no doubt: that the rest of a part looks normal doesn't speak against a defect.
     """
     others, kinds = [item for item in reasons if item.id >= 0], []
-    for label, count in Counter(defect.label for defect in why.defects or ()).items():
-        if label == UNUSUAL:
-            kinds.append("an unusual region" if count == 1 else counted(count, "unusual region"))
-            continue
+    defects = why.defects or ()
+    for label in dict.fromkeys(defect.label for defect in defects):
         own = [item for item in others if (item.owner, item.state) == (label, "present")]
         others = [item for item in others if item not in own]
-        names = ", ".join(f"#{x.id}" if x.named_by == "default" else _quoted(x) for x in own)
-        regions = "a region" if count == 1 else counted(count, "region")
-        kinds.append(f"{regions} typical of {_spoken(label)}" + f" ({names})" * bool(own))
+        kinds.append(_regions([defect for defect in defects if defect.label == label], own))
     return _ended(", and ".join(_clauses(why, others, kinds)), reasons)
+
+
+def _regions(defects: Sequence[Defect], components: Sequence[Evidence]) -> str:
+    """'a region typical of rust (#4, at x 120, y 88)', for defects of one label."""
+    label, (x, y), count = defects[0].label, defects[0].centre, len(defects)
+    if label == UNUSUAL:
+        regions = "an unusual region" if count == 1 else f"{count:,} unusual regions"
+    else:
+        regions = "a region" if count == 1 else f"{count:,} regions"
+        regions += f" typical of {_spoken(label)}"
+    names = (f"#{item.id}" if item.named_by == "default" else _quoted(item) for item in components)
+    place = "the strongest " * (count > 1) + f"at x {x}, y {y}"
+    return f"{regions} ({', '.join([*names, place])})"
 
 
 def _ended(text: str, items: Sequence[Evidence]) -> str:

@@ -53,7 +53,7 @@ def _defect_lines(short: ShortExplanation) -> list[str]:
         return []
     return [
         decision_text(short.explanation) + ", outlined in red" * bool(short.listed_defects),
-        *(f"{x.label}: {area_text(x)}, from {x.box[0]}, {x.box[1]}" for x in short.listed_defects),
+        *(f"{x.label}: {area_text(x)}, at {short.place(x)}" for x in short.listed_defects),
     ]
 
 

@@ -37,6 +37,7 @@ class ShortExplanation:
     most: int = ITEMS_SHOWN
     least: float = SMALLEST_SHARE_SHOWN
     has_sentence: bool = True  # whose reasons must then have rows
+    origin: tuple[int, int] = (0, 0)  # of a tile, within its whole image
 
     @property
     def headline(self) -> tuple[str, str]:
@@ -89,6 +90,10 @@ class ShortExplanation:
     @property
     def listed_defects(self) -> Sequence[Defect]:
         return (self.explanation.defects or ())[:DEFECTS_LISTED]
+
+    def place(self, defect: Defect) -> str:
+        """The x and y of its middle, as the sentence gives them."""
+        return ", ".join(str(a + b) for a, b in zip(self.origin, defect.centre, strict=True))
 
     @property
     def remarks(self) -> list[str]:

@@ -171,7 +171,8 @@ def test_cvat_s_other_shapes(make):
 
 
 @pytest.mark.parametrize(
-    "names", ["fond:0,0,0::\r\nscratch:128,0,0::\r\npit:0,128,0::", "background:::\nscratch:::\npit:::\n"]
+    "names",
+    ["fond:0,0,0::\r\nscratch:128,0,0::\r\npit:0,128,0::", "background:::\nscratch:::\npit:::\n"],
 )
 def test_a_label_map_names_a_mask_s_colours(make, names):
     colours = SCRATCH[..., None] * np.uint8([128, 0, 0])

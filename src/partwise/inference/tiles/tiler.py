@@ -13,6 +13,7 @@ from partwise.core.results import Box, Explanation, Failure
 from partwise.core.wording import argument, counted
 from partwise.data.formats.samples import from_samples
 from partwise.data.picture import Picture
+from partwise.decision.sentences import sentence
 from partwise.inference.engine import Engine, InputImage
 from partwise.inference.inputs import Pending
 from partwise.inference.postprocessor import Postprocessor
@@ -86,7 +87,11 @@ class Tiler:
             regions = []
             for box, outputs in self._outputs(tiles, run, "Explaining tiles"):
                 region = ExplainedRegion(**vars(explain_outputs(tiles.path, outputs)), box=box)
-                regions.append(with_boxes_moved(region, *box[:2]))
+                region = with_boxes_moved(region, *box[:2])
+                # The sentence says where the defects are, so it changes with them.
+                regions.append(
+                    replace(region, sentence=sentence(region)) if region.defects else region
+                )
             whole, ranking = self._whole(TiledExplanation, tiles, regions)
             if illustrators is None:
                 return whole

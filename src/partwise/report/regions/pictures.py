@@ -33,7 +33,8 @@ class MapPictures:
         region = whole.regions[index]
         local = with_boxes_moved(region, -region.box[0], -region.box[1])
         unnamed = {name: replace(why, path=None) for name, why in local.per_label.items()}
-        short = replace(self.deciding, explanation=replace(local, path=None, per_label=unnamed))
+        local = replace(local, path=None, per_label=unnamed)
+        short = replace(self.deciding, explanation=local, origin=region.box[:2])
         if index == whole.decided_by:
             return short
         return replace(short, image=self.tiles[index], figures=tuple)
