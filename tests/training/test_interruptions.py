@@ -7,6 +7,7 @@ import subprocess
 import sys
 from functools import partial
 
+import numpy as np
 import pytest
 from support import shapes, snapshot, write_classes
 
@@ -128,13 +129,16 @@ def test_kills_in_extraction_and_in_a_fold_resume_to_the_same_model(
     assert len(ids) == 1  # The id covers the calibration, and so the folds.
 
 
-def test_resuming_with_other_data_or_settings_is_refused(killed_at, tmp_path):
+def test_resuming_with_other_data_or_settings_is_refused(killed_at, write, tmp_path):
     data, out = write_classes(tmp_path / "data", *shapes(6)), tmp_path / "model"
     killed_at("partwise.training.checkpoints:Checkpoint", "save", 3, data, "--out", out)
     with pytest.raises(partwise.InputError, match="epochs was 60 and is now 5"):
         partwise.train(data, out, epochs=5, resume=True)
     with pytest.raises(partwise.InputError, match="seed was 0 and is now 1"):
         partwise.train(data, out, seed=1, resume=True)
+    write(f"masks/bar/{next(data.glob('bar/*')).name}", pixels=np.eye(28, dtype=bool))
+    with pytest.raises(partwise.InputError, match="checksum of masks was"):
+        partwise.train(data, out, masks=tmp_path / "masks", resume=True)
     write_classes(data, shapes(1, seed=9)[0][:1], ["bar"])
     with pytest.raises(partwise.InputError, match="checksum of images was"):
         partwise.train(data, out, resume=True)

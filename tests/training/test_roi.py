@@ -82,6 +82,13 @@ def test_each_tile_has_the_region_and_a_blank_one_stays_blank(roi_model, good):
     assert (clean.regions, clean.blank_tiles) == (spoilt.regions, 1)
 
 
+def test_a_defect_that_lies_outside_is_named(good_parts, backbone, logged):
+    partwise.train(good_parts, backbone=backbone, image_size=56, roi=BOX, report=False)
+    (warning,) = (line for line in logged.messages if "outside the region" in line)
+    boxes = [box for fault in ("crack", "rust") for _, box in plates(5, fault, seed=1)]
+    assert f" in {sum(box[0] == 42 for box in boxes)} images " in warning
+
+
 def test_info_shows_both(run, roi_model):
     shown = " ".join(run("info", roi_model).stdout.split())
     assert "0% to 75% of the width" in shown

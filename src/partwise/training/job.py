@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -15,9 +16,9 @@ from partwise.core.console import log, silenced
 from partwise.core.errors import TrainingError, bad_setting
 from partwise.core.notices import log_notices
 from partwise.core.processes import SINGLE_PROCESS, ProcessGroup, Workspace
-from partwise.core.wording import argument
+from partwise.core.wording import argument, counted, some
 from partwise.data.dataset import Dataset
-from partwise.data.roi import RoiLike, read_roi
+from partwise.data.roi import Roi, RoiLike, read_roi
 from partwise.data.spec import DataRequest, DataSpec
 from partwise.data.surveying import typical_shape
 from partwise.decision.base import Decision
@@ -78,10 +79,8 @@ class OpenJob:
         skip_bad = self.spec.skip_bad
         prepared = prepare(dataset, encoder, self.workspace, skip_bad=skip_bad, classes=classes)
         log_notices(prepared.survey.problems)
-        if encoder.preprocessing.roi and len(prepared.survey.sizes) > 1:
-            log.warning(
-                "The images differ in size, so the region of interest is stretched to each."
-            )
+        if roi := encoder.preprocessing.roi:
+            _warn_of_misfits(roi, prepared)
         self.checkpoints.begin(_run_identity(plan, prepared), resume=resume)
         return prepared
 
@@ -140,6 +139,19 @@ def _destination(job: Job) -> Iterator[Destination]:
             raise
 
 
+def _warn_of_misfits(roi: Roi, data: PreparedData) -> None:
+    if len(data.survey.sizes) > 1:
+        log.warning("The images differ in size, so the region of interest is stretched to each.")
+    marks = ((row, mark.draw()) for row, mark in enumerate(data.dataset.marks or ()) if mark)
+    if rows := [row for row, mask in marks if not mask[roi.stretched(*mask.shape)].any()]:
+        log.warning(
+            "All that is marked in %s lies outside the region of interest, where the model doesn't "
+            "look: %s. Widen the region, or leave those images out.",
+            counted(len(rows), "image"),
+            some([data.dataset.images.name(row) for row in rows]),
+        )
+
+
 def _plan_identity(plan: Plan, encoder: Encoder, dataset: Dataset) -> dict[str, object]:
     """What a resumed run must repeat, as far as it is known before any image is decoded."""
     settings, backbone, roi = plan.settings, encoder.backbone, encoder.preprocessing.roi
@@ -162,11 +174,13 @@ def _run_identity(plan: Plan, data: PreparedData) -> dict[str, object]:
         return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:8]
 
     dataset, survey = data.dataset, data.survey
+    marks = [zlib.crc32(mark.draw().tobytes()) if mark else 0 for mark in dataset.marks or ()]
     identity = _plan_identity(plan, data.encoder, dataset) | {
         "range": data.encoder.preprocessing.value_range,
         "the data's list of classes": dataset.classes,
         "the data's checksum of images": digest(survey.digests),
         "the data's checksum of labels": digest(dataset.labels),
+        "the data's checksum of masks": digest(np.array(marks, np.uint32)),
         "the data's checksum of splits and groups": digest(dataset.splits, survey.clusters),
     }
     if any(other != identity for other in data.workspace.processes.from_all(identity)):
