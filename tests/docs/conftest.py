@@ -92,6 +92,8 @@ def workspace(page, quick_training, scene, tmp_path, monkeypatch, request):
         write_shapes(Path(name), ("crack", "rust"))
     write_leaves(Path("leaves"))
 
+    if page.stem == "python":
+        write_shapes(Path("parts"), ("good", "crack"))
     if page.stem == "reasons":
         shutil.copytree(request.getfixturevalue("parts_model"), "parts")
         Path("words.txt").write_text("head\nwing\ntail\n")
