@@ -34,7 +34,7 @@ for index in np.argsort(-np.abs(answer["contributions"]))[:3]:
     has_box = "boxes" in answer and answer["boxes"][index].any()
     where = f" at {answer['boxes'][index].tolist()}" if has_box else ""
     print(f"{answer['contributions'][index]:+.3f} {components[index]}{where}")
-if decision == "fail":
+if decision == "fail" and "heat" in answer:
     heat = answer["heat"]
     cell = np.unravel_index(heat.argmax(), heat.shape)
     x, y = (np.add(cell, 0.5) / heat.shape)[::-1] * image.size
