@@ -260,6 +260,18 @@ def test_the_last_upload_wins_and_shows_that_it_is_loading(open_workbench, photo
     assert canvas["height"] == pytest.approx(4 * canvas["width"], abs=1)
 
 
+def test_the_decision_and_each_defect_are_shown(open_workbench, inspection_model, good_parts):
+    page, rusty = open_workbench(inspection_model, tab="image"), good_parts / "test/rust/0.png"
+    page.set_input_files("#file", rusty)
+    expect(page.locator(".defects caption")).to_contain_text("Fails")
+    outlines = page.locator(".subject .zoom .defect")
+    expect(outlines).to_have_count(len(partwise.load(inspection_model).predict([rusty])[0].defects))
+    expect(outlines.first).to_be_visible()
+    page.set_input_files("#file", good_parts / "test/good/0.png")
+    expect(page.locator(".decision")).to_contain_text("Passes")
+    expect(outlines).to_have_count(0)
+
+
 def test_a_region_is_drawn_seen_applied_and_cleared(open_workbench, inspection_model, good_parts):
     page = open_workbench(inspection_model, tab="image")
     page.set_input_files("#file", good_parts / "test/rust/0.png")
