@@ -68,7 +68,7 @@ def _backdrop(pixels: Tensor, inside: Tensor, hidden: Tensor) -> tuple[Tensor, T
     """
 
     def cell_means(values: Tensor) -> Tensor:
-        pool = partial(F.adaptive_avg_pool2d, output_size=hidden.shape)
+        pool = partial(F.adaptive_avg_pool2d, output_size=(hidden.shape[0], hidden.shape[1]))
         return pool(values * inside) / pool(inside[None].float())
 
     means = cell_means(pixels)
