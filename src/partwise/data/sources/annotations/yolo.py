@@ -5,8 +5,6 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-import yaml
-
 from partwise.data.files import absolute
 from partwise.data.marks import Annotation, Region
 from partwise.data.shapes import Polygon
@@ -83,6 +81,8 @@ def _classes_near(labels: Path) -> _Classes | None:
 
 
 def _configured(file: Path) -> _Classes:
+    import yaml  # Here, since a PC that only serves an ONNX file does not have it.
+
     try:
         # This loader keeps all values as text, so that `no` and `007` stay names.
         config = yaml.load(text_of(file), yaml.BaseLoader)
