@@ -1,27 +1,31 @@
 """The figures of docs/inspection.md: python benchmarks/inspection.py DATA [ROW...]
 
-DATA holds screws/, pcb/, tiles/ and masks/. The row `speed` needs an otherwise idle machine.
+DATA holds screws/, pcb/, tiles/, fabric/ and masks/. A model is tested on the good parts of the
+test split, and on every defect of both splits that it didn't train on. The row `speed` needs an
+otherwise idle machine.
 """
 
 import argparse
 import csv
 import os
 import random
-import re
 import shutil
 import tempfile
 from pathlib import Path
 from statistics import mean
+from typing import NamedTuple
 
 import numpy as np
 import torch
 import transformers
+from outlines import share_on_masks
 from PIL import Image
 from speed import MEAN, STD, show, take_turns
 
 import partwise
-from partwise.analysis.audit.boxes import top_boxes
+from partwise.analysis.audit.boxes import Boxed, top_boxes
 from partwise.analysis.audit.pointing import aim
+from partwise.backbones.background import shared_background
 from partwise.backbones.sizes import DEFAULT_BACKBONE
 from partwise.data.decoding import decode
 from partwise.data.sources import open_dataset
@@ -29,35 +33,79 @@ from partwise.data.spec import DataRequest
 from partwise.model import bundle_of
 from partwise.training.devices import join_processes
 
-ROWS = ("good", "three", "unseen", "all", "speed")
-NORMAL = {"screws": "good", "pcb": "good", "tiles": "free"}
-DRAWS = 5
+ROWS = ("good", "forty", "five", "masks", "all", "speed")
+NORMAL = {"screws": "good", "pcb": "good", "tiles": "free", "fabric": "good"}
+STRONGEST = 10  # the test defects on which a component's boxes are judged
 QUICK = {"settings": {"test_boxes": False}, "report": False}  # Neither changes a label.
 
 
+class Part(NamedTuple):
+    path: Path
+    label: str
+    group: str = ""
+
+
+class Images:
+    """One data set. When `tuning`, a third of its good training parts stand in for the test."""
+
+    def __init__(self, data, name, tuning):
+        self.name, self.normal, self.masks, root = (
+            name,
+            NORMAL[name],
+            data / "masks" / name,
+            data / name,
+        )
+        listed = open_dataset(root / "train.csv" if name == "tiles" else root / "train")
+        groups = [""] * len(listed) if listed.groups is None else listed.groups
+        training = [
+            Part(Path(listed.images.name(row)), listed.label_of(row), groups[row])
+            for row in range(len(listed))
+        ]
+        self.good = [part for part in training if part.label == self.normal]
+        self.defects = [part for part in training if part.label != self.normal]
+        self.test = [Part(path, path.parent.name) for path in sorted(root.glob("test/*/*"))]
+        if tuning:
+            units = sorted({part.group or str(part.path) for part in self.good})
+            held = random.Random(0).sample(units, len(units) // 3)
+            self.test = [part for part in self.good if (part.group or str(part.path)) in held]
+            self.good = [part for part in self.good if part not in self.test]
+
+    def mask_of(self, part):
+        path = self.masks / part.label / f"{part.path.stem}.png"
+        return path if path.exists() and Image.open(path).getbbox() else ""
+
+
 class Bench:
-    def __init__(self, data, folder, seeds, sets, plain):
-        self.data, self.folder, self.seeds, self.sets, self.plain = data, folder, seeds, sets, plain
+    def __init__(self, given, folder):
+        self.data, self.folder, self.given = given.data.resolve(), folder, given
 
     def good(self):
-        for name in self.sets:
-            report(f"{name}, good only", (self.good_only(name, seed) for seed in self.seeds))
+        for images in self.sets("screws", "pcb", "tiles"):
+            runs = (self.run(images, images.good, [], seed) for seed in self.seeds(3))
+            report(f"{images.name}, good only", runs)
 
-    def three(self):
-        for name in self.with_one_defect_class():
-            draws = (random.Random(n).sample(self.defects(name), 3) for n in range(DRAWS))
-            models = (self.train(name, defects, seed) for seed, defects in enumerate(draws))
-            report(f"{name}, 3 defects", map(figures, models))
+    def forty(self):
+        for images in self.sets("screws"):
+            runs = (self.run(images, drawn(images.good, 40, n), [], n) for n in self.seeds(5))
+            report(f"40 good {images.name}", runs)
 
-    def unseen(self):
-        for kind in sorted(set(map(kind_of, self.defects("screws")))):
-            report(f"screws without {kind}", (self.without(kind, seed) for seed in self.seeds))
+    def five(self):
+        for images in self.sets("screws", "pcb"):
+            draws = ((drawn(images.defects, 5, n), n) for n in self.seeds(5))
+            report(f"{images.name}, 5 defects", (self.run(images, images.good, *d) for d in draws))
+
+    def masks(self):
+        for images in self.sets("fabric"):
+            marked = list(filter(images.mask_of, images.defects))
+            for masks in (True, False):
+                draws = ((drawn(marked, 5, n), n, masks) for n in self.seeds(5))
+                title = f"{images.name}, 5 defects {'with' if masks else 'without'} masks"
+                report(title, (self.run(images, images.good, *draw) for draw in draws))
 
     def all(self):
-        for name in self.with_one_defect_class():
-            models = (self.train(name, self.defects(name), seed) for seed in self.seeds)
-            report(f"{name}, all defects", map(figures, models))
-            report(f"{name}, no normal class", (self.ordinary(name, seed) for seed in self.seeds))
+        for images in self.sets("screws", "pcb"):
+            runs = (self.run(images, images.good, images.defects, n) for n in self.seeds(1))
+            report(f"{images.name}, all defects", runs)
 
     def speed(self):
         os.environ["PARTWISE_CACHE"] = str(cache := self.folder / "cache")
@@ -81,7 +129,7 @@ class Bench:
 
         one_pass, training = take_turns(1, bare, cold)
         whole = one_pass * len(paths) / len(sample)
-        show("Cold training on good parts over a bare pass", training, whole, "aim: at most 1.5")
+        show("Cold training on good parts over a bare pass", training, whole)
         model = partwise.load(self.folder / "good")
         engine = bundle_of(model).engine
 
@@ -91,78 +139,67 @@ class Bench:
                 engine.encoder.encode(engine.prepare(None, decode(path), None).pixels[None])
 
         without, with_bank = take_turns(3, no_bank, lambda: model.predict(sample))
-        show("Prediction with the bank over without", with_bank, without, "aim: at most 1.25")
+        show("Prediction with the bank over without", with_bank, without)
 
-    def with_one_defect_class(self):
-        return [name for name in self.sets if name != "tiles"]
-
-    def defects(self, name):
-        return sorted((self.data / name / "train/defect").iterdir())
-
-    def table(self, name, defects, relabel=lambda path, label: label):
-        """The normal training images, these defects, and the whole test split."""
-        root, table = self.data / name, self.folder / "labels.csv"
-        listed = open_dataset(root / "train.csv" if name == "tiles" else root / "train")
-        groups = [""] * len(listed) if listed.groups is None else listed.groups
-        rows = [
-            (path, label, "train", groups[row])
-            for row in range(len(listed))
-            for path, label in [(Path(listed.images.name(row)), listed.classes[listed.labels[row]])]
-            if label == NORMAL[name] or path in defects
+    def sets(self, *names):
+        return [
+            Images(self.data, name, self.given.tuning) for name in names if name in self.given.sets
         ]
-        rows += [(p, relabel(p, p.parent.name), "test", "") for p in sorted(root.glob("test/*/*"))]
-        with table.open("w", newline="") as file:
-            csv.writer(file).writerows([("path", "label", "split", "group"), *rows])
-        return table
 
-    def train(self, name, defects, seed, **labels):
-        table = self.table(name, defects, **labels)
-        return partwise.train(table, normal=NORMAL[name], seed=seed, **QUICK)
+    def seeds(self, count):
+        return self.given.seeds or range(count)
 
-    def good_only(self, name, seed):
-        model = self.train(name, [], seed)
-        return figures(model) | (self.boxes(model, name) if name == "pcb" else {})
+    def run(self, images, good, defects, seed, masks=False):
+        test = images.test + [part for part in images.defects if part not in defects]
+        rows = [(*part, "train", images.mask_of(part) if masks else "") for part in good + defects]
+        rows += [(part.path, part.label, "", "test", images.mask_of(part)) for part in test]
+        with (table := self.folder / "labels.csv").open("w", newline="") as file:
+            csv.writer(file).writerows([("path", "label", "group", "split", "mask"), *rows])
+        model = partwise.train(table, normal=images.normal, seed=seed, **QUICK)
+        detection = model.info.detection
+        shares = {"found": detection.found.share, "false_alarms": detection.false_alarms.share}
+        figures = {"auroc": detection.auroc, **shares}
+        if images.name == "pcb" and not self.given.tuning:  # Only its test split has masks.
+            figures["on_masks"] = share_on_masks(model, self.data / "pcb/test", images.masks)
+        return figures | (boxes(model, table) if defects else {})
 
-    def boxes(self, model, name):
-        bundle, aims = bundle_of(model), []
-        request = DataRequest(self.data / name / "test", masks=self.data / "masks" / name)
-        with bundle.encoded(request) as data:
-            defects = data.unseen[data.unseen.labels != bundle.decision.normal]
-            for boxed in top_boxes(bundle.engine.classifier, bundle.decision, defects):
-                if boxed.label != bundle.decision.normal:
-                    mask = data.dataset.marks[boxed.row].draw()
-                    aims.append(aim(boxed, mask, bundle.config.input_shape[1:]))
-        return {
-            "box_overlaps": mean(one.overlaps for one in aims),
-            "centre_near": mean(one.near for one in aims),
-        }
 
-    def without(self, kind, seed):
-        def relabel(path, label):
-            return kind if kind_of(path) == kind else label
+def drawn(parts, count, seed):
+    return random.Random(seed).sample(parts, count)
 
-        known = [path for path in self.defects("screws") if kind_of(path) != kind]
-        model = self.train("screws", known, seed, relabel=relabel)
-        found, total = model.info.detection.per_kind[kind]
-        as_unusual = model.metrics.per_class["unusual"].sensitivity
-        return figures(model) | {"flagged": found / total, "as_unusual": as_unusual}
 
-    def ordinary(self, name, seed):
-        if self.plain and (kept := self.plain / f"{name}-{seed}").exists():
-            model = partwise.load(kept)
+@torch.no_grad()
+def boxes(model, table):
+    """How often the top box is on the mask, and how many components lie on the background.
+
+    That is a plain backdrop or, where there are masks, all that they leave unmarked.
+    """
+    bundle = bundle_of(model)
+    classifier, cells = bundle.engine.classifier, bundle.config.input_shape[1:]
+    with bundle.encoded(DataRequest(table, needs_marks=True)) as data:
+        defects, marks = data.unseen[~data.unseen.has(bundle.decision.normal)], data.dataset.marks
+        figures = {}
+        if marks and (marked := defects[np.array([bool(marks[row]) for row in defects.rows])]):
+            defects, subjects = marked, [marks[row].draw() for row in marked.rows]
+            found = zip(top_boxes(classifier, bundle.decision, defects), subjects, strict=True)
+            hits = [
+                (b.label != bundle.decision.normal, aim(b, m, cells).overlaps) for b, m in found
+            ]
+            figures["top_box"] = mean(hit for is_flagged, hit in hits if is_flagged)
+            figures["top_box_of_all"] = mean(map(all, hits))
+        elif (backdrop := shared_background(defects, cells)) is not None:
+            subjects = ~backdrop.numpy()
         else:
-            model = partwise.train(self.data / name, seed=seed, **QUICK)
-        return {"auroc": model.metrics.per_class["defect"].auroc, "accuracy": model.info.accuracy}
+            return {}
+        values, regions = defects.collect(8, lambda batch: classifier.locate(batch.read()))
 
+    def is_on_subject(image, component):
+        boxed = Boxed(0, 0, 0, np.zeros(0), [regions[image, component].tolist()])
+        return aim(boxed, subjects[image], cells).overlaps
 
-def kind_of(path):
-    return re.sub(r"[0-9]+$", "", path.stem)
-
-
-def figures(model):
-    detection = model.info.detection
-    shares = {"found": detection.found.share, "false_alarms": detection.false_alarms.share}
-    return {"auroc": detection.auroc, **shares, "accuracy": model.info.accuracy}
+    strongest = enumerate(values.topk(STRONGEST, 0).indices.T.tolist())
+    shares = [mean(is_on_subject(image, k) for image in images) for k, images in strongest]
+    return figures | {"components": len(shares), "on_background": sum(s < 0.5 for s in shares)}
 
 
 def report(title, runs):
@@ -180,14 +217,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)}")
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--seeds", nargs="+", type=int)
     parser.add_argument("--sets", nargs="+", choices=NORMAL, default=list(NORMAL))
-    parser.add_argument("--plain", type=Path, help="the models that accuracy.py kept with --out")
+    parser.add_argument("--tuning", action="store_true", help="read no image of a test split")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(given.data.resolve(), Path(folder), given.seeds, given.sets, given.plain)
         for row in given.rows or ROWS:
-            getattr(bench, row)()
+            getattr(Bench(given, Path(folder)), row)()
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The first two stages of all that learns from labelled images: prepare them, and encode them."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -12,7 +13,7 @@ from partwise.backbones.encoder import Encoder
 from partwise.backbones.features import Features
 from partwise.backbones.pixels import load_pixels
 from partwise.backbones.whitening import fit_whitening
-from partwise.core.examples import Examples, Mapped
+from partwise.core.examples import Examples, Mapped, Rows
 from partwise.core.notices import Subject
 from partwise.core.processes import Workspace
 from partwise.core.seeding import seeded
@@ -56,6 +57,12 @@ class PreparedData:
         digests = {row: self.survey.digests[row].tobytes() for row in rows}
         pixels, exact = self.everything.pixels, set(self.split(scored).rows.tolist())
         return self.encoder.cached_depths(backbones, pixels, digests, self.workspace, exact)
+
+    def features_of_pixels(self, pixels: Rows, rows: np.ndarray) -> Features:
+        """The features before whitening of images that were altered after decoding."""
+        images = ((row.item(), pixels[row].numpy().tobytes()) for row in rows[:, None])
+        digests = {row: hashlib.sha256(image).digest() for row, image in images}
+        return self.encoder.cached_features(pixels, digests, self.workspace)
 
 
 def prepare(

@@ -87,6 +87,15 @@ class Reasoned(Protocol):
 
 
 @runtime_checkable
+class Localising(Protocol):
+    def presence(self, inputs: Tensor) -> Tensor | None:
+        """At each cell, the strongest part that each class needs: N × C × H × W, from 0 to 1.
+
+        None if the parts are no single cells of the inputs.
+        """
+
+
+@runtime_checkable
 class Sighted(Protocol):
     def clarity(self, inputs: Tensor) -> Tensor:
         """How plainly each part's region shows what it should (N × K), where 1 is usual."""

@@ -33,6 +33,7 @@ class Examples:
     rows: np.ndarray
     labels: Tensor
     embeddings: Callable[[np.ndarray], np.ndarray] | None = None  # a backbone's, for some rows
+    marks: Rows | None = None  # the cells that the user marked: N × H × W, perhaps none
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -118,6 +119,21 @@ class Examples:
     def of_class(self, label: int) -> "Examples":
         return self[self.has(label)]
 
+    def marked(self) -> "Examples":
+        """Those on which the user has marked something."""
+        if self.marks is None or not self:
+            return self[:0]
+        return self[self.marks[self.rows].flatten(1).any(1)]
+
+    def focused(self) -> "Examples":
+        """The same, but a marked image shows only its marked cells, repeated to fill its grid.
+
+        Whatever a network then learns from that image, it learns from what is marked.
+        """
+        if self.marks is None:
+            return self
+        return replace(self, inputs=_Focused(self.inputs, self.marks), marks=None)
+
 
 def having(labels: Labels, label: int) -> Labels:
     """Which images have this class, or this among their labels."""
@@ -137,3 +153,17 @@ class Mapped:
     @torch.no_grad()
     def __getitem__(self, rows: np.ndarray) -> Tensor:
         return self.function(self.rows[rows])
+
+
+@dataclass(frozen=True)
+class _Focused:
+    inputs: Rows
+    marks: Rows
+
+    def __getitem__(self, rows: np.ndarray) -> Tensor:
+        grids = self.inputs[rows].clone()
+        for grid, marked in zip(grids, self.marks[rows], strict=True):
+            if count := int(marked.sum()):
+                turns = torch.arange(marked.numel()).view_as(marked) % count
+                grid.copy_(grid[:, marked][:, turns])
+        return grids

@@ -24,6 +24,8 @@ class DataProfile:
     width: int
     channels: int
     multi_label: bool = False
+    has_normal_class: bool = False
+    has_marks: bool = False  # on some training images
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,11 @@ class Recipe(Protocol):
 
     def describe(self) -> str:
         """One line for the user."""
+
+
+def reads_residuals(recipe: Recipe) -> bool:
+    """Whether its network gets how each cell differs from normal, in place of the cell."""
+    return getattr(recipe, "on_residuals", False)
 
 
 @dataclass(frozen=True)

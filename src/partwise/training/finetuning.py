@@ -14,6 +14,7 @@ from partwise.core.examples import Examples
 from partwise.core.learner import Learner, Stage
 from partwise.core.method import Finetuning
 from partwise.training.fitting import Fit, Run, refined
+from partwise.training.normality.stage import with_normality
 
 BATCH = 8
 HEAD_FACTOR = 0.3  # Scales the learning rates of the head's last stage.
@@ -25,12 +26,12 @@ def finetune_backbone(run: Run, fit: Fit, settings: Finetuning) -> tuple[Run, Fi
     backbone, learner, examples = run.data.encoder.backbone, fit.learner, run.data.everything
     assert backbone is not None
     assert learner is not None
-    on_pixels = run.partition.reading(replace(examples, inputs=examples.pixels))
+    on_pixels = replace(run.data, everything=replace(examples, inputs=examples.pixels))
     make = partial(Finetuner, backbone, learner, settings)
-    replace(run, partition=on_pixels).fit(make, "finetuning")
+    replace(run, data=on_pixels).fit(make, "finetuning")
     backbone.freeze_()
     whiten_(data := encode(run.data, whiten=False))
-    run = replace(run, data=data, partition=run.partition.reading(data.everything))
+    run = with_normality(replace(run, data=data, partition=run.partition.reading(data.everything)))
     return run, refined(run, replace(fit, weights=run.plan.method.weights(learner)))
 
 

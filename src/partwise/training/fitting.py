@@ -1,24 +1,26 @@
 """The fit stage: the final model, and the folds that calibrate it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 from torch import nn
 
 from partwise.backbones.preparation import PreparedData
 from partwise.core.errors import TrainingError
-from partwise.core.examples import Examples
+from partwise.core.examples import Examples, Rows
 from partwise.core.learner import Learner
 from partwise.core.method import Editable, PartChanges, Refinable, Weights
 from partwise.core.notices import Notice
 from partwise.core.seeding import seeded
 from partwise.core.wording import argument
 from partwise.decision.base import Decision
+from partwise.methods.anomaly.network import Novelty
 from partwise.training import loop
 from partwise.training.checkpoints import Checkpoints
 from partwise.training.loop import score
+from partwise.training.marks import MarkedCells, learns_from_marks, marked_rows
 from partwise.training.partition import Partition
 from partwise.training.plan import Plan
 
@@ -53,7 +55,6 @@ class Fit:
     weights: Weights
     fold_weights: Sequence[Weights]
     learner: Learner | None = None  # None after an edit
-    earlier_bank: Weights = field(default_factory=dict)  # the parent's, to reuse on the same images
     validated: Scored | None = None  # scores with the alarm threshold, which the folds lack
     notices: Sequence[Notice] = ()
 
@@ -67,15 +68,31 @@ class Run:
     partition: Partition
     checkpoints: Checkpoints
     decision: Decision  # with the targets, and not yet fitted to this run
+    novelty: Weights = field(default_factory=dict)  # with a normal class, its bank
+    residuals: Rows | None = None  # from that bank, of all but the test images
+
+    @cached_property
+    def learning(self) -> Partition:
+        """The partition as the method's own network reads it: with marks, and as residuals."""
+        everything, plan, dataset = self.data.everything, self.plan, self.data.dataset
+        if learns_from_marks(plan.recipe) and marked_rows(dataset):
+            everything = replace(everything, marks=MarkedCells(dataset, plan.task.input_shape[1:]))
+        if plan.reads_residuals:
+            assert self.residuals is not None
+            features_of, residuals_of = everything.encode, Novelty(self.novelty).residuals
+            everything = replace(
+                everything, inputs=self.residuals, encode=lambda x: residuals_of(features_of(x))
+            )
+        return self.partition.reading(everything)
 
     def fit(self, make: MakeLearner, stage: str) -> Learner:
-        return self._fit(make, self.partition.training, stage, TITLES[stage])
+        return self._fit(make, self.learning.training, stage, TITLES[stage])
 
     def fit_folds(
         self, make: MakeLearner, stage: str, make_each: Sequence[MakeLearner] = ()
     ) -> list[Learner]:
         """A learner for each fold of a cross-validation: from `make_each`, or else from `make`."""
-        folds = self.partition.folds if self.partition.cross_validated else ()
+        folds = self.learning.folds if self.partition.cross_validated else ()
         learners = []
         for n, fold in enumerate(folds, 1):
             make_fold = make_each[n - 1] if make_each else make
@@ -87,7 +104,7 @@ class Run:
         """The held-out or out-of-fold scores, if the data allow any."""
         if (examples := self.partition.validation) is None:
             return None
-        pairs = zip(folds or [final], self.partition.folds, strict=True)
+        pairs = zip(folds or [final], self.learning.folds, strict=True)
         scores = [scored(network, fold.validation, "Validating").scores for network, fold in pairs]
         return Scored(examples, np.concatenate(scores))
 
@@ -98,7 +115,7 @@ class Run:
     def _fit(self, make: MakeLearner, examples: Examples, name: str, title: str) -> Learner:
         # In cross-validation the schedule follows the training loss, so that no fold's validation
         # images influence its fit.
-        held_out = () if self.partition.cross_validated else self.partition.folds
+        held_out = () if self.partition.cross_validated else self.learning.folds
         return loop.fit(
             make,
             examples,
@@ -117,7 +134,7 @@ def fit_model(run: Run, final: MakeLearner | None = None, folds: Sequence[MakeLe
     learner = run.fit(final or run.plan.learner, "final")
     classes = run.plan.task.classes
     with seeded(run.plan.seed):
-        sample = run.partition.training.sample_per_class(max(2, COLLAPSE_SAMPLE // len(classes)))
+        sample = run.learning.training.sample_per_class(max(2, COLLAPSE_SAMPLE // len(classes)))
     predicted = np.unique(scored(learner.network, sample, "Checking").scores.argmax(axis=1))
     if len(predicted) == 1 and not run.plan.task.multi_label:
         raise _diverged(f"it gives every image the class '{classes[predicted[0]]}'")
@@ -129,9 +146,9 @@ def refined(run: Run, fit: Fit) -> Fit:
     plan, method, processes = run.plan, run.plan.method, run.data.workspace.processes
     fits = [fit.weights, *fit.fold_weights]
     if processes.is_leader and isinstance(method, Refinable):
-        unseen = [fold.validation for fold in run.partition.folds]
+        unseen = [fold.validation for fold in run.learning.folds]
         with seeded(plan.seed, "refining"):
-            fits = method.refine(plan.recipe, plan.task, fits, run.partition.training, unseen)
+            fits = method.refine(plan.recipe, plan.task, fits, run.learning.training, unseen)
     final, *folds = processes.from_leader(fits)
     return Fit(final, folds, fit.learner)
 
@@ -148,9 +165,9 @@ def reshaped(
 
     reshaping = method.reshaping(plan.recipe, plan.task, old, changes, next_id, refit)
     apply = partial(reshaping.apply, is_retrained=retrained)
-    folds = zip(fit.fold_weights, run.partition.folds, strict=False)
+    folds = zip(fit.fold_weights, run.learning.folds, strict=False)
     return Fit(
-        apply(fit.weights, run.partition.training, is_fold=False),
+        apply(fit.weights, run.learning.training, is_fold=False),
         [apply(weights, fold.train, is_fold=True) for weights, fold in folds],
     )
 

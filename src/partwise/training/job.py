@@ -28,6 +28,7 @@ from partwise.store.bundle import ModelBundle
 from partwise.store.config import fingerprint
 from partwise.store.destination import Destination, assist, claim, require_outside
 from partwise.training.checkpoints import Checkpoints
+from partwise.training.marks import announce_marks
 from partwise.training.plan import Plan
 
 
@@ -74,6 +75,7 @@ class OpenJob:
         dataset, resume = self.dataset, self.job.resume
         if self.job.roi is not None:
             encoder = encoder.within(read_roi(self.job.roi, *typical_shape(dataset)[:2]))
+        announce_marks(dataset, plan.recipe)
         if resume:
             self.checkpoints.require_same(_plan_identity(plan, encoder, dataset))
         skip_bad = self.spec.skip_bad

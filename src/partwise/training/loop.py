@@ -93,7 +93,7 @@ def _run_epoch(
 ) -> Iterator[None]:
     """Yield after each step."""
     network.train()
-    steps = _steps_per_epoch(stage, examples)
+    steps, examples = _steps_per_epoch(stage, examples), examples.focused()
 
     def backward(batch: Examples, _elapsed: float) -> Tensor:
         inputs = stage.augment(batch.read().to(processes.device), position.epoch)

@@ -15,7 +15,15 @@ from partwise.core.classifier import Classifier
 from partwise.core.console import log
 from partwise.core.errors import bad_setting
 from partwise.core.learner import Learner
-from partwise.core.method import DataProfile, Method, Recipe, RecipeOptions, Task, Weights
+from partwise.core.method import (
+    DataProfile,
+    Method,
+    Recipe,
+    RecipeOptions,
+    Task,
+    Weights,
+    reads_residuals,
+)
 from partwise.core.seeding import seeded
 from partwise.core.settings import with_overrides
 from partwise.data.picture import ValueRange
@@ -51,6 +59,10 @@ class Plan:
     def shared_parts(self) -> int:
         """How many the recipe asks for."""
         return getattr(self.recipe, "shared_parts", 0)
+
+    @property
+    def reads_residuals(self) -> bool:
+        return reads_residuals(self.recipe)
 
     @property
     def smoothing(self) -> int:

@@ -18,6 +18,8 @@ from partwise.training.baseline import fit_baseline
 from partwise.training.finetuning import finetune_backbone
 from partwise.training.fitting import Run, fit_model
 from partwise.training.job import Job, opened
+from partwise.training.marks import marked_rows
+from partwise.training.normality.stage import with_normality
 from partwise.training.packing import Packing, finish
 from partwise.training.partition import partition
 from partwise.training.parts.trial import with_untested_parts
@@ -47,7 +49,14 @@ class TrainingOptions:
                 f"train with {argument('multi_label', True)}. Leave out {argument('method')}."
             )
         images, classes = len(dataset.rows("train")), dataset.train_classes
-        profile = DataProfile(images, len(classes), *typical_shape(dataset), dataset.multi_label)
+        profile = DataProfile(
+            images,
+            len(classes),
+            *typical_shape(dataset),
+            multi_label=dataset.multi_label,
+            has_normal_class=dataset.normal is not None,
+            has_marks=bool(marked_rows(dataset)),
+        )
         settings = (self.recipe, self.seed, self.value_range)
         return Planner(classes, profile, method, *settings, dataset.normal)
 
@@ -66,6 +75,7 @@ def train_afresh(job: Job, options: TrainingOptions) -> ModelBundle:
         run = Run(plan, data, folds, view.checkpoints, work.decision)
         if plan.recipe.whiten:
             whiten_(data, fit_to=folds.training, smoothing=plan.smoothing)
+        run = with_normality(run)
         fit = fit_model(run)
         baseline = fit_baseline(run, from_scratch=options.baseline, depths=view.depths)
         if plan.recipe.finetuning:

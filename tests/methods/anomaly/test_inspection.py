@@ -92,7 +92,7 @@ def test_a_flat_folder_trains_and_says_what_it_cannot_know(good_parts, backbone,
     printed = run("train", flat, "--out", tmp_path / "m", *options).output
     assert "unmeasured" in printed
     assert "only 20 normal images" in printed
-    assert "keep the backbone's features of 320 small regions" in printed
+    assert "keep the backbone's features of 2560 small regions" in printed
     assert "set for 5.0% false alarms (95% interval 0." in printed
     report = (tmp_path / "m" / "report.html").read_text()
     assert "Untested" in report

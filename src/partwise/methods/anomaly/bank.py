@@ -1,8 +1,9 @@
-"""A bounded bank of normal cells, and how far an image's cells lie from it.
+"""A bounded bank of normal cells, and how an image's cells differ from it.
 
 The idea is PatchCore's (Roth et al. 2022) and AnomalyDINO's (Damm et al. 2025).
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -11,19 +12,37 @@ from torch import Tensor
 
 from partwise.core.examples import Examples
 
-BANK_CELLS = 4096
-POOL_CELLS = 131_072  # The bank is chosen from at most so many, whatever the number of images.
+POOL_CELLS = 196_608  # The bank is chosen from at most so many, whatever the number of images.
+KEPT_SHARE = 0.25  # of the pool, within the next two limits
+FEWEST_CELLS, MOST_CELLS = 4096, 16_384
 ROUND = 128
 NEIGHBOURS, SHARPNESS = 8, 20.0
 TOP_SHARE, FEWEST_TOP = 0.01, 3  # of an image's cells, whose mean novelty is the image's
 
 
 class Cells(NamedTuple):
-    """Some cells of a data set."""
+    """Some cells of several sets of images."""
 
     units: Tensor  # M × D, of unit length
-    rows: Tensor  # each one's image
+    sets: Tensor  # the position of each one's set
+    rows: Tensor  # its image
     places: Tensor  # and its flat index there
+
+
+class Bank(NamedTuple):
+    """Normal cells, and what it takes to score one of their own images like a new one."""
+
+    units: Tensor  # M × D
+    clusters: Tensor  # of each cell's image
+    stand_ins: Tensor  # M × D: for each cell, one that it covers in another cluster, or zeros
+
+    def without(self, cluster: int) -> Tensor:
+        """The cells as they would be had this cluster's images never been seen.
+
+        Merely dropping theirs would leave holes just where they lie, as other images' cells were
+        passed over there. The images would then seem more novel than new ones.
+        """
+        return self.units.where(self.clusters[:, None] != cluster, self.stand_ins)
 
 
 def unit_cells(features: Tensor) -> Tensor:
@@ -31,57 +50,88 @@ def unit_cells(features: Tensor) -> Tensor:
     return F.normalize(features.flatten(2).mT, dim=2)
 
 
-def novelty_maps(features: Tensor, bank: Tensor) -> Tensor:
-    """1 minus each cell's cosine to a blend of its nearest in the bank: N × H·W.
+def residuals(features: Tensor, bank: Tensor) -> Tensor:
+    """Each unit cell minus a blend of its nearest in the bank: N × H·W × D.
 
     The blend fills the gaps between the bank's cells, where normal cells would seem novel.
     """
-    if not torch.compiler.is_compiling() and len(features) > 1:  # Each image takes some 30 MB.
-        return torch.cat([novelty_maps(image, bank) for image in features.split(1)])
+    if not torch.compiler.is_compiling() and len(features) > 1:  # Each image takes some 80 MB.
+        return torch.cat([residuals(image, bank) for image in features.split(1)])
     cells = unit_cells(features)
     cosines, nearest = (cells @ bank.T).topk(min(NEIGHBOURS, len(bank)))
     blends = ((SHARPNESS * cosines).softmax(2)[:, :, None] @ bank[nearest])[:, :, 0]
-    return 1 - (cells * F.normalize(blends, dim=2)).sum(2)
+    return cells - F.normalize(blends, dim=2)
+
+
+def cell_novelty(residuals: Tensor, dim: int = -1) -> Tensor:
+    """Half the squared length, which before whitening is 1 minus the cosine to the blend."""
+    return residuals.square().sum(dim) / 2
 
 
 def image_novelty(maps: Tensor) -> Tensor:
+    """From N × H·W to N."""
     count = min(maps.shape[1], max(FEWEST_TOP, round(TOP_SHARE * maps.shape[1])))
     return maps.topk(count).values.mean(1)
 
 
 @torch.no_grad()
-def build_bank(normal: Examples, precision: torch.dtype = torch.float32) -> Cells:
-    """The inputs of `normal` must not be whitened: that magnifies noise as much as defects."""
-    length = normal[:1].read()[0, 0].numel()
-    sample = normal.sample(POOL_CELLS)
-    each = min(length, POOL_CELLS // len(sample))
+def draw_cells(sets: Sequence[Examples], count: int) -> Cells:
+    """About `count` at random, and as many from each image."""
+    length, images = sets[0][:1].read()[0, 0].numel(), sum(map(len, sets))
+    each = max(1, min(length, count // images))
 
     def drawn(batch: Examples) -> list[Tensor]:
         places = torch.rand(len(batch), length).argsort(1)[:, :each]
-        return [unit_cells(batch.read()).take_along_dim(places[:, :, None], 1), places]
+        units = unit_cells(batch.read()).take_along_dim(places[:, :, None], 1)
+        return [units, torch.from_numpy(batch.rows)[:, None].expand_as(places), places]
 
-    units, places = (column.flatten(0, 1) for column in sample.collect(8, drawn))
-    chosen = greedy_coreset(units, BANK_CELLS, precision)
+    parts = []
+    for position, examples in enumerate(sets):
+        units, rows, places = (c.flatten(0, 1) for c in examples.sample(count).collect(8, drawn))
+        parts.append((units, torch.full_like(rows, position), rows, places))
+    return Cells(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def build_bank(
+    pool: Cells, clusters: Tensor, precision: torch.dtype = torch.float32
+) -> tuple[Bank, Cells]:
+    """A bank that covers the pool, and where its cells lie. `clusters` has one for each row.
+
+    The pool's features must not be whitened: that magnifies noise as much as defects.
+    """
+    count = min(max(round(KEPT_SHARE * len(pool.units)), FEWEST_CELLS), MOST_CELLS)
+    chosen, covered_by = greedy_coreset(pool.units, count, precision)
+    of_cell = clusters[pool.rows]
+    others = (of_cell != of_cell[chosen][covered_by]).nonzero().flatten()
+    picks = torch.full_like(chosen, -1).scatter_reduce(0, covered_by[others], others, "amax")
+    cells = Cells(*(column[chosen] for column in pool))
     # Rounded as they are stored, so that thresholds are fitted on what a saved model computes.
-    stored = units[chosen].half().float()
-    return Cells(stored, torch.from_numpy(sample.rows)[chosen // each], places[chosen])
+    units = cells.units.half().float()
+    return Bank(units, of_cell[chosen], pool.units[picks] * (picks[:, None] >= 0)), cells
 
 
-def greedy_coreset(units: Tensor, count: int, precision: torch.dtype = torch.float32) -> Tensor:
-    """The indices of `count` cells that lie near all the others, by farthest-point sampling.
+def greedy_coreset(
+    units: Tensor, count: int, precision: torch.dtype = torch.float32
+) -> tuple[Tensor, Tensor]:
+    """The indices of `count` cells that lie near all the others, by farthest-point sampling, and
+    for each cell the position of the nearest among those.
 
     Each round reads the whole pool once, and picks among the farthest few. That reading
     takes most of the time, and only makes a shortlist, so a low `precision` will do.
     """
     if len(units) <= count:
-        return torch.arange(len(units))
-    chosen, nearest, pool = [], torch.full((len(units),), -1.0), units.to(precision)
+        return torch.arange(len(units)), torch.arange(len(units))
+    pool, nearest = units.to(precision), torch.full((len(units),), -1.0)
+    chosen, covered_by = torch.arange(0), torch.zeros(len(units), dtype=torch.long)
     picks = torch.randperm(len(units))[: min(ROUND, count)]
     while True:
-        chosen.append(picks)
-        if not (wanted := min(ROUND, count - sum(map(len, chosen)))):
-            return torch.cat(chosen)
-        nearest = nearest.maximum((pool @ pool[picks].T).amax(1))
+        cosines = pool @ pool[picks].T
+        best = cosines.amax(1)  # Several times faster than `max`, which finds every row's index.
+        closer = best > nearest
+        covered_by[closer] = len(chosen) + cosines[closer].argmax(1)
+        chosen, nearest = torch.cat([chosen, picks]), nearest.maximum(best)
+        if not (wanted := min(ROUND, count - len(chosen))):
+            return chosen, covered_by
         cosines, farthest = nearest.topk(min(8 * ROUND, len(units)), largest=False)
         among, found = units[farthest] @ units[farthest].T, []
         for _ in range(wanted):

@@ -1,19 +1,20 @@
 """A trained classifier with an alarm around it, as the rest of partwise sees it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from partwise.backbones.grid import Grid
-from partwise.core.classifier import Choice, Classifier, Illustrated, Terms
-from partwise.core.examples import Examples
+from partwise.core.classifier import Choice, Classifier, Illustrated, Localising, Terms
+from partwise.core.examples import Examples, Mapped
 from partwise.core.figures import ComponentPreview, Figure
 from partwise.core.learner import Learner
-from partwise.core.method import Method, Recipe, Task, Weights
+from partwise.core.method import Method, Recipe, Task, Weights, reads_residuals
 from partwise.core.notices import Notice
 from partwise.core.outputs import Kind
-from partwise.methods.anomaly.bank import image_novelty
+from partwise.methods.anomaly.heat import defect_heat
 from partwise.methods.anomaly.network import InspectionNetwork
 from partwise.methods.anomaly.pictures import unusual_region_figure
 
@@ -26,7 +27,8 @@ def restore_classifier(method: Method, recipe: Recipe, task: Task, weights: Weig
     inner = without_threshold(weights)
     if len(inner) == len(weights):
         return method.restore(recipe, task, weights)
-    return Inspector(method.restore(recipe, task, inner) if inner else None, task, weights)
+    classifier = method.restore(recipe, task, inner) if inner else None
+    return Inspector(classifier, task, weights, on_residuals=reads_residuals(recipe))
 
 
 def without_threshold(weights: Weights) -> dict[str, Tensor]:
@@ -36,9 +38,12 @@ def without_threshold(weights: Weights) -> dict[str, Tensor]:
 class Inspector:
     """The `inner` classifier's parts, plus terms for the unusual region and the threshold."""
 
-    def __init__(self, inner: Classifier | None, task: Task, weights: Weights) -> None:
+    def __init__(
+        self, inner: Classifier | None, task: Task, weights: Weights, *, on_residuals: bool
+    ) -> None:
         self.inner, self.patches = inner, weights.get(PATCHES)
-        self.module = InspectionNetwork(inner.module if inner else None, weights).eval()
+        components = inner.module if inner else None
+        self.module = InspectionNetwork(components, weights, on_residuals=on_residuals).eval()
         self.network = inner.network if inner else self.module
         self.cells = task.input_shape[1:]
         self.grid = Grid.of_backbone(task.image_size, self.cells)
@@ -47,20 +52,17 @@ class Inspector:
         return self.inner.previews() if self.inner else []
 
     def assess(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        agreement, embeddings = (self.inner or _NoComponents()).assess(inputs)
-        novelty = self.module.novelty
-        unusual = novelty(inputs) if novelty else torch.zeros_like(agreement[:, 0])
+        seen, unusual, _ = self.module.read(inputs)
+        agreement, embeddings = (self.inner or _NoComponents()).assess(seen)
         return self.module.scoring(agreement, unusual), embeddings
 
     def explain(self, inputs: Tensor, choose: Choice, dtype: torch.dtype) -> Terms:
-        scoring, novelty = self.module.scoring, self.module.novelty
-        maps = novelty.maps(inputs) if novelty else torch.zeros_like(inputs[:, :1, 0, 0])
-        unusual = novelty.detection(image_novelty(maps)) if novelty else maps[:, 0]
+        scoring, (seen, unusual, novel) = self.module.scoring, self.module.read(inputs)
 
         def choose_sources(agreement: Tensor) -> tuple[Tensor, Tensor]:
             return _of_both(scoring.sources(agreement)[0], *choose(scoring(agreement, unusual)))
 
-        inner = (self.inner or _NoComponents()).explain(inputs, choose_sources, dtype)
+        inner = (self.inner or _NoComponents()).explain(seen, choose_sources, dtype)
         scores = scoring(inner.scores, unusual)
         labels, rivals = choose(scores)
         per_class = scoring.sources(inner.scores)
@@ -69,28 +71,29 @@ class Inspector:
         regions = _empty_regions(inner.values) if inner.regions is None else inner.regions
         shares = inner.contributions * scoring.component_weight
         terms = [(shares, inner.values, inner.kinds * differ, regions * differ[:, :, None])]
-        if novelty:
-            terms.append(self._unusual_term(maps, unusual.to(dtype), labels, rivals))
+        if novel is not None:
+            terms.append(self._unusual_term(novel, unusual.to(dtype), labels, rivals))
         threshold = (offsets[0] - offsets[1])[:, None]
         kinds = torch.full_like(threshold, int(Kind.THRESHOLD), dtype=torch.long)
         terms.append((threshold, threshold.abs(), kinds, _empty_regions(threshold)))
         joined = (torch.cat(column, 1) for column in zip(*terms, strict=True))
         contributions, values, kinds, regions = joined
-        heat = novelty.detection(maps).unflatten(1, self.cells) if novelty else None
-        named = None if heat is None else torch.full_like(heat, len(scoring.raised) - 1).long()
+        presence = self.inner.presence(seen) if isinstance(self.inner, Localising) else None
+        heat, named = defect_heat(novel, presence, scoring.raised, labels)
         return Terms(scores, inner.embeddings, contributions, values, kinds, regions, heat, named)
 
     def locate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        return (self.inner or _NoComponents()).locate(inputs)
+        return (self.inner or _NoComponents()).locate(self._seen(inputs))
 
     def figures(self, inputs: Tensor, pixels: Tensor, label: int, rival: int) -> list[Figure]:
         figures: list[Figure] = []
         if novelty := self.module.novelty:
             figures.append(unusual_region_figure(novelty, self.grid, self.patches, inputs, pixels))
         if isinstance(self.inner, Illustrated):
-            (sources,), _ = self.module.scoring.sources(self.inner.module(inputs[None]))
+            seen = self._seen(inputs[None])
+            (sources,), _ = self.module.scoring.sources(self.inner.module(seen))
             label, rival = sources[[label, rival]].tolist()
-            figures += self.inner.figures(inputs, pixels, label, rival) if label != rival else []
+            figures += self.inner.figures(seen[0], pixels, label, rival) if label != rival else []
         return figures
 
     def diagnose(
@@ -105,14 +108,28 @@ class Inspector:
         if not isinstance(self.inner, Illustrated):
             return [], []
         known = unseen[torch.isin(unseen.labels, training.labels)]  # which leaves out `unusual`
+        training, known = map(self._seen_examples, (training, known or training))
         return self.inner.diagnose(
-            training, known or training, learner, show_images=show_images, columns=columns
+            training, known, learner, show_images=show_images, columns=columns
+        )
+
+    def _seen(self, inputs: Tensor) -> Tensor:
+        """What the components get of these inputs."""
+        return (
+            self.module.read(inputs).inputs if self.inner and self.module.on_residuals else inputs
+        )
+
+    def _seen_examples(self, examples: Examples) -> Examples:
+        return replace(
+            examples,
+            inputs=Mapped(examples.inputs, self._seen),
+            encode=lambda pixels: self._seen(examples.encode(pixels)),
         )
 
     def _unusual_term(
-        self, maps: Tensor, unusual: Tensor, labels: Tensor, rivals: Tensor
+        self, heat: Tensor, unusual: Tensor, labels: Tensor, rivals: Tensor
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        scoring, worst = self.module.scoring, maps.argmax(1)
+        scoring, worst = self.module.scoring, heat.flatten(1).argmax(1)
         sign = scoring.raised[labels] - scoring.raised[rivals]
         # A low threshold can call an image unusual below ½, and it still needs its box.
         is_found = (unusual >= 0.5) | (labels == len(scoring.raised) - 1)

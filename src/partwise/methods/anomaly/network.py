@@ -13,7 +13,7 @@ Without a normal class, w is 0 and only the threshold is left. All scores are sh
 alike, to lie from 0 to 1.
 """
 
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -22,31 +22,49 @@ from torch import Tensor, nn
 
 from partwise.backbones.whitening import Whitening
 from partwise.core.method import Weights
-from partwise.methods.anomaly.bank import image_novelty, novelty_maps
+from partwise.methods.anomaly import bank
+
+NORMAL_QUANTILE = 0.95  # The share of normal images that have no unusual region.
+WIDTH = 2.0  # Of the detection's sigmoid, in standard deviations among normal images.
 
 
 class Novelty(nn.Module):
-    """From inputs to u, which is ½ at the novelty that 95% of normal images stay below."""
+    """From inputs to residuals, and from those to u.
+
+    u is ½ at the novelty that 95% of normal images stay below.
+    """
 
     bank: Tensor
+    whitening: Tensor
+    power: Tensor
     centre: Tensor
     width: Tensor
 
     def __init__(self, weights: Weights) -> None:
         super().__init__()
-        for name in ("bank", "centre", "width"):
+        depth = weights["novelty.bank"].shape[1]
+        before_format_4 = {"novelty.whitening": torch.eye(depth), "novelty.power": torch.ones(())}
+        weights = {**before_format_4, **weights}
+        for name in ("bank", "whitening", "power", "centre", "width"):
             self.register_buffer(name, weights[f"novelty.{name}"].float())
-        # Inputs are whitened for the components, and this undoes that.
+        # Inputs may be whitened for the components, and this undoes that.
         self.features = Whitening(weights["novelty.mean"], weights["novelty.matrix"])
 
-    def maps(self, inputs: Tensor) -> Tensor:
-        return novelty_maps(self.features(inputs), self.bank)
+    def residuals(self, inputs: Tensor) -> Tensor:
+        """How each cell differs from normal, in the shape of the inputs."""
+        found = bank.residuals(self.features(inputs), self.bank) @ self.whitening
+        return found.mT.reshape(inputs.shape)
 
     def detection(self, novelty: Tensor) -> Tensor:
-        return ((novelty - self.centre) / self.width).sigmoid()
+        # Floor before the root, whose gradient at 0 is infinite.
+        return ((novelty.clamp_min(1e-12) ** self.power - self.centre) / self.width).sigmoid()
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.detection(image_novelty(self.maps(inputs)))
+    def heat(self, residuals: Tensor) -> Tensor:
+        """The detection at each cell: N × H × W."""
+        return self.detection(bank.cell_novelty(residuals, 1))
+
+    def forward(self, residuals: Tensor) -> Tensor:
+        return self.detection(bank.image_novelty(bank.cell_novelty(residuals, 1).flatten(1)))
 
 
 class Scoring(nn.Module):
@@ -98,16 +116,38 @@ class Scoring(nn.Module):
         return torch.cat([sources, source], 1), self.offsets + added
 
 
-class InspectionNetwork(nn.Module):
-    """From inputs to scores. With good parts only, it has no `components`."""
+class Reading(NamedTuple):
+    """What a batch of inputs shows, before any component looks at it."""
 
-    def __init__(self, components: nn.Module | None, weights: Weights) -> None:
+    inputs: Tensor  # for the components
+    unusual: Tensor  # u: N
+    heat: Tensor | None  # the same for each cell: N × H × W
+
+
+class InspectionNetwork(nn.Module):
+    """From inputs to scores. With good parts only, it has no `components`.
+
+    If they are `on_residuals`, they get each cell's residual in place of the inputs.
+    """
+
+    def __init__(
+        self, components: nn.Module | None, weights: Weights, *, on_residuals: bool
+    ) -> None:
         super().__init__()
         self.components, self.scoring = components, Scoring(weights)
         self.novelty = Novelty(weights) if "novelty.bank" in weights else None
+        self.on_residuals = on_residuals
+
+    def read(self, inputs: Tensor) -> Reading:
+        if self.novelty is None:
+            return Reading(inputs, torch.zeros_like(inputs[:, 0, 0, 0]), None)
+        residuals = self.novelty.residuals(inputs)
+        seen = residuals if self.on_residuals else inputs
+        return Reading(seen, self.novelty(residuals), self.novelty.heat(residuals))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        nothing = torch.zeros_like(inputs[:, 0, 0, 0])
-        agreement = nothing[:, None] if self.components is None else self.components(inputs)
-        scores: Tensor = self.scoring(agreement, self.novelty(inputs) if self.novelty else nothing)
+        seen, unusual, _ = self.read(inputs)
+        nothing = torch.zeros_like(unusual)[:, None]
+        agreement = nothing if self.components is None else self.components(seen)
+        scores: Tensor = self.scoring(agreement, unusual)
         return scores

@@ -1,6 +1,7 @@
 """An unusual region beside the normal patch that is most like it.
 
-What each cell of the bank looked like is saved with the model, as one JPEG of small squares.
+What the bank's first cells looked like is saved with the model, as one JPEG of small squares. They
+were chosen first because they cover the rest.
 """
 
 import io
@@ -22,6 +23,7 @@ from partwise.methods.anomaly.network import Novelty
 
 SIDE = 64  # In the model's pixels: a box with its surroundings, and a whole number of JPEG blocks.
 ACROSS = 64
+PICTURED_CELLS = ACROSS**2
 
 
 @torch.no_grad()
@@ -29,10 +31,11 @@ def unusual_region_figure(
     novelty: Novelty, grid: Grid, patches: Tensor | None, inputs: Tensor, pixels: Tensor
 ) -> ImageGrid:
     """A private model keeps no `patches`."""
-    (cells,) = novelty.detection(novelty.maps(inputs[None]))
-    heat = F.interpolate(cells.view(1, 1, *inputs.shape[1:]), grid.image, mode="bilinear")[0, 0]
+    cells = novelty.heat(novelty.residuals(inputs[None]))
+    heat = F.interpolate(cells[None], grid.image, mode="bilinear")[0, 0]
     worst = int(cells.argmax())
-    nearest = (novelty.bank @ unit_cells(novelty.features(inputs[None]))[0, worst]).argmax()
+    cell = unit_cells(novelty.features(inputs[None]))[0, worst]
+    nearest = (novelty.bank[:PICTURED_CELLS] @ cell).argmax()
     here = _cut_patch(pixels, grid.regions(torch.tensor(divmod(worst, inputs.shape[2]))).tolist())
     tiles = {
         "the whole image": Tile(pixels.numpy(), heat.numpy()),
@@ -57,12 +60,12 @@ def _cut_patch(pixels: Tensor, region: Sequence[float]) -> Tensor:
     return pixels[:, y : y + SIDE, x : x + SIDE]
 
 
-def pack_patches(pixels: Rows, rows: Tensor, regions: Tensor) -> Tensor:
-    """The JPEG's bytes."""
+def pack_patches(pixels: Sequence[Rows], sets: Tensor, rows: Tensor, regions: Tensor) -> Tensor:
+    """The JPEG's bytes. Each region lies in one of the `rows` of one of the `sets` of `pixels`."""
     sheet = Image.new("RGB", (ACROSS * SIDE, math.ceil(len(rows) / ACROSS) * SIDE))
-    for row in rows.unique().tolist():
-        (image,) = pixels[np.array([row])]
-        for index in (rows == row).nonzero().flatten().tolist():
+    for position, row in torch.stack([sets, rows], 1).unique(dim=0).tolist():
+        (image,) = pixels[position][np.array([row])]
+        for index in ((sets == position) & (rows == row)).nonzero().flatten().tolist():
             sheet.paste(as_image(_cut_patch(image, regions[index].tolist())), _corner(index))
     encoded = io.BytesIO()
     sheet.save(encoded, "JPEG", quality=80)

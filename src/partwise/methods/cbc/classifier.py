@@ -26,6 +26,7 @@ from partwise.methods.cbc.recipes.architecture import Geometry
 from partwise.methods.cbc.recipes.settings import CBCRecipe
 
 DETECTED = 0.5
+NEEDED = 0.25  # of the weight that a class gives its most important component
 
 
 class TrainedCBC:
@@ -77,6 +78,13 @@ class TrainedCBC:
     def locate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         strongest, positions = evidence.peaks(self.module.detect(inputs))
         return strongest, self.geometry.grid.regions(positions)
+
+    def presence(self, inputs: Tensor) -> Tensor | None:
+        if self.geometry.pooled != (1, 1) or self.geometry.detections != inputs.shape[2:]:
+            return None
+        present, absent = self.plans()
+        is_needed = (present > absent) & (present >= NEEDED * present.amax(1, keepdim=True))
+        return (self.module.detect(inputs)[:, None] * is_needed[:, :, None, None]).amax(2)
 
     @torch.no_grad()
     def figures(self, inputs: Tensor, pixels: Tensor, label: int, rival: int) -> list[Figure]:

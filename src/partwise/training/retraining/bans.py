@@ -3,7 +3,6 @@
 Deleting its component is not enough: a backbone spreads a sticker into every patch's features.
 """
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -146,9 +145,7 @@ def with_pastes(run: Run, pastes: Sequence[Paste]) -> Run:
     inputs: Rows = pixels
     if backbone is not None:
         rows = np.array(sorted(pixels.by_target))
-        images = ((row.item(), pixels[row].numpy().tobytes()) for row in rows[:, None])
-        digests = {row: hashlib.sha256(image).digest() for row, image in images}
-        features = data.encoder.cached_features(pixels, digests, data.workspace)
+        features = data.features_of_pixels(pixels, rows)
         inputs = _Patched(everything.inputs, Mapped(features, backbone.whitening), rows)
     pasted = replace(everything, inputs=inputs, pixels=pixels)
     data = replace(data, everything=pasted, altered=data.altered.union(pixels.by_target))

@@ -29,6 +29,7 @@ from partwise.training.calibration import calibrate, measure_on, score_model
 from partwise.training.checkpoints import Checkpoints
 from partwise.training.fitting import Fit, Run, fit_folds, fit_model, reshaped
 from partwise.training.job import Job, OpenJob
+from partwise.training.normality.stage import with_normality
 from partwise.training.plan import Plan
 from partwise.training.report.data import ReportData
 from partwise.training.report.page import with_report
@@ -90,16 +91,16 @@ class Editing:
             banned = [list(parent.previews).index(part) for part in pasted]
             shortcut = self.shortcut = Shortcut.find(parent.engine.classifier, usable, banned)
             pastes = [*restored.pastes, *(plan_repair(shortcut) if shortcut else ())]
-            old = self._parents_fit(restored)
-            run = with_pastes(unpasted, pastes)
+            earlier, old = self._parents_fit(restored)
+            run = with_normality(with_pastes(unpasted, pastes)) if shortcut else earlier
             fit = fit_model(run) if shortcut else old
             if changes:
                 fit = self._reshaped(run, fit, old, retrained=bool(shortcut))
-        self.before = self._score_parent(run, old)
+        self.before = self._score_parent(earlier, old)
         self.available_images = len(run.partition.training)
         return Updated(
             run,
-            fit if shortcut else replace(fit, earlier_bank=parent.weights),
+            fit,
             self._baseline(run),
             pastes,
             has_trained=bool(shortcut),
@@ -139,11 +140,11 @@ class Editing:
 
     def _fit_new_roi(self, restored: Restored) -> Updated:
         """Train again, since every feature changes and the components may lie outside."""
-        parent, run = self.parent, with_pastes(restored.run, restored.pastes)
+        parent, run = self.parent, with_normality(with_pastes(restored.run, restored.pastes))
         plan, method = run.plan, run.plan.method
-        earlier = replace(restored, run=self._as_parent_sees(restored.run))
+        as_before = replace(restored, run=self._as_parent_sees(restored.run))
         with seeded(plan.seed, "edit"):
-            old = self._parents_fit(earlier)
+            earlier, old = self._parents_fit(as_before)
             if plan.shared_parts and isinstance(method, Continuable):
                 # Going on fits every look anew, and doesn't bring back a banned part.
                 each = (old.weights, *old.fold_weights)
@@ -157,7 +158,7 @@ class Editing:
             keeps_parts = self._keeps_parts(run.data.encoder.preprocessing)
             if keeps_parts and parent.config.parts:
                 fit = self._reshaped(run, fit, old, retrained=not plan.shared_parts)
-        self.before = self._score_parent(with_pastes(earlier.run, restored.pastes), old)
+        self.before = self._score_parent(earlier, old)
         return Updated(
             run,
             fit,
@@ -175,12 +176,14 @@ class Editing:
         data = encode(prepare(dataset, encoder, workspace, skip_bad=True, classes=classes))
         return replace(run, data=data, partition=run.partition.reading(data.everything))
 
-    def _parents_fit(self, restored: Restored) -> Fit:
-        run, weights = restored.run, self.parent.weights
+    def _parents_fit(self, restored: Restored) -> tuple[Run, Fit]:
+        """The parent's own run, with its pastes and its bank, and what that fitted."""
+        weights = self.parent.weights
+        run = with_normality(with_pastes(restored.run, restored.pastes), weights)
         # Separate checkpoints, or the new model's folds would resume from these.
         apart = replace(run, checkpoints=Checkpoints(run.data.workspace.new_folder()))
         folds = restored.fold_weights or fit_folds(apart)
-        return Fit(without_threshold(weights), folds, earlier_bank=weights)
+        return run, Fit(without_threshold(weights), folds)
 
     def _keeps_parts(self, preprocessing: Preprocessing) -> bool:
         """Only an `Editable` method can tell which of its parts came out the same again."""

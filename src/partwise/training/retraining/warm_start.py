@@ -23,6 +23,7 @@ from partwise.store.bundle import ModelBundle
 from partwise.training.baseline import fit_baseline
 from partwise.training.fitting import Fit, Run, fit_model, reshaped, scored
 from partwise.training.job import OpenJob
+from partwise.training.normality.stage import with_normality
 from partwise.training.partition import partition
 from partwise.training.plan import Plan, Planner
 from partwise.training.retraining.bans import extend_pastes, with_pastes
@@ -40,6 +41,7 @@ VIEW_SETTINGS = (
     "finetune_blocks",
     "shared_parts",
     "mask_background",
+    "on_residuals",
     "smoothing",
 )
 LEAST_SHARE = 0.2  # of the recipe's epochs
@@ -94,6 +96,7 @@ class WarmStart:
         if run.data.encoder.preprocessing.roi != parent.config.preprocessing.roi:
             keeps_parts &= bool(plan.shared_parts)  # Free patches may lie outside the new region.
         if keeps_parts := keeps_parts and isinstance(plan.method, Continuable):
+            run = with_normality(run)
             fit = self._continued(run, restored.fold_weights, restored.is_new)
             if parent.history.anchored:  # Each component becomes a training patch again.
                 anchor = PartChanges(anchor=True)
@@ -101,6 +104,7 @@ class WarmStart:
                     fit = reshaped(run, fit, fit.weights, anchor, next_id=0, retrained=False)
         else:
             run = replace(run, partition=partition(run.data, plan.recipe, plan.seed))
+            run = with_normality(run)
             fit = fit_model(run)
         baseline = fit_baseline(run, from_scratch=self.options.baseline)
         notices = list(lost_parts(parent, fit, keeps_parts=keeps_parts))
@@ -153,8 +157,8 @@ class WarmStart:
             for key in SIZE_DEPENDENT
             if any(recipe[key] == config.settings[key] for recipe in former)
         }
-        if not config.parts and now.classes > 1:  # Only components need whitened features.
-            chosen["whiten"] = present["whiten"]
+        if not config.parts and now.classes > 1:  # No component ties it to the old inputs.
+            chosen |= {key: present[key] for key in ("whiten", "mask_background", "on_residuals")}
         return {key: value for key, value in chosen.items() if key not in planner.options.settings}
 
     def _continued(self, run: Run, fold_weights: Sequence[Weights], is_new: np.ndarray) -> Fit:
@@ -175,7 +179,7 @@ class WarmStart:
         """The parent's error rate on a sample of the training images."""
         parent, task = self.parent, self.parent.config.task
         with seeded(run.plan.seed, "tried"):
-            sample = run.partition.training.sample(ERROR_SAMPLE)
+            sample = run.learning.training.sample(ERROR_SAMPLE)
         network = parent.method.restore(parent.recipe, task, without_threshold(parent.weights))
         decision = parent.decision if task.multi_label else SingleLabel(classes=task.classes)
         answers = decision.answers(scored(network.module, sample, "Trying the old model").scores)

@@ -36,7 +36,6 @@ def plan_inspection(planner: Planner, opened: Backbone | None) -> tuple[Plan, En
             raise bad_setting(f"{argument('finetune', True)} needs some defects to learn from.")
         if options.recipe == getattr(method, "parts_recipe", "") or "shared_parts" in settings:
             raise bad_setting("Shared parts need at least two classes. Train with free patches.")
-        settings["whiten"] = False  # Only components gain from it.
     size = options.image_size or larger_size((profile.height, profile.width))
     name = options.backbone or method.default_backbone
     planner = planner.with_options(backbone=name, image_size=size, settings=settings)

@@ -18,6 +18,8 @@ def with_shared_parts(planner: Planner) -> tuple[Planner | None, str]:
         return None, ""
     if planner.profile.multi_label:
         return None, "an image may have several labels"
+    if planner.profile.has_marks:
+        return None, "the masks say where to look"
     if flawless := flawless_names(planner.classes):
         return None, f"what sets an image apart from '{flawless[0]}' may lie anywhere"
     with suppress(InputError):

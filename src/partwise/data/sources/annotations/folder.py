@@ -11,7 +11,15 @@ from partwise.data.dataset import Listing
 from partwise.data.files import Folder, absolute
 from partwise.data.images import ListedImages
 from partwise.data.marks import Annotation
-from partwise.data.names import SPLITS, TRAIN, casefold, is_normal_name, split_named, split_within
+from partwise.data.names import (
+    SPLITS,
+    TEST,
+    TRAIN,
+    casefold,
+    is_normal_name,
+    split_named,
+    split_within,
+)
 from partwise.data.sources.annotations import reading
 from partwise.data.sources.annotations.labels import labels_from
 from partwise.data.sources.annotations.pairing import Pairing, pair
@@ -137,7 +145,10 @@ class AnnotatedFolder:
                 message = f"Left out the annotations. {error}"
                 listing.problems.append(Notice("ignored_annotations", message))
                 return set()
-            pairing = pair(found, self._top.path, names, listing.labels)
+            # In MVTec's layout, ground_truth/ holds the masks of the test images alone.
+            is_mvtec = any(folder.name == "ground_truth" for folder in self._mask_folders)
+            tested = {row for row, split in enumerate(listing.splits) if is_mvtec and split == TEST}
+            pairing = pair(found, self._top.path, names, listing.labels, tested)
             listing.annotations = pairing.by_image
             listing.layout += f", with {reading.described(found)}" if found else ""
             listing.problems += pairing.problems()

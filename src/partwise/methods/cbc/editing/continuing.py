@@ -17,6 +17,7 @@ from partwise.methods.cbc.nn.detection import DistanceDetection
 from partwise.methods.cbc.nn.parts import FREE_PATCH, PartDetection
 from partwise.methods.cbc.recipes.settings import CBCRecipe
 from partwise.methods.cbc.training import starts, upkeep
+from partwise.methods.cbc.training.defects import mine_defects
 from partwise.methods.cbc.training.learner import CBCLearner
 from partwise.methods.cbc.training.looks import fit_looks
 from partwise.methods.cbc.training.mining import MinedPatches, mine, safe_dropout
@@ -141,9 +142,12 @@ class ContinuedLearner(CBCLearner):
     def _mine_new_components(self, examples: Examples) -> None:
         network, cells = self.network, self.geometry.component_cells
         finds = [mine(network, examples, label, self.each, cells) for label in self.new_labels]
-        if finds:
-            patches = torch.cat([mined.patches for mined in finds])
-            network.components.values[len(self.old.ids) :] = patches
+        patches = dict(zip(self.new_labels, (mined.patches for mined in finds), strict=True))
+        if patches and self.recipe.on_residuals and self.task.normal:
+            normal = self.task.classes.index(self.task.normal)
+            patches |= mine_defects(network, examples, normal, dict.fromkeys(patches, self.each))
+        if patches:
+            network.components.values[len(self.old.ids) :] = torch.cat(list(patches.values()))
         old = self.old.restore()
         for label, present in zip(self.labels, old.plans()[0][self.old_labels], strict=True):
             if (main := present >= present.amax() / 2).any() and present.any():

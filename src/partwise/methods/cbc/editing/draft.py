@@ -190,7 +190,7 @@ class Draft:
         is_picture = network.components.space == "input"
         height, width = geometry.grid.window if is_picture else geometry.component_cells
         step = round(geometry.grid.stride[0]) if is_picture else 1
-        for inputs, labels in self.sample(examples).batches(32):
+        for inputs, labels in self.sample(examples).focused().batches(32):
             features = network.features(inputs)
             maps = network.detection.similarity(features, trained.module.component_features)
             similarity, where = maps.flatten(2).max(2)

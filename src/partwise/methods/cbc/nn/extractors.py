@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from partwise.methods.cbc.nn.detection import floored_root, unit
@@ -132,6 +133,19 @@ class Standardize(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         variance, mean = torch.var_mean(images, (1, 2, 3), correction=0, keepdim=True)
         return ((images - mean) / floored_root(variance)).clamp(-2, 2) / 4 + 0.5
+
+
+class ConstantChannel(nn.Module):
+    """Appends a constant to each residual, whose length a cosine would otherwise ignore.
+
+    Not in the paper. A short residual is noise, whichever way it points, and a plain background has
+    only short ones. A good part's longer residuals have a length of about 1.
+    """
+
+    VALUE = 2.0
+
+    def forward(self, residuals: Tensor) -> Tensor:
+        return F.pad(residuals.movedim(1, -1), (0, 1), value=self.VALUE).movedim(-1, 1)
 
 
 class BackgroundMask(nn.Module):

@@ -71,6 +71,10 @@ def measure(recipe: CBCRecipe, task: Task) -> Geometry:
         )
     if task.multi_label and recipe.shared_parts:
         raise conflict(f"{argument('multi_label', True)} needs free patches, not shared parts")
+    if recipe.on_residuals and task.normal is None:
+        raise conflict(
+            f"residuals are differences from good parts, so they need {argument('normal')}"
+        )
     return Geometry(grid, cells, component_cells, pooled, reasoning, recipe.fine_boxes)
 
 
@@ -110,6 +114,8 @@ def build(recipe: CBCRecipe, task: Task, count: int) -> CBC:
 def build_extractor(recipe: CBCRecipe, task: Task) -> tuple[nn.Module, int]:
     """The extractor, and the depth of its features."""
     depth = task.input_shape[0]
+    if recipe.on_residuals:
+        return extractors.ConstantChannel(), depth + 1
     if recipe.extractor == "identity":
         return extractors.BackgroundMask(depth) if recipe.mask_background else nn.Identity(), depth
     extractor = ConvExtractor(

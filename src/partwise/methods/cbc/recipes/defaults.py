@@ -1,6 +1,7 @@
 """Named recipes, and the rule that picks one for the data."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from partwise.backbones.sizes import DEFAULT_BACKBONE, usual_size
@@ -39,6 +40,8 @@ def choose(profile: DataProfile, options: RecipeOptions) -> CBCRecipe:
     default_size = PAPER_SIZE if settings.get("backbone") else small_size
     settings["image_size"] = options.image_size or settings.get("image_size", default_size)
     recipe = with_overrides(CBCRecipe(name=name, **settings), options.settings, SETTABLE)
+    if name == "patches" and profile.has_normal_class:
+        recipe = _on_residuals(recipe, options.settings)
     require_compatible(recipe, asked_for=options.settings.keys())
     return recipe
 
@@ -154,13 +157,25 @@ AUTOMATIC = {"scratch": scratch, "patches": patches, "parts": parts, "certified"
 SETTABLE = settable_keys(CBCRecipe)
 
 
+def _on_residuals(recipe: CBCRecipe, asked: Mapping[str, Any]) -> CBCRecipe:
+    """Components that match residuals, unless the user's settings need the features themselves."""
+    if "on_residuals" in asked:
+        wanted = recipe.on_residuals
+    else:
+        on_features = asked.keys() & {"whiten", "mask_background", "smoothing", "component_files"}
+        wanted = recipe.reads_cells and not (recipe.finetuning or on_features)
+    settings = {"on_residuals": True, "whiten": False, "mask_background": False}
+    return with_overrides(recipe, {**settings, **asked}, SETTABLE) if wanted else recipe
+
+
 def _default_name(profile: DataProfile, options: RecipeOptions) -> str:
     if str(options.settings.get("shared_parts", 0)) != "0":
         return "parts"
     if options.backbone is not None:
         return "scratch" if options.backbone == "none" else "patches"
     is_small = max(profile.height, profile.width) <= LARGEST_SMALL_SIDE
-    needs_backbone = options.finetune or "depth" in options.settings or profile.multi_label
+    needs_backbone = options.finetune or "depth" in options.settings
+    needs_backbone |= profile.multi_label or profile.has_marks
     return "scratch" if is_small and not needs_backbone else "patches"
 
 

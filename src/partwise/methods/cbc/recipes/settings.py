@@ -45,6 +45,7 @@ class CBCRecipe:
     whiten: bool = False
     smoothing: Annotated[int, Field(ge=1, le=15)] = 1
     mask_background: bool = False
+    on_residuals: bool = False
 
     shared_parts: Annotated[int, Field(ge=0, le=26)] = 0
     components: Count | None = None
@@ -111,6 +112,10 @@ class CBCRecipe:
     def reads_cells(self) -> bool:
         """Whether a component is one of a backbone's cells, found anywhere in the image."""
         return self.backbone is not None and self.component_size == 1 and self.pooling == "global"
+
+    @property
+    def learns_from_marks(self) -> bool:
+        return self.reads_cells and not (self.shared_parts or self.finetuning)
 
     @property
     def has_thresholds(self) -> bool:
@@ -186,6 +191,10 @@ def _contradictions(recipe: CBCRecipe) -> Iterator[str]:
         yield "smoothing is an odd number of cells, and needs whiten=true"
     if recipe.mask_background and recipe.backbone is None:
         yield "mask_background reads a backbone's features, so it needs one"
+    if recipe.on_residuals and (not recipe.reads_cells or recipe.finetuning):
+        yield "on_residuals needs a frozen backbone, component_size=1 and pooling=global"
+    if recipe.on_residuals and (recipe.whiten or recipe.mask_background):
+        yield "on_residuals takes the place of whiten and mask_background"
     if recipe.shared_parts:
         yield from _against_shared_parts(recipe)
     if recipe.prune_below and not recipe.priors:
@@ -205,8 +214,8 @@ def _against_shared_parts(recipe: CBCRecipe) -> Iterator[str]:
         )
     if recipe.finetuning:
         yield f"{argument('finetune', True)} would move the features that locate shared parts"
-    keys = "whiten mask_background patch_dropout test_boxes component_files components"
-    for key in (*keys.split(), "max_per_class", "prune_below"):
+    keys = "whiten mask_background on_residuals patch_dropout test_boxes component_files"
+    for key in (*keys.split(), "components", "max_per_class", "prune_below"):
         if getattr(recipe, key):
             yield f"{key} is for free patches, not for shared parts"
 

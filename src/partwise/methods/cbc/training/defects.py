@@ -1,8 +1,8 @@
-"""For an object on a plain background: starting a defect's components from novel cells.
+"""Starting a defect's components from its most novel cells.
 
 `mining` looks for what a class's images share. Defects of several kinds share little but their
-lighting, so once the background is masked it finds nothing. On surfaces and circuit boards, which
-have no background, it does better than this.
+lighting, so it finds nothing in residuals, or once a plain background is masked. In the features of
+surfaces and circuit boards, which have no background, it does better than this.
 """
 
 import math
@@ -14,8 +14,9 @@ from torch import Tensor
 
 from partwise.core.estimators import cluster_centres
 from partwise.core.examples import Examples
+from partwise.methods.cbc.nn.extractors import ConstantChannel
 from partwise.methods.cbc.nn.network import CBC
-from partwise.methods.cbc.training.mining import subject_cells
+from partwise.methods.cbc.training.mining import showing, subject_cells
 
 IMAGES = 48  # of each defect, and of the flawless class
 REFERENCE_CELLS = 6000  # from twice as many flawless images
@@ -29,17 +30,20 @@ LEAST_LEAD = 0.2  # over flawless images, against the best component's
 def mine_defects(
     network: CBC, examples: Examples, flawless: int, counts: Mapping[int, int]
 ) -> dict[int, Tensor]:
-    """Components of one cell, by class, for those of `counts` that have enough images."""
+    """Components of one cell, by class. None if the flawless class has too few images."""
     good = examples.of_class(flawless).sample(3 * IMAGES)
-    tried, references = good[: len(good) // 3], good[len(good) // 3 :]
-    if not tried:
+    if isinstance(network.extractor, ConstantChannel):
+        # A residual of nothing is all that is normal, and no images need be set aside for it.
+        tried, bank = good, F.normalize(network.features(0 * good[:1].read())[:, :, 0, 0])
+    elif tried := good[: len(good) // 3]:
+        bank = _reference_cells(network, good[len(tried) :])
+    else:
         return {}
-    each = math.ceil(REFERENCE_CELLS / len(references))
-    bank = torch.cat([x[torch.randperm(len(x))[:each]] for x in subject_cells(network, references)])
 
     def most_novel(images: Examples, count: int) -> Iterator[tuple[Tensor, Tensor]]:
         """For each image, its `count` cells that match the bank worst, and those matches."""
-        for cells in subject_cells(network, images):
+        for cells in subject_cells(network, images.focused()):
+            cells = cells.unique(dim=0) if images.marks else cells  # Marked ones are repeated.
             matches, order = (cells @ bank.T).amax(1).sort()
             yield cells[order[:count]], matches[:count]
 
@@ -51,20 +55,24 @@ def mine_defects(
     scatter += SHRINKAGE * scatter.diag().mean().clamp_min(1e-9) * torch.eye(len(scatter))
     components = {}
     for label in sorted(counts.keys() - {flawless}):
-        defective = examples.of_class(label).sample(IMAGES)
+        defective = showing(examples, label).sample(IMAGES)
         found = most_novel(defective, NOVEL_CELLS)
         # A defect may fill one cell, and the next most novel are then as ordinary as good parts'.
         novel = torch.cat([cells[: max(1, int((match < usual).sum()))] for cells, match in found])
-        if len(novel.unique(dim=0)) >= counts[label]:
-            directions = torch.linalg.solve(scatter, cluster_centres(novel, counts[label]).T).T
-            directions = F.normalize(directions)
-            leads = _high_match(network, defective, directions) - _high_match(
-                network, tried, directions
-            )
-            # A cluster of ordinary cells becomes a copy of the best, and training merges the two.
-            directions[leads < LEAST_LEAD * leads.max()] = directions[leads.argmax()].clone()
-            components[label] = directions[:, :, None, None]
+        centres = cluster_centres(novel, min(counts[label], len(novel.unique(dim=0))))
+        directions = F.normalize(torch.linalg.solve(scatter, centres.T).T)
+        leads = _high_match(network, defective.focused(), directions)
+        leads -= _high_match(network, tried, directions)
+        # Copies of the best take the place of clusters of ordinary cells, and training merges them.
+        kept = directions[leads >= min(LEAST_LEAD * leads.max(), leads.max())]
+        copies = directions[leads.argmax()].expand(counts[label] - len(kept), -1)
+        components[label] = torch.cat([kept, copies])[:, :, None, None]
     return components
+
+
+def _reference_cells(network: CBC, good: Examples) -> Tensor:
+    each = math.ceil(REFERENCE_CELLS / len(good))
+    return torch.cat([x[torch.randperm(len(x))[:each]] for x in subject_cells(network, good)])
 
 
 def _high_match(network: CBC, images: Examples, directions: Tensor) -> Tensor:

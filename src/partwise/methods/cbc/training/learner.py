@@ -198,7 +198,7 @@ class CBCLearner:
                 network.reasoning, owners, flawless, self.recipe.max_per_class
             )
             is_masked = isinstance(mask := network.extractor, BackgroundMask) and mask.is_fitted
-            if is_masked and self.recipe.reads_cells:
+            if self.recipe.on_residuals or (is_masked and self.recipe.reads_cells):
                 patches |= mine_defects(network, examples, flawless, counts)
         return torch.cat(list(patches.values()))
 

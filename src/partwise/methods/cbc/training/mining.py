@@ -38,7 +38,8 @@ class MinedPatches:
 def mine(network: CBC, examples: Examples, label: int, count: int, cells: Size) -> MinedPatches:
     classes = len(network.reasoning.a)
     images = max(FEWEST_IMAGES, IMAGE_BUDGET // classes)
-    positives = _patches(network, examples.of_class(label).sample(images), cells)
+    sample = showing(examples, label).sample(images)
+    positives = _patches(network, sample.focused(), cells)
     negatives = _patches(network, examples[~examples.has(label)].sample(images), cells)
 
     candidates = _candidates(positives, negatives, max(CANDIDATES, count))
@@ -48,11 +49,19 @@ def mine(network: CBC, examples: Examples, label: int, count: int, cells: Size) 
     chosen = _best_distinct(candidates, in_class.mean(0) - in_others.mean(0), count)
     present, absent = in_class[:, chosen].mean(0), in_others[:, chosen].mean(0)
     matching = (cosines[:, :, chosen] > absent.lerp(present, 0.42)).any(2)
+    if sample.marks is not None and sample.marked():  # Their cells were repeated.
+        matching = sample.marks[sample.rows].flatten(1)
     return MinedPatches(
         patches=candidates[chosen].unflatten(1, (-1, *cells)),
         contrast=float((present - absent).max()),
         spread=float(matching.sum(1).median()),
     )
+
+
+def showing(examples: Examples, label: int) -> Examples:
+    """The images from which a class's components start: its marked ones, if it has any."""
+    members = examples.of_class(label)
+    return members.marked() or members
 
 
 def subject_cells(network: CBC, examples: Examples) -> Iterator[Tensor]:

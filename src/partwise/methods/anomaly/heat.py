@@ -1,0 +1,36 @@
+"""Where in an image the defects lie, and of which class each is, from both kinds of evidence."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+PRESENT = 0.5
+OF_PEAK = 0.9  # A label that only faint components gave is still given where they peak.
+
+
+def defect_heat(
+    novel: Tensor | None, presence: Tensor | None, raised: Tensor, labels: Tensor
+) -> tuple[Tensor, Tensor] | tuple[None, None]:
+    """Each cell's heat, and the class that a defect there would get: both N × H × W.
+
+    Args:
+        novel: How unusual each cell is (N × H × W), with a normal class. The last class is then
+            `unusual`.
+        presence: How strongly each trained class's components respond there (N × C × H × W), if
+            they have places.
+        raised: For each class, 1 if it raises the alarm.
+        labels: Each image's own.
+    """
+    unusual = len(raised) - 1
+    if presence is None:
+        return (None, None) if novel is None else (novel, torch.full_like(novel, unusual).long())
+    presence = presence * raised[: presence.shape[1], None, None]
+    if novel is None:
+        return presence.amax(1), torch.zeros_like(presence[:, 0]).long() + raised.argmax()
+    # A defect's most novel cell may lie beside the one that its component matches.
+    nearby, classes = F.max_pool2d(presence, 3, 1, 1).max(1)
+    is_label = labels[:, None] == torch.arange(presence.shape[1])
+    peak = (presence.amax((2, 3)) * is_label).amax(1)[:, None, None]
+    # An image that isn't given a defect's name has none in any cell either.
+    is_named = (nearby >= (OF_PEAK * peak).clamp_max(PRESENT)) & (peak > 0)
+    return 1 - (1 - novel) * (1 - presence.amax(1)), classes.where(is_named, unusual)

@@ -1,0 +1,66 @@
+"""The user's masks and boxes, as cells of a backbone's grid."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from partwise.backbones.grid import Size
+from partwise.core.console import log
+from partwise.core.errors import bad_setting
+from partwise.core.method import Recipe
+from partwise.core.wording import argument, counted
+from partwise.data.dataset import Dataset
+
+OF_FULLEST = 0.5  # A cell is marked if it is at least so full, against the image's fullest.
+
+
+def marked_rows(dataset: Dataset) -> list[int]:
+    """The training images that have marks."""
+    marks = dataset.marks
+    return [row for row in dataset.rows("train").tolist() if marks and marks[row]]
+
+
+def learns_from_marks(recipe: Recipe) -> bool:
+    return getattr(recipe, "learns_from_marks", False)
+
+
+def announce_marks(dataset: Dataset, recipe: Recipe) -> None:
+    """Refuse masks that the user gave and the recipe can't use."""
+    if not (rows := marked_rows(dataset)):
+        return
+    needs = "Learning from masks needs CBC's free patches on a frozen backbone"
+    if learns_from_marks(recipe):
+        log.info("Components learn from what is marked on %s.", counted(len(rows), "image"))
+    elif dataset.masks_given:
+        raise bad_setting(
+            f"{needs}. Leave out {argument('masks')}, or the options that ask for another model."
+        )
+    else:
+        log.warning("%s, so this model learns from the labels alone.", needs)
+
+
+@dataclass(frozen=True)
+class MarkedCells:
+    """For each row, a mask of its grid. Each is drawn once, when it is first needed."""
+
+    dataset: Dataset
+    cells: Size
+    _drawn: dict[int, Tensor] = field(default_factory=dict)
+
+    def __getitem__(self, rows: np.ndarray) -> Tensor:
+        for row in set(rows.tolist()) - self._drawn.keys():
+            self._drawn[row] = self._draw(row)
+        return torch.stack([self._drawn[row] for row in rows.tolist()])
+
+    def _draw(self, row: int) -> Tensor:
+        dataset = self.dataset
+        mark = dataset.marks[row] if dataset.marks else None
+        if mark and dataset.multi_label:  # A label that isn't marked may lie anywhere.
+            labels = np.array(dataset.classes)[dataset.labels[row]]
+            mark = mark if all(map(mark.of, labels)) else None
+        if mark is None:
+            return torch.zeros(self.cells, dtype=torch.bool)
+        shares = torch.from_numpy(mark.coverage(self.cells))
+        return (shares >= OF_FULLEST * shares.max()) & (shares > 0)

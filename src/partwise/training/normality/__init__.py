@@ -1,0 +1,1 @@
+"""Learning what is normal, before any component trains."""

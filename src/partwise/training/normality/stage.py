@@ -1,0 +1,123 @@
+"""The stage before fitting: a bank of normal cells, and the novelty of images that it never saw."""
+
+import hashlib
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from partwise.backbones.grid import Grid
+from partwise.backbones.whitening import Whitening
+from partwise.core.errors import InputError
+from partwise.core.examples import Examples, Mapped, joined
+from partwise.core.intervals import count_groups
+from partwise.core.method import Weights
+from partwise.core.seeding import seeded
+from partwise.methods.anomaly import bank
+from partwise.methods.anomaly.network import NORMAL_QUANTILE, WIDTH
+from partwise.methods.anomaly.pictures import PICTURED_CELLS, pack_patches
+from partwise.training.fitting import Run
+from partwise.training.normality.residuals import Residuals, unseen_residuals
+from partwise.training.normality.turns import turned_copies
+
+FEWEST_NORMAL = 4
+POWER = 0.25  # of a novelty, before the sigmoid, which would otherwise tie all plain defects at 1
+
+
+def with_normality(run: Run, earlier: Weights | None = None) -> Run:
+    """Give a run that has a normal class its `novelty`, and its `residuals` if it needs them.
+
+    The bank in a parent's weights, `earlier`, is kept if it was built from the same images.
+    """
+    if (label := run.decision.normal) is None:
+        return run
+    data, validation = run.data, run.partition.validation
+    count = count_groups(data.survey.clusters[validation.of_class(label).rows]) if validation else 0
+    if validation is None or count < FEWEST_NORMAL:
+        raise too_few_normal(count)
+    normal = run.partition.training.of_class(label)
+    images = data.survey.digests[joined([normal, validation]).rows].tobytes()
+    source = torch.tensor(list(hashlib.sha256(images).digest()), dtype=torch.uint8)
+    kept = {name: tensor for name, tensor in (earlier or {}).items() if name.startswith("novelty.")}
+    if not (kept and kept["novelty.source"].equal(source)):
+        weights, residuals = _learn(run, normal, validation.rows, validation.has(label))
+        novelty = {
+            f"novelty.{name}": value for name, value in {**weights, "source": source}.items()
+        }
+        return replace(run, novelty=novelty, residuals=residuals)
+    if not (run.plan.reads_residuals and run.plan.has_multiple_classes):
+        return replace(run, novelty=kept)
+    units = kept["novelty.bank"].float()
+    clusters = torch.from_numpy(data.survey.clusters[normal.rows])[kept["novelty.images"]]
+    residuals, _ = _residuals(run, normal, bank.Bank(units, clusters, torch.zeros_like(units)))
+    return replace(run, novelty=kept, residuals=residuals)
+
+
+def too_few_normal(count: int) -> InputError:
+    return InputError(
+        "A threshold is set on normal images that the model never trained on. That takes at least "
+        f"{FEWEST_NORMAL} separate ones, and {count} could be held out. Copies of an image, and "
+        "the images of a group, count as one.",
+        kind="too_few_normal",
+    )
+
+
+def _learn(
+    run: Run, normal: Examples, validation: np.ndarray, is_normal: Tensor
+) -> tuple[Weights, Residuals]:
+    """`is_normal` has an entry for each of the `validation` rows."""
+    data, task, processes = run.data, run.plan.task, run.data.workspace.processes
+    unwhitening, is_fast = _unwhitening(run), processes.bfloat16 and processes.device.type == "cpu"
+    with seeded(run.plan.seed, "bank"):
+        upright = _unwhitened(normal, unwhitening)
+        sets = [upright, *turned_copies(data, upright)]
+        pool, clusters = (
+            bank.draw_cells(sets, bank.POOL_CELLS),
+            torch.from_numpy(data.survey.clusters),
+        )
+        precision = torch.bfloat16 if is_fast else torch.float32
+        built = bank.build_bank(pool, clusters, precision) if processes.is_leader else None
+    built = processes.from_leader(built)
+    assert built is not None
+    cells, origins = built
+    residuals, whitening = _residuals(run, normal, cells)
+    maps = (bank.cell_novelty(residuals.of_image(row)) for row in validation)
+    unseen = torch.cat([bank.image_novelty(cell_map[None]) for cell_map in maps])
+    usual = unseen[is_normal] ** POWER
+    sets_of, rows, places = (column[:PICTURED_CELLS] for column in origins[1:])
+    positions = torch.stack(torch.unravel_index(places, task.input_shape[1:]), 1)
+    regions = Grid.of_backbone(task.image_size, task.input_shape[1:]).regions(positions)
+    return {
+        "bank": cells.units.half(),
+        "images": torch.searchsorted(torch.from_numpy(normal.rows), origins.rows).int(),
+        "mean": unwhitening.mean,
+        "matrix": unwhitening.matrix,
+        "whitening": whitening,
+        "power": torch.tensor(POWER),
+        "centre": usual.quantile(NORMAL_QUANTILE),
+        "width": WIDTH * usual.std().clamp_min(1e-4),
+        "unseen": unseen,
+        "patches": pack_patches([images.pixels for images in sets], sets_of, rows, regions),
+    }, residuals
+
+
+def _residuals(run: Run, normal: Examples, cells: bank.Bank) -> tuple[Residuals, Tensor]:
+    data, parts = run.data, [run.partition.training, *(f.validation for f in run.partition.folds)]
+    examples = _unwhitened(data.everything[np.unique(joined(parts).rows)], _unwhitening(run))
+    with seeded(run.plan.seed, "residuals"):
+        return unseen_residuals(examples, normal, cells, data.survey.clusters, data.workspace)
+
+
+def _unwhitening(run: Run) -> Whitening:
+    """From the run's inputs back to the backbone's own features."""
+    assert run.data.encoder.backbone is not None
+    whitening, depth = run.data.encoder.backbone.whitening, run.plan.task.input_shape[0]
+    if not isinstance(whitening, Whitening):
+        return Whitening(torch.zeros(depth), torch.eye(depth))
+    inverse = whitening.matrix.double().inverse().float()
+    return Whitening(-whitening.mean @ whitening.matrix, inverse)
+
+
+def _unwhitened(examples: Examples, unwhitening: nn.Module) -> Examples:
+    return replace(examples, inputs=Mapped(examples.inputs, unwhitening))
