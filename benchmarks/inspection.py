@@ -159,7 +159,9 @@ class Bench:
         detection = model.info.detection
         shares = {"found": detection.found.share, "false_alarms": detection.false_alarms.share}
         figures = {"auroc": detection.auroc, **shares}
-        if images.name == "pcb" and not self.given.tuning:  # Only its test split has masks.
+        if images.name == "pcb" and not (
+            defects or self.given.tuning
+        ):  # Only its test split has masks.
             figures["on_masks"] = share_on_masks(model, self.data / "pcb/test", images.masks)
         return figures | (boxes(model, table) if defects else {})
 

@@ -50,16 +50,17 @@ def unit_cells(features: Tensor) -> Tensor:
     return F.normalize(features.flatten(2).mT, dim=2)
 
 
-def residuals(features: Tensor, bank: Tensor) -> Tensor:
+def residuals(features: Tensor, bank: Tensor, precision: torch.dtype = torch.float32) -> Tensor:
     """Each unit cell minus a blend of its nearest in the bank: N × H·W × D.
 
-    The blend fills the gaps between the bank's cells, where normal cells would seem novel.
+    The blend fills the gaps between the bank's cells, where normal cells would seem novel. A low
+    `precision` is for the search alone, which takes most of the time.
     """
     if not torch.compiler.is_compiling() and len(features) > 1:  # Each image takes some 80 MB.
-        return torch.cat([residuals(image, bank) for image in features.split(1)])
+        return torch.cat([residuals(image, bank, precision) for image in features.split(1)])
     cells = unit_cells(features)
-    cosines, nearest = (cells @ bank.T).topk(min(NEIGHBOURS, len(bank)))
-    blends = ((SHARPNESS * cosines).softmax(2)[:, :, None] @ bank[nearest])[:, :, 0]
+    nearest = bank[(cells.to(precision) @ bank.to(precision).T).topk(min(NEIGHBOURS, len(bank)))[1]]
+    blends = ((SHARPNESS * cells[:, :, None] @ nearest.mT).softmax(3) @ nearest)[:, :, 0]
     return cells - F.normalize(blends, dim=2)
 
 

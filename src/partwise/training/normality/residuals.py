@@ -13,7 +13,7 @@ from torch import Tensor
 from partwise.core.console import track
 from partwise.core.examples import Examples
 from partwise.core.files import require_space
-from partwise.core.processes import Workspace
+from partwise.core.processes import ProcessGroup, Workspace
 from partwise.core.wording import argument
 from partwise.methods.anomaly import bank
 
@@ -56,14 +56,14 @@ def unseen_residuals(
     It is fitted to `normal`, which are among them. Each image's own cluster is left out of both
     the bank and the whitening, or the image would seem more normal than a new one.
     """
-    rows, folder = examples.rows, space.new_folder()
+    rows, folder, precision = examples.rows, space.new_folder(), search_precision(space.processes)
     shape = tuple(examples[:1].read().shape[1:])
     remedy = f"Free some space, or choose an {argument('out')} on another disk."
     require_space(folder, 2 * len(rows) * math.prod(shape), "The images' residuals", remedy)
     stored = space.keep(Residuals(folder / "residuals", int(rows.max()) + 1, shape))
     for image in track(examples.chunks(1), "Comparing with good parts", len(examples)):
         (row,) = image.rows
-        stored.put(row, bank.residuals(image.read(), cells.without(clusters[row]))[0])
+        stored.put(row, bank.residuals(image.read(), cells.without(clusters[row]), precision)[0])
 
     sample = normal.sample(WHITENING_IMAGES).rows
     scatter = _scatter(stored, sample)
@@ -75,6 +75,13 @@ def unseen_residuals(
         for row in rows[clusters[rows] == cluster]:
             stored.put(row, stored.of_image(row) @ matrix)
     return stored, whitening
+
+
+def search_precision(processes: ProcessGroup) -> torch.dtype:
+    """The fastest for finding nearest cells, which is done on the CPU."""
+    return (
+        torch.bfloat16 if processes.bfloat16 and processes.device.type == "cpu" else torch.float32
+    )
 
 
 def _scatter(stored: Residuals, rows: np.ndarray) -> Tensor:

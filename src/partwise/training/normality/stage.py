@@ -18,7 +18,7 @@ from partwise.methods.anomaly import bank
 from partwise.methods.anomaly.network import NORMAL_QUANTILE, WIDTH
 from partwise.methods.anomaly.pictures import PICTURED_CELLS, pack_patches
 from partwise.training.fitting import Run
-from partwise.training.normality.residuals import Residuals, unseen_residuals
+from partwise.training.normality.residuals import Residuals, search_precision, unseen_residuals
 from partwise.training.normality.turns import turned_copies
 
 FEWEST_NORMAL = 4
@@ -68,7 +68,7 @@ def _learn(
 ) -> tuple[Weights, Residuals]:
     """`is_normal` has an entry for each of the `validation` rows."""
     data, task, processes = run.data, run.plan.task, run.data.workspace.processes
-    unwhitening, is_fast = _unwhitening(run), processes.bfloat16 and processes.device.type == "cpu"
+    unwhitening, precision = _unwhitening(run), search_precision(processes)
     with seeded(run.plan.seed, "bank"):
         upright = _unwhitened(normal, unwhitening)
         sets = [upright, *turned_copies(data, upright)]
@@ -76,7 +76,6 @@ def _learn(
             bank.draw_cells(sets, bank.POOL_CELLS),
             torch.from_numpy(data.survey.clusters),
         )
-        precision = torch.bfloat16 if is_fast else torch.float32
         built = bank.build_bank(pool, clusters, precision) if processes.is_leader else None
     built = processes.from_leader(built)
     assert built is not None

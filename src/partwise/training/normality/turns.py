@@ -7,6 +7,7 @@ always lie one way, copies would make a misplaced part look normal, so each turn
 import itertools
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,8 +17,9 @@ from partwise.methods.anomaly import bank
 
 MOST_IMAGES = 320  # with their copies, each of which costs a pass through the backbone
 TRIED_IMAGES = 8
-TRIAL_CELLS = 32_768
-MOST_NOVELTY = 1.2  # of a turned image, as a multiple of its own when upright
+# As a multiple of the novelty without the turn. Light from one side alone gives about 1.2, and
+# parts that always lie one way over 2.
+MOST_NOVELTY = 1.5
 
 
 @dataclass(frozen=True)
@@ -36,25 +38,30 @@ def turned_copies(data: PreparedData, normal: Examples) -> list[Examples]:
     """
     if (room := MOST_IMAGES - len(normal)) < TRIED_IMAGES * 7:
         return []
-    turns, order = _harmless_turns(data, normal), torch.randperm(len(normal))
+    turns = _harmless_turns(data, normal)
     each = min(len(normal), room // max(1, len(turns)))
     # Each turn goes on through the images from where the last one stopped.
     return [
-        _turned(data, normal[order.roll(-each * index)[:each]], turn)
+        _turned(data, normal[(each * index + np.arange(each)) % len(normal)], turn)
         for index, turn in enumerate(turns)
     ]
 
 
 def _harmless_turns(data: PreparedData, normal: Examples) -> list[Turn]:
-    clusters, tried = torch.from_numpy(data.survey.clusters), normal.sample(TRIED_IMAGES)
-    upright, _ = bank.build_bank(bank.draw_cells([normal], TRIAL_CELLS), clusters)
+    """A turn is harmless if some parts, so turned, match other parts nearly as well as before."""
+    clusters = data.survey.clusters[normal.rows]
+    distinct = np.unique(clusters)
+    is_tried = np.isin(clusters, distinct[torch.randperm(len(distinct))[::2].numpy()])
+    tried, others = (
+        normal[is_tried].sample(TRIED_IMAGES),
+        normal[~is_tried].sample(2 * TRIED_IMAGES),
+    )
+    if not others:
+        return []
 
-    def novelty(examples: Examples) -> Tensor:
-        def of_image(image: Examples) -> list[Tensor]:
-            found = bank.residuals(image.read(), upright.without(int(clusters[image.rows[0]])))
-            return [bank.image_novelty(bank.cell_novelty(found))]
-
-        return examples.collect(1, of_image)[0]
+    def novelty(references: Examples) -> Tensor:
+        units = bank.unit_cells(references.read()).flatten(0, 1)
+        return bank.image_novelty(bank.cell_novelty(bank.residuals(others.read(), units)))
 
     usual = novelty(tried)
 
