@@ -47,7 +47,7 @@ def test_a_rare_kind_of_normal_cell_gets_into_the_bank():
 
 def test_novelty_is_the_distance_to_a_blend_of_the_nearest_cells():
     features, units = torch.randn(2, 6, 2, 3), F.normalize(torch.randn(40, 6))
-    maps = bank.cell_novelty(bank.residuals(features, units))
+    maps = bank.cell_novelty(bank.residuals(features, units, torch.ones(40)))
     for image, row, column in np.ndindex(2, 2, 3):
         cell = F.normalize(features[image, :, row, column], dim=0)
         nearest = sorted(units, key=lambda unit: -unit @ cell)[: bank.NEIGHBOURS]

@@ -3,13 +3,14 @@
 The idea is PatchCore's (Roth et al. 2022) and AnomalyDINO's (Damm et al. 2025).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from partwise.backbones.background import shared_background
 from partwise.core.examples import Examples
 
 POOL_CELLS = 196_608  # The bank is chosen from at most so many, whatever the number of images.
@@ -17,6 +18,9 @@ KEPT_SHARE = 0.25  # of the pool, within the next two limits
 FEWEST_CELLS, MOST_CELLS = 4096, 16_384
 ROUND = 128
 NEIGHBOURS, SHARPNESS = 8, 20.0
+# Of a residual's length. A transformer parks notes on the whole image in a few blank cells, which
+# then seem as novel as a defect. Something that does lie on the background still stands out.
+BACKGROUND_WEIGHT = 0.6
 TOP_SHARE, FEWEST_TOP = 0.01, 3  # of an image's cells, whose mean novelty is the image's
 
 
@@ -24,6 +28,7 @@ class Cells(NamedTuple):
     """Some cells of several sets of images."""
 
     units: Tensor  # M × D, of unit length
+    weights: Tensor  # lower on a plain background
     sets: Tensor  # the position of each one's set
     rows: Tensor  # its image
     places: Tensor  # and its flat index there
@@ -33,6 +38,7 @@ class Bank(NamedTuple):
     """Normal cells, and what it takes to score one of their own images like a new one."""
 
     units: Tensor  # M × D
+    weights: Tensor  # M, for the residuals from each
     clusters: Tensor  # of each cell's image
     stand_ins: Tensor  # M × D: for each cell, one that it covers in another cluster, or zeros
 
@@ -50,18 +56,24 @@ def unit_cells(features: Tensor) -> Tensor:
     return F.normalize(features.flatten(2).mT, dim=2)
 
 
-def residuals(features: Tensor, bank: Tensor, precision: torch.dtype = torch.float32) -> Tensor:
-    """Each unit cell minus a blend of its nearest in the bank: N × H·W × D.
+def residuals(
+    features: Tensor, bank: Tensor, weights: Tensor, precision: torch.dtype = torch.float32
+) -> Tensor:
+    """Each unit cell minus a blend of its nearest in the bank, times their weight: N × H·W × D.
 
     The blend fills the gaps between the bank's cells, where normal cells would seem novel. A low
     `precision` is for the search alone, which takes most of the time.
     """
     if not torch.compiler.is_compiling() and len(features) > 1:  # Each image takes some 80 MB.
-        return torch.cat([residuals(image, bank, precision) for image in features.split(1)])
+        return torch.cat(
+            [residuals(image, bank, weights, precision) for image in features.split(1)]
+        )
     cells = unit_cells(features)
-    nearest = bank[(cells.to(precision) @ bank.to(precision).T).topk(min(NEIGHBOURS, len(bank)))[1]]
-    blends = ((SHARPNESS * cells[:, :, None] @ nearest.mT).softmax(3) @ nearest)[:, :, 0]
-    return cells - F.normalize(blends, dim=2)
+    _, found = (cells.to(precision) @ bank.to(precision).T).topk(min(NEIGHBOURS, len(bank)))
+    nearest = bank[found]
+    shares = (SHARPNESS * cells[:, :, None] @ nearest.mT).softmax(3)
+    blends = F.normalize((shares @ nearest)[:, :, 0], dim=2)
+    return (cells - blends) * (shares[:, :, 0] * weights[found]).sum(2, keepdim=True)
 
 
 def cell_novelty(residuals: Tensor, dim: int = -1) -> Tensor:
@@ -77,19 +89,21 @@ def image_novelty(maps: Tensor) -> Tensor:
 
 @torch.no_grad()
 def draw_cells(sets: Sequence[Examples], count: int) -> Cells:
-    """About `count` at random, and as many from each image."""
-    length, images = sets[0][:1].read()[0, 0].numel(), sum(map(len, sets))
-    each = max(1, min(length, count // images))
+    """About `count`, as many from each image, and fewer from a plain background than elsewhere."""
+    down, across = sets[0][:1].read().shape[2:]
+    each = max(1, min(down * across, count // sum(map(len, sets))))
 
-    def drawn(batch: Examples) -> list[Tensor]:
-        places = torch.rand(len(batch), length).argsort(1)[:, :each]
-        units = unit_cells(batch.read()).take_along_dim(places[:, :, None], 1)
-        return [units, torch.from_numpy(batch.rows)[:, None].expand_as(places), places]
+    def drawn(position: int, examples: Examples) -> Iterator[Cells]:
+        background = shared_background(examples, (down, across))
+        weights = torch.ones(len(examples), down * across)
+        if background is not None:
+            weights[background.flatten(1)] = BACKGROUND_WEIGHT
+        for image, of_cells in zip(examples.chunks(1), weights, strict=True):
+            places = (torch.rand_like(of_cells) + (of_cells == 1) / 2).topk(each).indices
+            origin = (torch.full_like(places, value) for value in (position, int(image.rows[0])))
+            yield Cells(unit_cells(image.read())[0, places], of_cells[places], *origin, places)
 
-    parts = []
-    for position, examples in enumerate(sets):
-        units, rows, places = (c.flatten(0, 1) for c in examples.sample(count).collect(8, drawn))
-        parts.append((units, torch.full_like(rows, position), rows, places))
+    parts = (part for at, images in enumerate(sets) for part in drawn(at, images.sample(count)))
     return Cells(*map(torch.cat, zip(*parts, strict=True)))
 
 
@@ -108,7 +122,8 @@ def build_bank(
     cells = Cells(*(column[chosen] for column in pool))
     # Rounded as they are stored, so that thresholds are fitted on what a saved model computes.
     units = cells.units.half().float()
-    return Bank(units, of_cell[chosen], pool.units[picks] * (picks[:, None] >= 0)), cells
+    stand_ins = pool.units[picks] * (picks[:, None] >= 0)
+    return Bank(units, cells.weights, of_cell[chosen], stand_ins), cells
 
 
 def greedy_coreset(

@@ -35,6 +35,7 @@ class Novelty(nn.Module):
     """
 
     bank: Tensor
+    weights: Tensor
     whitening: Tensor
     power: Tensor
     centre: Tensor
@@ -42,17 +43,21 @@ class Novelty(nn.Module):
 
     def __init__(self, weights: Weights) -> None:
         super().__init__()
-        depth = weights["novelty.bank"].shape[1]
-        before_format_4 = {"novelty.whitening": torch.eye(depth), "novelty.power": torch.ones(())}
+        cells, depth = weights["novelty.bank"].shape
+        before_format_4 = {
+            "novelty.weights": torch.ones(cells),
+            "novelty.whitening": torch.eye(depth),
+            "novelty.power": torch.ones(()),
+        }
         weights = {**before_format_4, **weights}
-        for name in ("bank", "whitening", "power", "centre", "width"):
+        for name in ("bank", "weights", "whitening", "power", "centre", "width"):
             self.register_buffer(name, weights[f"novelty.{name}"].float())
         # Inputs may be whitened for the components, and this undoes that.
         self.features = Whitening(weights["novelty.mean"], weights["novelty.matrix"])
 
     def residuals(self, inputs: Tensor) -> Tensor:
         """How each cell differs from normal, in the shape of the inputs."""
-        found = bank.residuals(self.features(inputs), self.bank) @ self.whitening
+        found = bank.residuals(self.features(inputs), self.bank, self.weights) @ self.whitening
         return found.mT.reshape(inputs.shape)
 
     def detection(self, novelty: Tensor) -> Tensor:

@@ -63,7 +63,8 @@ def unseen_residuals(
     stored = space.keep(Residuals(folder / "residuals", int(rows.max()) + 1, shape))
     for image in track(examples.chunks(1), "Comparing with good parts", len(examples)):
         (row,) = image.rows
-        stored.put(row, bank.residuals(image.read(), cells.without(clusters[row]), precision)[0])
+        others = cells.without(clusters[row])
+        stored.put(row, bank.residuals(image.read(), others, cells.weights, precision)[0])
 
     sample = normal.sample(WHITENING_IMAGES).rows
     scatter = _scatter(stored, sample)

@@ -50,7 +50,8 @@ def with_normality(run: Run, earlier: Weights | None = None) -> Run:
         return replace(run, novelty=kept)
     units = kept["novelty.bank"].float()
     clusters = torch.from_numpy(data.survey.clusters[normal.rows])[kept["novelty.images"]]
-    residuals, _ = _residuals(run, normal, bank.Bank(units, clusters, torch.zeros_like(units)))
+    cells = bank.Bank(units, kept["novelty.weights"], clusters, stand_ins=torch.zeros_like(units))
+    residuals, _ = _residuals(run, normal, cells)
     return replace(run, novelty=kept, residuals=residuals)
 
 
@@ -84,11 +85,12 @@ def _learn(
     maps = (bank.cell_novelty(residuals.of_image(row)) for row in validation)
     unseen = torch.cat([bank.image_novelty(cell_map[None]) for cell_map in maps])
     usual = unseen[is_normal] ** POWER
-    sets_of, rows, places = (column[:PICTURED_CELLS] for column in origins[1:])
+    sets_of, rows, places = (column[:PICTURED_CELLS] for column in origins[2:])
     positions = torch.stack(torch.unravel_index(places, task.input_shape[1:]), 1)
     regions = Grid.of_backbone(task.image_size, task.input_shape[1:]).regions(positions)
     return {
         "bank": cells.units.half(),
+        "weights": cells.weights,
         "images": torch.searchsorted(torch.from_numpy(normal.rows), origins.rows).int(),
         "mean": unwhitening.mean,
         "matrix": unwhitening.matrix,

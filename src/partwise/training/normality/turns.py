@@ -61,7 +61,8 @@ def _harmless_turns(data: PreparedData, normal: Examples) -> list[Turn]:
 
     def novelty(references: Examples) -> Tensor:
         units = bank.unit_cells(references.read()).flatten(0, 1)
-        return bank.image_novelty(bank.cell_novelty(bank.residuals(others.read(), units)))
+        residuals = bank.residuals(others.read(), units, torch.ones(len(units)))
+        return bank.image_novelty(bank.cell_novelty(residuals))
 
     usual = novelty(tried)
 
