@@ -142,7 +142,7 @@ class ConstantChannel(nn.Module):
     only short ones. A good part's longer residuals have a length of about 1.
     """
 
-    VALUE = 2.0
+    VALUE = 3.0
 
     def forward(self, residuals: Tensor) -> Tensor:
         return F.pad(residuals.movedim(1, -1), (0, 1), value=self.VALUE).movedim(-1, 1)

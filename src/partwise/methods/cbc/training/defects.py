@@ -7,6 +7,7 @@ surfaces and circuit boards, which have no background, it does better than this.
 
 import math
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -20,11 +21,18 @@ from partwise.methods.cbc.training.mining import showing, subject_cells
 
 IMAGES = 48  # of each defect, and of the flawless class
 REFERENCE_CELLS = 6000  # from twice as many flawless images
-NOVEL_CELLS = 3  # of each image
 FALSE_CELLS = 8  # of each flawless image: those that look most like defects
-SHRINKAGE = 3.0
 HIGH = 0.9  # a quantile of the images
 LEAST_LEAD = 0.2  # over flawless images, against the best component's
+
+
+class _Search(NamedTuple):
+    novel_cells: int  # the most that one defective image gives
+    shrinkage: float
+
+
+IN_FEATURES = _Search(novel_cells=3, shrinkage=3.0)
+IN_RESIDUALS = _Search(novel_cells=10, shrinkage=1.0)  # They are cleaner, so more can be trusted.
 
 
 def mine_defects(
@@ -34,9 +42,10 @@ def mine_defects(
     good = examples.of_class(flawless).sample(3 * IMAGES)
     if isinstance(network.extractor, ConstantChannel):
         # A residual of nothing is all that is normal, and no images need be set aside for it.
-        tried, bank = good, F.normalize(network.features(0 * good[:1].read())[:, :, 0, 0])
+        nothing = network.features(torch.zeros_like(good[:1].read()))[:, :, 0, 0]
+        search, tried, bank = IN_RESIDUALS, good, F.normalize(nothing)
     elif tried := good[: len(good) // 3]:
-        bank = _reference_cells(network, good[len(tried) :])
+        search, bank = IN_FEATURES, _reference_cells(network, good[len(tried) :])
     else:
         return {}
 
@@ -52,11 +61,11 @@ def mine_defects(
     # As in linear discriminant analysis, components turn away from how good parts vary.
     false = torch.cat(oddest)
     scatter = false.T @ false / len(false)
-    scatter += SHRINKAGE * scatter.diag().mean().clamp_min(1e-9) * torch.eye(len(scatter))
+    scatter += search.shrinkage * scatter.diag().mean().clamp_min(1e-9) * torch.eye(len(scatter))
     components = {}
     for label in sorted(counts.keys() - {flawless}):
         defective = showing(examples, label).sample(IMAGES)
-        found = most_novel(defective, NOVEL_CELLS)
+        found = most_novel(defective, search.novel_cells)
         # A defect may fill one cell, and the next most novel are then as ordinary as good parts'.
         novel = torch.cat([cells[: max(1, int((match < usual).sum()))] for cells, match in found])
         centres = cluster_centres(novel, min(counts[label], len(novel.unique(dim=0))))
