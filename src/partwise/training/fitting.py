@@ -72,12 +72,18 @@ class Run:
     residuals: Rows | None = None  # from that bank, of all but the test images
 
     @cached_property
+    def marked(self) -> Examples:
+        """All images, with their marks if the recipe can learn from those."""
+        plan, dataset = self.plan, self.data.dataset
+        if not (learns_from_marks(plan.recipe) and marked_rows(dataset)):
+            return self.data.everything
+        return replace(self.data.everything, marks=MarkedCells(dataset, plan.task.input_shape[1:]))
+
+    @cached_property
     def learning(self) -> Partition:
         """The partition as the method's own network reads it: with marks, and as residuals."""
-        everything, plan, dataset = self.data.everything, self.plan, self.data.dataset
-        if learns_from_marks(plan.recipe) and marked_rows(dataset):
-            everything = replace(everything, marks=MarkedCells(dataset, plan.task.input_shape[1:]))
-        if plan.reads_residuals:
+        everything = self.marked
+        if self.plan.reads_residuals:
             assert self.residuals is not None
             features_of, residuals_of = everything.encode, Novelty(self.novelty).residuals
             everything = replace(

@@ -19,6 +19,9 @@ PRIVATE_BANK = (
     "This private model has no picture or path. It does keep the backbone's features of %d small "
     "regions of the normal images, from which their look could be roughly recovered."
 )
+# Of the gap between good parts and faint known defects. The folds measure it, and the final
+# model's components respond a little differently.
+SLACK = 0.05
 
 
 def add_threshold(run: Run, fit: Fit, *, private: bool) -> Fit:
@@ -73,6 +76,8 @@ def _balance(agreement: Tensor, is_normal: Tensor, normal: int) -> _Balance:
     # Components respond to unknown kinds of defect too, but seldom more than to faint known ones.
     naming_lead = highest + 2 * spread
     if len(known):
-        naming_lead = max(naming_lead, float(np.quantile(known, 1 / (len(known) + 1))))
+        faint = float(np.quantile(known, 1 / (len(known) + 1)))
+        logits = np.arctanh(np.clip([faint, highest], -0.999, 0.999))  # Leads level off near 1.
+        naming_lead = max(naming_lead, float(np.tanh(logits @ [1 - SLACK, SLACK])))
     weight, margin, floor = odds / (1 + odds), (naming_lead - highest) / 2, min(median, 0.0)
     return _Balance(weight, (1 - weight) * margin, (floor, naming_lead - margin))

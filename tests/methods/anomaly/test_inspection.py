@@ -51,6 +51,40 @@ def test_a_known_defect_gets_its_name(defect_model):
     assert "good" not in labels
 
 
+def test_a_known_and_an_unknown_defect_are_listed_apart(defect_model):
+    ((pixels, _),) = plates(1, seed=7)
+    pixels[:14, 2:12], pixels[42:, 42:] = 0, (200, 60, 0)
+    (answer,) = partwise.load(defect_model).predict([pixels])
+    found = {defect.label: defect.centre for defect in answer.defects}
+    assert max(found["crack"]) < 14
+    assert min(found["unusual"]) > 42
+
+
+@pytest.mark.parametrize("on_residuals", [True, False])
+def test_a_defects_components_cannot_learn_its_backdrop(on_residuals, backbone, tmp_path):
+    def on_table(fault, seed):
+        """The cracked plates were photographed on a table that only a few good ones were on."""
+        ((pixels, _),) = plates(1, fault, seed=seed)
+        is_green = fault == "crack" or seed % 8 == 0
+        table = np.full((112, 112, 3), (20, 140, 20) if is_green else (20, 20, 140), np.uint8)
+        table[28:84, 28:84] = pixels
+        return table
+
+    labels = ["good"] * 24 + ["crack"] * 6
+    images = [on_table(label, seed) for seed, label in enumerate(labels)]
+    settings = {"on_residuals": on_residuals, "test_boxes": False}
+    options = {"backbone": backbone, "image_size": 112, "epochs": 5, "settings": settings}
+    model = partwise.train(write_classes(tmp_path, images, labels), normal="good", **options)
+    centres = [
+        np.reshape(item.box, (2, 2)).mean(axis=0)
+        for seed in range(50, 56)
+        for item in model.explain(on_table("crack", seed)).evidence
+        if item.kind == "present"
+    ]
+    assert len(centres) >= 4
+    assert (np.abs(np.subtract(centres, 56)).max() < 28) == on_residuals
+
+
 @pytest.mark.parametrize("fault", ["good", "crack", "rust"])
 def test_the_terms_add_up_against_every_class_with_the_threshold_among_them(model, fault):
     pixels, _ = faulty(fault)[0]

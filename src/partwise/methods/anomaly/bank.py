@@ -76,9 +76,13 @@ def residuals(
     return (cells - blends) * (shares[:, :, 0] * weights[found]).sum(2, keepdim=True)
 
 
-def cell_novelty(residuals: Tensor, dim: int = -1) -> Tensor:
-    """Half the squared length, which before whitening is 1 minus the cosine to the blend."""
-    return residuals.square().sum(dim) / 2
+def cell_novelty(residuals: Tensor, directions: Tensor | None = None) -> Tensor:
+    """Half of each residual's squared length, which before whitening is 1 minus the cosine to its
+    blend. What it has along the nearest of some `directions` (C × D) is counted again."""
+    squares = residuals.square().sum(-1)
+    if directions is not None:
+        squares = squares + (residuals @ directions.T).amax(-1).relu().square()
+    return squares / 2
 
 
 def image_novelty(maps: Tensor) -> Tensor:

@@ -79,7 +79,7 @@ class Inspector:
         joined = (torch.cat(column, 1) for column in zip(*terms, strict=True))
         contributions, values, kinds, regions = joined
         presence = self.inner.presence(seen) if isinstance(self.inner, Localising) else None
-        heat, named = defect_heat(novel, presence, scoring.raised, labels)
+        heat, named = defect_heat(novel, presence, scoring, labels)
         return Terms(scores, inner.embeddings, contributions, values, kinds, regions, heat, named)
 
     def locate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:

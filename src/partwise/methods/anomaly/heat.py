@@ -4,12 +4,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-PRESENT = 0.5
+from partwise.methods.anomaly.network import Scoring
+
 OF_PEAK = 0.9  # A label that only faint components gave is still given where they peak.
 
 
 def defect_heat(
-    novel: Tensor | None, presence: Tensor | None, raised: Tensor, labels: Tensor
+    novel: Tensor | None, presence: Tensor | None, scoring: Scoring, labels: Tensor
 ) -> tuple[Tensor, Tensor] | tuple[None, None]:
     """Each cell's heat, and the class that a defect there would get: both N × H × W.
 
@@ -18,10 +19,10 @@ def defect_heat(
             `unusual`.
         presence: How strongly each trained class's components respond there (N × C × H × W), if
             they have places.
-        raised: For each class, 1 if it raises the alarm.
+        scoring: It says which classes raise the alarm, and what it takes to name one.
         labels: Each image's own.
     """
-    unusual = len(raised) - 1
+    raised, unusual = scoring.raised, len(scoring.raised) - 1
     if presence is None:
         return (None, None) if novel is None else (novel, torch.full_like(novel, unusual).long())
     presence = presence * raised[: presence.shape[1], None, None]
@@ -31,6 +32,7 @@ def defect_heat(
     nearby, classes = F.max_pool2d(presence, 3, 1, 1).max(1)
     is_label = labels[:, None] == torch.arange(presence.shape[1])
     peak = (presence.amax((2, 3)) * is_label).amax(1)[:, None, None]
+    needed = (1 + scoring.naming_lead()) / 2  # A defect's p is about d, and a good part's 1 − d.
     # An image that isn't given a defect's name has none in any cell either.
-    is_named = (nearby >= (OF_PEAK * peak).clamp_max(PRESENT)) & (peak > 0)
+    is_named = (nearby >= needed.where(peak >= needed, OF_PEAK * peak)) & (peak > 0)
     return 1 - (1 - novel) * (1 - presence.amax(1)), classes.where(is_named, unusual)

@@ -37,6 +37,7 @@ class Novelty(nn.Module):
     bank: Tensor
     weights: Tensor
     whitening: Tensor
+    directions: Tensor
     power: Tensor
     centre: Tensor
     width: Tensor
@@ -47,10 +48,11 @@ class Novelty(nn.Module):
         before_format_4 = {
             "novelty.weights": torch.ones(cells),
             "novelty.whitening": torch.eye(depth),
+            "novelty.directions": torch.zeros(1, depth),
             "novelty.power": torch.ones(()),
         }
         weights = {**before_format_4, **weights}
-        for name in ("bank", "weights", "whitening", "power", "centre", "width"):
+        for name in ("bank", "weights", "whitening", "directions", "power", "centre", "width"):
             self.register_buffer(name, weights[f"novelty.{name}"].float())
         # Inputs may be whitened for the components, and this undoes that.
         self.features = Whitening(weights["novelty.mean"], weights["novelty.matrix"])
@@ -64,12 +66,10 @@ class Novelty(nn.Module):
         # Floor before the root, whose gradient at 0 is infinite.
         return ((novelty.clamp_min(1e-12) ** self.power - self.centre) / self.width).sigmoid()
 
-    def heat(self, residuals: Tensor) -> Tensor:
-        """The detection at each cell: N × H × W."""
-        return self.detection(bank.cell_novelty(residuals, 1))
-
-    def forward(self, residuals: Tensor) -> Tensor:
-        return self.detection(bank.image_novelty(bank.cell_novelty(residuals, 1).flatten(1)))
+    def forward(self, residuals: Tensor) -> tuple[Tensor, Tensor]:
+        """The detection for each image (N), and for each of its cells (N × H × W)."""
+        cells = bank.cell_novelty(residuals.movedim(1, -1), self.directions)
+        return self.detection(bank.image_novelty(cells.flatten(1))), self.detection(cells)
 
 
 class Scoring(nn.Module):
@@ -105,6 +105,11 @@ class Scoring(nn.Module):
         seen = 1 - self.raised + (2 * self.raised - 1) * unusual[:, None]
         components = self.component_weight * agreement.gather(1, sources)
         return components + self.region_weight * seen + offsets
+
+    def naming_lead(self) -> Tensor:
+        """The lead over the normal class's p from which a defect gets its name, not `unusual`."""
+        margin = self.offsets[-1] - self.offsets[self.raised.argmax()]
+        return self.reach[1] + margin / self.component_weight
 
     def sources(self, agreement: Tensor) -> tuple[Tensor, Tensor]:
         """For each image and class, the class whose p it takes, and what is added to that."""
@@ -148,7 +153,7 @@ class InspectionNetwork(nn.Module):
             return Reading(inputs, torch.zeros_like(inputs[:, 0, 0, 0]), None)
         residuals = self.novelty.residuals(inputs)
         seen = residuals if self.on_residuals else inputs
-        return Reading(seen, self.novelty(residuals), self.novelty.heat(residuals))
+        return Reading(seen, *self.novelty(residuals))
 
     def forward(self, inputs: Tensor) -> Tensor:
         seen, unusual, _ = self.read(inputs)

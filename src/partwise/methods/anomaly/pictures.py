@@ -18,7 +18,8 @@ from partwise.backbones.grid import Grid
 from partwise.backbones.preprocessing import as_image
 from partwise.core.examples import Rows
 from partwise.core.figures import ImageGrid, Tile
-from partwise.methods.anomaly.bank import unit_cells
+from partwise.core.method import Task
+from partwise.methods.anomaly.bank import Cells, unit_cells
 from partwise.methods.anomaly.network import Novelty
 
 SIDE = 64  # In the model's pixels: a box with its surroundings, and a whole number of JPEG blocks.
@@ -31,7 +32,7 @@ def unusual_region_figure(
     novelty: Novelty, grid: Grid, patches: Tensor | None, inputs: Tensor, pixels: Tensor
 ) -> ImageGrid:
     """A private model keeps no `patches`."""
-    cells = novelty.heat(novelty.residuals(inputs[None]))
+    _, cells = novelty(novelty.residuals(inputs[None]))
     heat = F.interpolate(cells[None], grid.image, mode="bilinear")[0, 0]
     worst = int(cells.argmax())
     cell = unit_cells(novelty.features(inputs[None]))[0, worst]
@@ -60,8 +61,11 @@ def _cut_patch(pixels: Tensor, region: Sequence[float]) -> Tensor:
     return pixels[:, y : y + SIDE, x : x + SIDE]
 
 
-def pack_patches(pixels: Sequence[Rows], sets: Tensor, rows: Tensor, regions: Tensor) -> Tensor:
-    """The JPEG's bytes. Each region lies in one of the `rows` of one of the `sets` of `pixels`."""
+def pack_patches(pixels: Sequence[Rows], cells: Cells, task: Task) -> Tensor:
+    """The JPEG's bytes. `pixels` are those of each set that the cells come from."""
+    sets, rows, places = (x[:PICTURED_CELLS] for x in (cells.sets, cells.rows, cells.places))
+    positions = torch.stack(torch.unravel_index(places, task.input_shape[1:]), 1)
+    regions = Grid.of_backbone(task.image_size, task.input_shape[1:]).regions(positions)
     sheet = Image.new("RGB", (ACROSS * SIDE, math.ceil(len(rows) / ACROSS) * SIDE))
     for position, row in torch.stack([sets, rows], 1).unique(dim=0).tolist():
         (image,) = pixels[position][np.array([row])]

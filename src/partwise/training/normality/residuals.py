@@ -26,9 +26,9 @@ class Residuals:
     """A scratch file with a grid of residuals for each row, read as N × D × H × W."""
 
     def __init__(self, path: Path, images: int, shape: tuple[int, ...]) -> None:
-        depth, *self.cells = shape
+        self.depth, *self.cells = shape
         self._grids = np.memmap(
-            path, np.float16, "w+", shape=(images, math.prod(self.cells), depth)
+            path, np.float16, "w+", shape=(images, math.prod(self.cells), self.depth)
         )
 
     def __getitem__(self, rows: np.ndarray) -> Tensor:

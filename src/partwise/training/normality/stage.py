@@ -1,13 +1,13 @@
 """The stage before fitting: a bank of normal cells, and the novelty of images that it never saw."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from partwise.backbones.grid import Grid
 from partwise.backbones.whitening import Whitening
 from partwise.core.errors import InputError
 from partwise.core.examples import Examples, Mapped, joined
@@ -16,8 +16,9 @@ from partwise.core.method import Weights
 from partwise.core.seeding import seeded
 from partwise.methods.anomaly import bank
 from partwise.methods.anomaly.network import NORMAL_QUANTILE, WIDTH
-from partwise.methods.anomaly.pictures import PICTURED_CELLS, pack_patches
+from partwise.methods.anomaly.pictures import pack_patches
 from partwise.training.fitting import Run
+from partwise.training.normality.directions import DefectDirections
 from partwise.training.normality.residuals import Residuals, search_precision, unseen_residuals
 from partwise.training.normality.turns import turned_copies
 
@@ -41,18 +42,17 @@ def with_normality(run: Run, earlier: Weights | None = None) -> Run:
     source = torch.tensor(list(hashlib.sha256(images).digest()), dtype=torch.uint8)
     kept = {name: tensor for name, tensor in (earlier or {}).items() if name.startswith("novelty.")}
     if not (kept and kept["novelty.source"].equal(source)):
-        weights, residuals = _learn(run, normal, validation.rows, validation.has(label))
-        novelty = {
-            f"novelty.{name}": value for name, value in {**weights, "source": source}.items()
-        }
-        return replace(run, novelty=novelty, residuals=residuals)
+        learned, residuals = _learn(run, normal, validation.rows, validation.has(label))
+        novelty = {f"novelty.{name}": tensor for name, tensor in learned.items()}
+        return replace(run, novelty=novelty | {"novelty.source": source}, residuals=residuals)
     if not (run.plan.reads_residuals and run.plan.has_multiple_classes):
         return replace(run, novelty=kept)
     units = kept["novelty.bank"].float()
     clusters = torch.from_numpy(data.survey.clusters[normal.rows])[kept["novelty.images"]]
+    # Stand-ins would double a model's size, and only the components' small part of a score is
+    # measured again.
     cells = bank.Bank(units, kept["novelty.weights"], clusters, stand_ins=torch.zeros_like(units))
-    residuals, _ = _residuals(run, normal, cells)
-    return replace(run, novelty=kept, residuals=residuals)
+    return replace(run, novelty=kept, residuals=_residuals(run, normal, cells)[0])
 
 
 def too_few_normal(count: int) -> InputError:
@@ -68,26 +68,22 @@ def _learn(
     run: Run, normal: Examples, validation: np.ndarray, is_normal: Tensor
 ) -> tuple[Weights, Residuals]:
     """`is_normal` has an entry for each of the `validation` rows."""
-    data, task, processes = run.data, run.plan.task, run.data.workspace.processes
-    unwhitening, precision = _unwhitening(run), search_precision(processes)
+    unwhitening = _unwhitening(run)
     with seeded(run.plan.seed, "bank"):
         upright = _unwhitened(normal, unwhitening)
-        sets = [upright, *turned_copies(data, upright)]
-        pool, clusters = (
-            bank.draw_cells(sets, bank.POOL_CELLS),
-            torch.from_numpy(data.survey.clusters),
-        )
-        built = bank.build_bank(pool, clusters, precision) if processes.is_leader else None
-    built = processes.from_leader(built)
-    assert built is not None
-    cells, origins = built
+        sets = [upright, *turned_copies(run.data, upright)]
+        cells, origins = _bank_of(sets, run)
     residuals, whitening = _residuals(run, normal, cells)
-    maps = (bank.cell_novelty(residuals.of_image(row)) for row in validation)
+    training, clusters = run.marked[run.partition.training.rows], run.data.survey.clusters
+    with seeded(run.plan.seed, "directions"):
+        defects = training[~np.isin(training.rows, normal.rows)]
+        directions = DefectDirections(defects, residuals, clusters)
+    maps = (
+        bank.cell_novelty(residuals.of_image(row), directions(without=int(clusters[row])))
+        for row in validation
+    )
     unseen = torch.cat([bank.image_novelty(cell_map[None]) for cell_map in maps])
-    usual = unseen[is_normal] ** POWER
-    sets_of, rows, places = (column[:PICTURED_CELLS] for column in origins[2:])
-    positions = torch.stack(torch.unravel_index(places, task.input_shape[1:]), 1)
-    regions = Grid.of_backbone(task.image_size, task.input_shape[1:]).regions(positions)
+    usual, task = unseen[is_normal] ** POWER, run.plan.task
     return {
         "bank": cells.units.half(),
         "weights": cells.weights,
@@ -95,12 +91,24 @@ def _learn(
         "mean": unwhitening.mean,
         "matrix": unwhitening.matrix,
         "whitening": whitening,
+        "directions": directions(),
         "power": torch.tensor(POWER),
         "centre": usual.quantile(NORMAL_QUANTILE),
         "width": WIDTH * usual.std().clamp_min(1e-4),
         "unseen": unseen,
-        "patches": pack_patches([images.pixels for images in sets], sets_of, rows, regions),
+        "patches": pack_patches([images.pixels for images in sets], origins, task),
     }, residuals
+
+
+def _bank_of(sets: Sequence[Examples], run: Run) -> tuple[bank.Bank, bank.Cells]:
+    """The leading process's, since another processor could round its way to other cells."""
+    processes, built = run.data.workspace.processes, None
+    if processes.is_leader:
+        pool, clusters = bank.draw_cells(sets, bank.POOL_CELLS), run.data.survey.clusters
+        built = bank.build_bank(pool, torch.from_numpy(clusters), search_precision(processes))
+    built = processes.from_leader(built)
+    assert built is not None
+    return built
 
 
 def _residuals(run: Run, normal: Examples, cells: bank.Bank) -> tuple[Residuals, Tensor]:

@@ -143,7 +143,7 @@ def _with_empty_classes_restarted(draft: Draft) -> Draft:
 
 @torch.no_grad()
 def _detections(draft: Draft, examples: Examples) -> Examples:
-    trained, sample = draft.restore(), draft.sample(examples)
+    trained, sample = draft.restore(), draft.sample(examples).focused()
     detect, pooling = trained.module.detect, trained.network.pooling
 
     def detected(batch: Examples) -> Sequence[Tensor]:

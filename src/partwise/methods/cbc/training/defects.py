@@ -7,6 +7,7 @@ surfaces and circuit boards, which have no background, it does better than this.
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -14,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from partwise.core.estimators import cluster_centres
-from partwise.core.examples import Examples
+from partwise.core.examples import Examples, Mapped
 from partwise.methods.cbc.nn.extractors import ConstantChannel
 from partwise.methods.cbc.nn.network import CBC
 from partwise.methods.cbc.training.mining import showing, subject_cells
@@ -38,7 +39,7 @@ IN_RESIDUALS = _Search(novel_cells=10, shrinkage=1.0)  # They are cleaner, so mo
 def mine_defects(
     network: CBC, examples: Examples, flawless: int, counts: Mapping[int, int]
 ) -> dict[int, Tensor]:
-    """Components of one cell, by class. None if the flawless class has too few images."""
+    """Components of one cell, by class, unless the flawless class has too few images."""
     good = examples.of_class(flawless).sample(3 * IMAGES)
     if isinstance(network.extractor, ConstantChannel):
         # A residual of nothing is all that is normal, and no images need be set aside for it.
@@ -51,15 +52,18 @@ def mine_defects(
 
     def most_novel(images: Examples, count: int) -> Iterator[tuple[Tensor, Tensor]]:
         """For each image, its `count` cells that match the bank worst, and those matches."""
-        for cells in subject_cells(network, images.focused()):
-            cells = cells.unique(dim=0) if images.marks else cells  # Marked ones are repeated.
+        has_repeats = bool(images.marked())
+        for focused in subject_cells(network, images.focused()):
+            cells = focused.unique(dim=0) if has_repeats else focused
             matches, order = (cells @ bank.T).amax(1).sort()
             yield cells[order[:count]], matches[:count]
 
     oddest, matches = zip(*most_novel(tried, FALSE_CELLS), strict=True)
     usual = torch.stack([of_image[0] for of_image in matches]).median()
-    # As in linear discriminant analysis, components turn away from how good parts vary.
-    false = torch.cat(oddest)
+    # As in linear discriminant analysis, components turn away from how good parts vary, and
+    # from whatever is odd in a marked image and yet wasn't marked.
+    passed_over = [cells for cells, _ in most_novel(_around_marks(examples), FALSE_CELLS)]
+    false = torch.cat([*oddest, *passed_over])
     scatter = false.T @ false / len(false)
     scatter += search.shrinkage * scatter.diag().mean().clamp_min(1e-9) * torch.eye(len(scatter))
     components = {}
@@ -77,6 +81,17 @@ def mine_defects(
         copies = directions[leads.argmax()].expand(counts[label] - len(kept), -1)
         components[label] = torch.cat([kept, copies])[:, :, None, None]
     return components
+
+
+def _around_marks(examples: Examples) -> Examples:
+    """Some marked images, with their marks moved to the cells that touch no real one."""
+
+    def clear(marks: Tensor) -> Tensor:
+        return F.max_pool2d(marks.float(), 3, 1, 1) == 0
+
+    if examples.marks is None:
+        return examples[:0]
+    return replace(examples.marked(), marks=Mapped(examples.marks, clear)).marked().sample(IMAGES)
 
 
 def _reference_cells(network: CBC, good: Examples) -> Tensor:
