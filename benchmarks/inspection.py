@@ -18,7 +18,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import transformers
-from outlines import share_on_masks
 from PIL import Image
 from speed import MEAN, STD, show, take_turns
 
@@ -35,6 +34,7 @@ from partwise.training.devices import join_processes
 
 ROWS = ("good", "forty", "five", "masks", "all", "speed")
 NORMAL = {"screws": "good", "pcb": "good", "tiles": "free", "fabric": "good"}
+FEW = 5
 STRONGEST = 10  # the test defects on which a component's boxes are judged
 QUICK = {"settings": {"test_boxes": False}, "report": False}  # Neither changes a label.
 
@@ -91,14 +91,14 @@ class Bench:
 
     def five(self):
         for images in self.sets("screws", "pcb"):
-            draws = ((drawn(images.defects, 5, n), n) for n in self.seeds(5))
+            draws = ((drawn(images.defects, FEW, n), n) for n in self.seeds(5))
             report(f"{images.name}, 5 defects", (self.run(images, images.good, *d) for d in draws))
 
     def masks(self):
         for images in self.sets("fabric"):
             marked = list(filter(images.mask_of, images.defects))
             for masks in (True, False):
-                draws = ((drawn(marked, 5, n), n, masks) for n in self.seeds(5))
+                draws = ((drawn(marked, FEW, n), n, masks) for n in self.seeds(5))
                 title = f"{images.name}, 5 defects {'with' if masks else 'without'} masks"
                 report(title, (self.run(images, images.good, *draw) for draw in draws))
 
@@ -155,15 +155,13 @@ class Bench:
         rows += [(part.path, part.label, "", "test", images.mask_of(part)) for part in test]
         with (table := self.folder / "labels.csv").open("w", newline="") as file:
             csv.writer(file).writerows([("path", "label", "group", "split", "mask"), *rows])
-        model = partwise.train(table, normal=images.normal, seed=seed, **QUICK)
+        name = f"{images.name}-{len(good)}-{len(defects)}-{seed}{'-masks' * masks}"
+        out = self.given.out and self.given.out / name
+        model = partwise.train(table, out, normal=images.normal, seed=seed, **QUICK)
         detection = model.info.detection
         shares = {"found": detection.found.share, "false_alarms": detection.false_alarms.share}
         figures = {"auroc": detection.auroc, **shares}
-        if images.name == "pcb" and not (
-            defects or self.given.tuning
-        ):  # Only its test split has masks.
-            figures["on_masks"] = share_on_masks(model, self.data / "pcb/test", images.masks)
-        return figures | (boxes(model, table) if defects else {})
+        return figures | (boxes(model, table) if len(defects) == FEW else {})
 
 
 def drawn(parts, count, seed):
@@ -222,6 +220,7 @@ def main():
     parser.add_argument("--seeds", nargs="+", type=int)
     parser.add_argument("--sets", nargs="+", choices=NORMAL, default=list(NORMAL))
     parser.add_argument("--tuning", action="store_true", help="read no image of a test split")
+    parser.add_argument("--out", type=Path, help="a folder in which to keep the models")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for row in given.rows or ROWS:

@@ -25,8 +25,11 @@ def test_good_parts_alone_find_defects_in_mvtecs_layout(inspection_model, good_p
     assert (model.classes, model.normal, model.info.components) == (("good", "unusual"), "good", 0)
     assert detection.per_kind == {"crack": (5, 5), "rust": (5, 5)}
     assert (detection.auroc, detection.normal) == (1, 12)
-    assert detection.false_alarms.images <= 1
     assert model.evaluate(good_parts).detection == detection
+    answers = model.predict([pixels for pixels, _ in plates(300, seed=9)])
+    (current,) = (point for point in model.info.operating_points if point.current)
+    lowest, highest = current.expected_interval
+    assert lowest <= np.mean([answer.label != "good" for answer in answers]) <= highest
 
 
 def test_a_fault_that_was_never_seen_is_unusual_and_has_its_box(model):

@@ -1,11 +1,13 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F
 
 from partwise.core.examples import Examples
 from partwise.core.processes import Workspace
 from partwise.methods.anomaly import bank
+from partwise.training.normality.directions import DefectDirections
 from partwise.training.normality.residuals import unseen_residuals
 
 DEPTH, SIDE = 64, 6
@@ -25,11 +27,12 @@ def learned(features, clusters):
     examples = Examples(features, features, None, rows, torch.zeros(len(rows), dtype=torch.long))
     cells, _ = bank.build_bank(bank.draw_cells([examples], 10_000), torch.from_numpy(clusters))
     with Workspace() as workspace:
-        stored, whitening = unseen_residuals(examples, examples, cells, clusters, workspace)
+        stored = unseen_residuals(examples, cells, clusters, workspace)
+        scale = stored.normalise_(examples)
         unseen = bank.image_novelty(bank.cell_novelty(stored[rows].flatten(2).mT))
 
     def novelty(new):
-        residuals = bank.residuals(new, cells.units, cells.weights) @ whitening
+        residuals = bank.residuals(new, cells.units, scale * cells.weights)
         return bank.image_novelty(bank.cell_novelty(residuals))
 
     return unseen, novelty
@@ -44,15 +47,15 @@ def test_a_training_image_is_as_novel_as_a_new_one(copies, monkeypatch):
     assert novelty(features).mean() < unseen.mean() / 2
 
 
-def test_a_way_in_which_good_parts_vary_counts_for_less():
-    glare, crack = F.normalize(torch.randn(2, DEPTH))
-    features = parts(40)
-    features += 2 * torch.randn(40, 1, SIDE, SIDE) * glare[:, None, None]
-    _, novelty = learned(features, np.arange(40))
-    glaring, cracked = parts(20).repeat(2, 1, 1, 1).split(20)
-    glaring[:, :, 3, :3] += 9 * glare[:, None]
-    cracked[:, :, 3, :3] += 9 * crack[:, None]
-    assert novelty(cracked).median() > 1.4 * novelty(glaring).median()
+def test_a_known_defects_direction_comes_from_its_marks_and_never_from_the_image_scored():
+    residuals, marks = torch.zeros(3, DEPTH, 2, 2), torch.zeros(3, 2, 2, dtype=torch.bool)
+    residuals[:, 0, 0, 0], marks[:, 1, 1] = 9, True  # The most novel cell isn't the marked one.
+    residuals[[0, 1, 2], [1, 1, 2], 1, 1] = 1
+    stored = SimpleNamespace(depth=DEPTH, of_image=lambda row: residuals[row].flatten(1).T)
+    defects = Examples(None, None, None, np.arange(3), torch.ones(3).long(), marks=marks)
+    directions = DefectDirections(defects, stored, clusters=np.arange(3))
+    assert directions()[0].nonzero().flatten().tolist() == [1, 2]
+    assert directions(without=2)[0].nonzero().flatten().tolist() == [1]
 
 
 def test_identical_images_have_no_novelty():

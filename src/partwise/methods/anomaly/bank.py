@@ -77,7 +77,7 @@ def residuals(
 
 
 def cell_novelty(residuals: Tensor, directions: Tensor | None = None) -> Tensor:
-    """Half of each residual's squared length, which before whitening is 1 minus the cosine to its
+    """Half of each residual's squared length, which at a weight of 1 is 1 minus the cosine to its
     blend. What it has along the nearest of some `directions` (C × D) is counted again."""
     squares = residuals.square().sum(-1)
     if directions is not None:
@@ -104,8 +104,8 @@ def draw_cells(sets: Sequence[Examples], count: int) -> Cells:
             weights[background.flatten(1)] = BACKGROUND_WEIGHT
         for image, of_cells in zip(examples.chunks(1), weights, strict=True):
             places = (torch.rand_like(of_cells) + (of_cells == 1) / 2).topk(each).indices
-            origin = (torch.full_like(places, value) for value in (position, int(image.rows[0])))
-            yield Cells(unit_cells(image.read())[0, places], of_cells[places], *origin, places)
+            at, rows = torch.full_like(places, position), torch.full_like(places, image.rows[0])
+            yield Cells(unit_cells(image.read())[0, places], of_cells[places], at, rows, places)
 
     parts = (part for at, images in enumerate(sets) for part in drawn(at, images.sample(count)))
     return Cells(*map(torch.cat, zip(*parts, strict=True)))

@@ -36,7 +36,6 @@ class Novelty(nn.Module):
 
     bank: Tensor
     weights: Tensor
-    whitening: Tensor
     directions: Tensor
     power: Tensor
     centre: Tensor
@@ -47,19 +46,18 @@ class Novelty(nn.Module):
         cells, depth = weights["novelty.bank"].shape
         before_format_4 = {
             "novelty.weights": torch.ones(cells),
-            "novelty.whitening": torch.eye(depth),
             "novelty.directions": torch.zeros(1, depth),
             "novelty.power": torch.ones(()),
         }
         weights = {**before_format_4, **weights}
-        for name in ("bank", "weights", "whitening", "directions", "power", "centre", "width"):
+        for name in ("bank", "weights", "directions", "power", "centre", "width"):
             self.register_buffer(name, weights[f"novelty.{name}"].float())
         # Inputs may be whitened for the components, and this undoes that.
         self.features = Whitening(weights["novelty.mean"], weights["novelty.matrix"])
 
     def residuals(self, inputs: Tensor) -> Tensor:
         """How each cell differs from normal, in the shape of the inputs."""
-        found = bank.residuals(self.features(inputs), self.bank, self.weights) @ self.whitening
+        found = bank.residuals(self.features(inputs), self.bank, self.weights)
         return found.mT.reshape(inputs.shape)
 
     def detection(self, novelty: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from partwise.training.normality.residuals import Residuals
 
 IMAGES = 64  # of each class
 NOVEL_CELLS = 5  # of an image without marks
-EMPHASIS = 20.0  # on a squared length. A good part has little in any one direction.
+EMPHASIS = 5.0  # on a squared length. A good part has little in any one direction.
 
 
 class DefectDirections:

@@ -1,7 +1,4 @@
-"""Training images' residuals, each as it would be had the model never seen that image.
-
-Residuals are whitened: directions in which good parts often stray from the bank count for less.
-"""
+"""Training images' residuals, each as it would be had the model never seen that image."""
 
 import math
 from pathlib import Path
@@ -17,9 +14,8 @@ from partwise.core.processes import ProcessGroup, Workspace
 from partwise.core.wording import argument
 from partwise.methods.anomaly import bank
 
-WHITENING_IMAGES = 256
+SCALING_IMAGES = 256
 NOVEL_SHARE = 0.25  # of an image's cells. The rest are too plain to raise a false alarm.
-SHRINKAGE = 0.5  # Keeps directions that hold only noise from blowing up.
 
 
 class Residuals:
@@ -27,20 +23,33 @@ class Residuals:
 
     def __init__(self, path: Path, images: int, shape: tuple[int, ...]) -> None:
         self.depth, *self.cells = shape
+        self._scale = 1.0
         self._grids = np.memmap(
             path, np.float16, "w+", shape=(images, math.prod(self.cells), self.depth)
         )
 
     def __getitem__(self, rows: np.ndarray) -> Tensor:
-        grids = torch.from_numpy(self._grids[rows]).float()
+        grids = self._scale * torch.from_numpy(self._grids[rows]).float()
         return grids.view(len(rows), *self.cells, -1).movedim(-1, 1)
 
     def of_image(self, row: int) -> Tensor:
         """H·W × D."""
-        return torch.from_numpy(self._grids[row]).float()
+        return self._scale * torch.from_numpy(self._grids[row]).float()
 
     def put(self, row: int, residuals: Tensor) -> None:
         self._grids[row] = residuals.numpy()
+
+    def normalise_(self, normal: Examples) -> float:
+        """Scale them so that these good parts' longer ones have a length of about 1, whatever the
+        backbone and the data. Returns the factor."""
+        count, rows = (
+            math.ceil(NOVEL_SHARE * math.prod(self.cells)),
+            normal.sample(SCALING_IMAGES).rows,
+        )
+        squares = [self.of_image(row).square().sum(1).topk(count).values.mean() for row in rows]
+        # Identical images have no residuals at all.
+        self._scale = float(torch.stack(squares).mean().clamp_min(1e-6).rsqrt())
+        return self._scale
 
     def close(self) -> None:
         """Release the file, which Windows can't delete while it is mapped."""
@@ -49,13 +58,9 @@ class Residuals:
 
 @torch.no_grad()
 def unseen_residuals(
-    examples: Examples, normal: Examples, cells: bank.Bank, clusters: np.ndarray, space: Workspace
-) -> tuple[Residuals, Tensor]:
-    """The whitened residuals of `examples`, and the whitening (D × D) for new images.
-
-    It is fitted to `normal`, which are among them. Each image's own cluster is left out of both
-    the bank and the whitening, or the image would seem more normal than a new one.
-    """
+    examples: Examples, cells: bank.Bank, clusters: np.ndarray, space: Workspace
+) -> Residuals:
+    """`clusters` has one for each row."""
     rows, folder, precision = examples.rows, space.new_folder(), search_precision(space.processes)
     shape = tuple(examples[:1].read().shape[1:])
     remedy = f"Free some space, or choose an {argument('out')} on another disk."
@@ -65,17 +70,7 @@ def unseen_residuals(
         (row,) = image.rows
         others = cells.without(clusters[row])
         stored.put(row, bank.residuals(image.read(), others, cells.weights, precision)[0])
-
-    sample = normal.sample(WHITENING_IMAGES).rows
-    scatter = _scatter(stored, sample)
-    whitening = _whitening(scatter, len(sample))
-    for cluster in np.unique(clusters[rows]):
-        own, matrix = sample[clusters[sample] == cluster], whitening
-        if 0 < len(own) < len(sample):
-            matrix = _whitening(scatter - _scatter(stored, own), len(sample) - len(own))
-        for row in rows[clusters[rows] == cluster]:
-            stored.put(row, stored.of_image(row) @ matrix)
-    return stored, whitening
+    return stored
 
 
 def search_precision(processes: ProcessGroup) -> torch.dtype:
@@ -83,25 +78,3 @@ def search_precision(processes: ProcessGroup) -> torch.dtype:
     return (
         torch.bfloat16 if processes.bfloat16 and processes.device.type == "cpu" else torch.float32
     )
-
-
-def _scatter(stored: Residuals, rows: np.ndarray) -> Tensor:
-    """The sum over these images of the second moment of their most novel residuals."""
-    total = torch.zeros((), dtype=torch.float64)
-    for residuals in map(stored.of_image, rows):
-        count = math.ceil(NOVEL_SHARE * len(residuals))
-        novel = residuals[bank.cell_novelty(residuals).topk(count).indices].double()
-        total = total + novel.T @ novel / count
-    return total
-
-
-def _whitening(scatter: Tensor, images: int) -> Tensor:
-    """It gives the residuals in `scatter` a mean squared length of 1.
-
-    It is symmetric, so that whitenings of nearly the same images share their axes.
-    """
-    variances, axes = torch.linalg.eigh(scatter / images)
-    variances = variances.clamp_min(1e-9)  # Identical images have no residuals at all.
-    shrunk = variances + SHRINKAGE * variances.mean()
-    spreads = (shrunk * (variances / shrunk).sum()).sqrt()
-    return torch.mm(axes / spreads, axes.T).float()

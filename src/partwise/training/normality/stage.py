@@ -52,7 +52,7 @@ def with_normality(run: Run, earlier: Weights | None = None) -> Run:
     # Stand-ins would double a model's size, and only the components' small part of a score is
     # measured again.
     cells = bank.Bank(units, kept["novelty.weights"], clusters, stand_ins=torch.zeros_like(units))
-    return replace(run, novelty=kept, residuals=_residuals(run, normal, cells)[0])
+    return replace(run, novelty=kept, residuals=_residuals(run, cells))
 
 
 def too_few_normal(count: int) -> InputError:
@@ -73,9 +73,10 @@ def _learn(
         upright = _unwhitened(normal, unwhitening)
         sets = [upright, *turned_copies(run.data, upright)]
         cells, origins = _bank_of(sets, run)
-    residuals, whitening = _residuals(run, normal, cells)
+    residuals = _residuals(run, cells)
     training, clusters = run.marked[run.partition.training.rows], run.data.survey.clusters
-    with seeded(run.plan.seed, "directions"):
+    with seeded(run.plan.seed, "residuals"):
+        scale = residuals.normalise_(normal)
         defects = training[~np.isin(training.rows, normal.rows)]
         directions = DefectDirections(defects, residuals, clusters)
     maps = (
@@ -86,11 +87,10 @@ def _learn(
     usual, task = unseen[is_normal] ** POWER, run.plan.task
     return {
         "bank": cells.units.half(),
-        "weights": cells.weights,
+        "weights": scale * cells.weights,
         "images": torch.searchsorted(torch.from_numpy(normal.rows), origins.rows).int(),
         "mean": unwhitening.mean,
         "matrix": unwhitening.matrix,
-        "whitening": whitening,
         "directions": directions(),
         "power": torch.tensor(POWER),
         "centre": usual.quantile(NORMAL_QUANTILE),
@@ -111,11 +111,10 @@ def _bank_of(sets: Sequence[Examples], run: Run) -> tuple[bank.Bank, bank.Cells]
     return built
 
 
-def _residuals(run: Run, normal: Examples, cells: bank.Bank) -> tuple[Residuals, Tensor]:
+def _residuals(run: Run, cells: bank.Bank) -> Residuals:
     data, parts = run.data, [run.partition.training, *(f.validation for f in run.partition.folds)]
     examples = _unwhitened(data.everything[np.unique(joined(parts).rows)], _unwhitening(run))
-    with seeded(run.plan.seed, "residuals"):
-        return unseen_residuals(examples, normal, cells, data.survey.clusters, data.workspace)
+    return unseen_residuals(examples, cells, data.survey.clusters, data.workspace)
 
 
 def _unwhitening(run: Run) -> Whitening:
