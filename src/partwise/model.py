@@ -87,7 +87,8 @@ class Model(Predictor):
     def network(self) -> nn.Module:
         """The method's own trainable network, a `partwise.cbc.CBC` or `partwise.icaps.ICaps`.
 
-        On a backbone, it takes the backbone's features. Changing it doesn't change this model.
+        On a backbone, it takes the backbone's features or, with the setting `on_residuals`, how
+        those differ from normal. Changing it doesn't change this model.
         """
         return self._bundle.new_classifier().network
 

@@ -8,11 +8,13 @@ import torch
 from torch import Tensor
 
 from partwise.core.console import log
+from partwise.core.seeding import seeded
 from partwise.decision.anomaly import Anomaly
 from partwise.decision.thresholds import fit_alarm_threshold
 from partwise.methods.anomaly.classifier import PATCHES
 from partwise.methods.anomaly.network import NORMAL_QUANTILE, WIDTH, Novelty, Scoring
 from partwise.training.fitting import Fit, Run, Scored
+from partwise.training.loop import score
 from partwise.training.normality.stage import too_few_normal
 
 PRIVATE_BANK = (
@@ -22,6 +24,8 @@ PRIVATE_BANK = (
 # Of the gap between good parts and faint known defects. The folds measure it, and the final
 # model's components respond a little differently.
 SLACK = 0.05
+COMPARED_IMAGES = 128
+LEAST_SPREAD = 0.01  # of the components' scores among good parts
 
 
 def add_threshold(run: Run, fit: Fit, *, private: bool) -> Fit:
@@ -38,6 +42,7 @@ def add_threshold(run: Run, fit: Fit, *, private: bool) -> Fit:
     unusual = torch.zeros(len(unseen))
     if normal is not None:
         unusual = Novelty(novelty).detection(novelty["novelty.unseen"])
+        agreement = _as_the_final_model(run, fit, agreement, normal)
         balance = _balance(agreement, unseen.has(normal), normal)
         if private:
             novelty.pop(PATCHES, None)
@@ -56,6 +61,30 @@ def add_threshold(run: Run, fit: Fit, *, private: bool) -> Fit:
     return replace(fit, weights=weights, validated=validated, notices=notices)
 
 
+def _as_the_final_model(run: Run, fit: Fit, agreement: Tensor, normal: int) -> Tensor:
+    """Move each fold's scores of unseen good parts to where the final model would have them.
+
+    From a few defects, each fold learns components that respond to good parts at a level of their
+    own. Pooled as they are, the scores would vary more than in use, and raise the threshold. The
+    two models are compared on good parts that both trained on.
+    """
+    if not fit.fold_weights:
+        return agreement
+    final, folds, moved = run.plan.restore(fit.weights).module, run.learning.folds, []
+    of_folds = agreement.split([len(fold.validation) for fold in folds])
+    for fold, weights, unseen in zip(folds, fit.fold_weights, of_folds, strict=True):
+        with seeded(run.plan.seed, "comparing"):
+            shared = fold.train.of_class(normal).sample(COMPARED_IMAGES)
+        models = (run.plan.restore(weights).module, final)
+        here, there = (score(model, shared, "Comparing folds") for model in models)
+        scale = (there.std(0, correction=0) + LEAST_SPREAD) / (
+            here.std(0, correction=0) + LEAST_SPREAD
+        )
+        as_final = there.mean(0) + scale * (unseen - here.mean(0))
+        moved.append(as_final.clamp(0, 1).where(fold.validation.has(normal)[:, None], unseen))
+    return torch.cat(moved)
+
+
 class _Balance(NamedTuple):
     """How components and novelty are combined. methods/anomaly/network.py has the formulas."""
 
@@ -69,7 +98,7 @@ def _balance(agreement: Tensor, is_normal: Tensor, normal: int) -> _Balance:
         return _Balance(weight=1.0)
     leads = agreement.index_fill(1, torch.tensor(normal), -torch.inf).amax(1) - agreement[:, normal]
     usual, known = leads[is_normal].numpy(), leads[~is_normal].numpy()
-    spread = max(float(usual.std()), 0.01)
+    spread = max(float(usual.std()), LEAST_SPREAD)
     median, highest = np.quantile(usual, [0.5, NORMAL_QUANTILE]).tolist()
     odds = 2 * WIDTH * spread  # Components and novelty then vary alike among normal images.
     # The lead over the normal class from which a defect gets its class's name and not `unusual`.

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-from support import plates, write_classes, write_plates
+from support import FIXTURES, plates, write_classes, write_plates
 
 import partwise
 
@@ -26,10 +26,9 @@ def test_good_parts_alone_find_defects_in_mvtecs_layout(inspection_model, good_p
     assert detection.per_kind == {"crack": (5, 5), "rust": (5, 5)}
     assert (detection.auroc, detection.normal) == (1, 12)
     assert model.evaluate(good_parts).detection == detection
-    answers = model.predict([pixels for pixels, _ in plates(300, seed=9)])
     (current,) = (point for point in model.info.operating_points if point.current)
     lowest, highest = current.expected_interval
-    assert lowest <= np.mean([answer.label != "good" for answer in answers]) <= highest
+    assert lowest <= share_flagged(model) <= highest
 
 
 def test_a_fault_that_was_never_seen_is_unusual_and_has_its_box(model):
@@ -212,3 +211,30 @@ def test_another_name_for_good_parts_is_not_taken_for_a_defect(inspection_model,
     (write_plates(tmp_path) / "test" / "good").rename(tmp_path / "test" / "OK")
     with pytest.raises(partwise.InputError, match="'OK' would count as a defect"):
         partwise.load(inspection_model).evaluate(tmp_path / "test")
+
+
+def share_flagged(model, count=200):
+    answers = model.predict([pixels for pixels, _ in plates(count, seed=9)])
+    return np.mean([answer.label != "good" for answer in answers])
+
+
+@pytest.mark.parametrize("on_residuals", [True, False])
+def test_a_model_of_good_parts_goes_on_to_defects(on_residuals, good_parts, backbone, tmp_path):
+    options = {"backbone": backbone, "image_size": 56, "settings": {"on_residuals": on_residuals}}
+    parent = partwise.train(good_parts, report=False, **options)
+    data = write_plates(tmp_path, good=48, crack=6)
+    child = partwise.train(data, from_model=parent, epochs=4, report=False)
+    assert child.info.settings["on_residuals"] == on_residuals
+    assert child.info.detection.found.share == 1
+    assert share_flagged(child) < 0.2
+
+
+def test_an_edit_measures_a_released_models_good_parts_again(tmp_path):
+    old = partwise.load(FIXTURES / "format-3/good-only")
+    new = old.edit(false_alarms=0.3, data=write_plates(tmp_path, good=24))
+    assert 0.15 < share_flagged(new) < 0.5
+
+
+def test_a_part_that_is_wrong_all_over_is_flagged(model):
+    rusted = np.full((56, 56, 3), (200, 60, 0), np.uint8)
+    assert model.predict([rusted])[0].label != "good"

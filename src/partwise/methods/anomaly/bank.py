@@ -21,6 +21,9 @@ NEIGHBOURS, SHARPNESS = 8, 20.0
 # Of a residual's length. A transformer parks notes on the whole image in a few blank cells, which
 # then seem as novel as a defect. Something that does lie on the background still stands out.
 BACKGROUND_WEIGHT = 0.6
+# By a square's side, how much of its mean joins the residual in its middle. A defect's cells agree
+# with their neighbours. What a wide area shares is mostly the light, or another part of the design.
+CONTEXT = {3: 0.4, 7: -1.2}
 TOP_SHARE, FEWEST_TOP = 0.01, 3  # of an image's cells, whose mean novelty is the image's
 
 
@@ -74,6 +77,14 @@ def residuals(
     shares = (SHARPNESS * cells[:, :, None] @ nearest.mT).softmax(3)
     blends = F.normalize((shares @ nearest)[:, :, 0], dim=2)
     return (cells - blends) * (shares[:, :, 0] * weights[found]).sum(2, keepdim=True)
+
+
+def in_context(residuals: Tensor, context: Tensor) -> Tensor:
+    """Residuals (N × D × H × W) plus multiples of their means over each of `CONTEXT`'s squares."""
+    means = (
+        F.avg_pool2d(residuals, side, 1, side // 2, count_include_pad=False) for side in CONTEXT
+    )
+    return sum((share * mean for share, mean in zip(context, means, strict=True)), residuals)
 
 
 def cell_novelty(residuals: Tensor, directions: Tensor | None = None) -> Tensor:

@@ -36,6 +36,7 @@ class Novelty(nn.Module):
 
     bank: Tensor
     weights: Tensor
+    context: Tensor
     directions: Tensor
     power: Tensor
     centre: Tensor
@@ -46,11 +47,12 @@ class Novelty(nn.Module):
         cells, depth = weights["novelty.bank"].shape
         before_format_4 = {
             "novelty.weights": torch.ones(cells),
+            "novelty.context": torch.zeros(len(bank.CONTEXT)),
             "novelty.directions": torch.zeros(1, depth),
             "novelty.power": torch.ones(()),
         }
         weights = {**before_format_4, **weights}
-        for name in ("bank", "weights", "directions", "power", "centre", "width"):
+        for name in ("bank", "weights", "context", "directions", "power", "centre", "width"):
             self.register_buffer(name, weights[f"novelty.{name}"].float())
         # Inputs may be whitened for the components, and this undoes that.
         self.features = Whitening(weights["novelty.mean"], weights["novelty.matrix"])
@@ -66,7 +68,8 @@ class Novelty(nn.Module):
 
     def forward(self, residuals: Tensor) -> tuple[Tensor, Tensor]:
         """The detection for each image (N), and for each of its cells (N × H × W)."""
-        cells = bank.cell_novelty(residuals.movedim(1, -1), self.directions)
+        cells = bank.in_context(residuals, self.context).movedim(1, -1)
+        cells = bank.cell_novelty(cells, self.directions)
         return self.detection(bank.image_novelty(cells.flatten(1))), self.detection(cells)
 
 

@@ -84,6 +84,7 @@ class TrainedCBC:
             return None
         present, absent = self.plans()
         is_needed = (present > absent) & (present >= NEEDED * present.amax(1, keepdim=True))
+        is_needed &= ~self.whole_image.to(is_needed.device)
         return (self.module.detect(inputs)[:, None] * is_needed[:, :, None, None]).amax(2)
 
     @torch.no_grad()

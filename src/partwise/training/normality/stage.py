@@ -41,7 +41,8 @@ def with_normality(run: Run, earlier: Weights | None = None) -> Run:
     images = data.survey.digests[joined([normal, validation]).rows].tobytes()
     source = torch.tensor(list(hashlib.sha256(images).digest()), dtype=torch.uint8)
     kept = {name: tensor for name, tensor in (earlier or {}).items() if name.startswith("novelty.")}
-    if not (kept and kept["novelty.source"].equal(source)):
+    # A bank from before format 4 has no power, and scored its good parts against smaller banks.
+    if not ("novelty.power" in kept and kept["novelty.source"].equal(source)):
         learned, residuals = _learn(run, normal, validation.rows, validation.has(label))
         novelty = {f"novelty.{name}": tensor for name, tensor in learned.items()}
         return replace(run, novelty=novelty | {"novelty.source": source}, residuals=residuals)
@@ -49,8 +50,8 @@ def with_normality(run: Run, earlier: Weights | None = None) -> Run:
         return replace(run, novelty=kept)
     units = kept["novelty.bank"].float()
     clusters = torch.from_numpy(data.survey.clusters[normal.rows])[kept["novelty.images"]]
-    # Stand-ins would double a model's size, and only the components' small part of a score is
-    # measured again.
+    # Stand-ins would double a model's size, so they aren't saved. Good parts' residuals then come
+    # out slightly longer than in training, which affects only the components.
     cells = bank.Bank(units, kept["novelty.weights"], clusters, stand_ins=torch.zeros_like(units))
     return replace(run, novelty=kept, residuals=_residuals(run, cells))
 
@@ -79,11 +80,13 @@ def _learn(
         scale = residuals.normalise_(normal)
         defects = training[~np.isin(training.rows, normal.rows)]
         directions = DefectDirections(defects, residuals, clusters)
-    maps = (
-        bank.cell_novelty(residuals.of_image(row), directions(without=int(clusters[row])))
-        for row in validation
-    )
-    unseen = torch.cat([bank.image_novelty(cell_map[None]) for cell_map in maps])
+    context = torch.tensor(list(bank.CONTEXT.values()))
+
+    def novelty(row: np.ndarray) -> Tensor:
+        found = bank.in_context(residuals[row], context).flatten(2).mT
+        return bank.image_novelty(bank.cell_novelty(found, directions(clusters[row].item())))
+
+    unseen = torch.cat([novelty(row) for row in validation[:, None]])
     usual, task = unseen[is_normal] ** POWER, run.plan.task
     return {
         "bank": cells.units.half(),
@@ -91,6 +94,7 @@ def _learn(
         "images": torch.searchsorted(torch.from_numpy(normal.rows), origins.rows).int(),
         "mean": unwhitening.mean,
         "matrix": unwhitening.matrix,
+        "context": context,
         "directions": directions(),
         "power": torch.tensor(POWER),
         "centre": usual.quantile(NORMAL_QUANTILE),

@@ -157,7 +157,8 @@ class WarmStart:
             for key in SIZE_DEPENDENT
             if any(recipe[key] == config.settings[key] for recipe in former)
         }
-        if not config.parts and now.classes > 1:  # No component ties it to the old inputs.
+        # Unless its features are whitened, nothing ties a parent without components to its inputs.
+        if not (config.parts or self.parent.recipe.whiten) and now.classes > 1:
             chosen |= {key: present[key] for key in ("whiten", "mask_background", "on_residuals")}
         return {key: value for key, value in chosen.items() if key not in planner.options.settings}
 

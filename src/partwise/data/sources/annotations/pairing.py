@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 
 from partwise.core.notices import Notice
@@ -57,11 +58,14 @@ def pair(
         preferred: The rows that win a tie.
     """
     paths, clues_of, depth = list(map(absolute, images)), cache(_clues), len(absolute(root).parts)
+    # The folders above the data say nothing, though one may be named like a class: /scratch/.
+    levels = zip(absolute(root).parts, *{path.parts[:-1] for path in paths}, strict=False)
+    above = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
     rows_named = defaultdict(list)
     for row, path in enumerate(paths):
         for name in {casefold(path.name), casefold(path.stem)}:
             rows_named[name].append(row)
-    homes = [clues_of(path.parent.parts) for path in paths]
+    homes = [clues_of(path.parent.parts[above:]) for path in paths]
     known = frozenset[str]().union(*set(homes))
     if labels:
         traits = [home | {casefold(label)} for home, label in zip(homes, labels, strict=True)]
@@ -73,7 +77,7 @@ def pair(
         # Windows' rules take both kinds of slash.
         file, image = absolute(annotation.file), PureWindowsPath(annotation.image)
         binding = (clues_of(file.parent.parts[depth:]) | clues_of(image.parent.parts[-1:])) & known
-        clues = clues_of(file.parent.parts + image.parent.parts)
+        clues = clues_of(file.parent.parts[above:] + image.parent.parts)
         if annotation.image:
             names, clues = [image.name, image.stem], clues | {split_within(file.stem) or ""}
         else:
