@@ -68,11 +68,11 @@ def test_each_defect_is_named_and_measured_in_the_users_pixels():
     pixels, labels = surface(noise=0), np.zeros((8, 8), int)
     pixels[:, 20:30, 20:30] = pixels[:, 80:86, 76:90] = 0
     labels[4:] = 1
-    heat = heat_at((1, 1, 0.9), (5, 5, 0.99))
+    heat = heat_at((1, 1, 0.96), (5, 5, 0.99))
     pit, other = defects_of(heat, pixels, (336, 224), labels, mm_per_pixel=0.1)
     assert (pit.label, pit.box) == ("pit", (228, 160, 270, 172))
     assert (other.label, other.box) == ("unusual", (60, 40, 90, 60))
-    assert (pit.strength, other.strength) == pytest.approx((0.99, 0.9))
+    assert (pit.strength, other.strength) == pytest.approx((0.99, 0.96))
     assert (other.area, other.area_mm2) == pytest.approx((600, 6), rel=0.01)
 
 

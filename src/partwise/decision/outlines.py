@@ -16,7 +16,7 @@ from contourpy import contour_generator
 from PIL import Image, ImageDraw
 
 WARM = 0.5  # the heat that bounds a spot
-HOT = 0.8  # Good parts have warm cells too, so each spot but the hottest must reach this.
+HOT = 0.95  # Good parts have warm cells too, so each spot but the hottest must reach this.
 HOTTEST = 1 - 1e-6  # Above it, float32 no longer tells one heat from another.
 LEAST_CONTRAST = 3  # of a blob's edge, in multiples of the median contrast around it
 LEAST_LEVELS = 4  # and in levels of 255, for a surface without any noise

@@ -25,7 +25,8 @@ PRIVATE_BANK = (
 # model's components respond a little differently.
 SLACK = 0.05
 COMPARED_IMAGES = 128
-LEAST_SPREAD = 0.01  # of the components' scores among good parts
+FAINT_DEFECTS = 3  # of the known ones, which may fall short of their own name
+LEAST_SPREAD, USUAL_SPREAD = 0.01, 0.08  # of the components' scores among good parts
 
 
 def add_threshold(run: Run, fit: Fit, *, private: bool) -> Fit:
@@ -100,13 +101,24 @@ def _balance(agreement: Tensor, is_normal: Tensor, normal: int) -> _Balance:
     usual, known = leads[is_normal].numpy(), leads[~is_normal].numpy()
     spread = max(float(usual.std()), LEAST_SPREAD)
     median, highest = np.quantile(usual, [0.5, NORMAL_QUANTILE]).tolist()
-    odds = 2 * WIDTH * spread  # Components and novelty then vary alike among normal images.
-    # The lead over the normal class from which a defect gets its class's name and not `unusual`.
-    # Components respond to unknown kinds of defect too, but seldom more than to faint known ones.
-    naming_lead = highest + 2 * spread
-    if len(known):
-        faint = float(np.quantile(known, 1 / (len(known) + 1)))
-        logits = np.arctanh(np.clip([faint, highest], -0.999, 0.999))  # Leads level off near 1.
-        naming_lead = max(naming_lead, float(np.tanh(logits @ [1 - SLACK, SLACK])))
-    weight, margin, floor = odds / (1 + odds), (naming_lead - highest) / 2, min(median, 0.0)
-    return _Balance(weight, (1 - weight) * margin, (floor, naming_lead - margin))
+    # Components and novelty then vary alike among normal images. Components that hardly vary don't
+    # get all the weight for that, since they know only some kinds of defect.
+    odds = 2 * WIDTH * max(spread, USUAL_SPREAD)
+    naming_lead = max(highest + 2 * spread, _faint_lead(known, highest))
+    # What `unusual` takes from the components: enough to set a defect apart from good parts.
+    reach = min(median, 0.0), highest + min((naming_lead - highest) / 2, 4 * spread)
+    weight = odds / (1 + odds)
+    return _Balance(weight, (1 - weight) * (naming_lead - reach[1]), reach)
+
+
+def _faint_lead(known: np.ndarray, of_good_parts: float) -> float:
+    """The lead over the normal class that nearly all new defects of the known kinds reach.
+
+    Components respond to unknown kinds too, but seldom so strongly. With few defects it is the
+    folds' median, since a fold that lacks one of them responds far less than the final model.
+    """
+    if not len(known):
+        return of_good_parts
+    faint = float(np.quantile(known, min(0.5, FAINT_DEFECTS / (len(known) + 1))))
+    logits = np.arctanh(np.clip([faint, of_good_parts], -0.999, 0.999))  # Leads level off near 1.
+    return float(np.tanh(logits @ [1 - SLACK, SLACK]))

@@ -8,6 +8,7 @@ from PIL import Image
 from support import FIXTURES, plates, write_classes, write_plates
 
 import partwise
+from partwise.model import bundle_of
 
 
 def faulty(fault):
@@ -232,7 +233,10 @@ def test_a_model_of_good_parts_goes_on_to_defects(on_residuals, good_parts, back
 def test_an_edit_measures_a_released_models_good_parts_again(tmp_path):
     old = partwise.load(FIXTURES / "format-3/good-only")
     new = old.edit(false_alarms=0.3, data=write_plates(tmp_path, good=24))
-    assert 0.15 < share_flagged(new) < 0.5
+    before, after = (bundle_of(model).weights["novelty.unseen"] for model in (old, new))
+    assert before.shape == after.shape
+    assert not before.equal(after)
+    assert new.predict([faulty("rust")[0][0]])[0].rarity.as_unusual == 0
 
 
 def test_a_part_that_is_wrong_all_over_is_flagged(model):

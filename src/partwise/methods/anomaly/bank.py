@@ -21,9 +21,9 @@ NEIGHBOURS, SHARPNESS = 8, 20.0
 # Of a residual's length. A transformer parks notes on the whole image in a few blank cells, which
 # then seem as novel as a defect. Something that does lie on the background still stands out.
 BACKGROUND_WEIGHT = 0.6
-# By a square's side, how much of its mean joins the residual in its middle. A defect's cells agree
-# with their neighbours. What a wide area shares is mostly the light, or another part of the design.
-CONTEXT = {3: 0.4, 7: -1.2}
+# A residual gains a share of the mean over 3 × 3 cells, as a defect's cells agree with each other.
+# It loses a share of that over 7 × 7, which is mostly the light or another part of the design.
+CONTEXT = (0.4, 1.2)
 TOP_SHARE, FEWEST_TOP = 0.01, 3  # of an image's cells, whose mean novelty is the image's
 
 
@@ -79,14 +79,6 @@ def residuals(
     return (cells - blends) * (shares[:, :, 0] * weights[found]).sum(2, keepdim=True)
 
 
-def in_context(residuals: Tensor, context: Tensor) -> Tensor:
-    """Residuals (N × D × H × W) plus multiples of their means over each of `CONTEXT`'s squares."""
-    means = (
-        F.avg_pool2d(residuals, side, 1, side // 2, count_include_pad=False) for side in CONTEXT
-    )
-    return sum((share * mean for share, mean in zip(context, means, strict=True)), residuals)
-
-
 def cell_novelty(residuals: Tensor, directions: Tensor | None = None) -> Tensor:
     """Half of each residual's squared length, which at a weight of 1 is 1 minus the cosine to its
     blend. What it has along the nearest of some `directions` (C × D) is counted again."""
@@ -94,6 +86,17 @@ def cell_novelty(residuals: Tensor, directions: Tensor | None = None) -> Tensor:
     if directions is not None:
         squares = squares + (residuals @ directions.T).amax(-1).relu().square()
     return squares / 2
+
+
+def novelty_in_context(residuals: Tensor, context: Tensor, directions: Tensor) -> Tensor:
+    """From N × D × H × W to N × H × W. `context` has the two shares of `CONTEXT`."""
+    near, wide = (F.avg_pool2d(residuals, n, 1, n // 2, count_include_pad=False) for n in (3, 7))
+    local = residuals + context[0] * near
+    alone, in_area = (
+        cell_novelty(x.movedim(1, -1), directions) for x in (local, local - context[1] * wide)
+    )
+    # Without the minimum, a plain defect would make the normal cells around it seem novel.
+    return in_area.minimum(alone)
 
 
 def image_novelty(maps: Tensor) -> Tensor:

@@ -68,8 +68,7 @@ class Novelty(nn.Module):
 
     def forward(self, residuals: Tensor) -> tuple[Tensor, Tensor]:
         """The detection for each image (N), and for each of its cells (N × H × W)."""
-        cells = bank.in_context(residuals, self.context).movedim(1, -1)
-        cells = bank.cell_novelty(cells, self.directions)
+        cells = bank.novelty_in_context(residuals, self.context, self.directions)
         return self.detection(bank.image_novelty(cells.flatten(1))), self.detection(cells)
 
 

@@ -80,11 +80,13 @@ def _learn(
         scale = residuals.normalise_(normal)
         defects = training[~np.isin(training.rows, normal.rows)]
         directions = DefectDirections(defects, residuals, clusters)
-    context = torch.tensor(list(bank.CONTEXT.values()))
+    context = torch.tensor(bank.CONTEXT)
 
     def novelty(row: np.ndarray) -> Tensor:
-        found = bank.in_context(residuals[row], context).flatten(2).mT
-        return bank.image_novelty(bank.cell_novelty(found, directions(clusters[row].item())))
+        others = directions(without=clusters[row].item())
+        return bank.image_novelty(
+            bank.novelty_in_context(residuals[row], context, others).flatten(1)
+        )
 
     unseen = torch.cat([novelty(row) for row in validation[:, None]])
     usual, task = unseen[is_normal] ** POWER, run.plan.task
