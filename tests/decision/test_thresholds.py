@@ -50,12 +50,12 @@ def test_a_defect_is_named_only_where_its_components_respond_strongly():
 @pytest.mark.parametrize(
     ("known", "is_named"),
     [
-        (torch.linspace(-0.35, 0.4, 30), True),  # Varied: its components miss many of its own.
+        (torch.linspace(-0.35, 0.4, 30), True),
         (torch.linspace(0.2, 0.4, 30), False),
-        (torch.linspace(-0.35, 0.4, 3), False),  # Too few to call it varied.
+        (torch.linspace(-0.1, 0.4, 5), False),  # With so few, a name takes their median.
     ],
 )
-def test_only_a_catch_all_class_names_what_its_components_hardly_see(known, is_named):
+def test_a_name_takes_about_the_response_of_faint_known_defects(known, is_named):
     def agreement(leads):
         return torch.stack([1 + leads, 1 - leads], 1) / 2
 
@@ -63,5 +63,5 @@ def test_only_a_catch_all_class_names_what_its_components_hardly_see(known, is_n
     balance = _balance(agreement(leads), torch.arange(len(leads)) < 100, normal=1)
     raised, offsets = np.array([True, False, True]), np.array([0, 0, balance.margin])
     scoring = Scoring.of(raised, offsets, balance.reach, balance.weight)
-    scores = scoring(agreement(torch.tensor([-0.4, -0.22, 0.4])), torch.ones(3))
+    scores = scoring(agreement(torch.tensor([-0.22, 0.0, 0.4])), torch.ones(3))
     assert scores[:, [0, 2]].argmax(1).tolist() == [1, 0 if is_named else 1, 0]

@@ -94,6 +94,11 @@ def workspace(page, quick_training, scene, tmp_path, monkeypatch, request):
 
     if page.stem == "python":
         write_shapes(Path("parts"), ("good", "crack"))
+    if page.stem == "masks":
+        write_cvat_export(Path("cvat-export"))
+    if page.stem == "roi":
+        write_shapes(Path("parts"), ("crack", "rust"))
+        Image.fromarray(np.tri(SIDE, dtype=bool)).save("my-mask.png")
     if page.stem == "reasons":
         shutil.copytree(request.getfixturevalue("parts_model"), "parts")
         Path("words.txt").write_text("head\nwing\ntail\n")
@@ -168,3 +173,13 @@ def write_masks(folder, photos):
     for path in photos.glob("*/*.png"):
         (mask := folder / path.relative_to(photos)).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(np.array(Image.open(path)) > 127).save(mask)
+
+
+def write_cvat_export(folder):
+    (folder / "images").mkdir(parents=True)
+    box, entries = '<box label="crack" xtl="10" ytl="10" xbr="60" ybr="60"/>', []
+    for index, pixels in enumerate(shapes(8, side=SIDE)[0][:16]):
+        Image.fromarray(pixels).save(folder / "images" / f"{index}.png")
+        attributes = f'name="{index}.png" width="{SIDE}" height="{SIDE}"'
+        entries.append(f"<image {attributes}>{box * (index >= 8)}</image>")
+    (folder / "annotations.xml").write_text(f"<annotations>{''.join(entries)}</annotations>")

@@ -136,9 +136,10 @@ def test_resuming_with_other_data_or_settings_is_refused(killed_at, write, tmp_p
         partwise.train(data, out, epochs=5, resume=True)
     with pytest.raises(partwise.InputError, match="seed was 0 and is now 1"):
         partwise.train(data, out, seed=1, resume=True)
-    write(f"masks/bar/{next(data.glob('bar/*')).name}", pixels=np.eye(28, dtype=bool))
+    write(f"data/masks/bar/{next(data.glob('bar/*')).name}", pixels=np.eye(28, dtype=bool))
     with pytest.raises(partwise.InputError, match="checksum of masks was"):
-        partwise.train(data, out, masks=tmp_path / "masks", resume=True)
+        partwise.train(data, out, backbone="none", resume=True)
+    shutil.rmtree(data / "masks")
     write_classes(data, shapes(1, seed=9)[0][:1], ["bar"])
     with pytest.raises(partwise.InputError, match="checksum of images was"):
         partwise.train(data, out, resume=True)

@@ -95,7 +95,7 @@ def test_good_parts_then_defects_keep_the_threshold(backbone):
         assert bundle_of(model).decision.targets == bundle_of(old).decision.targets
         assert names(old).items() < names(model).items()
     assert model.classes == ("bar", "cross", "ring", "unusual")
-    assert model.info.settings["whiten"]
+    assert model.info.settings["on_residuals"]
     assert all(item.suggested != "unusual" or item.label == "bar" for item in model.review().items)
 
 
