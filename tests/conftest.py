@@ -20,6 +20,10 @@ from typer.testing import CliRunner
 
 import partwise
 from partwise.apps.cli import app
+from partwise.core.telemetry import without_telemetry
+
+with without_telemetry():  # Tests and the manual's examples import the runtimes themselves.
+    import openvino  # noqa: F401
 
 settings.register_profile(
     "seeded",

@@ -7,16 +7,19 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
-import onnxruntime
 from PIL import Image
 
 from partwise.core.errors import ModelError, bad_setting
 from partwise.core.outputs import Outputs
+from partwise.core.telemetry import without_telemetry
 from partwise.core.wording import argument
 from partwise.data.picture import REDUCE_ABOVE, Picture, ValueRange
 from partwise.data.roi import Roi
 from partwise.data.value_range import checked_range
 from partwise.inference.engine import EIGHT_BITS, RUNNER_UP, InputImage, Peers, batch_size
+
+with without_telemetry():
+    import onnxruntime
 
 # In the file, `against` is a constant, so that other programs find one input. Protocol buffers
 # merge when they are joined, and these bytes declare it an input too: one int64.
