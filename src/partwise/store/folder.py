@@ -31,6 +31,7 @@ from partwise.store.config import (
 )
 from partwise.store.history import History
 from partwise.store.migrations import migrated_edits, migrated_history, migrated_scorecard
+from partwise.store.sparse import packed, packed_confusion, unpacked, unpacked_confusion
 
 T = TypeVar("T")
 
@@ -56,7 +57,7 @@ def dump_weights(
     """All that training fitted: the method's tensors, the whitening and the references."""
     kept = {} if references is None else {_REFERENCES: references}
     whitening = backbone.whitening.state_dict(prefix="whitening.") if backbone else {}
-    return safetensors.torch.save({**weights, **whitening, **kept})
+    return safetensors.torch.save({**packed(weights), **whitening, **kept})
 
 
 def write_model(bundle: ModelBundle, folder: Path) -> None:
@@ -64,10 +65,10 @@ def write_model(bundle: ModelBundle, folder: Path) -> None:
     history = bundle.history.to_tensors()
     files = {
         WEIGHTS: dump_weights(bundle.weights, bundle.backbone, bundle.references),
-        METRICS: dump_json(_SCORECARD.dump_python(bundle.scorecard)),
+        METRICS: _dump_scorecard(bundle.scorecard),
         REPORT_DATA: bundle.report_data,
         OPINIONS: bundle.opinions,
-        HISTORY: safetensors.torch.save(history) if history else None,
+        HISTORY: safetensors.torch.save(packed(history)) if history else None,
         EDITS: dump_json(_EDITS.dump_python(bundle.edits)) if bundle.edits else None,
         **{f"examples/{part}.jpg": strip for part, strip in bundle.crops.items()},
     }
@@ -129,8 +130,7 @@ def read_description(folder: Path) -> tuple[Config, Scorecard, list[str]]:
                 raise damaged(f"{CONFIG} lists '{name}', which is no part of a model")
             if _digest(_inside(folder, name)) != digests.get(name):
                 raise damaged(f"{name} was cut short or changed after it was saved")
-        document = json.loads((folder / METRICS).read_bytes())
-        scorecard = _SCORECARD.validate_python(_upgraded(document, config, migrated_scorecard))
+        scorecard = _read_scorecard(folder, config)
     except ModelError as error:
         raise _with_folder(folder, error) from error
     except ValidationError as error:
@@ -168,9 +168,23 @@ def _upgraded(content: T, config: Config, migrated: Callable[[T], T]) -> T:
 
 def _read_tensors(folder: Path, name: str) -> dict[str, Tensor]:
     try:
-        return safetensors.torch.load((folder / name).read_bytes())
-    except SafetensorError as error:
+        return unpacked(safetensors.torch.load((folder / name).read_bytes()))
+    except (LookupError, RuntimeError, SafetensorError, TypeError) as error:
         raise _with_folder(folder, damaged(f"{name} can't be read ({error})")) from error
+
+
+def _dump_scorecard(scorecard: Scorecard) -> bytes:
+    document = _SCORECARD.dump_python(scorecard)
+    if metrics := document["metrics"]:
+        metrics["confusion"] = packed_confusion(metrics["confusion"])
+    return dump_json(document)
+
+
+def _read_scorecard(folder: Path, config: Config) -> Scorecard:
+    document = _upgraded(json.loads((folder / METRICS).read_bytes()), config, migrated_scorecard)
+    if metrics := document["metrics"]:
+        metrics["confusion"] = unpacked_confusion(metrics["confusion"])
+    return _SCORECARD.validate_python(document)
 
 
 def _read_edits(folder: Path, config: Config) -> tuple[Edit, ...]:

@@ -19,6 +19,7 @@ from partwise.core.errors import InputError
 from partwise.core.files import write_atomically
 from partwise.core.processes import SINGLE_PROCESS, ProcessGroup
 from partwise.core.wording import argument
+from partwise.store.sparse import packed, unpacked
 
 _IDENTITY = "run.json"
 
@@ -51,7 +52,7 @@ class Checkpoint:
             tensors |= {f"optimizer/{index}/{name}": value for name, value in state.items()}
         tensors = {name: value.cpu().contiguous() for name, value in tensors.items()}
         tensors["position"] = torch.tensor(list(json.dumps(asdict(position)).encode())).byte()
-        content = safetensors.torch.save(tensors)
+        content = safetensors.torch.save(packed(tensors))
         write_atomically(self.path, content + _checksum(content))
 
     def restore(self, network: nn.Module) -> Position | None:
@@ -63,7 +64,7 @@ class Checkpoint:
         try:
             if stored[-4:] != _checksum(stored[:-4]):
                 raise SafetensorError("wrong checksum")
-            tensors = safetensors.torch.load(stored[:-4])
+            tensors = unpacked(safetensors.torch.load(stored[:-4]))
         except SafetensorError:
             log.warning("The checkpoint %s is damaged, so that fit starts again.", self.path)
             return None

@@ -40,7 +40,7 @@ class ReportData(Result):
     """Saved with the model, so that renaming a part can draw the report again without data."""
 
     reasons: list[list[Reason]]  # for each class, most important first; none for concepts
-    typical: list[list[float]]  # classes × parts: the median value on a class's training images
+    typical: list[list[float]]  # classes × concepts: the median on a class's training images
     charts: str  # HTML, as are `figures`, `beside`, `doubts` and `trade_off`
     figures: str
     mistakes: list[Mistake] | None  # None if the user's images are left out
@@ -69,9 +69,10 @@ def gather(
         if isinstance(figure, ImageGrid) and figure.part is not None
     }
     general = [figure for figure in figures if getattr(figure, "part", None) is None]
+    reasoning = reasons(bundle.engine.classifier, exemplars)
     return ReportData(
-        reasons=reasons(bundle.engine.classifier, exemplars),
-        typical=exemplars.typical(len(decision.train_classes)).tolist(),
+        reasons=reasoning,
+        typical=[] if reasoning else exemplars.typical(len(decision.train_classes)).tolist(),
         charts=render("figure_list.html", shown=charts),
         figures=render("figure_list.html", shown=general),
         beside=beside,
