@@ -331,6 +331,7 @@ class Model(Predictor):
         self,
         out: str | os.PathLike[str],
         *,
+        input_size: int | tuple[int, int] | None = None,
         check: ImageInput = (),
         int8: bool = False,
         data: "Source | None" = None,
@@ -341,6 +342,8 @@ class Model(Predictor):
 
         Args:
             out: The file. `force` replaces one that exists.
+            input_size: One side, or height and width. The file then takes one image of just this
+                size, for runtimes that need a fixed shape.
             check: Images on which to compare the two, besides some made-up ones.
             int8: Use 8-bit weights, if that costs at most a point of accuracy.
             data: Labelled images to measure that on; by default, those given to `train`.
@@ -350,8 +353,8 @@ class Model(Predictor):
             import_module("onnxscript")  # torch.onnx needs it, and would say so only much later.
             from partwise.store.onnx.export import export
 
-        path = Path(out).expanduser()
-        return export(self._bundle, path, check, DataRequest(data, table), int8=int8, force=force)
+        path, request = Path(out).expanduser(), DataRequest(data, table)
+        return export(self._bundle, path, input_size, check, request, int8=int8, force=force)
 
     def save(self, out: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the model, whole or not at all.

@@ -12,6 +12,7 @@ Size = tuple[int, int]  # height and width
 
 # A backbone's cell also sees its surroundings, and a crop of one cell shows nothing recognisable.
 SMALLEST_BACKBONE_BOX = 42
+PIXEL_SLACK = 0.005  # So that float32's last digit doesn't add a pixel to a box.
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,9 @@ def pixel_boxes(regions: Tensor, sizes: Tensor) -> Tensor:
 
     `sizes` are each image's width and height: N × 1 × 2.
     """
-    # Rounded first, so that float32's last digit doesn't add a pixel.
-    start, end = ((corner * sizes * 100).round() / 100 for corner in regions.split(2, 2))
-    first = start.floor().minimum(sizes - 1)
-    boxes = torch.cat([first, end.ceil().maximum(first + 1)], 2)
+    start, end = (corner * sizes for corner in regions.split(2, 2))
+    first = (start + PIXEL_SLACK).floor().minimum(sizes - 1)
+    boxes = torch.cat([first, (end - PIXEL_SLACK).ceil().maximum(first + 1)], 2)
     return (boxes * (regions[:, :, 2:3] > 0)).long()
 
 

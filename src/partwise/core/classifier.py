@@ -103,8 +103,8 @@ class Sighted(Protocol):
 
 @runtime_checkable
 class Certifiable(Protocol):
-    def certify(self, inputs: Tensor) -> Tensor:
-        """L2 radii (N) within which the labels can't change."""
+    def certify(self, inputs: Tensor, dtype: torch.dtype = torch.float64) -> Tensor:
+        """L2 radii (N) within which the labels can't change, computed in `dtype`."""
 
 
 @runtime_checkable
@@ -132,7 +132,8 @@ def unwrapped(classifier: Classifier) -> Classifier:
 def best_two(scores: Tensor, against: int | None = None) -> tuple[Tensor, Tensor]:
     """Each row's label and rival: `against`, unless that is the label. The first of equals wins."""
     labels = scores.argmax(1)
-    rivals = scores.scatter(1, labels[:, None], -torch.inf).argmax(1)
+    is_label = labels[:, None] == torch.arange(scores.shape[1], device=scores.device)
+    rivals = scores.masked_fill(is_label, -torch.inf).argmax(1)
     return labels, rivals if against is None else rivals.where(labels == against, against)
 
 

@@ -114,8 +114,11 @@ class Anomaly(SingleLabel):
     def graph_outputs(self, scores: Array, familiarity: Array, xp: ModuleType) -> dict[str, Array]:
         outputs = super().graph_outputs(scores, familiarity, xp)
         outputs["decision"] = self.decisions(scores, familiarity, xp)
-        if self.normal is not None and self.normal_scores:
-            outputs["rarity"] = self.normal_scores.shares(self.unusualness(scores, xp), xp)
+        if self.normal is not None:
+            unusualness = self.unusualness(scores, xp)
+            if self.normal_scores:
+                outputs["rarity"] = self.normal_scores.shares(unusualness, xp)
+            outputs["unusualness"] = unusualness
         return outputs
 
     def terms(self, parts: Sequence[Part]) -> tuple[Part, ...]:

@@ -1,7 +1,9 @@
 """An exported file run by ONNX Runtime: from pictures to outputs, without torch."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -9,7 +11,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from partwise.core.errors import ModelError, bad_setting
+from partwise.core.console import log
+from partwise.core.errors import ImageError, ModelError, bad_setting
 from partwise.core.outputs import Outputs
 from partwise.core.telemetry import without_telemetry
 from partwise.core.wording import argument
@@ -26,6 +29,7 @@ with without_telemetry():
 AGAINST_AS_INPUT = b":\x17Z\x15\n\x07against\x12\n\n\x08\x08\x07\x12\x04\n\x02\x08\x01"
 WAITING_IMAGES = 8  # The graph resizes them, so until then they have their full size.
 ONLY_FATAL = 4  # The log level. Errors are raised, so logging would repeat them.
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
 
 class OnnxEngine:
@@ -43,8 +47,13 @@ class OnnxEngine:
         self.value_range, self.reduce_above, self.processes = value_range, reduce_above, processes
         self.batch_size, self._session = WAITING_IMAGES, session
         self.output_names = [output.name for output in session.get_outputs()]
+        _, height, width, _ = next(x.shape for x in session.get_inputs() if x.name == "image")
+        # A file of a fixed size also takes only one image at a time.
+        self.input_size = (height, width) if isinstance(height, int) else None
 
     def prepare(self, path: str | None, picture: Picture, display_side: int | None) -> InputImage:
+        if self.input_size and picture.pixels.shape[:2] != self.input_size:
+            raise _wrong_size(path, picture, self.input_size)
         chosen = self.value_range
         source, raw = checked_range(picture, chosen, self.roi), picture.pixels
         pixels = _rescaled(raw, source, chosen) if chosen else _as_bytes(raw, source)
@@ -73,6 +82,7 @@ class OnnxEngine:
         for (height, width, _), run in groupby(images, lambda image: image.pixels.shape):
             alike = list(run)
             most = batch_size(height * width, accelerated=_is_accelerated(self._session))
+            most = 1 if self.input_size else most
             for start in range(0, len(alike), most):
                 yield self._run_stack(alike[start : start + most], against)
 
@@ -87,7 +97,50 @@ class OnnxEngine:
 
 
 def open_session(content: bytes, device: str = "cpu") -> Any:
-    providers = _providers(device)
+    content, gpu = content + AGAINST_AS_INPUT, _gpu(device)
+    if gpu is not None and (session := _cuda_session(content, gpu)):
+        return session
+    try:
+        session = _session(content, [CPU])
+    except Exception as error:  # Its errors share no base class.
+        raise ModelError(
+            f"It can't be opened as an ONNX file ({str(error).strip().splitlines()[0]}). Give a "
+            "folder that `train` wrote, or a whole copy of a file that `export` wrote.",
+            kind="damaged_model",
+        ) from error
+    if gpu is not None:
+        if device != "auto":
+            raise _unusable(device, "ONNX Runtime could not start CUDA")
+        log.warning("ONNX Runtime could not start CUDA, so the model runs on the CPU.")
+    return session
+
+
+def _gpu(device: str) -> str | None:
+    """The index of the GPU to try, if any."""
+    has_cuda = CUDA in onnxruntime.get_available_providers()
+    kind, _, index = device.partition(":")
+    if kind == "cpu" or (device == "auto" and not has_cuda):
+        return None
+    if kind not in ("cuda", "auto") or not (index or "0").isdecimal():
+        raise _unusable(device, "an ONNX file runs on cpu or cuda")
+    if not has_cuda:
+        raise _unusable(device, "it needs onnxruntime-gpu in place of onnxruntime")
+    return index or "0"
+
+
+def _cuda_session(content: bytes, gpu: str) -> Any:
+    """None if it can't start: onnxruntime-gpu lists CUDA even where there is no GPU or driver."""
+    with redirect_stdout(sys.stderr):  # It prints what it can't find, and results go to stdout.
+        onnxruntime.preload_dlls()  # pip puts CUDA and cuDNN where the system doesn't look.
+    try:
+        session = _session(content, [(CUDA, {"device_id": gpu, "use_tf32": "0"}), CPU])
+    except Exception as error:
+        log.info("CUDA: %s", str(error).strip())
+        return None
+    return session if _is_accelerated(session) else None  # It may fall back to the CPU silently.
+
+
+def _session(content: bytes, providers: list[Any]) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = ONLY_FATAL
     # torchrun gives each process its threads through this variable, which ONNX Runtime ignores.
@@ -95,35 +148,22 @@ def open_session(content: bytes, device: str = "cpu") -> Any:
         options.intra_op_num_threads = int(threads)
     # Idle threads must leave their cores to the decoder.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    content += AGAINST_AS_INPUT
-    try:
-        session = onnxruntime.InferenceSession(content, options, providers, enable_fallback=False)
-    except Exception as error:  # Its errors share no base class.
-        raise ModelError(
-            f"It can't be opened as an ONNX file ({str(error).strip().splitlines()[0]}). Give a "
-            "folder that `train` wrote, or a whole copy of a file that `export` wrote.",
-            kind="damaged_model",
-        ) from error
-    if len(providers) > 1 and not _is_accelerated(session):  # It falls back to the CPU silently.
-        raise _unusable(device, "ONNX Runtime could not start CUDA")
-    return session
+    return onnxruntime.InferenceSession(content, options, providers, enable_fallback=False)
 
 
 def _is_accelerated(session: Any) -> bool:
-    return bool(session.get_providers()[0] != "CPUExecutionProvider")
+    return bool(session.get_providers()[0] != CPU)
 
 
-def _providers(device: str) -> list[Any]:
-    has_cuda = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
-    kind, _, index = device.partition(":")
-    if kind == "cpu" or (device == "auto" and not has_cuda):
-        return ["CPUExecutionProvider"]
-    if kind not in ("cuda", "auto") or not (index or "0").isdecimal():
-        raise _unusable(device, "an ONNX file runs on cpu or cuda")
-    if not has_cuda:
-        raise _unusable(device, "it needs onnxruntime-gpu in place of onnxruntime")
-    options = {"device_id": index or "0", "use_tf32": "0"}
-    return [("CUDAExecutionProvider", options), "CPUExecutionProvider"]
+def _wrong_size(path: str | None, picture: Picture, wanted: tuple[int, int]) -> ImageError:
+    """Resizing it here, and again in the graph, would change its scores."""
+    width, height = picture.size
+    return ImageError(
+        f"{path or 'The image'} is {height}x{width} pixels (height x width), but the ONNX file "
+        f"takes only {wanted[0]}x{wanted[1]}. Export it without {argument('input_size')} to take "
+        "any size.",
+        kind="wrong_size",
+    )
 
 
 def _unusable(device: str, reason: str) -> Exception:

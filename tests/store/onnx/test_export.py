@@ -56,9 +56,9 @@ assert app(["predict", folder, image], standalone_mode=False) == 2
 def _convert_each_model_once():
     converted, convert = {}, conversion.to_onnx
 
-    def to_onnx(bundle):
-        if (key := bundle.config.model_id) not in converted:
-            converted[key] = convert(bundle)
+    def to_onnx(bundle, input_size):
+        if (key := (bundle.config.model_id, input_size)) not in converted:
+            converted[key] = convert(bundle, input_size)
         return copy.deepcopy(converted[key])
 
     with pytest.MonkeyPatch.context() as patch:
@@ -202,7 +202,7 @@ def test_a_file_that_disagrees_is_not_written(run, scratch_model, tmp_path, monk
     (path := tmp_path / "model.onnx").write_text("mine")
     assert "Pass --force" in run("export", scratch_model, "--out", path, status=2).stderr
     wrong = conversion.to_onnx(bundle_of(partwise.load(scratch_model)))
-    monkeypatch.setattr("partwise.store.onnx.export.to_onnx", lambda _: wrong)
+    monkeypatch.setattr("partwise.store.onnx.export.to_onnx", lambda *_: wrong)
     references = max(wrong.graph.initializer, key=lambda tensor: len(tensor.raw_data))
     kernel = next(
         tensor

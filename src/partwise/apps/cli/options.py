@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
@@ -134,6 +135,16 @@ def parse_pairs(pairs: list[str] | None, option: str, form: str) -> list[tuple[s
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
     parsed = parse_pairs(pairs, "--set", "KEY=VALUE")
     return {key.replace("-", "_"): value for key, value in parsed}
+
+
+def parse_size(text: str | None, flag: str) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if match := re.fullmatch(r"([0-9]{1,9})(?:[xX×]([0-9]{1,9}))?", text.strip()):
+        return int(match[1]), int(match[2] or match[1])
+    raise bad_setting(
+        f"{flag} is one number or HEIGHTxWIDTH, such as 448 or 224x672, not '{text}'."
+    )
 
 
 def with_table_flags(command: Callable[..., None]) -> Callable[..., None]:

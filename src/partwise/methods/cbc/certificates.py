@@ -11,6 +11,7 @@ from partwise.methods.cbc.nn.network import CBC, FoldedCBC
 
 BISECTIONS = 20
 ROUNDING = 1e-5  # Predictions are float32, so a bound must clear the error of that.
+LARGEST_EXPONENT = 40.0  # A harm this large fails any bound, and its square still fits float32.
 
 
 def is_certifiable(network: CBC, image_size: tuple[int, int]) -> bool:
@@ -22,9 +23,11 @@ def is_certifiable(network: CBC, image_size: tuple[int, int]) -> bool:
 
 
 @torch.no_grad()
-def certified_radii(network: FoldedCBC, images: Tensor) -> Tensor:
+def certified_radii(
+    network: FoldedCBC, images: Tensor, dtype: torch.dtype = torch.float64
+) -> Tensor:
     """For each image, a radius within which no change alters its label."""
-    gaps = _Gaps.of(network, images)
+    gaps = _Gaps.of(network, images, dtype)
     # No two images in [0, 1] lie further apart than this.
     passed = torch.zeros_like(gaps.bias)
     failed = torch.full_like(passed, math.prod(images.shape[1:]) ** 0.5)
@@ -39,7 +42,7 @@ def certified_radii(network: FoldedCBC, images: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class _Gaps:
-    """gap = bias + Σ weight·d for each of P pairs of a winner's and a rival's stack, in float64."""
+    """gap = bias + Σ weight·d for each of P pairs of a winner's and a rival's stack."""
 
     weights: Tensor  # N × P × K
     bias: Tensor  # N × P
@@ -49,10 +52,10 @@ class _Gaps:
     squared: bool
 
     @classmethod
-    def of(cls, network: FoldedCBC, images: Tensor) -> "_Gaps":
+    def of(cls, network: FoldedCBC, images: Tensor, dtype: torch.dtype) -> "_Gaps":
         detection = network.detection
         assert isinstance(detection, DistanceDetection)
-        positive, negative = (w.double().flatten(2) for w in (network.positive, network.negative))
+        positive, negative = (w.to(dtype).flatten(2) for w in (network.positive, network.negative))
         winners, classes = network(images).argmax(1), len(positive)
         rivals = (winners[:, None] + torch.arange(1, classes)) % classes
 
@@ -60,8 +63,8 @@ class _Gaps:
             pairs = values[winners][:, :, None] - values[rivals].flatten(1, 2)[:, None]
             return pairs.flatten(1, 2)
 
-        components = network.component_features.double().flatten(1)
-        offsets = images.double().flatten(1)[:, None] - components
+        components = network.component_features.to(dtype).flatten(1)
+        offsets = images.to(dtype).flatten(1)[:, None] - components
         distances = offsets.norm(dim=2, keepdim=True)
         units = torch.where(distances > 0, offsets / distances, 0)
         return cls(
@@ -69,12 +72,15 @@ class _Gaps:
             differences(negative.sum(2)),
             distances.mT,
             units @ units.mT,
-            detection.log_sigma.double().exp(),
+            detection.log_sigma.to(dtype).exp(),
             detection.squared,
         )
 
     def detections(self, distances: Tensor) -> Tensor:
-        return (-(distances.square() if self.squared else distances) / self.sigma).exp()
+        return self.log_detections(distances).exp()
+
+    def log_detections(self, distances: Tensor) -> Tensor:
+        return -(distances.square() if self.squared else distances) / self.sigma
 
     def interval_bound(self, radii: Tensor) -> Tensor:
         """Every distance moves by the whole radius, in the direction that hurts."""
@@ -88,8 +94,10 @@ class _Gaps:
             tau, bend = 2 * rho * radius / sigma, (-(radius**2) / sigma).exp()
         else:
             tau, bend = radius / sigma, (-(radius**2) / (2 * rho * sigma)).exp()
-        terms, helps = self.weights * self.detections(rho), self.weights > 0
-        rising, falling = tau.exp(), (-tau).exp()  # ONNX Runtime has no cosh or sinh in float64.
-        level = terms * torch.where(helps, bend, (rising + falling) / 2)
-        slope = terms * torch.where(helps, bend * tau, (rising - falling) / 2)
+        log_d, helps = self.log_detections(rho), self.weights > 0
+        # d·exp(±τ) under one exponent, since in float32 d alone may vanish and exp(τ) overflow.
+        rising, falling = (log_d + tau).clamp_max(LARGEST_EXPONENT).exp(), (log_d - tau).exp()
+        bent = log_d.exp() * bend
+        level = self.weights * torch.where(helps, bent, (rising + falling) / 2)
+        slope = self.weights * torch.where(helps, bent * tau, (rising - falling) / 2)
         return self.bias + level.sum(2) - ((slope @ self.gram) * slope).sum(2).abs().sqrt()

@@ -184,8 +184,8 @@ class SharedPartsCBC(TrainedCBC):
 
 
 class CertifiedCBC(TrainedCBC):
-    def certify(self, inputs: Tensor) -> Tensor:
-        return certificates.certified_radii(self.module, inputs)
+    def certify(self, inputs: Tensor, dtype: torch.dtype = torch.float64) -> Tensor:
+        return certificates.certified_radii(self.module, inputs, dtype)
 
 
 class MultiLabelCBC(TrainedCBC):

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
+from partwise.backbones.grid import Size
 from partwise.core.classifier import Certifiable, best_two
 from partwise.core.console import log, track
 from partwise.core.errors import ImageError
@@ -16,6 +17,7 @@ from partwise.core.notices import log_notices
 from partwise.core.outputs import Outputs
 from partwise.data.dataset import Dataset
 from partwise.data.decoding import decode
+from partwise.data.picture import Picture
 from partwise.data.spec import DataRequest
 from partwise.data.splits import strata
 from partwise.inference.engine import EIGHT_BITS
@@ -101,16 +103,17 @@ def _interleaved_by_class(labels: np.ndarray) -> np.ndarray:
     return order[np.argsort(turns, kind="stable")]
 
 
-def synthetic_batches(config: Config) -> Iterator[np.ndarray]:
+def synthetic_batches(config: Config, input_size: Size | None) -> Iterator[np.ndarray]:
     """Batches of blotches with fine grain, so that the check needs no data."""
     preprocessing, generator = config.preprocessing, torch.Generator().manual_seed(0)
     black, white = preprocessing.value_range or EIGHT_BITS
     for index, (down, across) in enumerate(SCALES):
-        size = (
+        size = input_size or (
             max(1, round(preprocessing.height * down)),
             max(1, round(preprocessing.width * across)),
         )
-        blotches = F.interpolate(torch.rand(1 + index % 3, 3, 5, 5, generator=generator), size)
+        count = 1 if input_size else 1 + index % 3
+        blotches = F.interpolate(torch.rand(count, 3, 5, 5, generator=generator), size)
         images = blotches.lerp(torch.rand(blotches.shape, generator=generator), 0.3)
         raw = images.permute(0, 2, 3, 1) * (white - black) + black
         yield (raw if preprocessing.value_range else raw.round().byte()).contiguous().numpy()
@@ -120,17 +123,28 @@ def as_inputs(
     file: OnnxEngine, images: Sequence[Pending], title: str = "Comparing"
 ) -> Iterator[np.ndarray]:
     for image in track(images, title, len(images)):
-        yield np.stack([file.prepare(image.path, image.decode(), None).pixels])
+        picture = image.decode()
+        picture = _stretched(picture, file.input_size) if file.input_size else picture
+        yield np.stack([file.prepare(image.path, picture, None).pixels])
+
+
+def _stretched(picture: Picture, size: Size) -> Picture:
+    """Near enough to what a camera of that size would give. Model and file both get the result."""
+    raw = torch.from_numpy(picture.pixels.astype(np.float32)).permute(2, 0, 1)
+    pixels = F.interpolate(raw[None], size, mode="bilinear", antialias=True)[0].permute(1, 2, 0)
+    pixels = pixels if picture.pixels.dtype.kind == "f" else pixels.round()
+    return replace(picture, pixels=pixels.numpy().astype(picture.pixels.dtype), size=size[::-1])
 
 
 def compare(model: TorchEngine, file: OnnxEngine, batches: Iterable[np.ndarray]) -> OutputPair:
-    found = [_compared(model, images, Outputs.of(file.run(images))) for images in batches]
+    found = [_compared(model, file, images) for images in batches]
     return OutputPair(*map(Outputs.join, zip(*found, strict=True)))
 
 
 @torch.no_grad()
-def _compared(model: TorchEngine, images: np.ndarray, from_file: Outputs) -> OutputPair:
-    pictures = [decode(image, reduce_above=model.reduce_above) for image in images]
+def _compared(model: TorchEngine, file: OnnxEngine, images: np.ndarray) -> OutputPair:
+    from_file = Outputs.of(file.run(images))
+    pictures = [decode(image, reduce_above=file.reduce_above) for image in images]
     pixels = torch.stack([*map(model.encoder.preprocessing, pictures)])
     # The file's own two classes: where two nearly tie, either order is right.
     pair, size = best_two(torch.from_numpy(from_file.scores)), torch.tensor(pictures[0].size)

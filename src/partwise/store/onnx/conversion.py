@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,24 +14,31 @@ import torch
 from torch import Tensor, nn
 
 from partwise import __version__
+from partwise.backbones.grid import Size
 from partwise.core.classifier import Certifiable, best_two
 from partwise.core.processes import SINGLE_PROCESS
 from partwise.inference.engine import EIGHT_BITS, RUNNER_UP
 from partwise.store.bundle import ModelBundle
 from partwise.store.onnx.metadata import Description, dump_metadata
+from partwise.store.onnx.operators import with_common_operators
+from partwise.store.onnx.resizing import resize, resize_weights
 
 # Programs read these by position, so all others come after them.
 FIRST_OUTPUTS = ("scores", "confidence", "rejected", "contributions", "boxes")
-OPSET = 20  # Resize can antialias from 18, and GELU is one operation from 20.
+OPSET = 20  # GELU is one operation from 20.
 
 
 class Graph(nn.Module):
-    """RGB images (N × H × W × 3, of any size) to the outputs that docs/export.md lists.
+    """RGB images (N × H × W × 3) to the outputs that docs/runtimes.md lists.
 
+    With an `input_size` it takes one image of that size, and otherwise any number of any size.
     It never branches on a tensor's value, which tracing would freeze.
     """
 
-    def __init__(self, bundle: ModelBundle) -> None:
+    rows: Tensor | None
+    columns: Tensor
+
+    def __init__(self, bundle: ModelBundle, input_size: Size | None) -> None:
         super().__init__()
         self.config, engine = bundle.config, bundle.engine
         references = None if engine.references is None else engine.references.float()
@@ -38,8 +46,13 @@ class Graph(nn.Module):
         # As attributes, so that the exporter finds their weights.
         self.encoder, self.head = engine.encoder, engine.classifier.module
         value_range = self.config.preprocessing.value_range
-        self.dtype = torch.float32 if value_range else torch.uint8
-        self.value_range = value_range or EIGHT_BITS
+        self.value_range, self.input_size = value_range or EIGHT_BITS, input_size
+        # Tracing would treat a free size of 1 as fixed, and two equal sizes as always equal.
+        shape = (1, *input_size, 3) if input_size else (2, 37, 41, 3)
+        self.example = torch.zeros(shape, dtype=torch.float32 if value_range else torch.uint8)
+        rows, columns = self._weights(self.example) if input_size else (None, None)
+        self.register_buffer("rows", rows)
+        self.register_buffer("columns", columns)
         self.eval()
 
     def forward(self, image: Tensor, against: Tensor | None = None) -> dict[str, Tensor]:
@@ -52,25 +65,34 @@ class Graph(nn.Module):
             return labels, rivals.where((against == RUNNER_UP) | (against == labels), against)
 
         preprocessing = self.config.preprocessing
-        resized = preprocessing.resize_batch(image.float().permute(0, 3, 1, 2))
+        rows, columns = self._weights(image) if self.rows is None else (self.rows, self.columns)
+        resized = resize(image.float(), rows, columns, preprocessing.channels)
         pixels = preprocessing.scale(resized, torch.tensor([self.value_range]))
         size = torch.stack([torch.scalar_tensor(side) for side in image.shape[2:0:-1]])
         outputs = self.engine.explained(pixels, size, choose, torch.float32)
         scores, inputs = outputs["scores"], outputs.pop("inputs")
         outputs |= self.config.decision.graph_outputs(scores, outputs["familiarity"], torch)
         if isinstance(self.engine.classifier, Certifiable):
-            outputs["radii"] = self.engine.classifier.certify(inputs)
+            # Programs read them as float64, but few runtimes can compute in that.
+            outputs["radii"] = self.engine.classifier.certify(inputs, torch.float32).double()
         return {name: outputs[name] for name in FIRST_OUTPUTS if name in outputs} | outputs
 
+    def _weights(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        to, (_, height, width, _) = self.config.preprocessing, image.shape
+        return resize_weights(height, to.height), resize_weights(width, to.width)
 
-def to_onnx(bundle: ModelBundle) -> onnx.ModelProto:
-    model = _traced(Graph(bundle))
+
+def to_onnx(bundle: ModelBundle, input_size: Size | None = None) -> onnx.ModelProto:
+    model = _traced(Graph(bundle, input_size))
     # Programs expect one input. `open_session` makes this constant an input again.
     model.graph.input.pop()
-    rival = onnx.numpy_helper.from_array(np.array([RUNNER_UP], np.int64), "against")
-    model.graph.initializer.append(rival)
+    if any("against" in node.input for node in model.graph.node):  # or runtimes warn of it
+        rival = onnx.numpy_helper.from_array(np.array([RUNNER_UP], np.int64), "against")
+        model.graph.initializer.append(rival)
     config, spans = bundle.config, tuple(part.span for part in bundle.previews.values())
     value_range, reduce_above = config.preprocessing.value_range, config.preprocessing.reduce_above
+    if input_size:  # The decoder must not reduce the only size that the file takes.
+        reduce_above = max(reduce_above, math.prod(input_size))
     data, roi = config.data.without_paths(), config.preprocessing.roi
     description = Description(config, value_range, reduce_above, spans, data, roi)
     model.producer_name, model.producer_version = "partwise", __version__
@@ -93,8 +115,8 @@ def _traced(graph: Graph) -> onnx.ModelProto:
         # Fused attention is exported with a search for NaNs, which makes the file 5% slower.
         graph = copy.deepcopy(graph)
         graph.encoder.backbone.unfuse_attention_()  # type: ignore[union-attr]
-    # Tracing would treat a size of 1 as fixed, and two equal sizes as always equal.
-    example = torch.zeros(2, 37, 41, 3, dtype=graph.dtype), torch.tensor([RUNNER_UP])
+    example = graph.example, torch.tensor([RUNNER_UP])
+    free = {} if graph.input_size else {0: "images", 1: "height", 2: "width"}
     with _quiet_exporter():
         program = torch.onnx.export(
             graph,
@@ -103,10 +125,11 @@ def _traced(graph: Graph) -> onnx.ModelProto:
             opset_version=OPSET,
             input_names=["image", "against"],
             output_names=list(graph(*example)),
-            dynamic_shapes={"image": {0: "images", 1: "height", 2: "width"}, "against": None},
+            dynamic_shapes={"image": free, "against": None},
             verbose=False,
         )
-    assert program is not None
+        assert program is not None
+        program.model = with_common_operators(program.model)
     return program.model_proto
 
 

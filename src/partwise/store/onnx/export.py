@@ -4,11 +4,15 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
+
+from partwise.backbones.grid import Size
 from partwise.core.console import log
 from partwise.core.errors import PartwiseError, bad_destination, bad_setting
 from partwise.core.files import write_atomically
 from partwise.core.results import Export
 from partwise.core.wording import argument, counted, percent
+from partwise.data.limits import Limits
 from partwise.data.spec import DataRequest
 from partwise.decision.base import Decision
 from partwise.inference.inputs import ImageInput, pending_images
@@ -31,7 +35,14 @@ MOST_POINTS_HANDED_OVER = 5  # more, or fewer
 
 
 def export(
-    bundle: ModelBundle, out: Path, check: ImageInput, data: DataRequest, *, int8: bool, force: bool
+    bundle: ModelBundle,
+    out: Path,
+    input_size: int | Size | None,
+    check: ImageInput,
+    data: DataRequest,
+    *,
+    int8: bool,
+    force: bool,
 ) -> Export:
     if out.is_dir():
         raise bad_destination(f"{out} is a folder. Give {argument('out')} a FILE.onnx.")
@@ -39,13 +50,15 @@ def export(
         raise bad_destination(f"{out} exists. Pass {argument('force', True)} to replace it.")
     if data.source is not None and not int8:
         raise bad_setting(f"{argument('data')} is for {argument('int8')}. Use {argument('check')}.")
+    size = None if input_size is None else _checked_size(input_size)
     checked = pending_images(check, bundle.engine.reduce_above)
     sample = labelled_sample(bundle.config, data) if int8 else None
 
     log.info("Converting to ONNX")
-    model = to_onnx(bundle)
+    model = to_onnx(bundle, size)
     file, _ = open_onnx(content := serialised(model))
-    inputs = chain(synthetic_batches(bundle.config), as_inputs(file, () if sample else checked))
+    made_up = synthetic_batches(bundle.config, size)
+    inputs = chain(made_up, as_inputs(file, () if sample else checked))
     _require_agreement(outputs := compare(bundle.engine, file, inputs))
     if sample:
         quantise_(model, as_inputs(file, sample.for_ranges, "Measuring ranges"))
@@ -66,6 +79,22 @@ def export(
     out.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(out, content)
     return result
+
+
+def _checked_size(size: int | Size) -> Size:
+    sides, limits = np.atleast_1d(size), Limits.from_environment()
+    if sides.dtype.kind != "i" or sides.shape not in ((1,), (2,)) or sides.min() < 1:
+        raise bad_setting(
+            f"{argument('input_size')} is one side, or height and width, each of at least 1 "
+            f"pixel, not {size}."
+        )
+    height, width = int(sides[0]), int(sides[-1])
+    if height * width > limits.max_pixels:
+        raise bad_setting(
+            f"{argument('input_size')} has {height * width:,} pixels, and "
+            f"{limits.describe('max_pixels')}."
+        )
+    return height, width
 
 
 def _require_agreement(outputs: OutputPair) -> None:

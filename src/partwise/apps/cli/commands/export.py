@@ -13,6 +13,10 @@ from partwise.core.wording import counted, percent
 def export(
     model: options.ModelFolder,
     out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
+    input_size: Annotated[
+        str | None,
+        Option(metavar="N|HxW", help="Take one image of this size, for runtimes that need that."),
+    ] = None,
     check: Annotated[
         list[Path] | None, Option(metavar="INPUT", help="Also compare the two on these images.")
     ] = None,
@@ -30,8 +34,9 @@ def export(
     json: options.Json = False,
 ) -> None:
     """Write one ONNX file that preprocesses, predicts, rejects and explains."""
+    size = options.parse_size(input_size, "--input-size")
     done = partwise.load(model).export(
-        out, check=check or (), int8=int8, data=data, table=table, force=force
+        out, input_size=size, check=check or (), int8=int8, data=data, table=table, force=force
     )
     if json:
         print_json(done.to_dict())

@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,6 @@ import partwise
 from partwise.apps.cli import options
 from partwise.apps.cli.printing import print_outcome
 from partwise.apps.cli.running import is_leader
-from partwise.core.errors import bad_setting
 
 
 def train(
@@ -72,7 +70,8 @@ def train(
     json: options.Json = False,
 ) -> None:
     """Train a classifier, and write it with its report."""
-    size, overrides = _parse_size(image_size), options.parse_settings(settings)
+    size = options.parse_size(image_size, "--image-size")
+    overrides = options.parse_settings(settings)
     model = partwise.train(
         data,
         out,
@@ -111,13 +110,3 @@ def train(
     )
     if is_leader():
         print_outcome(model.info, json)
-
-
-def _parse_size(text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    if match := re.fullmatch(r"([0-9]{1,9})(?:[xX×]([0-9]{1,9}))?", text.strip()):
-        return int(match[1]), int(match[2] or match[1])
-    raise bad_setting(
-        f"--image-size is one number or HEIGHTxWIDTH, such as 448 or 224x672, not '{text}'."
-    )

@@ -119,9 +119,18 @@ class FoldedCBC(nn.Module):
 
 def pool(detections: Tensor, pooling: Pooling) -> tuple[Tensor, Tensor]:
     """Pooled detections, and for each the flat index of the position that it came from."""
-    size = tuple(detections.shape[2:]) if pooling == "global" else pooling
-    pooled, sources = F.max_pool2d(detections, size, return_indices=True)
-    return pooled, sources
+    # Not max_pool2d's own indices, which TensorRT and WebGPU can't give.
+    if pooling == "global":
+        pooled, sources = detections.flatten(2).max(2)
+        return pooled[:, :, None, None], sources[:, :, None, None]
+    height, width = detections.shape[2:]
+    cells = torch.arange(height * width, device=detections.device).view(height, width)
+    down, across = height // pooling, width // pooling
+    cells = cells[: down * pooling, : across * pooling].reshape(down, pooling, across, pooling)
+    windows = cells.transpose(1, 2).flatten(2)
+    in_windows = detections.flatten(2).index_select(2, windows.flatten())
+    pooled, best = in_windows.unflatten(2, windows.shape).max(4)
+    return pooled, windows[:, :, 0] + windows[0, 0][best]
 
 
 def _pooled_detection(
