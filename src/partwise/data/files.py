@@ -43,7 +43,7 @@ class FolderEntries(NamedTuple):
 def contents(folder: Path) -> FolderEntries:
     try:
         with os.scandir(folder) as entries:
-            kept = [entry for entry in entries if not _is_ignored(entry.name)]
+            kept = [entry for entry in entries if not is_ignored(entry.name)]
     except OSError as error:
         message = f"Can't list {folder}: {error.strerror}. Make it readable, or move it away."
         raise InputError(message, kind="unreadable_folder") from error
@@ -51,8 +51,8 @@ def contents(folder: Path) -> FolderEntries:
     for entry in sorted(kept, key=lambda entry: natural_key(entry.name)):
         path = folder / entry.name
         if not is_folder(entry):
-            (found.images if _is_image(path) else found.others).append(path)
-        elif not _is_link_loop(path):
+            (found.images if is_image(path) else found.others).append(path)
+        elif not is_link_loop(path):
             found.folders.append(path)
     return found
 
@@ -142,7 +142,7 @@ def has_image_suffix(name: str) -> bool:
     return dot + suffix.lower() in IMAGE_SUFFIXES
 
 
-def _is_ignored(name: str) -> bool:
+def is_ignored(name: str) -> bool:
     return name.startswith((".", "~$")) or name.lower() in _SYSTEM_FILES
 
 
@@ -153,7 +153,7 @@ def is_folder(entry: os.DirEntry[str] | Path) -> bool:
         return False
 
 
-def _is_image(path: Path) -> bool:
+def is_image(path: Path) -> bool:
     if has_image_suffix(path.name):
         return True
     if path.suffix[1:2].isalpha():
@@ -168,7 +168,7 @@ def _is_image(path: Path) -> bool:
         return False
 
 
-def _is_link_loop(folder: Path) -> bool:
+def is_link_loop(folder: Path) -> bool:
     """Whether a link points at or above a folder on the way to it, which would never end."""
     target = folder.resolve()
     if target == folder.parent.resolve() / folder.name:

@@ -24,6 +24,7 @@ class Pending:
 
     path: str | None
     decode: Callable[[], Picture]
+    is_on_disk: bool = True  # False for a camera's frame whose file has been overwritten since
 
     @classmethod
     def from_set(cls, images: Images, row: int, reduce_above: int) -> Self:

@@ -16,6 +16,6 @@ def opened(image: Pending) -> Iterator[LargeImage]:
     with ExitStack() as files:
         source: LargeImage | None = None
         with naming_errors(image.path or "the image"):
-            if image.path and (path := Path(image.path)).is_file():
+            if image.path and image.is_on_disk and (path := Path(image.path)).is_file():
                 source = slides.open_slide(path, files) or tiff.open_tiff(path, files)
         yield source or Decoded(image.decode())
