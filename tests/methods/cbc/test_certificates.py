@@ -46,7 +46,7 @@ def test_the_radius_is_nearly_exact_between_two_components():
 @pytest.mark.parametrize("squared", [False, True])
 def test_the_directional_bound_is_the_better_one_in_many_dimensions(squared):
     network = network_of(0, squared=squared, stacks=1, sigma=30.0, side=12, count=20)
-    gaps = _Gaps.of(network, torch.rand(5, 1, 12, 12).double())
+    gaps = _Gaps.of(network, torch.rand(5, 1, 12, 12).double(), torch.float64)
     radii = torch.full_like(gaps.bias, 0.2)
     assert (gaps.directional_bound(radii) > gaps.interval_bound(radii)).all()
 
