@@ -46,6 +46,8 @@ def _own_environment(tmp_path_factory):
         patch.setenv("OMP_NUM_THREADS", "1")  # For children, and libraries that load later.
         patch.setenv("PARTWISE_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("PARTWISE_PRECISION", "float32")  # Whatever the processor.
+        # Tracing costs a second for each model, so only tests that ask for `tuned` do it.
+        patch.setenv("PARTWISE_ENGINE", os.environ.get("PARTWISE_ENGINE", "torch"))
         yield
 
 

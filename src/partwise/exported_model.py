@@ -13,7 +13,7 @@ from partwise.core.results import Explanation, Metrics
 from partwise.data.sources import Source
 from partwise.data.sources.options import TableOptions
 from partwise.data.spec import DataRequest
-from partwise.inference.engine import InputImage, Peers
+from partwise.inference.engine import Engine, InputImage, Peers
 from partwise.inference.predictor import Predictor
 from partwise.report.explanations import Illustrations
 from partwise.report.regions.illustrations import illustrated_map
@@ -34,7 +34,11 @@ class ExportedModel(Predictor):
         except ModelError as error:
             raise ModelError(f"{path}: {error}", kind=error.kind) from error
         illustrate = partial(_illustrated, self._description)
-        super().__init__(self._description.postprocessor, self._onnx, illustrate, illustrated_map)
+        super().__init__(self._description.postprocessor, illustrate, illustrated_map)
+
+    @property
+    def _engine(self) -> Engine:
+        return self._onnx
 
     def __repr__(self) -> str:
         model_id = self._postprocessor.model_id
@@ -61,8 +65,7 @@ class ExportedModel(Predictor):
         if (spec := self._description.data) is None:
             raise too_old("be evaluated")
         dataset, _ = spec.open(DataRequest(data, table), self._decision.train_classes)
-        roi = self._description.roi
-        return evaluate(self._decision, self._engine, dataset, roi, skip_bad=skip_bad)
+        return evaluate(self._decision, self._engine, dataset, skip_bad=skip_bad)
 
 
 def _read(path: Path) -> bytes:

@@ -1,4 +1,4 @@
-"""`partwise.load`. Only a folder, or a run under torchrun, makes it import torch."""
+"""`partwise.load`. On the CPU, and outside torchrun, it imports no torch."""
 
 import os
 from dataclasses import replace
@@ -18,19 +18,20 @@ def load(
     """Open a model, offline. This runs no code from it and reads nothing outside it.
 
     Args:
-        folder: A folder that `train` wrote, or an ONNX file that `export` wrote. A file needs no
-            torch, and gives a model that can only predict, explain and evaluate.
-        device: Where to compute, in float32: "cpu", "cuda", "cuda:1", "mps" or "auto".
+        folder: A folder that `train` wrote, or an ONNX file that `export` wrote. A file gives a
+            model that can only predict, explain and evaluate.
+        device: Where to compute: "cpu", "cuda", "cuda:1", "mps" or "auto".
         distributed: Share the images of `predict`, `explain` and `evaluate` with the others that
             `torchrun` started. All must make the same calls, and each gets every answer.
     """
     path = Path(folder).expanduser()
+    shared = distributed and int(os.environ.get("WORLD_SIZE") or 1) > 1
     if is_exported(path):
         with requiring_extra("export", "Running an ONNX file"):
             from partwise.exported_model import ExportedModel
 
-        if distributed and int(os.environ.get("WORLD_SIZE") or 1) > 1:
-            processes = _processes(device, distributed=True)
+        if shared:
+            processes = _processes(device, shared)
             exported = ExportedModel(path, str(processes.device), processes)
         else:
             exported = ExportedModel(path, device)
@@ -38,10 +39,14 @@ def load(
         return cast("Model", exported)
 
     from partwise.model import Model
-    from partwise.store.folder import read_model
+    from partwise.store.folder import read_files
+    from partwise.store.saved_model import SavedModel
 
-    processes = _processes(device, distributed=distributed)
-    return Model(replace(read_model(path), processes=processes), Path(folder))
+    needs_torch = shared or device != "cpu"
+    saved = SavedModel(read_files(path), _processes(device, shared) if needs_torch else None)
+    if saved.ready_networks is None:
+        saved.bundle.new_classifier()  # torch is needed anyway, and says now if it is damaged.
+    return Model(saved, Path(folder))
 
 
 def is_exported(path: Path) -> bool:
@@ -54,8 +59,8 @@ def is_exported(path: Path) -> bool:
         return b"\x12\x08partwise" in file.read(16)  # ONNX's field for the producer's name
 
 
-def _processes(device: str, *, distributed: bool) -> "ProcessGroup":
+def _processes(device: str, distributed: bool) -> "ProcessGroup":
     from partwise.training.devices import join_processes
 
-    # In bfloat16, an answer would depend on the processor.
+    # Only the tuned engine checks its close calls, so torch must keep to float32.
     return replace(join_processes(device, distributed=distributed), bfloat16=False)

@@ -4,23 +4,20 @@ import copy
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-
-from torch import nn
+from typing import TYPE_CHECKING
 
 from partwise.analysis.attack.results import Robustness
 from partwise.analysis.audit.results import Audit
 from partwise.analysis.compare.results import Comparison
 from partwise.analysis.drift.results import Drift
 from partwise.analysis.review.results import Review
-from partwise.core.classifier import Certifiable
 from partwise.core.errors import bad_destination, requiring_extra
 from partwise.core.files import is_inside
-from partwise.core.processes import ProcessGroup
-from partwise.core.results import Box, Edit, Export, Generated, Info, Metrics, Suspect
-from partwise.core.seeding import seeded
+from partwise.core.outputs import Outputs
+from partwise.core.results import Box, Edit, Explanation, Export, Generated, Info, Metrics, Suspect
 from partwise.core.wording import argument
 from partwise.data.decoding import ImageLike
 from partwise.data.roi import RoiLike
@@ -28,12 +25,20 @@ from partwise.data.sources import Source, source_path
 from partwise.data.sources.options import TableOptions
 from partwise.data.spec import DataRequest
 from partwise.decision.targets import Targets
+from partwise.inference.engine import InputImage
 from partwise.inference.inputs import ImageInput, pending_images
 from partwise.inference.predictor import Predictor
-from partwise.report.illustration import illustrated
+from partwise.inference.tuned_engine import TunedEngine
 from partwise.report.regions.illustrations import illustrated_map
-from partwise.store.bundle import ModelBundle, describe
-from partwise.store.destination import claim
+from partwise.store.description import describe
+from partwise.store.saved_model import SavedModel
+
+if TYPE_CHECKING:  # Predicting imports no torch.
+    from torch import nn
+
+    from partwise.core.processes import ProcessGroup
+    from partwise.inference.torch_engine import TorchEngine
+    from partwise.store.bundle import ModelBundle
 
 
 class Model(Predictor):
@@ -43,28 +48,26 @@ class Model(Predictor):
     They read them as training did, so `table` need only hold what differs.
     """
 
-    def __init__(self, bundle: ModelBundle, folder: Path | None) -> None:
-        super().__init__(
-            bundle.config, bundle.engine, partial(illustrated, bundle), illustrated_map
-        )
-        self._bundle, self._folder = bundle, folder
+    def __init__(self, stored: "ModelBundle | SavedModel", folder: Path | None) -> None:
+        super().__init__(stored.config, self._illustrated, illustrated_map)
+        self._stored, self._folder = stored, folder
 
     def __repr__(self) -> str:
-        return f"<partwise.Model {self._bundle.config.model_id}: {len(self.classes)} classes>"
+        return f"<partwise.Model {self._stored.config.model_id}: {len(self.classes)} classes>"
 
     @property
     def info(self) -> Info:
-        return describe(self._bundle.config, self._bundle.scorecard, self._folder)
+        return describe(self._stored.config, self._stored.scorecard, self._folder)
 
     @property
     def metrics(self) -> Metrics | None:
         """How the model scored at the end of training, if any image could be held out."""
-        return self._bundle.scorecard.metrics
+        return self._stored.scorecard.metrics
 
     @property
     def suspects(self) -> tuple[Suspect, ...]:
         """The components that looked like shortcuts at the end of training, worst first."""
-        return self._bundle.scorecard.suspects
+        return self._stored.scorecard.suspects
 
     @property
     def edits(self) -> tuple[Edit, ...]:
@@ -74,17 +77,19 @@ class Model(Predictor):
     @property
     def is_certified(self) -> bool:
         """Whether each prediction has a `certified_radius`."""
-        return isinstance(self._bundle.engine.classifier, Certifiable)
+        return self._engine.is_certified
 
     @cached_property
-    def module(self) -> nn.Module:
+    def module(self) -> "nn.Module":
         """Maps images in [0, 1] (N × channels × H × W, of any size) to scores (N × classes)."""
+        from torch import nn
+
         # A copy, so that moving or converting it leaves the model's own predictions as they are.
         encoder = copy.deepcopy(self._bundle.engine.encoder)
         return nn.Sequential(encoder, self._bundle.new_classifier().module).eval()
 
     @property
-    def network(self) -> nn.Module:
+    def network(self) -> "nn.Module":
         """The method's own trainable network, a `partwise.cbc.CBC` or `partwise.icaps.ICaps`.
 
         On a backbone, it takes the backbone's features or, with the setting `on_residuals`, how
@@ -105,8 +110,8 @@ class Model(Predictor):
         from partwise.inference.evaluation import evaluate
 
         dataset, spec = self._bundle.config.open_data(DataRequest(data, table, skip_bad))
-        trained, roi = self._bundle.history.all_trained, self._bundle.config.preprocessing.roi
-        return evaluate(self._decision, self._engine, dataset, roi, trained, skip_bad=spec.skip_bad)
+        trained = self._bundle.history.all_trained
+        return evaluate(self._decision, self._engine, dataset, trained, skip_bad=spec.skip_bad)
 
     def audit(
         self,
@@ -126,7 +131,7 @@ class Model(Predictor):
 
         processes = self._as_in_training()
         request = DataRequest(data, table, skip_bad, masks=masks, needs_marks=True)
-        with self._bundle.encoded(request, processes, for_scoring=True) as encoded:
+        with self._bundle.encoded(request, processes) as encoded:
             return audit(self._bundle, self.info, encoded, source_path(data))
 
     def review(
@@ -151,7 +156,7 @@ class Model(Predictor):
         bundle, processes = self._bundle, self._as_in_training()
         if images is None:
             return review_labels(bundle, limit, DataRequest(data, table, skip_bad), processes)
-        pending = pending_images(images, self._engine.reduce_above)
+        pending = pending_images(images, self._stored.config.preprocessing.reduce_above)
         return review_images(bundle, pending, limit, processes, skip_bad=skip_bad)
 
     def compare(
@@ -181,7 +186,7 @@ class Model(Predictor):
         """
         from partwise.analysis.drift.drift import drift
 
-        pending = pending_images(images, self._engine.reduce_above)
+        pending = pending_images(images, self._stored.config.preprocessing.reduce_above)
         return drift(self._bundle, pending, self._as_in_training(), skip_bad=skip_bad)
 
     def attack(
@@ -203,6 +208,7 @@ class Model(Predictor):
             seed: Chooses the images and the attacks' random steps.
         """
         from partwise.analysis.attack.attack import attack, checked_budget
+        from partwise.core.seeding import seeded
 
         self._decision.require_one_label("`attack`")
         budget = checked_budget(self._bundle.config, limit, effort)
@@ -363,17 +369,36 @@ class Model(Predictor):
             out: The folder.
             force: Replace a model that is already there.
         """
+        from partwise.store.destination import claim
+
         with claim(Path(out), force=force) as destination:
             destination.publish(self._bundle)
         self._folder = Path(out)
 
-    def _as_in_training(self) -> ProcessGroup:
+    @property
+    def _bundle(self) -> "ModelBundle":
+        return self._stored.bundle if isinstance(self._stored, SavedModel) else self._stored
+
+    @property
+    def _engine(self) -> "TunedEngine | TorchEngine":
+        stored, processes = self._stored, self._stored.processes
+        if (processes is None or processes.device.type == "cpu") and stored.networks:
+            config = stored.config
+            return TunedEngine(stored.networks, config.preprocessing, config.decision, processes)
+        return self._bundle.engine
+
+    def _illustrated(self, why: Explanation, image: InputImage, outputs: Outputs) -> Explanation:
+        from partwise.report.illustration import illustrated
+
+        return illustrated(self._bundle, why, image, outputs)
+
+    def _as_in_training(self) -> "ProcessGroup":
         """At training's precision, so that the two share their cached features."""
         from partwise.training.devices import join_processes
 
         return join_processes(str(self._bundle.processes.device))
 
 
-def bundle_of(model: Model) -> ModelBundle:
+def bundle_of(model: Model) -> "ModelBundle":
     """For the parts of partwise that are handed a Model. It is not public."""
     return model._bundle

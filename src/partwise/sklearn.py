@@ -17,9 +17,8 @@ from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from partwise.backbones.preparation import encode, prepare
+from partwise.backbones.preparation import PreparedData, encode, prepare
 from partwise.core.console import silenced
-from partwise.core.examples import Examples
 from partwise.core.processes import Workspace
 from partwise.data.dataset import Listing
 from partwise.data.label_sets import labels_in, marked
@@ -161,9 +160,9 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     @torch.no_grad()
     def transform(self, X: Any) -> np.ndarray:
         """Each component's strongest detection, or each concept's value: images × parts."""
-        with self._encoded(X) as examples:
+        with self._encoded(X) as data:
             locate = bundle_of(self.model_).engine.classifier.locate
-            return examples.collect(BATCH, lambda batch: locate(batch.read()))[0].numpy()
+            return data.everything.collect(BATCH, lambda batch: locate(batch.read()))[0].numpy()
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """The parts' names, in the order of `transform`'s columns."""
@@ -180,18 +179,19 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return tags
 
     def _scores(self, X: Any) -> np.ndarray:
-        with self._encoded(X) as examples:
-            return bundle_of(self.model_).engine.of_examples(examples, "Predicting").scores
+        with self._encoded(X) as data:
+            bundle, images = bundle_of(self.model_), data.everything
+            return bundle.engine.settled(data, images, bundle.decision, "Predicting").scores
 
     @contextmanager
-    def _encoded(self, X: Any) -> Iterator[Examples]:
+    def _encoded(self, X: Any) -> Iterator[PreparedData]:
         """Through the feature cache, where one fold's test images are another's training images."""
         check_is_fitted(self)
         dataset = _listing(X, "unlabelled").to_dataset()
         encoder = bundle_of(self.model_).engine.encoder
         with self._verbosity(), Workspace(join_processes(self.device)) as workspace:
             data = prepare(dataset, encoder, workspace, skip_bad=False, classes=dataset.classes)
-            yield encode(data).everything
+            yield encode(data)
 
     def _verbosity(self) -> AbstractContextManager[None]:
         return nullcontext() if self.verbose else silenced(logging.WARNING)

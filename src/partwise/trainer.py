@@ -17,7 +17,8 @@ from partwise.data.spec import DataRequest
 from partwise.decision.targets import Targets
 from partwise.model import Model, bundle_of
 from partwise.store.bundle import ModelBundle
-from partwise.store.folder import read_model
+from partwise.store.folder import read_files
+from partwise.store.serialisation import unpack
 from partwise.training.devices import join_processes
 from partwise.training.job import Job
 from partwise.training.plan import checked_size
@@ -134,4 +135,4 @@ def train(
 def _bundle(model: Model | str | os.PathLike[str] | None) -> ModelBundle | None:
     if isinstance(model, Model):
         return bundle_of(model)
-    return None if model is None else read_model(Path(model).expanduser())
+    return None if model is None else unpack(read_files(Path(model).expanduser()))

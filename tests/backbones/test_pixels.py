@@ -33,7 +33,7 @@ def test_spooled_pixels_equal_the_preprocessed_picture(load, scene, channels, va
     dataset = open_dataset((images, [0] * len(images)))
     _, prepare, pixels, _ = load(dataset, channels=channels, value_range=value_range)
     rows = np.random.default_rng(0).integers(0, len(images), 100)
-    expected = torch.stack([prepare(dataset.images.read(row)) for row in rows])
+    expected = torch.tensor(np.stack([prepare(dataset.images.read(row)) for row in rows]))
     torch.testing.assert_close(pixels[rows], expected, atol=1e-6, rtol=0)
     assert prepare.value_range == (value_range or (0, 4095))
     assert pixels[rows[:0]].shape == (0, channels, 24, 20)

@@ -1,17 +1,19 @@
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F
 
+from partwise.backbones.encoder import Encoder
 from partwise.backbones.preprocessing import Preprocessing
 from partwise.data.decoding import decode
 
 
-def test_the_rule_is_an_antialiased_bilinear_stretch(scene):
-    image = torch.tensor(scene()).permute(2, 0, 1)[None] / 255
-    expected = F.interpolate(image, (20, 21), mode="bilinear", antialias=True, align_corners=False)
-    actual = Preprocessing(20, 21, 3)(decode(scene()))
-    torch.testing.assert_close(actual, expected[0], atol=1e-6, rtol=0)
+@pytest.mark.parametrize("size", [(20, 21), (70, 100), (5, 99), (32, 48)])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_pictures_and_tensors_get_the_same_antialiased_bilinear_stretch(scene, size, channels):
+    noisy = scene() // 2 + np.random.default_rng(0).integers(128, size=(32, 48, 3), dtype=np.uint8)
+    preprocessing = Preprocessing(*size, channels)
+    (expected,) = Encoder(preprocessing, None)(torch.tensor(noisy).permute(2, 0, 1)[None] / 255)
+    np.testing.assert_allclose(preprocessing(decode(noisy)), expected, atol=5e-6)
 
 
 def test_deep_files_equal_their_8_bit_twin(scene, write, logged):

@@ -29,9 +29,9 @@ def test_no_pixel_outside_reaches_the_model(height, width, rows, columns, enlarg
     marked = np.where(mask[..., None], image, other)
     limit = mask.size // 2 if is_reduced and enlarged > 1 else mask.size
     seen, seen_marked = (preprocessing(decode(x, reduce_above=limit)) for x in (image, marked))
-    assert torch.equal(seen, seen_marked)
+    assert np.array_equal(seen, seen_marked)
     whole = replace(preprocessing, roi=None)(decode(image, reduce_above=limit))
-    assert torch.equal(seen, whole.where(torch.from_numpy(preprocessing.inside()), GREY))
+    assert np.array_equal(seen, np.where(preprocessing.inside(), whole, GREY))
 
 
 def test_a_region_loses_one_pixel_at_its_edge_and_none_at_the_images():
@@ -48,7 +48,7 @@ def test_a_hot_pixel_outside_does_not_change_the_range():
     hot = image.copy()
     hot[0, 0] = 9000
     preprocessing = Preprocessing(30, 30, 1, roi=Roi.of(disc(30, 30)))
-    assert torch.equal(preprocessing(decode(image)), preprocessing(decode(hot)))
+    assert np.array_equal(preprocessing(decode(image)), preprocessing(decode(hot)))
 
 
 def test_the_encoder_ignores_what_is_drawn_outside_after_preprocessing():

@@ -75,10 +75,11 @@ def test_nothing_outside_the_folder_is_read(folder, tmp_path):
         partwise.load(folder)
 
 
-def test_a_file_added_to_the_backbone_is_refused(folder):
-    (folder / "backbone/adapter_config.json").write_text("{}")
-    with pytest.raises(partwise.ModelError, match="added after it was saved"):
-        partwise.load(folder)
+def test_a_file_added_to_the_backbone_is_never_read(folder):
+    images, _ = shapes(1)
+    expected = partwise.load(folder).predict(images)
+    (folder / "backbone/adapter_config.json").write_text('{"base_model_name_or_path": "other"}')
+    assert partwise.load(folder).predict(images) == expected
 
 
 @given(st.binary() | JSON.map(lambda value: json.dumps({"format_version": value}).encode()))

@@ -57,7 +57,7 @@ def test_bfloat16_features_are_close_and_cached_apart(
     monkeypatch.setenv("PARTWISE_PRECISION", "bfloat16")
     mixed = partwise.train(photos, backbone=backbone, image_size=84, epochs=5)
     computed = re.findall(r"(\d+) to compute", logged.text.partition("with bfloat16")[2])
-    assert sum(map(int, computed)) == 72  # Test images are always in float32.
+    assert sum(map(int, computed)) == 96
     full = partwise.load(patch_model)
     assert mixed.info.model_id != full.info.model_id
     assert mixed.evaluate(photos).accuracy == pytest.approx(full.info.accuracy, abs=0.13)

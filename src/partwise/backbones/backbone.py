@@ -6,7 +6,6 @@ import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -14,21 +13,13 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from partwise.backbones.frozen import BackboneOutput, FrozenBackbone
+from partwise.backbones.preprocessing import Normalisation
 from partwise.core.errors import bad_setting
 from partwise.core.wording import argument
 
-CONFIG, WEIGHTS = SAVED_FILES = ("config.json", "model.safetensors")
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
 PREPROCESSOR = "preprocessor_config.json"
-
-BackboneOutput = tuple[Tensor, Tensor]  # features (N × D × rows × columns) and embeddings (N × D)
-
-
-@dataclass(frozen=True)
-class Normalisation:
-    """Per channel, applied to images in [0, 1]. The defaults are ImageNet's."""
-
-    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
-    std: tuple[float, ...] = (0.229, 0.224, 0.225)
 
 
 class Backbone(nn.Module, ABC):
@@ -135,6 +126,20 @@ class Backbone(nn.Module, ABC):
         """From one pass, the features and embedding of the backbone truncated at each depth."""
         return self.read((images - self.mean) / self.std, depths)
 
+    @cached_property
+    def frozen(self) -> FrozenBackbone:
+        """The fast way to run it, wherever no gradient is needed."""
+        return FrozenBackbone(self)
+
+    def infer(self, images: Tensor, *, bfloat16: bool = False) -> Tensor:
+        """`forward`, without gradients."""
+        features: Tensor = self.whitening(self.frozen(images, bfloat16=bfloat16)[0][0])
+        return features
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy may be changed or moved, so it traces itself anew."""
+        return {name: value for name, value in vars(self).items() if name != "frozen"}
+
     def unfreeze_(self, blocks: int) -> list[Tensor]:
         """Let the last blocks train, and return their parameters."""
         tuned = self.blocks[-blocks:]
@@ -142,7 +147,8 @@ class Backbone(nn.Module, ABC):
 
     def freeze_(self) -> None:
         self.model.requires_grad_(False).zero_grad()
-        vars(self).pop("digest", None)
+        for outdated in ("digest", "frozen"):
+            vars(self).pop(outdated, None)
 
     def train(self, mode: bool = True) -> Self:
         """Stay in evaluation mode, so that a user's training loop can't move batch norm."""

@@ -1,17 +1,21 @@
 """The only path from images to a classifier's inputs."""
 
 import json
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from partwise.backbones.backbone import Backbone
 from partwise.backbones.cache import cache_key
 from partwise.backbones.features import Features, extract_features
-from partwise.backbones.preprocessing import Preprocessing
+from partwise.backbones.preprocessing import GREY, Preprocessing
+from partwise.backbones.tuned import runtime
 from partwise.core.examples import Rows
 from partwise.core.processes import Workspace
+from partwise.data.picture import LUMA
 from partwise.data.roi import Roi, bad_roi
 
 
@@ -30,16 +34,34 @@ class Encoder(nn.Module):
             raise bad_roi(f"{error}. Make it larger.") from error
 
     def forward(self, images: Tensor) -> Tensor:
-        pixels = self.preprocessing.resize_batch(images)
-        return self.encode(pixels.expand(-1, self.preprocessing.channels, -1, -1))[0]
+        return self.encode(self.resized(images))[0]
 
-    def encode(self, pixels: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The inputs for preprocessed pixels, and the backbone's embeddings if there is one."""
+    def resized(self, images: Tensor) -> Tensor:
+        """What `Preprocessing` does to a picture's size and channels, but with gradients."""
+        to = self.preprocessing
+        if to.channels < images.shape[1]:
+            images = (images.movedim(1, -1) @ images.new_tensor(LUMA)[:, None]).movedim(-1, 1)
+        if torch.compiler.is_compiling() or images.shape[2:] != (to.height, to.width):
+            images = F.interpolate(images, (to.height, to.width), mode="bilinear", antialias=True)
+        return images.expand(-1, to.channels, -1, -1)
+
+    def hide_outside(self, pixels: Tensor) -> Tensor:
+        """With flat grey outside the region of interest."""
+        if self.preprocessing.roi is None:
+            return pixels
+        return pixels.where(torch.from_numpy(self.preprocessing.inside()).to(pixels.device), GREY)
+
+    def encode(self, pixels: Tensor, *, frozen: bool = False) -> tuple[Tensor, Tensor | None]:
+        """The inputs for preprocessed pixels, and the backbone's embeddings if there is one.
+
+        A `frozen` backbone is faster, but gives no gradients and can't be exported.
+        """
         # An attack or a paste may have drawn outside the region since preprocessing.
-        pixels = self.preprocessing.hide_outside(pixels)
+        pixels = self.hide_outside(pixels)
         if self.backbone is None:
             return pixels, None
-        features, embeddings = self.backbone.features_and_embedding(pixels)
+        read = self.backbone.frozen if frozen else self.backbone.at_depths
+        ((features, embeddings),) = read(pixels, [self.backbone.depth])
         return self.backbone.whitening(features), embeddings
 
     def cached_features(
@@ -55,20 +77,20 @@ class Encoder(nn.Module):
         pixels: Rows,
         digests: Mapping[int, bytes],
         workspace: Workspace,
-        in_float32: Container[int] = (),
     ) -> list[Features]:
         """`cached_features` for several truncations of a backbone, deepest last, in one pass."""
-        mixed = {row for row in digests if workspace.processes.bfloat16 and row not in in_float32}
+        bfloat16 = workspace.processes.bfloat16
         keys = {
-            row: tuple(self._cache_key(backbone, digest, row in mixed) for backbone in backbones)
+            row: tuple(self._cache_key(backbone, digest, bfloat16) for backbone in backbones)
             for row, digest in digests.items()
         }
         shape = backbones[0].feature_shape((self.preprocessing.height, self.preprocessing.width))
-        found = extract_features(backbones, pixels, keys, mixed, shape, workspace)
+        found = extract_features(backbones, pixels, keys, shape, workspace)
         return list(map(workspace.keep, found))
 
-    def _cache_key(self, backbone: Backbone, digest: bytes, mixed: bool) -> str:
-        precision = "bfloat16" if mixed else "float32"
-        number_types = f"computed in {precision}, stored in float16"
+    def _cache_key(self, backbone: Backbone, digest: bytes, bfloat16: bool) -> str:
+        precision = "bfloat16" if bfloat16 else "float32"
+        engine = "OpenVINO" if runtime.is_enabled() else "torch"
+        number_types = f"computed in {precision} by {engine}, stored in float16"
         context = [backbone.digest, self.preprocessing.identity, number_types]
         return cache_key(digest, json.dumps(context, sort_keys=True))

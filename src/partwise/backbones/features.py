@@ -3,9 +3,10 @@
 import copy
 import math
 from collections import deque
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,6 +25,7 @@ from partwise.core.wording import argument
 
 STORED_TYPE = np.dtype("<f2")
 MOST_WORKERS = 8  # More would only wait for the GIL.
+ACCELERATED_BATCH = 16
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
@@ -63,14 +65,12 @@ def extract_features(
     backbones: Sequence[Backbone],
     pixels: Rows,
     keys: Mapping[int, tuple[str, ...]],
-    in_bfloat16: Container[int],
     shape: tuple[int, int, int],
     workspace: Workspace,
 ) -> list[Features]:
     """Gather each backbone's features of the rows in `keys` into a scratch file.
 
-    The run then no longer depends on the cache, which another run may evict or clear. The rows in
-    `in_bfloat16` are computed in bfloat16.
+    The run then no longer depends on the cache, which another run may evict or clear.
     """
     cache, folder = FeatureCache.from_environment(), workspace.new_folder()
     processes, record_size = workspace.processes, _record_length(shape) * STORED_TYPE.itemsize
@@ -101,7 +101,7 @@ def extract_features(
         log.info("Features: %d cached, %d to compute", len(keys) - to_compute, to_compute)
 
         firsts = [rows[0] for rows in missing.values()]
-        computed = _records(backbones, pixels, firsts, in_bfloat16, processes)
+        computed = _records(backbones, pixels, firsts, processes)
         for row_keys, records in zip(missing, computed, strict=True):
             for key, record in zip(row_keys, records, strict=True):
                 cache.put(key, record)
@@ -114,7 +114,6 @@ def _records(
     backbones: Sequence[Backbone],
     pixels: Rows,
     rows: list[int],
-    in_bfloat16: Container[int],
     processes: ProcessGroup,
 ) -> Iterator[list[bytes]]:
     """Each row's records. Every process computes a share of the rows, and receives the rest."""
@@ -122,16 +121,19 @@ def _records(
     if rows and processes.device.type != "cpu":  # The original may be answering requests meanwhile.
         deepest = copy.deepcopy(deepest).to(processes.device)
 
-    @torch.no_grad()
-    def compute(row: int) -> list[bytes]:
-        # One image at a time: in a batch the last bits depend on the other images, and a resumed
-        # or partly cached run would end with other weights.
-        with processes.mixed_precision() if row in in_bfloat16 else nullcontext():
-            outputs = deepest.at_depths(pixels[np.array([row])].to(processes.device), depths)
-        return [_as_record(*output) for output in outputs]
+    size = 1 if processes.device.type == "cpu" else ACCELERATED_BATCH
 
+    def compute(batch: list[int]) -> list[list[bytes]]:
+        # Filled up, since the last bits depend on a batch's size. A resumed or partly cached run
+        # would otherwise end with other weights.
+        images = pixels[np.resize(batch, size)].to(processes.device)
+        outputs = deepest.frozen(images, depths, bfloat16=processes.bfloat16)
+        return [[_as_record(x[at], y[at]) for x, y in outputs] for at in range(len(batch))]
+
+    own = rows[processes.rank :: processes.size]
+    batches = (own[start : start + size] for start in range(0, len(own), size))
     mapper = parallel_map if processes.device.type == "cpu" else map
-    share = mapper(compute, rows[processes.rank :: processes.size])
+    share = chain.from_iterable(mapper(compute, batches))
     with progress("Computing features", len(rows)) as advance:
         for start in range(0, len(rows), processes.size):
             gathered = processes.from_all(next(share, list[bytes]()))[: len(rows) - start]
@@ -161,7 +163,7 @@ def parallel_map(work: Callable[[Job], Outcome], jobs: Iterable[Job]) -> Iterato
 
 
 def _as_record(features: Tensor, embedding: Tensor) -> bytes:
-    record = torch.cat([features.permute(0, 2, 3, 1).flatten(), embedding.flatten()]).half()
+    record = torch.cat([features.movedim(0, -1).flatten(), embedding]).half()
     if not record.isfinite().all():
         message = "The backbone gave features that are NaN or too large to store. Try another one."
         raise TrainingError(message, kind="backbone")

@@ -13,7 +13,8 @@ import torch
 from safetensors import SafetensorError
 from torch import nn
 
-from partwise.backbones.backbone import CONFIG, PREPROCESSOR, WEIGHTS, Backbone, Normalisation
+from partwise.backbones.backbone import CONFIG, PREPROCESSOR, WEIGHTS, Backbone
+from partwise.backbones.preprocessing import Normalisation
 from partwise.core.console import log
 from partwise.core.errors import (
     InputError,

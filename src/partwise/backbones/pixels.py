@@ -45,7 +45,7 @@ class _Writer:
         _, height, width, _ = pixels.shape
         # An enlargement adds bytes and no information, so it is left until the image is read.
         if height * width > self._preprocessing.height * self._preprocessing.width:
-            pixels = self._preprocessing.stretch(pixels).permute(0, 2, 3, 1).numpy()
+            pixels = self._preprocessing.stretch(pixels).transpose(0, 2, 3, 1)
         layout = _Layout(pixels.shape[1:], pixels.dtype, pixels[0].nbytes)
         with self._lock:
             if not self.layouts:
@@ -113,7 +113,7 @@ class Pixels:
         stored = sliding_window_view(self._bytes, layout.size)[self._offsets[rows]]
         pixels = stored.view(layout.dtype).reshape(-1, *layout.shape)
         stretched = self._preprocessing.stretch(pixels)
-        return self._preprocessing.scale(stretched, torch.from_numpy(self._ranges[rows]))
+        return torch.from_numpy(self._preprocessing.scale(stretched, self._ranges[rows]))
 
 
 def load_pixels(

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -51,12 +52,16 @@ class PreparedData:
     def unseen(self) -> Examples:
         return self.split(self.unseen_split)
 
-    def features_of(self, backbones: Sequence[Backbone], scored: str = "test") -> list[Features]:
-        """The `scored` split is never read in bfloat16, so it gets the answers of `predict`."""
+    @property
+    def is_rough(self) -> bool:
+        """Whether the features were computed in bfloat16."""
+        return self.features is not None and self.workspace.processes.bfloat16
+
+    def features_of(self, backbones: Sequence[Backbone]) -> list[Features]:
         rows = np.flatnonzero(self.survey.readable).tolist()
         digests = {row: self.survey.digests[row].tobytes() for row in rows}
-        pixels, exact = self.everything.pixels, set(self.split(scored).rows.tolist())
-        return self.encoder.cached_depths(backbones, pixels, digests, self.workspace, exact)
+        pixels = self.everything.pixels
+        return self.encoder.cached_depths(backbones, pixels, digests, self.workspace)
 
     def features_of_pixels(self, pixels: Rows, rows: np.ndarray) -> Features:
         """The features before whitening of images that were altered after decoding."""
@@ -88,14 +93,15 @@ def prepare(
     return PreparedData(dataset, survey, encoder, everything, workspace)
 
 
-def encode(data: PreparedData, *, whiten: bool = True, scored: str = "test") -> PreparedData:
+def encode(data: PreparedData, *, whiten: bool = True) -> PreparedData:
     """Read the images through the backbone, if there is one."""
     backbone, everything = data.encoder.backbone, data.everything
     if backbone is None:
         return data
-    (features,) = data.features_of([backbone], scored)
+    (features,) = data.features_of([backbone])
     inputs = Mapped(features, backbone.whitening) if whiten else features
-    encoded = replace(everything, inputs=inputs, encode=backbone, embeddings=features.embeddings)
+    infer = partial(backbone.infer, bfloat16=data.workspace.processes.bfloat16_on_cpu)
+    encoded = replace(everything, inputs=inputs, encode=infer, embeddings=features.embeddings)
     return replace(data, everything=encoded, features=features)
 
 

@@ -1,12 +1,11 @@
-"""The one path from a picture to a model's input."""
+"""The one path from a picture to a model's input. It needs no torch."""
 
 import math
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-import torch
-import torch.nn.functional as F
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from partwise.data.picture import LUMA, REDUCE_ABOVE, Picture
@@ -14,6 +13,14 @@ from partwise.data.roi import Roi
 from partwise.data.value_range import checked_range, range_of
 
 GREY = 0.5  # what a model sees outside its region of interest
+
+
+@dataclass(frozen=True)
+class Normalisation:
+    """Per channel, applied to images in [0, 1]. The defaults are ImageNet's."""
+
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    std: tuple[float, ...] = (0.229, 0.224, 0.225)
 
 
 @dataclass(frozen=True)
@@ -57,47 +64,44 @@ class Preprocessing:
             return np.ones((self.height, self.width), bool)
         return self.roi.interior(self.height, self.width).copy()
 
-    def __call__(self, picture: Picture) -> torch.Tensor:
+    def __call__(self, picture: Picture) -> np.ndarray:
         """C × H × W, float32 in [0, 1]."""
-        ranges = torch.tensor([checked_range(picture, self.value_range, self.roi)])
-        return self.scale(self.stretch(picture.pixels[None]), ranges)[0]
+        ranges = np.array([checked_range(picture, self.value_range, self.roi)])
+        (pixels,) = self.scale(self.stretch(picture.pixels[None]), ranges)
+        return np.asarray(pixels)
 
-    def stretch(self, pixels: np.ndarray) -> torch.Tensor:
+    def stretch(self, pixels: np.ndarray) -> np.ndarray:
         """B × h × w × c raw values to B × c × H × W, still raw, and grey if the model is."""
-        channels_first = pixels.transpose(0, 3, 1, 2).astype(np.float32, order="C")
-        return self.resize_batch(torch.from_numpy(channels_first))
+        if self.channels < pixels.shape[3]:
+            pixels = (pixels.astype(np.float32) @ np.array(LUMA, np.float32))[..., None]
+        planes, size = pixels.transpose(0, 3, 1, 2), (self.height, self.width)
+        if planes.shape[2:] == size:
+            return planes.astype(np.float32, order="C")
+        resized = np.empty((*planes.shape[:2], *size), np.float32)
+        for index in np.ndindex(planes.shape[:2]):  # Pillow's floats have only one channel.
+            plane = Image.fromarray(planes[index].astype(np.float32, order="C"))
+            resized[index] = np.asarray(plane.resize(size[::-1], Image.Resampling.BILINEAR))
+        return resized
 
-    def resize_batch(self, images: torch.Tensor) -> torch.Tensor:
-        """B × c × h × w to B × c × H × W. Files, tensors and the ONNX graph all pass here."""
-        if self.channels < images.shape[1]:
-            images = (images.movedim(1, -1) @ images.new_tensor(LUMA)[:, None]).movedim(-1, 1)
-        size = (self.height, self.width)
-        if not torch.compiler.is_compiling() and images.shape[2:] == size:
-            return images
-        return F.interpolate(images, size, mode="bilinear", antialias=True, align_corners=False)
-
-    def scale(self, stretched: torch.Tensor, ranges: torch.Tensor) -> torch.Tensor:
+    def scale(self, stretched: np.ndarray, ranges: np.ndarray) -> np.ndarray:
         """Map each image's black and white (B × 2) to 0 and 1, and repeat grey for colour."""
-        black, white = ranges.float().T[..., None, None, None]
-        unit = torch.sub(stretched, black).div_(white - black).clamp_(0, 1)
-        return self.hide_outside(unit).expand(-1, self.channels, -1, -1).contiguous()
-
-    def hide_outside(self, pixels: torch.Tensor) -> torch.Tensor:
-        """B × C × H × W in [0, 1], with flat grey outside the region."""
-        if self.roi is None:
-            return pixels
-        return pixels.where(torch.from_numpy(self.inside()).to(pixels.device), GREY)
+        black, white = ranges.astype(np.float32).T[..., None, None, None]
+        unit: np.ndarray = stretched - black
+        np.clip(np.divide(unit, white - black, out=unit), 0, 1, out=unit)
+        if self.roi is not None:
+            unit[:, :, ~self.inside()] = GREY
+        return unit if unit.shape[1] == self.channels else unit.repeat(self.channels, 1)
 
     def display(self, picture: Picture, max_side: int) -> Image.Image:
         """The picture for a page: 8-bit RGB with its own aspect ratio, never enlarged."""
         shrink = min(max_side / max(picture.size), 1)
         width, height = (max(round(side * shrink), 1) for side in picture.size)
         shown = replace(self, height=height, width=width, channels=3, roi=None)
-        ranges = torch.tensor([range_of(picture, self.value_range, self.roi)])
+        ranges = np.array([range_of(picture, self.value_range, self.roi)])
         return as_image(shown.scale(shown.stretch(picture.pixels[None]), ranges)[0])
 
 
-def as_image(pixels: torch.Tensor) -> Image.Image:
+def as_image(pixels: ArrayLike) -> Image.Image:
     """Channels × H × W in [0, 1] as 8-bit RGB."""
-    rgb = (pixels * 255).round().byte().expand(3, -1, -1)
-    return Image.fromarray(np.ascontiguousarray(rgb.permute(1, 2, 0).numpy()))
+    levels = np.rint(np.asarray(pixels) * 255).astype(np.uint8).transpose(1, 2, 0)
+    return Image.fromarray(np.broadcast_to(levels, (*levels.shape[:2], 3)).copy())

@@ -38,6 +38,11 @@ class ProcessGroup:
     def is_leader(self) -> bool:
         return self.rank == 0
 
+    @property
+    def bfloat16_on_cpu(self) -> bool:
+        """For work that stays on the CPU, whatever the device."""
+        return self.bfloat16 and self.device.type == "cpu"
+
     def mixed_precision(self) -> AbstractContextManager[object]:
         return torch.autocast(self.device.type, torch.bfloat16) if self.bfloat16 else nullcontext()
 

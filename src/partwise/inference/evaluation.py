@@ -13,7 +13,6 @@ from partwise.data.dataset import Dataset
 from partwise.data.duplicates import digest, image_keys
 from partwise.data.notices import require_usable
 from partwise.data.picture import Picture
-from partwise.data.roi import Roi
 from partwise.decision.base import Decision
 from partwise.inference.engine import Engine
 from partwise.inference.inputs import Pending
@@ -25,7 +24,6 @@ def evaluate(
     decision: Decision,
     engine: Engine,
     dataset: Dataset,
-    roi: Roi | None,
     trained: np.ndarray | None = None,
     *,
     skip_bad: bool,
@@ -62,5 +60,5 @@ def evaluate(
     outputs = Outputs.join([result for result in results if isinstance(result, Outputs)])
     metrics = decision.metrics(outputs, labels[read], *dataset.groups_and_kinds(rows[read]))
     tested = rows[read].tolist()
-    metrics = with_made_up_defects(metrics, decision, engine, dataset.images, tested, roi)
+    metrics = with_made_up_defects(metrics, decision, engine, dataset.images, tested)
     return replace(metrics, skipped=failures)

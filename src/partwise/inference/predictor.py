@@ -1,6 +1,7 @@
 """`predict` and `explain`, for any engine."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -29,18 +30,17 @@ DISPLAY_SIDE = 1024
 TIMES_TYPICAL, TIMES_LARGEST = 3, 1.5
 
 
-class Predictor:
+class Predictor(ABC):
     def __init__(
-        self,
-        postprocessor: Postprocessor,
-        engine: Engine,
-        illustrate: Illustrate,
-        illustrate_map: IllustrateMap,
+        self, postprocessor: Postprocessor, illustrate: Illustrate, illustrate_map: IllustrateMap
     ) -> None:
-        self._postprocessor, self._engine = postprocessor, engine
-        self._decision = postprocessor.decision
+        self._postprocessor, self._decision = postprocessor, postprocessor.decision
         self._illustrate = partial(_with_each_label, illustrate)
         self._illustrate_map = illustrate_map
+
+    @property
+    @abstractmethod
+    def _engine(self) -> Engine: ...
 
     @property
     def classes(self) -> tuple[str, ...]:

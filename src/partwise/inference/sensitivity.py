@@ -10,7 +10,6 @@ from partwise.core.errors import ImageError
 from partwise.core.results import Metrics
 from partwise.data.images import Images
 from partwise.data.made_up_defects import with_defect
-from partwise.data.roi import Roi
 from partwise.data.value_range import range_of
 from partwise.decision.anomaly import Anomaly
 from partwise.decision.base import Decision
@@ -26,7 +25,6 @@ def with_made_up_defects(
     engine: Engine,
     images: Images,
     rows: Sequence[int],
-    roi: Roi | None,
 ) -> Metrics:
     """`metrics` are those of the `rows` of `images`, and stay as they are if any is a defect.
 
@@ -36,7 +34,7 @@ def with_made_up_defects(
         return metrics
     if metrics.detection is None or metrics.detection.defects:
         return metrics
-    scored = []
+    scored, roi = [], engine.roi
     for number in track(range(DEFECTS), "Testing on made-up defects", DEFECTS):
         row = rows[number * len(rows) // DEFECTS]
         try:

@@ -15,20 +15,24 @@ from torch import Tensor
 from partwise.backbones.encoder import Encoder
 from partwise.backbones.familiarity import familiarity
 from partwise.backbones.grid import pixel_boxes
+from partwise.backbones.preparation import PreparedData
+from partwise.backbones.preprocessing import Preprocessing
 from partwise.core.classifier import Certifiable, Choice, Classifier, best_two
+from partwise.core.console import track
 from partwise.core.examples import Examples
 from partwise.core.outputs import Outputs
 from partwise.core.processes import SINGLE_PROCESS, ProcessGroup
-from partwise.data.picture import Picture, ValueRange
-from partwise.data.roi import Roi
+from partwise.decision.base import Decision
+from partwise.decision.close_calls import is_close_call
 from partwise.inference.engine import InputImage, batch_size
+from partwise.inference.preprocessing_engine import PreprocessingEngine
 
 BATCH = 64
 CERTIFIED_AT_ONCE = 32  # Each image needs its offset from every component, in float64.
 
 
 @dataclass(frozen=True)
-class TorchEngine:
+class TorchEngine(PreprocessingEngine):
     """Without `references`, every image is familiar.
 
     It computes on the device of `processes`, but takes and gives tensors on the CPU, where
@@ -41,49 +45,44 @@ class TorchEngine:
     processes: ProcessGroup = SINGLE_PROCESS
 
     @property
-    def reduce_above(self) -> int:
-        return self.encoder.preprocessing.reduce_above
-
-    @property
-    def value_range(self) -> ValueRange | None:
-        return self.encoder.preprocessing.value_range
-
-    @property
-    def roi(self) -> Roi | None:
-        return self.encoder.preprocessing.roi
+    def preprocessing(self) -> Preprocessing:
+        return self.encoder.preprocessing
 
     @property
     def batch_size(self) -> int:
-        to = self.encoder.preprocessing
-        return batch_size(to.height * to.width, accelerated=self.processes.device.type != "cpu")
+        return batch_size(self.area, accelerated=self.processes.device.type != "cpu")
 
-    def prepare(self, path: str | None, picture: Picture, display_side: int | None) -> InputImage:
-        preprocessing = self.encoder.preprocessing
-        display = preprocessing.display(picture, display_side) if display_side else None
-        if display and self.roi:
-            display = self.roi.shaded(display)
-        return InputImage(path, picture.size, preprocessing(picture), display)
+    @property
+    def is_certified(self) -> bool:
+        return isinstance(self.classifier, Certifiable)
 
     def predict(self, images: Sequence[InputImage]) -> Outputs:
-        return self.of_pixels(torch.stack([image.pixels for image in images]))
+        return self.of_pixels(_stacked(images))
 
     @torch.no_grad()
     def explain(self, images: Sequence[InputImage], against: int | None) -> Outputs:
-        pixels = torch.stack([image.pixels for image in images])
+        pixels = _stacked(images)
         dtype = torch.float32 if self.processes.device.type == "mps" else torch.float64
         with self._on_device() as (placed, device):
             sizes = torch.tensor([[image.size] for image in images])
             choose = partial(best_two, against=against)
-            found = placed.explained(pixels.to(device), sizes, choose, dtype)
+            pixels = pixels.to(device)
+            encoded = placed.encoder.encode(pixels, frozen=True)
+            found = placed.explained(pixels, sizes, choose, dtype, encoded)
         found["sizes"] = sizes[:, 0]
         found |= zip(["radii"], self._radii(found["inputs"]), strict=False)
         return Outputs.of({name: tensor.cpu().numpy() for name, tensor in found.items()})
 
     def explained(
-        self, pixels: Tensor, sizes: Tensor, choose: Choice, dtype: torch.dtype
+        self,
+        pixels: Tensor,
+        sizes: Tensor,
+        choose: Choice,
+        dtype: torch.dtype,
+        encoded: tuple[Tensor, Tensor | None] | None = None,
     ) -> dict[str, Tensor]:
         """The fields of `Outputs` by name. All but `inputs` are outputs of the ONNX graph too."""
-        inputs, embeddings = self.encoder.encode(pixels)
+        inputs, embeddings = encoded or self.encoder.encode(pixels)
         terms = self.classifier.explain(inputs, choose, dtype)
         found = {
             "scores": terms.scores,
@@ -114,7 +113,7 @@ class TorchEngine:
     @torch.no_grad()
     def of_pixels(self, pixels: Tensor) -> Outputs:
         with self._on_device() as (placed, device):
-            encoded = placed.encoder.encode(pixels.to(device))
+            encoded = placed.encoder.encode(pixels.to(device), frozen=True)
         return _outputs(*self._columns(*encoded))
 
     @torch.no_grad()
@@ -124,16 +123,28 @@ class TorchEngine:
 
         return _outputs(*examples.collect(BATCH, columns, title))
 
+    def settled(
+        self, data: PreparedData, examples: Examples, decision: Decision, title: str
+    ) -> Outputs:
+        """`of_examples` with the answers of float32: any close call is computed again in that."""
+        outputs = self.of_examples(examples, title)
+        if data.is_rough:
+            close = np.flatnonzero(is_close_call(decision, outputs))
+            for rows in track(close[:, None], "Checking close calls", len(close)):
+                exact = self.of_pixels(examples.pixels[examples.rows[rows]])
+                outputs.scores[rows], outputs.familiarity[rows] = exact.scores, exact.familiarity
+        return outputs
+
     def assess(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """Scores and familiarity, both differentiable."""
         with self._on_device() as (placed, device):
-            inputs, embeddings = placed.encoder.encode(pixels.to(device))
+            inputs, embeddings = placed._encode(pixels.to(device))
             scores, of_classifier = placed.classifier.assess(inputs)
             return scores.cpu(), placed.familiarity(of_classifier, embeddings).cpu()
 
     def scores(self, pixels: Tensor) -> Tensor:
         with self._on_device() as (placed, device):
-            scores: Tensor = placed.classifier.module(placed.encoder.encode(pixels.to(device))[0])
+            scores: Tensor = placed.classifier.module(placed._encode(pixels.to(device))[0])
         return scores.cpu()
 
     @torch.no_grad()
@@ -147,6 +158,9 @@ class TorchEngine:
         if self.references is None:
             return torch.ones_like(of_classifier[:, 0])
         return familiarity(of_classifier if of_backbone is None else of_backbone, self.references)
+
+    def _encode(self, pixels: Tensor) -> tuple[Tensor, Tensor | None]:
+        return self.encoder.encode(pixels, frozen=not pixels.requires_grad)
 
     def _columns(self, inputs: Tensor, embeddings: Tensor | None) -> list[Tensor]:
         with self._on_device() as (placed, device):
@@ -177,6 +191,10 @@ class TorchEngine:
         placed.classifier.module.to(device)
         references = None if self.references is None else self.references.to(device)
         return replace(placed, references=references)
+
+
+def _stacked(images: Sequence[InputImage]) -> Tensor:
+    return torch.from_numpy(np.stack([image.pixels for image in images]))
 
 
 def _outputs(*columns: Tensor | None) -> Outputs:

@@ -38,8 +38,9 @@ def illustrated(
         if not isinstance(classifier, Illustrated) or bundle.decision.multi_label:
             return []
         label, rival = map(classes.index, (explanation.label, explanation.against))
-        drawn = classifier.figures(torch.as_tensor(outputs.inputs)[0], image.pixels, label, rival)
-        return [in_own_shape(figure, image.pixels.numpy(), shown) for figure in drawn]
+        (inputs,), pixels = torch.as_tensor(outputs.inputs), torch.as_tensor(image.pixels)
+        drawn = classifier.figures(inputs, pixels, label, rival)
+        return [in_own_shape(figure, pixels.numpy(), shown) for figure in drawn]
 
     illustrations = Illustrations(shown, image.size, bundle.previews, figures, outputs.first_heat)
     return replace(explanation, _illustrator=illustrations)

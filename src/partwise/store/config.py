@@ -3,15 +3,14 @@
 import hashlib
 import json
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from partwise.backbones.backbone import Normalisation
-from partwise.backbones.preprocessing import Preprocessing
+from partwise.backbones.preprocessing import Normalisation, Preprocessing
 from partwise.core.errors import InputError, ModelError
-from partwise.core.method import Task
 from partwise.core.naming import shared_parts_of
 from partwise.core.notices import Notice
 from partwise.core.outputs import Part, SharedPart
@@ -22,6 +21,11 @@ from partwise.data.names import casefold
 from partwise.data.spec import DataRequest, DataSpec
 from partwise.inference.postprocessor import Postprocessor
 from partwise.store.migrations import migrated_config
+
+if TYPE_CHECKING:
+    from partwise.core.method import Task
+
+T = TypeVar("T")
 
 FORMAT_VERSION = 4  # migrations.py converts the earlier ones.
 
@@ -61,11 +65,17 @@ class Config(Postprocessor):
         return max([self.ids_used, *(part.id + 1 for part in self.parts)])
 
     @property
-    def task(self) -> Task:
+    def task(self) -> "Task":
+        from partwise.core.method import Task  # It imports torch.
+
         size = (self.preprocessing.height, self.preprocessing.width)
         classes, multi_label = self.decision.train_classes, self.decision.multi_label
         pretrained, normal = self.backbone is not None, self.decision.targets.normal
         return Task(classes, size, self.input_shape, pretrained, multi_label, normal)
+
+    def upgraded(self, content: T, migrated: Callable[[T], T]) -> T:
+        """Another file of this model, converted if its format is an earlier one."""
+        return migrated(content) if self.format_version < FORMAT_VERSION else content
 
     def open_data(
         self, request: DataRequest, *, as_training: bool = False

@@ -24,7 +24,8 @@ from partwise.core.files import is_inside, move
 from partwise.core.wording import argument
 from partwise.data.sources import source_path
 from partwise.store.bundle import ModelBundle
-from partwise.store.folder import CONFIG, foreign_files, write_model
+from partwise.store.folder import CONFIG, foreign_files
+from partwise.store.serialisation import write_model
 
 
 class Destination:

@@ -1,19 +1,15 @@
 """Storing large tables that are nearly all one value by their other entries alone.
 
-Each class reasons over a few components and is confused with a few classes, so the whole tables
-would grow with the square of the classes.
+Each class reasons over a few components, so whole tables would grow with the square of the classes.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
-import numpy as np
 import torch
 from torch import Tensor
 
 FEWEST_ENTRIES = 100_000  # A smaller tensor is stored whole.
 MOST_OTHERS = 0.1  # as a share of the entries
-MOST_CLASSES_IN_FULL = 100
 SAMPLED_ENTRIES = 1000
 _FIELDS = ("shape", "fill", "places", "values")
 _MARK = "/sparse."
@@ -36,23 +32,6 @@ def unpacked(stored: Mapping[str, Tensor]) -> dict[str, Tensor]:
         shape, fill, places, values = (stored[name + _MARK + key] for key in _FIELDS)
         tensors[name] = values.new_full(shape.tolist(), fill.item()).put_(places, values)
     return tensors
-
-
-def packed_confusion(rows: Sequence[Sequence[int]]) -> Sequence[Any]:
-    """With many classes, each row maps the classes that were given to their counts."""
-    if len(rows) <= MOST_CLASSES_IN_FULL:
-        return rows
-    return [{str(given): row[given] for given in np.flatnonzero(row).tolist()} for row in rows]
-
-
-def unpacked_confusion(rows: Sequence[Any]) -> Sequence[Sequence[int]]:
-    def whole(counts: Mapping[str, int]) -> list[int]:
-        row = [0] * len(rows)
-        for given, count in counts.items():
-            row[int(given)] = count
-        return row
-
-    return [whole(row) if isinstance(row, Mapping) else row for row in rows]
 
 
 def _sparse_fields(tensor: Tensor) -> tuple[Tensor, ...]:

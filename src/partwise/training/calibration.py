@@ -101,7 +101,7 @@ def score_model(run: Run, model: Calibrated) -> Outcome:
     """Score on the test images or, without any, on those that calibrated the model."""
     scored_on, examples, outputs = run.partition.scored_on, model.unseen, model.outputs
     if test := run.partition.test:
-        examples, outputs = test, model.engine.of_examples(test, "Testing")
+        examples, outputs = test, model.engine.settled(run.data, test, model.decision, "Testing")
     if examples is None:
         return Outcome(scored_on, None, None)
     metrics = measure_on(run, model.decision, model.engine, examples, outputs)
@@ -111,7 +111,7 @@ def score_model(run: Run, model: Calibrated) -> Outcome:
 def measure_on(
     run: Run, decision: Decision, engine: TorchEngine, examples: Examples, outputs: Outputs
 ) -> Metrics:
-    dataset, rows, roi = run.data.dataset, examples.rows, engine.encoder.preprocessing.roi
+    dataset, rows = run.data.dataset, examples.rows
     metrics = decision.metrics(outputs, examples.labels.numpy(), *dataset.groups_and_kinds(rows))
-    metrics = with_made_up_defects(metrics, decision, engine, dataset.images, rows.tolist(), roi)
+    metrics = with_made_up_defects(metrics, decision, engine, dataset.images, rows.tolist())
     return replace(metrics, per_group={})  # Their names may be patients', so no model keeps them.

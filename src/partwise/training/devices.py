@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import torch
 
+from partwise.backbones.tuned.runtime import asked_precision
 from partwise.core.console import log
 from partwise.core.errors import bad_setting
 from partwise.core.processes import ProcessGroup
@@ -56,33 +57,40 @@ def _device_of_process(name: str) -> str:
 
 def _best_device() -> str:
     if torch.cuda.is_available():
-        return "cuda"
-    if not torch.mps.is_available():
+        name, fault = "cuda", _fault_of("cuda")  # such as a GPU too old for this build of torch
+    elif torch.mps.is_available():
+        name, fault = "mps", mps_fault()
+    else:
         return "cpu"
-    if fault := mps_fault():
-        log.info("Using the CPU and not MPS, since %s.", fault)
-    return "cpu" if fault else "mps"
+    if fault:
+        log.info("Using the CPU and not %s, since %s.", name.upper(), fault)
+    return "cpu" if fault else name
 
 
 def device_named(name: str) -> torch.device:
-    """`auto` is CUDA where there is one, then MPS where it is sound, and otherwise the CPU."""
+    """`auto` is CUDA or MPS where one works, and otherwise the CPU."""
     name = _best_device() if name == "auto" else name
-    try:
-        device = torch.device(name)
-        torch.ones(1, device=device).item()
-    except (AssertionError, ImportError, NotImplementedError, RuntimeError) as error:
-        reason = str(error).strip().splitlines()[0]
+    if fault := _fault_of(name):
         raise bad_setting(
-            f"The device '{name}' can't be used ({reason}). Try {argument('device', 'cpu')}."
-        ) from error
+            f"The device '{name}' can't be used, since {fault}. Try {argument('device', 'cpu')}."
+        )
+    if (device := torch.device(name)).type == "cuda":
+        # By default, convolutions in "float32" keep only 10 bits of precision.
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     return device
+
+
+def _fault_of(name: str) -> str | None:
+    try:
+        torch.ones(1, device=name).item()
+    except (AssertionError, ImportError, NotImplementedError, RuntimeError) as error:
+        return f"torch reports “{str(error).strip().splitlines()[0]}”"
+    return None
 
 
 def uses_bfloat16(device: torch.device) -> bool:
     """As PARTWISE_PRECISION says or, by default, wherever the hardware computes in it."""
-    asked = os.environ.get("PARTWISE_PRECISION") or "auto"
-    if asked not in ("auto", "float32", "bfloat16"):
-        raise bad_setting(f"PARTWISE_PRECISION is auto, float32 or bfloat16, not '{asked}'.")
+    asked = asked_precision()
     return _has_bfloat16(device) if asked == "auto" else asked == "bfloat16"
 
 

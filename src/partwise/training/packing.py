@@ -24,10 +24,11 @@ from partwise.data.notices import data_notices
 from partwise.data.spec import DataSpec
 from partwise.inference.postprocessor import TrainingSize
 from partwise.report.exemplars import crop_strips, find_exemplars
-from partwise.store.bundle import ModelBundle, Scorecard
+from partwise.store.bundle import ModelBundle
 from partwise.store.config import BackboneEntry, Config, Provenance, fingerprint
-from partwise.store.folder import dump_weights
 from partwise.store.history import History
+from partwise.store.scorecard import Scorecard
+from partwise.store.serialisation import dump_weights
 from partwise.training.baseline import Baseline
 from partwise.training.calibration import Calibrated, Outcome, calibrate, score_model
 from partwise.training.diagnostics.opinions import dump_opinions, out_of_fold

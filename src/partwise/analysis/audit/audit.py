@@ -43,7 +43,8 @@ def audit(bundle: ModelBundle, info: Info, data: PreparedData, source: Path | No
     classifier = unwrapped(bundle.engine.classifier)
     unseen = data.unseen
     training = (data.training or unseen).sample(MOST_TRAINING_IMAGES)
-    outputs, labels = bundle.engine.of_examples(unseen, "Scoring"), unseen.labels.numpy()
+    outputs = bundle.engine.settled(data, unseen, decision, "Scoring")
+    labels = unseen.labels.numpy()
     groups, kinds = dataset.groups_and_kinds(unseen.rows)
     confidence = float(decision.confidences(outputs.scores).mean())
 

@@ -109,7 +109,7 @@ def _drawn(bundle: ModelBundle, model: Generative, *columns: Tensor) -> Iterator
     batches = (column.split(engine.batch_size) for column in columns)
     for concepts, residuals, labels in zip(*batches, strict=True):
         images = model.draw(concepts, residuals)
-        read_as = engine.scores(engine.encoder.preprocessing.resize_batch(images)).argmax(1)
+        read_as = engine.scores(engine.encoder.resized(images)).argmax(1)
         for pixels, values, label, given in zip(images, concepts, labels, read_as, strict=True):
             image = as_image(pixels).convert("L" if len(pixels) == 1 else "RGB")
             yield Generated(None, classes[label], classes[given], tuple(values.tolist()), image)

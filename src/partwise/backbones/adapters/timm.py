@@ -12,7 +12,9 @@ from timm.data import resolve_model_data_config
 from timm.models import Eva, VisionTransformer
 from torch import Tensor, nn
 
-from partwise.backbones.backbone import CONFIG, Backbone, BackboneOutput, Normalisation
+from partwise.backbones.backbone import CONFIG, Backbone
+from partwise.backbones.frozen import BackboneOutput
+from partwise.backbones.preprocessing import Normalisation
 from partwise.core.errors import bad_setting
 from partwise.core.seeding import seeded
 

@@ -16,9 +16,9 @@ from partwise.backbones.backbone import (
     CONFIG,
     PREPROCESSOR,
     Backbone,
-    BackboneOutput,
-    Normalisation,
 )
+from partwise.backbones.frozen import BackboneOutput
+from partwise.backbones.preprocessing import Normalisation
 from partwise.core.console import log
 
 # The attribute that holds each plain transformer's final layer norm.

@@ -57,7 +57,7 @@ class Inspector:
         return self.module.scoring(agreement, unusual), embeddings
 
     def explain(self, inputs: Tensor, choose: Choice, dtype: torch.dtype) -> Terms:
-        scoring, (seen, unusual, novel) = self.module.scoring, self.module.read(inputs)
+        scoring, (seen, unusual, novelty) = self.module.scoring, self.module.read(inputs)
 
         def choose_sources(agreement: Tensor) -> tuple[Tensor, Tensor]:
             return _of_both(scoring.sources(agreement)[0], *choose(scoring(agreement, unusual)))
@@ -71,8 +71,10 @@ class Inspector:
         regions = _empty_regions(inner.values) if inner.regions is None else inner.regions
         shares = inner.contributions * scoring.component_weight
         terms = [(shares, inner.values, inner.kinds * differ, regions * differ[:, :, None])]
-        if novel is not None:
-            terms.append(self._unusual_term(novel, unusual.to(dtype), labels, rivals))
+        novel = None
+        if self.module.novelty is not None and novelty is not None:
+            novel = self.module.novelty.detection(novelty)
+            terms.append(self._unusual_term(novelty, unusual.to(dtype), labels, rivals))
         threshold = (offsets[0] - offsets[1])[:, None]
         kinds = torch.full_like(threshold, int(Kind.THRESHOLD), dtype=torch.long)
         terms.append((threshold, threshold.abs(), kinds, _empty_regions(threshold)))
@@ -115,9 +117,8 @@ class Inspector:
 
     def _seen(self, inputs: Tensor) -> Tensor:
         """What the components get of these inputs."""
-        return (
-            self.module.read(inputs).inputs if self.inner and self.module.on_residuals else inputs
-        )
+        novelty = self.module.novelty if self.inner and self.module.on_residuals else None
+        return inputs if novelty is None else novelty.residuals(inputs)
 
     def _seen_examples(self, examples: Examples) -> Examples:
         return replace(
@@ -127,9 +128,10 @@ class Inspector:
         )
 
     def _unusual_term(
-        self, heat: Tensor, unusual: Tensor, labels: Tensor, rivals: Tensor
+        self, novelty: Tensor, unusual: Tensor, labels: Tensor, rivals: Tensor
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        scoring, worst = self.module.scoring, heat.flatten(1).argmax(1)
+        # By novelty, since the detections of all gross defects tie at 1.
+        scoring, worst = self.module.scoring, novelty.flatten(1).argmax(1)
         sign = scoring.raised[labels] - scoring.raised[rivals]
         # A low threshold can call an image unusual below ½, and it still needs its box.
         is_found = (unusual >= 0.5) | (labels == len(scoring.raised) - 1)

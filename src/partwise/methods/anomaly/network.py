@@ -67,9 +67,9 @@ class Novelty(nn.Module):
         return ((novelty.clamp_min(1e-12) ** self.power - self.centre) / self.width).sigmoid()
 
     def forward(self, residuals: Tensor) -> tuple[Tensor, Tensor]:
-        """The detection for each image (N), and for each of its cells (N × H × W)."""
+        """Each image's detection (N), and its cells' novelty (N × H × W)."""
         cells = bank.novelty_in_context(residuals, self.context, self.directions)
-        return self.detection(bank.image_novelty(cells.flatten(1))), self.detection(cells)
+        return self.detection(bank.image_novelty(cells.flatten(1))), cells
 
 
 class Scoring(nn.Module):
@@ -131,7 +131,7 @@ class Reading(NamedTuple):
 
     inputs: Tensor  # for the components
     unusual: Tensor  # u: N
-    heat: Tensor | None  # the same for each cell: N × H × W
+    novelty: Tensor | None  # of each cell: N × H × W
 
 
 class InspectionNetwork(nn.Module):

@@ -33,7 +33,7 @@ def unusual_region_figure(
 ) -> ImageGrid:
     """A private model keeps no `patches`."""
     _, cells = novelty(novelty.residuals(inputs[None]))
-    heat = F.interpolate(cells[None], grid.image, mode="bilinear")[0, 0]
+    heat = F.interpolate(novelty.detection(cells)[None], grid.image, mode="bilinear")[0, 0]
     worst = int(cells.argmax())
     cell = unit_cells(novelty.features(inputs[None]))[0, worst]
     nearest = (novelty.bank[:PICTURED_CELLS] @ cell).argmax()

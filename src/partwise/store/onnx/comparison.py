@@ -145,7 +145,7 @@ def compare(model: TorchEngine, file: OnnxEngine, batches: Iterable[np.ndarray])
 def _compared(model: TorchEngine, file: OnnxEngine, images: np.ndarray) -> OutputPair:
     from_file = Outputs.of(file.run(images))
     pictures = [decode(image, reduce_above=file.reduce_above) for image in images]
-    pixels = torch.stack([*map(model.encoder.preprocessing, pictures)])
+    pixels = torch.from_numpy(np.stack([*map(model.preprocessing, pictures)]))
     # The file's own two classes: where two nearly tie, either order is right.
     pair, size = best_two(torch.from_numpy(from_file.scores)), torch.tensor(pictures[0].size)
     exact = model.explained(pixels, size, lambda _: pair, torch.float64)

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import onnx
@@ -18,6 +19,7 @@ from partwise.backbones.grid import Size
 from partwise.core.classifier import Certifiable, best_two
 from partwise.core.processes import SINGLE_PROCESS
 from partwise.inference.engine import EIGHT_BITS, RUNNER_UP
+from partwise.inference.traced import asked_rivals
 from partwise.store.bundle import ModelBundle
 from partwise.store.onnx.metadata import Description, dump_metadata
 from partwise.store.onnx.operators import with_common_operators
@@ -57,17 +59,13 @@ class Graph(nn.Module):
 
     def forward(self, image: Tensor, against: Tensor | None = None) -> dict[str, Tensor]:
         """`against` holds one class's index, or RUNNER_UP."""
-
-        def choose(scores: Tensor) -> tuple[Tensor, Tensor]:
-            labels, rivals = best_two(scores)
-            if against is None:
-                return labels, rivals
-            return labels, rivals.where((against == RUNNER_UP) | (against == labels), against)
-
+        choose = best_two if against is None else partial(asked_rivals, against)
         preprocessing = self.config.preprocessing
         rows, columns = self._weights(image) if self.rows is None else (self.rows, self.columns)
         resized = resize(image.float(), rows, columns, preprocessing.channels)
-        pixels = preprocessing.scale(resized, torch.tensor([self.value_range]))
+        black, white = self.value_range
+        unit = ((resized - black) / (white - black)).clamp(0, 1)
+        pixels = self.encoder.hide_outside(unit)
         size = torch.stack([torch.scalar_tensor(side) for side in image.shape[2:0:-1]])
         outputs = self.engine.explained(pixels, size, choose, torch.float32)
         scores, inputs = outputs["scores"], outputs.pop("inputs")

@@ -75,6 +75,4 @@ def unseen_residuals(
 
 def search_precision(processes: ProcessGroup) -> torch.dtype:
     """The fastest for finding nearest cells, which is done on the CPU."""
-    return (
-        torch.bfloat16 if processes.bfloat16 and processes.device.type == "cpu" else torch.float32
-    )
+    return torch.bfloat16 if processes.bfloat16_on_cpu else torch.float32

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from partwise.backbones.backbone import Backbone, BackboneOutput
+from partwise.backbones.backbone import Backbone
+from partwise.backbones.frozen import BackboneOutput
 from partwise.backbones.grid import Grid
 from partwise.backbones.parts import PartLocator
 from partwise.core.examples import Examples
@@ -45,12 +46,10 @@ class PartsTrial:
         backbone = (
             self.backbone if device.type == "cpu" else copy.deepcopy(self.backbone).to(device)
         )
-        with self.processes.mixed_precision():
-            outputs = [backbone.features_and_embedding(x.to(device)) for x in pixels.split(1)]
-        features, embeddings = (
-            torch.cat(side).float().cpu() for side in zip(*outputs, strict=True)
+        ((features, embeddings),) = backbone.frozen(
+            pixels.to(device), bfloat16=self.processes.bfloat16
         )
-        return features, embeddings
+        return features.cpu(), embeddings.cpu()
 
 
 def with_untested_parts(plan: Plan, training: Examples, processes: ProcessGroup) -> Plan:

@@ -16,8 +16,9 @@ from partwise.core.results import Info, Metrics
 from partwise.report.operating_points import threshold_summary
 from partwise.report.pages import render
 from partwise.report.short_explanation import ShortExplanation
-from partwise.store.bundle import ModelBundle, describe
+from partwise.store.bundle import ModelBundle
 from partwise.store.config import dump_json
+from partwise.store.description import describe
 from partwise.training.report.data import ReportData
 
 CONFUSIONS_LISTED = 10

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+import torch
+
 from partwise.core.errors import bad_edit
 from partwise.core.method import STATES, Drawn, Editable, PartChanges
 from partwise.core.naming import LONGEST_NAME, is_valid_name, renamed, shared_parts_of, with_shared
@@ -205,4 +207,4 @@ def _drawn(config: Config, label: int, image: ImageLike, box: Box) -> Drawn:
             f"of {width} by {height} pixels."
         )
     region = (box[0] / width, box[1] / height, box[2] / width, box[3] / height)
-    return Drawn(label, config.preprocessing(picture), region)
+    return Drawn(label, torch.from_numpy(config.preprocessing(picture)), region)

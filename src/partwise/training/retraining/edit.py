@@ -202,7 +202,7 @@ class Editing:
         """The parent's metrics, under its own thresholds, on the images that score its child."""
         decision = self.parent.decision
         if test := run.partition.test:
-            outputs = self.parent.engine.of_examples(test, "Testing the old model")
+            outputs = self.parent.engine.settled(run.data, test, decision, "Testing the old model")
             return measure_on(run, decision, self.parent.engine, test, outputs)
         run = replace(run, decision=decision)
         calibrated = calibrate(run, add_threshold(run, old, private=self.parent.is_private))

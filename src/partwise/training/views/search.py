@@ -248,7 +248,7 @@ class _ViewSearch:
             backbone, features = self.truncations[-1], found[-1]
             plan, _ = planner.with_options(image_size=view.image_size).plan(backbone)
             rows, labels = np.arange(len(probe.rows)), torch.from_numpy(probe.labels)
-            examples = Examples(features, pixels, backbone, rows, labels, features.embeddings)
+            examples = Examples(features, pixels, backbone.infer, rows, labels, features.embeddings)
             self._try_parts(probe, view, PartsTrial(plan, examples, backbone, self.processes))
 
     def _try_cells(
@@ -338,7 +338,7 @@ class _Decoded:
 
     def __getitem__(self, positions: np.ndarray) -> Tensor:
         pictures = (self.images.read(row) for row in self.rows[positions].tolist())
-        return torch.stack([self.preprocessing(picture) for picture in pictures])
+        return torch.from_numpy(np.stack([*map(self.preprocessing, pictures)]))
 
 
 def _view_of(plan: Plan, encoder: Encoder) -> View:

@@ -11,10 +11,11 @@ from partwise.core.wording import counted, setting_text, some
 
 def info(model: options.ModelFolder, json: options.Json = False) -> None:
     """Say what a model is and how it was made."""
-    from partwise.store.bundle import describe
-    from partwise.store.folder import read_description
+    from partwise.store.description import describe
+    from partwise.store.folder import read_files
 
-    about = describe(*read_description(model.expanduser())[:2], model)
+    files = read_files(model.expanduser())
+    about = describe(files.config, files.scorecard, model)
     if json:
         print_json(about.to_dict())
         return

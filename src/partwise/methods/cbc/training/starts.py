@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -30,7 +31,7 @@ def component_files(folder: str) -> list[Path]:
 
 def read_pictures(files: list[Path], channels: int, size: Size) -> Tensor:
     preprocess = Preprocessing(*size, channels)
-    return torch.stack([preprocess(decode(file)) for file in files])
+    return torch.from_numpy(np.stack([preprocess(decode(file)) for file in files]))
 
 
 def draw_pictures(
