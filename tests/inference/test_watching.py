@@ -24,7 +24,7 @@ from partwise.inference.watching.versions import PATIENCE, STEADY
 
 MODEL = FIXTURES / "format-2/edited.onnx"
 RING, BAR = ((FIXTURES / f"images/{name}.png").read_bytes() for name in ("ring", "bar"))
-BUDGETS = ("FIRST_LISTING", "LISTING", "RECENT_FILES", "ALL_FILES")
+BUDGETS = ("FIRST_LISTING", "LISTING", "LISTING_WITH_EVENTS", "RECENT_FILES", "ALL_FILES")
 
 with_events = pytest.mark.parametrize("line", ["events"], indirect=True)
 without_events = pytest.mark.parametrize("line", ["share"], indirect=True)

@@ -3,6 +3,7 @@
 from collections import OrderedDict, deque
 from collections.abc import Callable
 from contextlib import suppress
+from math import inf
 from pathlib import Path
 from zlib import crc32
 
@@ -22,7 +23,7 @@ RENAME_SECONDS = 2.0  # How long a missing file has to turn up under another nam
 
 class Capture:
     def __init__(self, events: Events, buffer: Buffer, losses: Losses) -> None:
-        self.files = Files()
+        self.files, self.last_event = Files(), -inf
         self.recent: OrderedDict[File, None] = OrderedDict()
         self._events, self._buffer, self._losses = events, buffer, losses
         self._changing: dict[File, None] = {}  # a set that keeps its order
@@ -179,6 +180,7 @@ class Capture:
         events = self._events.read()
         for event in events:
             self._apply(event, now)
+            self.last_event = now
         return {event.path for event in events}
 
     def _apply(self, event: FileEvent, now: float) -> None:

@@ -1,8 +1,9 @@
-"""Finding the names that come and go in folders, an entry at a time."""
+"""Finding the names that come and go in folders, a little at a time."""
 
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from math import inf
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from partwise.inference.watching.events import Events
 
 COARSEST_CLOCK = 2.0  # FAT keeps times to two seconds, so a change within them may not show.
 RELIST = 5.0  # Some shares never update a folder's time, so each is listed this often anyway.
+BATCH = 200  # entries
 
 
 @dataclass
@@ -37,7 +39,7 @@ class Listing:
     def changes(self, now: float) -> Iterator[Path | None]:
         """Go through the folders once, and give the images that came or went.
 
-        Every other entry gives None, so that the caller can pause anywhere in a large folder.
+        None comes in between, so that the caller can pause anywhere in a large folder.
         """
         pending = list(self._roots.items())
         while pending:
@@ -58,12 +60,14 @@ class Listing:
         if folder.listed > folder.changed + COARSEST_CLOCK and now < folder.listed + RELIST:
             return
         self._events.follow(path)  # First, so that no file slips in between the two.
-        folder.listed, names = now, set()
+        folder.listed = now
+        names: set[str] = set()
         with os.scandir(path) as entries:
-            for entry in entries:
-                names.add(entry.name)
-                is_known = entry.name in folder.files or entry.name in folder.subfolders
-                yield None if is_known else _added(path, folder, entry)
+            while batch := {entry.name: entry for entry in islice(entries, BATCH)}:
+                names.update(batch)
+                for name in sorted(set(batch) - folder.files):
+                    yield _added(path, folder, batch[name])
+                yield None
         identity = status.st_dev, status.st_ino
         if names or folder.identity in (None, identity):
             folder.identity, folder.is_away = identity, False
@@ -86,7 +90,7 @@ class Listing:
 
 
 def _added(parent: Path, folder: _Folder, entry: os.DirEntry[str]) -> Path | None:
-    if is_ignored(entry.name):
+    if is_ignored(entry.name) or entry.name in folder.subfolders:
         return None
     path = parent / entry.name
     if is_folder(entry):

@@ -9,11 +9,12 @@ from partwise.core.wording import counted
 from partwise.inference.watching.buffer import Buffer
 from partwise.inference.watching.capture import Capture
 from partwise.inference.watching.events import Events
-from partwise.inference.watching.listing import Listing
+from partwise.inference.watching.listing import RELIST, Listing
 from partwise.inference.watching.losses import Losses
 
 # The seconds that one look may spend on each kind of polling. The next look goes on from there.
-FIRST_LISTING, LISTING, RECENT_FILES, ALL_FILES = 0.05, 0.001, 0.001, 0.0002
+FIRST_LISTING, LISTING, RECENT_FILES, ALL_FILES = 0.05, 0.01, 0.001, 0.0002
+LISTING_WITH_EVENTS = 0.001  # While events tell of the new files, a listing is in no hurry.
 
 
 class Watcher:
@@ -33,7 +34,10 @@ class Watcher:
         capture.look_at_changed(now)
         if self._is_listed:
             self._recent.advance(capture.look_at, now, RECENT_FILES)
-            self._names.advance(capture.look_at, now, LISTING)
+            has_events = now < capture.last_event + RELIST
+            self._names.advance(
+                capture.look_at, now, LISTING_WITH_EVENTS if has_events else LISTING
+            )
             self._all.advance(capture.look_at, now, ALL_FILES)
         elif self._names.advance(capture.add_old, now, FIRST_LISTING):
             self._is_listed = True
