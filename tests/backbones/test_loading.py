@@ -12,7 +12,7 @@ from support import scores, shapes, unavailable, write_backbone
 import partwise
 from partwise.backbones.adapters.transformers import CONVOLUTIONAL, TRANSFORMERS, TWO_TOWERS
 from partwise.backbones.backbone import WEIGHTS
-from partwise.backbones.loading import _download, fetch_backbone, given_backbone, save_backbone
+from partwise.backbones.loading import fetch_backbone, given_backbone, save_backbone
 from partwise.backbones.whitening import fit_whitening
 
 
@@ -96,26 +96,6 @@ def test_a_failed_download_names_both_ways_out(monkeypatch):
         partwise.InputError, match=r"(?s)no route.*pass it as `backbone`.*backbone='none'"
     ):
         partwise.train(shapes(3, side=80))
-
-
-@pytest.mark.parametrize("is_sharded", [False, True])
-def test_a_mirror_need_not_say_why_it_lacks_a_file(monkeypatch, tmp_path, is_sharded):
-    folder = write_backbone(tmp_path)
-    (folder / "preprocessor_config.json").write_text("{}")
-    if is_sharded:
-        (folder / WEIGHTS).rename(folder / "shard")
-        (folder / f"{WEIGHTS}.index.json").write_text('{"weight_map": {"tensor": "shard"}}')
-    fetched = []
-
-    def mirror(_name, file, local_files_only):
-        if local_files_only or not (folder / file).exists():
-            raise huggingface_hub.errors.LocalEntryNotFoundError("404")
-        fetched.append(file)
-        return folder / file
-
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", mirror)
-    assert _download("someone/model") == folder
-    assert fetched[-1] == ("shard" if is_sharded else WEIGHTS)
 
 
 @pytest.mark.parametrize(

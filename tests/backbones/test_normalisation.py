@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pytest
 import transformers
-from support import write_backbone
+from support import write_backbone, write_naming_model
 
 import partwise
 from partwise.backbones.adapters.transformers import published_normalisation
-from partwise.backbones.backbone import PREPROCESSOR
+from partwise.backbones.backbone import PREPROCESSOR, PROCESSOR
 from partwise.backbones.loading import fetch_backbone
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 5, 3), np.uint8)
@@ -35,6 +35,23 @@ def test_the_values_are_those_of_transformers_own_processor(published, tmp_path)
     expected = kind(do_resize=False, **(published or {}))(PIXELS)["pixel_values"][0]
     ours = (PIXELS / 255 - found.mean) / found.std
     np.testing.assert_allclose(ours.transpose(2, 0, 1), expected, atol=1e-4)
+
+
+def test_a_processor_that_transformers_saved_wins_over_an_older_file(tmp_path):
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(write_naming_model(tmp_path))
+    kind = getattr(transformers, "SiglipImageProcessorPil", None)
+    images = (kind or transformers.SiglipImageProcessor)(image_mean=[0.1, 0.2, 0.3], image_std=0.4)
+    transformers.SiglipProcessor(images, tokenizer).save_pretrained(tmp_path)
+    assert not (tmp_path / PREPROCESSOR).exists()
+    (tmp_path / PREPROCESSOR).write_text('{"image_mean": 0.9}')
+    found = fetch_backbone(str(tmp_path)).normalisation
+    assert (found.mean, found.std) == ((0.1, 0.2, 0.3), (0.4, 0.4, 0.4))
+
+    (tmp_path / PROCESSOR).write_text('{"processor_class": "SiglipProcessor"}')  # as before 5
+    assert published_normalisation(tmp_path, "vit", 3).mean == (0.9, 0.9, 0.9)
+    (tmp_path / PROCESSOR).write_text('{"image_processor": []}')
+    with pytest.raises(ValueError, match=f"valid {PROCESSOR}"):
+        published_normalisation(tmp_path, "vit", 3)
 
 
 def test_other_kinds_default_to_imagenet_and_grey_takes_one_value(tmp_path):

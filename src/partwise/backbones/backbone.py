@@ -20,6 +20,7 @@ from partwise.core.wording import argument
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 PREPROCESSOR = "preprocessor_config.json"
+PROCESSOR = "processor_config.json"
 
 
 class Backbone(nn.Module, ABC):

@@ -13,8 +13,9 @@ import torch
 from safetensors import SafetensorError
 from torch import nn
 
-from partwise.backbones.backbone import CONFIG, PREPROCESSOR, WEIGHTS, Backbone
+from partwise.backbones.backbone import CONFIG, PREPROCESSOR, PROCESSOR, WEIGHTS, Backbone
 from partwise.backbones.preprocessing import Normalisation
+from partwise.backbones.web_pages import naming_web_pages
 from partwise.core.console import log
 from partwise.core.errors import (
     InputError,
@@ -49,9 +50,9 @@ def given_backbone(given: object) -> tuple[str | None, Backbone | None]:
 def fetch_backbone(name: str) -> Backbone:
     """Open a local folder, or a model on the Hugging Face Hub, downloading it only once."""
     folder = Path(name).expanduser()
-    if not folder.is_dir():
-        folder = _download(_repository(name))
-    return open_backbone(folder, None, name=name)
+    source = name if folder.is_dir() else _repository(name)
+    with naming_web_pages(source, kind="backbone", other_way=_other_ways(source)):
+        return open_backbone(folder if folder.is_dir() else _download(source), None, name=name)
 
 
 def open_backbone(folder: Path, normalisation: Normalisation | None, *, name: str) -> Backbone:
@@ -153,11 +154,17 @@ def _download(name: str) -> Path:
     except Exception as error:  # Network errors share no base class.
         raise InputError(
             f"The backbone '{name}' is not a folder and could not be downloaded ({_cause(error)}).",
-            f"On a machine that is online, run `hf download {name} --local-dir DIR`, copy that "
-            f"folder here and pass it as {argument('backbone')}. Or train from scratch with "
-            f"{argument('backbone', 'none')}.",
+            _other_ways(name),
             kind="backbone",
         ) from error
+
+
+def _other_ways(name: str) -> str:
+    return (
+        f"On a machine that is online, run `hf download {name} --local-dir DIR`, copy that folder "
+        f"here and pass it as {argument('backbone')}. Or train from scratch with "
+        f"{argument('backbone', 'none')}."
+    )
 
 
 def _fetch_files(name: str, *, local_files_only: bool) -> Path:
@@ -166,24 +173,29 @@ def _fetch_files(name: str, *, local_files_only: bool) -> Path:
     The weights come last, so a download that has them is whole.
     """
     from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import (
-        EntryNotFoundError,
-        LocalEntryNotFoundError,
-        RemoteEntryNotFoundError,
-    )
+    from huggingface_hub.errors import EntryNotFoundError, RemoteEntryNotFoundError
 
     def fetch(file: str) -> Path:
         return Path(hf_hub_download(name, file, local_files_only=local_files_only))
 
-    absent = LocalEntryNotFoundError if local_files_only else RemoteEntryNotFoundError
+    def fetch_if_there(file: str) -> Path | None:
+        try:
+            return fetch(file)
+        except EntryNotFoundError as error:
+            # The client raises this for any failure, and for some mirrors' plain 404 as well.
+            status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
+            if local_files_only or status == 404 or isinstance(error, RemoteEntryNotFoundError):
+                return None
+            raise
+
     folder = fetch(CONFIG).parent
-    with suppress(absent):
-        fetch(PREPROCESSOR)
-    with suppress(EntryNotFoundError):  # A large model comes in shards instead.
-        return fetch(WEIGHTS).parent
-    with suppress(RemoteEntryNotFoundError):  # Opening the folder says how to convert the weights.
-        shards = json.loads(fetch(f"{WEIGHTS}.index.json").read_bytes())["weight_map"]
-        for file in sorted(set(shards.values())):
+    fetch_if_there(PROCESSOR)
+    fetch_if_there(PREPROCESSOR)
+    if weights := fetch_if_there(WEIGHTS):
+        return weights.parent
+    # A large model comes in shards. If it has none either, opening it says how to convert it.
+    if index := (fetch if local_files_only else fetch_if_there)(f"{WEIGHTS}.index.json"):
+        for file in sorted(set(json.loads(index.read_bytes())["weight_map"].values())):
             fetch(file)
     return folder
 

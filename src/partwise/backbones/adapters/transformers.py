@@ -15,6 +15,7 @@ from transformers.utils import logging
 from partwise.backbones.backbone import (
     CONFIG,
     PREPROCESSOR,
+    PROCESSOR,
     Backbone,
 )
 from partwise.backbones.frozen import BackboneOutput
@@ -180,15 +181,21 @@ def quiet_transformers() -> Iterator[None]:
 def published_normalisation(folder: Path, model_type: str, channels: int) -> Normalisation:
     """The normalisation of the folder's image processor, restated for images in [0, 1]."""
     usual = _NORMALISATIONS.get(model_type, Normalisation())
+    # transformers 5 nests the image processor in a processor's file, and prefers that on reading.
+    path = folder / PROCESSOR
     try:
-        return _read_normalisation(folder / PREPROCESSOR, usual, channels)
+        if (published := _settings(path).get("image_processor")) is None:
+            published = _settings(path := folder / PREPROCESSOR)
+        return _normalisation(published, usual, channels)
     except (AttributeError, OSError, TypeError, ValueError) as error:
-        raise ValueError(f"it needs a valid {PREPROCESSOR} ({error})") from error
+        raise ValueError(f"it needs a valid {path.name} ({error})") from error
 
 
-def _read_normalisation(path: Path, usual: Normalisation, channels: int) -> Normalisation:
-    published = json.loads(path.read_bytes()) if path.exists() else {}
+def _settings(path: Path) -> Any:
+    return json.loads(path.read_bytes()) if path.exists() else {}
 
+
+def _normalisation(published: Any, usual: Normalisation, channels: int) -> Normalisation:
     def per_channel(key: str, default: tuple[float, ...]) -> np.ndarray:
         if (given := published.get(key)) is None:
             log.info("The backbone gives no %s, so the usual %s is used", key, default)

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from PIL.Image import Image, Resampling
 from torch import Tensor
 
+from partwise.backbones.web_pages import naming_web_pages
 from partwise.core.console import log, track
 from partwise.core.errors import InputError
 
@@ -27,18 +28,21 @@ class Siglip:
 
         name = os.environ.get(MODEL_VARIABLE) or MODEL
         log.info("Opening %s%s", name, ", which is downloaded once (813 MB)" * (name == MODEL))
-        try:
-            with quiet_transformers():
+        other_way = (
+            f"On a machine that is online, run `hf download {MODEL} --local-dir DIR`, copy that "
+            f"folder here and set {MODEL_VARIABLE} to it."
+        )
+        with naming_web_pages(name, kind="naming_model", other_way=other_way), quiet_transformers():
+            try:
                 # Not AutoTokenizer, which gives the same tokens but needs sentencepiece.
                 self._tokenizer = PreTrainedTokenizerFast.from_pretrained(name)
                 self._model: Any = SiglipModel.from_pretrained(name, use_safetensors=True)
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"Suggesting names needs the model {name}, which could not be opened or "
-                f"downloaded. On a machine that is online, run `hf download {MODEL} --local-dir "
-                f"DIR`, copy that folder here and set {MODEL_VARIABLE} to it.",
-                kind="naming_model",
-            ) from error
+            except (OSError, ValueError) as error:
+                raise InputError(
+                    f"Suggesting names needs the model {name}, which could not be opened or "
+                    f"downloaded. {other_way}",
+                    kind="naming_model",
+                ) from error
 
     @torch.no_grad()
     def of_texts(self, texts: Sequence[str]) -> Tensor:
