@@ -1,6 +1,7 @@
 """Helpers that several test modules share."""
 
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,19 @@ from partwise.decision.single_label import SingleLabel
 FIXTURES = Path(__file__).parent / "fixtures"
 SHAPES = ("bar", "cross", "ring")
 FAULTS = ("crack", "rust")
+LOOPBACK_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
+MARKUP_IN_FILE_NAME = "<b>" if os.name == "posix" else "&lt;"  # Windows allows no < in a name.
+
+
+def posix_only(reason):
+    return pytest.mark.skipif(os.name != "posix", reason=reason)
+
+
+def link(path, target):
+    try:
+        path.symlink_to(target, target_is_directory=(path.parent / target).is_dir())
+    except OSError:
+        pytest.skip("this account may not create symbolic links")
 
 
 def unavailable(reason):

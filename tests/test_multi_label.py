@@ -92,7 +92,7 @@ def test_the_commands_give_each_labels_figures(labels_model, marked_plates, mode
     assert model.info.baseline_mean_average_precision > 0.5
     assert "average precision" in run("evaluate", labels_model, marked_plates).stdout
     assert "Macro F1" in run("info", labels_model).stdout
-    assert "Average precision" in (labels_model / "report.html").read_text()
+    assert "Average precision" in (labels_model / "report.html").read_text("utf-8")
     Image.fromarray(plate("crack")[0]).save(image := tmp_path / "a.png")
     header, row = run("predict", labels_model, image).stdout.splitlines()
     assert (header.split(",")[-2:], row.split(",")[-2]) == (["labels", "uncertain"], "crack")

@@ -17,7 +17,7 @@ def test_an_edit_to_a_rows_rate_gives_that_row(inspection_model, good_parts, run
     assert "current" in printed
     assert "Made-up" not in printed
     assert "Calibration" not in printed
-    report = (inspection_model / "report.html").read_text()
+    report = (inspection_model / "report.html").read_text("utf-8")
     assert "Operating points" in report
     assert 'class="current dot"' in report
     assert "onfidence" not in report

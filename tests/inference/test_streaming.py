@@ -8,6 +8,9 @@ import sys
 
 import pytest
 from PIL import Image
+from support import LOOPBACK_INTERFACE, posix_only
+
+pytestmark = posix_only("keeps its ranks on the loopback interface, which it names")
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
 LOOPBACK = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
@@ -58,7 +61,7 @@ def test_each_image_is_decoded_once_and_answered_once(run, scratch_model, photos
     (script := tmp_path / "watched.py").write_text(WATCHED)
     done = subprocess.run(
         [*TORCHRUN, *LOOPBACK, script, scratch_model, data, tmp_path],
-        env=os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"},
+        env=os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": LOOPBACK_INTERFACE},
         capture_output=True,
         text=True,
     )

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import shapes
+from support import link, shapes
 
 import partwise
 from partwise.store.config import fingerprint, parse_config
@@ -67,7 +67,7 @@ def test_a_newer_format_asks_for_an_upgrade(folder):
 
 def test_nothing_outside_the_folder_is_read(folder, tmp_path):
     (folder / "weights.safetensors").rename(tmp_path / "outside")
-    (folder / "weights.safetensors").symlink_to(tmp_path / "outside")
+    link(folder / "weights.safetensors", tmp_path / "outside")
     with pytest.raises(partwise.ModelError, match="outside the folder"):
         partwise.load(folder)
     edit_config(folder, lambda document: document["files"].update({"../outside": ""}), sign=True)

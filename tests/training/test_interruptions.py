@@ -1,6 +1,5 @@
 """Real processes that are killed, interrupted or out of room, and then resumed."""
 
-import os
 import shutil
 import signal
 import subprocess
@@ -9,11 +8,11 @@ from functools import partial
 
 import numpy as np
 import pytest
-from support import shapes, snapshot, write_classes
+from support import posix_only, shapes, snapshot, write_classes
 
 import partwise
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+pytestmark = posix_only("sends POSIX signals")
 
 SCRATCH = ["--epochs", "10", "--set", "width=0.25"]
 # Runs the command, and kills itself just before the given call of a function.

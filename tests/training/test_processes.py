@@ -7,10 +7,20 @@ import signal
 import pytest
 import safetensors.torch
 import torch
-from support import fine_checks, scores, shapes, write_backbone, write_classes
+from support import (
+    LOOPBACK_INTERFACE,
+    fine_checks,
+    posix_only,
+    scores,
+    shapes,
+    write_backbone,
+    write_classes,
+)
 
 import partwise
 from partwise.backbones.cache import FeatureCache
+
+pytestmark = posix_only("forks its ranks, kills one, and names the loopback interface")
 
 IMAGES = shapes(4, seed=5)[0]
 TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node", "2"]
@@ -54,7 +64,7 @@ finally:
 
 @pytest.fixture(autouse=True)
 def _on_loopback(monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", LOOPBACK_INTERFACE)
 
 
 def watched_training(folder, *options):

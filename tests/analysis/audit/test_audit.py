@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import shapes, write_classes
+from support import MARKUP_IN_FILE_NAME, shapes, write_classes
 
 import partwise
 from partwise.analysis.audit.checks.reasons import check_shortcuts
@@ -57,18 +57,19 @@ def test_the_page_names_leaks_and_wrong_labels(run, any_model, photos, tmp_path)
     data = shutil.copytree(photos, tmp_path / "data")
     shutil.copy(data / "train/bar/0.png", data / "test/bar/leaked.png")
     for number in range(48, 54):
-        (data / f"train/ring/{number}.png").rename(data / f"train/bar/<b>{number}.png")
+        name = f"{MARKUP_IN_FILE_NAME}{number}.png"
+        (data / f"train/ring/{number}.png").rename(data / "train/bar" / name)
     printed = json.loads(
         run("audit", any_model, data, "--out", tmp_path / "a.html", "--json").stdout
     )
     leaks = [notice["message"] for notice in printed["caveats"] if notice["kind"] == "leak"]
     assert ["leaked.png" in leak for leak in leaks] == [True]
-    assert any("<b>" in doubt["path"] for doubt in printed["doubtful_labels"])
+    assert any(MARKUP_IN_FILE_NAME in doubt["path"] for doubt in printed["doubtful_labels"])
     assert (printed["bias"] is None) == (any_model.name != "icaps")
     assert (printed["faithfulness"]["evidence_drop"] is None) == (any_model.name != "patches")
     page = (tmp_path / "a.html").read_text(encoding="utf-8")
     assert "leaked.png" in page
-    assert "<b>4" not in page.split("Labels that may be wrong")[1]
+    assert f"{MARKUP_IN_FILE_NAME}4" not in page.split("Labels that may be wrong")[1]
     verdicts = {check["name"]: check["verdict"] for check in printed["checks"]}
     assert verdicts["unseen"] != "pass"
     assert printed["verdict"] == printed["checks"][0]["verdict"] != "pass"

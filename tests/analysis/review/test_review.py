@@ -1,4 +1,5 @@
 import csv
+import html
 import json
 import shutil
 from dataclasses import replace
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import FIXTURES, shapes, snapshot, write_classes
+from support import FIXTURES, MARKUP_IN_FILE_NAME, shapes, snapshot, write_classes
 
 import partwise
 from partwise.analysis.review.selection import choose
@@ -79,7 +80,8 @@ def test_new_images_are_chosen_once_and_the_strange_one_among_them(
     patch_model, photos, run, write, tmp_path
 ):
     pool = write_classes(tmp_path / "pool", *shapes(6, seed=5))
-    write("pool/<b>strange.png", pixels=np.full((28, 28), 255, np.uint8))
+    strange = f"{MARKUP_IN_FILE_NAME}strange.png"
+    write(f"pool/{strange}", pixels=np.full((28, 28), 255, np.uint8))
     shutil.copy(pool / "bar/0.png", pool / "copy.png")
     shutil.copy(photos / "train/bar/0.png", pool / "trained.png")
     (pool / "broken.png").write_bytes(b"no image")
@@ -89,9 +91,9 @@ def test_new_images_are_chosen_once_and_the_strange_one_among_them(
     names = [Path(line["path"]).name for line in lines]
     assert len(names) == len(set(names)) == 19
     assert "trained.png" not in names
-    assert lines[names.index("<b>strange.png")]["reason"] == "unfamiliar"
+    assert lines[names.index(strange)]["reason"] == "unfamiliar"
     assert {line["label"] for line in lines} == {None}
-    assert "&lt;b&gt;strange.png" in page.read_text("utf-8")
+    assert html.escape(strange) in page.read_text("utf-8")
     assert snapshot(pool) == before
 
 

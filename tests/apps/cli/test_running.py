@@ -2,7 +2,6 @@
 
 import csv
 import io
-import os
 import shutil
 import signal
 import subprocess
@@ -12,12 +11,12 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from support import posix_only
 
 import partwise
 from partwise.apps.cli.printing import print_csv_row
 from partwise.core.console import printable
 
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and file names")
 # Runs the program, and sends it a signal just as it imports a module.
 SIGNALLED = """
 import os, runpy, sys
@@ -34,7 +33,7 @@ def test_no_name_can_end_a_line(ending):
     assert printable(f"é{ending}Error: 猫") == f"é{ascii(ending)[1:-1]}Error: 猫"
 
 
-@posix_only
+@posix_only("puts line breaks in file names")
 def test_a_line_break_in_a_name_forges_no_line(run, photos, scratch_model, tmp_path):
     data = shutil.copytree(photos / "train", tmp_path / "data")
     (odd := data / "bar\nForged").mkdir()
@@ -99,14 +98,14 @@ def signalled(module, number, *arguments):
     return subprocess.run(command, capture_output=True, text=True, preexec_fn=heed)
 
 
-@posix_only
+@posix_only("sends a POSIX signal")
 @pytest.mark.parametrize("module", ["typer", "torch"])
 def test_ctrl_c_during_start_up_gives_no_traceback(module):
     done = signalled(module, signal.SIGINT, "info", "model")
     assert (done.returncode, done.stderr) == (130, "Warning: Interrupted.\n")
 
 
-@posix_only
+@posix_only("sends a POSIX signal")
 def test_a_terminated_run_tidies_up(photos, backbone, tmp_path):
     options = ("--backbone", backbone, "--out", tmp_path / "model")
     done = signalled("transformers", signal.SIGTERM, "train", photos, *options)

@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import signal
 import socket
 import subprocess
@@ -16,6 +15,7 @@ import torch
 import uvicorn
 from fastapi.testclient import TestClient
 from PIL import Image
+from support import posix_only
 
 from partwise.apps.server import uploads
 from partwise.apps.server.guards import Access
@@ -91,7 +91,7 @@ def test_a_slow_upload_is_given_up(workbench, monkeypatch, trickle):
             server.should_exit = True
 
 
-@pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
+@posix_only("sends a POSIX signal")
 def test_ctrl_c_stops_the_server_during_a_stalled_upload(scratch_model):
     command = [sys.executable, "-m", "partwise", "serve", scratch_model, "--port", "0", "--json"]
     with subprocess.Popen(

@@ -1,6 +1,7 @@
 import unicodedata
 
 import pytest
+from support import link
 
 from partwise.core.errors import InputError
 from partwise.data.files import find_images
@@ -10,13 +11,6 @@ from partwise.data.sources.options import TableOptions
 
 def kinds(dataset):
     return [problem.kind for problem in dataset.problems]
-
-
-def link(path, target):
-    try:
-        path.symlink_to(target, target_is_directory=True)
-    except OSError:
-        pytest.skip("this account may not create symbolic links")
 
 
 def test_litter_is_ignored_at_any_depth(tmp_path, write, listed):

@@ -131,7 +131,7 @@ def test_a_flat_folder_trains_and_says_what_it_cannot_know(good_parts, backbone,
     assert "only 20 normal images" in printed
     assert "keep the backbone's features of 2560 small regions" in printed
     assert "set for 5.0% false alarms (95% interval 0." in printed
-    report = (tmp_path / "m" / "report.html").read_text()
+    report = (tmp_path / "m" / "report.html").read_text("utf-8")
     assert "Untested" in report
     assert all("Made-up defects found" in summary for summary in (printed, report))
     model = partwise.load(tmp_path / "m")
