@@ -1,48 +1,131 @@
-"""The service's peak memory while ten 48-megapixel PNGs arrive at once. Linux only.
+"""The service's latency, what batching its requests could gain, and its peak memory. Linux only.
 
-python benchmarks/service.py MODEL
+python benchmarks/service.py MODEL [latency] [batching] [memory] [--image FILE] [--device D]
 """
 
+import argparse
 import io
 import json
+import os
 import re
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
+from threading import local
 
 import httpx
 from PIL import Image
 
-UPLOADS = 10
-SIZE = (8000, 6000)
+import partwise
+from partwise.apps.server.uploads import SMALL_AT_ONCE
+
+CLIENTS, REQUESTS, ROUNDS = 8, 48, 5
+UPLOADS, LARGE = 10, (8000, 6000)
 
 
-def peak_gigabytes(process):
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e9
+@contextmanager
+def served(given):
+    command = [sys.executable, "-m", "partwise", "serve", given.model, "--port", "0", "--json"]
+    with subprocess.Popen([*command, "--device", given.device], stdout=subprocess.PIPE) as process:
+        try:
+            yield process, json.loads(process.stdout.readline())["url"]
+        finally:
+            process.terminate()
 
 
-def upload(url, mode, size, times):
+def png(mode, size):
     Image.new(mode, size, "grey").save(content := io.BytesIO(), "PNG")
-    files = {"file": ("a.png", content.getvalue())}
-    with httpx.Client(trust_env=False, timeout=None) as client, ThreadPoolExecutor(times) as pool:
-        for answer in pool.map(lambda _: client.post(url, files=files), range(times)):
-            answer.raise_for_status()
+    return content.getvalue()
+
+
+def post(client, url, image, **options):
+    client.post(url, files={"file": ("a.png", image)}, **options).raise_for_status()
+
+
+def seconds(work, cpu_clock=time.process_time):
+    """On the wall, and of CPU."""
+    wall, cpu = time.perf_counter(), cpu_clock()
+    work()
+    return time.perf_counter() - wall, cpu_clock() - cpu
+
+
+def latency(given, image):
+    with served(given) as (_, url), httpx.Client(base_url=url, trust_env=False) as client:
+        for name, headers in (("A kept connection", {}), ("A new one", {"Connection": "close"})):
+            times = [
+                seconds(lambda sent=headers: post(client, "/predict", image, headers=sent))[0]
+                for _ in range(REQUESTS)
+            ]
+            print(f"{name}: {1000 * median(times):.1f} ms a request")
+
+
+def batching(given, image):
+    """Batches that are always full and cost nothing to gather, so the gain is an upper bound."""
+    model = partwise.load(given.model, device=given.device)
+    with (
+        served(given) as (process, url),
+        ThreadPoolExecutor(SMALL_AT_ONCE) as workers,
+        ThreadPoolExecutor(CLIENTS) as clients,
+    ):
+        own = local()
+
+        def request(_):
+            own.client = getattr(own, "client", None) or httpx.Client(trust_env=False, timeout=None)
+            post(own.client, f"{url}/predict", image)
+
+        def server_cpu():
+            fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+            return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+        singles, batches = [[image]] * REQUESTS, [[image] * CLIENTS] * (REQUESTS // CLIENTS)
+        ways = {
+            "service": (lambda: list(clients.map(request, range(REQUESTS))), server_cpu),
+            "single calls": (lambda: list(workers.map(model.predict, singles)),),
+            "batches": (lambda: list(map(model.predict, batches)),),
+        }
+        rounds = [[seconds(*way) for way in ways.values()] for _ in range(1 + ROUNDS)][1:]
+    for clock, title in enumerate(("Wall", "CPU")):
+        service, single, batched = (
+            1000 * median(times[way][clock] for times in rounds) / REQUESTS for way in range(3)
+        )
+        gain = service / (max(service - single, 0) + batched)
+        print(
+            f"{title} time an image: {service:.1f} ms in the service with {CLIENTS} clients; in "
+            f"the model, {single:.1f} ms singly on {SMALL_AT_ONCE} threads and {batched:.1f} ms in "
+            f"batches of {CLIENTS}. Batching would make the service at most {gain:.2f}× as fast"
+        )
+
+
+def memory(given, image):
+    with served(given) as (process, url), httpx.Client(trust_env=False, timeout=None) as client:
+
+        def peak_after(route, content, times):
+            with ThreadPoolExecutor(times) as pool:
+                list(pool.map(lambda _: post(client, f"{url}/{route}", content), range(times)))
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e9
+
+        print(f"One small image: {peak_after('predict', image, 1):.2f} GB")
+        for route, mode in (("predict", "RGB"), ("explain", "RGBA")):
+            peak = peak_after(route, png(mode, LARGE), UPLOADS)
+            print(f"{UPLOADS} {mode} images of 48 megapixels to /{route}: {peak:.2f} GB")
 
 
 def main():
-    command = [sys.executable, "-m", "partwise", "serve", sys.argv[1], "--port", "0", "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        try:
-            url = json.loads(process.stdout.readline())["url"]
-            upload(f"{url}/predict", "RGB", (224, 224), 1)
-            print(f"One small image: {peak_gigabytes(process):.2f} GB")
-            for route, mode in (("predict", "RGB"), ("explain", "RGBA")):
-                upload(f"{url}/{route}", mode, SIZE, UPLOADS)
-                print(f"{UPLOADS} {mode} images to /{route}: {peak_gigabytes(process):.2f} GB")
-        finally:
-            process.terminate()
+    rows = {row.__name__: row for row in (latency, batching, memory)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("rows", nargs="*", default=list(rows))
+    parser.add_argument("--image", type=Path)
+    parser.add_argument("--device", default="cpu")
+    given = parser.parse_args()
+    image = given.image.read_bytes() if given.image else png("RGB", (224, 224))
+    for row in given.rows:
+        rows[row](given, image)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,9 @@ NOT_IN_JSON = {"exclude": True}  # pydantic reads a field's metadata
 class Result:
     """Base of the frozen dataclasses below."""
 
-    __pydantic_config__ = ConfigDict(arbitrary_types_allowed=True)
+    __pydantic_config__ = ConfigDict(
+        arbitrary_types_allowed=True, json_schema_serialization_defaults_required=True
+    )
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain data, exactly as the command's JSON has it."""

@@ -48,6 +48,11 @@ class Predictor(ABC):
         return self._postprocessor.classes
 
     @property
+    def model_id(self) -> str:
+        """The id that each of its answers carries."""
+        return self._postprocessor.model_id
+
+    @property
     def normal(self) -> str | None:
         """The class of good parts, if the model has one."""
         return self._decision.targets.normal

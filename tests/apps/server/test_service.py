@@ -1,6 +1,7 @@
 """The routes and their guards."""
 
 import json
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 import partwise
+from partwise.apps.server import listen
 from partwise.apps.server.guards import Access
 from partwise.apps.server.routes import create_app
 from partwise.apps.server.workbench import Workbench
@@ -68,7 +70,10 @@ def test_predictions_go_on_during_a_refit(workbench, image, monkeypatch):
     [
         ({"files": {"file": ("a.png", b"text")}}, 422, "image"),
         ({"files": {"file": ("a.png", b"")}}, 422, "empty"),
-        ({"files": {"photo": ("a.png", b"text")}}, 422, "file: Field required"),
+        ({"files": {"photo": ("a.png", b"text")}}, 422, "Unknown field 'photo'"),
+        ({}, 422, "file: Field required"),
+        ({"files": {"file": ("a.png", b"")}, "data": {"against": "x"}}, 422, "takes only 'file'"),
+        ({"files": [("file", ("a.png", b""))] * 2}, 422, "'file' only once"),
         ({"files": {"file": ("a.png", bytes(3000))}}, 413, "--max-upload"),
         ({"headers": {"Host": "other.example"}}, 403, "Host"),
         ({"headers": {"Origin": "http://other.example"}}, 403, "Origin"),
@@ -112,7 +117,17 @@ def test_no_other_file_is_read_or_written(workbench):
     assert "plain name" in client.post("/workbench/save", json={"name": "../up"}).text
 
 
-def test_the_routes_are_documented(workbench):
+def test_a_connection_sends_its_reply_without_delay():
+    with (
+        listen("127.0.0.1", 0) as listener,
+        socket.create_connection(listener.getsockname()),
+        listener.accept()[0] as connection,
+    ):
+        assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+
+
+def test_health_names_the_model_that_answers(workbench, image):
     client = client_of(workbench)
-    assert set(client.get("/openapi.json").json()["paths"]) == {"/predict", "/explain"}
-    assert "/explain" in client.get("/docs").text
+    model_id = client.post("/predict", files=upload(image)).json()["model_id"]
+    expected = {"status": "ok", "model_id": model_id, "version": partwise.__version__}
+    assert client.get("/health").json() == expected

@@ -3,13 +3,14 @@
 import ipaddress
 import re
 import secrets
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from partwise.apps.server.responses import Cause, ErrorReply
 from partwise.apps.server.uploads import Uploads
 from partwise.core.files import human_size
 
@@ -105,7 +106,7 @@ class Guard:
 
 def error_response(status: int, kind: str, message: str) -> JSONResponse:
     text = message.encode(errors="backslashreplace").decode()
-    return JSONResponse({"error": {"kind": kind, "message": text}}, status)
+    return JSONResponse(asdict(ErrorReply(Cause(kind, text))), status)
 
 
 def http_error(error: HTTPException) -> JSONResponse:

@@ -2,9 +2,25 @@
 
 import io
 import json
+from dataclasses import dataclass
 
 from fastapi.responses import Response
 from PIL import Image
+
+
+@dataclass(frozen=True)
+class Cause:
+    """`kind` is a word for programs, and `message` a sentence for people."""
+
+    kind: str
+    message: str
+
+
+@dataclass(frozen=True)
+class ErrorReply:
+    """The body of every refusal."""
+
+    error: Cause
 
 
 def json_response(document: object, status: int = 200) -> Response:

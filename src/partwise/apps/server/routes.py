@@ -1,29 +1,23 @@
 """The app: the service's public routes, and the workbench's page."""
 
 from collections.abc import Callable
-from dataclasses import fields, replace
-from functools import partial
 from importlib.resources import files
-from typing import Annotated, Any
 
-from fastapi import APIRouter, FastAPI, Form, Request, UploadFile
+from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, Response
 from starlette.exceptions import HTTPException
 
 from partwise import __version__
 from partwise.apps.server.guards import Access, Guard, error_response, http_error
-from partwise.apps.server.responses import json_response
+from partwise.apps.server.service import service_routes
 from partwise.apps.server.uploads import Uploads
 from partwise.apps.server.workbench import Workbench
 from partwise.core.errors import InputError, exhausted_memory
-from partwise.core.results import Explanation, Prediction
-from partwise.inference.predictor import Predictor
 from partwise.report.pages import render
 
 STATIC = files("partwise.apps.server") / "static"
 MEDIA_TYPES = {"js": "text/javascript", "css": "text/css"}
-Against = Annotated[str | None, Form(description="The class to compare the label with.")]
 
 
 def create_app(
@@ -33,7 +27,7 @@ def create_app(
     app = FastAPI(title="partwise", version=__version__, docs_url=None, redoc_url=None)
     uploads = Uploads(is_stopping)
     app.add_middleware(Guard, access=access, uploads=uploads)
-    app.include_router(_service(workbench.served, uploads))
+    app.include_router(service_routes(workbench.served, uploads))
     # An ONNX file has nothing to browse or edit, and so gets the service alone.
     if has_workbench := hasattr(workbench.served, "edit"):
         from partwise.apps.server.workbench.routes import workbench_routes  # This imports torch.
@@ -83,31 +77,3 @@ def create_app(
         return http_error(error)
 
     return app
-
-
-def _service(model: Predictor, uploads: Uploads) -> APIRouter:
-    router = APIRouter()
-
-    @router.post("/predict", responses=_answers(Prediction))
-    async def predict(file: UploadFile) -> Response:
-        """Label one image. The answer is a line of `partwise predict --json`."""
-        (prediction,) = await uploads.handle(file, lambda image: model.predict([image]))
-        return json_response(replace(prediction, path=file.filename).to_dict())
-
-    @router.post("/explain", responses=_answers(Explanation))
-    async def explain(file: UploadFile, against: Against = None) -> Response:
-        """Explain one image. The answer is a line of `partwise explain --json`."""
-        explained = partial(model.explain_each, against=against or None, pictures=False)
-        why = await uploads.handle(file, lambda image: next(explained([image])))
-        return json_response(replace(why, path=file.filename).to_dict())
-
-    return router
-
-
-def _answers(result: type[Prediction]) -> dict[int | str, dict[str, Any]]:
-    names = ", ".join(field.name for field in fields(result) if field.name[0] != "_")
-    return {
-        200: {"description": f"An object with {names}."},
-        413: {"description": "The upload is too large."},
-        422: {"description": "The request or its image can't be read. `error` has the cause."},
-    }
