@@ -3,6 +3,7 @@ import html
 import json
 import shutil
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import torch
 from support import FIXTURES, MARKUP_IN_FILE_NAME, shapes, snapshot, write_classes
 
 import partwise
-from partwise.analysis.review.selection import choose
+from partwise.analysis.review.selection import _greedy_picks, choose
 from partwise.model import bundle_of
 
 WRONG = {"wrong-bar.png": "bar", "wrong-cross.png": "cross", "wrong-ring.png": "ring"}
@@ -104,6 +105,14 @@ def test_a_batch_takes_one_of_each_uncertain_cluster_before_any_second():
     familiar = torch.tensor([1.0, 0, 0, 0]).repeat_interleave(10)
     assert sorted(at // 10 for at in choose(embeddings, familiar, need, 2)) == [1, 2]
     assert sorted(choose(torch.ones(3, 4), None, torch.zeros(3), 5)) == [0, 1, 2]
+
+
+def test_lazy_picks_are_those_of_recomputing_every_gain():
+    similarity, weights, covered = torch.rand(60, 60) ** 8, torch.rand(60), torch.rand(60) / 10
+    picks = list(islice(_greedy_picks(similarity.fill_diagonal_(1), covered, weights), 30))
+    for pick in picks:
+        assert pick == ((similarity - covered).clamp_min(0) @ weights).argmax()
+        covered = covered.maximum(similarity[pick])
 
 
 def test_a_class_that_neighbours_cannot_tell_apart_is_left_unchecked(scratch_model, logged):

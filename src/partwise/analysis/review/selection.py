@@ -4,6 +4,10 @@ This is greedy facility location. Each image is weighted by the model's uncertai
 as far as it resembles a labelled or chosen image. Each pick adds the most weighted coverage.
 """
 
+from collections.abc import Iterator
+from heapq import heappop, heappush
+from itertools import islice
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -28,10 +32,19 @@ def choose(
     if familiarity is not None:
         covered = ((familiarity[candidates] - 1) / bandwidth).exp()
 
-    chosen: list[int] = []
-    for _ in range(min(count, len(units))):
-        gains = (similarity - covered).clamp_min_(0) @ weights
-        gains[chosen] = -1
-        chosen.append(int(gains.argmax()))
-        covered = covered.maximum(similarity[chosen[-1]])
+    chosen = list(islice(_greedy_picks(similarity, covered, weights), count))
     return [*candidates[chosen].tolist(), *order[MOST_CANDIDATES:count].tolist()]
+
+
+def _greedy_picks(similarity: Tensor, covered: Tensor, weights: Tensor) -> Iterator[int]:
+    """Lazily: a gain only falls as more is covered, so only the best so far needs updating."""
+    gains = (similarity - covered).clamp_min_(0) @ weights
+    queue = sorted(zip((-gains).tolist(), range(len(gains)), strict=True))
+    while queue:
+        _, best = heappop(queue)
+        updated = (-float((similarity[best] - covered).clamp_min_(0) @ weights), best)
+        if queue and queue[0] < updated:
+            heappush(queue, updated)
+        else:
+            yield best
+            covered = covered.maximum(similarity[best])
