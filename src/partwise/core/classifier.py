@@ -87,6 +87,12 @@ class Reasoned(Protocol):
 
 
 @runtime_checkable
+class Divisible(Reasoned, Protocol):
+    def only(self, positions: Tensor) -> Classifier:
+        """One that locates only the parts at these positions, and costs only as much as they do."""
+
+
+@runtime_checkable
 class Localising(Protocol):
     def presence(self, inputs: Tensor) -> Tensor | None:
         """At each cell, the strongest part that each class needs: N × C × H × W, from 0 to 1.

@@ -119,6 +119,12 @@ class Examples:
     def of_class(self, label: int) -> "Examples":
         return self[self.has(label)]
 
+    def of_classes(self, chosen: Tensor) -> "Examples":
+        """Those that have any of the classes in a mask (C), or that have no label at all."""
+        if not self.multi_label:
+            return self[chosen[self.labels]]
+        return self[self.labels[:, chosen].any(1) | ~self.labels.any(1)]
+
     def marked(self) -> "Examples":
         """Those on which the user has marked something."""
         if self.marks is None or not self:

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from partwise.backbones.preparation import PreparedData
 from partwise.backbones.preprocessing import Preprocessing, as_image
-from partwise.core.classifier import Classifier, Reasoned, Region, Sighted, unwrapped
+from partwise.core.class_groups import MOST_CLASSES, group_of
+from partwise.core.classifier import Classifier, Divisible, Reasoned, Region, Sighted, unwrapped
 from partwise.core.console import track
 from partwise.core.errors import ImageError
 from partwise.core.examples import Examples
@@ -34,26 +35,39 @@ _Crop = tuple[Image, Region | None]  # with its box, unless that is the whole im
 
 @dataclass(frozen=True)
 class Exemplars:
-    """Each part's strongest value in each of a sample of training images."""
+    """One part's strongest value in each of a sample of training images."""
 
     examples: Examples
-    values: Tensor  # N × K
-    best: Tensor  # crops × K, positions in `examples`
-    regions: Tensor  # N × K × 4, in half precision
+    values: Tensor  # N
+    best: Tensor  # for each crop, a position in `examples`
+    regions: Tensor  # N × 4, in half precision
 
-    def typical(self, classes: int) -> Tensor:
-        """Each part's median value in each class: C × K."""
-        by_class = (self.values[self.examples.has(label)] for label in range(classes))
-        return torch.stack([values.median(0).values for values in by_class])
+    def medians(self, label: int) -> tuple[float, float]:
+        """The typical value in a class, and outside it."""
+        in_class = self.examples.has(label)
+        return float(self.values[in_class].median()), float(self.values[~in_class].median())
 
 
 @torch.no_grad()
 def find_exemplars(
     classifier: Classifier, training: Examples, classes: int, clusters: np.ndarray
-) -> Exemplars:
-    """`clusters` are indexed by rows, and join copies and photographs of one object."""
+) -> list[Exemplars]:
+    """For each part. `clusters` are indexed by rows, and join copies and photos of one object."""
     examples = training.sample_per_class(max(FEWEST_PER_CLASS, MOST_IMAGES // classes))
+    if classes <= MOST_CLASSES or not isinstance(classifier, Divisible):
+        return _among(classifier, examples, clusters)
+    importance, found = torch.add(*classifier.plans()), dict[int, Exemplars]()
+    of_class = group_of(torch.arange(classes), classes)
+    of_part = of_class[classifier.plans()[0].argmax(0)]
+    for group in of_part.unique().tolist():
+        parts = (of_part == group).nonzero().flatten()
+        searched = (of_class == group) | importance[:, parts].any(1)
+        among = _among(classifier.only(parts), examples.of_classes(searched) or examples, clusters)
+        found |= zip(parts.tolist(), among, strict=True)
+    return [found[part] for part in range(len(found))]
 
+
+def _among(classifier: Classifier, examples: Examples, clusters: np.ndarray) -> list[Exemplars]:
     def located(batch: Examples) -> tuple[Tensor, Tensor, Tensor]:
         inputs, inner = batch.read(), unwrapped(classifier)
         values, regions = classifier.locate(inputs)
@@ -68,7 +82,8 @@ def find_exemplars(
         best = torch.cat([ranked[: CROPS // 2], ranked[-CROPS // 2 :]]).flip(0)
     else:
         best = _varied(ranked, merits, clusters[examples.rows])
-    return Exemplars(examples, values, best, regions)
+    columns = zip(values.unbind(1), best.unbind(1), regions.unbind(1), strict=True)
+    return [Exemplars(examples, *column) for column in columns]
 
 
 def _varied(ranked: Tensor, values: Tensor, clusters: np.ndarray) -> Tensor:
@@ -90,47 +105,47 @@ def _varied(ranked: Tensor, values: Tensor, clusters: np.ndarray) -> Tensor:
     return best
 
 
-def crop_strips(exemplars: Exemplars, indices: Sequence[int], data: PreparedData) -> list[bytes]:
+def crop_strips(exemplars: Sequence[Exemplars], data: PreparedData) -> list[bytes]:
     """For each of these parts, a JPEG of its crops side by side, cut from the original images."""
-    examples, best, preprocessing = exemplars.examples, exemplars.best, data.encoder.preprocessing
-    wanted: dict[int, list[int]] = defaultdict(list)
-    for index in indices:
-        for position in best[:, index].tolist():
-            wanted[position].append(index)
-    most = LARGEST_CROP if len(indices) <= MANY_PARTS else LARGEST_CROP_OF_MANY
-    cut = {}
-    for position, parts in track(wanted.items(), "Cutting crops", len(wanted)):
-        picture = _original(data, examples[position : position + 1])
-        for index in parts:
-            region = tuple(exemplars.regions[position, index].tolist())
-            cut[position, index] = _cut(picture, region, preprocessing, most)
-    return [_joined([cut[row, index] for row in best[:, index].tolist()]) for index in indices]
+    wanted: dict[int, list[tuple[int, int, Region]]] = defaultdict(list)  # by the image's row
+    for index, part in enumerate(exemplars):
+        for place, position in enumerate(part.best.tolist()):
+            region = tuple(part.regions[position].tolist())
+            wanted[int(part.examples.rows[position])].append((index, place, region))
+    most = LARGEST_CROP if len(exemplars) <= MANY_PARTS else LARGEST_CROP_OF_MANY
+    cut: dict[int, dict[int, _Crop]] = defaultdict(dict)
+    strips = {}
+    for row, uses in track(wanted.items(), "Cutting crops", len(wanted)):
+        picture = _original(data, row)
+        for index, place, region in uses:
+            cut[index][place] = _cut(picture, region, data.encoder.preprocessing, most)
+            if len(cut[index]) == len(exemplars[index].best):  # A JPEG is far smaller to keep.
+                strips[index] = _joined([crop for _, crop in sorted(cut.pop(index).items())])
+    return [strips[index] for index in range(len(exemplars))]
 
 
-def reasons(classifier: Classifier, exemplars: Exemplars) -> list[list[Reason]]:
+def reasons(classifier: Classifier, exemplars: Sequence[Exemplars]) -> list[list[Reason]]:
     """Each class's reasoning, most important first, with the detections that are typical for it."""
     if not isinstance(reasoned := unwrapped(classifier), Reasoned):
         return []
     found, parts = [], classifier.previews()
     for label, (present, absent) in enumerate(zip(*reasoned.plans(), strict=True)):
         importance = present + absent
-        used = importance.argsort(descending=True, stable=True)[: int((importance > 0).sum())]
-        in_class = exemplars.examples.has(label)
-        values = exemplars.values[:, used]
-        medians = (values[rows].median(0).values for rows in (in_class, ~in_class))
-        columns = [column.tolist() for column in (present[used], absent[used], *medians)]
-        ids = [parts[index].id for index in used.tolist()]
-        found.append([Reason(*row) for row in zip(ids, *columns, strict=True)])
+        used = importance.nonzero().flatten()
+        used = used[importance[used].argsort(descending=True, stable=True)]
+        rows = zip(used.tolist(), present[used].tolist(), absent[used].tolist(), strict=True)
+        found.append(
+            [Reason(parts[at].id, p, a, *exemplars[at].medians(label)) for at, p, a in rows]
+        )
     return found
 
 
-def _original(data: PreparedData, example: Examples) -> Picture:
+def _original(data: PreparedData, row: int) -> Picture:
     """The image from its file, or else the resized copy that training saw."""
-    row = int(example.rows[0])
     if row not in data.altered:
         with suppress(ImageError):  # Removed while training ran: no reason to lose the model.
             return data.dataset.images.read(row, data.encoder.preprocessing.reduce_above)
-    image = as_image(example.pixels[example.rows][0])
+    image = as_image(data.everything.pixels[np.array([row])][0])
     return Picture(np.asarray(image), image.size, image.mode)
 
 

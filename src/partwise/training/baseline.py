@@ -1,6 +1,6 @@
 """The black box that a model is compared with."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import scale
 
 from partwise.backbones.features import Features
+from partwise.core.class_groups import group_of
 from partwise.core.console import track
 from partwise.core.estimators import fit_standardised
 from partwise.core.examples import Examples, joined
@@ -21,6 +22,7 @@ from partwise.core.seeding import seeded
 from partwise.decision.kinds import new_decision
 from partwise.decision.metrics import mean_average_precision
 from partwise.training.fitting import Run, Scored, scored
+from partwise.training.partition import Fold
 from partwise.training.views.probe_cv import ProbeCV
 
 INVERSE_PENALTIES = (0.001, 0.01, 0.1, 1.0, 10.0)
@@ -145,18 +147,32 @@ def _linear_probe(run: Run, depths: Mapping[int, Features]) -> Baseline:
         answers = run.decision.as_answers(predicted.scores)  # Judged as the model's are.
         return float(run.decision.is_right(answers, predicted.labels).mean())
 
-    by_c = {}
-    if validation := run.partition.validation:
+    def out_of_fold(among: Sequence[Fold], c: float) -> Scored:
+        predicted = [predict(fold.train, inputs(fold.validation), c) for fold in among]
+        return Scored(joined([fold.validation for fold in among]), np.concatenate(predicted))
+
+    by_c, tuning = {}, _of_one_group(folds, len(run.plan.task.classes))
+    if run.partition.validation:
         for c in track(INVERSE_PENALTIES, "Tuning the baseline", len(INVERSE_PENALTIES)):
-            predicted = [predict(fold.train, inputs(fold.validation), c) for fold in folds]
-            by_c[c] = Scored(validation, np.concatenate(predicted))
+            by_c[c] = out_of_fold(tuning or folds, c)
     best = max(by_c, key=lambda c: quality(by_c[c]), default=1.0)
-    outcome = validated = by_c.get(best)
+    outcome = validated = out_of_fold(folds, best) if tuning and not test else by_c.get(best)
     if test and (validated or not training.multi_label):  # Several labels need thresholds.
         outcome = Scored(test, predict(training, pooling.of(test.rows), best))
     if training.multi_label:
         return _measured(str(pooling), run.plan.task, validated, outcome)
     return Baseline(str(pooling), quality(outcome) if outcome else None)
+
+
+def _of_one_group(folds: Sequence[Fold], classes: int) -> list[Fold]:
+    """With many classes, smaller folds on which to tune: a fit costs images × classes."""
+    chosen = group_of(torch.arange(classes), classes) == 0
+    if chosen.all() or any(fold.train.multi_label for fold in folds):
+        return []
+    smaller = (
+        Fold(fold.train.of_classes(chosen), fold.validation.of_classes(chosen)) for fold in folds
+    )
+    return [fold for fold in smaller if fold.validation]
 
 
 def _fit_probe(inputs: np.ndarray, labels: np.ndarray, c: float) -> Pipeline:

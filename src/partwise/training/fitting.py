@@ -141,6 +141,7 @@ def fit_model(run: Run, final: MakeLearner | None = None, folds: Sequence[MakeLe
     classes = run.plan.task.classes
     with seeded(run.plan.seed):
         sample = run.learning.training.sample_per_class(max(2, COLLAPSE_SAMPLE // len(classes)))
+        sample = sample.sample(COLLAPSE_SAMPLE)
     predicted = np.unique(scored(learner.network, sample, "Checking").scores.argmax(axis=1))
     if len(predicted) == 1 and not run.plan.task.multi_label:
         raise _diverged(f"it gives every image the class '{classes[predicted[0]]}'")

@@ -85,7 +85,7 @@ def finish(run: Run, fit: Fit, packing: Packing) -> ModelBundle:
     model_id = _model_id(config, dump_weights(fit.weights, backbone, references), backbone)
     name, accuracy, *means = packing.baseline
     shown = config.parts if shows_images else ()
-    strips = crop_strips(exemplars, range(len(shown)), data)
+    strips = crop_strips(exemplars[: len(shown)], data)
     opinions = {}
     if shows_images and model.unseen:
         opinions = out_of_fold(model.decision, data, model.unseen, model.outputs.scores)

@@ -35,7 +35,7 @@ def test_a_model_that_mostly_looks_at_the_background_is_a_concern(on_background,
     corners[:, on_background:, 0] += 0.5
     regions = torch.cat([corners, corners + 0.12], 2)
     examples = Examples(images, images, None, np.arange(40), torch.zeros(40))
-    exemplars = Exemplars(examples, torch.ones(40, 4), None, regions)
+    exemplars = [Exemplars(examples, torch.ones(40), None, each) for each in regions.unbind(1)]
     classifier = Mock(Reasoned, plans=lambda: (torch.ones(1, 4), torch.zeros(1, 4)))
     parts = [Part(number, "spot") for number in range(4)]
     suspects = find_suspects(parts, classifier, exemplars, np.arange(40), None)

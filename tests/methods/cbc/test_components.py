@@ -76,9 +76,9 @@ def test_thresholds_fall_when_unseen_defects_are_fainter(examples):
     weights = weights_of([CRACK], [1])
     weights["reasoning.b"][0] = 1
     faint = examples.inputs + 2 * STAIN[:, None, None]
-    network = METHOD.restore(RECIPE, TASK, weights).network
-    assert not network(faint).argmax(1).any()
-    shift = best_shift([(network, replace(examples, inputs=faint))])
+    model = METHOD.restore(RECIPE, TASK, weights)
+    assert not model.network(faint).argmax(1).any()
+    shift = best_shift([(model, replace(examples, inputs=faint))])
     network = METHOD.restore(RECIPE, TASK, shifted(weights, shift)).network
     assert torch.equal(network(faint).argmax(1), examples.labels)
 

@@ -128,7 +128,7 @@ def _suspects(
     clusters, groups, ids = data.survey.clusters, data.dataset.groups, list(bundle.previews)
     exemplars = find_exemplars(classifier, data.training, len(config.task.classes), clusters)
     suspects = find_suspects(config.parts, classifier, exemplars, clusters, groups)
-    strips = crop_strips(exemplars, [ids.index(suspect.id) for suspect in suspects], data)
+    strips = crop_strips([exemplars[ids.index(suspect.id)] for suspect in suspects], data)
     pairs = zip(suspects, strips, strict=True)
     return suspects, [replace(bundle.previews[found.id], crops=strip) for found, strip in pairs]
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -21,6 +22,7 @@ from partwise.methods.cbc.evidence import Split, Trace
 from partwise.methods.cbc.figures import CBCFigures
 from partwise.methods.cbc.nn.network import CBC
 from partwise.methods.cbc.nn.parts import FREE_PATCH, PartDetection
+from partwise.methods.cbc.nn.subsets import narrowed
 from partwise.methods.cbc.recipes import architecture
 from partwise.methods.cbc.recipes.architecture import Geometry
 from partwise.methods.cbc.recipes.settings import CBCRecipe
@@ -63,6 +65,12 @@ class TrainedCBC:
     def plans(self) -> tuple[Tensor, Tensor]:
         """The weights of presence and absence (C × K), averaged over stacks, summed over cells."""
         return self.module.positive.sum((3, 4)).mean(1), self.module.negative.sum((3, 4)).mean(1)
+
+    @torch.no_grad()
+    def only(self, positions: Tensor) -> Self:
+        network = narrowed(self.network, positions)
+        ids = [self.ids[position] for position in positions.tolist()]
+        return type(self)(network, ids, self.geometry, self.classes, self.whole_image[positions])
 
     def assess(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         traced = evidence.trace(self.module, inputs)

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from partwise.methods.cbc.nn.network import FoldedCBC, pool
-from partwise.methods.cbc.nn.reasoning import agreement
 
 
 class Trace(NamedTuple):
@@ -44,7 +43,7 @@ def trace(network: FoldedCBC, images: Tensor) -> Trace:
     features = network.extractor(images)
     detections = network.detection(features, network.component_features)
     pooled, sources = pool(detections, network.pooling)
-    maps = agreement(pooled, network.positive, network.negative)
+    maps = network.reasoning(pooled)
     return Trace(features, detections, pooled, sources, maps)
 
 
@@ -115,10 +114,10 @@ def _placed_weights(
     across = _shifts(matches % columns, width - columns + 1, width).to(dtype)
 
     def placed(weights: Tensor) -> Tensor:
-        stack = weights.flatten(0, 1).index_select(0, chosen).to(dtype)
+        stack = network.reasoning.stacks(weights, chosen).to(dtype)
         return (stack if rows * columns == 1 else down.mT @ stack @ across).flatten(2)
 
-    return placed(network.positive), placed(network.negative)
+    return placed(network.reasoning.positive), placed(network.reasoning.negative)
 
 
 def _shifts(offsets: Tensor, length: int, within: int) -> Tensor:

@@ -13,8 +13,9 @@ from partwise.core.learner import Learner
 from partwise.core.method import DataProfile, PartChanges, RecipeOptions, Start, Task, Weights
 from partwise.methods.cbc.classifier import TrainedCBC, restore
 from partwise.methods.cbc.editing.continuing import ContinuedLearner
-from partwise.methods.cbc.editing.draft import COMPONENT_DIMENSION, Draft
+from partwise.methods.cbc.editing.draft import Draft
 from partwise.methods.cbc.editing.reshaping import CBCReshaping
+from partwise.methods.cbc.nn.subsets import COMPONENT_DIMENSION
 from partwise.methods.cbc.recipes import defaults
 from partwise.methods.cbc.recipes.settings import CBCRecipe
 from partwise.methods.cbc.training import baselines
@@ -70,8 +71,8 @@ class CBCMethod:
         final = dict(final)
         known = final.pop("tested", None)  # boxes that the parent of a continued model has tested
         if recipe.fit_thresholds and recipe.has_thresholds and unseen:
-            networks = [restore(recipe, task, fit).network for fit in folds or [final]]
-            shift = best_shift(list(zip(networks, unseen, strict=True)))
+            models = [restore(recipe, task, fit) for fit in folds or [final]]
+            shift = best_shift(list(zip(models, unseen, strict=True)))
             final, *folds = (shifted(fit, shift) for fit in (final, *folds))
         if recipe.test_boxes and recipe.reads_cells:
             marks = depends_on_whole_image(restore(recipe, task, final), training, known)

@@ -42,7 +42,7 @@ FEWEST_GROUPS = 3
 def find_suspects(
     parts: Sequence[Part],
     classifier: Classifier,
-    exemplars: Exemplars,
+    exemplars: Sequence[Exemplars],
     clusters: np.ndarray,
     groups: np.ndarray | None,
 ) -> tuple[Suspect, ...]:
@@ -50,7 +50,7 @@ def find_suspects(
     if not isinstance(reasoned := unwrapped(classifier), Reasoned):
         return ()
     suspects, weights = [], torch.add(*reasoned.plans()).amax(0).tolist()
-    all_signs = [dict(_signs(exemplars, index, clusters, groups)) for index in range(len(parts))]
+    all_signs = [dict(_signs(found, clusters, groups)) for found in exemplars]
     # A flawless surface is blank too, so this sign counts only if most components show it.
     if 2 * sum("blank" in signs for signs in all_signs) <= len(parts):
         for signs in all_signs:
@@ -86,9 +86,9 @@ def shortcut_notices(suspects: Sequence[Suspect]) -> Iterator[Notice]:
 
 
 def _signs(
-    exemplars: Exemplars, index: int, clusters: np.ndarray, groups: np.ndarray | None
+    exemplars: Exemplars, clusters: np.ndarray, groups: np.ndarray | None
 ) -> Iterator[tuple[str, tuple[float, str]]]:
-    values, examples = exemplars.values[:, index], exemplars.examples
+    values, examples = exemplars.values, exemplars.examples
     fired = values.argsort(descending=True, stable=True)[: int((values >= FIRES_FROM).sum())]
     if len(fired) < FEWEST_FIRINGS:
         return
@@ -103,7 +103,7 @@ def _signs(
     _, first = np.unique(clusters[examples[fired].rows], return_index=True)
     distinct = fired[np.sort(first)] if len(first) >= FEWEST_FIRINGS else fired
     distinct = distinct[:MOST_FIRINGS]
-    regions = exemplars.regions[distinct, index].float()
+    regions = exemplars.regions[distinct].float()
     if (regions[:, 2:] - regions[:, :2]).max() <= LARGEST_BOX:
         centres = (regions[:, :2] + regions[:, 2:]) / 2
         images = examples.pixels[examples[distinct[:CROPS_COMPARED]].rows]
@@ -163,7 +163,9 @@ def blank_share(crops: Tensor, images: Tensor) -> float:
 
 
 def _variation(pictures: Tensor) -> Tensor:
-    return pictures.var((2, 3), correction=0).mean(1).sqrt()
+    # Several times faster than `var`, which took most of the search.
+    offsets = pictures - pictures.mean((2, 3), keepdim=True)
+    return offsets.square_().mean((1, 2, 3)).sqrt()
 
 
 def one_group(firing: np.ndarray, of_class: np.ndarray) -> tuple[float, str]:

@@ -51,7 +51,7 @@ class ReportData(Result):
 
 def gather(
     bundle: ModelBundle,
-    exemplars: Exemplars,
+    exemplars: Sequence[Exemplars],
     figures: Sequence[Figure],
     outcome: Scored | None,
     images: Images | None,
@@ -70,9 +70,10 @@ def gather(
     }
     general = [figure for figure in figures if getattr(figure, "part", None) is None]
     reasoning = reasons(bundle.engine.classifier, exemplars)
+    labels = range(0 if reasoning else len(decision.train_classes))
     return ReportData(
         reasons=reasoning,
-        typical=[] if reasoning else exemplars.typical(len(decision.train_classes)).tolist(),
+        typical=[[part.medians(label)[0] for part in exemplars] for label in labels],
         charts=render("figure_list.html", shown=charts),
         figures=render("figure_list.html", shown=general),
         beside=beside,

@@ -11,10 +11,11 @@ from torch import Tensor
 from partwise.core.examples import Examples
 from partwise.core.learner import Stage
 from partwise.core.method import Start, Task
-from partwise.methods.cbc.editing.draft import COMPONENT_DIMENSION, FREE, Draft
+from partwise.methods.cbc.editing.draft import FREE, Draft
 from partwise.methods.cbc.nn.components import evaluating
 from partwise.methods.cbc.nn.detection import DistanceDetection
 from partwise.methods.cbc.nn.parts import FREE_PATCH, PartDetection
+from partwise.methods.cbc.nn.subsets import COMPONENT_DIMENSION
 from partwise.methods.cbc.recipes.settings import CBCRecipe
 from partwise.methods.cbc.training import starts, upkeep
 from partwise.methods.cbc.training.defects import mine_defects

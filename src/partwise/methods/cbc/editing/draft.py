@@ -13,6 +13,7 @@ from partwise.core.examples import Examples
 from partwise.core.method import STATES, Task
 from partwise.methods.cbc.classifier import TrainedCBC, restore
 from partwise.methods.cbc.nn.parts import FREE_PATCH
+from partwise.methods.cbc.nn.subsets import COMPONENT_DIMENSION
 from partwise.methods.cbc.recipes.settings import CBCRecipe
 from partwise.methods.cbc.training import upkeep
 
@@ -22,18 +23,6 @@ FREE = -1
 DUPLICATE_FROM = 0.9
 SAMPLE_IMAGES = 10_000
 
-# The tensors that have an entry for each component, and the dimension that counts them.
-COMPONENT_DIMENSION = {
-    "components.values": 0,
-    "detection.centre": 0,
-    "detection.log_sigma": 0,
-    "detection.parts": 0,
-    "detection.slope": 0,
-    "reasoning.a": 2,
-    "reasoning.allowed": 1,
-    "reasoning.b": 2,
-    "reasoning.prior_logits": 0,
-}
 _DIMENSION = {**COMPONENT_DIMENSION, "ids": 0, "held": 1, "whole_image": 0}
 
 

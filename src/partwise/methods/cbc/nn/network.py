@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from partwise.methods.cbc.nn.components import Components, evaluating
 from partwise.methods.cbc.nn.detection import Detection
 from partwise.methods.cbc.nn.extractors import Standardize
-from partwise.methods.cbc.nn.reasoning import Reasoning, agreement
+from partwise.methods.cbc.nn.folded_reasoning import folded
+from partwise.methods.cbc.nn.reasoning import Reasoning
 
 Pooling = int | Literal["global"]
 
@@ -87,8 +88,6 @@ class FoldedCBC(nn.Module):
     """A frozen copy of `network`, with its component features and reasoning computed once."""
 
     component_features: Tensor
-    positive: Tensor
-    negative: Tensor
 
     def __init__(self, network: CBC) -> None:
         super().__init__()
@@ -96,12 +95,20 @@ class FoldedCBC(nn.Module):
         self.detection = copy.deepcopy(network.detection)
         self.pooling = network.pooling
         with torch.no_grad(), evaluating(network):
-            positive, negative = network.reasoning.weights()
+            self.reasoning = folded(*network.reasoning.weights())
             features = network.component_features().detach().clone()
         self.register_buffer("component_features", features)
-        self.register_buffer("positive", positive)
-        self.register_buffer("negative", negative)
         self.eval().requires_grad_(False)
+
+    @property
+    def positive(self) -> Tensor:
+        """α·r̄⁺: C × stacks × K × h × w."""
+        return self.reasoning.whole(self.reasoning.positive)
+
+    @property
+    def negative(self) -> Tensor:
+        """α·r̄⁻, in the same shape."""
+        return self.reasoning.whole(self.reasoning.negative)
 
     def detect(self, images: Tensor) -> Tensor:
         """d before pooling: N × K × H′ × W′."""
@@ -114,7 +121,8 @@ class FoldedCBC(nn.Module):
     def classify(self, features: Tensor) -> Tensor:
         """p from the extractor's output."""
         pooled = _pooled_detection(self.detection, features, self.component_features, self.pooling)
-        return agreement(pooled, self.positive, self.negative).amax((2, 3, 4))
+        maps: Tensor = self.reasoning(pooled)
+        return maps.amax((2, 3, 4))
 
 
 def pool(detections: Tensor, pooling: Pooling) -> tuple[Tensor, Tensor]:

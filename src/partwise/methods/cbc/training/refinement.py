@@ -19,7 +19,6 @@ from partwise.core.console import track
 from partwise.core.examples import Examples
 from partwise.core.method import Weights
 from partwise.methods.cbc.classifier import DETECTED, TrainedCBC
-from partwise.methods.cbc.nn.network import CBC
 from partwise.methods.cbc.training.upkeep import best_similarities
 
 IMAGES = 3  # the most that are tried for a component
@@ -33,6 +32,7 @@ SHIFTS = torch.linspace(-1.2, 1.2, 25)  # in the sigmoid's logits
 TEMPERATURES = torch.logspace(-2, 0, 21)
 # In nats over the whole sample, at a shift of 1. It keeps a small sample from shifting far.
 SHIFT_PENALTY = 2.0
+MOST_SCORES = 500_000  # images × classes. One number needs no more to be fitted.
 
 
 @torch.no_grad()
@@ -54,32 +54,32 @@ def depends_on_whole_image(
         tested = ((groups == group) & untested).nonzero().flatten()
         is_own = training.has(int(owners[tested[0]]))
         images, others = training[is_own].sample(8 * IMAGES), training[~is_own].sample(IMAGES)
-        failed[tested] = _fail(model, images, others, tested)
+        failed[tested] = _fail(model.only(tested), images, others)
     return failed
 
 
-def _fail(model: TrainedCBC, images: Examples, others: Examples, tested: Tensor) -> Tensor:
-    maps = model.module.detect(images.read())[:, tested]
+def _fail(model: TrainedCBC, images: Examples, others: Examples) -> Tensor:
+    maps = model.module.detect(images.read())
     found = maps >= DETECTED
     present = found.flatten(2).any(2)
     shares = found.float().mean((2, 3)).where(present, torch.nan)
     everywhere = shares.nanmedian(0).values > LARGEST_SHARE
     undecided = ~everywhere & present.any(0)
-    in_box, elsewhere, tries = torch.zeros(3, len(tested))
+    in_box, elsewhere, tries = torch.zeros(3, len(model.ids))
     for index in present.sum(1).argsort(descending=True, stable=True).tolist():
         if not (active := undecided & present[index]).any():
             continue
         pixels = images.pixels[images.rows[index : index + 1]]
         masks = _masks(found[index, active].any(0), model, pixels)
         hidden = [pixels.mean((2, 3), keepdim=True).where(mask, pixels) for mask in masks]
-        after = model.module.detect(images.encode(torch.cat(hidden)))[:, tested].amax((2, 3))
+        after = model.module.detect(images.encode(torch.cat(hidden))).amax((2, 3))
         drops = (maps[index].amax((1, 2)) - after) * active
         in_box, elsewhere, tries = in_box + drops[0], elsewhere + drops[1].abs(), tries + active
         undecided &= (tries < IMAGES) & ~_passes(in_box, elsewhere, tries)
     passed = _passes(in_box, elsewhere, tries)
     for at in everywhere.nonzero().flatten().tolist():
         best = images[maps[:, at].amax((1, 2)).argsort(descending=True, stable=True)]
-        passed[at] = _is_found_in_box_alone(model, best, others, int(tested[at]))
+        passed[at] = _is_found_in_box_alone(model, best, others, at)
     return ~passed
 
 
@@ -114,8 +114,11 @@ def _masks(found: Tensor, model: TrainedCBC, pixels: Tensor) -> list[Tensor]:
 
 
 @torch.no_grad()
-def best_shift(folds: Sequence[tuple[CBC, Examples]]) -> float:
+def best_shift(folds: Sequence[tuple[TrainedCBC, Examples]]) -> float:
     """The shift with the least log loss on each network's held-out images, at any temperature."""
+    most = MOST_SCORES // (len(folds) * len(folds[0][0].classes))
+    if sum(len(unseen) for _, unseen in folds) > most * len(folds):
+        folds = [(model, unseen.sample(most)) for model, unseen in folds]
     by_shift = torch.cat([_shifted_scores(*fold) for fold in folds], 1)
     labels = torch.cat([unseen.labels for _, unseen in folds])
     losses = [
@@ -130,9 +133,9 @@ def shifted(weights: Weights, shift: float) -> Weights:
     return {**weights, "detection.centre": centres}
 
 
-def _shifted_scores(network: CBC, unseen: Examples) -> Tensor:
+def _shifted_scores(model: TrainedCBC, unseen: Examples) -> Tensor:
     """Shifts × N × C."""
-    detection, cosines = network.detection, best_similarities(network, unseen)[:, :, None, None]
-    step = 1 / detection.get_buffer("slope")[:, None, None]
-    detections = (detection.probability(cosines + shift * step) for shift in SHIFTS)
-    return torch.stack(list(map(network.reasoning, detections)))
+    detection, cosines = model.module.detection, best_similarities(model.network, unseen)
+    step = 1 / detection.get_buffer("slope")
+    detections = (detection.probability((cosines + x * step)[:, :, None, None]) for x in SHIFTS)
+    return torch.stack([model.module.reasoning(found).amax((2, 3, 4)) for found in detections])

@@ -6,10 +6,12 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 from torch import Tensor
 
+from partwise.core.class_groups import group_of
 from partwise.core.examples import Examples
 from partwise.methods.cbc.nn.components import evaluating
 from partwise.methods.cbc.nn.detection import EPSILON, SigmoidCosineDetection
 from partwise.methods.cbc.nn.network import CBC
+from partwise.methods.cbc.nn.subsets import narrowed
 
 REPEL_ABOVE = 0.7  # a cosine
 MOST_COMPARED = 512
@@ -54,11 +56,16 @@ def centre_detection(network: CBC, examples: Examples) -> None:
     classes = len(network.reasoning.a)
     per_class = max(CENTRING_IMAGES_PER_CLASS, CENTRING_IMAGES // classes)
     sample = examples.sample_per_class(per_class)
-    with evaluating(network):
-        cosines = best_similarities(network, sample)
-    in_owner = sample.mask(classes).to(owners.device)[:, owners] & (reliance > 0)
-    present = cosines.where(in_owner, torch.nan).nanmedian(0).values
-    absent = cosines.where(~in_owner, torch.nan).nanmedian(0).values
+    absent, present = reliance.new_empty(2, len(owners))
+    groups = group_of(owners, classes)
+    for group in groups.unique().tolist():
+        owned = (groups == group).nonzero().flatten()
+        images = sample.of_classes(group_of(torch.arange(classes), classes) == group) or sample
+        with evaluating(network):
+            cosines = best_similarities(narrowed(network, owned), images)
+        in_owner = images.mask(classes).to(owners.device)[:, owners[owned]] & (reliance[owned] > 0)
+        present[owned] = cosines.where(in_owner, torch.nan).nanmedian(0).values
+        absent[owned] = cosines.where(~in_owner, torch.nan).nanmedian(0).values
     network.detection.centre_between_(absent, present)
 
 
@@ -81,14 +88,14 @@ def merge_duplicates(network: CBC, examples: Examples, overlap: float) -> None:
         owned = ((owners == label) & (reliance > 0)).nonzero().flatten()
         if len(owned) < 2 or not (sample := examples.of_class(label).sample(MERGING_IMAGES)):
             continue
-        features = network.features(sample.read().to(owned.device))
-        similarities = network.detection.similarity(features, network.component_features())
-        overlaps = _overlaps(network.detection.probability(similarities)[:, owned]).cpu().numpy()
+        detections = narrowed(network, owned).detect(sample.read().to(owned.device))
+        overlaps = _overlaps(detections).cpu().numpy()
         tree = linkage(squareform(1 - overlaps, checks=False).clip(0), "average")
         groups = torch.from_numpy(fcluster(tree, 1 - overlap, "distance")).to(owned.device)
         for group in groups.unique():
             if len(members := owned[groups == group]) > 1:
                 _merge(network, members[reliance[members].argsort(descending=True)], reliance)
+    network.components.project_()
 
 
 def _overlaps(detections: Tensor) -> Tensor:
@@ -106,18 +113,18 @@ def _merge(network: CBC, members: Tensor, reliance: Tensor) -> None:
     """Make the first of `members` their weighted mean, and move the others' reasoning to it."""
     reasoning, values, first = network.reasoning, network.components.values, members[0]
     values[first] = torch.tensordot(F.normalize(reliance[members], p=1, dim=0), values[members], 1)
-    network.components.project_()
-    positive, negative = reasoning.positive.clone(), reasoning.negative
+    users = reasoning.allowed[:, members].any(1).nonzero().flatten()
+    positive = reasoning.a[users]
+    negative = (1 - positive) * reasoning.b[users]
     for weights in (positive, negative):
         weights[:, :, first] = weights[:, :, members].sum(2)
         weights[:, :, members[1:]] = 0
     # Only a class's proportions count, so scale it until r⁺ + r⁻ ≤ 1 holds again.
     largest = (positive + negative).amax(2, keepdim=True).clamp_min(1)
-    reasoning.a.copy_(positive / largest)
-    reasoning.b.copy_(negative / largest / (1 - reasoning.a).clamp_min(EPSILON))
-    reasoning.allowed[:, first] = reasoning.allowed[:, members].any(1)
+    reasoning.a[users] = a = positive / largest
+    reasoning.b[users] = (negative / largest / (1 - a).clamp_min(EPSILON)).clamp_max(1)
+    reasoning.allowed[users, first] = True
     reasoning.allowed[:, members[1:]] = False
-    reasoning.project_()
 
 
 def _owners(network: CBC) -> torch.return_types.max:
