@@ -23,7 +23,7 @@ from PIL import Image
 import partwise
 from partwise.apps.server.uploads import SMALL_AT_ONCE
 
-CLIENTS, REQUESTS, ROUNDS = 8, 48, 5
+CLIENTS, ROUNDS = 8, 5
 UPLOADS, LARGE = 10, (8000, 6000)
 
 
@@ -58,7 +58,7 @@ def latency(given, image):
         for name, headers in (("A kept connection", {}), ("A new one", {"Connection": "close"})):
             times = [
                 seconds(lambda sent=headers: post(client, "/predict", image, headers=sent))[0]
-                for _ in range(REQUESTS)
+                for _ in range(given.requests)
             ]
             print(f"{name}: {1000 * median(times):.1f} ms a request")
 
@@ -81,16 +81,20 @@ def batching(given, image):
             fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
             return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
-        singles, batches = [[image]] * REQUESTS, [[image] * CLIENTS] * (REQUESTS // CLIENTS)
+        singles, batches = (
+            [[image]] * given.requests,
+            [[image] * CLIENTS] * (given.requests // CLIENTS),
+        )
         ways = {
-            "service": (lambda: list(clients.map(request, range(REQUESTS))), server_cpu),
+            "service": (lambda: list(clients.map(request, range(given.requests))), server_cpu),
             "single calls": (lambda: list(workers.map(model.predict, singles)),),
             "batches": (lambda: list(map(model.predict, batches)),),
         }
         rounds = [[seconds(*way) for way in ways.values()] for _ in range(1 + ROUNDS)][1:]
     for clock, title in enumerate(("Wall", "CPU")):
         service, single, batched = (
-            1000 * median(times[way][clock] for times in rounds) / REQUESTS for way in range(3)
+            1000 * median(times[way][clock] for times in rounds) / given.requests
+            for way in range(3)
         )
         gain = service / (max(service - single, 0) + batched)
         print(
@@ -121,6 +125,7 @@ def main():
     parser.add_argument("model")
     parser.add_argument("rows", nargs="*", default=list(rows))
     parser.add_argument("--image", type=Path)
+    parser.add_argument("--requests", type=int, default=48, help=f"A multiple of {CLIENTS}.")
     parser.add_argument("--device", default="cpu")
     given = parser.parse_args()
     image = given.image.read_bytes() if given.image else png("RGB", (224, 224))
