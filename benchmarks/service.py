@@ -1,4 +1,4 @@
-"""The service's latency, what batching its requests could gain, and its peak memory. Linux only.
+"""The service's latency, what batching its requests gains, and its peak memory. Linux only.
 
 python benchmarks/service.py MODEL [latency] [batching] [memory] [--image FILE] [--device D]
 """
@@ -20,16 +20,30 @@ from threading import local
 import httpx
 from PIL import Image
 
-import partwise
-from partwise.apps.server.uploads import SMALL_AT_ONCE
+from partwise.apps.server.batching import MOST_TOGETHER
 
 CLIENTS, ROUNDS = 8, 5
 UPLOADS, LARGE = 10, (8000, 6000)
+PROGRAM = """
+from partwise.__main__ import main
+from partwise.apps.server import batching
+batching.MOST_TOGETHER = {}
+main()
+"""
 
 
 @contextmanager
-def served(given):
-    command = [sys.executable, "-m", "partwise", "serve", given.model, "--port", "0", "--json"]
+def served(given, most_together=MOST_TOGETHER):
+    command = [
+        sys.executable,
+        "-c",
+        PROGRAM.format(most_together),
+        "serve",
+        given.model,
+        "--port",
+        "0",
+        "--json",
+    ]
     with subprocess.Popen([*command, "--device", given.device], stdout=subprocess.PIPE) as process:
         try:
             yield process, json.loads(process.stdout.readline())["url"]
@@ -44,6 +58,11 @@ def png(mode, size):
 
 def post(client, url, image, **options):
     client.post(url, files={"file": ("a.png", image)}, **options).raise_for_status()
+
+
+def cpu_seconds(process):
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def seconds(work, cpu_clock=time.process_time):
@@ -64,43 +83,29 @@ def latency(given, image):
 
 
 def batching(given, image):
-    """Batches that are always full and cost nothing to gather, so the gain is an upper bound."""
-    model = partwise.load(given.model, device=given.device)
     with (
-        served(given) as (process, url),
-        ThreadPoolExecutor(SMALL_AT_ONCE) as workers,
+        served(given, most_together=1) as single,
+        served(given) as batched,
         ThreadPoolExecutor(CLIENTS) as clients,
     ):
         own = local()
 
-        def request(_):
+        def request(url):
             own.client = getattr(own, "client", None) or httpx.Client(trust_env=False, timeout=None)
             post(own.client, f"{url}/predict", image)
 
-        def server_cpu():
-            fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-            return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        def measured(process, url):
+            urls = [url] * given.requests
+            return seconds(lambda: list(clients.map(request, urls)), lambda: cpu_seconds(process))
 
-        singles, batches = (
-            [[image]] * given.requests,
-            [[image] * CLIENTS] * (given.requests // CLIENTS),
+        rounds = [(measured(*single), measured(*batched)) for _ in range(1 + ROUNDS)][1:]
+    for clock, title in enumerate(("Wall time", "The server's CPU time")):
+        alone, together = (
+            1000 * median(times[way][clock] for times in rounds) / given.requests for way in (0, 1)
         )
-        ways = {
-            "service": (lambda: list(clients.map(request, range(given.requests))), server_cpu),
-            "single calls": (lambda: list(workers.map(model.predict, singles)),),
-            "batches": (lambda: list(map(model.predict, batches)),),
-        }
-        rounds = [[seconds(*way) for way in ways.values()] for _ in range(1 + ROUNDS)][1:]
-    for clock, title in enumerate(("Wall", "CPU")):
-        service, single, batched = (
-            1000 * median(times[way][clock] for times in rounds) / given.requests
-            for way in range(3)
-        )
-        gain = service / (max(service - single, 0) + batched)
         print(
-            f"{title} time an image: {service:.1f} ms in the service with {CLIENTS} clients; in "
-            f"the model, {single:.1f} ms singly on {SMALL_AT_ONCE} threads and {batched:.1f} ms in "
-            f"batches of {CLIENTS}. Batching would make the service at most {gain:.2f}× as fast"
+            f"{title} a request, with {CLIENTS} clients: {alone:.1f} ms singly, and {together:.1f} "
+            f"ms in batches ({alone / together:.2f}× as fast)"
         )
 
 

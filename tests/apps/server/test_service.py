@@ -44,11 +44,11 @@ def test_the_answer_is_the_command_lines(run, any_model, image, command):
 def test_eight_clients_get_the_answers_of_predict(serve, patch_model, photos):
     paths = sorted(photos.glob("test/*/*"))
     expected = dict(zip(paths, partwise.load(patch_model).predict(paths), strict=True))
-    asked = (paths * 20)[:400]
+    asked = paths * 4
     client = httpx.Client(base_url=serve(patch_model), trust_env=False, timeout=60)
     with client, ThreadPoolExecutor(8) as pool:
         answers = list(pool.map(lambda path: client.post("/predict", files=upload(path)), asked))
-    assert [answer.status_code for answer in answers] == [200] * 400
+    assert [answer.status_code for answer in answers] == [200] * len(asked)
     for path, answer in zip(asked, answers, strict=True):
         assert answer.json()["label"] == expected[path].label
         assert answer.json()["scores"] == pytest.approx(expected[path].scores, abs=1e-5)

@@ -37,11 +37,12 @@ class Health:
 
 def service_routes(model: Predictor, uploads: Uploads) -> APIRouter:
     router = APIRouter()
+    predicted = uploads.batched(lambda images: model.predict(images))
 
     @router.post("/predict", dependencies=[_only("file")], **_replies(Prediction, *_REFUSALS))
     async def predict(file: UploadFile) -> Response:
         """Label one image. The answer is a line of `partwise predict --json`."""
-        (prediction,) = await uploads.handle(file, lambda image: model.predict([image]))
+        prediction = await predicted(file)
         return json_response(replace(prediction, path=file.filename).to_dict())
 
     @router.post(

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -10,6 +10,7 @@ from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.types import Message, Receive
 
+from partwise.apps.server.batching import Batcher
 from partwise.data.decoding import count_pixels
 
 T = TypeVar("T")
@@ -38,6 +39,23 @@ class Uploads:
         is_small = await self._run_in(self._small, upload, count_pixels) <= SMALL_PIXELS
         return await self._run_in(self._small if is_small else self._large, upload, work)
 
+    def batched(
+        self, work: Callable[[list[bytes]], Sequence[T]]
+    ) -> Callable[[UploadFile], Awaitable[T]]:
+        """Like `handle`, but small images that wait go to `work` together."""
+        batcher: Batcher[UploadFile, T] = Batcher(
+            lambda uploads: work(list(map(self._content, uploads))), self._small, SMALL_PIXELS
+        )
+
+        async def handle(upload: UploadFile) -> T:
+            if (pixels := await self._run_in(self._small, upload, count_pixels)) <= SMALL_PIXELS:
+                # A few pixels may come in a large file, which is in memory meanwhile too.
+                size = max(pixels, upload.size or 0)
+                return await asyncio.wrap_future(batcher.submit(upload, size))
+            return await self._run_in(self._large, upload, lambda image: work([image])[0])
+
+        return handle
+
     def timed(self, receive: Receive) -> Receive:
         """Gives up on a request's body when it stalls or only trickles, or the server stops."""
         deadline = time.monotonic() + SECONDS_OF_PATIENCE
@@ -63,12 +81,12 @@ class Uploads:
         return receive_in_time
 
     async def _run_in(self, pool: Executor, upload: UploadFile, work: Callable[[bytes], T]) -> T:
-        def job() -> T:
-            self._require_running()
-            upload.file.seek(0)
-            return work(upload.file.read())
+        return await asyncio.wrap_future(pool.submit(lambda: work(self._content(upload))))
 
-        return await asyncio.wrap_future(pool.submit(job))
+    def _content(self, upload: UploadFile) -> bytes:
+        self._require_running()
+        upload.file.seek(0)
+        return upload.file.read()
 
     def _require_running(self) -> None:
         if self._is_stopping():
