@@ -1,8 +1,11 @@
 """Explain an image without partwise: python explain_with_onnx.py MODEL.onnx IMAGE"""
 
 import json
+import os
 import sys
 from pathlib import Path
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It must be set before the import.
 
 import numpy as np
 import onnxruntime

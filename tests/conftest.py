@@ -42,6 +42,8 @@ def _own_environment(tmp_path_factory):
 
     # The models are tiny, and their last bits shouldn't depend on the number of cores.
     torch.set_num_threads(1)
+    # Or pytest gives this logger a handler, and torch then records a stack for each traced node.
+    logging.getLogger("torch.__trace").propagate = True
     with threadpool_limits(1), pytest.MonkeyPatch.context() as patch:
         patch.setenv("OMP_NUM_THREADS", "1")  # For children, and libraries that load later.
         patch.setenv("PARTWISE_CACHE", str(tmp_path_factory.mktemp("cache")))
@@ -160,6 +162,20 @@ def labels_model(once, marked_plates, backbone):
 @pytest.fixture(params=["scratch_model", "patch_model", "icaps_model"])
 def any_model(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def convert_once(once, monkeypatch):
+    """`export` then traces each model only once for all tests. It still checks each file."""
+    import onnx
+
+    from partwise.store.onnx.conversion import to_onnx
+
+    def converted(bundle, input_size):
+        name = "-".join(map(str, (bundle.config.model_id, *(input_size or ())))) + ".onnx"
+        return onnx.load(once(name, lambda path: onnx.save(to_onnx(bundle, input_size), path)))
+
+    monkeypatch.setattr("partwise.store.onnx.export.to_onnx", converted)
 
 
 @pytest.fixture(scope="session")

@@ -81,7 +81,8 @@ def test_every_command_reads_the_table_as_training_did(second, table, run, tmp_p
         assert len(later.evaluate(table).per_group) == 6
         # Six patients can't rule out 50%, where 36 separate images would.
         assert later.info.accuracy_interval[0] < 0.7
-    assert model.export(tmp_path / "m.onnx", int8=True).accuracy == model.info.accuracy
+    done = model.export(tmp_path / "m.onnx", input_size=28, int8=True)
+    assert done.accuracy == model.info.accuracy
     assert len(partwise.load(tmp_path / "m.onnx").evaluate(table).per_group) == 6
 
 
@@ -135,13 +136,14 @@ def test_a_leak_outlasts_edits_and_further_training(patch_model, photos, tmp_pat
 def test_eight_bits_are_checked_under_the_corrected_labels(photos, tmp_path):
     swapped = {str(path): "bar" for path in (photos / "test/ring").iterdir()}
     model = partwise.train(photos, corrections=swapped, epochs=6, settings={"width": 0.25})
-    assert model.export(tmp_path / "m.onnx", int8=True).accuracy == model.info.accuracy < 0.7
+    done = model.export(tmp_path / "m.onnx", input_size=28, int8=True)
+    assert done.accuracy == model.info.accuracy < 0.7
 
 
 def test_a_flat_folder_of_good_parts_is_read_again(backbone, tmp_path):
     write_classes(tmp_path, [pixels for pixels, _ in plates(12)], ["line 4"] * 12)
     model = partwise.train(tmp_path / "line 4", normal="fine", backbone=backbone, image_size=56)
-    assert model.export(tmp_path / "m.onnx", int8=True).scored_images == 12
+    assert model.export(tmp_path / "m.onnx", input_size=70, int8=True).scored_images == 12
 
 
 def test_going_on_refuses_another_method(icaps_model, photos, run, tmp_path):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 from PIL import Image
+from runtimes import assert_portable
 from support import FAULTS, faulty_plates
 
 import partwise
@@ -144,6 +145,7 @@ def test_a_model_from_scratch_has_a_baseline_and_an_onnx_file_that_agrees(marked
     assert 0 < model.info.baseline_mean_average_precision <= 1
     model.export(tmp_path / "m.onnx")
     file, pixels = partwise.load(tmp_path / "m.onnx"), plate("crack")[0]
+    assert_portable(tmp_path / "m.onnx", [pixels, plate("rust")[0]])
     own, other = (one.explain(pixels, label="rust") for one in (model, file))
     assert (other.labels, other.sentence) == (own.labels, own.sentence)
     assert sum(item.contribution for item in other.evidence) == pytest.approx(own.margin, abs=1e-4)

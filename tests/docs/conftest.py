@@ -94,6 +94,8 @@ def workspace(page, quick_training, scene, tmp_path, monkeypatch, request):
 
     if page.stem == "python":
         write_shapes(Path("parts"), ("good", "crack"))
+    if page.stem in ("export", "runtimes"):
+        request.getfixturevalue("convert_once")
     if page.stem == "masks":
         write_cvat_export(Path("cvat-export"))
     if page.stem == "roi":
@@ -125,6 +127,8 @@ def namespace(page, workspace, coarse_backbone):
     if starts_from_a_model(page):
         names["model"] = partwise.load("model")
     match page.stem:
+        case "runtimes":
+            names["model"].export("model.onnx")
         case "backbones":
             from transformers import AutoModel
 

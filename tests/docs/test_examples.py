@@ -19,6 +19,7 @@ from .reading import PAGES, ROOT, examples
 # The only command lines that are not run. test_reference.py checks them as far as it can.
 NOT_RUN = (
     r"^(pip|curl) ",  # They need a network.
+    r"^cmake |^build/predict ",  # store/onnx/test_export.py compiles and runs that example.
     r"^torchrun ",  # It starts several processes.
     r"^python benchmarks/|^partwise reproduce .*--data ",  # Long runs on real data sets.
     r"^partwise serve | --watch\b",  # They never end.

@@ -12,7 +12,7 @@ from partwise.apps.cli import app
 from .reading import PAGES, ROOT, examples, nodes, table
 
 COMMANDS = get_command(app).commands
-OTHER_PROGRAMS = ("hf", "pip", "python")
+OTHER_PROGRAMS = ("hf", "opt_in_out", "pip", "python")
 OTHER_FLAGS = ("--cpu-time", "--share", "--nnodes")  # The benchmarks', and torchrun's.
 LINES = [example for page in PAGES for example in examples(page) if not example.is_python]
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 from PIL import Image, ImageColor
+from runtimes import assert_portable
 from support import plates
 
 import partwise
@@ -96,7 +97,7 @@ def test_a_large_image_lists_each_defect_of_its_tiles_once(inspection_model, pas
 def test_nothing_is_listed_outside_a_region_of_interest(inspection_model, passing, tmp_path):
     model, image = partwise.load(inspection_model).edit(roi=(0, 0, 36, 56)), passing.copy()
     image[14:28, 20:] = image[42:, 42:] = (200, 60, 0)
-    for side in (model, partwise.load(model.export(tmp_path / "m.onnx").path)):
+    for side in (model, partwise.load(model.export(tmp_path / "m.onnx", input_size=56).path)):
         why = side.explain(image)
         assert why.defects[0].box == pytest.approx((20, 14, 36, 28), abs=2)
         assert max(defect.box[2] for defect in why.defects) <= 36
@@ -118,6 +119,7 @@ def test_an_onnx_file_gives_the_same_and_the_example_compares_with_good(
     model = partwise.load(defect_model).edit(mm_per_pixel=0.5)
     file = partwise.load(path := model.export(tmp_path / "m.onnx").path)
     faults = [next(plates(1, fault, seed=7))[0] for fault in ("good", "rust", "crack")]
+    assert_portable(path, faults)
     images = [Image.fromarray(pixels).resize((150, 100)) for pixels in faults]
     for found, expected in zip(file.predict(images), model.predict(images), strict=True):
         assert found.decision == expected.decision

@@ -7,6 +7,7 @@ import onnxruntime
 import pytest
 from fastapi.testclient import TestClient
 from PIL import Image
+from runtimes import assert_portable
 from support import FIXTURES, plates
 
 import partwise
@@ -76,6 +77,7 @@ def test_an_old_good_parts_model_claims_no_chance_either():
     assert "confidence" not in why.to_html().lower()
 
 
+@pytest.mark.usefixtures("convert_once")
 def test_the_service_and_an_onnx_file_give_the_decision_and_the_rarity(
     inspection_model, rust, run, tmp_path
 ):
@@ -88,9 +90,12 @@ def test_the_service_and_an_onnx_file_give_the_decision_and_the_rarity(
 
     model, images = partwise.load(inspection_model), np.stack([RUST, *GOOD])
     path = model.export(tmp_path / "m.onnx").path
-    decisions, shares = onnxruntime.InferenceSession(path).run(
-        ["decision", "rarity"], {"image": images}
-    )
+    assert_portable(path, images)
+    session = onnxruntime.InferenceSession(path)
+    names = [output.name for output in session.get_outputs()[-3:]]
+    assert names == ["decision", "rarity", "unusualness"]
+    decisions, shares, unusualness = session.run(names, {"image": images})
     for answers in (side.predict(list(images)) for side in (model, partwise.load(path))):
         assert [answer.decision for answer in answers] == [DECISIONS[at] for at in decisions]
         assert [answer.rarity.share for answer in answers] == pytest.approx(shares, abs=1e-6)
+        assert [answer.unusualness for answer in answers] == pytest.approx(unusualness, abs=1e-4)

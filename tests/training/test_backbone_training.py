@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from runtimes import assert_portable
 from support import scores, shapes, write_backbone
 
 import partwise
@@ -74,4 +75,5 @@ def test_smoothing_widens_the_box_and_is_saved_and_exported(photos, backbone, tm
     assert np.array_equal(scores(loaded, IMAGES), scores(trained, IMAGES))
     boxes = [item.box for image in IMAGES for item in loaded.explain(image).evidence if item.box]
     assert max(right - left for left, _, right, _ in boxes) >= 28 * 70 // 168
-    assert loaded.export(tmp_path / "model.onnx").score_difference < 1e-4
+    assert loaded.export(tmp_path / "model.onnx", input_size=(200, 250)).score_difference < 1e-4
+    assert_portable(tmp_path / "model.onnx", IMAGES)

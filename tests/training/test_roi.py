@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 from PIL import Image
+from runtimes import assert_portable
 from support import plates, scores, shapes
 
 import partwise
@@ -55,7 +56,8 @@ def test_an_explanation_fades_what_is_outside(roi_model, good):
 
 
 def test_the_region_and_the_pixels_size_travel_into_onnx(roi_model, good, tmp_path):
-    partwise.load(roi_model).export(tmp_path / "model.onnx")
+    partwise.load(roi_model).export(tmp_path / "model.onnx", input_size=56)
+    assert_portable(tmp_path / "model.onnx", good)
     exported = partwise.load(tmp_path / "model.onnx")
     assert_blind_outside(exported, good, list(map(marked, good)))
     floats = good[0].astype(np.float32)  # They pass for 8-bit values, but for a hot pixel.

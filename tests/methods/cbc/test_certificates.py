@@ -32,6 +32,14 @@ def test_no_point_inside_a_radius_changes_the_label(seed, squared, stacks, sigma
         assert (tried.argmax(1) == network(image[None]).argmax()).all()
 
 
+@given(st.integers(0, 10**6), st.booleans(), st.sampled_from([0.01, 0.1, 1.0, 8.0]))
+def test_float32_gives_the_radii_of_float64(seed, squared, sigma):
+    network = network_of(seed, squared=squared, stacks=2, sigma=sigma, side=4)
+    images = torch.cat([network.component_features[:2], torch.rand(3, 1, 4, 4)])
+    exact = certified_radii(network, images)
+    assert (certified_radii(network, images, torch.float32) - exact).abs().max() < 1e-3
+
+
 def test_the_radius_is_nearly_exact_between_two_components():
     network = network_of(0, squared=True, stacks=1, sigma=8.0, count=3)
     network.positive.copy_(torch.eye(3).view_as(network.positive))

@@ -8,6 +8,7 @@ from torch.testing import assert_close
 from partwise import cbc
 from partwise.methods.cbc import pictures
 from partwise.methods.cbc.evidence import Split, centroids, split_gap, trace
+from partwise.methods.cbc.nn.network import pool
 
 
 @st.composite
@@ -83,3 +84,11 @@ def test_a_box_moves_between_the_cells_that_share_a_detection():
     detections[0, 0, 2, 2:4] = detections[0, 1, 0, 4] = 1
     moved = centroids(detections, torch.tensor([[[2, 2], [0, 4], [3, 1]]]))
     assert_close(moved, torch.tensor([[[2, 2.5], [0, 4], [3, 1]]]), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("pooling", [1, 2, 3, "global"])
+def test_pooling_finds_the_places_that_torchs_does_even_in_ties(pooling):
+    detections = torch.randint(4, (2, 3, 7, 8)).float()
+    window = (7, 8) if pooling == "global" else pooling
+    expected = torch.nn.functional.max_pool2d(detections, window, return_indices=True)
+    assert all(map(torch.equal, pool(detections, pooling), expected))

@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from runtimes import assert_portable
 from support import scores, shapes, write_classes
 
 import partwise
@@ -145,6 +146,7 @@ def test_pruning_merging_and_anchoring_keep_each_look_with_its_part(model):
 def test_the_exported_file_gives_the_same_reasons(model, tmp_path):
     edited = model.edit(add=[("cross", IMAGES[3], (9, 9, 19, 19))], names={"part A": "tip"})
     edited.export(tmp_path / "model.onnx")
+    assert_portable(tmp_path / "model.onnx", IMAGES)
     exported = partwise.load(tmp_path / "model.onnx")
     for ours, theirs in ((edited.explain(image), exported.explain(image)) for image in IMAGES):
         assert theirs.sentence == ours.sentence

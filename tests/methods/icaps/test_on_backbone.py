@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from runtimes import assert_portable
 from support import SHAPES, shapes
 
 import partwise
@@ -60,6 +61,7 @@ def test_the_bias_check_reads_altered_images_through_the_backbone(model, photos)
 
 def test_its_onnx_file_gives_its_scores(model, tmp_path):
     model.export(tmp_path / "model.onnx")
+    assert_portable(tmp_path / "model.onnx", IMAGES)
     answers = (one.predict(IMAGES) for one in (model, partwise.load(tmp_path / "model.onnx")))
     np.testing.assert_allclose(
         *([[*one.scores.values()] for one in own] for own in answers), atol=1e-3

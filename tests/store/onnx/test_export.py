@@ -1,8 +1,8 @@
-"""An export takes seconds, so all that needs one is in this file, and shares it."""
+"""An export takes seconds, so these tests share theirs, and other kinds are held elsewhere."""
 
-import copy
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -12,16 +12,19 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+import openvino
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from PIL import Image
-from support import shapes
+from runtimes import assert_portable
+from support import plates, shapes, unavailable
 
 import partwise
 from partwise.methods.cbc import certificates
 from partwise.model import bundle_of
-from partwise.store.onnx import conversion, quantisation
+from partwise.store.onnx import export as exporting
+from partwise.store.onnx import quantisation
 
 ROOT = Path(__file__).parents[3]
 IMAGES = [*shapes(2, seed=4)[0], np.full((28, 28), 255, np.uint8)]
@@ -52,18 +55,7 @@ assert app(["predict", folder, image], standalone_mode=False) == 2
 """
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _convert_each_model_once():
-    converted, convert = {}, conversion.to_onnx
-
-    def to_onnx(bundle, input_size):
-        if (key := (bundle.config.model_id, input_size)) not in converted:
-            converted[key] = convert(bundle, input_size)
-        return copy.deepcopy(converted[key])
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("partwise.store.onnx.export.to_onnx", to_onnx)
-        yield
+pytestmark = pytest.mark.usefixtures("convert_once")
 
 
 def modules_beyond(requirements):
@@ -137,6 +129,7 @@ def test_the_file_answers_as_the_model_does(run, any_model, photos, tmp_path, ca
     assert not any(str(folder).encode() in path.read_bytes() for folder in (ROOT, photos))
     batch = np.stack([rgb(image, (301, 160)) for image in IMAGES])
     assert set(assert_outputs_are_the_models(model, path, batch)) == {False, True}
+    assert_portable(path, IMAGES[:-1])
 
     file = partwise.load(path)
     mixed = [*IMAGES, *batch[:2], rgb(IMAGES[2], (19, 23)), IMAGES[4].astype(np.uint16) * 257]
@@ -176,7 +169,9 @@ def test_the_line_pcs_requirements_are_among_the_projects():
 def test_a_certified_models_file_has_its_radii(tmp_path, monkeypatch):
     monkeypatch.setattr(certificates, "BISECTIONS", 5)  # Each takes a second to trace.
     model = partwise.load(CERTIFIED)
-    file = partwise.load(model.export(tmp_path / "certified.onnx").path)
+    file = partwise.load(path := model.export(tmp_path / "certified.onnx").path)
+    assert_portable(path, IMAGES[:-1])
+    assert onnxruntime.InferenceSession(path).get_outputs()[-1].type == "tensor(double)"
     assert file.is_certified
     assert max(answer.certified_radius for answer in file.predict(IMAGES)) > 0.01
     assert_explains_as_the_model(model, file, IMAGES)
@@ -192,16 +187,72 @@ def test_deep_images_sliding_stacks_and_a_positive_class(tmp_path):
     model.export(path := tmp_path / "deep.onnx")
     assert_outputs_are_the_models(model, path, deep[::5, :, :, None].repeat(3, 3).astype("f4"))
     assert_explains_as_the_model(model, partwise.load(path), [*deep[::9], *images[::9]])
+    assert_portable(path, deep[::5])
     described = onnxruntime.InferenceSession(path).get_modelmeta().custom_metadata_map
     assert json.loads(described["value_range"]) == [0, 4095]
     with pytest.raises(partwise.InputError, match="Give them with `data`"):
         model.export(tmp_path / "small.onnx", int8=True)
 
 
+def test_a_file_of_one_size_answers_that_size_and_refuses_others(
+    run, scratch_model, photos, tmp_path
+):
+    path, model = tmp_path / "fixed.onnx", partwise.load(scratch_model)
+    run(
+        "export",
+        scratch_model,
+        "--out",
+        path,
+        "--input-size",
+        "480x640",
+        "--check",
+        photos / "test",
+    )
+    session = onnxruntime.InferenceSession(path)
+    assert session.get_inputs()[0].shape == [1, 480, 640, 3]
+    assert all(type(side) is int for output in session.get_outputs() for side in output.shape)
+    assert_portable(path, IMAGES[:-1])
+    images, file = [rgb(image, (640, 480)) for image in IMAGES], partwise.load(path)
+    assert_explains_as_the_model(model, file, images, "cross")
+    first, other = file.predict([images[0], rgb(IMAGES[0], (480, 640))], on_error="keep")
+    assert (first.label, other.error.kind) == (model.predict(images[0])[0].label, "wrong_size")
+    refusal = run("predict", path, photos / "test/bar/0.png", status=3).stdout
+    assert "28x28 pixels (height x width), but the ONNX file takes only 480x640" in refusal
+
+
+@pytest.mark.parametrize("size", [0, (5, -1), (1, 2, 3), (), 2.5, "224", (10**5, 10**5)])
+def test_an_impossible_input_size_is_refused(size, scratch_model, tmp_path):
+    with pytest.raises(partwise.InputError, match="input_size"):
+        partwise.load(scratch_model).export(tmp_path / "model.onnx", input_size=size)
+
+
+def test_the_cpp_example_compiles_and_answers_as_the_model(inspection_model, tmp_path):
+    if not (shutil.which("cmake") and shutil.which("c++")):
+        unavailable("needs CMake and a C++ compiler on the PATH")
+    found_in = f"-DOpenVINO_DIR={openvino.utils.get_cmake_path()}"
+    for arguments in (("-S", ROOT / "examples/cpp", "-B", ".", found_in), ("--build", ".")):
+        subprocess.run(["cmake", *arguments], cwd=tmp_path, check=True)
+    model, image = partwise.load(inspection_model), tmp_path / "part.ppm"
+    command = [tmp_path / "predict", model.export(tmp_path / "model.onnx").path, image]
+    for fault in (None, "rust"):
+        Image.fromarray(pixels := rgb(next(plates(1, fault, seed=7))[0], (200, 150))).save(image)
+        lines = subprocess.check_output(command, text=True).splitlines()
+        printed, (expected,) = dict(line.split(" ", 1) for line in lines), model.predict(pixels)
+        scores = zip(json.loads(printed["classes"]), printed["scores"].split(), strict=True)
+        assert_same({name: float(score) for name, score in scores}, expected.scores)
+        assert_same(float(printed["unusualness"]), expected.unusualness)
+        assert (printed["decision"], int(printed["rejected"])) == (
+            expected.decision,
+            expected.rejected,
+        )
+    image.write_bytes(image.read_bytes()[:100])
+    assert "is cut short" in subprocess.run(command, capture_output=True, text=True).stderr
+
+
 def test_a_file_that_disagrees_is_not_written(run, scratch_model, tmp_path, monkeypatch):
     (path := tmp_path / "model.onnx").write_text("mine")
     assert "Pass --force" in run("export", scratch_model, "--out", path, status=2).stderr
-    wrong = conversion.to_onnx(bundle_of(partwise.load(scratch_model)))
+    wrong = exporting.to_onnx(bundle_of(partwise.load(scratch_model)), None)
     monkeypatch.setattr("partwise.store.onnx.export.to_onnx", lambda *_: wrong)
     references = max(wrong.graph.initializer, key=lambda tensor: len(tensor.raw_data))
     kernel = next(
@@ -227,6 +278,7 @@ def test_int8_is_measured_on_real_images_and_answers_each_alone(run, any_model, 
         tensor.data_type for tensor in onnx.load(path).graph.initializer
     }
     onnx.checker.check_model(path, full_check=True)
+    assert_portable(path, IMAGES[:-1], tolerance=0.01)  # A last digit can change a code.
     for image, together in zip(IMAGES, file.predict(IMAGES), strict=True):
         assert file.predict([image])[0].scores == pytest.approx(together.scores, abs=1e-5)
 

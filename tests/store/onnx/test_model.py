@@ -1,20 +1,40 @@
 """Opening ONNX files. The release exported those in the fixtures."""
 
 import json
+import os
+import re
+import subprocess
+import sys
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from PIL import Image
 from support import FIXTURES
 
 import partwise
 from partwise.data.decoding import decode
-from partwise.inference.onnx_engine import AGAINST_AS_INPUT
+from partwise.inference.onnx_engine import AGAINST_AS_INPUT, CPU, CUDA, open_session
 from partwise.store.onnx.metadata import open_onnx
 
 RELEASED, RING = FIXTURES / "format-2/edited.onnx", FIXTURES / "images/ring.png"
+# It stops short of importing ONNX Runtime with telemetry on, so that even a failure sends nothing.
+WITH_A_GUARD = """
+import os, sys
+
+class Guard:
+    def find_spec(self, name, *_):
+        if name == "onnxruntime" and os.environ.get("ORT_DISABLE_TELEMETRY") != "1":
+            sys.exit("Telemetry would be on.")
+
+assert "ORT_DISABLE_TELEMETRY" not in os.environ
+sys.meta_path.insert(0, Guard())
+import partwise
+print(partwise.load(sys.argv[1]).predict(sys.argv[2])[0].label)
+"""
 
 
 @pytest.mark.parametrize("name", ["edited", "deep"])
@@ -90,6 +110,57 @@ def test_a_missing_or_cut_file_is_refused_by_name(length, tmp_path):
 def test_a_device_that_cannot_run_it_is_refused(device):
     with pytest.raises(partwise.InputError, match=f"The device '{device}' can't be used"):
         partwise.load(RELEASED, device=device)
+
+
+@pytest.fixture(params=["raises", "falls back"])
+def broken_cuda(request, monkeypatch):
+    """ONNX Runtime lists CUDA but can't start it. The list holds what was tried, in order."""
+    tried, on_cpu = [], onnxruntime.InferenceSession
+
+    def preload_dlls():
+        tried.append("preload")
+        print("Failed to load libcudnn.so.9")
+
+    def session(content, options, providers, **more):
+        tried.append("cuda" if len(providers) > 1 else "cpu")
+        if len(providers) > 1 and request.param == "raises":
+            raise RuntimeError("CUDA failure 100: no CUDA-capable device is detected")
+        return on_cpu(content, options, providers[-1:], **more)
+
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [CUDA, CPU])
+    monkeypatch.setattr(onnxruntime, "preload_dlls", preload_dlls)
+    monkeypatch.setattr(onnxruntime, "InferenceSession", session)
+    return tried
+
+
+def test_auto_takes_the_cpu_when_cuda_cannot_start(broken_cuda, run, tmp_path):
+    expected = run("predict", RELEASED, RING, "--device", "cpu").stdout
+    done = run("predict", RELEASED, RING, "--device", "auto")
+    assert broken_cuda == ["cpu", "preload", "cuda", "cpu"]
+    assert done.stdout == expected
+    assert "could not start CUDA, so the model runs on the CPU" in done.stderr
+    with pytest.raises(partwise.InputError, match=r"'cuda' can't be used .*could not start CUDA"):
+        partwise.load(RELEASED, device="cuda")
+    (tmp_path / "cut.onnx").write_bytes(RELEASED.read_bytes()[:5000])
+    with pytest.raises(partwise.ModelError, match="can't be opened as an ONNX file"):
+        partwise.load(tmp_path / "cut.onnx", device="cuda")
+
+
+def test_a_cuda_that_starts_is_kept(broken_cuda, monkeypatch):
+    on_gpu = Mock(get_providers=lambda: [CUDA, CPU])
+    monkeypatch.setattr(onnxruntime, "InferenceSession", opened := Mock(return_value=on_gpu))
+    assert open_session(b"", "cuda:1") is on_gpu
+    assert opened.call_args.args[2][0] == (CUDA, {"device_id": "1", "use_tf32": "0"})
+
+
+def test_onnx_runtime_keeps_no_device_id(tmp_path):
+    """-S leaves out the .pth files, through which an environment may turn telemetry off itself."""
+    homes = dict.fromkeys(("HOME", "USERPROFILE", "LOCALAPPDATA"), str(tmp_path))
+    kept = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
+    environment = kept | homes | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-S", "-c", WITH_A_GUARD, RELEASED, RING]
+    assert subprocess.check_output(command, env=environment, text=True) == "cross\n"
+    assert not [path for path in tmp_path.rglob("*") if re.search("onnx|deviceid", path.name)]
 
 
 def test_the_appended_bytes_declare_one_input():

@@ -1,7 +1,7 @@
-"""Replacements for the operators that some runtime lacks, in terms of those that all have.
+"""Replacements for the operators that some runtime lacks or gets wrong.
 
 OpenCV can't compare booleans. The others are missing from the list of ONNX Runtime's WebGPU
-provider, which would hand each of them back to the CPU.
+provider, which would hand each of them back to the CPU, unless their function says otherwise.
 """
 
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from onnxscript.rewriter import pattern, rewrite
 Operators = Any  # The rewriter's builder, with a method for each ONNX operator.
 Value = Any
 FLOAT, BOOL = ir.DataType.FLOAT, ir.DataType.BOOL
+REDUCTIONS = ("ReduceL2", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum")
 
 
 def with_common_operators(model: ir.Model) -> ir.Model:
@@ -32,12 +33,24 @@ def with_common_operators(model: ir.Model) -> ir.Model:
         pattern.RewriteRule(lambda op, a, b: op.Mod(a, b, fmod=0), _remainder),
         pattern.RewriteRule(lambda op, a: op.Sign(a), _sign),
         pattern.RewriteRule(lambda op, a: op.Round(a), _rounded),
+        pattern.RewriteRule(lambda op, a: op.Log(op.Sigmoid(a)), _log_sigmoid),
     ]
+    rules += map(_unfused_reduction, REDUCTIONS)
     return rewrite(model, rules)
 
 
 def _binary(name: str) -> Callable[..., Value]:
     return lambda op, a, b: getattr(op, name)(a, b)
+
+
+def _unfused_reduction(name: str) -> pattern.RewriteRule:
+    """OpenVINO 2026 joins a reduction of three axes with the scale or shift that follows it, and
+    then applies that along the batch. A Squeeze between the two keeps them apart."""
+    return pattern.RewriteRule(
+        lambda op, a, axes: getattr(op, name)(a, axes, keepdims=0),
+        lambda op, a, axes: op.Squeeze(getattr(op, name)(a, axes, keepdims=1), axes),
+        lambda _, a, axes: a.shape is not None and len(a.shape) == 3,
+    )
 
 
 def _as_floats(op: Operators, *values: Value) -> list[Value]:
@@ -58,6 +71,12 @@ def _sign(op: Operators, a: Value) -> Value:
 def _rounded(op: Operators, a: Value) -> Value:
     """A half goes up, where Round takes it to the even side."""
     return op.Floor(op.Add(a, _constant(op, 0.5, a)))
+
+
+def _log_sigmoid(op: Operators, a: Value) -> Value:
+    """min(a, 0) − log(1 + exp(−|a|)). Some runtimes' Sigmoid is 0 below −18, whose Log is −∞."""
+    tail = op.Log(op.Add(op.Exp(op.Neg(op.Abs(a))), _constant(op, 1, a)))
+    return op.Neg(op.Add(op.Relu(op.Neg(a)), tail))
 
 
 def _constant(op: Operators, number: float, like: Value) -> Value:

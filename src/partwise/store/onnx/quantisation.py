@@ -20,6 +20,7 @@ from partwise.core.wording import argument
 from partwise.inference.onnx_engine import OnnxEngine, open_session
 
 LEVELS = np.float32(127)  # of a weight, on either side of zero
+UNSCALED = np.float32(1), np.int8(0)  # a step and a zero point
 TINY = np.float32(1e-12)
 QUIETEST_CHANNEL = 0.25  # of the median one. Other images may activate a quiet channel.
 LAYERS = ("Linear", "Conv2d")  # the ends of their classes' names, so that subclasses count
@@ -32,6 +33,7 @@ class Activations(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     mean: np.ndarray
+    rank: int  # of the input, whose last axis has the channels
 
 
 def quantise_(model: onnx.ModelProto, images: Iterable[np.ndarray]) -> None:
@@ -56,21 +58,23 @@ def quantise_(model: onnx.ModelProto, images: Iterable[np.ndarray]) -> None:
             writer.convolution(node)
         else:
             siblings = [other for other in products if other.input[0] == node.input[0]]
-            writer.product(node, siblings, seen[node.input[0]])
+            if node == siblings[0]:
+                writer.product(siblings, seen[node.input[0]])
     used = {name for node in writer.nodes for name in node.input}
+    used |= {output.name for output in graph.output}  # At a fixed size, some are constants.
     constants = [numpy_helper.from_array(v, k) for k, v in writer.constants.items() if k in used]
     quantised = helper.make_graph(writer.nodes, graph.name, graph.input, graph.output, constants)
     graph.CopyFrom(quantised)
 
 
-def activation_steps(seen: Activations, weight: np.ndarray) -> tuple[np.ndarray, np.uint8]:
-    """Each input channel's step, and the code of zero, with which all that was seen fits a byte."""
+def activation_steps(seen: Activations, weight: np.ndarray) -> tuple[np.ndarray, np.float32]:
+    """Each input channel's step, and the code of zero, with which all that was seen fits int8."""
     peaks = np.maximum(seen.high, -seen.low)
     peaks = peaks.clip(max(QUIETEST_CHANNEL * np.median(peaks), TINY))
     strengths = np.sqrt(np.square(weight).mean(axis=1))
     steps = np.sqrt(peaks / strengths.clip(max(QUIETEST_CHANNEL * np.median(strengths), TINY)))
     low, high = min((seen.low / steps).min(), 0), max((seen.high / steps).max(), TINY)
-    zero = np.uint8(round(255 * low / (low - high)))
+    zero = np.float32(round(255 * low / (low - high)) - 128)
     return (steps * (high - low) / 255).astype(np.float32), zero
 
 
@@ -91,35 +95,45 @@ class _GraphWriter:
     def __init__(self, constants: dict[str, np.ndarray]) -> None:
         self.constants = constants
         self.nodes: list[NodeProto] = []
-        self._codes: dict[str, str] = {}
-        self._corrected = ""  # the output of the last product
+        # By a product's output: the node that gives it, and its columns of the correction.
+        self._products: dict[str, tuple[NodeProto, np.ndarray]] = {}
 
     def keep(self, node: NodeProto) -> None:
-        """A layer's bias joins the correction that comes just before it, which saves a pass."""
-        last = self.nodes[-1] if self.nodes else node
+        """A layer's bias joins the correction that comes before it, which saves a pass."""
         is_bias = node.op_type == "Add" and _in_layer(node) and node.input[1] in self.constants
-        if is_bias and last.output[0] == node.input[0] == self._corrected:
-            self.constants[last.input[1]] += self.constants[node.input[1]]
-            last.output[0] = node.output[0]
+        if is_bias and node.input[0] in self._products:
+            source, correction = self._products.pop(node.input[0])
+            correction += self.constants[node.input[1]]
+            source.output[list(source.output).index(node.input[0])] = node.output[0]
         else:
             self.nodes.append(node)
 
-    def product(self, node: NodeProto, siblings: Sequence[NodeProto], seen: Activations) -> None:
-        """`siblings` read the same input, as queries, keys and values do, and share its codes."""
-        source, weight, unit_step = node.input[0], self.constants[node.input[1]], np.float32(1)
-        together = np.hstack([self.constants[sibling.input[1]] for sibling in siblings])
-        steps, zero = activation_steps(seen, together)
-        if source not in self._codes:
-            scaled = self._add("Mul", source, 1 / steps)
-            self._codes[source] = self._add("QuantizeLinear", scaled, unit_step, zero)
+    def product(self, siblings: Sequence[NodeProto], seen: Activations) -> None:
+        """`siblings` share their input, as queries, keys and values do, and become one product."""
+        weights = [self.constants[sibling.input[1]] for sibling in siblings]
+        weight, widths = np.hstack(weights), np.array([part.shape[1] for part in weights], np.int64)
+        steps, zero = activation_steps(seen, weight)
         codes, scales = weight_codes(weight * steps[:, None])
+        # TensorRT takes no zero point but 0, so the shift is added here and taken off below.
+        shifted = self._add("Add", self._add("Mul", siblings[0].input[0], 1 / steps), zero)
+        quantised = self._add("QuantizeLinear", shifted, *UNSCALED)
         # Runtimes turn these three into one product of integers.
-        left = self._add("DequantizeLinear", self._codes[source], unit_step, zero)
+        left = self._add("DequantizeLinear", quantised, *UNSCALED)
         right = self._add("DequantizeLinear", codes, scales, np.zeros_like(codes[0]), axis=1)
         product = self._add("MatMul", left, right)
         # Activations don't average zero, so rounding the weights shifts every output.
-        self._add("Add", product, seen.mean @ (weight - codes * scales / steps[:, None]))
-        self.nodes[-1].output[0] = self._corrected = node.output[0]
+        rounding = seen.mean @ (weight - codes * scales / steps[:, None])
+        correction = rounding - zero * (codes * scales).sum(axis=0)
+        # With a flat bias and a fixed size, ONNX Runtime would make this one product of floats.
+        corrected = self._add("Add", product, np.array(correction, ndmin=seen.rank))
+        columns = np.split(self.constants[self.nodes[-1].input[1]], widths.cumsum()[:-1], axis=-1)
+        if len(siblings) > 1:
+            self._add("Split", corrected, widths, axis=seen.rank - 1)
+        last = self.nodes[-1]
+        last.output[:] = [sibling.output[0] for sibling in siblings]
+        self._products |= {
+            name: (last, part) for name, part in zip(last.output, columns, strict=True)
+        }
 
     def convolution(self, node: NodeProto) -> None:
         """It is only stored in bytes, and still computes in float32."""
@@ -166,12 +180,14 @@ def _activations(
     probed = copy.deepcopy(model)
     probed.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
     rows: dict[str, list[np.ndarray]] = {name: [] for name in names}
+    ranks = {}
     for outputs in map(OnnxEngine(open_session(probed.SerializeToString())).run, images):
         for name in names:
+            ranks[name] = outputs[name].ndim
             cells = outputs[name].reshape(-1, outputs[name].shape[-1])
             rows[name].append(np.stack([cells.min(axis=0), cells.max(axis=0), cells.mean(axis=0)]))
     by_name = {name: np.stack(found, axis=1) for name, found in rows.items()}
     return {
-        name: Activations(lows.min(axis=0), highs.max(axis=0), means.mean(axis=0))
+        name: Activations(lows.min(axis=0), highs.max(axis=0), means.mean(axis=0), ranks[name])
         for name, (lows, highs, means) in by_name.items()
     }

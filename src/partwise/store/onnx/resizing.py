@@ -24,8 +24,8 @@ def resize_weights(length: int, to: int) -> Tensor:
     The shares form a triangle around the new pixel's centre, which reaches as far as the next
     centre, old or new, whichever is further.
     """
-    scale = torch.scalar_tensor(length) / to
-    centres = (torch.arange(to) + 0.5) * scale
-    offsets = torch.arange(length) + 0.5 - centres[:, None]
-    weights = (1 - offsets.abs() / scale.clamp_min(1)).clamp_min(0)
+    # In whole steps of 1 / (2·to) of an old pixel: 16-bit floats can't tell pixel 600 from 601.
+    old, new = (2 * torch.arange(length) + 1) * to, (2 * torch.arange(to) + 1) * length
+    reach = 2 * torch.scalar_tensor(length).clamp_min(to)
+    weights = (1 - (old - new[:, None]).float().abs() / reach).clamp_min(0)
     return weights / weights.sum(1, keepdim=True)
