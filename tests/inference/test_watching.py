@@ -243,6 +243,28 @@ def test_half_a_frame_on_top_of_the_last_one_is_not_answered(line, suffix):
 
 
 @with_events
+def test_half_a_frame_on_top_of_one_that_was_missed_is_not_answered(line):
+    line.look()
+    line.shoot(overwrite, 1, "jpg")
+    with (line.folder / "latest.jpg").open("r+b", buffering=0) as file:
+        file.write(frame(2, "jpg")[:1200])
+        assert line.answers() == []
+        file.write(frame(2, "jpg")[1200:])
+    assert (line.numbers(), line.lost()) == ([2], 1)
+
+
+@with_events
+def test_a_frame_is_counted_if_its_truncation_shows_before_the_event(line, tmp_path):
+    line.look()
+    line.shoot(overwrite, 1)
+    os.link(line.folder / "latest.png", tmp_path / "unwatched")
+    (tmp_path / "unwatched").write_bytes(b"")
+    line.look()
+    line.shoot(overwrite, 2)
+    assert (line.numbers(), line.lost()) == ([2], 1)
+
+
+@with_events
 def test_a_camera_that_never_closes_its_file_is_found_out(line):
     line.look()
     with (line.folder / "latest.bmp").open("wb", buffering=0) as file:

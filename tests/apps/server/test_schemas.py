@@ -56,3 +56,4 @@ def test_the_page_lists_the_public_routes_and_their_fields(scratch_model):
     assert set(client.get("/openapi.json").json()["paths"]) == {"/predict", "/explain", "/health"}
     page = client.get("/docs").text
     assert all(text in page for text in ("GET /health", "Field against", "<code>area_mm2</code>"))
+    assert "\\n" not in page.partition("<main")[2]

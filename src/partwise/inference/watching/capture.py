@@ -131,7 +131,10 @@ class Capture:
         wait = version.seconds_to_wait(file.writer, file.taken)
         if stamp.size > LARGEST_COPIED and file.writer == "closed":
             wait = 0
-        file.untaken, file.has_frame = version, version.is_complete and file.writer != "open"
+        # A file is empty as soon as the next writer truncates it, and the event may come later.
+        is_truncated = file.has_frame and file.writer == "closed" and stamp.size == 0
+        file.has_frame = is_truncated or (version.is_complete and file.writer != "open")
+        file.untaken = version
         if now < file.changed + wait:
             # Windows locks a file while it is written, and unlocking it changes no stamp.
             is_locked = content is None and stamp.size <= LARGEST_COPIED

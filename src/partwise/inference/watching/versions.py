@@ -56,12 +56,10 @@ class Version:
 
     def seconds_to_wait(self, writer: Writer, previous: "Version") -> float:
         """`previous` was last taken from the same file, and may still fill the end of it."""
-        if not self.is_complete:
+        if not self.is_complete or writer == "open":
             return PATIENCE
         if writer == "closed" or self.ending not in (None, previous.ending):
             return 0
-        if writer == "open":
-            return PATIENCE
         if self.ending is None:  # Windows gives a copy its full length first, in zeros.
             return SETTLED if self.ends_in_zeros else STEADY
         return STEADY if self.checksum == previous.checksum else SETTLED
