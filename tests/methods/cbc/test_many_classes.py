@@ -1,7 +1,5 @@
 """What keeps the work linear in the classes gives the results of the work that it replaces."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -14,14 +12,13 @@ from partwise.core.examples import Examples
 from partwise.core.method import DataProfile, RecipeOptions, Task
 from partwise.methods.cbc.method import CBCMethod
 from partwise.methods.cbc.nn import folded_reasoning
-from partwise.methods.cbc.training.sampling import sampled_network
 from partwise.methods.cbc.training.upkeep import centre_detection
 from partwise.report import exemplars
 from partwise.training.loop import fit
 
 CLASSES, DEPTH, METHOD = 12, 32, CBCMethod()
 TASK = Task(tuple(map(str, range(CLASSES))), (42, 42), (DEPTH, 3, 3), pretrained=True)
-SETTINGS = {"mask_background": False, "classes_per_step": 6, "epochs": 7, "max_per_class": 3}
+SETTINGS = {"mask_background": False, "epochs": 3, "max_per_class": 3}
 RECIPE = METHOD.choose_recipe(
     DataProfile(6 * CLASSES, CLASSES, 42, 42, 1), RecipeOptions("patches", None, (42, 42), SETTINGS)
 )
@@ -44,22 +41,6 @@ def weights():
 @pytest.fixture
 def model(weights):
     return METHOD.restore(RECIPE, TASK, weights)
-
-
-def test_training_on_samples_of_the_classes_tells_all_apart(model):
-    unseen = marked_cells(1)
-    assert (model.module(unseen.read()).argmax(1) == unseen.labels).float().mean() > 0.95
-
-
-def test_a_sample_of_a_pruned_network_has_its_scores_and_gradients(model):
-    network, batch = model.network, marked_cells(1)[:3]
-    view, classes = sampled_network(network, batch.labels, RECIPE)
-    assert (len(classes), classes[:3].tolist()) == (6, [0, 1, 2])
-    assert len(view.components) < len(network.components)
-    sampled, whole = view(batch.read()), network(batch.read())[:, classes]
-    assert_close(sampled, whole)
-    values = network.components.values
-    assert_close(*(torch.autograd.grad(scores.sum(), values) for scores in (sampled, whole)))
 
 
 def test_sparse_reasoning_scores_and_explains_as_the_whole_table_does(model, weights, monkeypatch):
@@ -99,8 +80,3 @@ def test_a_group_of_classes_finds_the_crops_and_figures_that_all_do(model, monke
     some, *in_groups = searched()
     assert some < every
     assert in_groups == [shown, pytest.approx(own)]
-
-
-def test_as_many_classes_as_a_step_takes_train_all_at_once():
-    learner = METHOD.learner(replace(RECIPE, classes_per_step=CLASSES), TASK)
-    assert not any(stage.turns for stage in learner.stages(marked_cells(0)))

@@ -66,7 +66,6 @@ class TrainedCBC:
         """The weights of presence and absence (C × K), averaged over stacks, summed over cells."""
         return self.module.positive.sum((3, 4)).mean(1), self.module.negative.sum((3, 4)).mean(1)
 
-    @torch.no_grad()
     def only(self, positions: Tensor) -> Self:
         network = narrowed(self.network, positions)
         ids = [self.ids[position] for position in positions.tolist()]

@@ -1,8 +1,8 @@
 """A network with only some of its components, for work that would otherwise cost all of them."""
 
 import copy
-from collections.abc import Mapping
 
+import torch
 from torch import Tensor
 
 from partwise.methods.cbc.nn.network import CBC
@@ -21,15 +21,13 @@ COMPONENT_DIMENSION = {
 }
 
 
-def narrowed(network: CBC, positions: Tensor, replaced: Mapping[str, Tensor] | None = None) -> CBC:
-    """A view of the components at `positions`, through which gradients reach `network`.
-
-    It takes the tensors in `replaced` as they are, and shares those that count no components.
-    """
+@torch.no_grad()
+def narrowed(network: CBC, positions: Tensor) -> CBC:
+    """A view of the components at `positions`. It shares the tensors that count no components."""
     state = network.state_dict(keep_vars=True)
-    tensors = {**state, **(replaced or {})}
-    for name in (state.keys() & COMPONENT_DIMENSION.keys()).difference(replaced or ()):
+    tensors = {id(tensor): tensor for tensor in state.values()}
+    for name in state.keys() & COMPONENT_DIMENSION.keys():
         chosen = positions.to(state[name].device)
-        tensors[name] = state[name].index_select(COMPONENT_DIMENSION[name], chosen)
+        tensors[id(state[name])] = state[name].index_select(COMPONENT_DIMENSION[name], chosen)
     # deepcopy takes whatever its memo lists in place of a copy.
-    return copy.deepcopy(network, {id(state[name]): tensors[name] for name in state})
+    return copy.deepcopy(network, tensors)

@@ -71,11 +71,6 @@ def measure(recipe: CBCRecipe, task: Task) -> Geometry:
         )
     if task.multi_label and recipe.shared_parts:
         raise conflict(f"{argument('multi_label', True)} needs free patches, not shared parts")
-    if task.multi_label and recipe.classes_per_step:
-        raise conflict(
-            f"classes_per_step samples rivals, and with {argument('multi_label', True)} a label "
-            "has none"
-        )
     if recipe.on_residuals and task.normal is None:
         raise conflict(
             f"residuals are differences from good parts, so they need {argument('normal')}"

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from partwise.backbones.sizes import DEFAULT_BACKBONE, usual_size
-from partwise.core.class_groups import MOST_CLASSES
 from partwise.core.errors import bad_setting
 from partwise.core.method import DataProfile, RecipeOptions
 from partwise.core.settings import settable_keys, size_within, with_overrides
@@ -99,7 +98,6 @@ def patches(profile: DataProfile) -> dict[str, Any]:
         "repulsion": 10.0,
         "epochs": 14,
         "batch_size": max(4, min(64, profile.images // 20)),
-        "classes_per_step": None if profile.multi_label else MOST_CLASSES,
         "learning_rate": 0.015 if many_classes else 0.005,
         "schedule": "cosine",
         "patch_dropout": "auto",
@@ -127,7 +125,6 @@ def parts(profile: DataProfile) -> dict[str, Any]:
         "balance": 1.0,
         "epochs": 1,
         "batch_size": max(4, min(64, profile.images // 20)),
-        "classes_per_step": None if profile.multi_label else MOST_CLASSES,
         "learning_rate": 0.002,
         "schedule": "cosine",
         "folds": 4 if profile.images <= MOST_IMAGES_FOR_FOLDS else 1,

@@ -83,7 +83,6 @@ class CBCRecipe:
 
     epochs: Count = 150
     batch_size: Annotated[int, Field(ge=2)] = 128
-    classes_per_step: Annotated[int, Field(ge=2)] | None = None
     learning_rate: Positive = 0.003
     head_factor: Positive = 1.0
     schedule: Schedule = "plateau"
@@ -198,8 +197,6 @@ def _contradictions(recipe: CBCRecipe) -> Iterator[str]:
         yield "on_residuals takes the place of whiten and mask_background"
     if recipe.shared_parts:
         yield from _against_shared_parts(recipe)
-    if recipe.classes_per_step and recipe.mixed_precision:
-        yield "classes_per_step trains in float32, not with mixed_precision"
     if recipe.prune_below and not recipe.priors:
         yield "prune_below judges components by their priors, so it needs priors=true"
     if not recipe.train_components and start == "noise":

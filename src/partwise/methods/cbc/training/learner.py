@@ -18,7 +18,7 @@ from partwise.methods.cbc.nn import losses
 from partwise.methods.cbc.nn.components import evaluating
 from partwise.methods.cbc.nn.detection import CosineDetection, DistanceDetection
 from partwise.methods.cbc.nn.extractors import BackgroundMask
-from partwise.methods.cbc.nn.network import CBC, projection
+from partwise.methods.cbc.nn.network import projection
 from partwise.methods.cbc.recipes import architecture
 from partwise.methods.cbc.recipes.settings import CBCRecipe, LossName
 from partwise.methods.cbc.training import starts, upkeep
@@ -26,7 +26,6 @@ from partwise.methods.cbc.training.background import fit_background
 from partwise.methods.cbc.training.defects import mine_defects
 from partwise.methods.cbc.training.looks import fit_looks
 from partwise.methods.cbc.training.mining import flawless_class, mine, safe_dropout
-from partwise.methods.cbc.training.sampling import for_a_sample, sampled_network
 
 SNAPSHOTS = 7
 REFIT_SHARE = 0.15
@@ -105,17 +104,12 @@ class CBCLearner:
         prune_first: bool = False,
     ) -> Stage:
         recipe, network = self.recipe, self.network
-        classes, device = len(self.task.classes), network.reasoning.a.device
-        loss = build_loss(loss_name, margin, recipe, weights).to(device)
+        loss = build_loss(loss_name, margin, recipe, weights).to(network.reasoning.a.device)
 
-        def sampled_turn(batch: Examples, elapsed: float) -> Tensor:
-            inputs = augment(batch.read().to(device), int(elapsed * len(epochs)))
-            view, sampled = sampled_network(network, batch.labels, recipe)
-            adjusted = for_a_sample(recipe, len(sampled), classes)
-            its_loss = build_loss(loss_name, margin, adjusted, weights.to(device)[sampled])
-            labels = torch.searchsorted(sampled, batch.labels.to(device))
-            total = self._penalised(its_loss, view, view(inputs), labels)
-            total.backward()
+        def penalised(hypotheses: Tensor, labels: Tensor) -> Tensor:
+            total: Tensor = loss(hypotheses, labels)
+            if recipe.repulsion:
+                total = total + recipe.repulsion * upkeep.repulsion(network)
             return total
 
         def augment(inputs: Tensor, epoch: int) -> Tensor:
@@ -142,22 +136,13 @@ class CBCLearner:
             batch_size=recipe.batch_size,
             optimizer=self._optimizer(recipe.learning_rate * rate_factor),
             schedule=recipe.schedule,
-            loss=partial(self._penalised, loss, network),
-            turns=[sampled_turn] if (recipe.classes_per_step or classes) < classes else [],
+            loss=penalised,
             augment=augment,
             before=before,
             after_step=projection(network),
             after_epoch=after_epoch,
             mixed_precision=recipe.mixed_precision,
         )
-
-    def _penalised(
-        self, loss: losses.Loss, network: CBC, hypotheses: Tensor, labels: Tensor
-    ) -> Tensor:
-        total: Tensor = loss(hypotheses, labels)
-        if self.recipe.repulsion:
-            total = total + self.recipe.repulsion * upkeep.repulsion(network)
-        return total
 
     def _augmented(self, inputs: Tensor) -> Tensor:
         if share := self.recipe.patch_dropout:
