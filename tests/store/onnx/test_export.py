@@ -18,7 +18,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from PIL import Image
 from runtimes import assert_portable
-from support import plates, shapes, unavailable
+from support import plates, shapes, unavailable, write_backbone
 
 import partwise
 from partwise.methods.cbc import certificates
@@ -218,6 +218,13 @@ def test_a_file_of_one_size_answers_that_size_and_refuses_others(
     assert (first.label, other.error.kind) == (model.predict(images[0])[0].label, "wrong_size")
     refusal = run("predict", path, photos / "test/bar/0.png", status=3).stdout
     assert "28x28 pixels (height x width), but the ONNX file takes only 480x640" in refusal
+
+
+def test_a_convolutional_backbone_and_a_region_of_interest(good_parts, tmp_path):
+    options = {"backbone": write_backbone(tmp_path / "resnet", "resnet"), "image_size": 64}
+    model = partwise.train(good_parts, roi=(8, 8, 50, 44), report=False, **options)
+    model.export(path := tmp_path / "model.onnx", input_size=(150, 200))
+    assert_portable(path, [pixels for pixels, _ in plates(3, "rust", seed=7)])
 
 
 @pytest.mark.parametrize("size", [0, (5, -1), (1, 2, 3), (), 2.5, "224", (10**5, 10**5)])
