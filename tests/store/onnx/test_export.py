@@ -148,7 +148,7 @@ def test_a_line_pc_needs_no_torch_and_the_example_no_partwise(patch_model, photo
     command = [sys.executable, "-c", WITHOUT_TORCH, *arguments]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "This needs torch, which is not installed" in done.stderr
+    assert "This needs openvino, which is not installed" in done.stderr
     printed = done.stdout
     (label,), why = model.predict(image), model.explain(image)
     assert printed.startswith(f"{why.label} rather than {why.runner_up}")
