@@ -60,6 +60,13 @@ def _seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture
+def tuned(monkeypatch, tmp_path):
+    """The default engine, with a cache of its own."""
+    monkeypatch.setenv("PARTWISE_ENGINE", "openvino")
+    monkeypatch.setenv("PARTWISE_CACHE", str(tmp_path / "cache"))
+
+
 @pytest.fixture(scope="session")
 def once(tmp_path_factory):
     """`once(name, write)` is a folder that `write(folder)` makes once, for all of xdist's workers.

@@ -12,6 +12,7 @@ from safetensors.numpy import load_file
 from support import FIXTURES, snapshot, training_images
 
 import partwise
+from partwise.store.folder import GRAPHS
 
 
 def each(paths):
@@ -61,6 +62,7 @@ def stored(folder):
         else:
             found[name] = content
     layout = tuple(f"config.json/{key}" for key in ("format_version", "files", "checksum"))
+    layout += (GRAPHS,)  # They are traced from the rest.
     return {key: value for key, value in found.items() if not key.startswith(layout)}
 
 
@@ -108,7 +110,7 @@ def test_it_opens_whole_and_answers_as_it_did(path, tmp_path):
     has_parts = any(item.id >= 0 for item in why.evidence)  # An unusual image may need none.
     assert ("Training crops" in why.to_html()) == (has_parts and (path / "examples").is_dir())
     model.save(tmp_path / "copy")
-    assert snapshot(tmp_path / "copy").keys() == snapshot(path).keys()
+    assert snapshot(tmp_path / "copy").keys() - {GRAPHS} == snapshot(path).keys() - {GRAPHS}
     before, after = in_todays_format(stored(path), model.classes), stored(tmp_path / "copy")
     if model.multi_label:  # Format 3 gave the accuracy under that name.
         before["metrics.json/metrics/top5_accuracy"] = None

@@ -105,6 +105,8 @@ class Backbone(nn.Module, ABC):
 
     @torch.no_grad()
     def feature_shape(self, size: tuple[int, int]) -> tuple[int, int, int]:
+        if (step := self.patch_size) and size != (step, step):  # One patch tells it much sooner.
+            return self.feature_shape((step, step))[0], size[0] // step, size[1] // step
         try:
             features = self(torch.zeros(1, self.channels, *size, device=self.mean.device))
         except (AssertionError, RuntimeError) as error:

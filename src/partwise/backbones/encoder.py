@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from partwise.backbones.backbone import Backbone
-from partwise.backbones.cache import cache_key
+from partwise.backbones.cache import FeatureCache, cache_key
 from partwise.backbones.features import Features, extract_features
 from partwise.backbones.preprocessing import GREY, Preprocessing
 from partwise.backbones.tuned import runtime
@@ -87,6 +87,10 @@ class Encoder(nn.Module):
         shape = backbones[0].feature_shape((self.preprocessing.height, self.preprocessing.width))
         found = extract_features(backbones, pixels, keys, shape, workspace)
         return list(map(workspace.keep, found))
+
+    def has_cached(self, backbone: Backbone, digest: bytes, bfloat16: bool) -> bool:
+        key = self._cache_key(backbone, digest, bfloat16)
+        return FeatureCache.from_environment().get(key) is not None
 
     def _cache_key(self, backbone: Backbone, digest: bytes, bfloat16: bool) -> str:
         precision = "bfloat16" if bfloat16 else "float32"

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from types import ModuleType
 from typing import Any, ClassVar, Literal, Self
 
@@ -14,6 +15,7 @@ from partwise.core.outputs import Outputs, Part
 from partwise.core.results import Explanation, Metrics, Prediction
 from partwise.data.names import class_named
 from partwise.decision.abstention import AMBIGUOUS, UNFAMILIAR, Abstention, Array, Margins
+from partwise.decision.rounding import Rounding
 from partwise.decision.targets import Targets
 
 FittedOn = Literal["out-of-fold", "held-out", "training"]
@@ -37,6 +39,7 @@ class Decision(ABC):
     abstention: Abstention = field(default_factory=Abstention)
     fitted_on: FittedOn = "training"
     images: int = 0  # that it was fitted on
+    rounding: Rounding = field(default_factory=Rounding)
 
     def __post_init__(self) -> None:
         named = {self.targets.positive, self.targets.normal, self.targets.alarm_class}
@@ -179,6 +182,16 @@ class Decision(ABC):
     def handed_over(self, outputs: Outputs) -> np.ndarray:
         """Whether a person is asked about each class of each image: N × C."""
         return np.broadcast_to(self.reject_reasons(outputs)[:, None] != "", outputs.scores.shape)
+
+    def is_close_call(self, outputs: Outputs) -> np.ndarray:
+        """For each image, whether `rounding` could change its answer or its reason to abstain."""
+        answers, reasons = self.answers(outputs.scores), self.reject_reasons(outputs)
+        is_close = np.zeros(len(answers), bool)
+        for favoured, sign in product((answers, self.equivalents(answers)), (-1, 1)):
+            moved = self.rounding.moved(outputs, favoured, sign)
+            is_close |= (self.answers(moved.scores) != answers).any(1)
+            is_close |= self.reject_reasons(moved) != reasons
+        return is_close
 
     # Fitting and measuring
 

@@ -23,7 +23,6 @@ from partwise.core.examples import Examples
 from partwise.core.outputs import Outputs
 from partwise.core.processes import SINGLE_PROCESS, ProcessGroup
 from partwise.decision.base import Decision
-from partwise.decision.close_calls import is_close_call
 from partwise.inference.engine import InputImage, batch_size
 from partwise.inference.preprocessing_engine import PreprocessingEngine
 
@@ -129,7 +128,7 @@ class TorchEngine(PreprocessingEngine):
         """`of_examples` with the answers of float32: any close call is computed again in that."""
         outputs = self.of_examples(examples, title)
         if data.is_rough:
-            close = np.flatnonzero(is_close_call(decision, outputs))
+            close = np.flatnonzero(decision.is_close_call(outputs))
             for rows in track(close[:, None], "Checking close calls", len(close)):
                 exact = self.of_pixels(examples.pixels[examples.rows[rows]])
                 outputs.scores[rows], outputs.familiarity[rows] = exact.scores, exact.familiarity

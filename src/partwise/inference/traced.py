@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from partwise.backbones.encoder import Encoder
+from partwise.backbones.tuned.runtime import Network
 from partwise.backbones.tuned.tracing import example_pixels, trace
 from partwise.core.classifier import Certifiable, best_two
 from partwise.core.processes import SINGLE_PROCESS
@@ -24,14 +25,21 @@ def traced(engine: TorchEngine) -> Networks | None:
         "sizes": torch.tensor([[to.width, to.height]]),
         "against": torch.tensor([RUNNER_UP]),
     }
-    frozen = None
     if backbone is not None:
-        if (frozen := backbone.frozen.network(pixels.shape[1:], [backbone.depth])) is None:
+        if (frozen := traced_backbone(engine.encoder)) is None:
             return None
         found = frozen({"pixels": pixels.numpy()})
         example |= {name: torch.from_numpy(array) for name, array in found.items()}
     head = trace(_Head(engine), example)
-    return None if head is None else Networks(head, frozen)
+    return None if head is None else Networks(head, traced_backbone(engine.encoder))
+
+
+def traced_backbone(encoder: Encoder) -> Network | None:
+    """It is traced only once."""
+    if (backbone := encoder.backbone) is None:
+        return None
+    to = encoder.preprocessing
+    return backbone.frozen.network((to.channels, to.height, to.width), [backbone.depth])
 
 
 def asked_rivals(against: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:

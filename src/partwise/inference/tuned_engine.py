@@ -1,4 +1,4 @@
-"""A model run by OpenVINO, without torch: in bfloat16, and in float32 where the call is close."""
+"""A model run by OpenVINO, without torch: in a low precision, and close calls in float32."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -8,10 +8,10 @@ import numpy as np
 
 from partwise.backbones.preprocessing import Preprocessing
 from partwise.backbones.tuned import runtime
-from partwise.backbones.tuned.runtime import Network
+from partwise.backbones.tuned.runtime import Network, Precision
 from partwise.core.outputs import Outputs
 from partwise.decision.base import Decision
-from partwise.decision.close_calls import is_close_call
+from partwise.decision.rounding import LowPrecision, Rounding
 from partwise.inference.engine import RUNNER_UP, InputImage, Peers, batch_size
 from partwise.inference.preprocessing_engine import PreprocessingEngine
 
@@ -37,7 +37,11 @@ class TunedEngine(PreprocessingEngine):
     ) -> None:
         self.networks, self.decision, self.processes = networks, decision, processes
         self._preprocessing = preprocessing
-        self.is_rough = networks.backbone is not None and _uses_bfloat16(networks.backbone)
+        self.precision = _first_precision(networks.backbone, decision.rounding)
+        # Side by side, and while the first image is decoded.
+        networks.head.compiled("float32")
+        if networks.backbone is not None:
+            networks.backbone.compiled(self.precision)
 
     @property
     def preprocessing(self) -> Preprocessing:
@@ -59,26 +63,36 @@ class TunedEngine(PreprocessingEngine):
     def explain(self, images: Sequence[InputImage], against: int | None) -> Outputs:
         return Outputs.join(runtime.on_each_stream(partial(self._answer, against), images))
 
-    def _answer(self, against: int | None, image: InputImage) -> Outputs:
+    def run(self, image: InputImage, against: int | None, precision: Precision) -> Outputs:
+        """One image, with the backbone in this precision."""
+        head, backbone = self.networks
         arrays = {
             "pixels": np.asarray(image.pixels)[None],
             "sizes": np.array([image.size]),
             "against": np.array([RUNNER_UP if against is None else against]),
         }
-        if self.is_rough:
-            rough = self._run(arrays, roughly=True)
-            if not is_close_call(self.decision, rough).item():
-                return rough
-        return self._run(arrays, roughly=False)
-
-    def _run(self, arrays: dict[str, np.ndarray], *, roughly: bool) -> Outputs:
-        head, backbone = self.networks
         if backbone is not None:
-            arrays = arrays | backbone(arrays, "bfloat16" if roughly else "float32")
+            arrays |= backbone(arrays, precision)
         return Outputs.of({"sizes": arrays["sizes"], **head(arrays)})
 
+    def _answer(self, against: int | None, image: InputImage) -> Outputs:
+        outputs = self.run(image, against, self.precision)
+        if self.precision != "float32" and self.decision.is_close_call(outputs).item():
+            return self.run(image, against, "float32")
+        return outputs
 
-def _uses_bfloat16(backbone: Network) -> bool:
-    if (asked := runtime.asked_precision()) != "auto":
-        return asked == "bfloat16"
-    return runtime.has_bfloat16() and backbone.weights >= FEWEST_WEIGHTS
+
+def low_precision(backbone: Network | None) -> LowPrecision | None:
+    """The one in which this backbone runs faster on this processor, unless the user forbids it."""
+    if backbone is None or (asked := runtime.asked_precision()) == "float32":
+        return None
+    if asked == "auto" and backbone.weights < FEWEST_WEIGHTS:
+        return None
+    fastest = runtime.fastest_precision()
+    return fastest if fastest != "float32" and asked in ("auto", fastest) else None
+
+
+def _first_precision(backbone: Network | None, rounding: Rounding) -> Precision:
+    """A low one only if the model's errors in it are known."""
+    is_known = low_precision(backbone) == rounding.precision
+    return rounding.precision if is_known and rounding.pays else "float32"

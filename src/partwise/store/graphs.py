@@ -5,14 +5,12 @@ It holds nothing that can't be traced again, so one that is missing or outdated 
 
 import hashlib
 import io
-import tempfile
 import zipfile
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 
-from partwise.backbones.tuned.runtime import Graph, Network, core, openvino, operations
+from partwise.backbones.tuned.runtime import Graph, Network, core, openvino, operations, serialised
 from partwise.inference.tuned_engine import Networks
 
 # Raise it whenever a traced network would compute something else. Older graphs are then ignored.
@@ -31,7 +29,7 @@ def dump_graphs(networks: Networks, tensors: Tensors) -> bytes:
         archive.comment = GRAPH_VERSION
         for role, network in networks._asdict().items():
             if network is not None:
-                files = _serialised(_without_tensors(network.graph, names))
+                files = serialised(_without_tensors(network.graph, names))
                 for suffix, content in zip(("xml", "bin"), files, strict=True):
                     entry = zipfile.ZipInfo(f"{role}.{suffix}")  # which has no time of day
                     archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
@@ -81,10 +79,3 @@ def _with_tensors(graph: Graph, tensors: Tensors) -> Graph:
 
 def _identity(tensor: np.ndarray) -> bytes:
     return hashlib.sha256(np.ascontiguousarray(tensor, np.float32).data).digest()
-
-
-def _serialised(graph: Graph) -> tuple[bytes, bytes]:
-    with tempfile.TemporaryDirectory() as folder:
-        xml, constants = Path(folder, "graph.xml"), Path(folder, "graph.bin")
-        openvino.serialize(graph, xml, constants)
-        return xml.read_bytes(), constants.read_bytes()

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import torch
 
-from partwise.backbones.tuned.runtime import asked_precision
+from partwise.backbones.tuned.runtime import asked_precision, has_bfloat16
 from partwise.core.console import log
 from partwise.core.errors import bad_setting
 from partwise.core.processes import ProcessGroup
@@ -100,4 +100,4 @@ def _has_bfloat16(device: torch.device) -> bool:
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     if device.type == "mps":
         return bool(torch.backends.mps.is_macos_or_newer(14, 0))
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return device.type == "cpu" and has_bfloat16()

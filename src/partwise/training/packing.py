@@ -38,6 +38,7 @@ from partwise.training.diagnostics.shortfalls import shortfalls
 from partwise.training.fitting import Fit, Run
 from partwise.training.report.data import gather
 from partwise.training.report.page import with_report
+from partwise.training.rounding import with_rounding
 from partwise.training.threshold import add_threshold
 
 PRIVATE_CORRECTIONS = Notice(
@@ -70,7 +71,7 @@ class Packing:
 def finish(run: Run, fit: Fit, packing: Packing) -> ModelBundle:
     """Set the threshold, calibrate, test, look for shortcuts and draw the report."""
     fit = add_threshold(run, fit, private=packing.private)
-    model = calibrate(run, fit)
+    model = with_rounding(run, calibrate(run, fit))
     outcome = score_model(run, model)
     data, shows_images = run.data, not packing.private
     classifier, config = model.engine.classifier, _config(run, model, packing)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from partwise.backbones.tuned.runtime import Graph, Network, openvino
+from partwise.backbones.tuned.runtime import Graph, Network, core, openvino, serialised
 from partwise.core.console import log
 from partwise.core.errors import exhausted_memory
 
@@ -56,4 +56,7 @@ def _converted(module: nn.Module, example: Mapping[str, Tensor]) -> Graph:
         (given.friendly_name,) = given.output(0).get_names() & example.keys()
     for result, name in zip(graph.get_results(), program.call_spec.out_spec.context, strict=True):
         result.friendly_name = name
-    return graph
+    # Left free, the shapes would keep OpenVINO from choosing its fastest kernels.
+    graph.reshape({port: list(example[port.node.friendly_name].shape) for port in graph.inputs})
+    # Saving changes the last digits of its results, and a model must answer as its saved copy does.
+    return core().read_model(*serialised(graph))

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from sklearn.linear_model import Ridge
 from torch import Tensor
 
-from partwise.backbones.backbone import BackboneOutput
+from partwise.backbones.frozen import BackboneOutput
 from partwise.backbones.grid import Grid
 from partwise.backbones.parts import PartLocator, part_regions
 from partwise.core.estimators import fit_standardised

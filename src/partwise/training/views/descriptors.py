@@ -39,7 +39,7 @@ def describe_cells(
     whitening = fit_whitening((features[row] for row in some), smoothing)
 
     def cells(row: int) -> Tensor:
-        every = whitening(features[np.array([row])])[0].flatten(1).T
+        every = whitening(features[np.array([row])])[0].flatten(1).T.float()
         return F.normalize(every if background is None else every[~background[row].flatten()])
 
     def drawn(image: Tensor) -> Tensor:

@@ -32,7 +32,8 @@ from partwise.data.images import Images
 from partwise.training.checkpoints import Checkpoints
 from partwise.training.parts.trial import PartsTrial
 from partwise.training.plan import Plan, Planner
-from partwise.training.views.descriptors import describe_cells, describe_pixels
+from partwise.training.views.descriptors import CellDescriptors, describe_cells, describe_pixels
+from partwise.training.views.forecast import announce_duration
 from partwise.training.views.kinds import SMOOTHING, may_smooth, with_shared_parts
 from partwise.training.views.probe_cv import SEED, ProbeCV, Score
 
@@ -70,6 +71,8 @@ def choose_view(
     """`plan` and `data` have the recipe's default view, which stays unless another is better."""
     search = _ViewSearch(planner, ChosenView(plan, data, checkpoints, ViewChoice()))
     chosen = search.run()
+    if not search.entries and (backbone := data.encoder.backbone):  # A search announces its own.
+        announce_duration(plan, data, data.encoder, [backbone])
     for candidate in chosen.choice.candidates:
         log.info("Tried %s", candidate)
     log.info("View: %s. %s", _view_of(chosen.plan, chosen.data.encoder), chosen.choice.reason)
@@ -146,6 +149,8 @@ class _ViewSearch:
         return self._among_depths_and_sizes(probe, *planned)
 
     def _among_depths_and_sizes(self, probe: ProbeCV, plan: Plan, encoder: Encoder) -> ChosenView:
+        prepared = self._as_prepared(encoder)
+        announce_duration(plan, self.data, prepared, self.truncations, self.larger, len(probe.rows))
         self._try_depths(probe, plan, encoder)
         why_not_larger = self._why_not_larger(plan)
         if why_not_larger is None:
@@ -184,7 +189,7 @@ class _ViewSearch:
             return False
 
         def compare() -> bool:
-            areas = describe_cells(cells.features, probe.clusters, cells.background, SMOOTHING)
+            areas = self._described(probe, cells.features, cells.background, SMOOTHING)
             return probe.clearly_beats(probe.score(areas.matches), probe.score(cells.matches))
 
         return self._by_leader(compare)
@@ -255,11 +260,17 @@ class _ViewSearch:
         self, probe: ProbeCV, view: View, features: Features, background: Tensor | None
     ) -> None:
         def described() -> tuple[Score, Tensor]:
-            found = describe_cells(features, probe.clusters, background, view.smoothing)
+            found = self._described(probe, features, background, view.smoothing)
             return probe.score(torch.cat(found, 1)), found.matches
 
         score, matches = self._by_leader(described)
         self.entries.append(_ScoredView(view, score, cells=_Cells(features, background, matches)))
+
+    def _described(
+        self, probe: ProbeCV, features: Features, background: Tensor | None, smoothing: int
+    ) -> CellDescriptors:
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.processes.bfloat16_on_cpu):
+            return describe_cells(features, probe.clusters, background, smoothing)
 
     def _try_parts(self, probe: ProbeCV, view: View, trial: PartsTrial) -> None:
         locator, self.why_no_parts = self._by_leader(trial.verdict)
