@@ -10,8 +10,9 @@ import torch
 
 import partwise
 from partwise.model import bundle_of
-from partwise.store import sparse
-from partwise.store.folder import read_model, write_model
+from partwise.store import scorecard, sparse
+from partwise.store.folder import read_files
+from partwise.store.serialisation import unpack, write_model
 
 
 @pytest.mark.parametrize(("fill", "other"), [(0.0, 0.25), (False, True), (-1, 2)])
@@ -31,19 +32,20 @@ def test_small_and_dense_tensors_are_stored_whole():
 
 def test_a_confusion_matrix_of_many_classes_lists_only_its_counts():
     rows = (3 * np.eye(300, dtype=int) + np.eye(300, k=7, dtype=int)).tolist()
-    stored = json.loads(json.dumps(sparse.packed_confusion(rows)))
+    stored = json.loads(json.dumps(scorecard._packed_confusion(rows)))
     assert stored[1] == {"1": 3, "8": 1}
-    assert sparse.unpacked_confusion(stored) == rows
+    assert scorecard._unpacked_confusion(stored) == rows
 
 
 def test_a_model_in_the_sparse_form_opens_as_it_was(patch_model, tmp_path, monkeypatch):
-    limits = {"FEWEST_ENTRIES": 2, "MOST_OTHERS": 1, "MOST_CLASSES_IN_FULL": 1}
+    limits = {"FEWEST_ENTRIES": 2, "MOST_OTHERS": 1}
     for name, limit in limits.items():
         monkeypatch.setattr(sparse, name, limit)
+    monkeypatch.setattr(scorecard, "MOST_CLASSES_IN_FULL", 1)
     bundle = replace(bundle_of(partwise.load(patch_model)), report=None)
     write_model(bundle, tmp_path)
     assert "reasoning.a" not in safetensors.torch.load_file(tmp_path / "weights.safetensors")
-    opened = read_model(tmp_path)
+    opened = unpack(read_files(tmp_path))
     assert opened.scorecard == bundle.scorecard
     torch.testing.assert_close(opened.weights, bundle.weights, rtol=0, atol=0)
     torch.testing.assert_close(opened.history.to_tensors(), bundle.history.to_tensors())
