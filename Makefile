@@ -10,13 +10,16 @@ INSTALLED := $(VENV)/.installed
 
 DATA ?= ../shared/data
 
-.PHONY: bench bench-shipping demo test test-timm lint
+.PHONY: bench bench-shipping demo test test-engine test-timm lint
 
 demo: $(INSTALLED)
 	$(BIN)/partwise demo --force
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-engine: $(INSTALLED)
+	PARTWISE_ENGINE=openvino $(MAKE) test
 
 # timm needs torchvision, which must match torch, so it gets an environment without our pins.
 test-timm:

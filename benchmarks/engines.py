@@ -21,6 +21,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import partwise
 from partwise.backbones.tuned import runtime
+from partwise.backbones.tuned.network import fastest_precision
 from partwise.backbones.tuned.runtime import openvino, operations
 from partwise.core.outputs import Outputs
 from partwise.data.decoding import decode
@@ -142,9 +143,7 @@ def errors(model, data, count, rounds):
     engine, found = model._engine, []
     for path in spread(data / "train", count or 100):
         image = engine.prepare(None, decode(path), None)
-        found.append(
-            [engine.run(image, None, name) for name in (runtime.fastest_precision(), "float32")]
-        )
+        found.append([engine.run(image, None, name) for name in (fastest_precision(), "float32")])
     rough, exact = map(Outputs.join, zip(*found, strict=True))
     scores = np.abs(rough.scores - exact.scores).max(1)
     angles = np.abs(np.subtract(*(np.arccos(x.familiarity.clip(max=1)) for x in (rough, exact))))

@@ -131,13 +131,14 @@ class Bench:
         whole = one_pass * len(paths) / len(sample)
         show("Cold training on good parts over a bare pass", training, whole)
         model = partwise.load(self.folder / "good")
-        engine = bundle_of(model).engine
+        engine = model._engine
 
-        @torch.inference_mode()
         def no_bank():
             for path in sample:
-                engine.encoder.encode(engine.prepare(None, decode(path), None).pixels[None])
+                pixels = engine.prepare(None, decode(path), None).pixels[None]
+                engine.networks.backbone({"pixels": pixels}, engine.precision)
 
+        model.predict(sample)  # The first call compiles.
         without, with_bank = take_turns(3, no_bank, lambda: model.predict(sample))
         show("Prediction with the bank over without", with_bank, without)
 

@@ -45,7 +45,8 @@ with torch.inference_mode():
 
 
 def command(*words, **variables):
-    environment = os.environ | {"HF_HUB_OFFLINE": "1"} | variables
+    # An installed package has its bytecode, so let the first round write it.
+    environment = os.environ | {"HF_HUB_OFFLINE": "1", "PYTHONDONTWRITEBYTECODE": ""} | variables
     return lambda: subprocess.run(words, env=environment, check=True, capture_output=True)
 
 
@@ -94,7 +95,7 @@ class Bench:
             command(*PARTWISE, "predict", self.model("birds"), *photos),
         )
         show("predict from ONNX over loading the backbone", file, script, "aim: at most 0.25")
-        show("predict from a folder over loading it", folder, script, "aim: at most 1.15")
+        show("predict from a folder over loading it", folder, script, "aim: at most 0.3")
 
     def throughput(self, count):
         if not (small := self.folder / "birds-int8.onnx").exists():

@@ -36,7 +36,7 @@ from partwise.store.onnx.conversion import Graph
 from partwise.training.devices import join_processes
 from partwise.training.loop import fit
 
-ROWS = ("train", "sizes", "predict", "mnist", "siamese", "onnx", "head", "bfloat16")
+ROWS = ("train", "sizes", "predict", "mnist", "siamese", "onnx", "head")
 BARE_EVERY = 10  # The bare pass times every tenth image, and is scaled.
 PAPER_EPOCHS, TIMED_EPOCHS, FAST_EPOCHS = 150, 2, 4
 WHOLE = ("--recipe", "patches")  # No search, and the last block.
@@ -123,13 +123,9 @@ class Bench:
         self.run_train(*which)
 
     def bare_pass(self, name, size=(224, 224)):
-        """Seconds for the whole backbone on all of a set's images, already decoded.
-
-        As in `train`, test images are never read in bfloat16.
-        """
+        """Seconds for the whole backbone in torch on all of a set's images, already decoded."""
         with self.processes.mixed_precision():
-            training = self.bare_seconds(self.sets[name] / "train", size)
-        return training + self.bare_seconds(self.sets[name] / "test", size)
+            return self.bare_seconds(self.sets[name], size)
 
     @torch.inference_mode()
     def bare_seconds(self, folder, size):
@@ -229,7 +225,7 @@ class Bench:
         session = onnxruntime.InferenceSession(
             model.export(self.folder / f"{name}.onnx", force=True).path
         )
-        graph = torch.inference_mode()(Graph(bundle_of(model)))
+        graph = torch.inference_mode()(Graph(bundle_of(model), None))
         eager, exported = take_turns(
             self.rounds,
             lambda: [graph(torch.from_numpy(image)) for image in images],
@@ -246,13 +242,6 @@ class Bench:
         features = resnet(images).last_hidden_state
         bare, head = take_turns(self.rounds, lambda: resnet(images), lambda: folded(features))
         show("The folded head at ImageNet's size over ResNet-50", head, bare)
-
-    @torch.inference_mode()
-    def bfloat16(self):
-        images, backbone = read_photos(list(find_images([self.sets["birds"]]))[:16]), self.backbone
-        mixed = torch.autocast("cpu", torch.bfloat16)(backbone)
-        full, half = take_turns(self.rounds, lambda: backbone(images), lambda: mixed(images))
-        show("The backbone in float32 over bfloat16", full, half)
 
 
 def digit_recipe(name, epochs):

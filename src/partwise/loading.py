@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def load(
     folder: str | os.PathLike[str], *, device: str = "cpu", distributed: bool = False
 ) -> "Model":
-    """Open a model, offline. This runs no code from it and reads nothing outside it.
+    """Open a model, offline. This runs no code from it, and follows no link out of it.
 
     Args:
         folder: A folder that `train` wrote, or an ONNX file that `export` wrote. A file gives a
@@ -44,7 +44,7 @@ def load(
 
     needs_torch = shared or device != "cpu"
     saved = SavedModel(read_files(path), _processes(device, shared) if needs_torch else None)
-    if saved.ready_networks is None:
+    if device != "cpu" or saved.ready_networks is None:
         saved.bundle.new_classifier()  # torch is needed anyway, and says now if it is damaged.
     return Model(saved, Path(folder))
 

@@ -39,6 +39,21 @@ def test_no_allowed_error_changes_a_clear_answer(decision):
 
 def test_a_sensitive_model_gets_a_wider_margin_and_none_a_narrow_one():
     exact = Outputs(np.full((2, 2), 0.5), np.ones(2))
-    for error, margin in ((0.001, 0.02), (-0.04, 0.12)):
+    for error, margin in ((0.001, 0.02), (-0.04, 0.12), (np.nan, 3)):
         rough = Outputs(exact.scores + np.diag([0, error]), exact.familiarity)
-        assert Rounding.between(rough, exact, "int8").score_error == margin
+        assert Rounding.between(rough, exact, "int8", 0.5).score_error == margin
+
+
+def test_a_reference_counts_only_where_the_limit_of_familiarity_is_near_it():
+    scores, angles = np.zeros((2, 2)), np.array([0.0, 1.0])
+    rough, exact = (
+        Outputs(scores, np.cos(angles + np.array([0.09, 0.01]))),
+        Outputs(scores, np.cos(angles)),
+    )
+    assert Rounding.between(rough, exact, "bfloat16", np.cos(1.2)).angle_error == 0.03
+    assert Rounding.between(rough, exact, "bfloat16", np.cos(0.1)).angle_error == 0.27
+
+
+def test_an_overflow_is_a_close_call():
+    outputs = Outputs(np.array([[1, 0, 0, np.nan], [1, 0, 0, 0]]), np.ones(2))
+    assert DECISIONS[0].is_close_call(outputs).tolist() == [True, False]

@@ -7,16 +7,19 @@ import shutil
 import subprocess
 import sys
 from dataclasses import fields, replace
+from pathlib import Path
 
 import numpy as np
 import pytest
-from support import FIXTURES, shapes, snapshot
+from support import FIXTURES, shapes, snapshot, write_backbone
 
 import partwise
 from partwise.backbones.tuned import runtime
 from partwise.data.decoding import decode
+from partwise.decision import rounding
 from partwise.decision.abstention import Abstention
 from partwise.decision.rounding import Rounding
+from partwise.inference import tuned_engine
 from partwise.inference.tuned_engine import TunedEngine
 from partwise.model import bundle_of
 from partwise.store import graphs
@@ -39,7 +42,7 @@ def assert_same_as_torch(model, against=None):
         if (expected := getattr(exact, name)) is None:
             assert getattr(found, name) is None, name
         else:  # Rounding may move a box's edge, or a byte of the pixels.
-            allowed = 1 if name in ("boxes", "pixels") else 2e-4
+            allowed = 1 if name in ("boxes", "pixels") else 5e-5
             difference = getattr(found, name).astype(float) - expected
             assert np.abs(difference).max() <= allowed, name
 
@@ -56,7 +59,14 @@ def predict_without_torch(folder, tmp_path, *options):
 
 
 @pytest.mark.parametrize(
-    "name", ["format-2/certified", "format-4/parts", "format-4/labels", "format-4/icaps-threshold"]
+    "name",
+    [
+        "format-2/certified",
+        "format-2/cifar10",
+        "format-4/parts",
+        "format-4/labels",
+        "format-4/icaps-threshold",
+    ],
 )
 def test_each_kind_of_model_computes_what_torch_does(name):
     assert_same_as_torch(partwise.load(FIXTURES / name), against=0)
@@ -74,8 +84,9 @@ def test_an_old_model_is_traced_once_and_never_rewritten(tmp_path):
     assert snapshot(folder) == before
 
 
-def test_a_new_model_needs_neither_torch_nor_a_cache(photos, backbone, tmp_path):
-    options = {"backbone": backbone, "image_size": 56, "epochs": 2, "recipe": "patches"}
+def test_a_new_model_needs_neither_torch_nor_a_cache(photos, tmp_path):
+    backbone = write_backbone(tmp_path / "backbone", blocks=2)
+    options = {"backbone": backbone, "image_size": 56, "epochs": 2, "report": False}
     model = partwise.train(photos, tmp_path / "model", **options)
     assert_same_as_torch(model)
     shutil.rmtree(tmp_path / "cache")
@@ -99,6 +110,31 @@ def test_outdated_graphs_are_ignored(monkeypatch):
     assert partwise.load(WITH_GRAPHS)._stored.ready_networks is not None
     monkeypatch.setattr(graphs, "GRAPH_VERSION", b"next")
     assert partwise.load(WITH_GRAPHS)._stored.ready_networks is None
+
+
+def test_graphs_that_are_gone_or_changed_are_not_missed(tmp_path):
+    folder = shutil.copytree(WITH_GRAPHS, tmp_path / "model")
+    for spoil in (lambda path: path.write_bytes(path.read_bytes() + b" "), Path.unlink):
+        spoil(folder / "graphs.zip")
+        assert partwise.load(folder)._stored.ready_networks is None
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_of_a_process_that_has_predicted_can_predict():
+    script = f"""
+import multiprocessing, partwise
+from partwise.backbones.tuned import runtime
+runtime.THREADS_PER_STREAM = 1
+model = partwise.load({str(WITH_GRAPHS)!r})
+def labels(_):
+    return [answer.label for answer in model.predict({[*map(str, PATHS[:3])]!r})]
+for warm_up in (lambda: model.is_certified, lambda: labels(0)):
+    warm_up()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.map_async(labels, [0]).get(120) == [labels(0)]
+"""
+    environment = os.environ | {"OMP_NUM_THREADS": "2"}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
 
 
 def test_a_loaded_model_outlives_its_folder_and_can_be_pickled(tmp_path):
@@ -135,3 +171,25 @@ def test_in_bfloat16_only_close_calls_are_computed_again(monkeypatch):
     assert (predict_with().familiarity != expected.familiarity).all()
     on_the_line = predict_with(min_familiarity=float(expected.familiarity[0]))
     assert on_the_line.familiarity[0] == expected.familiarity[0]
+
+
+def test_training_measures_the_rounding_and_a_processor_with_vnni_uses_it(
+    photos, backbone, monkeypatch
+):
+    monkeypatch.setattr(tuned_engine, "fastest_precision", lambda: "int8")
+    monkeypatch.setattr(tuned_engine, "FEWEST_WEIGHTS", 0)
+    monkeypatch.setattr(rounding, "LEAST_ERROR", 0)
+    monkeypatch.setattr(rounding, "MOST_CLOSE_CALLS", 1)
+    monkeypatch.setenv("PARTWISE_PRECISION", "auto")
+    model = partwise.train(photos, backbone=backbone, image_size=56, epochs=4, recipe="patches")
+    assert model._engine.precision == model._decision.rounding.precision == "int8"
+    assert 0 < model._decision.rounding.score_error < 0.2
+    rough = model.predict(photos / "test")
+    assert partwise.load(WITH_GRAPHS)._engine.precision == "float32"  # It was never measured.
+
+    monkeypatch.setenv("PARTWISE_PRECISION", "float32")
+    exact = model.predict(photos / "test")
+    assert [x.scores for x in rough] != [x.scores for x in exact]
+    assert [(x.label, x.reject_reason) for x in rough] == [
+        (x.label, x.reject_reason) for x in exact
+    ]

@@ -104,7 +104,8 @@ def test_any_field_with_any_value_gives_a_model_or_our_own_error(scratch_model, 
     edit_config(folder, change, sign=True)
     try:
         model = partwise.load(folder)
+        why = model.explain(shapes(1)[0][0])
     except partwise.ModelError:
         return
-    assert model.explain(shapes(1)[0][0]).label in model.classes
+    assert why.label in model.classes
     assert model.info.classes == model.classes

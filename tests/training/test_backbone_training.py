@@ -1,6 +1,7 @@
 """Fine-tuning, and the precision at which a backbone runs."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,11 @@ from support import scores, shapes, write_backbone
 
 import partwise
 from partwise.backbones.loading import fetch_backbone
+from partwise.data.spec import DataRequest
+from partwise.decision.abstention import Abstention
+from partwise.decision.rounding import Rounding
 from partwise.model import bundle_of
+from partwise.training.devices import join_processes
 
 IMAGES = shapes(4, seed=5)[0]
 BRIEFLY = {"finetune_blocks": 1, "finetune_epochs": 2, "finetune_rate": 0.003}
@@ -65,6 +70,23 @@ def test_bfloat16_features_are_close_and_cached_apart(
     answers = scores(mixed, IMAGES)
     monkeypatch.setenv("PARTWISE_PRECISION", "float32")
     assert np.array_equal(scores(mixed, IMAGES), answers)
+
+
+def test_a_close_call_among_the_test_images_gets_the_scores_of_float32(
+    patch_model, photos, monkeypatch
+):
+    monkeypatch.setenv("PARTWISE_PRECISION", "bfloat16")
+    bundle = bundle_of(partwise.load(patch_model))
+    with bundle.encoded(DataRequest(photos), join_processes("cpu")) as data:
+        engine, test = bundle.engine, data.split("test")
+        rough, exact = engine.of_examples(test, "Rough"), engine.of_pixels(test.pixels[test.rows])
+        rule = Abstention(min_gap=float(bundle.decision.margins(rough.scores).gaps.max()))
+        decision = replace(bundle.decision, abstention=rule, rounding=Rounding(score_error=1e-4))
+        settled, is_close = engine.settled(data, test, decision, ""), decision.is_close_call(rough)
+    assert 0 < is_close.mean() < 1
+    assert np.abs(rough.scores - exact.scores)[is_close].max() > 1e-5
+    expected = np.where(is_close[:, None], exact.scores, rough.scores)
+    assert settled.scores == pytest.approx(expected, abs=1e-6)
 
 
 def test_smoothing_widens_the_box_and_is_saved_and_exported(photos, backbone, tmp_path):

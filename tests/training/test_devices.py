@@ -8,6 +8,7 @@ from support import scores, shapes
 from torch.torch_version import TorchVersion
 
 import partwise
+from partwise.backbones.backbone import Backbone
 from partwise.core.processes import ProcessGroup
 from partwise.model import bundle_of
 from partwise.training import mps
@@ -106,6 +107,41 @@ def test_each_command_that_trains_passes_its_device_on(run, scratch_model, photo
 def test_auto_prefers_cuda(mac, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     assert join_processes("auto").device.type == "cuda"
+
+
+def test_cuda_computes_float32_in_full(mac, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    join_processes("cuda")
+    assert not torch.backends.cudnn.allow_tf32
+
+
+def test_auto_takes_the_cpu_where_cuda_cannot_compute(monkeypatch, logged):
+    ones = torch.ones
+
+    def on_an_old_gpu(*shape, device):
+        if device == "cuda":
+            raise RuntimeError("no kernel image is available")
+        return ones(*shape, device=device)
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", on_an_old_gpu)
+    assert join_processes("auto").device.type == "cpu"
+    assert "no kernel image" in logged.text
+
+
+def test_a_gpu_computes_features_in_full_batches(backbone, gpu, tmp_path, monkeypatch):
+    sizes, at_depths = [], Backbone.at_depths
+
+    def noting(self, images, depths):
+        sizes.extend([len(images)] * (images.device.type != "cpu"))
+        return at_depths(self, images, depths)
+
+    monkeypatch.setenv("PARTWISE_CACHE", str(tmp_path))
+    monkeypatch.setattr(Backbone, "at_depths", noting)
+    options = {"image_size": 56, "epochs": 1, "recipe": "patches", "report": False}
+    partwise.train(DATA, device="mps", backbone=backbone, **options)
+    assert sizes == [16, 16]  # for 18 images
 
 
 def test_auto_takes_mps_where_it_computes_what_the_cpu_does(mac, gpu):

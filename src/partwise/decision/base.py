@@ -186,7 +186,7 @@ class Decision(ABC):
     def is_close_call(self, outputs: Outputs) -> np.ndarray:
         """For each image, whether `rounding` could change its answer or its reason to abstain."""
         answers, reasons = self.answers(outputs.scores), self.reject_reasons(outputs)
-        is_close = np.zeros(len(answers), bool)
+        is_close: np.ndarray = ~np.isfinite(outputs.scores.sum(1) + outputs.familiarity)
         for favoured, sign in product((answers, self.equivalents(answers)), (-1, 1)):
             moved = self.rounding.moved(outputs, favoured, sign)
             is_close |= (self.answers(moved.scores) != answers).any(1)

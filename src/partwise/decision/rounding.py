@@ -9,10 +9,9 @@ from partwise.core.outputs import Outputs
 
 LowPrecision = Literal["bfloat16", "int8"]
 
-MEASURED_IMAGES = 24
-SAFETY = 3  # times the largest error among those. The largest of hundreds is about 1.5 times it.
-LEAST_SCORE_ERROR = 0.02
-ANGLE_ERRORS = {"bfloat16": 0.02, "int8": 0.05}  # in radians. Familiarity is an angle's cosine.
+MEASURED_IMAGES = 20
+SAFETY = 3  # times the largest error among those, since another image's may be larger
+LEAST_ERROR = 0.02
 MOST_CLOSE_CALLS = 0.4  # With more, computing them twice costs what the low precision saves.
 
 
@@ -25,13 +24,19 @@ class Rounding:
 
     precision: LowPrecision = "bfloat16"
     score_error: float = 0.05
+    angle_error: float = LEAST_ERROR  # in radians. Familiarity is an angle's cosine.
     close_calls: float = 0.0  # as a share of the held-out images
 
     @classmethod
-    def between(cls, rough: Outputs, exact: Outputs, precision: LowPrecision) -> "Rounding":
+    def between(
+        cls, rough: Outputs, exact: Outputs, precision: LowPrecision, min_familiarity: float
+    ) -> "Rounding":
         """From a model's own outputs for some images, in this precision and in float32."""
-        largest = float(np.abs(rough.scores - exact.scores).max())
-        return cls(precision, max(LEAST_SCORE_ERROR, round(SAFETY * largest, 3)))
+        before, after = _angles(exact.familiarity), _angles(rough.familiarity)
+        # An angle near 0 moves most, but that matters only if the limit is near 0 too.
+        matters = np.maximum(before, after) >= _angles(min_familiarity) / 2
+        scores, angles = rough.scores - exact.scores, (after - before)[matters]
+        return cls(precision, _bound(scores), _bound(angles))
 
     @property
     def pays(self) -> bool:
@@ -40,5 +45,14 @@ class Rounding:
     def moved(self, outputs: Outputs, favoured: np.ndarray, sign: int) -> Outputs:
         """As if every error spoke for the `favoured` classes (N × C) or, at −1, against them."""
         scores = outputs.scores + sign * np.where(favoured, self.score_error, -self.score_error)
-        angles = np.arccos(outputs.familiarity.clip(-1, 1)) - sign * ANGLE_ERRORS[self.precision]
+        angles = _angles(outputs.familiarity) - sign * self.angle_error
         return Outputs(scores, np.cos(angles.clip(0, np.pi)))
+
+
+def _angles(cosines: np.ndarray | float) -> np.ndarray:
+    return np.asarray(np.arccos(np.clip(cosines, -1, 1)))
+
+
+def _bound(errors: np.ndarray) -> float:
+    largest = np.abs(np.nan_to_num(errors, nan=1)).max(initial=0)
+    return max(LEAST_ERROR, round(SAFETY * float(largest), 3))

@@ -33,7 +33,7 @@ def stream(
     """
     keep, peers = keeps_failures(on_error), engine.processes
     rank, processes = (peers.rank, peers.size) if peers else (0, 1)
-    size = engine.batch_size * processes
+    size = min(_from_all(peers, engine.batch_size)) * processes  # Machines may differ in cores.
     paths = [image.path for image in pending]
     if any(other != paths for other in _from_all(peers, paths)):
         raise bad_setting("The processes found different images. Give each the same.")

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from partwise.backbones.encoder import Encoder
-from partwise.backbones.tuned.runtime import Network
+from partwise.backbones.tuned.network import Network
 from partwise.backbones.tuned.tracing import example_pixels, trace
 from partwise.core.classifier import Certifiable, best_two
 from partwise.core.processes import SINGLE_PROCESS

@@ -8,7 +8,7 @@ import numpy as np
 
 from partwise.backbones.preprocessing import Preprocessing
 from partwise.backbones.tuned import runtime
-from partwise.backbones.tuned.runtime import Network, Precision
+from partwise.backbones.tuned.network import Network, Precision, fastest_precision, on_each_stream
 from partwise.core.outputs import Outputs
 from partwise.decision.base import Decision
 from partwise.decision.rounding import LowPrecision, Rounding
@@ -61,7 +61,7 @@ class TunedEngine(PreprocessingEngine):
         return Outputs(explained.scores, explained.familiarity, explained.radii)
 
     def explain(self, images: Sequence[InputImage], against: int | None) -> Outputs:
-        return Outputs.join(runtime.on_each_stream(partial(self._answer, against), images))
+        return Outputs.join(on_each_stream(partial(self._answer, against), images))
 
     def run(self, image: InputImage, against: int | None, precision: Precision) -> Outputs:
         """One image, with the backbone in this precision."""
@@ -88,7 +88,7 @@ def low_precision(backbone: Network | None) -> LowPrecision | None:
         return None
     if asked == "auto" and backbone.weights < FEWEST_WEIGHTS:
         return None
-    fastest = runtime.fastest_precision()
+    fastest = fastest_precision()
     return fastest if fastest != "float32" and asked in ("auto", fastest) else None
 
 

@@ -56,14 +56,17 @@ def read_files(folder: Path) -> ModelFiles:
             raise ModelError(f"{reason}. Give the folder that `train` wrote.", kind="not_a_model")
         config, digests = parse_config(_inside(folder, CONFIG).read_bytes())
         required = {WEIGHTS, METRICS, *(BACKBONE_FILES if config.backbone else ())}
-        names = sorted(required | set(digests))
+        names = sorted(required | set(digests) - {GRAPHS})
         if strange := [name for name in names if not _belongs_in_model(name)]:
             raise damaged(f"{CONFIG} lists '{strange[0]}', which is no part of a model")
         contents = {name: _inside(folder, name).read_bytes() for name in names}
         require_unchanged((x for x in names if x not in CHECKED_ON_USE), contents, digests)
-        # The report is only for reading, so a model still loads without it.
-        if (report := folder / REPORT).is_file() and not report.is_symlink():
-            contents[REPORT] = report.read_bytes()
+        # A model loads without its report, which is only for reading, and without its graphs.
+        for name in (REPORT, GRAPHS):
+            if (path := folder / name).is_file() and not path.is_symlink():
+                contents[name] = path.read_bytes()
+        if digest(GRAPHS, contents.get(GRAPHS, b"")) != digests.get(GRAPHS):
+            contents.pop(GRAPHS, None)
         scorecard = parse_scorecard(contents[METRICS], config)
         return ModelFiles(folder, config, scorecard, contents, digests)
 

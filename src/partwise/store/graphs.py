@@ -10,7 +10,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from partwise.backbones.tuned.runtime import Graph, Network, core, openvino, operations, serialised
+from partwise.backbones.tuned.network import Network
+from partwise.backbones.tuned.runtime import Graph, core, openvino, operations, serialised
 from partwise.inference.tuned_engine import Networks
 
 # Raise it whenever a traced network would compute something else. Older graphs are then ignored.

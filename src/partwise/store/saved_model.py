@@ -1,6 +1,5 @@
 """A model from a folder, which imports torch only for what the tuned engine can't do."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -57,11 +56,17 @@ class SavedModel:
         """For the tuned engine. None if the model is left to torch."""
         if self.ready_networks or not runtime.is_enabled():
             return self.ready_networks
-        log.info("Preparing this model for the fast engine. Later runs will start sooner.")
+        log.info("Preparing this model for the fast engine")
         if networks := self.bundle.networks:
             graphs = dump_graphs(networks, stored_tensors(self.files.contents))
-            with suppress(OSError):  # Without a cache that can be written, each run traces anew.
+            try:
                 FeatureCache.from_environment().put(self._cache_key, graphs)
+            except OSError as error:
+                log.warning(
+                    "The cache can't be written to (%s), so each run will prepare this model "
+                    "again. Set PARTWISE_CACHE to a folder that can.",
+                    error.strerror,
+                )
         return networks
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from partwise.core.outputs import Outputs
-from partwise.core.seeding import seeded
 from partwise.decision.rounding import MEASURED_IMAGES, Rounding
 from partwise.inference.engine import InputImage
 from partwise.inference.traced import traced, traced_backbone
@@ -25,10 +26,13 @@ def _measured(run: Run, model: Calibrated) -> Rounding | None:
     if precision is None or (networks := traced(model.engine)) is None:
         return None
     engine = TunedEngine(networks, model.engine.preprocessing, model.decision)
-    with seeded(run.plan.seed, "rounding"):
-        sample = (model.unseen or run.partition.training).sample(MEASURED_IMAGES)
+    # Scores are steepest, and so move most, where the model is least sure.
+    order = np.argsort(-model.decision.uncertainty(model.outputs.scores), kind="stable")
+    unsure, others = np.split(order, [MEASURED_IMAGES // 2])
+    spread = others[:: max(1, len(others) // len(unsure))][: len(unsure)]
+    sample = (model.unseen or run.partition.training)[np.concatenate([unsure, spread])]
     size = (engine.preprocessing.width, engine.preprocessing.height)
     images = [InputImage(None, size, pixels) for pixels in sample.pixels[sample.rows]]
     rough = Outputs.join([engine.run(image, None, precision) for image in images])
     exact = Outputs.join([engine.run(image, None, "float32") for image in images])
-    return Rounding.between(rough, exact, precision)
+    return Rounding.between(rough, exact, precision, model.decision.abstention.min_familiarity)

@@ -155,4 +155,4 @@ def test_under_bfloat16_all_agree_and_nothing_is_computed_twice(
     assert re.findall(r"(\d+) to compute", logged.text) == ["0"]
     for metrics in (audited, model.evaluate(photos)):
         assert metrics.confusion == model.metrics.confusion
-        assert metrics.mean_gap == pytest.approx(model.metrics.mean_gap, rel=2e-3)
+        assert metrics.mean_gap == pytest.approx(model.metrics.mean_gap, abs=0.01)

@@ -4,6 +4,7 @@ import torch
 from support import write_backbone
 from torch import nn
 
+from partwise.backbones import frozen
 from partwise.backbones.loading import fetch_backbone
 from partwise.backbones.tuned import runtime, tracing
 from partwise.backbones.tuned.tracing import trace
@@ -55,6 +56,9 @@ def test_the_frozen_backbone_follows_fine_tuning_and_each_image_stands_alone(tmp
     assert backbone.frozen.network((3, 28, 42), [1, 2]) is not None
     torch.testing.assert_close(found, backbone.at_depths(images, [1, 2]), atol=1e-4, rtol=0)
     assert torch.equal(backbone.frozen(images[1:2], [1, 2])[0][0], found[0][0][1:2])
+    with monkeypatch.context() as patch:
+        patch.delattr(frozen, "trace")  # The last block alone is cut from the same trace.
+        assert torch.equal(backbone.frozen(images)[0][0], found[1][0])
 
     for weight in backbone.unfreeze_(1):
         weight.data.normal_()

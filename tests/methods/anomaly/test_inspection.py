@@ -4,10 +4,12 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
-from support import FIXTURES, plates, write_classes, write_plates
+from support import FIXTURES, faulty_plates, plates, write_classes, write_plates
 
 import partwise
+from partwise.data.decoding import decode
 from partwise.model import bundle_of
 
 
@@ -242,3 +244,17 @@ def test_an_edit_measures_a_released_models_good_parts_again(tmp_path):
 def test_a_part_that_is_wrong_all_over_is_flagged(model):
     rusted = np.full((56, 56, 3), (200, 60, 0), np.uint8)
     assert model.predict([rusted])[0].label != "good"
+
+
+def test_of_two_gross_faults_the_more_novel_gets_the_box():
+    """Both have a detection of exactly 1."""
+    model = partwise.load(FIXTURES / "format-3/good-only")
+    engine, ties = bundle_of(model).engine, 0
+    for pixels, _ in faulty_plates([("rust", "crack")] * 12):
+        outputs = engine.explain([engine.prepare(None, decode(pixels), None)], None)
+        (novelty,) = engine.classifier.module.read(torch.tensor(outputs.inputs)).novelty
+        ties += int(outputs.heat.argmax() != novelty.argmax())
+        worst = torch.tensor([divmod(int(novelty.argmax()), novelty.shape[1])])
+        expected = 56 * engine.classifier.grid.regions(worst)[0]
+        assert outputs.boxes[0, 0] == pytest.approx(expected.numpy(), abs=1)
+    assert ties

@@ -18,7 +18,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from PIL import Image
 from runtimes import assert_portable
-from support import plates, shapes, unavailable, write_backbone
+from support import FIXTURES, plates, shapes, unavailable, write_backbone
 
 import partwise
 from partwise.methods.cbc import certificates
@@ -175,6 +175,13 @@ def test_a_certified_models_file_has_its_radii(tmp_path, monkeypatch):
     assert file.is_certified
     assert max(answer.certified_radius for answer in file.predict(IMAGES)) > 0.01
     assert_explains_as_the_model(model, file, IMAGES)
+
+
+def test_an_activation_after_pooling_means_the_same_everywhere(tmp_path):
+    """These images reach the dip of Swish, where its order with the pooling matters."""
+    images = [np.array(Image.open(path).convert("RGB")) for path in FIXTURES.glob("images*/[cr]*")]
+    model = partwise.load(FIXTURES / "format-2/cifar10")
+    assert_portable(model.export(tmp_path / "model.onnx", input_size=(56, 56)).path, images, 1e-4)
 
 
 def test_deep_images_sliding_stacks_and_a_positive_class(tmp_path):

@@ -96,8 +96,8 @@ def _codes(bundle: ModelBundle, model: Generative, images: ImageInput) -> list[T
         raise InputError("The list of images is empty.", kind="no_images")
     for answer in stream(engine, pending, engine.predict, "Encoding"):
         assert not isinstance(answer, Failure)
-        pixels = answer[0].pixels[None]
-        inputs, _ = engine.encoder.encode(pixels)
+        pixels = torch.from_numpy(answer[0].pixels[None])
+        inputs, _ = engine.encoder.encode(pixels, frozen=True)
         labels = unwrapped(engine.classifier).module(inputs).argmax(1)
         rows.append((labels, *model.encode(pixels, inputs)))
     return [torch.cat(column) for column in zip(*rows, strict=True)]

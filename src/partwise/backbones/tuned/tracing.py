@@ -1,6 +1,7 @@
 """From a torch module to a network that computes the same."""
 
 import copy
+import textwrap
 import threading
 import warnings
 from collections.abc import Mapping
@@ -9,15 +10,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from partwise.backbones.tuned.runtime import Graph, Network, core, openvino, serialised
+from partwise.backbones.tuned.network import Network
+from partwise.backbones.tuned.runtime import Graph, core, openvino, serialised
 from partwise.core.console import log
 from partwise.core.errors import exhausted_memory
 
 TOLERANCE = 1e-3  # as a share of the output's length
-_TRACING = threading.Lock()  # torch.export keeps global state.
+EXPORTING = threading.Lock()  # torch.export keeps global state.
 
 
 @torch.no_grad()
+@torch.autocast("cpu", enabled=False)
 def trace(module: nn.Module, example: Mapping[str, Tensor]) -> Network | None:
     """The module takes and returns tensors by name, and the network only the example's shapes.
 
@@ -29,13 +32,13 @@ def trace(module: nn.Module, example: Mapping[str, Tensor]) -> Network | None:
     except Exception as error:  # Neither library has an error type of its own.
         if exhausted_memory(error):
             raise
-        log.debug("Tracing failed: %s", error)
+        cause = textwrap.shorten(str(error), 200)
     else:
-        first = network.outputs[0]
+        first, cause = network.outputs[0], "it gave other results than torch"
         exact = module(**example)[first].numpy()
         if np.linalg.norm(found[first] - exact) <= TOLERANCE * np.linalg.norm(exact):
             return network
-    log.warning("OpenVINO can't run this model's network, so torch will, more slowly.")
+    log.warning("The fast engine can't run this model (%s), so torch will, more slowly.", cause)
     return None
 
 
@@ -45,7 +48,7 @@ def example_pixels(*shape: int) -> Tensor:
 
 
 def _converted(module: nn.Module, example: Mapping[str, Tensor]) -> Graph:
-    with _TRACING, warnings.catch_warnings(action="ignore"):
+    with EXPORTING, warnings.catch_warnings(action="ignore"):
         # A copy, since tracing swaps out the weights, and other threads may be using them.
         program = torch.export.export(copy.deepcopy(module).eval(), (), dict(example))
         for node in program.graph.find_nodes(op="call_function", target=torch.ops.aten.mT.default):

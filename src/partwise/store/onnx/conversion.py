@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from partwise import __version__
 from partwise.backbones.grid import Size
+from partwise.backbones.tuned.tracing import EXPORTING
 from partwise.core.classifier import Certifiable, best_two
 from partwise.core.processes import SINGLE_PROCESS
 from partwise.inference.engine import EIGHT_BITS, RUNNER_UP
@@ -115,7 +116,7 @@ def _traced(graph: Graph) -> onnx.ModelProto:
         graph.encoder.backbone.unfuse_attention_()  # type: ignore[union-attr]
     example = graph.example, torch.tensor([RUNNER_UP])
     free = {} if graph.input_size else {0: "images", 1: "height", 2: "width"}
-    with _quiet_exporter():
+    with EXPORTING, _quiet_exporter():
         program = torch.onnx.export(
             graph,
             example,

@@ -36,6 +36,7 @@ class Workbench:
             if not (path.exists() and any(find_images([path]))):
                 raise InputError(f"There are no images in {path}.", kind="no_images")
         self.served = load(folder, device="cpu" if device == "auto" else device)
+        self.served.predict([])  # This prepares its engine, for which no request should wait.
         self.read_options: dict[str, Any] = {"table": table, "skip_bad": skip_bad}
 
     @property

@@ -50,6 +50,16 @@ class UnitConv2d(nn.Conv2d):
         self.weight.copy_(unit(self.weight))
 
 
+class Swish(nn.SiLU):
+    def forward(self, input: Tensor) -> Tensor:
+        if not torch.compiler.is_compiling():
+            return super().forward(input)
+        # OpenVINO would move a plain one ahead of the pooling before it, which is wrong for a
+        # function that dips. It doesn't recognise this form.
+        half = input / 2
+        return half * (1 + half.tanh())
+
+
 class ConvExtractor(nn.Sequential):
     """A stack of convolutions. The defaults are the paper's standard setting on MNIST.
 
@@ -84,7 +94,7 @@ class ConvExtractor(nn.Sequential):
         for index, layer in enumerate(layers):
             filters = max(1, round(layer.filters * width))
             self.append(convolution(channels, filters, layer.kernel))
-            after: list[nn.Module] = [nn.SiLU() if activation == "swish" else nn.ReLU()]
+            after: list[nn.Module] = [Swish() if activation == "swish" else nn.ReLU()]
             if layer.pool:
                 after.insert(0 if pool_first else 1, nn.MaxPool2d(2))
             if batch_norm == "every":
