@@ -123,8 +123,6 @@ def test_graphs_that_are_gone_or_changed_are_not_missed(tmp_path):
 def test_a_fork_of_a_process_that_has_predicted_can_predict():
     script = f"""
 import multiprocessing, partwise
-from partwise.backbones.tuned import runtime
-runtime.THREADS_PER_STREAM = 1
 model = partwise.load({str(WITH_GRAPHS)!r})
 def labels(_):
     return [answer.label for answer in model.predict({[*map(str, PATHS[:3])]!r})]

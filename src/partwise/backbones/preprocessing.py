@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
+from partwise.backbones.resizing import resize
 from partwise.data.picture import LUMA, REDUCE_ABOVE, Picture
 from partwise.data.roi import Roi
 from partwise.data.value_range import checked_range, range_of
@@ -74,14 +75,7 @@ class Preprocessing:
         """B × h × w × c raw values to B × c × H × W, still raw, and grey if the model is."""
         if self.channels < pixels.shape[3]:
             pixels = (pixels.astype(np.float32) @ np.array(LUMA, np.float32))[..., None]
-        planes, size = pixels.transpose(0, 3, 1, 2), (self.height, self.width)
-        if planes.shape[2:] == size:
-            return planes.astype(np.float32, order="C")
-        resized = np.empty((*planes.shape[:2], *size), np.float32)
-        for index in np.ndindex(planes.shape[:2]):  # Pillow's floats have only one channel.
-            plane = Image.fromarray(planes[index].astype(np.float32, order="C"))
-            resized[index] = np.asarray(plane.resize(size[::-1], Image.Resampling.BILINEAR))
-        return resized
+        return resize(pixels, self.height, self.width)
 
     def scale(self, stretched: np.ndarray, ranges: np.ndarray) -> np.ndarray:
         """Map each image's black and white (B × 2) to 0 and 1, and repeat grey for colour."""

@@ -60,7 +60,8 @@ def streams() -> int:
     """How many images are computed at once."""
     if os.getpid() != _FIRST_PROCESS:  # More streams would wait for threads that a fork lacks.
         return 1
-    return math.ceil(threads() / THREADS_PER_STREAM)
+    # Even with two cores, so that one can go on while the other decodes.
+    return max(min(threads(), 2), math.ceil(threads() / THREADS_PER_STREAM))
 
 
 def _choice(variable: str, default: str, *others: str) -> str:
