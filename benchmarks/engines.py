@@ -30,7 +30,7 @@ from partwise.inference.onnx_engine import onnxruntime
 from partwise.model import bundle_of
 
 ANSWER = ("label", "labels", "rejected", "reject_reason", "decision")
-PEAK_SIDE = 2048
+PEAK_LAYERS = 16
 
 
 def spread(folder, count):
@@ -81,12 +81,16 @@ def in_onnxruntime(path, inputs):
 
 
 def peak(precision):
-    """Operations a second in a large matrix product, which is as much as a program gets."""
-    matrix = np.random.default_rng(0).normal(size=(PEAK_SIDE, PEAK_SIDE)).astype(np.float32)
-    given = operations.parameter(matrix.shape, np.float32)
-    product = openvino.Model([operations.matmul(given, matrix, False, True)], [given])
-    run = in_openvino(product, precision, [matrix] * 8)
-    return 8 * 2 * PEAK_SIDE**3 / take_turns(4, run).min()
+    """Operations a second at best, in a lone matrix product that fits the processor's cache."""
+    rows, inputs, outputs = 768, 384, 768
+    weights = np.random.default_rng(0).normal(size=(inputs, outputs)).astype(np.float32)
+    given = product = operations.parameter([rows, inputs], np.float32)
+    for layer in range(PEAK_LAYERS):  # A chain, so that nothing is copied between them.
+        matrix = (weights if layer % 2 else weights.T) / 20
+        product = operations.matmul(product, np.ascontiguousarray(matrix), False, True)
+    batch = [np.ones((rows, inputs), np.float32)] * 4 * runtime.threads()
+    run = in_openvino(openvino.Model([product], [given]), precision, batch)
+    return len(batch) * PEAK_LAYERS * 2 * rows * inputs * outputs / take_turns(20, run).min()
 
 
 @torch.no_grad()

@@ -1,5 +1,6 @@
 """The `partwise` program. It imports next to nothing until Ctrl-C is taken care of."""
 
+import gc
 import os
 import signal
 import sys
@@ -22,6 +23,7 @@ def main() -> None:
     finally:
         signal.signal(signal.SIGINT, abruptly)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        gc.freeze()  # Collecting garbage on the way out would add a sixth to a short command.
 
 
 def _leave(*_: object) -> None:
