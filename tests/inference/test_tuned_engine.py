@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import FIXTURES, shapes, snapshot, write_backbone
+from support import FIXTURES, plates, snapshot, write_backbone
 
 import partwise
 from partwise.backbones.tuned import runtime
@@ -153,22 +153,23 @@ def test_a_damaged_report_stops_only_what_needs_it(tmp_path):
 
 
 @pytest.mark.skipif(not runtime.has_bfloat16(), reason="needs a processor with bfloat16")
-def test_in_bfloat16_only_close_calls_are_computed_again(monkeypatch):
-    model = partwise.load(WITH_GRAPHS)
-    exact = model._engine
-    images = [exact.prepare(None, decode(image), None) for image in shapes(2)[0]]
+def test_in_bfloat16_only_close_calls_and_defects_are_computed_again(monkeypatch):
+    exact = partwise.load(WITH_GRAPHS)._engine
+    photos = [pixels for fault in (None, "rust") for pixels, _ in plates(3, fault, seed=1)]
+    images = [exact.prepare(None, decode(photo), None) for photo in photos]
     expected = exact.predict(images)
+    is_flagged = exact.decision.unusualness(expected.scores) > 0
+    good = is_flagged.argmin()
+    assert 0 < is_flagged.mean() < 1
     monkeypatch.setenv("PARTWISE_PRECISION", "bfloat16")
 
-    def predict_with(**rule):
-        decision = replace(
-            exact.decision, abstention=Abstention(**rule), rounding=Rounding(score_error=0)
-        )
-        return TunedEngine(exact.networks, exact.preprocessing, decision).predict(images)
+    def computed_again(rule):
+        decision = replace(exact.decision, abstention=rule, rounding=Rounding(score_error=0))
+        found = TunedEngine(exact.networks, exact.preprocessing, decision).predict(images)
+        return (found.scores == expected.scores).all(1)
 
-    assert (predict_with().familiarity != expected.familiarity).all()
-    on_the_line = predict_with(min_familiarity=float(expected.familiarity[0]))
-    assert on_the_line.familiarity[0] == expected.familiarity[0]
+    assert computed_again(Abstention()).tolist() == is_flagged.tolist()
+    assert computed_again(Abstention(min_familiarity=float(expected.familiarity[good])))[good]
 
 
 def test_training_measures_the_rounding_and_a_processor_with_vnni_uses_it(

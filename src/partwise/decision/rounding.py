@@ -19,7 +19,8 @@ MOST_CLOSE_CALLS = 0.4  # With more, computing them twice costs what the low pre
 class Rounding:
     """The defaults are for a model that wasn't measured.
 
-    They are twice the largest errors that `benchmarks/engines.py errors` has found in any.
+    They are about twice the largest errors that `benchmarks/engines.py errors` found on training
+    images, for models of the default backbone.
     """
 
     precision: LowPrecision = "bfloat16"

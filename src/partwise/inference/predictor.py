@@ -248,9 +248,9 @@ class OversizeWarning:
         if side >= max(TIMES_TYPICAL * typical, TIMES_LARGEST * self._trained_on.largest):
             self._trained_on = None
             log.warning(
-                "%s is %s × %s pixels, %.0f times as large a side as the training images. It is "
-                "shrunk whole, so what is in one part of it may be lost. If it shows more than "
-                "they do, and not the same in more detail, pass %s.",
+                "%s is %s pixels wide and %s high, %.0f times as large a side as the training "
+                "images. It is shrunk whole, so what is in one part of it may be lost. If it shows "
+                "more than they do, and not the same in more detail, pass %s.",
                 *(image.path or "An image", *(f"{n:,}" for n in image.size), side / typical),
                 argument("tile", typical),
             )

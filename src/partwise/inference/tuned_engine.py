@@ -77,9 +77,15 @@ class TunedEngine(PreprocessingEngine):
 
     def _answer(self, against: int | None, image: InputImage) -> Outputs:
         outputs = self.run(image, against, self.precision)
-        if self.precision != "float32" and self.decision.is_close_call(outputs).item():
+        if self.precision != "float32" and self._needs_float32(outputs):
             return self.run(image, against, "float32")
         return outputs
+
+    def _needs_float32(self, rough: Outputs) -> bool:
+        """A close call does. So do defects, since a part may be failed by their area."""
+        decision = self.decision
+        is_flagged = decision.answers(rough.scores)[0, decision.raises_alarm].any()
+        return bool((rough.heat is not None and is_flagged) or decision.is_close_call(rough))
 
 
 def low_precision(backbone: Network | None) -> LowPrecision | None:

@@ -78,5 +78,5 @@ def test_threads_keep_to_the_limit_and_to_the_cores(monkeypatch):
 
 def test_an_unknown_engine_is_refused(monkeypatch):
     monkeypatch.setenv("PARTWISE_ENGINE", "steam")
-    with pytest.raises(InputError, match="PARTWISE_ENGINE is openvino or torch, not 'steam'"):
+    with pytest.raises(InputError, match="PARTWISE_ENGINE is 'steam'"):
         runtime.is_enabled()

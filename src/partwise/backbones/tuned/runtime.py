@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from partwise.core.errors import bad_setting
 from partwise.core.telemetry import without_telemetry
+from partwise.core.wording import quoted
 
 with without_telemetry():
     import openvino
@@ -66,5 +67,7 @@ def streams() -> int:
 
 def _choice(variable: str, default: str, *others: str) -> str:
     if (value := os.environ.get(variable) or default) not in (default, *others):
-        raise bad_setting(f"{variable} is {default} or {' or '.join(others)}, not '{value}'.")
+        raise bad_setting(
+            f"{variable} is '{value}'. Set it to one of {quoted([default, *others])}."
+        )
     return value

@@ -27,7 +27,7 @@ def cache(
         return
     rows = [
         ("Place", f"{usage.path} (PARTWISE_CACHE moves it)"),
-        ("Holds", f"the features of {counted(usage.entries, 'image')}, {human_size(usage.bytes)}"),
+        ("Holds", f"{human_size(usage.bytes)} in {counted(usage.entries, 'file')}"),
         ("Cap", f"{human_size(usage.cap_bytes)} (PARTWISE_CACHE_SIZE changes it)"),
     ]
     print_table(rows, text_columns=2)
