@@ -20,7 +20,10 @@ def data(shared):
         fetch_backbone("facebook/dinov2-small")
     except partwise.InputError as error:
         unavailable(f"needs a downloaded model: {error}")
-    return shared / "data"
+    with pytest.MonkeyPatch.context() as patch:  # As users have them.
+        patch.setenv("PARTWISE_ENGINE", "openvino")
+        patch.setenv("PARTWISE_PRECISION", "auto")
+        yield shared / "data"
 
 
 def first_images(split, **counts):

@@ -154,7 +154,7 @@ def test_whitening_centres_and_decorrelates():
     torch.testing.assert_close(cells.T.corrcoef(), torch.eye(4), atol=1e-4, rtol=0)
 
 
-def test_the_default_backbone_trains_with_no_options(tmp_path):
+def test_the_default_backbone_trains_with_no_options(tmp_path, tuned):
     try:
         fetch_backbone("facebook/dinov2-small")
     except partwise.InputError as error:

@@ -47,7 +47,8 @@ class Rounding:
         """As if every error spoke for the `favoured` classes (N × C) or, at −1, against them."""
         scores = outputs.scores + sign * np.where(favoured, self.score_error, -self.score_error)
         angles = _angles(outputs.familiarity) - sign * self.angle_error
-        return Outputs(scores, np.cos(angles.clip(0, np.pi)))
+        # The references are rounded, so familiarity and its limit can be slightly above 1.
+        return Outputs(scores, np.where(angles > 0, np.cos(angles.clip(max=np.pi)), np.inf))
 
 
 def _angles(cosines: np.ndarray | float) -> np.ndarray:

@@ -99,7 +99,7 @@ def signalled(module, number, *arguments):
 
 
 @posix_only("sends a POSIX signal")
-@pytest.mark.parametrize("module", ["typer", "openvino"])
+@pytest.mark.parametrize("module", ["typer", "safetensors"])
 def test_ctrl_c_during_start_up_gives_no_traceback(module):
     done = signalled(module, signal.SIGINT, "info", "model")
     assert (done.returncode, done.stderr) == (130, "Warning: Interrupted.\n")
