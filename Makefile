@@ -15,8 +15,9 @@ DATA ?= ../shared/data
 demo: $(INSTALLED)
 	$(BIN)/partwise demo --force
 
+# Reordered, the few but slow tests on real photographs would come last, and leave a core idle.
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-engine: $(INSTALLED)
 	PARTWISE_ENGINE=openvino $(MAKE) test

@@ -20,7 +20,6 @@ EXPORTING = threading.Lock()  # torch.export keeps global state.
 
 
 @torch.no_grad()
-@torch.autocast("cpu", enabled=False)
 def trace(module: nn.Module, example: Mapping[str, Tensor]) -> Network | None:
     """The module takes and returns tensors by name, and the network only the example's shapes.
 
@@ -35,7 +34,8 @@ def trace(module: nn.Module, example: Mapping[str, Tensor]) -> Network | None:
         cause = textwrap.shorten(str(error), 200)
     else:
         first, cause = network.outputs[0], "it gave other results than torch"
-        exact = module(**example)[first].numpy()
+        with torch.autocast("cpu", enabled=False):
+            exact = module(**example)[first].numpy()
         if np.linalg.norm(found[first] - exact) <= TOLERANCE * np.linalg.norm(exact):
             return network
     log.warning("The fast engine can't run this model (%s), so torch will, more slowly.", cause)
@@ -48,7 +48,7 @@ def example_pixels(*shape: int) -> Tensor:
 
 
 def _converted(module: nn.Module, example: Mapping[str, Tensor]) -> Graph:
-    with EXPORTING, warnings.catch_warnings(action="ignore"):
+    with EXPORTING, warnings.catch_warnings(action="ignore"), torch.autocast("cpu", enabled=False):
         # A copy, since tracing swaps out the weights, and other threads may be using them.
         program = torch.export.export(copy.deepcopy(module).eval(), (), dict(example))
         for node in program.graph.find_nodes(op="call_function", target=torch.ops.aten.mT.default):
