@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from partwise import InputError
-from partwise.inference.tiles.grid import TileGrid, size_of
+from partwise.core.boxes import size_of
+from partwise.inference.tiles.grid import TileGrid
 from partwise.inference.tiles.options import Tiling
 
 

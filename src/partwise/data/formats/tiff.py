@@ -28,13 +28,13 @@ def recognises(start: bytes) -> bool:
 
 
 def read_shape(stream: BinaryIO) -> ImageShape:
-    _first_directory(stream)
+    first_directory(stream)
     image = _open_with_pillow(stream)
     return scientific_tiff.read_shape(stream) if image is None else pillow.shape_of(image)
 
 
 def read(stream: BinaryIO, reduce_above: int) -> Picture:
-    tags = _first_directory(stream)
+    tags = first_directory(stream)
     if (image := _open_with_pillow(stream)) is None:
         picture = scientific_tiff.read(stream, reduce_above)
     else:
@@ -49,7 +49,7 @@ def read(stream: BinaryIO, reduce_above: int) -> Picture:
     return replace(picture, has_more_frames=picture.has_more_frames or is_stack)
 
 
-def _first_directory(stream: BinaryIO) -> Tags:
+def first_directory(stream: BinaryIO) -> Tags:
     """The first directory's tags. Refuses camera raw, whose first image is only a preview."""
     stream.seek(0)
     header = stream.read(16)

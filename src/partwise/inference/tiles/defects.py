@@ -6,9 +6,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from partwise.core.boxes import moved
 from partwise.core.results import Defect, Prediction
 from partwise.decision.defects import DIGITS, strongest_first
-from partwise.inference.tiles.grid import moved
 
 P = TypeVar("P", bound=Prediction)
 

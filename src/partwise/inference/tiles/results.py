@@ -5,11 +5,12 @@ from typing import Any, TypeVar
 
 from PIL.ImageColor import getrgb
 
+from partwise.core.boxes import moved
 from partwise.core.colours import AMBER, MUTED, class_colour
 from partwise.core.results import Box, Explanation, Prediction
 from partwise.core.wording import rejection_text
 from partwise.inference.tiles.defects import with_defects_moved
-from partwise.inference.tiles.grid import TileGrid, moved
+from partwise.inference.tiles.grid import TileGrid
 
 CREATOR = "partwise regions"
 E = TypeVar("E", bound=Explanation)

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from partwise.core.boxes import size_of
 from partwise.core.console import log
 from partwise.core.wording import argument, counted, percent
 from partwise.data.label_sets import marked
 from partwise.data.names import class_named, is_normal_name
 from partwise.decision.abstention import AMBIGUOUS, UNFAMILIAR
 from partwise.decision.base import Decision
-from partwise.inference.tiles.grid import TileGrid, size_of
+from partwise.inference.tiles.grid import TileGrid
 from partwise.inference.tiles.results import Region
 
 MIXED = "mixed"

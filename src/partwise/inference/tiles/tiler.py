@@ -7,20 +7,23 @@ from functools import partial
 from math import prod, sqrt
 from typing import Any, TypeVar
 
+from partwise.core.boxes import size_of
 from partwise.core.errors import ImageError
 from partwise.core.outputs import Outputs
 from partwise.core.results import Box, Explanation, Failure
 from partwise.core.wording import argument, counted
 from partwise.data.formats.samples import from_samples
+from partwise.data.large import opened
+from partwise.data.large.background import find_blank
+from partwise.data.large.source import LargeImage
 from partwise.data.picture import Picture
 from partwise.decision.sentences import sentence
 from partwise.inference.engine import Engine, InputImage
 from partwise.inference.inputs import Pending
 from partwise.inference.postprocessor import Postprocessor
 from partwise.inference.streaming import OnError, failure, keeps_failures, stream
-from partwise.inference.tiles.background import find_blank
 from partwise.inference.tiles.defects import whole_defects, with_defects_moved
-from partwise.inference.tiles.grid import TileGrid, size_of
+from partwise.inference.tiles.grid import TileGrid
 from partwise.inference.tiles.options import Tiling
 from partwise.inference.tiles.results import (
     ExplainedRegion,
@@ -30,8 +33,6 @@ from partwise.inference.tiles.results import (
     with_boxes_moved,
 )
 from partwise.inference.tiles.rule import WholeImageRule, area_shares
-from partwise.inference.tiles.sources import opened
-from partwise.inference.tiles.sources.source import LargeImage
 
 TILE_SIDE = 420  # at which pages show a tile
 UNREDUCED = sys.maxsize  # as the `reduce_above` of an image that will be cut into tiles
@@ -111,7 +112,7 @@ class Tiler:
         for image in images:
             result: T | Failure
             try:
-                with opened(image) as source:
+                with opened(image.path if image.is_on_disk else None, image.decode) as source:
                     result = answer(self._tiles(image.path, source))
             except ImageError as error:
                 result = failure(image.path, error, keep=keep)

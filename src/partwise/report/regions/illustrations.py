@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from PIL.Image import Image
 
 from partwise.core.results import Explanation, Illustrator, illustrator_of
+from partwise.data.large.source import LargeImage
 from partwise.inference.tiles.results import TiledExplanation
-from partwise.inference.tiles.sources.source import LargeImage
 from partwise.report.regions.pictures import MapPictures, gather
 
 if TYPE_CHECKING:

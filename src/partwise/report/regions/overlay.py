@@ -3,8 +3,8 @@
 from PIL import Image, ImageDraw
 from PIL.ImageColor import getrgb
 
+from partwise.core.boxes import scaled
 from partwise.core.colours import AMBER, INK, MUTED
-from partwise.inference.tiles.grid import scaled
 from partwise.inference.tiles.results import TiledPrediction, grid_of
 from partwise.report.lettering import write
 from partwise.report.overlay import KEY_WIDTH, LINE, MARGIN

@@ -7,12 +7,13 @@ from itertools import chain, islice, zip_longest
 import numpy as np
 from PIL import Image
 
+from partwise.core.boxes import scaled, size_of
 from partwise.core.console import track
 from partwise.core.results import Explanation
+from partwise.data.large.source import LargeImage
 from partwise.data.picture import Picture
-from partwise.inference.tiles.grid import TileGrid, scaled, size_of
+from partwise.inference.tiles.grid import TileGrid
 from partwise.inference.tiles.results import Region, TiledExplanation, with_boxes_moved
-from partwise.inference.tiles.sources.source import LargeImage
 from partwise.inference.tiles.tiler import TILE_SIDE
 from partwise.report.explanations import shortened
 from partwise.report.short_explanation import ShortExplanation

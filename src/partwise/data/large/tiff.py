@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL.ExifTags import Base as Tag
 
+from partwise.core.boxes import scaled, size_of
 from partwise.core.errors import ImageError
 from partwise.core.results import Box
 from partwise.data.decoding import naming_errors, read_shape, warn_of_frames
 from partwise.data.formats import SIGNATURE_BYTES, format_of, scientific_tiff, tiff
+from partwise.data.large import scale
+from partwise.data.large.source import SHRINK_SLACK
 from partwise.data.picture import REDUCE_ABOVE, Picture, check_size
-from partwise.inference.tiles.grid import scaled, size_of
-from partwise.inference.tiles.sources.source import SHRINK_SLACK
 
 if TYPE_CHECKING:
     from tifffile import TiffPage
@@ -30,6 +31,7 @@ class SegmentedTiff:
     def __init__(self, page: "TiffPage", name: str) -> None:
         self._name, self._levels = name, _pyramid(page)
         self.size = _size(page)
+        self.microns_per_pixel = scale.of_tags(page.tags.valueof)
         segment_bytes = prod(page.chunks) * np.dtype(page.dtype).itemsize
         self._segment = lru_cache(max(CACHE_BYTES // segment_bytes, 4))(self._decoded)
 

@@ -5,9 +5,9 @@ from typing import Protocol
 
 import numpy as np
 
+from partwise.core.boxes import size_of
 from partwise.core.results import Box
 from partwise.data.picture import Picture, ValueRange
-from partwise.inference.tiles.grid import size_of
 
 SHRINK_SLACK = 1.01  # A pyramid's sizes are rounded, so its levels aren't exact quarters.
 
@@ -15,6 +15,10 @@ SHRINK_SLACK = 1.01  # A pyramid's sizes are rounded, so its levels aren't exact
 class LargeImage(Protocol):
     @property
     def size(self) -> tuple[int, int]: ...
+
+    @property
+    def microns_per_pixel(self) -> float | None:
+        """At full resolution. None unless the file states a believable one."""
 
     def read(self, box: Box, shrink: float = 1) -> Picture:
         """A pyramid may give its pixels up to `shrink` times coarser. Raises ImageError."""
@@ -25,6 +29,7 @@ class Decoded:
     """An image that is in memory."""
 
     picture: Picture
+    microns_per_pixel: float | None = None
 
     @property
     def size(self) -> tuple[int, int]:
@@ -46,6 +51,10 @@ class Windowed:
     @property
     def size(self) -> tuple[int, int]:
         return self.source.size
+
+    @property
+    def microns_per_pixel(self) -> float | None:
+        return self.source.microns_per_pixel
 
     def read(self, box: Box, shrink: float = 1) -> Picture:
         picture, (black, white) = self.source.read(box, shrink), self.value_range

@@ -7,11 +7,9 @@ import tifffile
 
 from partwise import ImageError
 from partwise.data.decoding import decode
-from partwise.inference.inputs import pending_images
+from partwise.data.large import opened, tiff
+from partwise.data.large.source import Decoded
 from partwise.inference.tiles.grid import TileGrid
-from partwise.inference.tiles.sources import opened, tiff
-from partwise.inference.tiles.sources.source import Decoded
-from partwise.inference.tiles.tiler import UNREDUCED
 
 TILED = {"tile": (32, 48)}
 
@@ -22,7 +20,7 @@ def _no_tiff_is_small(monkeypatch):
 
 
 def source_of(path):
-    return opened(*pending_images(path, UNREDUCED))
+    return opened(str(path), lambda: decode(path))
 
 
 @pytest.mark.parametrize(
@@ -111,7 +109,7 @@ def slide(scene, tmp_path):
 
 def test_a_whole_slide_is_read_by_region_and_level(slide):
     path, pixels = slide
-    with source_of(path.parent) as source:
+    with source_of(path) as source:
         assert source.size == (256, 192)
         box = 40, 20, 140, 100
         np.testing.assert_array_equal(source.read(box).pixels, pixels[20:100, 40:140])

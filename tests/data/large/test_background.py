@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from partwise.data.decoding import decode
-from partwise.inference.tiles.background import find_blank
+from partwise.data.large.background import find_blank
+from partwise.data.large.source import Decoded
 from partwise.inference.tiles.grid import TileGrid
-from partwise.inference.tiles.sources.source import Decoded
 
 
 def surveyed(pixels, tile, chosen=None):

@@ -7,10 +7,10 @@ import numpy as np
 
 from partwise.core.console import log, track
 from partwise.core.results import Box
+from partwise.data.large.source import LargeImage, Windowed
 from partwise.data.picture import ValueRange
 from partwise.data.roi import Roi
 from partwise.data.value_range import Levels
-from partwise.inference.tiles.sources.source import LargeImage, Windowed
 
 BLOCK = 4  # Means of this many pixels a side are compared, so that noise doesn't count.
 # From 0 (black) to 1 (white). A flat tile between DARK and BRIGHT is content, such as paint.

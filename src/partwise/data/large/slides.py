@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
+from partwise.core.boxes import size_of
 from partwise.core.results import Box
 from partwise.data.decoding import naming_errors
 from partwise.data.files import SLIDE_SUFFIXES
+from partwise.data.large import scale
+from partwise.data.large.source import SHRINK_SLACK
 from partwise.data.picture import Picture, check_size, needing_extra
-from partwise.inference.tiles.grid import size_of
-from partwise.inference.tiles.sources.source import SHRINK_SLACK
 
 if TYPE_CHECKING:
     from openslide import OpenSlide
@@ -28,6 +29,7 @@ class Slide:
             int(slide.properties.get(f"openslide.bounds-{key}", default)) for key, default in whole
         )
         self.size = width, height
+        self.microns_per_pixel = scale.positive(slide.properties.get("openslide.mpp-x"))
 
     def read(self, box: Box, shrink: float = 1) -> Picture:
         with naming_errors(self._name):
