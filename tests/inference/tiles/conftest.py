@@ -15,7 +15,7 @@ def model(scratch_model):
 def pieces():
     """Eleven shapes of 28 pixels, and a blank tile in the sixth place."""
     images = shapes(4, seed=1)[0][np.random.default_rng(0).permutation(12)]
-    images[5] = 250
+    images[5] = 255
     return images
 
 
