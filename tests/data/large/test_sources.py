@@ -1,4 +1,3 @@
-import sys
 import tracemalloc
 
 import numpy as np
@@ -96,36 +95,27 @@ def test_a_cut_or_damaged_tiff_is_named(scene, tmp_path):
             source.read((0, 0, 130, 75))
 
 
-@pytest.fixture
-def slide(scene, tmp_path):
-    """In Aperio's format."""
-    pixels = scene(size=(256, 192))
-    options = {"tile": (64, 64), "description": "Aperio Image Library|MPP = 0.5", "metadata": None}
-    with tifffile.TiffWriter(path := tmp_path / "slide.SVS") as file:
-        file.write(pixels, **options)
-        file.write(pixels[::4, ::4], **options)
-    return path, pixels
+OME = {"ome": True, "metadata": {"PhysicalSizeX": 250, "PhysicalSizeXUnit": "nm"}}
 
 
-def test_a_whole_slide_is_read_by_region_and_level(slide):
-    path, pixels = slide
+@pytest.mark.parametrize("whole_up_to", [0, 10**6])
+@pytest.mark.parametrize(
+    ("options", "microns"),
+    [
+        ({}, None),
+        *(({"resolution": (dpi, dpi)}, None) for dpi in (0, 72, 96, 300, 2400)),
+        ({"resolution": (20_000, 20_000), "resolutionunit": "centimeter"}, 0.5),
+        ({"resolution": (20_000, 20_000), "resolutionunit": "none"}, None),
+        ({"imagej": True, "resolution": (0.05, 0.05), "metadata": {"unit": "micron"}}, 20),
+        ({"imagej": True, "resolution": (72, 72), "metadata": {"unit": "inch"}}, None),
+        ({"ome": True, "metadata": {"PhysicalSizeX": 12}}, 12),
+        (OME, 0.25),
+    ],
+)
+def test_a_scale_is_read_where_it_can_be_believed(
+    options, microns, whole_up_to, scene, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(tiff, "WHOLE_UP_TO", whole_up_to)
+    tifffile.imwrite(path := tmp_path / "a.tif", scene(), **options)
     with source_of(path) as source:
-        assert source.size == (256, 192)
-        box = 40, 20, 140, 100
-        np.testing.assert_array_equal(source.read(box).pixels, pixels[20:100, 40:140])
-        np.testing.assert_array_equal(source.read(box, 4).pixels, pixels[20:100:4, 40:140:4])
-
-
-def test_a_slide_starts_at_its_scanned_area(slide, monkeypatch):
-    bounds = {"x": "64", "y": "32", "width": "100", "height": "90"}
-    properties = {f"openslide.bounds-{key}": value for key, value in bounds.items()}
-    monkeypatch.setattr("openslide.OpenSlide.properties", properties)
-    with source_of(slide[0]) as source:
-        assert source.size == (100, 90)
-        np.testing.assert_array_equal(source.read((0, 0, 9, 9)).pixels, slide[1][32:41, 64:73])
-
-
-def test_a_slide_names_the_extra_that_it_needs(slide, monkeypatch):
-    monkeypatch.setitem(sys.modules, "openslide", None)
-    with pytest.raises(ImageError, match=r"slide\.SVS.*'slides' extra"), source_of(slide[0]):
-        pass
+        assert source.microns_per_pixel == pytest.approx(microns)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
-from partwise.data.formats import dicom_values
+from partwise.data.formats import dicom_values, slides
 from partwise.data.formats.samples import from_samples
 from partwise.data.picture import ImageShape, Picture, check_size, needing_extra, refusal
 
@@ -31,6 +31,8 @@ def read_shape(stream: BinaryIO) -> ImageShape:
 
 
 def read(stream: BinaryIO, reduce_above: int) -> Picture:
+    read_shape(stream)  # Refuses a slide before its gigabytes are loaded.
+    stream.seek(0)
     file = _open(stream, stop_before_pixels=False)
     stored = _first_frame(file)
     windowed, extremes = False, None
@@ -63,6 +65,9 @@ def _open(stream: BinaryIO, *, stop_before_pixels: bool) -> "Dataset":
     file = pydicom.dcmread(stream, stop_before_pixels=stop_before_pixels, force=True)
     if "Rows" not in file:
         raise refusal("it is a DICOM file with no image in it. Remove it.", "not_an_image")
+    width, height = (file.get(f"TotalPixelMatrix{axis}") or 0 for axis in ("Columns", "Rows"))
+    if width > file.Columns or height > file.Rows:  # Its frames are tiles.
+        raise slides.needs_tiles("DICOM")
     check_size(file.Columns, file.Rows)
     return file
 

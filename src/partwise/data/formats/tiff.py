@@ -9,7 +9,7 @@ from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import ImageFileDirectory_v2 as Tags
 from PIL.TiffImagePlugin import TiffImageFile
 
-from partwise.data.formats import foreign, pillow, scientific_tiff
+from partwise.data.formats import foreign, pillow, scientific_tiff, slides
 from partwise.data.formats.scientific_tiff import BLACK_IS_ZERO, STRAIGHT_ALPHA, WHITE_IS_ZERO
 from partwise.data.picture import ImageShape, Picture
 
@@ -28,13 +28,13 @@ def recognises(start: bytes) -> bool:
 
 
 def read_shape(stream: BinaryIO) -> ImageShape:
-    first_directory(stream)
+    _checked_directory(stream)
     image = _open_with_pillow(stream)
     return scientific_tiff.read_shape(stream) if image is None else pillow.shape_of(image)
 
 
 def read(stream: BinaryIO, reduce_above: int) -> Picture:
-    tags = first_directory(stream)
+    tags = _checked_directory(stream)
     if (image := _open_with_pillow(stream)) is None:
         picture = scientific_tiff.read(stream, reduce_above)
     else:
@@ -72,6 +72,14 @@ def first_directory(stream: BinaryIO) -> Tags:
         if tags.get(Tag.PhotometricInterpretation) in _SENSOR_DATA:
             raise foreign.camera_raw(str(first.get(Tag.Make, "a sensor's mosaic")).strip())
     return first
+
+
+def _checked_directory(stream: BinaryIO) -> Tags:
+    """Refuses a slide, but for Aperio's, whose first image is all of it."""
+    tags = first_directory(stream)
+    if (vendor := slides.vendor_of(tags)) and vendor != slides.APERIO:
+        raise slides.needs_tiles(vendor)
+    return tags
 
 
 def _open_with_pillow(stream: BinaryIO) -> TiffImageFile | None:

@@ -23,7 +23,5 @@ def opened(path: str | None, decode: Callable[[], Picture]) -> Iterator[LargeIma
         return
     with ExitStack() as files:
         with naming_errors(path):
-            source: LargeImage | None = slides.open_slide(file, files) or tiff.open_tiff(
-                file, files
-            )
+            source = slides.open_slide(file, files) or tiff.open_tiff(file, files)
         yield source or Decoded(decode(), scale.of_file(file))

@@ -12,8 +12,7 @@ from partwise.data.formats import SIGNATURE_BYTES, format_of, tiff
 
 # In microns. Writers put a printer's dots per inch, from 72 to 2,400, in the same tags.
 FINEST_PRINT = 10
-_INCH, _CENTIMETRE = 2, 3
-_MICRONS_IN_RESOLUTION_UNIT = {_INCH: 25_400, _CENTIMETRE: 10_000}
+_MICRONS_IN_RESOLUTION_UNIT = {None: 25_400, 2: 25_400, 3: 10_000}  # inch by default, or cm
 _MICRONS_IN = {"nm": 1e-3, "mm": 1e3, "cm": 1e4} | dict.fromkeys(
     ("µm", "μm", "um", "micron", "microns", r"\u00B5m", "&#181;m", "Âµm"), 1.0
 )
@@ -41,11 +40,9 @@ def of_tags(value_of: Callable[[int], Any]) -> float | None:
         return None
     if description.startswith("ImageJ") and (unit := re.search(r"\nunit=(.+)", description)):
         return positive(units / per_unit, _MICRONS_IN.get(unit[1], 0))
-    factor = _MICRONS_IN_RESOLUTION_UNIT.get(value_of(Tag.ResolutionUnit) or _INCH, 0)
-    return unless_for_print(positive(units / per_unit, factor))
-
-
-def unless_for_print(microns: float | None) -> float | None:
+    microns = positive(
+        units / per_unit, _MICRONS_IN_RESOLUTION_UNIT.get(value_of(Tag.ResolutionUnit), 0)
+    )
     return microns if microns and microns < FINEST_PRINT else None
 
 

@@ -10,13 +10,17 @@ from PIL import Image
 from partwise.core.boxes import size_of
 from partwise.core.results import Box
 from partwise.data.decoding import naming_errors
-from partwise.data.files import SLIDE_SUFFIXES
+from partwise.data.formats import SIGNATURE_BYTES, dicom, format_of, tiff
+from partwise.data.formats.slides import DICOM_CLASS, DICOM_META_BYTES, vendor_of
 from partwise.data.large import scale
 from partwise.data.large.source import SHRINK_SLACK
-from partwise.data.picture import Picture, check_size, needing_extra
+from partwise.data.picture import Picture, check_size, needing_extra, refusal
 
 if TYPE_CHECKING:
     from openslide import OpenSlide
+
+# These files are a JPEG preview, a list of other files, or a database.
+_WITHOUT_MARKS = (".mrxs", ".vms", ".vmu", ".svslide")
 
 
 class Slide:
@@ -45,9 +49,35 @@ class Slide:
 
 
 def open_slide(path: Path, files: ExitStack) -> Slide | None:
-    """None for other files. It goes by the suffix: most slides start like a TIFF or a JPEG."""
-    if path.suffix.lower() not in SLIDE_SUFFIXES:
+    """None for other files, and for a tiled TIFF of no vendor, which may be deeper than 8 bits."""
+    if not (_is_detected(path) or _looks_like_slide(path)):
         return None
     with needing_extra("slides", "a whole slide"):
+        from openslide import OpenSlide, OpenSlideError
+    try:
+        return Slide(files.enter_context(OpenSlide(path)), str(path))
+    except OpenSlideError as error:
+        raise refusal(
+            f"it is a whole slide that OpenSlide can't open ({error}). Check that it is complete, "
+            "with any files that belong beside it, or export it as a tiled TIFF.",
+            "unsupported",
+        ) from error
+
+
+def _is_detected(path: Path) -> bool:
+    try:
         from openslide import OpenSlide
-    return Slide(files.enter_context(OpenSlide(path)), str(path))
+    except ImportError:
+        return False
+    return OpenSlide.detect_format(path) not in (None, "generic-tiff")
+
+
+def _looks_like_slide(path: Path) -> bool:
+    """So that no other reader misreads a slide when OpenSlide is missing, or rejects it."""
+    if path.suffix.lower() in _WITHOUT_MARKS:
+        return True
+    with path.open("rb") as stream:
+        start = stream.read(DICOM_META_BYTES)
+        if (reader := format_of(start[:SIGNATURE_BYTES])) is tiff:
+            return vendor_of(tiff.first_directory(stream)) is not None
+    return reader is dicom and DICOM_CLASS in start
