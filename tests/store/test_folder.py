@@ -50,6 +50,12 @@ def test_a_truncated_or_missing_file_is_named(folder, name):
         partwise.load(folder)
 
 
+@pytest.mark.parametrize("name", ["report.json", "review.json"])
+def test_info_checks_the_files_that_no_prediction_needs(folder, name, run):
+    (folder / name).write_text("{}")
+    assert name in run("info", folder, status=2).stderr
+
+
 def test_an_edit_by_hand_is_noticed_and_a_reformatting_is_not(folder):
     edit_config(folder, lambda _: None)
     (folder / "report.html").unlink()

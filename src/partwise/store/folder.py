@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,7 +48,7 @@ class ModelFiles:
     digests: Mapping[str, str]
 
 
-def read_files(folder: Path) -> ModelFiles:
+def read_files(folder: Path, *, unchecked: Collection[str] = CHECKED_ON_USE) -> ModelFiles:
     with blaming(folder):
         if not (folder / CONFIG).is_file():
             reason = f"It has no {CONFIG}" if folder.is_dir() else "There is no such folder"
@@ -60,7 +60,7 @@ def read_files(folder: Path) -> ModelFiles:
         if strange := [name for name in names if not _belongs_in_model(name)]:
             raise damaged(f"{CONFIG} lists '{strange[0]}', which is no part of a model")
         contents = {name: _inside(folder, name).read_bytes() for name in names}
-        require_unchanged((x for x in names if x not in CHECKED_ON_USE), contents, digests)
+        require_unchanged((x for x in names if x not in unchecked), contents, digests)
         # A model loads without its report, which is only for reading, and without its graphs.
         for name in (REPORT, GRAPHS):
             if (path := folder / name).is_file() and not path.is_symlink():

@@ -14,7 +14,7 @@ def info(model: options.ModelFolder, json: options.Json = False) -> None:
     from partwise.store.description import describe
     from partwise.store.folder import read_files
 
-    files = read_files(model.expanduser())
+    files = read_files(model.expanduser(), unchecked=())
     about = describe(files.config, files.scorecard, model)
     if json:
         print_json(about.to_dict())
