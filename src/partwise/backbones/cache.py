@@ -94,10 +94,11 @@ class FeatureCache:
         if missing:
             self._require_writable()
         self._remove_leftovers()
+        own = set(map(str, wanted))
         others = sorted(
             (status.st_mtime, status.st_size, path)
             for path, status in self._files(_ENTRY_NAME)
-            if path not in wanted
+            if path not in own
         )
         excess = needed + sum(size for _, size, _ in others) - self.cap
         for _, size, path in others:
@@ -121,11 +122,14 @@ class FeatureCache:
     def _path(self, key: str) -> Path:
         return self.folder / "features" / key[:2] / f"{key}.features"
 
-    def _files(self, name: re.Pattern[str]) -> Iterator[tuple[Path, os.stat_result]]:
-        for path in self.folder.glob("features/*/*"):
-            if name.fullmatch(path.name):
-                with contextlib.suppress(FileNotFoundError):
-                    yield path, path.stat()
+    def _files(self, name: re.Pattern[str]) -> Iterator[tuple[str, os.stat_result]]:
+        """Every run lists the whole cache, and a `Path` for each file would take most of that."""
+        for shard in self.folder.glob("features/*/"):
+            with contextlib.suppress(OSError), os.scandir(shard) as files:
+                for file in files:
+                    if name.fullmatch(file.name):
+                        with contextlib.suppress(FileNotFoundError):
+                            yield file.path, file.stat()
 
     def _remove_leftovers(self) -> None:
         for path, status in self._files(_LEFTOVER_NAME):
@@ -147,6 +151,6 @@ def _checksum(key: str, content: bytes) -> bytes:
     return zlib.crc32(content, zlib.crc32(key.encode())).to_bytes(_CHECKSUM_BYTES)
 
 
-def _remove(path: Path) -> None:
+def _remove(path: str) -> None:
     with contextlib.suppress(FileNotFoundError, PermissionError):
-        path.unlink()
+        Path(path).unlink()

@@ -3,15 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from PIL.Image import Image
-from pydantic import ConfigDict, TypeAdapter
+from pydantic import ConfigDict
 
 from partwise.core.errors import InputError
 from partwise.core.notices import Notice
 from partwise.core.outputs import Part
+from partwise.core.schemas import type_adapter
 from partwise.core.views import Candidate, View
 from partwise.core.wording import argument
 
@@ -33,14 +33,8 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain data, exactly as the command's JSON has it."""
-        kind: type = type(self)
-        plain: dict[str, Any] = _adapter(kind).dump_python(self, mode="json")
+        plain: dict[str, Any] = type_adapter(type(self)).dump_python(self, mode="json")
         return plain
-
-
-@cache
-def _adapter(result: type) -> TypeAdapter[Any]:
-    return TypeAdapter(result)
 
 
 @dataclass(frozen=True)

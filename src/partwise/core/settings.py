@@ -5,10 +5,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import fields
 from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, ValidationError
 
 from partwise.core.errors import bad_setting
 from partwise.core.method import DataProfile
+from partwise.core.schemas import type_adapter
 
 R = TypeVar("R")
 
@@ -42,7 +43,7 @@ def with_overrides(recipe: R, overrides: Mapping[str, Any], settable: Collection
             raise bad_setting(f"There is no setting '{key}'. {hint}")
         values[key] = _parsed(value, hints[key])
     try:
-        return TypeAdapter(type(recipe)).validate_python(values)
+        return type_adapter(type(recipe)).validate_python(values)
     except ValidationError as error:
         key = str(error.errors()[0]["loc"][0])
         wanted = (issue["msg"] for issue in error.errors() if issue["loc"][0] == key)

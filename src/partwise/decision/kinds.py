@@ -3,9 +3,10 @@
 from dataclasses import asdict
 from typing import Annotated, Any
 
-from pydantic import PlainSerializer, PlainValidator, TypeAdapter
+from pydantic import PlainSerializer, PlainValidator
 
 from partwise.core.errors import bad_setting
+from partwise.core.schemas import type_adapter
 from partwise.core.wording import argument
 from partwise.decision.anomaly import Anomaly
 from partwise.decision.base import Decision
@@ -40,7 +41,7 @@ def new_decision(
 def _parsed(stored: Any) -> Decision:
     if not (isinstance(stored, dict) and (kind := KINDS.get(str(stored.get("kind"))))):
         raise ValueError(f"a decision's kind is one of {', '.join(KINDS)}")
-    return TypeAdapter(kind).validate_python(stored)
+    return type_adapter(kind).validate_python(stored)
 
 
 StoredDecision = Annotated[

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from partwise.backbones.backbone import Backbone
 from partwise.backbones.encoder import Encoder
@@ -24,6 +23,7 @@ from partwise.core.method import (
     Weights,
     reads_residuals,
 )
+from partwise.core.schemas import type_adapter
 from partwise.core.seeding import seeded
 from partwise.core.settings import with_overrides
 from partwise.data.picture import ValueRange
@@ -48,7 +48,7 @@ class Plan:
     @property
     def settings(self) -> dict[str, Any]:
         """The recipe as it is stored."""
-        return dict(TypeAdapter(type(self.recipe)).dump_python(self.recipe, mode="json"))
+        return dict(type_adapter(type(self.recipe)).dump_python(self.recipe, mode="json"))
 
     @property
     def has_multiple_classes(self) -> bool:

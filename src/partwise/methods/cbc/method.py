@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch.nn.functional as F
-from pydantic import TypeAdapter
 from torch import Tensor
 
 from partwise.backbones.sizes import DEFAULT_BACKBONE
 from partwise.core.examples import Examples
 from partwise.core.learner import Learner
 from partwise.core.method import DataProfile, PartChanges, RecipeOptions, Start, Task, Weights
+from partwise.core.schemas import type_adapter
 from partwise.methods.cbc.classifier import TrainedCBC, restore
 from partwise.methods.cbc.editing.continuing import ContinuedLearner
 from partwise.methods.cbc.editing.draft import Draft
@@ -33,7 +33,7 @@ class CBCMethod:
         return defaults.choose(profile, options)
 
     def parse_recipe(self, stored: Mapping[str, Any]) -> CBCRecipe:
-        return TypeAdapter(CBCRecipe).validate_python(stored)
+        return type_adapter(CBCRecipe).validate_python(stored)
 
     def learner(self, recipe: CBCRecipe, task: Task) -> CBCLearner:
         return CBCLearner(recipe, task)

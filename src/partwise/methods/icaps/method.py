@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-from pydantic import TypeAdapter
 from torch import Tensor
 
 from partwise.backbones.sizes import DEFAULT_BACKBONE
 from partwise.core.learner import Learner
 from partwise.core.method import DataProfile, RecipeOptions, Task, Weights
+from partwise.core.schemas import type_adapter
 from partwise.methods.icaps.classifier import TrainedICaps
 from partwise.methods.icaps.recipes import defaults
 from partwise.methods.icaps.recipes.settings import ICapsRecipe
@@ -26,7 +26,7 @@ class ICapsMethod:
 
     def parse_recipe(self, stored: Mapping[str, Any]) -> ICapsRecipe:
         # A model that was saved without this key was trained without its loss.
-        return TypeAdapter(ICapsRecipe).validate_python({"factor_weight": 0.0, **stored})
+        return type_adapter(ICapsRecipe).validate_python({"factor_weight": 0.0, **stored})
 
     def learner(self, recipe: ICapsRecipe, task: Task) -> ICapsLearner:
         return ICapsLearner(recipe, task)

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from functools import partial
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from partwise.backbones.preparation import PreparedData, encode, prepare
 from partwise.backbones.preprocessing import Preprocessing
@@ -15,6 +14,7 @@ from partwise.core.errors import bad_edit
 from partwise.core.method import Continuable, Editable, Start
 from partwise.core.outputs import Part
 from partwise.core.results import Edit, Metrics
+from partwise.core.schemas import type_adapter
 from partwise.core.seeding import seeded
 from partwise.core.wording import argument, quoted
 from partwise.data.duplicates import image_keys
@@ -227,7 +227,7 @@ def _renamed(bundle: ModelBundle, parts: tuple[Part, ...]) -> ModelBundle:
     config, scorecard = replace(config, parts=parts), replace(scorecard, suspects=suspects)
     named = replace(bundle, config=config, scorecard=scorecard)
     if bundle.report_data is not None:
-        data = TypeAdapter(ReportData).validate_python(json.loads(bundle.report_data))
+        data = type_adapter(ReportData).validate_python(json.loads(bundle.report_data))
         return with_report(named, data)
     old = {part.id: part.name for part in bundle.config.parts}
     return replace(named, report=bundle.report and old_reports.renamed(bundle.report, old, names))
