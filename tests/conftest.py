@@ -1,5 +1,6 @@
 """Slow imports wait for their fixtures: xdist reads this file before it starts any worker."""
 
+import gc
 import itertools
 import logging
 import os
@@ -34,6 +35,13 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+# The libraries are millions of objects, which each full collection would visit.
+gc.set_threshold(100_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
