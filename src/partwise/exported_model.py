@@ -1,10 +1,11 @@
 """An exported ONNX file as a model, which needs neither torch nor transformers."""
 
+import os
 from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, Unpack
 
 from partwise.core.errors import InputError, ModelError
 from partwise.core.figures import ComponentPreview
@@ -15,6 +16,7 @@ from partwise.data.sources.options import TableOptions
 from partwise.data.spec import DataRequest
 from partwise.inference.engine import Engine, InputImage, Peers
 from partwise.inference.predictor import Predictor
+from partwise.inference.tiles.options import Tile, TileOptions
 from partwise.report.explanations import Illustrations
 from partwise.report.regions.illustrations import illustrated_map
 from partwise.store.onnx.first_format import too_old
@@ -57,15 +59,28 @@ class ExportedModel(Predictor):
         return "radii" in self._onnx.output_names
 
     def evaluate(
-        self, data: Source, *, table: TableOptions | None = None, skip_bad: bool = False
+        self,
+        data: Source,
+        *,
+        table: TableOptions | None = None,
+        skip_bad: bool = False,
+        out: str | os.PathLike[str] | None = None,
+        force: bool = False,
+        tile: Tile | None = None,
+        **tiling: Unpack[TileOptions],
     ) -> Metrics:
         """Measure the file on labelled images, with the arguments of `Model.evaluate`."""
+        from partwise.inference.answer_table import AnswerTable
         from partwise.inference.evaluation import evaluate
 
         if (spec := self._description.data) is None:
             raise too_old("be evaluated")
+        tiler = self._tiler(tile, tiling)
+        answers = None if out is None else AnswerTable(out, tiled=bool(tiler), force=force)
         dataset, _ = spec.open(DataRequest(data, table), self._decision.train_classes)
-        return evaluate(self._decision, self._engine, dataset, skip_bad=skip_bad)
+        return evaluate(
+            self._decision, self._engine, dataset, skip_bad=skip_bad, tiler=tiler, table=answers
+        )
 
 
 def _read(path: Path) -> bytes:

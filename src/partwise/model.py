@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 from partwise.analysis.attack.results import Robustness
 from partwise.analysis.audit.results import Audit
@@ -28,6 +28,7 @@ from partwise.decision.targets import Targets
 from partwise.inference.engine import InputImage
 from partwise.inference.inputs import ImageInput, pending_images
 from partwise.inference.predictor import Predictor
+from partwise.inference.tiles.options import Tile, TileOptions
 from partwise.inference.tuned_engine import TunedEngine
 from partwise.report.regions.illustrations import illustrated_map
 from partwise.store.description import describe
@@ -98,7 +99,15 @@ class Model(Predictor):
         return self._bundle.new_classifier().network
 
     def evaluate(
-        self, data: Source, *, table: TableOptions | None = None, skip_bad: bool = False
+        self,
+        data: Source,
+        *,
+        table: TableOptions | None = None,
+        skip_bad: bool = False,
+        out: str | os.PathLike[str] | None = None,
+        force: bool = False,
+        tile: Tile | None = None,
+        **tiling: Unpack[TileOptions],
     ) -> Metrics:
         """Measure the model on labelled images: on their test split, if they have one.
 
@@ -106,12 +115,26 @@ class Model(Predictor):
             data: Labelled images, in any form that `train` takes.
             table: How to read a table of labels, where that differs from training.
             skip_bad: Leave out unreadable images.
+            out: A CSV file to write, with each image's label and answer.
+            force: Replace a file at `out` that is no such table.
+            tile: Score the answers that `predict` gives whole images with this and its options.
         """
+        from partwise.inference.answer_table import AnswerTable
         from partwise.inference.evaluation import evaluate
 
+        tiler = self._tiler(tile, tiling)
+        answers = None if out is None else AnswerTable(out, tiled=bool(tiler), force=force)
         dataset, spec = self._bundle.config.open_data(DataRequest(data, table, skip_bad))
         trained = self._bundle.history.all_trained
-        return evaluate(self._decision, self._engine, dataset, trained, skip_bad=spec.skip_bad)
+        return evaluate(
+            self._decision,
+            self._engine,
+            dataset,
+            trained,
+            skip_bad=spec.skip_bad,
+            tiler=tiler,
+            table=answers,
+        )
 
     def audit(
         self,

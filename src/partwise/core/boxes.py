@@ -1,5 +1,7 @@
 """Arithmetic on boxes: left, top, right and bottom, in pixels."""
 
+import re
+
 from partwise.core.results import Box
 
 
@@ -20,3 +22,9 @@ def scaled(box: Box, size: tuple[int, int], new_size: tuple[int, int]) -> Box:
         -(-right * new_width // width),
         -(-bottom * new_height // height),
     )
+
+
+def size_in(text: str) -> tuple[int, int] | None:
+    """Height and width, if the text is one number or HEIGHTxWIDTH."""
+    match = re.fullmatch(r"([0-9]{1,9})(?:[xX×]([0-9]{1,9}))?", text.strip())
+    return (int(match[1]), int(match[2] or match[1])) if match else None

@@ -1,7 +1,9 @@
 """The one type for all that partwise warns of: in the data, in a model, or about one image."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import Enum
 from typing import Literal
@@ -51,6 +53,27 @@ class Notice:
 
     def is_about(self, *subjects: Subject) -> bool:
         return any(self.kind in subject.value for subject in subjects)
+
+
+_collected: ContextVar[list[Notice] | None] = ContextVar("collected", default=None)
+
+
+@contextmanager
+def collecting() -> Iterator[list[Notice]]:
+    """Yields a list that gets what this thread `warn`s of, so that a result can carry it."""
+    notices: list[Notice] = []
+    token = _collected.set(notices)
+    try:
+        yield notices
+    finally:
+        _collected.reset(token)
+
+
+def warn(kind: str, message: str) -> None:
+    """Warn of something about the image that is being read."""
+    log.warning("%s", message)
+    if (notices := _collected.get()) is not None:
+        notices.append(Notice(kind, message))
 
 
 def warnings_by_kind(notices: Iterable[Notice]) -> dict[str, list[Notice]]:

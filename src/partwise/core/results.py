@@ -111,6 +111,7 @@ class Prediction(Result):
     `unusualness` is how far the image is past the threshold of a model with a normal class: above
     0, it gets another label. `rarity` says how rare that is among good parts. A model with a
     threshold also gives a `decision` (`pass`, `fail` or `review`) and `defects`, strongest first.
+    `warnings` are about this image, such as that it is far larger than the training images.
 
     `labels` has just the label, unless the model was trained for several. Then `label` is all of
     them as in `dent|rust`, or `none`, and `runner_up` the same with the closest call turned round.
@@ -138,6 +139,7 @@ class Prediction(Result):
     defects: tuple[Defect, ...] | None = field(default=None, kw_only=True)
     rarity: Rarity | None = field(default=None, kw_only=True)
     calibrated: bool = field(default=True, kw_only=True)
+    warnings: tuple[Notice, ...] = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True)

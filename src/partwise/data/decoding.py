@@ -13,8 +13,8 @@ from typing import IO, BinaryIO, Protocol, TypeAlias, runtime_checkable
 
 from PIL import Image, ImageFile, UnidentifiedImageError
 
-from partwise.core.console import log
 from partwise.core.errors import ImageError, PartwiseError
+from partwise.core.notices import warn
 from partwise.data.formats import SIGNATURE_BYTES, Format, arrays, foreign, format_of, pillow
 from partwise.data.formats.open_files import contents_of, is_open_file
 from partwise.data.formats.samples import from_samples, implies_bit_depth
@@ -66,9 +66,9 @@ def count_pixels(image: ImageLike) -> int:
 def warn_of_frames(picture: Picture) -> Picture:
     """Warn of the frames and bands that were left out."""
     if picture.has_more_frames:
-        log.warning("%s has several frames; only the first is used.", picture.name)
+        warn("several_frames", f"{picture.name} has several frames; only the first is used.")
     if picture.has_extra_band:
-        log.warning("%s has %s; it is left out.", picture.name, EXTRA_BAND)
+        warn("extra_band", f"{picture.name} has {EXTRA_BAND}; it is left out.")
     return picture
 
 

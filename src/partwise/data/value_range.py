@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from partwise.core.console import log
+from partwise.core.notices import warn
 from partwise.core.wording import argument
 from partwise.data.picture import Picture, ValueRange
 from partwise.data.roi import Roi
@@ -72,7 +72,7 @@ def checked_range(picture: Picture, chosen: ValueRange | None, roi: Roi | None) 
         return picture.fixed_range
     levels = Levels.of(picture, roi)
     if effect := levels.misfit(chosen):
-        log.warning("%s %s", picture.name, effect)
+        warn("out_of_range", f"{picture.name} {effect}")
     return levels.range(chosen)
 
 

@@ -15,12 +15,14 @@ from partwise.core.outputs import Outputs, Part
 from partwise.core.results import Explanation, Metrics, Prediction
 from partwise.data.names import class_named
 from partwise.decision.abstention import AMBIGUOUS, UNFAMILIAR, Abstention, Array, Margins
+from partwise.decision.nulls import Null, Tail
 from partwise.decision.rounding import Rounding
 from partwise.decision.targets import Targets
 
 FittedOn = Literal["out-of-fold", "held-out", "training"]
 Groups = np.ndarray | None  # a name for each image, such as its patient or its kind of defect
 LEAST_SCORE = 1e-7  # Shares out a row of zeros evenly.
+FEWEST_GOOD = 4  # separate images, for a null distribution
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +42,9 @@ class Decision(ABC):
     fitted_on: FittedOn = "training"
     images: int = 0  # that it was fitted on
     rounding: Rounding = field(default_factory=Rounding)
+    # For judging many tiles at once. Formats before 4 have neither.
+    nulls: tuple[Null, ...] = ()
+    unfamiliarity: Tail | None = None  # of the held-out images: their familiarity, negated
 
     def __post_init__(self) -> None:
         named = {self.targets.positive, self.targets.normal, self.targets.alarm_class}
@@ -89,6 +94,13 @@ class Decision(ABC):
     @abstractmethod
     def leads(self, scores: np.ndarray) -> np.ndarray:
         """How far each score is above what it must beat: N × C."""
+
+    @abstractmethod
+    def alarm_scores(self, scores: np.ndarray, is_bad: np.ndarray) -> np.ndarray:
+        """How strongly each image speaks for one of these classes. Above 0, it gets one.
+
+        They are in log odds, since scores level off near 1, where rare images must still differ.
+        """
 
     @abstractmethod
     def gaps(self, scores: np.ndarray, label: int, rival: int) -> np.ndarray:
@@ -216,7 +228,28 @@ class Decision(ABC):
             self.as_answers(labels)[:, self.positive or 0],
             groups,
         )
-        return replace(fitted, abstention=abstention), notices
+        fitted = replace(fitted, abstention=abstention)
+        return fitted._with_nulls(outputs, labels, groups), notices
+
+    def _with_nulls(self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray) -> Self:
+        from partwise.decision.false_alarms import tail_of
+
+        if self.fitted_on == "training":  # Those images score better than new ones.
+            return replace(self, nulls=(), unfamiliarity=None)
+        truth, handed_over, nulls = self.as_answers(labels), self.handed_over(outputs), []
+        # Any class can be called the normal one later, when an image is tiled.
+        cases = [(name, False) for name in self.train_classes if not self.multi_label]
+        cases += [(name, True) for name in self.flagged_classes if self.normal is None]
+        for name, is_bad in cases:
+            column = self.classes.index(name)
+            if not (rows := np.flatnonzero(truth[:, column] != is_bad)).size:
+                continue
+            bad_classes = (np.arange(len(self.classes)) == column) == is_bad
+            tail = tail_of(self.alarm_scores(outputs.scores[rows], bad_classes), groups[rows])
+            if tail.separate >= FEWEST_GOOD:
+                nulls.append(Null(name, is_bad, tail, float(handed_over[rows, column].mean())))
+        unfamiliarity = tail_of(-precise(outputs.familiarity), groups)
+        return replace(self, nulls=tuple(nulls), unfamiliarity=unfamiliarity)
 
     def metrics(
         self, outputs: Outputs, labels: np.ndarray, groups: Groups = None, kinds: Groups = None
@@ -291,6 +324,11 @@ class Decision(ABC):
 
     def _position(self, name: str | None) -> int | None:
         return None if name is None else self.classes.index(name)
+
+
+def log_odds(scores: np.ndarray) -> np.ndarray:
+    inside = scores.astype(float).clip(LEAST_SCORE, 1 - LEAST_SCORE)
+    return np.asarray(np.log(inside / (1 - inside)))
 
 
 def precise(values: Array) -> Array:

@@ -7,12 +7,12 @@ from scipy.special import betaincinv
 from partwise.core.intervals import CONFIDENCE, count_groups, design_effect
 from partwise.core.results import OperatingPoint
 from partwise.decision.normal_scores import ABOVE_THE_LIMIT, NormalScores
+from partwise.decision.nulls import TAIL, Tail, kept_ranks, log_rank
 
 UPPER_SHARE = 0.2  # Groups count for less as far as the scores in this share cluster in them.
-TAIL = 10  # the highest scores, from whose spacing a threshold beyond them all is estimated
 LEAST_RATE = 1e-6
 LISTED_RATES = (0.01, 0.02, 0.05, 0.1, 0.2)
-DIGITS = 7
+DIGITS, TAIL_DIGITS = 7, 5
 
 
 def normal_scores(scores: np.ndarray, groups: np.ndarray) -> NormalScores:
@@ -21,16 +21,19 @@ def normal_scores(scores: np.ndarray, groups: np.ndarray) -> NormalScores:
     return NormalScores(tuple(np.sort(scores.astype(float))[::-1].round(DIGITS).tolist()), separate)
 
 
+def tail_of(scores: np.ndarray, groups: np.ndarray) -> Tail:
+    ranked = _ranked(normal_scores(scores, groups))
+    kept = ranked[np.subtract(kept_ranks(len(ranked)), 1)]
+    return Tail(tuple(kept.round(TAIL_DIGITS).tolist()), len(ranked))
+
+
 def threshold_at(normal: NormalScores, rate: float) -> float:
     """The unusualness that `rate` of new good parts are expected to exceed.
 
     A new score exceeds the k-th highest of n with a chance of k / (n + 1). This is that conformal
     quantile, interpolated between ranks.
     """
-    # `separate` scores stand for all: the middles of as many equal runs.
-    middles = (np.arange(normal.separate, 0, -1) - 0.5) / normal.separate
-    ranked = np.quantile(normal.scores, middles, method="hazen")
-    rank = rate * (normal.separate + 1)
+    ranked, rank = _ranked(normal), rate * (normal.separate + 1)
     limit = np.interp(rank, np.arange(1, len(ranked) + 1), ranked)
     return float(limit + _beyond_highest(ranked, rank) + ABOVE_THE_LIMIT)
 
@@ -84,15 +87,16 @@ def operating_points(
     return tuple(sorted([now, *others], key=lambda point: point.expected_false_alarms))
 
 
-def _beyond_highest(ranked: np.ndarray, rank: float) -> float:
-    """How far above the highest score a `rank` below 1 lies, if the tail is exponential.
+def _ranked(normal: NormalScores) -> np.ndarray:
+    """The `separate` scores that stand for all: the middles of as many equal runs."""
+    middles = (np.arange(normal.separate, 0, -1) - 0.5) / normal.separate
+    return np.asarray(np.quantile(normal.scores, middles, method="hazen"))
 
-    The i-th gap from the top, times i, is then an exponential variable. So a step of c times the
-    sum of m of them divides the expected rate by the product of 1 + c · i / (i + 1) for i ≤ m.
-    """
+
+def _beyond_highest(ranked: np.ndarray, rank: float) -> float:
+    """How far above the highest score a `rank` below 1 lies."""
     gaps = min(TAIL, len(ranked) // 2)
     if rank >= 1 or not gaps:
         return 0.0
-    shares = np.arange(1, gaps + 1) / np.arange(2, gaps + 2)
-    step = brentq(lambda step: np.log1p(step * shares).sum() + np.log(rank), 0, 4 / rank)
+    step = brentq(lambda step: log_rank(step, gaps) - np.log(rank), 0, 4 / rank)
     return float(step * (ranked[:gaps] - ranked[gaps]).sum())

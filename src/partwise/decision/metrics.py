@@ -76,14 +76,17 @@ def with_class_figures(
 ) -> Metrics:
     """With the figures that need one class to an image."""
     ranks = (np.argsort(-scores, axis=1, kind="stable") == labels[:, None]).argmax(axis=1)
-    confusion = confusion_matrix(labels, scores.argmax(axis=1), labels=range(scores.shape[1]))
-    metrics = replace(
-        metrics, top5_accuracy=_mean(ranks < 5), confusion=tuple(map(tuple, confusion.tolist()))
-    )
+    metrics = with_confusion(metrics, labels, scores.argmax(axis=1))
+    metrics = replace(metrics, top5_accuracy=_mean(ranks < 5))
     if plausible is None:
         return metrics
     covered = count(plausible[np.arange(len(labels)), labels], groups)
     return replace(metrics, plausible_coverage=covered, mean_plausible=_mean(plausible.sum(axis=1)))
+
+
+def with_confusion(metrics: Metrics, labels: np.ndarray, given: np.ndarray) -> Metrics:
+    confusion = confusion_matrix(labels, given, labels=range(len(metrics.classes)))
+    return replace(metrics, confusion=tuple(map(tuple, confusion.tolist())))
 
 
 def with_label_figures(metrics: Metrics, leads: np.ndarray, labels: np.ndarray) -> Metrics:

@@ -15,7 +15,7 @@ from partwise.data.label_sets import labels_in, marked
 from partwise.data.names import find_class
 from partwise.decision.abstention import UNFAMILIAR, Array, Margins
 from partwise.decision.anomaly import Anomaly
-from partwise.decision.base import Decision, FittedOn, Groups, precise
+from partwise.decision.base import Decision, FittedOn, Groups, log_odds, precise
 from partwise.decision.sentences import label_sentence
 from partwise.decision.targets import Targets
 
@@ -53,6 +53,10 @@ class MultiLabel(Decision):
 
     def leads(self, scores: Array, xp: ModuleType = np) -> Array:
         return scores - xp.asarray(self.thresholds, dtype=scores.dtype)
+
+    def alarm_scores(self, scores: np.ndarray, is_bad: np.ndarray) -> np.ndarray:
+        thresholds = np.array(self.thresholds)[is_bad]
+        return np.asarray((log_odds(scores[:, is_bad]) - log_odds(thresholds)).max(1))
 
     def gaps(self, scores: np.ndarray, label: int, rival: int) -> np.ndarray:
         """A label's only rival is its threshold."""

@@ -11,7 +11,7 @@ from partwise.core.outputs import Kind, Outputs, Part
 from partwise.core.results import Evidence, Explanation, Metrics, Prediction
 from partwise.data.names import find_class
 from partwise.decision.abstention import Array, Margins
-from partwise.decision.base import Decision, Groups, precise
+from partwise.decision.base import Decision, Groups, log_odds, precise
 from partwise.decision.sentences import sentence
 
 
@@ -39,6 +39,9 @@ class SingleLabel(Decision):
     def leads(self, scores: np.ndarray) -> np.ndarray:
         second, first = np.partition(scores, -2, axis=1)[:, -2:].T[:, :, None]
         return np.asarray(scores - np.where(scores == first, second, first))
+
+    def alarm_scores(self, scores: np.ndarray, is_bad: np.ndarray) -> np.ndarray:
+        return np.asarray(log_odds(scores[:, is_bad].max(1)) - log_odds(scores[:, ~is_bad].max(1)))
 
     def gaps(self, scores: np.ndarray, label: int, rival: int) -> np.ndarray:
         return np.asarray(scores[:, label] - scores[:, rival])

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from PIL.Image import Image
 
+from partwise.core.notices import Notice
 from partwise.core.outputs import Outputs
 from partwise.data.picture import Picture, ValueRange
 from partwise.data.roi import Roi
@@ -25,6 +26,7 @@ class InputImage:
     size: tuple[int, int]  # width and height of the user's upright image
     pixels: Any
     display: Image | None = None
+    warnings: tuple[Notice, ...] = ()  # from reading it
 
 
 class Peers(Protocol):

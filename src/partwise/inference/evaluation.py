@@ -1,23 +1,30 @@
 """`evaluate` streams its images as `predict` does, so it needs no disk and gives those answers."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from partwise.core.console import log
 from partwise.core.notices import log_notices
 from partwise.core.outputs import Outputs
-from partwise.core.results import Failure, Metrics
+from partwise.core.results import Failure, Metrics, Prediction
 from partwise.data.dataset import Dataset
 from partwise.data.duplicates import digest, image_keys
 from partwise.data.notices import require_usable
 from partwise.data.picture import Picture
 from partwise.decision.base import Decision
+from partwise.inference.answer_table import AnswerTable
 from partwise.inference.engine import Engine
 from partwise.inference.inputs import Pending
 from partwise.inference.sensitivity import with_made_up_defects
 from partwise.inference.streaming import stream
+from partwise.inference.tiles.metrics import WholeImage, measure_whole_images
+from partwise.inference.tiles.tiler import UNREDUCED, Tiler
+
+T = TypeVar("T")
 
 
 def evaluate(
@@ -27,6 +34,8 @@ def evaluate(
     trained: np.ndarray | None = None,
     *,
     skip_bad: bool,
+    tiler: Tiler | None = None,
+    table: AnswerTable | None = None,
 ) -> Metrics:
     """`trained` holds the keys of the images that the model has learned from, if known."""
     split = dataset.evaluation_split
@@ -43,22 +52,57 @@ def evaluate(
         return picture
 
     digests: list[bytes] = []
-    images = [Pending.from_set(dataset.images, row, engine.reduce_above) for row in rows.tolist()]
+    limit = UNREDUCED if tiler else engine.reduce_above
+    images = [Pending.from_set(dataset.images, row, limit) for row in rows.tolist()]
     if trained is not None:
         images = [Pending(image.path, partial(read_noting_digest, image)) for image in images]
-    answers = stream(engine, images, engine.predict, "Evaluating", "keep")
-    results = [answer if isinstance(answer, Failure) else answer[1] for answer in answers]
+    results: Sequence[Outputs | WholeImage | Failure]
+    if tiler:
+        wholes = tiler.predict_each(images, "keep")
+        results = [x if isinstance(x, Failure) else WholeImage.of(x, decision) for x in wholes]
+    else:
+        answers = stream(engine, images, engine.predict, "Evaluating", "keep")
+        results = [answer if isinstance(answer, Failure) else answer[1] for answer in answers]
     keys = image_keys(np.frombuffer(b"".join(digests), np.uint8).reshape(-1, 16))
     if trained is not None and (seen := np.isin(keys, trained).sum()):
         log.warning(
             "The model trained on at least %d of these images, so these figures flatter it.", seen
         )
-    read = np.array([isinstance(result, Outputs) for result in results])
-    failures = tuple(result for result in results if isinstance(result, Failure))
+    read = np.array([not isinstance(result, Failure) for result in results])
+    failures = tuple(_those(Failure, results))
     problems = [replace(failure.error, kind="unreadable") for failure in failures]
     require_usable(problems, skip_bad=skip_bad and bool(read.any()))
-    outputs = Outputs.join([result for result in results if isinstance(result, Outputs)])
-    metrics = decision.metrics(outputs, labels[read], *dataset.groups_and_kinds(rows[read]))
-    tested = rows[read].tolist()
-    metrics = with_made_up_defects(metrics, decision, engine, dataset.images, tested)
+    known = (labels[read], *dataset.groups_and_kinds(rows[read]))
+    if tiler:
+        metrics = measure_whole_images(decision, _those(WholeImage, results), *known)
+    else:
+        metrics = decision.metrics(Outputs.join(_those(Outputs, results)), *known)
+        tested = rows[read].tolist()
+        metrics = with_made_up_defects(metrics, decision, engine, dataset.images, tested)
+    if table:
+        truths = decision.as_answers(labels)
+        for row, truth, result in zip(rows.tolist(), truths, results, strict=True):
+            answer, more = _for_table(decision, result, dataset.images.name(row), truth)
+            table.add(answer, dataset.given_label_of(row), **more)
+        table.write()
     return replace(metrics, skipped=failures)
+
+
+def _those(kind: type[T], results: Sequence[object]) -> list[T]:
+    return [result for result in results if isinstance(result, kind)]
+
+
+def _for_table(
+    decision: Decision, result: Outputs | WholeImage | Failure, path: str, truth: np.ndarray
+) -> tuple[Prediction | Failure, dict[str, object]]:
+    """An image's answer, and the cells that the answer doesn't have."""
+    if isinstance(result, Failure):
+        return result, {}
+    answer: Prediction
+    more: dict[str, object] = {}
+    if isinstance(result, WholeImage):
+        answer, more["regions"] = result.result, result.regions
+    else:
+        answer = decision.prediction(result, path, model_id="")
+    given = np.isin(decision.classes, answer.labels)
+    return answer, more | {"correct": decision.agrees(given[None], truth[None]).item()}

@@ -16,15 +16,20 @@ from partwise.inference.engine import Engine, InputImage
 
 @dataclass(frozen=True)
 class TrainingSize:
-    """The median and the largest size of the training images, as the square root of the area."""
+    """The median and the largest size of the training images, as the square root of the area.
+
+    `shape` is their median height and width, which formats before 4 didn't keep.
+    """
 
     typical: int
     largest: int
+    shape: tuple[int, int] | None = None
 
     @classmethod
     def of(cls, sizes: Counter[tuple[int, int]]) -> Self:
-        sides = np.sqrt(np.prod(list(sizes), axis=1)).repeat(list(sizes.values()))
-        return cls(round(np.median(sides)), round(sides.max()))
+        each = np.repeat(list(sizes), list(sizes.values()), axis=0)
+        sides, (width, height) = np.sqrt(each.prod(axis=1)), np.median(each, axis=0)
+        return cls(round(np.median(sides)), round(sides.max()), (round(height), round(width)))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,6 +12,7 @@ from typing import Unpack, overload
 
 from partwise.core.console import log
 from partwise.core.errors import InputError, bad_setting
+from partwise.core.notices import Notice
 from partwise.core.outputs import Outputs
 from partwise.core.results import Explanation, Failure, Prediction
 from partwise.core.wording import argument
@@ -20,7 +21,7 @@ from partwise.inference.engine import Engine, InputImage
 from partwise.inference.inputs import ImageInput, pending_images
 from partwise.inference.postprocessor import Postprocessor, TrainingSize
 from partwise.inference.streaming import OnError, stream
-from partwise.inference.tiles.options import TileOptions, Tiling
+from partwise.inference.tiles.options import Tile, TileOptions, Tiling
 from partwise.inference.tiles.results import TiledExplanation, TiledPrediction
 from partwise.inference.tiles.tiler import UNREDUCED, Illustrate, IllustrateMap, Tiler
 from partwise.inference.watching import watched
@@ -71,7 +72,7 @@ class Predictor(ABC):
     def predict(self, images: ImageInput) -> list[Prediction]: ...
     @overload
     def predict(
-        self, images: ImageInput, *, tile: int, **tiling: Unpack[TileOptions]
+        self, images: ImageInput, *, tile: Tile, **tiling: Unpack[TileOptions]
     ) -> list[TiledPrediction]: ...
     @overload
     def predict(
@@ -79,7 +80,7 @@ class Predictor(ABC):
         images: ImageInput,
         *,
         on_error: OnError,
-        tile: int | None = None,
+        tile: Tile | None = None,
         **tiling: Unpack[TileOptions],
     ) -> list[Prediction | Failure]: ...
     def predict(
@@ -87,7 +88,7 @@ class Predictor(ABC):
         images: ImageInput,
         *,
         on_error: OnError = "raise",
-        tile: int | None = None,
+        tile: Tile | None = None,
         **tiling: Unpack[TileOptions],
     ) -> Sequence[Prediction | Failure]:
         """Classify images.
@@ -95,10 +96,14 @@ class Predictor(ABC):
         Args:
             images: Paths, folders, PIL images or arrays, one or many.
             on_error: An unreadable image raises ImageError or, with "keep", gets a Failure.
-            tile: Answer each tile of this many pixels a side, and give a TiledPrediction.
-            overlap: Between tiles, in pixels or, below 1, as a share of a tile.
-            normal: One tile of any class but this gives the whole image its label.
+            tile: Answer each tile, and give a TiledPrediction. It is a side in pixels,
+                (height, width), or True for the size of the training images.
+            overlap: Between tiles, in pixels or, below 1, as a share of a tile's shorter side.
+            normal: A tile of any class but this is bad, and can give the whole image its label.
             keep_blank: Answer the tiles of blank background too.
+            false_alarms: The share of good whole images that may come out bad. By default, it is
+                the model's own rate, or else 0.05. With 1, every bad tile counts.
+            max_tiles: An image with more tiles than this counts as unreadable.
         """
         return list(self.predict_each(images, on_error=on_error, tile=tile, **tiling))
 
@@ -108,7 +113,7 @@ class Predictor(ABC):
         *,
         on_error: OnError = "raise",
         watch: bool = False,
-        tile: int | None = None,
+        tile: Tile | None = None,
         **tiling: Unpack[TileOptions],
     ) -> Iterator[Prediction | Failure]:
         """`predict`, yielding each result as soon as it is known.
@@ -128,8 +133,8 @@ class Predictor(ABC):
         run = partial(self._postprocessor.outputs_for_predictions, engine)
 
         def predicted(image: InputImage, outputs: Outputs) -> Prediction:
-            oversize.check(image)
-            return self._postprocessor.prediction(image.path, outputs)
+            prediction = self._postprocessor.prediction(image.path, outputs)
+            return replace(prediction, warnings=image.warnings + oversize.check(image))
 
         return (
             answer if isinstance(answer, Failure) else predicted(*answer)
@@ -148,7 +153,7 @@ class Predictor(ABC):
         *,
         against: str | None = None,
         label: str | None = None,
-        tile: int,
+        tile: Tile,
         **tiling: Unpack[TileOptions],
     ) -> TiledExplanation: ...
     def explain(
@@ -157,7 +162,7 @@ class Predictor(ABC):
         *,
         against: str | None = None,
         label: str | None = None,
-        tile: int | None = None,
+        tile: Tile | None = None,
         **tiling: Unpack[TileOptions],
     ) -> Explanation:
         """Say why an image gets its label.
@@ -185,7 +190,7 @@ class Predictor(ABC):
         label: str | None = None,
         on_error: OnError = "raise",
         pictures: bool = True,
-        tile: int | None = None,
+        tile: Tile | None = None,
         **tiling: Unpack[TileOptions],
     ) -> Iterator[Explanation | Failure]:
         """`explain` for many images, yielding each result as soon as it is known.
@@ -213,8 +218,8 @@ class Predictor(ABC):
         oversize = OversizeWarning(self._postprocessor.training_size)
 
         def explained(image: InputImage, outputs: Outputs) -> Explanation:
-            oversize.check(image)
-            explanation = explain_outputs(image.path, outputs)
+            warnings = image.warnings + oversize.check(image)
+            explanation = replace(explain_outputs(image.path, outputs), warnings=warnings)
             return self._illustrate(explanation, image, outputs) if pictures else explanation
 
         side = DISPLAY_SIDE if pictures else None
@@ -223,8 +228,8 @@ class Predictor(ABC):
             for answer in stream(engine, pending, run, "Explaining", on_error, side)
         )
 
-    def _tiler(self, tile: int | None, options: TileOptions) -> Tiler | None:
-        tiling = Tiling.of(tile, **options)
+    def _tiler(self, tile: Tile | None, options: TileOptions) -> Tiler | None:
+        tiling = Tiling.of(tile, self._postprocessor.training_size, **options)
         return Tiler(self._postprocessor, self._engine, tiling) if tiling else None
 
 
@@ -236,21 +241,25 @@ def _with_each_label(
 
 
 class OversizeWarning:
-    """Warns of an image that may need tiles. Only once, since a folder has none or many."""
+    """Warns of an image that may need tiles. It logs only one, since a folder has none or many."""
 
     def __init__(self, trained_on: TrainingSize | None) -> None:
-        self._trained_on = trained_on
+        self._trained_on, self._is_logged = trained_on, False
 
-    def check(self, image: InputImage) -> None:
+    def check(self, image: InputImage) -> tuple[Notice, ...]:
         if self._trained_on is None:
-            return
+            return ()
         side, typical = sqrt(prod(image.size)), self._trained_on.typical
-        if side >= max(TIMES_TYPICAL * typical, TIMES_LARGEST * self._trained_on.largest):
-            self._trained_on = None
-            log.warning(
-                "%s is %s pixels wide and %s high, %.0f times as large a side as the training "
-                "images. It is shrunk whole, so what is in one part of it may be lost. If it shows "
-                "more than they do, and not the same in more detail, pass %s.",
-                *(image.path or "An image", *(f"{n:,}" for n in image.size), side / typical),
-                argument("tile", typical),
-            )
+        if side < max(TIMES_TYPICAL * typical, TIMES_LARGEST * self._trained_on.largest):
+            return ()
+        width, height = image.size
+        message = (
+            f"{image.path or 'The image'} is {width:,} pixels wide and {height:,} high, "
+            f"{side / typical:.0f} times as large a side as the training images. It is shrunk "
+            "whole, so what is in one part of it may be lost. If it shows more than they do, and "
+            f"not the same in more detail, pass {argument('tile', True)}."
+        )
+        if not self._is_logged:
+            self._is_logged = True
+            log.warning("%s", message)
+        return (Notice("oversize", message),)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from partwise.core.console import progress
 from partwise.core.errors import ImageError, PartwiseError, TrainingError, bad_setting
-from partwise.core.notices import Notice
+from partwise.core.notices import Notice, collecting
 from partwise.core.outputs import Outputs
 from partwise.core.results import Failure
 from partwise.inference.engine import Engine, InputImage, Peers
@@ -40,9 +40,11 @@ def stream(
 
     def prepared(image: Pending) -> InputImage | ImageError:
         try:
-            return engine.prepare(image.path, image.decode(), display_side)
+            with collecting() as warnings:
+                ready = engine.prepare(image.path, image.decode(), display_side)
         except ImageError as error:
             return error
+        return replace(ready, warnings=tuple(warnings))
 
     def decoded(start: int) -> Batch:
         return list(map(prepared, pending[start + rank : start + size : processes]))

@@ -41,6 +41,8 @@ def test_answers_follow_their_schemas(request, model):
     )
     for route in ("/predict", "/explain"):
         assert_described(client, client.post(route, files=UPLOAD), 200)
+        tiled = client.post(route, files=UPLOAD, data={"tile": "16x28"})
+        validator_of(client, tiled).validate(tiled.raise_for_status().json())
 
 
 def test_health_and_refusals_follow_theirs(scratch_model):

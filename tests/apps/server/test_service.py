@@ -1,13 +1,16 @@
 """The routes and their guards."""
 
+import io
 import json
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import httpx
 import pytest
 from fastapi.testclient import TestClient
+from PIL import Image
 
 import partwise
 from partwise.apps.server import listen
@@ -73,6 +76,10 @@ def test_predictions_go_on_during_a_refit(workbench, image, monkeypatch):
         ({"files": {"photo": ("a.png", b"text")}}, 422, "Unknown field 'photo'"),
         ({}, 422, "file: Field required"),
         ({"files": {"file": ("a.png", b"")}, "data": {"against": "x"}}, 422, "takes only 'file'"),
+        ({"files": {"file": ("a.png", b"")}, "params": {"tiles": 9}}, 422, "parameter 'tiles'"),
+        ({"files": {"file": ("a.png", b"")}, "data": {"tile": "big"}}, 422, "HEIGHTxWIDTH"),
+        ({"files": {"file": ("a.png", b"")}, "data": {"overlap": 4}}, 422, "is for tiles"),
+        ({"files": {"file": ("a", b"")}, "data": {"tile": 9}, "params": {"tile": 8}}, 422, "once"),
         ({"files": [("file", ("a.png", b""))] * 2}, 422, "'file' only once"),
         ({"files": {"file": ("a.png", bytes(3000))}}, 413, "--max-upload"),
         ({"headers": {"Host": "other.example"}}, 403, "Host"),
@@ -84,6 +91,29 @@ def test_a_refusal_names_its_cause(workbench, sent, status, cause):
     answer = client_of(workbench, max_bytes=2000).post("/predict", **sent)
     assert answer.status_code == status
     assert cause in answer.json()["error"]["message"]
+
+
+@pytest.mark.parametrize(("command", "place"), [("predict", "params"), ("explain", "data")])
+def test_a_large_image_is_tiled_or_else_warned_of_each_time(
+    run, workbench, scratch_model, image, tmp_path, monkeypatch, command, place
+):
+    Image.open(image).resize((112, 112)).save(large := tmp_path / "large.png")
+    post = partial(client_of(workbench).post, f"/{command}", files=upload(large))
+    for _ in range(2):
+        assert [warning["kind"] for warning in post().json()["warnings"]] == ["oversize"]
+    monkeypatch.chdir(tmp_path)
+    flags = "--tile", "56x112", "--overlap", 0.5, "--keep-blank", "--json"
+    printed = json.loads(run(command, scratch_model, large.name, *flags).stdout)
+    assert post(**{place: {"tile": "56x112", "overlap": 0.5, "keep_blank": True}}).json() == printed
+    assert (len(printed["regions"]), printed["warnings"]) == (3, [])
+    assert post(**{place: {"tile": 8, "overlap": 7}}).status_code == 413
+
+
+def test_a_reply_carries_the_decoders_warning(workbench, image):
+    frames = [Image.open(image), Image.open(image).rotate(45)]
+    frames[0].save(file := io.BytesIO(), "TIFF", save_all=True, append_images=frames[1:])
+    answer = client_of(workbench).post("/predict", files={"file": ("a.tif", file.getvalue())})
+    assert [warning["kind"] for warning in answer.json()["warnings"]] == ["several_frames"]
 
 
 def test_a_body_that_hides_its_length_is_capped_too(workbench):

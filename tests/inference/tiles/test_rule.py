@@ -2,6 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import expit
+from scipy.stats import norm
 
 from partwise.core.outputs import Outputs
 from partwise.decision.abstention import Abstention
@@ -24,33 +26,134 @@ def postprocessor(*classes, positive=None, kind=SingleLabel, **fields):
     return Postprocessor(model_id="", parts=(), decision=decision)
 
 
-def regions_of(model, grid, scores):
-    outputs = (Outputs(np.array([row]), np.ones(1)) for row in scores)
+def regions_of(model, grid, scores, familiarity=None):
+    familiarity = np.ones(len(scores)) if familiarity is None else familiarity
+    outputs = Outputs(np.array(scores), np.array(familiarity))
     return [
-        Region(**vars(model.prediction(None, output)), box=box)
-        for output, box in zip(outputs, grid.boxes, strict=True)
+        Region(**vars(model.prediction(None, outputs[row : row + 1])), box=box)
+        for row, box in enumerate(grid.boxes)
     ]
 
 
+def judged(model, regions, rate=None):
+    shares = area_shares(regions, TileGrid((10 * len(regions), 10), 10))
+    answer = WholeImageRule.of(model.decision, None, rate).verdict(regions, shares)
+    return replace(regions[answer.ranking[0]], **answer.changes), answer
+
+
+def strip(model, scores, familiarity=None):
+    return regions_of(model, TileGrid((10 * len(scores), 10), 10), scores, familiarity)
+
+
 def verdict(model, scores):
-    regions = regions_of(model, grid := TileGrid((10 * len(scores), 10), 10), scores)
-    ranking, summary, changes = WholeImageRule.of(model.decision, None).verdict(
-        regions, area_shares(regions, grid)
-    )
-    return replace(regions[ranking[0]], **changes), ranking[0], summary
+    whole, answer = judged(model, strip(model, scores))
+    return whole, answer.ranking[0], answer.summary
+
+
+def tissue(log_odds):
+    """The scores of benign and malignant."""
+    return expit(np.multiply.outer(log_odds, [-0.5, 0.5]))
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    """Its benign images have log odds of -2 ± 1, so about one in fifty looks malignant."""
+    labels, spread = np.arange(400) % 2, norm.ppf((np.arange(400) // 2 + 0.5) / 200)
+    familiarity = np.random.default_rng(0).normal(0.8, 0.03, 400)
+    outputs = Outputs(tissue(spread + np.where(labels, 4, -2)), familiarity)
+    unfitted = SingleLabel(classes=("benign", "malignant"), targets=Targets(reject_rate=0.01))
+    decision, _ = unfitted.fit(outputs, labels, np.arange(400), "held-out")
+    decision = replace(decision, abstention=replace(decision.abstention, min_score=0))
+    return Postprocessor(model_id="", parts=(), decision=decision)
+
+
+@pytest.mark.parametrize("tiles", [12, 300])
+def test_good_images_keep_to_the_rate_at_any_size(fitted, tiles):
+    generator = np.random.default_rng(0)
+    scores, familiarity = tissue(generator.normal(-2, 1, 1500)), generator.normal(0.8, 0.03, 1500)
+    pool, grid = strip(fitted, scores, familiarity), TileGrid((10 * tiles, 10), 10)
+    images = [
+        [replace(pool[index], box=box) for index, box in zip(draw, grid.boxes, strict=True)]
+        for draw in generator.choice(len(pool), (60, tiles))
+    ]
+    wholes = [judged(fitted, regions)[0] for regions in images]
+    assert sum(whole.label == "malignant" for whole in wholes) <= 6
+    assert sum(whole.rejected for whole in wholes) <= 9
+    assert sum(judged(fitted, regions, 1)[0].label == "malignant" for regions in images) > 6
+
+
+@pytest.mark.parametrize(
+    ("log_odds", "label", "discounted"),
+    [
+        ([1], "malignant", 0),
+        ([1, *[-2] * 99], "benign", 1),
+        ([*[1] * 20, *[-2] * 80], "malignant", 0),
+        ([8, 0.5, *[-2] * 98], "malignant", 1),
+    ],
+)
+def test_one_region_must_stand_out_further_than_each_of_many(fitted, log_odds, label, discounted):
+    whole, answer = judged(fitted, strip(fitted, tissue(log_odds)))
+    assert (whole.label, whole.rejected) == (label, False)
+    assert answer.discounted.count(("malignant",)) == discounted
+    assert ("Not counted" in answer.summary) == bool(discounted)
+    assert (answer.p_value <= 0.05) == (label == "malignant")
+    assert not any(answer.discounted[index] for index in np.flatnonzero(answer.causes))
+
+
+def test_regions_that_were_handed_over_count_for_no_class(fitted):
+    regions = strip(fitted, tissue([*[6] * 27, 0.4, 0.4, -2]), [*[0.1] * 27, *[0.8] * 3])
+    whole, answer = judged(fitted, regions)
+    assert (whole.rejected, whole.reject_reason) == (True, "unfamiliar")
+    assert answer.summary.startswith("Found “benign” in 1 of 30 regions.")
+    assert answer.summary.endswith("unsure of 27 of 30 regions.")
+    shares = area_shares(regions, TileGrid((300, 10), 10))
+    assert shares == {"benign": 1 / 30, "malignant": 2 / 30}
+
+
+@pytest.mark.parametrize(
+    ("odd", "is_handed_over"), [([0.7], False), ([0.7] * 30, True), ([0.1], True)]
+)
+def test_doubts_hand_an_image_over_if_they_are_many_or_extreme(fitted, odd, is_handed_over):
+    regions = strip(fitted, tissue([-2] * 100), [*odd, *[0.8] * (100 - len(odd))])
+    assert regions[0].rejected
+    whole, _ = judged(fitted, regions)
+    assert (whole.label, whole.rejected) == ("benign", is_handed_over)
+
+
+def test_an_image_with_no_good_region_never_passes(fitted):
+    whole, _ = judged(fitted, strip(fitted, tissue([0.5, 0.5])), rate=0.001)
+    assert (whole.label, whole.rejected) == ("malignant", True)
+
+
+def test_each_of_several_labels_must_stand_out():
+    generator = np.random.default_rng(0)
+    labels = generator.random((400, 2)) < 0.3
+    outputs = Outputs(expit(generator.normal(np.where(labels, 2, -2))), np.ones(400))
+    unfitted = MultiLabel(classes=("dent", "rust"), targets=Targets(reject_rate=0))
+    decision, _ = unfitted.fit(outputs, labels, np.arange(400), "held-out")
+    model = Postprocessor(model_id="", parts=(), decision=decision)
+    whole, answer = judged(model, strip(model, expit([(0.7, 9), *[(-2, -2)] * 99])))
+    assert (whole.label, whole.rejected, answer.discounted[0]) == ("rust", False, ("dent",))
+    assert whole.probabilities["dent"] < 0.5 < whole.probabilities["rust"]
+
+
+def test_a_model_that_knows_no_good_scores_says_that_errors_add_up(fitted):
+    (warning,) = WholeImageRule.of(postprocessor("good", "bad").decision, None).warnings
+    assert warning.kind == "errors_add_up"
+    assert not WholeImageRule.of(fitted.decision, None).warnings
 
 
 @pytest.mark.parametrize(
     ("scores", "deciding", "reason", "words"),
     [
-        ([*[FIRST] * 15, WEAK_SECOND], 15, None, "“malignant” in 1 of 16 regions, and one is"),
-        ([UNSURE_SECOND, WEAK_SECOND, SECOND, FIRST], 2, None, "“malignant” in 3 of 4"),
-        ([FIRST, UNSURE_FIRST, UNSURE_SECOND], 2, "ambiguous", "isn't sure of it"),
-        ([FIRST, UNSURE_FIRST, WEAK_FIRST], 1, "ambiguous", "“benign” in 3 of 3 regions, but"),
+        ([*[FIRST] * 15, WEAK_SECOND], 15, None, "“malignant” in 1 of 16 regions."),
+        ([UNSURE_SECOND, WEAK_SECOND, SECOND, FIRST], 2, None, "“malignant” in 2 of 4"),
+        ([FIRST, UNSURE_FIRST, UNSURE_SECOND], 2, "ambiguous", "unsure of 2 of 3"),
+        ([FIRST, UNSURE_FIRST, WEAK_FIRST], 1, "ambiguous", "“benign” in 2 of 3 regions. The"),
         ([FIRST, WEAK_FIRST, FIRST], 1, None, "“benign” in 3 of 3 regions."),
     ],
 )
-def test_one_bad_region_decides_and_one_doubt_is_handed_over(scores, deciding, reason, words):
+def test_without_good_scores_every_bad_region_and_doubt_counts(scores, deciding, reason, words):
     whole, index, summary = verdict(postprocessor("benign", "malignant"), scores)
     assert (index, whole.reject_reason) == (deciding, reason)
     assert words in summary
@@ -93,7 +196,7 @@ def test_with_several_labels_the_whole_has_those_of_all_regions(scores, label, u
     ],
 )
 def test_which_classes_are_bad(model, normal, bad):
-    assert WholeImageRule.of(model.decision, normal).bad == bad
+    assert set(WholeImageRule.of(model.decision, normal).bad) == bad
 
 
 def test_a_normal_class_that_is_taken_from_its_name_is_announced(logged):

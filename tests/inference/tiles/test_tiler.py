@@ -21,7 +21,7 @@ def test_each_region_has_the_answer_and_evidence_of_its_tile_alone(any_model, pi
         assert (whole.blank_tiles, whole.size, whole.path) == (1, (112, 84), str(mosaic))
         assert whole.scores == whole.regions[whole.decided_by].scores
     alone = list(model.explain_each(kept, pictures=False))
-    labels = [answer.label for answer in alone]
+    labels = [answer.label for answer in alone if not answer.rejected]
     assert predicted.shares == {name: labels.count(name) / 11 for name in model.classes}
     for expected, region, why in zip(alone, predicted.regions, explained.regions, strict=True):
         assert (region.label, region.rejected) == (expected.label, expected.rejected)
@@ -135,10 +135,11 @@ def test_a_large_image_answered_whole_gets_one_warning(run, scratch_model, model
     model.predict([np.zeros((56, 56), np.uint8)])
     model.predict(mosaic, tile=112)
     assert not logged.text
-    model.predict([mosaic, mosaic])
-    assert logged.text.count("`tile=28`") == 1
+    for result in model.predict([mosaic, mosaic]):
+        assert [warning.kind for warning in result.warnings] == ["oversize"]
+    assert logged.text.count("`tile=True`") == 1
     run("explain", scratch_model, mosaic)
-    assert "--tile 28" in logged.text
+    assert "pass --tile." in logged.text
 
 
 def test_the_command_prints_the_whole_and_then_each_region(run, scratch_model, model, mosaic):
@@ -155,6 +156,57 @@ def test_the_command_prints_the_whole_and_then_each_region(run, scratch_model, m
     said = run("explain", scratch_model, mosaic, "--tile", 28).stdout
     assert expected.summary in said
     assert expected.regions[expected.decided_by].label in said.split("Region")[1]
+
+
+def test_tile_takes_two_sides_or_no_value_and_swallows_no_path(
+    run, scratch_model, mosaic, logged, monkeypatch
+):
+    def tiled(*arguments):
+        found = json.loads(run("predict", "--json", scratch_model, *arguments).stdout)
+        return found["tile"], found["regions"][0]["box"]
+
+    assert tiled(mosaic, "--tile", "28x56") == ([28, 56], [0, 0, 56, 28])
+    for arguments in ([mosaic, "--tile"], ["--tile", mosaic], [mosaic, "--tile", "--keep-blank"]):
+        assert tiled(*arguments) == (28, [0, 0, 28, 28])
+    run("predict", scratch_model, mosaic, "--tile", "28x", status=2)
+    monkeypatch.setattr("os.path.lexists", "56".__eq__)
+    assert tiled("--tile", "56", mosaic)[0] == 56
+    assert "write ./56" in logged.text
+
+
+@pytest.mark.parametrize("tile", [["--tile"], []])
+def test_evaluate_scores_whole_images_as_predict_answers_them(
+    run, inspection_model, tmp_path, tile
+):
+    good, (rust, _) = [pixels for pixels, _ in plates(4, seed=1)], next(plates(1, "rust", seed=1))
+    trays = {"good/a": good[:2], "good/b": good[2:], "rust/c": [good[0], rust]}
+    paths = [tmp_path / f"trays/{name}.png" for name in trays]
+    for path, parts in zip(paths, trays.values(), strict=True):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.hstack(parts)).save(path)
+    command = "evaluate", inspection_model, tmp_path / "trays", *tile, "--json", "--out"
+    metrics = json.loads(run(*command, out := tmp_path / "answers.csv").stdout)
+    expected = partwise.load(inspection_model).predict(paths, tile=bool(tile) or None)
+    rows = list(csv.DictReader(io.StringIO(out.read_text("utf-8-sig"))))
+    assert [(row["given"], row["predicted"], row["decision"]) for row in rows] == [
+        (path.parent.name, whole.label, whole.decision)
+        for path, whole in zip(paths, expected, strict=True)
+    ]
+    assert metrics["accuracy"] == sum(row["correct"] == "true" for row in rows) / 3
+    if tile:
+        assert (metrics["detection"]["found"]["images"], metrics["detection"]["auroc"]) == (1, 1)
+        assert [row["regions"] for row in rows] == ["2"] * 3
+        out.write_text("path,label")
+        run(*command, out, status=2)
+
+
+def test_evaluate_scores_whole_images_with_several_labels(labels_model, marked_plates):
+    model = partwise.load(labels_model)
+    by_label = {answer.label: answer.path for answer in model.predict(marked_plates)}
+    pairs = [("none", "crack"), ("crack", "rust"), ("none", "none")]
+    images = [np.hstack([Image.open(by_label[name]) for name in pair]) for pair in pairs]
+    metrics = model.evaluate((images, [["crack"], ["crack", "rust"], []]), tile=True)
+    assert (metrics.accuracy, metrics.mean_average_precision) == (1, 1)
 
 
 def test_geojson_has_the_fields_that_qupath_reads(run, scratch_model, model, mosaic, tmp_path):

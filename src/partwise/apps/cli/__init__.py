@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from partwise import __version__
+from partwise.apps.cli.optional_value import WithBareTile
 from partwise.apps.cli.options import with_table_flags
 from partwise.apps.cli.running import prepare_streams, with_error_messages
 
@@ -27,7 +28,7 @@ COMMANDS = (
 )
 for name in COMMANDS:
     command = resolve_name(f"partwise.apps.cli.commands.{name}:{name}")
-    app.command()(with_error_messages(with_table_flags(command)))
+    app.command(cls=WithBareTile)(with_error_messages(with_table_flags(command)))
 
 
 def _show_version(asked: bool) -> None:

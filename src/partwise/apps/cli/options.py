@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
@@ -10,6 +9,7 @@ from typing import Annotated, Any, TypeAlias
 from typer import Argument, Option
 
 import partwise
+from partwise.core.boxes import size_in
 from partwise.core.errors import bad_setting
 
 Data = Annotated[
@@ -87,10 +87,16 @@ MmPerPixel = Annotated[
     float | None, Option(metavar="X", help="The side of a pixel, to give areas in mm².")
 ]
 
-Tile = Annotated[int | None, Option(metavar="PIXELS", help="Answer each tile of this side.")]
+Tile = Annotated[
+    str | None,
+    Option(metavar="[N|HxW]", help="Answer each tile: by default, of the training images' size."),
+]
 Overlap = Annotated[float, Option(metavar="PIXELS", help="Between tiles. Below 1, it is a share.")]
 TileNormal = Annotated[
-    str | None, Option(metavar="CLASS", help="One region of any other class decides.")
+    str | None, Option(metavar="CLASS", help="A region of any other class is bad.")
+]
+TileFalseAlarms = Annotated[
+    float | None, Option(metavar="RATE", help="The share of good tiled images to flag.")
 ]
 KeepBlank = Annotated[bool, Option("--keep-blank", help="Don't skip blank background.")]
 GeoJson = Annotated[
@@ -140,8 +146,8 @@ def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
 def parse_size(text: str | None, flag: str) -> tuple[int, int] | None:
     if text is None:
         return None
-    if match := re.fullmatch(r"([0-9]{1,9})(?:[xX×]([0-9]{1,9}))?", text.strip()):
-        return int(match[1]), int(match[2] or match[1])
+    if size := size_in(text):
+        return size
     raise bad_setting(
         f"{flag} is one number or HEIGHTxWIDTH, such as 448 or 224x672, not '{text}'."
     )

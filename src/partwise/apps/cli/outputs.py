@@ -28,7 +28,7 @@ class Output(Protocol):
 
 
 def output_for(
-    out: Path, inputs: Sequence[Path], *, tile: int | None, force: bool, masks: bool
+    out: Path, inputs: Sequence[Path], *, tile: str | None, force: bool, masks: bool
 ) -> Output:
     """The output that the suffix of `out` asks for. Each checks its path before any work."""
     suffix = _suffix(out)
@@ -46,7 +46,7 @@ def output_for(
     return _Overlays(out, masks=masks)
 
 
-def require_mask_folder(out: Path | None, tile: int | None) -> None:
+def require_mask_folder(out: Path | None, tile: str | None) -> None:
     if out is None or tile or _suffix(out) in (*PAGE_SUFFIXES, *FIGURE_SUFFIXES, ".geojson"):
         raise bad_destination(
             "--masks writes a PNG for each whole image. Give --out a folder, and no --tile."
@@ -141,7 +141,7 @@ class _Overlays:
 class GeoJsonFiles:
     """One file for each image. It never replaces another program's, such as drawn annotations."""
 
-    def __init__(self, out: Path, inputs: Sequence[Path], tile: int | None) -> None:
+    def __init__(self, out: Path, inputs: Sequence[Path], tile: str | None) -> None:
         if tile is None:
             raise bad_setting("GeoJSON holds the regions of a large image. Give --tile too.")
         self._out, self._stems = out, set[str]()

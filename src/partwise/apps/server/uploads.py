@@ -39,6 +39,10 @@ class Uploads:
         is_small = await self._run_in(self._small, upload, count_pixels) <= SMALL_PIXELS
         return await self._run_in(self._small if is_small else self._large, upload, work)
 
+    async def handle_slow(self, upload: UploadFile, work: Callable[[bytes], T]) -> T:
+        """Like `handle`, for work that is slow even on a small image."""
+        return await self._run_in(self._large, upload, work)
+
     def batched(
         self, work: Callable[[list[bytes]], Sequence[T]]
     ) -> Callable[[UploadFile], Awaitable[T]]:
@@ -52,7 +56,7 @@ class Uploads:
                 # A few pixels may come in a large file, which is in memory meanwhile too.
                 size = max(pixels, upload.size or 0)
                 return await asyncio.wrap_future(batcher.submit(upload, size))
-            return await self._run_in(self._large, upload, lambda image: work([image])[0])
+            return await self.handle_slow(upload, lambda image: work([image])[0])
 
         return handle
 

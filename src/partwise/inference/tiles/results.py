@@ -1,5 +1,6 @@
 """The answers for a large image. Every box is in its pixels."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -9,8 +10,9 @@ from partwise.core.boxes import moved
 from partwise.core.colours import AMBER, MUTED, class_colour
 from partwise.core.results import Box, Explanation, Prediction
 from partwise.core.wording import rejection_text
+from partwise.decision.abstention import UNFAMILIAR
 from partwise.inference.tiles.defects import with_defects_moved
-from partwise.inference.tiles.grid import TileGrid
+from partwise.inference.tiles.grid import TileGrid, TileSize
 
 CREATOR = "partwise regions"
 E = TypeVar("E", bound=Explanation)
@@ -18,9 +20,19 @@ E = TypeVar("E", bound=Explanation)
 
 @dataclass(frozen=True, kw_only=True)
 class Region(Prediction):
-    """The answer that one tile would get as an image of its own."""
+    """The answer that one tile would get as an image of its own.
+
+    `discounted` has any bad label of it that the whole image doesn't count, since a good image
+    with this many regions is likely to have such a region by chance.
+    """
 
     box: Box
+    discounted: tuple[str, ...] = ()
+
+    @property
+    def sure_labels(self) -> tuple[str, ...]:
+        """Its `labels`, without those that were handed to a person."""
+        return tuple(label for label in self.labels if not is_unsure(self, [label]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,10 +44,12 @@ class ExplainedRegion(Explanation, Region):
 class TiledPrediction(Prediction):
     """A large image. Its answer is that of `regions[decided_by]`, and `summary` says why.
 
-    `shares` are the classes' shares of the area that isn't blank. `blank_tiles` counts the tiles
-    that were skipped, and one region of the `bad_classes` is enough to decide.
-    `size` is width and height, and `tile` and `overlap` are in pixels. `defects` are those of all
-    regions.
+    `shares` are the classes' shares of the area that isn't blank, in which a region that is handed
+    over counts for none. `blank_tiles` counts the tiles that were skipped.
+    One region of the `bad_classes` decides, unless it is `discounted`. `p_value` is the share of
+    good images with this many regions that are expected to look as bad, if the model can tell.
+    `size` is width and height. `tile` is a square's side, or else height and width. Both are in
+    pixels, as `overlap` is. `defects` are those of the regions that count.
     """
 
     summary: str
@@ -44,8 +58,9 @@ class TiledPrediction(Prediction):
     bad_classes: tuple[str, ...]
     blank_tiles: int
     size: tuple[int, int]
-    tile: int
+    tile: TileSize
     overlap: int
+    p_value: float | None = None
     regions: tuple[Region, ...]
 
     def __repr__(self) -> str:  # A slide has thousands of regions.
@@ -62,6 +77,13 @@ class TiledExplanation(TiledPrediction, Explanation):
     """A large image with each region's evidence. `to_html` and `to_image` draw its map."""
 
     regions: tuple[ExplainedRegion, ...]
+
+
+def is_unsure(result: Prediction, classes: Iterable[str]) -> bool:
+    """Of several labels, some can be sure although the image is handed over for another."""
+    if result.uncertain is None or result.reject_reason == UNFAMILIAR:
+        return bool(result.rejected)
+    return not set(classes).isdisjoint(result.uncertain)
 
 
 def grid_of(result: TiledPrediction) -> TileGrid:
@@ -86,6 +108,8 @@ def _geojson_feature(region: Region) -> dict[str, Any]:
     notes = {"label": region.label, "model_id": region.model_id}
     if region.reject_reason:
         notes["reject_reason"] = region.reject_reason
+    if region.discounted:
+        notes["discounted"] = "|".join(region.discounted)
     if isinstance(region, Explanation):
         notes["sentence"] = region.sentence
     return {

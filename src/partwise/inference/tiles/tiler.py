@@ -4,11 +4,13 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from math import prod, sqrt
 from typing import Any, TypeVar
 
 from partwise.core.boxes import size_of
 from partwise.core.errors import ImageError
+from partwise.core.notices import collecting, log_notices
 from partwise.core.outputs import Outputs
 from partwise.core.results import Box, Explanation, Failure
 from partwise.core.wording import argument, counted
@@ -60,7 +62,8 @@ class Tiles:
 class Tiler:
     def __init__(self, postprocessor: Postprocessor, engine: Engine, tiling: Tiling) -> None:
         self._postprocessor, self._engine, self._tiling = postprocessor, engine, tiling
-        self._rule = WholeImageRule.of(postprocessor.decision, tiling.normal)
+        self._rule = WholeImageRule.of(postprocessor.decision, tiling.normal, tiling.false_alarms)
+        log_notices(self._rule.warnings)
 
     def predict_each(
         self, images: Iterable[Pending], on_error: OnError
@@ -100,7 +103,7 @@ class Tiler:
             # Which region decides is known only now, so it runs again to get its features.
             picture = self._picture(tiles.source, regions[whole.decided_by].box)
             image = self._engine.prepare(tiles.path, picture, TILE_SIDE)
-            deciding = illustrate(regions[whole.decided_by], image, run([image]))
+            deciding = illustrate(whole.regions[whole.decided_by], image, run([image]))
             return illustrate_map(whole, deciding, tiles.source, ranking)
 
         return self._each(images, explained, on_error)
@@ -112,14 +115,22 @@ class Tiler:
         for image in images:
             result: T | Failure
             try:
-                with opened(image.path if image.is_on_disk else None, image.decode) as source:
-                    result = answer(self._tiles(image.path, source))
+                file = image.path if image.is_on_disk else None
+                with collecting() as warnings, opened(file, image.decode) as source:
+                    whole = answer(self._tiles(image.path, source))
+                result = replace(whole, warnings=(*self._rule.warnings, *warnings))
             except ImageError as error:
                 result = failure(image.path, error, keep=keep)
             yield result
 
     def _tiles(self, path: str | None, source: LargeImage) -> Tiles:
         grid = TileGrid(source.size, self._tiling.tile, self._tiling.overlap)
+        if (most := self._tiling.max_tiles) is not None and len(grid) > most:
+            raise ImageError(
+                f"{path or 'The image'} has {len(grid):,} tiles, and the limit is {most:,}. Give a "
+                f"larger {argument('tile')} or a smaller {argument('overlap')}.",
+                kind="too_large",
+            )
         boxes, engine = grid.boxes, self._engine
         source, is_blank = find_blank(source, boxes, engine.value_range, engine.roi)
         if self._tiling.keep_blank:
@@ -152,22 +163,27 @@ class Tiler:
     def _whole(self, kind: type[T], tiles: Tiles, regions: Sequence[Region]) -> tuple[T, list[int]]:
         """The image's result, and its regions' indices with the most urgent first."""
         shares = area_shares(regions, tiles.grid)
-        ranking, summary, changes = self._rule.verdict(regions, shares)
-        answer: dict[str, Any] = vars(regions[ranking[0]]) | changes
-        del answer["box"]
+        verdict = self._rule.verdict(regions, shares)
+        regions = [
+            replace(region, discounted=labels)
+            for region, labels in zip(regions, verdict.discounted, strict=True)
+        ]
+        answer: dict[str, Any] = vars(regions[verdict.ranking[0]]) | verdict.changes
+        del answer["box"], answer["discounted"]
         if answer["defects"]:
-            answer["defects"] = whole_defects(regions)
+            answer["defects"] = whole_defects(list(compress(regions, verdict.causes)))
         if answer["decision"] and answer["rejected"]:  # which regions that disagree also cause
             answer["decision"] = "review"
         return kind(
             **answer,
-            summary=summary,
-            decided_by=ranking[0],
+            summary=verdict.summary,
+            decided_by=verdict.ranking[0],
             shares=shares,
-            bad_classes=tuple(name for name in shares if name in self._rule.bad),
-            blank_tiles=len(tiles.grid.boxes) - len(regions),
+            bad_classes=self._rule.bad,
+            blank_tiles=len(tiles.grid) - len(regions),
             size=tiles.grid.size,
             tile=tiles.grid.tile,
             overlap=tiles.grid.overlap,
+            p_value=verdict.p_value,
             regions=tuple(regions),
-        ), ranking
+        ), verdict.ranking

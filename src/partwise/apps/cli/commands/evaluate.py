@@ -1,3 +1,6 @@
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
 import partwise
@@ -12,6 +15,7 @@ from partwise.apps.cli.printing import (
 from partwise.apps.cli.running import Status, is_leader, quieten_followers
 from partwise.core.results import Metrics
 from partwise.core.wording import percent
+from partwise.inference.tiles.options import parse_tile
 
 COUNT_TITLES = ("images", "found", "missed (95% interval)", "handed to a person")
 CLASS_TITLES = ("class", *COUNT_TITLES, "sensitivity", "specificity", "precision", "F1", "AUROC")
@@ -22,15 +26,35 @@ GROUP_TITLES = ("group", "images", "accuracy", "handed to a person", "when accep
 def evaluate(
     model: options.ModelOrFile,
     data: options.Data,
+    out: Annotated[
+        Path | None, typer.Option(metavar="TABLE.csv", help="Write each image's label and answer.")
+    ] = None,
+    tile: options.Tile = None,
+    overlap: options.Overlap = 0,
+    normal: options.TileNormal = None,
+    false_alarms: options.TileFalseAlarms = None,
+    keep_blank: options.KeepBlank = False,
     device: options.Device = "cpu",
     table: options.Table = None,
     skip_bad: options.SkipBad = False,
+    force: options.Force = False,
     json: options.Json = False,
 ) -> None:
     """Measure a model on labelled images: on their test split, if they have one."""
     quieten_followers()
     loaded = partwise.load(model, device=device, distributed=True)
-    metrics = loaded.evaluate(data, table=table, skip_bad=skip_bad)
+    metrics = loaded.evaluate(
+        data,
+        table=table,
+        skip_bad=skip_bad,
+        out=out if is_leader() else None,
+        force=force,
+        tile=parse_tile(tile),
+        overlap=overlap,
+        normal=normal,
+        false_alarms=false_alarms,
+        keep_blank=keep_blank,
+    )
     if not is_leader():
         return
     if json:

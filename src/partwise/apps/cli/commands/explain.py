@@ -10,6 +10,7 @@ from partwise.apps.cli.printing import print_json, print_table, say
 from partwise.apps.cli.running import noting_failures
 from partwise.core.console import log
 from partwise.core.results import Explanation
+from partwise.inference.tiles.options import parse_tile
 from partwise.inference.tiles.results import TiledExplanation, TiledPrediction
 
 
@@ -32,6 +33,7 @@ def explain(
     tile: options.Tile = None,
     overlap: options.Overlap = 0,
     normal: options.TileNormal = None,
+    false_alarms: options.TileFalseAlarms = None,
     keep_blank: options.KeepBlank = False,
     geojson: options.GeoJson = None,
     masks: Annotated[
@@ -53,9 +55,10 @@ def explain(
         label=label,
         on_error="keep",
         pictures=out is not None,
-        tile=tile,
+        tile=parse_tile(tile),
         overlap=overlap,
         normal=normal,
+        false_alarms=false_alarms,
         keep_blank=keep_blank,
     )
     with noting_failures() as note:

@@ -10,7 +10,8 @@ from partwise.apps.cli.outputs import GeoJsonFiles
 from partwise.apps.cli.printing import print_csv_row, print_json
 from partwise.apps.cli.running import is_leader, noting_failures, quieten_followers
 from partwise.core.results import Failure, Prediction
-from partwise.core.spreadsheets import defused
+from partwise.core.spreadsheets import cell
+from partwise.inference.tiles.options import parse_tile
 from partwise.inference.tiles.results import TiledPrediction
 
 ANSWER_COLUMNS = ("label", "confidence", "runner_up", "gap", "rejected", "reject_reason")
@@ -28,6 +29,7 @@ def predict(
     tile: options.Tile = None,
     overlap: options.Overlap = 0,
     normal: options.TileNormal = None,
+    false_alarms: options.TileFalseAlarms = None,
     keep_blank: options.KeepBlank = False,
     geojson: options.GeoJson = None,
     device: options.Device = "cpu",
@@ -44,9 +46,10 @@ def predict(
         inputs,
         on_error="keep",
         watch=watch,
-        tile=tile,
+        tile=parse_tile(tile),
         overlap=overlap,
         normal=normal,
+        false_alarms=false_alarms,
         keep_blank=keep_blank,
     )
     if not is_leader():
@@ -58,6 +61,7 @@ def predict(
     columns += REGION_COLUMNS * bool(tile)
     columns += ["labels", "uncertain"] * loaded.multi_label
     columns += DEFECT_COLUMNS * loaded.has_threshold
+    columns += ["discounted", "p_value"] * bool(tile)
     if not json:
         print_csv_row(columns)
     with noting_failures() as note:
@@ -69,7 +73,7 @@ def predict(
                 print_json(result.to_dict())
             else:
                 for row in _csv_rows(result):
-                    print_csv_row(_cell(row.get(column), raw=raw_csv) for column in columns)
+                    print_csv_row(cell(row.get(column), raw=raw_csv) for column in columns)
 
 
 def _csv_rows(result: Prediction | Failure) -> Iterator[dict[str, object]]:
@@ -96,13 +100,3 @@ def _fields(result: Prediction) -> dict[str, object]:
         "largest_area": largest and largest.area,
         "largest_area_mm2": largest and largest.area_mm2,
     }
-
-
-def _cell(value: object, *, raw: bool) -> object:
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float):
-        return f"{value:.6f}"
-    if isinstance(value, tuple):
-        value = "|".join(value)
-    return defused(value) if isinstance(value, str) and not raw else value

@@ -1,0 +1,42 @@
+"""The rule's outcome in words: what counts, what is put down to chance, and what is in doubt."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from partwise.core.wording import counted, percent
+
+
+def found_text(labels: Iterable[str], regions: int) -> str:
+    return f"Found {_counts(labels) or 'no label in any'} of {counted(regions, 'region')}."
+
+
+def mixed_text(label: str, alike: int, regions: int, share: float) -> str:
+    return (
+        f"The regions disagree. The most common is “{label}” in {alike:,} of "
+        f"{counted(regions, 'region')} ({percent(share)})."
+    )
+
+
+def discounted_text(labels: Iterable[str]) -> str:
+    counts = _counts(labels)
+    return counts and f"Not counted, since a good image this large has such regions: {counts}."
+
+
+def doubts_text(handed_over: np.ndarray, suspect: np.ndarray, doubted: np.ndarray) -> str:
+    """The arguments have a flag for each region, as in a `Finding`."""
+    if (doubted & ~handed_over).any():
+        return "That could be chance, but no region is surely good."
+    if not handed_over.any():
+        return ""
+    text = f"The model is unsure of {handed_over.sum():,} of {counted(len(suspect), 'region')}"
+    if doubted.any():
+        return f"{text}."
+    if count := suspect.sum():
+        return f"{text}, of which {count:,} {'stands' if count == 1 else 'stand'} out."
+    return f"{text}, which is usual in an image this large."
+
+
+def _counts(labels: Iterable[str]) -> str:
+    return ", ".join(f"“{name}” in {count:,}" for name, count in Counter(labels).most_common())
