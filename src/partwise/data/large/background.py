@@ -11,7 +11,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from PIL import Image
 
-from partwise.core.console import log, track
+from partwise.core.console import track
+from partwise.core.notices import warn
 from partwise.core.results import Box
 from partwise.data.large.slides import Slide
 from partwise.data.large.source import LargeImage, Windowed
@@ -78,7 +79,7 @@ def find_blank(
         whole = max(levels, key=lambda tile: tile.brightest)
         whole = whole._replace(darkest=min(tile.darkest for tile in levels))
         if effect := whole.misfit(chosen):
-            log.warning("%s %s", picture.name, effect)
+            warn("out_of_range", f"{picture.name} {effect}")
         source = Windowed(source, value_range := whole.range(chosen))
     tiles, corners = TileStatistics.of(rows, *value_range), np.array(boxes)[:, :2]
     at_edge = ((corners == corners.min(axis=0)) | (corners == corners.max(axis=0))).any(axis=1)

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 from partwise.core.colours import AMBER, MUTED, class_colour
 from partwise.core.wording import counted, percent, rejection_text
 from partwise.decision.sentences import headline
+from partwise.inference.tiles.grid import height_and_width
 from partwise.inference.tiles.results import Region, TiledPrediction
 from partwise.inference.tiles.rule import MIXED
 
@@ -27,7 +28,7 @@ def whole_headline(result: TiledPrediction) -> tuple[str, str]:
 
 def legend(result: TiledPrediction) -> list[LegendRow]:
     """The classes that were found, largest first, and then what the model didn't decide."""
-    counts = Counter(label for region in result.regions for label in region.labels)
+    counts = Counter(label for region in result.regions for label in region.sure_labels)
     classes = list(result.shares)
     rows = [
         LegendRow(name, class_colour(classes.index(name)), f"{counts[name]:,}", percent(share))
@@ -36,8 +37,10 @@ def legend(result: TiledPrediction) -> list[LegendRow]:
     ]
     if unlabelled := sum(not region.labels for region in result.regions):
         rows.append(LegendRow("No label", MUTED, f"{unlabelled:,}"))
+    if discounted := sum(bool(region.discounted) for region in result.regions):
+        rows.append(LegendRow("Of these, put down to chance", None, f"{discounted:,}"))
     if handed := sum(bool(region.rejected) for region in result.regions):
-        rows.append(LegendRow("Of these, handed to a person", AMBER, f"{handed:,}"))
+        rows.append(LegendRow("Handed to a person", AMBER, f"{handed:,}"))
     if result.blank_tiles:
         rows.append(LegendRow("Blank, and skipped", None, f"{result.blank_tiles:,}"))
     return rows
@@ -46,7 +49,9 @@ def legend(result: TiledPrediction) -> list[LegendRow]:
 def tiling_text(result: TiledPrediction) -> str:
     (width, height), tiles = result.size, len(result.regions) + result.blank_tiles
     overlap = f" that overlap by {result.overlap:,}" if result.overlap else ""
-    return f"{width:,} × {height:,} pixels, in {counted(tiles, 'tile')} of {result.tile:,}{overlap}"
+    down, across = height_and_width(result.tile)
+    tile = f"{across:,}" if across == down else f"{across:,} × {down:,}"
+    return f"{width:,} × {height:,} pixels, in {counted(tiles, 'tile')} of {tile}{overlap}"
 
 
 class Paint(NamedTuple):
@@ -60,5 +65,7 @@ class Paint(NamedTuple):
         if not region.labels:
             return cls(MUTED, FAINT)
         label = min(region.labels, key=result.shares.__getitem__)  # Of several, the rarest.
-        is_faint = result.bad_classes and label not in result.bad_classes
+        is_faint = result.bad_classes and (
+            label not in result.bad_classes or label in region.discounted
+        )
         return cls(class_colour(list(result.shares).index(label)), FAINT if is_faint else FULL)
