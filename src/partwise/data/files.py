@@ -11,15 +11,16 @@ from partwise.core.console import log
 from partwise.core.errors import InputError
 from partwise.core.wording import counted, some
 from partwise.data.formats import SIGNATURE_BYTES, format_of
+from partwise.data.formats.slides import one_file_per_slide
 from partwise.data.limits import Limits
 from partwise.data.names import natural_key
 
 # fmt: off
-SLIDE_SUFFIXES = frozenset({".svs", ".ndpi", ".scn", ".bif", ".mrxs", ".vms", ".vmu", ".svslide"})
-IMAGE_SUFFIXES = SLIDE_SUFFIXES | frozenset({
+IMAGE_SUFFIXES = frozenset({
     ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".avif", ".gif", ".bmp",
     ".tif", ".tiff", ".btf", ".qptiff", ".jp2", ".j2k", ".pbm", ".pgm", ".ppm", ".pnm", ".pfm",
     ".heic", ".heif", ".hif", ".dcm", ".dicom", ".ima",
+    ".svs", ".ndpi", ".scn", ".bif", ".mrxs", ".vms", ".vmu", ".svslide",
 })
 _RAW_SUFFIXES = frozenset({
     ".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".sr2", ".orf", ".rw2", ".raf", ".pef",
@@ -54,7 +55,7 @@ def contents(folder: Path) -> FolderEntries:
             (found.images if is_image(path) else found.others).append(path)
         elif not is_link_loop(path):
             found.folders.append(path)
-    return found
+    return found._replace(images=one_file_per_slide(found.images))
 
 
 class Folder:

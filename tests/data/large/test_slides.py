@@ -9,6 +9,7 @@ from pydicom.dataset import FileMetaDataset
 
 from partwise import ImageError
 from partwise.data.decoding import count_pixels, decode
+from partwise.data.files import find_images
 from partwise.data.large import opened
 
 TILE = 64
@@ -55,7 +56,7 @@ def write_philips(path, pixels):
 def write_dicom(path, pixels):
     """One file for each level, of which `path` is the largest."""
     series = uid.generate_uid()
-    for level, step in ((path, 1), (path.with_name("reduced"), 4)):
+    for level, step in ((path, 1), (path.with_name(f"reduced-{path.name}"), 4)):
         shown = pixels[::step, ::step]
         frames = tiles_of(np.pad(shown, [(0, -len(shown) % TILE), (0, 0), (0, 0)]))
         measures, groups, file = Dataset(), Dataset(), Dataset()
@@ -111,6 +112,13 @@ def test_a_slide_is_never_judged_by_its_first_picture(write, read, pixels, tmp_p
         with pytest.raises(ImageError, match="`tile`") as caught:
             read(given)
         assert caught.value.kind == "too_large"
+
+
+def test_a_folder_lists_each_dicom_slide_once(pixels, tmp_path):
+    for path in (slides := [tmp_path / "x.dcm", tmp_path / "y"]):
+        write_dicom(path, pixels)
+    (cut := tmp_path / "z.dcm").write_bytes(slides[0].read_bytes()[:300])
+    assert list(find_images([tmp_path])) == [*slides, cut]
 
 
 def test_a_picture_that_is_named_as_a_slide_needs_no_extra(pixels, tmp_path, monkeypatch):

@@ -65,8 +65,7 @@ def _open(stream: BinaryIO, *, stop_before_pixels: bool) -> "Dataset":
     file = pydicom.dcmread(stream, stop_before_pixels=stop_before_pixels, force=True)
     if "Rows" not in file:
         raise refusal("it is a DICOM file with no image in it. Remove it.", "not_an_image")
-    width, height = (file.get(f"TotalPixelMatrix{axis}") or 0 for axis in ("Columns", "Rows"))
-    if width > file.Columns or height > file.Rows:  # Its frames are tiles.
+    if slides.is_in_tiles(file):
         raise slides.needs_tiles("DICOM")
     check_size(file.Columns, file.Rows)
     return file
