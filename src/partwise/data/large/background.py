@@ -103,7 +103,7 @@ def tracked(boxes: Sequence[Box], source: LargeImage, description: str) -> Itera
 
 def _surrounds_specimen(tiles: TileStatistics, is_plain: np.ndarray, at_edge: np.ndarray) -> bool:
     """Otherwise the plain tiles are a part: it fills the image, or lies on something else."""
-    return bool(tiles.is_specimen.any() and is_plain[at_edge].mean() >= is_plain.mean() / 2)
+    return bool(tiles.is_specimen.any() and is_plain[at_edge].any())
 
 
 def _contrast_limit(tiles: TileStatistics, is_plain: np.ndarray, *, is_slide: bool) -> float:
