@@ -15,6 +15,7 @@ PREDICT_FIELDS = {"path", "model_id", "label", "confidence", "scores", "runner_u
 PREDICT_FIELDS |= {"class_probabilities", "rejected", "reject_reason", "certified_radius"}
 PREDICT_FIELDS |= {"probabilities", "plausible", "familiarity", "unusualness"}
 PREDICT_FIELDS |= {"labels", "uncertain", "decision", "defects", "rarity", "calibrated"}
+PREDICT_FIELDS |= {"warnings"}
 AWKWARD = {"bar": "=1+1", "cross": "[red]x\x1b[2J", "ring": "<script>é猫"}
 
 
