@@ -4,7 +4,7 @@ import copy
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
@@ -50,7 +50,8 @@ class Model(Predictor):
     """
 
     def __init__(self, stored: "ModelBundle | SavedModel", folder: Path | None) -> None:
-        super().__init__(stored.config, self._illustrated, illustrated_map)
+        with_scale = partial(illustrated_map, mm_per_pixel=stored.config.mm_per_pixel)
+        super().__init__(stored.config, self._illustrated, with_scale)
         self._stored, self._folder = stored, folder
 
     def __repr__(self) -> str:

@@ -36,6 +36,18 @@ def elided(text: str, *, size: int, width: float) -> str:
     return shown
 
 
+def wrapped(text: str, *, size: int, width: float, most: int) -> list[str]:
+    """At most `most` lines, broken at spaces to fit `width`. The last has all that is left."""
+    first, *words = legible(text).split(" ")
+    lines = [first]
+    for word in words:
+        if len(lines) < most and width_of(f"{lines[-1]} {word}", size) > width:
+            lines.append(word)
+        else:
+            lines[-1] += f" {word}"
+    return lines
+
+
 def width_of(text: str, size: int) -> float:
     return sum(font.getlength(run) for font, run in _runs(text, size))
 

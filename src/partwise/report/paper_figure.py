@@ -1,10 +1,7 @@
-"""An explanation as a matplotlib figure, as wide as a journal's page.
-
-The figure is one axes in inches from its top left, which holds all text and lines as vectors.
-"""
+"""An explanation as a matplotlib figure, as wide as a journal's page."""
 
 import io
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import matplotlib
@@ -12,7 +9,6 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Polygon
 from matplotlib.patches import Rectangle as Patch
-from matplotlib.patheffects import AbstractPathEffect, withStroke
 from PIL.Image import Image
 
 from partwise.core.colours import DEFECT, INK, MUTED, RULE
@@ -21,33 +17,33 @@ from partwise.core.figures import Tile
 from partwise.core.results import Evidence
 from partwise.core.wording import argument, counted, signed
 from partwise.decision.sentences import ITEMS_SHOWN
+from partwise.report.canvas import HALO, MARGIN, POINTS, RIGHT, Canvas
 from partwise.report.crops import CROPS, Rectangle, cells, corners
-from partwise.report.lettering import elided, families
 from partwise.report.marks import FONT_SIZE, WIDEST, number_of
 from partwise.report.short_explanation import ShortExplanation, decision_text, name_text, state_text
 from partwise.report.tiles import tile_image
 
 CREATOR = "partwise explanation"
-WIDTH, MARGIN, TOP = 7.0, 0.05, 0.68
+TOP = 0.68  # below the heading
 SCALE = 2.7 / WIDEST
 CROP, GUTTER, LINE = 0.54, 0.03, 0.21
 TABLE = 2.95  # where the rows start
 TRAINING = TABLE + CROP + 4 * GUTTER
 BARS, BAR = TRAINING + CROPS * (CROP + GUTTER) + 0.5, 0.44  # the zero line, and a full bar
-RIGHT = WIDTH - MARGIN
-POINTS = 72
-_HALO: list[AbstractPathEffect] = [withStroke(linewidth=1.9, foreground="white")]
 
 
 def paper_figure(short: ShortExplanation, items: int) -> Figure:
+    canvas = Canvas()
+    return canvas.cut_at(draw_explanation(canvas, short, items))
+
+
+def draw_explanation(canvas: Canvas, short: ShortExplanation, items: int, top: float = 0) -> float:
+    """Returns where it ends."""
     if not 1 <= items <= ITEMS_SHOWN:
         raise bad_setting(f"{argument('items')} must be from 1 to {ITEMS_SHOWN}, not {items}.")
-    canvas = _Canvas(replace(short, most=items, has_sentence=False))
-    canvas.heading()
-    height = max(canvas.marked_image(), canvas.table()) + MARGIN
-    canvas.axes.set(xlim=(0, WIDTH), ylim=(height, 0))
-    canvas.figure.set_size_inches(WIDTH, height)
-    return canvas.figure
+    panel = _Panel(canvas, replace(short, most=items, has_sentence=False), top)
+    panel.heading()
+    return max(panel.marked_image(), panel.table())
 
 
 def figure_file(figure: Figure, kind: str) -> bytes:
@@ -58,67 +54,68 @@ def figure_file(figure: Figure, kind: str) -> bytes:
     return encoded.getvalue()
 
 
-class _Canvas:
+@dataclass(frozen=True)
+class _Panel:
     """Each method that draws a column returns where it ends."""
 
-    def __init__(self, short: ShortExplanation) -> None:
-        self.short, self.figure = short, Figure(dpi=200, facecolor="white")
-        self.figure.set_layout_engine("none")
-        self.axes = self.figure.add_axes((0, 0, 1, 1))
-        self.axes.set_axis_off()
+    canvas: Canvas
+    short: ShortExplanation
+    top: float
 
     def heading(self) -> None:
-        answer, detail = self.short.headline
         colour = INK if self.short.explanation.rejected else self.short.colour(1)
-        self._text(MARGIN, 0.15, answer, size=11, color=colour, weight="bold", room=WIDTH * 0.85)
-        self._text(MARGIN, 0.35, detail, color=MUTED, room=RIGHT)
+        self.canvas.heading(self.top, *self.short.headline, colour)
 
     def marked_image(self) -> float:
         short, layout, why = self.short, self.short.layout, self.short.explanation
-        start = np.array([MARGIN + (WIDEST - layout.width) * SCALE / 2, TOP - 0.15] * 2)
+        start = np.array([MARGIN + (WIDEST - layout.width) * SCALE / 2, self.top + TOP - 0.15] * 2)
 
         def placed(rectangle: Rectangle) -> Rectangle:
             return tuple((start + np.multiply(rectangle, SCALE)).tolist())
 
-        self._picture(short.image, placed(layout.image))
+        self.canvas.picture(short.image, placed(layout.image))
         for outline in layout.outlines:
             points = start[:2] + SCALE * outline
-            self.axes.add_patch(Polygon(points, fill=False, ec=DEFECT, lw=0.7, path_effects=_HALO))
+            self.canvas.axes.add_patch(
+                Polygon(points, fill=False, ec=DEFECT, lw=0.7, path_effects=HALO)
+            )
         for mark in layout.marks:
             share, leader = mark.item.contribution, placed(mark.leader)
             self._outline(placed(mark.box), share)
-            self.axes.plot(leader[::2], leader[1::2], c=short.colour(share), lw=0.7)
+            self.canvas.axes.plot(leader[::2], leader[1::2], c=short.colour(share), lw=0.7)
             self._badge(mark.item, placed(mark.label), FONT_SIZE * SCALE * POINTS)
         y = float(start[1] + layout.height * SCALE)
         for sign, name in ((1, why.label), (-1, why.against)):
             y += 0.16
             self._outline((MARGIN, y - 0.05, MARGIN + 0.16, y + 0.05), sign)
-            self._text(MARGIN + 0.22, y, f"speaks for {name}", room=2.4)
+            self.canvas.text(MARGIN + 0.22, y, f"speaks for {name}", room=2.4)
         outlined = [f"{decision_text(why)}, outlined in red."] if why.defects else []
         for remark in (*outlined, *short.remarks):
             y += 0.16
-            self._text(MARGIN, y, remark, size=7, color=MUTED, room=2.8)
+            self.canvas.text(MARGIN, y, remark, size=7, color=MUTED, room=2.8)
         return y + 0.1
 
     def table(self) -> float:
-        short, y = self.short, TOP
+        short, y = self.short, self.top + TOP
         if any(map(short.close_up, short.shown)):
-            self._text(TABLE, y - 0.09, "This image", size=7, color=MUTED)
+            self.canvas.text(TABLE, y - 0.09, "This image", size=7, color=MUTED)
         if parts := [part for part in map(short.preview, short.shown) if part.crops]:
             title = "Training images" + ", low to high" * bool(parts[0].span)
             title += ", framed by class" * any(item.part for item in short.shown)
-            self._text(TRAINING, y - 0.09, title, size=7, color=MUTED)
-        self._text(RIGHT, y - 0.09, "Contribution", size=7, color=MUTED, ha="right")
+            self.canvas.text(TRAINING, y - 0.09, title, size=7, color=MUTED)
+        self.canvas.text(RIGHT, y - 0.09, "Contribution", size=7, color=MUTED, ha="right")
         for item in short.shown:
             y = self._item(item, y)
         if short.folded:
             self._rule(y)
-            self._text(TABLE, y + LINE / 2, counted(len(short.folded), "other"))
-            self._text(RIGHT, y + LINE / 2, signed(short.others), ha="right")
+            self.canvas.text(TABLE, y + LINE / 2, counted(len(short.folded), "other"))
+            self.canvas.text(RIGHT, y + LINE / 2, signed(short.others), ha="right")
             y += LINE
         self._rule(y)
-        self._text(TABLE, y + LINE / 2, "Gap between the two classes' scores", weight="bold")
-        self._text(RIGHT, y + LINE / 2, signed(short.explanation.margin), ha="right", weight="bold")
+        self.canvas.text(TABLE, y + LINE / 2, "Gap between the two classes' scores", weight="bold")
+        self.canvas.text(
+            RIGHT, y + LINE / 2, signed(short.explanation.margin), ha="right", weight="bold"
+        )
         return y + LINE
 
     def _item(self, item: Evidence, y: float) -> float:
@@ -126,24 +123,24 @@ class _Canvas:
         self._rule(y)
         if number_of(item):
             self._badge(item, (TABLE, middle - 0.065, TABLE + 0.48, middle + 0.065), 6.5)
-        self._text(TABLE + 0.54, middle, name_text(item), room=1.63)
-        self._text(BARS - BAR - 0.08, middle, state_text(item), color=MUTED, ha="right")
-        self._text(RIGHT, middle, signed(item.contribution), ha="right")
+        self.canvas.text(TABLE + 0.54, middle, name_text(item), room=1.63)
+        self.canvas.text(BARS - BAR - 0.08, middle, state_text(item), color=MUTED, ha="right")
+        self.canvas.text(RIGHT, middle, signed(item.contribution), ha="right")
         length = BAR * item.contribution / short.largest
         bar = Patch((BARS, top + 0.03), length, 0.11, fc=short.colour(item.contribution), lw=0)
-        self.axes.add_patch(bar)
-        self.axes.plot([BARS, BARS], [top, top + 0.17], c=MUTED, lw=0.5)
+        self.canvas.axes.add_patch(bar)
+        self.canvas.axes.plot([BARS, BARS], [top, top + 0.17], c=MUTED, lw=0.5)
 
         part, first = short.preview(item), (TABLE, top, TABLE + CROP, top + CROP)
         if is_boxed := short.close_up(item) is not None:
             self._close_up(item, first)
         elif part.picture is not None:
-            self._picture(tile_image(Tile(part.picture)), first)
-            self._text(TABLE + CROP / 2, top + CROP - 0.05, "itself", size=5.5, ha="center")
-            self.axes.texts[-1].set_path_effects(_HALO)
+            self.canvas.picture(tile_image(Tile(part.picture)), first)
+            self.canvas.text(TABLE + CROP / 2, top + CROP - 0.05, "itself", size=5.5, ha="center")
+            self.canvas.axes.texts[-1].set_path_effects(HALO)
         for place, (crop, side) in enumerate(self._crops(item)):
             left = TRAINING + place * (CROP + GUTTER)
-            drawn = self._picture(crop, (left, top, left + CROP, top + CROP))
+            drawn = self.canvas.picture(crop, (left, top, left + CROP, top + CROP))
             if side:
                 self._outline(drawn, side)
         has_pictures = is_boxed or part.crops or part.picture is not None
@@ -165,46 +162,27 @@ class _Canvas:
         assert item.box is not None
         cut = np.multiply(window, np.tile(np.divide(short.image.size, short.size), 2))
         edges = (*np.floor(cut[:2]).tolist(), *np.ceil(cut[2:]).tolist())
-        drawn = self._picture(short.image.crop(edges), place)
+        drawn = self.canvas.picture(short.image.crop(edges), place)
         for angle in corners(item.box):
             x, y = (
                 np.interp(np.array(angle)[:, axis], window[axis::2], drawn[axis::2])
                 for axis in (0, 1)
             )
-            self.axes.plot(x, y, c=short.colour(item.contribution), lw=0.8, path_effects=_HALO)
-
-    def _picture(self, image: Image, place: Rectangle) -> Rectangle:
-        """In the middle of `place`, in its own shape and with all of its pixels."""
-        low, high = np.array(place[:2]), np.array(place[2:])
-        half = np.multiply(image.size, ((high - low) / image.size).min()) / 2
-        (left, top), (right, bottom) = (low + high) / 2 - half, (low + high) / 2 + half
-        extent = (left, right, bottom, top)
-        self.axes.imshow(image, extent=extent, origin="upper", aspect="auto", interpolation="none")
-        return left, top, right, bottom
+            self.canvas.axes.plot(
+                x, y, c=short.colour(item.contribution), lw=0.8, path_effects=HALO
+            )
 
     def _outline(self, box: Rectangle, contribution: float) -> None:
         dashes: Any = "-" if contribution >= 0 else (0, (3, 2))
-        self._frame(box, fill=False, ec="white", lw=1.6)
-        self._frame(box, fill=False, ec=self.short.colour(contribution), lw=0.9, ls=dashes)
+        self.canvas.frame(box, fill=False, ec="white", lw=1.6)
+        self.canvas.frame(box, fill=False, ec=self.short.colour(contribution), lw=0.9, ls=dashes)
 
     def _badge(self, item: Evidence, place: Rectangle, size: float) -> None:
         colour = self.short.colour(item.contribution)
         paper, ink = (colour, "white") if item.contribution >= 0 else ("white", colour)
-        self._frame(place, fc=paper, ec=colour, lw=0.7, zorder=3)
+        self.canvas.frame(place, fc=paper, ec=colour, lw=0.7, zorder=3)
         x, y = (place[0] + place[2]) / 2, (place[1] + place[3]) / 2
-        self._text(x, y, number_of(item), size=size, color=ink, ha="center")
-
-    def _frame(self, box: Rectangle, **style: Any) -> None:
-        self.axes.add_patch(Patch(box[:2], box[2] - box[0], box[3] - box[1], **style))
+        self.canvas.text(x, y, number_of(item), size=size, color=ink, ha="center")
 
     def _rule(self, y: float) -> None:
-        self.axes.plot([TABLE, RIGHT], [y, y], c=RULE, lw=0.6)
-
-    def _text(
-        self, x: float, y: float, text: str, *, size: float = 8, room: float = WIDTH, **style: Any
-    ) -> None:
-        text = elided(text, size=100, width=100 * room * POINTS / size)
-        # A class may be called "$5 or $10", which is neither mathematics nor TeX.
-        literal = {"parse_math": False, "usetex": False, "family": families(text)}
-        style = {"color": INK, "va": "center_baseline", "zorder": 4, **literal, **style}
-        self.axes.text(x, y, text, size=size, **style)
+        self.canvas.axes.plot([TABLE, RIGHT], [y, y], c=RULE, lw=0.6)

@@ -27,22 +27,27 @@ class MapIllustrations(Illustrator):
         return page.html(whole=whole)
 
     def overlay(self, explanation: Explanation) -> Image:
-        from partwise.report.regions.overlay import overlay
+        from partwise.report.regions.figure import map_image
 
-        result, pictures = mapped(explanation)
-        return overlay(result, pictures.thumbnail)
+        return map_image(*mapped(explanation))
 
     def figure(self, explanation: Explanation, items: int) -> "Figure":
-        from partwise.report.paper_figure import paper_figure
+        from partwise.report.regions.figure import map_figure
 
-        result, pictures = mapped(explanation)
-        return paper_figure(pictures.short(result, result.decided_by), items)
+        return map_figure(*mapped(explanation), items)
 
 
 def illustrated_map(
-    whole: TiledExplanation, deciding: Explanation, source: LargeImage, ranking: Sequence[int]
+    whole: TiledExplanation,
+    deciding: Explanation,
+    source: LargeImage,
+    ranking: Sequence[int],
+    mm_per_pixel: float | None = None,
 ) -> TiledExplanation:
-    return replace(whole, _illustrator=MapIllustrations(gather(whole, deciding, source, ranking)))
+    """The model's `mm_per_pixel` gives the scale of an image whose file states none."""
+    microns = source.microns_per_pixel or (mm_per_pixel and 1000 * mm_per_pixel)
+    pictures = gather(whole, deciding, source, ranking, microns)
+    return replace(whole, _illustrator=MapIllustrations(pictures))
 
 
 def mapped(explanation: Explanation) -> tuple[TiledExplanation, MapPictures]:

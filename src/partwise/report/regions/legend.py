@@ -1,13 +1,18 @@
-"""A large image's answer in words and colours, for the terminal, the page and the overlay."""
+"""A large image's answer in words and colours, for the terminal, the page and the figure."""
 
 from collections import Counter
+from collections.abc import Sequence
+from math import prod
 from typing import NamedTuple, Self
 
-from partwise.core.colours import AMBER, MUTED, class_colour
+import numpy as np
+
+from partwise.core.boxes import size_of
+from partwise.core.colours import AMBER, INK, MUTED, class_colour
 from partwise.core.wording import counted, percent, rejection_text
 from partwise.decision.sentences import headline
 from partwise.inference.tiles.grid import height_and_width
-from partwise.inference.tiles.results import Region, TiledPrediction
+from partwise.inference.tiles.results import Region, TiledPrediction, grid_of
 from partwise.inference.tiles.rule import MIXED
 
 FULL, FAINT = 0.45, 0.08  # a region's opacity
@@ -26,21 +31,38 @@ def whole_headline(result: TiledPrediction) -> tuple[str, str]:
     return answer, result.summary
 
 
-def legend(result: TiledPrediction) -> list[LegendRow]:
-    """The classes that were found, largest first, and then what the model didn't decide."""
-    counts = Counter(label for region in result.regions for label in region.sure_labels)
-    classes = list(result.shares)
+def answer_colour(result: TiledPrediction) -> str:
+    """Of the heading. It is a class's only if the whole image surely has that class."""
+    return INK if result.rejected or not result.labels else _colour_of(result.labels, result)
+
+
+def region_name(region: Region) -> str:
+    return "unsure" if region.rejected else region.label
+
+
+def legend(result: TiledPrediction, most: int | None = None) -> list[LegendRow]:
+    """The `most` largest classes that were found, and then what the model didn't decide."""
+    regions, grid = result.regions, grid_of(result)
+    counts = Counter(label for region in regions for label in region.sure_labels)
+    found = sorted(counts, key=lambda name: -result.shares[name])
     rows = [
-        LegendRow(name, class_colour(classes.index(name)), f"{counts[name]:,}", percent(share))
-        for name, share in sorted(result.shares.items(), key=lambda item: -item[1])
-        if share
+        LegendRow(
+            name, _colour_of([name], result), f"{counts[name]:,}", percent(result.shares[name])
+        )
+        for name in found[:most]
     ]
-    if unlabelled := sum(not region.labels for region in result.regions):
-        rows.append(LegendRow("No label", MUTED, f"{unlabelled:,}"))
-    if discounted := sum(bool(region.discounted) for region in result.regions):
+    if unlisted := len(found) - len(rows):
+        rows.append(LegendRow(f"and {unlisted:,} more", None, ""))
+    if discounted := sum(bool({*region.discounted} & {*region.sure_labels}) for region in regions):
         rows.append(LegendRow("Of these, put down to chance", None, f"{discounted:,}"))
-    if handed := sum(bool(region.rejected) for region in result.regions):
-        rows.append(LegendRow("Handed to a person", AMBER, f"{handed:,}"))
+    areas = np.array([prod(size_of(grid.cell(region.box))) for region in regions])
+    for name, colour, flags in (
+        ("No label", MUTED, [not (region.labels or region.rejected) for region in regions]),
+        (rejection_text(None), AMBER, [bool(region.rejected) for region in regions]),
+    ):
+        if any(flags):
+            share = percent(areas[flags].sum() / areas.sum())
+            rows.append(LegendRow(name, colour, f"{sum(flags):,}", share))
     if result.blank_tiles:
         rows.append(LegendRow("Blank, and skipped", None, f"{result.blank_tiles:,}"))
     return rows
@@ -50,22 +72,26 @@ def tiling_text(result: TiledPrediction) -> str:
     (width, height), tiles = result.size, len(result.regions) + result.blank_tiles
     overlap = f" that overlap by {result.overlap:,}" if result.overlap else ""
     down, across = height_and_width(result.tile)
-    tile = f"{across:,}" if across == down else f"{across:,} × {down:,}"
-    return f"{width:,} × {height:,} pixels, in {counted(tiles, 'tile')} of {tile}{overlap}"
+    shape = f"{across:,}" if across == down else f"{across:,} × {down:,}"
+    return f"{width:,} × {height:,} pixels, in {counted(tiles, 'tile')} of {shape}{overlap}"
 
 
 class Paint(NamedTuple):
-    """A region's tint on the map. Good regions are faint, so that bad ones stand out."""
+    """A region's tint on the map. Bad regions that count stand out. A guess has no colour."""
 
     colour: str
     opacity: float
 
     @classmethod
     def of(cls, region: Region, result: TiledPrediction) -> Self:
-        if not region.labels:
+        if not (labels := region.sure_labels):
             return cls(MUTED, FAINT)
-        label = min(region.labels, key=result.shares.__getitem__)  # Of several, the rarest.
-        is_faint = result.bad_classes and (
-            label not in result.bad_classes or label in region.discounted
-        )
-        return cls(class_colour(list(result.shares).index(label)), FAINT if is_faint else FULL)
+        bad = [name for name in labels if name in result.bad_classes]
+        counting = [name for name in bad if name not in region.discounted]
+        is_faint = result.bad_classes and not counting
+        return cls(_colour_of(counting or labels, result), FAINT if is_faint else FULL)
+
+
+def _colour_of(labels: Sequence[str], result: TiledPrediction) -> str:
+    """Of several, the rarest's."""
+    return class_colour(list(result.shares).index(min(labels, key=result.shares.__getitem__)))

@@ -1,10 +1,11 @@
-"""One page of maps. A region is a radio button, so a click shows its reasons with no script."""
+"""One page of maps. A region labels a radio button, so a click shows its reasons with no script."""
 
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 from uuid import uuid4
 
+import numpy as np
 from markupsafe import Markup
 
 from partwise.core.figures import ComponentPreview
@@ -13,8 +14,16 @@ from partwise.decision.sentences import headline, main_items
 from partwise.inference.tiles.results import ExplainedRegion, TiledExplanation, grid_of
 from partwise.report.explanations import previews_in
 from partwise.report.pages import render
-from partwise.report.regions.legend import Paint, legend, tiling_text, whole_headline
+from partwise.report.regions.legend import (
+    Paint,
+    answer_colour,
+    legend,
+    region_name,
+    tiling_text,
+    whole_headline,
+)
 from partwise.report.regions.pictures import MapPictures
+from partwise.report.regions.scale_bar import ScaleBar
 from partwise.report.short_explanation import ShortExplanation
 
 MOST_PICTURED = 500  # regions on a page, besides the one that decides for each image
@@ -25,7 +34,8 @@ class Cell(NamedTuple):
     """A region on the map."""
 
     region: ExplainedRegion
-    place: str  # in CSS
+    inset: str  # in CSS, as shares of the map
+    margin: str  # the same, but all as shares of its width
     paint: Paint
     headline: tuple[str, str]
     short: ShortExplanation | None
@@ -50,6 +60,9 @@ class RegionsPage:
             result=result,
             group=f"m{uuid4().hex[:8]}",  # A notebook may show one map twice.
             headline=whole_headline(result),
+            colour=answer_colour(result),
+            scale=ScaleBar.of(result.size[0], pictures.microns_per_pixel),
+            region_name=region_name,
             legend=legend(result),
             tiling=tiling_text(result),
             thumbnail=pictures.thumbnail,
@@ -69,8 +82,11 @@ def _cells(result: TiledExplanation, shorts: dict[int, ShortExplanation]) -> lis
     grid, (width, height), cells = grid_of(result), result.size, []
     for index, region in enumerate(result.regions):
         left, top, right, bottom = grid.cell(region.box)
-        edges = top / height, 1 - right / width, 1 - bottom / height, left / width
-        place = " ".join(f"{edge:.3%}" for edge in edges)
+        gaps = np.array([top, width - right, height - bottom, left])
+        inset, margin = (
+            " ".join(f"{share:.3%}" for share in gaps / whole)
+            for whole in ((height, width) * 2, width)
+        )
         paint = Paint.of(region, result)
-        cells.append(Cell(region, place, paint, headline(region), shorts.get(index)))
+        cells.append(Cell(region, inset, margin, paint, headline(region), shorts.get(index)))
     return cells

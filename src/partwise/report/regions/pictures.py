@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from partwise.core.boxes import scaled, size_of
-from partwise.core.console import track
 from partwise.core.results import Explanation
+from partwise.data.large.background import tracked
 from partwise.data.large.source import LargeImage
 from partwise.data.picture import Picture
 from partwise.inference.tiles.grid import TileGrid
@@ -28,6 +28,7 @@ class MapPictures:
     thumbnail: Image.Image
     deciding: ShortExplanation
     tiles: Mapping[int, Image.Image]  # by the region's index, most urgent first
+    microns_per_pixel: float | None
 
     def short(self, whole: TiledExplanation, index: int) -> ShortExplanation:
         """One region's explanation, with its boxes in the pixels of its own tile."""
@@ -42,7 +43,11 @@ class MapPictures:
 
 
 def gather(
-    whole: TiledExplanation, deciding: Explanation, source: LargeImage, ranking: Sequence[int]
+    whole: TiledExplanation,
+    deciding: Explanation,
+    source: LargeImage,
+    ranking: Sequence[int],
+    microns_per_pixel: float | None,
 ) -> MapPictures:
     """`deciding` is the region that decides, with its own illustrations."""
     tiles = {}
@@ -50,7 +55,7 @@ def gather(
         box = whole.regions[index].box
         tiles[index] = _as_image(source.read(box, max(max(size_of(box)) / TILE_SIDE, 1)))
         tiles[index].thumbnail((TILE_SIDE, TILE_SIDE))
-    return MapPictures(_thumbnail(source), shortened(deciding), tiles)
+    return MapPictures(_thumbnail(source), shortened(deciding), tiles, microns_per_pixel)
 
 
 def _interleaved(regions: Sequence[Region], ranking: Sequence[int]) -> list[int]:
@@ -65,7 +70,7 @@ def _thumbnail(source: LargeImage) -> Image.Image:
     shrink = max(max(source.size) / THUMBNAIL_SIDE, 1)
     width, height = (max(round(side / shrink), 1) for side in source.size)
     thumbnail, boxes = Image.new("RGB", (width, height)), TileGrid(source.size, READ_AT_ONCE).boxes
-    for box in track(boxes, "Drawing the map", len(boxes)):
+    for box in tracked(boxes, source, "Drawing the map"):
         place = scaled(box, source.size, thumbnail.size)
         part = _as_image(source.read(box, shrink))
         thumbnail.paste(part.resize(size_of(place), Image.Resampling.BOX), place)
