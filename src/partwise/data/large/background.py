@@ -84,7 +84,7 @@ def find_blank(
     tiles, corners = TileStatistics.of(rows, *value_range), np.array(boxes)[:, :2]
     at_edge = ((corners == corners.min(axis=0)) | (corners == corners.max(axis=0))).any(axis=1)
     is_padding = (tiles.low >= 1 - PURE).all(axis=1) | (tiles.high <= PURE).all(axis=1)
-    is_blank = is_padding.copy()
+    is_blank = np.array(is_padding)
     for has_shade in (tiles.colour >= BRIGHT, tiles.colour <= DARK):
         is_plain = has_shade.all(axis=1) & (tiles.deviation <= VISIBLE)
         if not (is_bare := is_plain & ~is_padding).any():
