@@ -125,6 +125,11 @@ def test_an_image_with_no_good_region_never_passes(fitted):
     assert (whole.label, whole.rejected) == ("malignant", True)
 
 
+def test_an_image_that_is_handed_over_whole_keeps_its_commonest_guess():
+    whole, _, _ = verdict(postprocessor("a", "b"), [UNSURE_FIRST, UNSURE_SECOND, UNSURE_SECOND])
+    assert (whole.label, whole.reject_reason) == ("b", "ambiguous")
+
+
 def test_each_of_several_labels_must_stand_out():
     generator = np.random.default_rng(0)
     labels = generator.random((400, 2)) < 0.3

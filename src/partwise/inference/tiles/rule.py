@@ -1,6 +1,7 @@
 """From the regions' answers to the whole image's, so that good images pass at any size."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
@@ -94,7 +95,8 @@ class OneLabelRule(WholeImageRule):
         handed_over = np.array([bool(region.rejected) for region in regions])
         is_bad = np.isin(labels, self.bad)
         is_good = ~is_bad & ~handed_over
-        largest = max(shares, key=lambda name: (name not in self.bad, shares[name]))
+        guesses = Counter(labels.tolist())  # These settle it if every region was handed over.
+        largest = max(shares, key=lambda name: (name not in self.bad, shares[name], guesses[name]))
         (alarm,) = self.alarms or [self._only_doubts(largest)]
         found, discounted, suspect, doubted, p_value = alarm.check(regions)
         counting = labels[found if found.any() else ~handed_over & ~discounted].tolist()

@@ -26,13 +26,12 @@ def discounted_text(labels: Iterable[str]) -> str:
 
 def doubts_text(handed_over: np.ndarray, suspect: np.ndarray, doubted: np.ndarray) -> str:
     """The arguments have a flag for each region, as in a `Finding`."""
-    if (doubted & ~handed_over).any():
-        return "That could be chance, but no region is surely good."
+    none_is_good = "No region is surely good." if (doubted & ~handed_over).any() else ""
     if not handed_over.any():
-        return ""
+        return none_is_good
     text = f"The model is unsure of {handed_over.sum():,} of {counted(len(suspect), 'region')}"
     if doubted.any():
-        return f"{text}."
+        return f"{text}. {none_is_good}".strip()
     if count := suspect.sum():
         return f"{text}, of which {count:,} {'stands' if count == 1 else 'stand'} out."
     return f"{text}, which is usual in an image this large."
