@@ -10,7 +10,7 @@ import numpy as np
 from partwise.core.outputs import THRESHOLD, UNUSUAL_REGION, Outputs, Part
 from partwise.core.results import Metrics, Prediction
 from partwise.decision.abstention import Array
-from partwise.decision.base import Groups
+from partwise.decision.base import Groups, log_odds
 from partwise.decision.normal_scores import NormalScores
 from partwise.decision.single_label import SingleLabel
 
@@ -28,6 +28,7 @@ class Anomaly(SingleLabel):
     kind: ClassVar[str] = "anomaly"
 
     normal_scores: NormalScores | None = None  # Formats before 4 didn't keep them.
+    unusualness_range: tuple[float, float] | None = None  # nor the least and most that it can be
 
     @property
     def flagged_classes(self) -> tuple[str, ...]:
@@ -40,6 +41,18 @@ class Anomaly(SingleLabel):
         raises = xp.asarray(self.raises_alarm)
         flagged, other = (xp.amax(xp.where(side, scores, -np.inf), 1) for side in (raises, ~raises))
         return flagged - other
+
+    def alarm_scores(self, scores: np.ndarray, is_bad: np.ndarray) -> np.ndarray:
+        """The threshold is added to the good classes' scores, which therefore never near 0.
+
+        So the log odds are those of the unusualness within its range. Otherwise even the grossest
+        defect would have a low ceiling.
+        """
+        if self.unusualness_range is None or (is_bad != self.raises_alarm).any():
+            return super().alarm_scores(scores, is_bad)
+        least, most = self.unusualness_range
+        odds = log_odds((np.r_[0, self.unusualness(scores.astype(float))] - least) / (most - least))
+        return np.asarray(odds[1:] - odds[0])
 
     def answer_named(self, name: str) -> np.ndarray | None:
         answer = super().answer_named(name)

@@ -18,6 +18,7 @@ from partwise.decision.base import Decision, FittedOn
 from partwise.inference.sensitivity import with_made_up_defects
 from partwise.inference.torch_engine import TorchEngine
 from partwise.training.fitting import Fit, Run, Scored, scored
+from partwise.training.threshold import with_range
 
 FEW_TO_CALIBRATE = 50
 BATCH = 512
@@ -43,7 +44,7 @@ def calibrate(run: Run, fit: Fit) -> Calibrated:
     unseen_as: FittedOn = "out-of-fold" if run.partition.cross_validated else "held-out"
     fitted_on: FittedOn = unseen_as if validated else "training"
     outputs, groups = Outputs(used.scores, familiar), clusters[used.examples.rows]
-    decision, notices = run.decision.fit(outputs, used.labels, groups, fitted_on)
+    decision, notices = with_range(run.decision, fit).fit(outputs, used.labels, groups, fitted_on)
     notices = [*fit.notices, *_calibration_notices(decision), *notices]
     unseen = validated.examples if validated else None
     return Calibrated(replace(engine, references=references), decision, unseen, outputs, notices)

@@ -10,6 +10,7 @@ from torch import Tensor
 from partwise.core.console import log
 from partwise.core.seeding import seeded
 from partwise.decision.anomaly import Anomaly
+from partwise.decision.base import Decision
 from partwise.decision.thresholds import fit_alarm_threshold
 from partwise.methods.anomaly.classifier import PATCHES
 from partwise.methods.anomaly.network import NORMAL_QUANTILE, WIDTH, Novelty, Scoring
@@ -60,6 +61,13 @@ def add_threshold(run: Run, fit: Fit, *, private: bool) -> Fit:
     weights = {**fit.weights, **novelty, **scoring.state_dict(prefix="alarm.")}
     validated = Scored(unseen, scoring(agreement, unusual).numpy())
     return replace(fit, weights=weights, validated=validated, notices=notices)
+
+
+def with_range(decision: Decision, fit: Fit) -> Decision:
+    """Tell a decision that has a threshold how far from it the scores can lie."""
+    if not isinstance(decision, Anomaly):
+        return decision
+    return replace(decision, unusualness_range=Scoring(fit.weights).unusualness_range())
 
 
 def _as_the_final_model(run: Run, fit: Fit, agreement: Tensor, normal: int) -> Tensor:

@@ -2,11 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from scipy.special import expit
 from scipy.stats import norm
 
 from partwise.core.outputs import Outputs
 from partwise.decision.abstention import Abstention
+from partwise.decision.anomaly import Anomaly
 from partwise.decision.multi_label import MultiLabel
 from partwise.decision.single_label import SingleLabel
 from partwise.decision.targets import Targets
@@ -14,6 +16,7 @@ from partwise.inference.postprocessor import Postprocessor
 from partwise.inference.tiles.grid import TileGrid
 from partwise.inference.tiles.results import Region
 from partwise.inference.tiles.rule import WholeImageRule, area_shares
+from partwise.methods.anomaly.network import Scoring
 
 # Scores of the first and the second class. A gap below 0.1 is rejected.
 FIRST, WEAK_FIRST, UNSURE_FIRST = (0.9, 0.1), (0.7, 0.3), (0.52, 0.48)
@@ -118,6 +121,31 @@ def test_doubts_hand_an_image_over_if_they_are_many_or_extreme(fitted, odd, is_h
     assert regions[0].rejected
     whole, _ = judged(fitted, regions)
     assert (whole.label, whole.rejected) == ("benign", is_handed_over)
+
+
+@pytest.mark.parametrize(
+    ("detection", "familiarity", "reason"), [(1, 0.8, None), (0.9, 0.1, "unfamiliar")]
+)
+def test_a_gross_defect_never_passes_under_a_strict_threshold(detection, familiarity, reason):
+    scoring = Scoring.of(np.array([False, True]), np.array([0.5, 0]), (0, 0), weight=1)
+
+    def scores(detections):
+        return scoring(torch.zeros(len(detections), 1), torch.tensor(detections).float()).numpy()
+
+    spread = norm.ppf((np.arange(100) + 0.5) / 100)
+    decision, _ = Anomaly(
+        classes=("good", "unusual"),
+        targets=Targets(normal="good", false_alarms=0.001, reject_rate=0),
+        unusualness_range=scoring.unusualness_range(),
+    ).fit(
+        Outputs(scores(expit(spread / 2 - 0.8)), 0.8 + spread / 50),
+        *(np.zeros(100, int), np.arange(100), "held-out"),
+    )
+    model = Postprocessor(model_id="", parts=(), decision=decision)
+    whole, _ = judged(
+        model, strip(model, scores([detection] + [0.3] * 199), [familiarity] + [0.8] * 199)
+    )
+    assert (whole.label, whole.reject_reason) == ("unusual", reason)
 
 
 def test_an_image_with_no_good_region_never_passes(fitted):

@@ -17,7 +17,7 @@ class Finding(NamedTuple):
 
     found: np.ndarray  # The model is sure of it, and it stands out.
     discounted: np.ndarray  # The model is sure of it, but chance explains it.
-    suspect: np.ndarray  # It stands out, but was handed over.
+    suspect: np.ndarray  # It stands out only as a guess, or as unlike the training images.
     doubted: np.ndarray  # It was handed over, and so were more than chance explains.
     p_value: float | None  # the share of good images of this size that would stand out as far
 
@@ -55,18 +55,23 @@ class Alarm:
         # Regions that were handed over must not lower the bar for the others.
         of_sure, of_all = (adjusted(np.where(which, p_values, 1)) for which in (sure, is_bad))
         found = sure & (of_sure <= self.rate)
-        suspect = handed_over & ((is_bad & (of_all <= self.rate)) | self._strangers(regions))
+        suspect = handed_over & is_bad & (of_all <= self.rate)
+        suspect |= self._strangers(regions, is_bad) & ~found
         chance = self.null.chance_of_handing_over(int(handed_over.sum()), len(regions))
         doubted = handed_over & (chance <= self.rate)
         if not found.any() and (is_bad | handed_over).all():  # No region says that it is good.
             doubted = np.ones_like(sure)
-        return Finding(found, sure & ~found & ~doubted, suspect, doubted, float(of_all.min()))
+        discounted = sure & ~(found | suspect | doubted)
+        return Finding(found, discounted, suspect, doubted, float(of_all.min()))
 
-    def _strangers(self, regions: Sequence[Region]) -> np.ndarray:
-        """Those that stand out by being unlike any training image, whatever their label."""
+    def _strangers(self, regions: Sequence[Region], is_bad: np.ndarray) -> np.ndarray:
+        """The bad or unfamiliar regions that stand out as unlike any training image.
+
+        Scores level off, so they alone can't tell a foreign object from a rare good tile.
+        """
         is_unfamiliar = np.array([region.reject_reason == UNFAMILIAR for region in regions])
         if (tail := self.decision.unfamiliarity) is None:
             return is_unfamiliar
         p_values = tail.p_values(-np.array([region.familiarity or 0 for region in regions]))
-        stands_out = adjusted(np.where(is_unfamiliar, p_values, 1)) <= self.rate
-        return np.asarray(is_unfamiliar & stands_out)
+        is_odd = is_unfamiliar | is_bad
+        return np.asarray(is_odd & (adjusted(np.where(is_odd, p_values, 1)) <= self.rate))

@@ -106,7 +106,7 @@ class OneLabelRule(WholeImageRule):
         if found.any():
             causes = found
         elif suspect.any():
-            causes, reason = suspect, AMBIGUOUS
+            causes, reason = suspect, UNFAMILIAR
         elif len(set(counting)) > 1 and is_good.any():
             causes, reason = is_good & (labels == largest), MIXED
             lead = mixed_text(largest, causes.sum(), len(regions), shares[largest])
@@ -121,7 +121,7 @@ class OneLabelRule(WholeImageRule):
         ranking = _ranked(causes, is_telling, sureness)
         # The page pictures the first few, so the other good regions come last.
         ranking[1:] = sorted(ranking[1:], key=is_good.__getitem__)
-        if reason == AMBIGUOUS:
+        if reason in (AMBIGUOUS, UNFAMILIAR):
             reason = regions[ranking[0]].reject_reason or reason
         return WholeAnswer(
             ranking,

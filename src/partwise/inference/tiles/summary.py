@@ -26,15 +26,19 @@ def discounted_text(labels: Iterable[str]) -> str:
 
 def doubts_text(handed_over: np.ndarray, suspect: np.ndarray, doubted: np.ndarray) -> str:
     """The arguments have a flag for each region, as in a `Finding`."""
-    none_is_good = "No region is surely good." if (doubted & ~handed_over).any() else ""
-    if not handed_over.any():
-        return none_is_good
-    text = f"The model is unsure of {handed_over.sum():,} of {counted(len(suspect), 'region')}"
-    if doubted.any():
-        return f"{text}. {none_is_good}".strip()
-    if count := suspect.sum():
-        return f"{text}, of which {count:,} {'stands' if count == 1 else 'stand'} out."
-    return f"{text}, which is usual in an image this large."
+    sentences = []
+    if handed_over.any():
+        remark = ", which is usual in an image this large"
+        if count := (suspect & handed_over).sum():
+            remark = f", of which {count:,} {'stands' if count == 1 else 'stand'} out"
+        unsure = f"{handed_over.sum():,} of {counted(len(handed_over), 'region')}"
+        sentences.append(f"The model is unsure of {unsure}{'' if doubted.any() else remark}.")
+    if count := (suspect & ~handed_over).sum():
+        verb = "is" if count == 1 else "are"
+        sentences.append(f"{counted(count, 'bad region')} {verb} unlike any training image.")
+    if (doubted & ~handed_over).any():
+        sentences.append("No region is surely good.")
+    return " ".join(sentences)
 
 
 def _counts(labels: Iterable[str]) -> str:

@@ -106,6 +106,13 @@ class Scoring(nn.Module):
         components = self.component_weight * agreement.gather(1, sources)
         return components + self.region_weight * seen + offsets
 
+    def unusualness_range(self) -> tuple[float, float]:
+        """The least and most by which a class that raises the alarm can lead all that don't."""
+        is_raised = self.raised > 0
+        middle = self.offsets[is_raised].max() - self.offsets[~is_raised].max()
+        reach = self.component_weight + self.region_weight
+        return (middle - reach).item(), (middle + reach).item()
+
     def naming_lead(self) -> Tensor:
         """The lead over the normal class's p from which a defect gets its name, not `unusual`."""
         margin = self.offsets[-1] - self.offsets[self.raised.argmax()]
