@@ -177,7 +177,7 @@ def main():
     third.add_argument("--bad", required=True, help="a folder of bad ones")
     third.add_argument("--tiles", type=int, nargs="+", default=[1, 12, 500])
     third.add_argument("--faults", type=int, nargs="+", default=[0, 1, 10, 50], help="bad tiles")
-    third.add_argument("--draws", type=int, default=400)
+    third.add_argument("--draws", type=int, default=1000)
     third.add_argument("--false-alarms", type=float)
     options = parser.parse_args()
     options.function(options)
