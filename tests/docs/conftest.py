@@ -96,6 +96,9 @@ def workspace(page, quick_training, scene, tmp_path, monkeypatch, request):
         write_shapes(Path("parts"), ("good", "crack"))
     if page.stem in ("export", "runtimes"):
         request.getfixturevalue("convert_once")
+    if page.stem == "regions":
+        write_shapes(Path("trays"), SHAPES, side=56, each=1)
+        Image.fromarray(scene(size=(84, 56))).save("tray.jpg")
     if page.stem == "masks":
         write_cvat_export(Path("cvat-export"))
     if page.stem == "roi":
