@@ -11,6 +11,7 @@ from support import unavailable
 import partwise
 from partwise.backbones.loading import fetch_backbone
 from partwise.model import bundle_of
+from partwise.training.naming import suggestions
 from partwise.training.naming.words import VOCABULARY
 
 
@@ -58,7 +59,8 @@ def test_it_tells_three_breeds_apart_by_parts_that_it_finds(breeds):
     assert breeds.info.view.shared_parts >= 4
 
 
-def test_it_suggests_words_for_those_parts(breeds):
+def test_it_suggests_words_for_those_parts(breeds, monkeypatch):
+    monkeypatch.setattr(suggestions, "MOST_CROPS", 5)  # Each takes half a second.
     try:
         names = breeds.edit(auto_name=True).info.shared_parts
     except partwise.InputError as error:
@@ -84,7 +86,7 @@ def test_it_finds_several_stresses_on_a_leaf(data):
 
 
 def test_it_ranks_faulty_boards_above_the_good_ones_that_it_learnt_from(data):
-    training = first_images(data / "pcb/train", good=30)
+    training = first_images(data / "pcb/train", good=14)  # Each is also turned seven ways.
     test = first_images(data / "pcb/test", good=20, defect=20)
     model = partwise.train(training, test=test, normal="good", image_size=280, report=False)
     assert model.metrics.detection.defects == 20
