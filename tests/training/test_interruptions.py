@@ -29,8 +29,9 @@ setattr(owner, name, dying)
 main()
 """
 CRAMPED = """
-import resource
+import resource, sys
 from partwise.apps.cli import main
+sys.dont_write_bytecode = True  # Python would cache half a module, and then fail to import it.
 resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 main()
 """
