@@ -61,6 +61,14 @@ def _own_environment(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Each `train` lists its cache, which would otherwise grow with every test before it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PARTWISE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _seeded():
     import torch
