@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
+from partwise.core.tile_grid import TileGrid
 from partwise.data.decoding import decode
 from partwise.data.files import find_images
 from partwise.data.large import opened
 from partwise.data.large.background import find_blank
 from partwise.data.large.source import Decoded
-from partwise.inference.tiles.grid import TileGrid
 
 
 def blank_in(source, tile):

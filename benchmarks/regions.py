@@ -23,9 +23,9 @@ import numpy as np
 from PIL import Image
 
 import partwise
+from partwise.core.tile_grid import TileGrid
 from partwise.data.decoding import decode
 from partwise.data.files import find_images
-from partwise.inference.tiles.grid import TileGrid
 from partwise.inference.tiles.results import Region
 from partwise.inference.tiles.rule import WholeImageRule, area_shares
 

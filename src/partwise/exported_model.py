@@ -16,7 +16,9 @@ from partwise.data.sources.options import TableOptions
 from partwise.data.spec import DataRequest
 from partwise.inference.engine import Engine, InputImage, Peers
 from partwise.inference.predictor import Predictor
+from partwise.inference.tiled_engine import on_whole_images
 from partwise.inference.tiles.options import Tile, TileOptions
+from partwise.report.details import details_of
 from partwise.report.explanations import Illustrations
 from partwise.report.regions.illustrations import illustrated_map
 from partwise.store.onnx.first_format import too_old
@@ -40,7 +42,7 @@ class ExportedModel(Predictor):
 
     @property
     def _engine(self) -> Engine:
-        return self._onnx
+        return on_whole_images(self._onnx)
 
     def __repr__(self) -> str:
         model_id = self._postprocessor.model_id
@@ -56,7 +58,7 @@ class ExportedModel(Predictor):
     @property
     def is_certified(self) -> bool:
         """Whether each prediction has a `certified_radius`."""
-        return "radii" in self._onnx.output_names
+        return self._onnx.is_certified
 
     def evaluate(
         self,
@@ -98,5 +100,9 @@ def _illustrated(
     parts = zip_longest(description.postprocessor.parts, description.spans)
     previews = {part.id: ComponentPreview(part.id, part.name, span=span) for part, span in parts}
     assert image.display is not None
-    illustrations = Illustrations(image.display, image.size, previews, tuple, outputs.first_heat)
+    heat, details = (
+        outputs.first_heat,
+        details_of(explanation, image, outputs, description.value_range),
+    )
+    illustrations = Illustrations(image.display, image.size, previews, tuple, heat, details)
     return replace(explanation, _illustrator=illustrations)

@@ -14,7 +14,7 @@ from partwise.analysis.audit.results import Audit
 from partwise.analysis.compare.results import Comparison
 from partwise.analysis.drift.results import Drift
 from partwise.analysis.review.results import Review
-from partwise.core.errors import bad_destination, requiring_extra
+from partwise.core.errors import bad_destination, bad_setting, requiring_extra
 from partwise.core.files import is_inside
 from partwise.core.outputs import Outputs
 from partwise.core.results import Box, Edit, Explanation, Export, Generated, Info, Metrics, Suspect
@@ -25,9 +25,10 @@ from partwise.data.sources import Source, source_path
 from partwise.data.sources.options import TableOptions
 from partwise.data.spec import DataRequest
 from partwise.decision.targets import Targets
-from partwise.inference.engine import InputImage
+from partwise.inference.engine import Engine, InputImage
 from partwise.inference.inputs import ImageInput, pending_images
 from partwise.inference.predictor import Predictor
+from partwise.inference.tiled_engine import on_whole_images
 from partwise.inference.tiles.options import Tile, TileOptions
 from partwise.inference.tuned_engine import TunedEngine
 from partwise.report.regions.illustrations import illustrated_map
@@ -38,7 +39,6 @@ if TYPE_CHECKING:  # Predicting imports no torch.
     from torch import nn
 
     from partwise.core.processes import ProcessGroup
-    from partwise.inference.torch_engine import TorchEngine
     from partwise.store.bundle import ModelBundle
 
 
@@ -235,6 +235,8 @@ class Model(Predictor):
         from partwise.core.seeding import seeded
 
         self._decision.require_one_label("`attack`")
+        if self._stored.config.preprocessing.tiles:
+            raise bad_setting("`attack` is for models that read an image whole, and not in tiles.")
         budget = checked_budget(self._bundle.config, limit, effort)
         with self._bundle.encoded(DataRequest(data, table, skip_bad)) as encoded, seeded(seed):
             return attack(self._bundle, encoded, *budget)
@@ -404,12 +406,13 @@ class Model(Predictor):
         return self._stored.bundle if isinstance(self._stored, SavedModel) else self._stored
 
     @property
-    def _engine(self) -> "TunedEngine | TorchEngine":
+    def _engine(self) -> Engine:
         stored, processes = self._stored, self._stored.processes
         if (processes is None or processes.device.type == "cpu") and stored.networks:
             config = stored.config
-            return TunedEngine(stored.networks, config.preprocessing, config.decision, processes)
-        return self._bundle.engine
+            tuned = TunedEngine(stored.networks, config.preprocessing, config.decision, processes)
+            return on_whole_images(tuned)
+        return self._bundle.image_engine
 
     def _illustrated(self, why: Explanation, image: InputImage, outputs: Outputs) -> Explanation:
         from partwise.report.illustration import illustrated

@@ -25,6 +25,7 @@ from partwise.training.plan import checked_size
 from partwise.training.retraining.retrain import retrain
 from partwise.training.retraining.warm_start import WarmStart
 from partwise.training.train import TrainingOptions, train_afresh
+from partwise.training.views.scales import checked_tile
 
 
 def train(
@@ -37,6 +38,7 @@ def train(
     method: str | None = None,
     backbone: str | os.PathLike[str] | nn.Module | None = None,
     image_size: int | tuple[int, int] | None = None,
+    tile: int | tuple[int, int] | bool | None = None,
     recipe: str | None = None,
     settings: Mapping[str, Any] | None = None,
     epochs: int | None = None,
@@ -77,6 +79,8 @@ def train(
         method: "cbc", the default, reasons over parts, and "icaps" over concepts.
         backbone: A pretrained extractor's name, folder or module (docs/backbones.md), or "none".
         image_size, recipe, epochs: By default, chosen from the images, as in docs/views.md.
+        tile: Read large images in tiles: of this side, or height and width, or with True of the
+            usual size. By default tiles are tried where they may help, as in docs/large-images.md.
         settings: Changes to the recipe, as in docs/settings.md.
         seed: The same seed gives the same model.
         baseline: From scratch, also train a black box to compare with.
@@ -105,7 +109,9 @@ def train(
     settings = {**(settings or {}), **({} if epochs is None else {"epochs": epochs})}
     named, module = given_backbone(backbone)
     asked = RecipeOptions(recipe, named, checked_size(image_size), settings, finetune)
-    options = TrainingOptions(method, asked, module, seed, value_range, baseline)
+    options = TrainingOptions(
+        method, asked, module, seed, value_range, baseline, checked_tile(tile)
+    )
     table = table_options(table, multi_label=multi_label)
     job = Job(
         DataRequest(data, table, skip_bad, test, normal, corrections, masks),

@@ -56,9 +56,7 @@ def test_small_images_are_stored_as_they_are(load):
     images = np.random.default_rng(0).integers(0, 256, (500, 8, 8), np.uint8)
     _, _, pixels, folder = load(open_dataset((images, [0] * 500)), 224, 224)
     assert sum(file.stat().st_size for file in folder.iterdir()) == images.nbytes
-    pixels.close()
-    with pytest.raises(ValueError, match="closed"):
-        pixels[np.arange(2)]
+    assert pixels[np.arange(2)].shape[2:] == (224, 224)
 
 
 def test_each_image_is_decoded_once_and_the_data_is_untouched(load, tmp_path, write, monkeypatch):
@@ -66,7 +64,7 @@ def test_each_image_is_decoded_once_and_the_data_is_untouched(load, tmp_path, wr
     (tmp_path / "b/empty.png").touch()
     dataset, reads = open_dataset(tmp_path), []
     read = dataset.images.read
-    monkeypatch.setattr(dataset.images, "read", lambda row: reads.append(row) or read(row))
+    monkeypatch.setattr(dataset.images, "read", lambda row, _limit: reads.append(row) or read(row))
     before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
     found, _, pixels, _ = load(dataset)
     assert len(pixels[np.flatnonzero(found.readable)]) == 3

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
-from partwise.data.marks import Mark, Region
+from partwise.data.marks import Mark, Region, coverage
 from partwise.data.shapes import MaskFile, Polygon
 
 SPOT = np.pad(np.ones((8, 16), bool), ((8, 16), (16, 16)))
@@ -55,11 +55,13 @@ def test_coverage_is_each_cell_s_marked_share(tmp_path, grid):
     Image.fromarray(mask).save(tmp_path / "mask.png")
     mark = pickle.loads(pickle.dumps(Mark((Region("", MaskFile(tmp_path / "mask.png")),))))
     enlarged = np.kron(mask, np.ones(grid))
-    assert mark.coverage(grid).dtype == np.float32
+    assert coverage(mark.draw(), grid).dtype == np.float32
     expected = enlarged.reshape(grid[0], 7, grid[1], 11).mean(axis=(1, 3))
-    np.testing.assert_allclose(mark.coverage(grid), expected, atol=1e-6)
+    np.testing.assert_allclose(coverage(mark.draw(), grid), expected, atol=1e-6)
 
 
 def test_a_shape_thinner_than_a_pixel_is_not_lost():
     hairline = Region("", Polygon.box(300.2, 0, 300.2, 500), (1000, 1000))
-    assert Mark((hairline,)).coverage((2, 2)).ravel().tolist() == pytest.approx([1 / 500, 0, 0, 0])
+    assert coverage(Mark((hairline,)).draw(), (2, 2)).ravel().tolist() == pytest.approx(
+        [1 / 500, 0, 0, 0]
+    )

@@ -77,7 +77,7 @@ def test_more_pixels_win_where_the_evidence_shrinks_away(deep_backbone, tmp_path
     tried = [(view["depth"], view["image_size"][0]) for view in info["candidates"]]
     assert tried == [(depth, side) for side in (224, 448) for depth in (2, 3, 4)]
     view = {"backbone": str(deep_backbone), "depth": 2, "image_size": [448, 448]}
-    assert info["view"] == view | {"shared_parts": 0, "smoothing": 1}
+    assert info["view"] == view | {"shared_parts": 0, "smoothing": 1, "tile": None}
     assert [view["chosen"] for view in info["candidates"]].index(True) == 3
     assert model.info.view_reason in logged.text
     assert "(chosen)" in run("info", tmp_path / "model").stdout

@@ -29,8 +29,7 @@ def shared_background(examples: Examples, cells: Size) -> Tensor | None:
 
     What lies outside a region of interest always is, and the region's edge stands for the image's.
     """
-    inside = (examples.pixels[examples.rows[:8]] != GREY).flatten(0, 1).any(0)
-    hidden = ~F.adaptive_max_pool2d(inside[None].float(), cells)[0].bool()
+    inside, hidden = _region(examples, cells)
     if hidden.all():
         return None
     if (plain := _plain_surround(examples, inside, hidden)) is not None:
@@ -38,9 +37,19 @@ def shared_background(examples: Examples, cells: Size) -> Tensor | None:
     return hidden.repeat(len(examples), 1, 1) if hidden.any() else None
 
 
-def _plain_surround(examples: Examples, inside: Tensor, hidden: Tensor) -> Tensor | None:
-    """`inside` has the pixels that the model sees, and `hidden` the cells with none of them."""
+def has_plain_background(examples: Examples, cells: Size) -> bool:
+    inside, hidden = _region(examples, cells)
+    plain = None if hidden.all() else _plain_surround(examples, inside, hidden)
+    return plain is not None and bool((plain & ~hidden).any())
 
+
+def _region(examples: Examples, cells: Size) -> tuple[Tensor, Tensor]:
+    """The pixels that the model sees, and the cells with none of them."""
+    inside = (examples.pixels[examples.rows[:8]] != GREY).flatten(0, 1).any(0)
+    return inside, ~F.adaptive_max_pool2d(inside[None].float(), cells)[0].bool()
+
+
+def _plain_surround(examples: Examples, inside: Tensor, hidden: Tensor) -> Tensor | None:
     def backdrop(batch: Examples) -> tuple[Tensor, Tensor]:
         return _backdrop(batch.pixels[batch.rows], inside, hidden)
 

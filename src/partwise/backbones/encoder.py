@@ -12,8 +12,9 @@ from partwise.backbones.backbone import Backbone
 from partwise.backbones.cache import FeatureCache, cache_key
 from partwise.backbones.features import Features, extract_features
 from partwise.backbones.preprocessing import GREY, Preprocessing
+from partwise.backbones.tiling import GREY_BYTE
 from partwise.backbones.tuned import runtime
-from partwise.core.examples import Rows
+from partwise.core.examples import Rows, as_columns
 from partwise.core.processes import Workspace
 from partwise.data.picture import LUMA
 from partwise.data.roi import Roi, bad_roi
@@ -34,7 +35,21 @@ class Encoder(nn.Module):
             raise bad_roi(f"{error}. Make it larger.") from error
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.encode(self.resized(images))[0]
+        return self.encode_whole(images)[0]
+
+    def encode_whole(self, images: Tensor, *, frozen: bool = False) -> tuple[Tensor, Tensor | None]:
+        """`encode` for images of any size. In tiles, each is a column of all, blank or not."""
+        if (layout := self.preprocessing.tiles) is None:
+            return self.encode(self.resized(images), frozen=frozen)
+        height, width = images.shape[2:]
+        if roi := self.preprocessing.roi:
+            grey = GREY if self.preprocessing.value_range else GREY_BYTE / 255
+            images = images.where(images.new_tensor(roi.stretched(height, width)).bool(), grey)
+        boxes = layout.boxes((width, height))
+        tiles = (self.resized(images[:, :, y:bottom, x:right]) for x, y, right, bottom in boxes)
+        encoded = zip(*(self.encode(tile, frozen=frozen) for tile in tiles), strict=True)
+        inputs, embeddings = (torch.stack(tensors, 1) for tensors in encoded)
+        return as_columns(inputs.flatten(0, 1), len(images)), embeddings.mean(1)
 
     def resized(self, images: Tensor) -> Tensor:
         """What `Preprocessing` does to a picture's size and channels, but with gradients."""
@@ -85,8 +100,7 @@ class Encoder(nn.Module):
             for row, digest in digests.items()
         }
         shape = backbones[0].feature_shape((self.preprocessing.height, self.preprocessing.width))
-        found = extract_features(backbones, pixels, keys, shape, workspace)
-        return list(map(workspace.keep, found))
+        return extract_features(backbones, pixels, keys, shape, workspace)
 
     def has_cached(self, backbone: Backbone, digest: bytes, bfloat16: bool) -> bool:
         key = self._cache_key(backbone, digest, bfloat16)

@@ -19,7 +19,7 @@ from partwise.backbones.cache import FeatureCache
 from partwise.core.console import log, progress, track
 from partwise.core.errors import TrainingError
 from partwise.core.examples import Rows
-from partwise.core.files import require_space
+from partwise.core.files import mapped, require_space
 from partwise.core.processes import ProcessGroup, Workspace
 from partwise.core.wording import argument
 
@@ -34,10 +34,13 @@ Outcome = TypeVar("Outcome")
 class Features:
     """One record per image: its grid of features, channels last, and then its embedding."""
 
-    def __init__(self, path: Path, images: int, shape: tuple[int, int, int]) -> None:
+    def __init__(self, path: Path, shape: tuple[int, int, int]) -> None:
         self.depth, self.height, self.width = shape
-        self._records = np.memmap(path, STORED_TYPE, "r", shape=(images, _record_length(shape)))
-        self._path = path
+        self._path, self._length = path, _record_length(shape)
+
+    @property
+    def _records(self) -> np.ndarray:
+        return mapped(self._path, STORED_TYPE).reshape(-1, self._length)
 
     def __getitem__(self, rows: np.ndarray) -> Tensor:
         grids = torch.from_numpy(self._records[rows, : -self.depth]).float()
@@ -49,16 +52,34 @@ class Features:
     @torch.no_grad()
     def transform_(self, transformation: nn.Module, rows: np.ndarray) -> None:
         """Replace these images' grids by a transformation of the same shape."""
-        record_size = self._records[0].nbytes
+        record_size = self._length * STORED_TYPE.itemsize
         with self._path.open("r+b") as file:
             for row in track(rows.tolist(), "Whitening features", len(rows)):
                 grid = transformation(self[np.array([row])]).permute(0, 2, 3, 1)
                 file.seek(row * record_size)
                 file.write(grid.numpy().astype(STORED_TYPE).tobytes())
 
-    def close(self) -> None:
-        """Release the file, which Windows can't delete while it is mapped."""
-        del self._records
+
+class Grids:
+    """A scratch file with room for a grid for each of these rows, read as N × D × H × W."""
+
+    def __init__(
+        self, workspace: Workspace, rows: np.ndarray, shape: Sequence[int], title: str
+    ) -> None:
+        self._path, self._shape = workspace.new_folder() / "grids", (*shape[1:], shape[0])
+        self._size = math.prod(shape) * STORED_TYPE.itemsize
+        require_space(self._path.parent, len(rows) * self._size, title, _remedy())
+        self._path.touch()
+
+    def __getitem__(self, rows: np.ndarray) -> Tensor:
+        grids = mapped(self._path, STORED_TYPE).reshape(-1, *self._shape)[rows]
+        return torch.from_numpy(grids).float().movedim(-1, 1)
+
+    def put(self, row: int, cells: Tensor) -> None:
+        """`cells` are H·W × D."""
+        with self._path.open("r+b") as file:
+            file.seek(row * self._size)
+            file.write(cells.numpy().astype(STORED_TYPE).tobytes())
 
 
 def extract_features(
@@ -75,9 +96,8 @@ def extract_features(
     cache, folder = FeatureCache.from_environment(), workspace.new_folder()
     processes, record_size = workspace.processes, _record_length(shape) * STORED_TYPE.itemsize
     cache.reserve({key for row_keys in keys.values() for key in row_keys}, record_size)
-    remedy = f"Free some space, or choose an {argument('out')} on another disk."
     needed = len(backbones) * len(keys) * record_size
-    require_space(folder, needed, "A working copy of the features", remedy)
+    require_space(folder, needed, "A working copy of the features", _remedy())
 
     paths = [folder / f"features-{backbone.depth}" for backbone in backbones]
     with ExitStack() as stack:
@@ -107,7 +127,7 @@ def extract_features(
                 cache.put(key, record)
             for row in missing[row_keys]:
                 write(row, records)
-    return [Features(path, max(keys) + 1, shape) for path in paths]
+    return [Features(path, shape) for path in paths]
 
 
 def _records(
@@ -168,6 +188,10 @@ def _as_record(features: Tensor, embedding: Tensor) -> bytes:
         message = "The backbone gave features that are NaN or too large to store. Try another one."
         raise TrainingError(message, kind="backbone")
     return record.cpu().numpy().astype(STORED_TYPE).tobytes()
+
+
+def _remedy() -> str:
+    return f"Free some space, or choose an {argument('out')} on another disk."
 
 
 def _record_length(shape: tuple[int, int, int]) -> int:

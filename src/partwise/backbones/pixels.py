@@ -1,5 +1,6 @@
 """Decoded images in a scratch file, so that training decodes once and needs little memory."""
 
+import math
 import threading
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -13,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from partwise.backbones.preprocessing import Preprocessing
 from partwise.core.console import log
 from partwise.core.errors import bad_setting
-from partwise.core.files import require_space
+from partwise.core.files import mapped, require_space
 from partwise.core.processes import SINGLE_PROCESS, ProcessGroup
 from partwise.core.wording import argument
 from partwise.data.dataset import Dataset
@@ -31,7 +32,7 @@ class _Layout:
     size: int
 
 
-class _Writer:
+class PixelWriter:
     """Appends images from any thread, and remembers where each went and how it is laid out."""
 
     def __init__(self, file: BinaryIO, count: int, preprocessing: Preprocessing) -> None:
@@ -42,10 +43,11 @@ class _Writer:
         self._file, self._preprocessing, self._lock = file, preprocessing, threading.Lock()
 
     def add(self, rows: list[int], pixels: np.ndarray) -> None:
-        _, height, width, _ = pixels.shape
-        # An enlargement adds bytes and no information, so it is left until the image is read.
-        if height * width > self._preprocessing.height * self._preprocessing.width:
-            pixels = self._preprocessing.stretch(pixels).transpose(0, 2, 3, 1)
+        to = self._preprocessing
+        # An enlargement adds bytes and no information, so it is left until the image is read. So is
+        # a tile's slight reduction, which would turn its bytes into floats.
+        if math.prod(pixels.shape[1:3]) > to.height * to.width * (2 if to.tiles else 1):
+            pixels = to.stretch(pixels).transpose(0, 2, 3, 1)
         layout = _Layout(pixels.shape[1:], pixels.dtype, pixels[0].nbytes)
         with self._lock:
             if not self.layouts:
@@ -56,6 +58,12 @@ class _Writer:
             self.offsets[rows] = self._file.tell() + layout.size * np.arange(len(rows))
             # Not memory-mapped: a full disk would kill the process instead of raising OSError.
             self._file.write(pixels.tobytes())
+
+    def append(self, pixels: np.ndarray) -> None:
+        """Add one image in a new row."""
+        self.offsets = np.append(self.offsets, 0)
+        self.layout_of = np.append(self.layout_of, _UNREADABLE)
+        self.add([len(self.offsets) - 1], pixels[None])
 
     def exchange(self, processes: ProcessGroup) -> None:
         """Send the other processes the images that were added here, and add theirs."""
@@ -79,11 +87,12 @@ class _Writer:
 class Pixels:
     """Indexed by an array of rows, gives what `Preprocessing` would: B × C × H × W in [0, 1]."""
 
-    def __init__(self, writer: _Writer, preprocessing: Preprocessing, ranges: np.ndarray) -> None:
+    def __init__(
+        self, writer: PixelWriter, preprocessing: Preprocessing, ranges: np.ndarray
+    ) -> None:
         self._offsets, self._layout_of = writer.offsets, writer.layout_of
         self._layouts = list(writer.layouts)
-        self._preprocessing, self._ranges = preprocessing, ranges
-        self._bytes = np.asarray(np.memmap(writer.path, mode="r")) if self._layouts else None
+        self._path, self._preprocessing, self._ranges = writer.path, preprocessing, ranges
 
     def __len__(self) -> int:
         return len(self._offsets)
@@ -103,14 +112,8 @@ class Pixels:
             images[torch.from_numpy(places)] = self._read(rows[places], self._layouts[layout])
         return images
 
-    def close(self) -> None:
-        """Release the file, which Windows can't delete while it is mapped."""
-        self._bytes = None
-
     def _read(self, rows: np.ndarray, layout: _Layout) -> torch.Tensor:
-        if self._bytes is None:
-            raise ValueError("the pixels have been closed")
-        stored = sliding_window_view(self._bytes, layout.size)[self._offsets[rows]]
+        stored = sliding_window_view(mapped(self._path, np.uint8), layout.size)[self._offsets[rows]]
         pixels = stored.view(layout.dtype).reshape(-1, *layout.shape)
         stretched = self._preprocessing.stretch(pixels)
         return torch.from_numpy(self._preprocessing.scale(stretched, self._ranges[rows]))
@@ -125,10 +128,10 @@ def load_pixels(
     choose_range: bool = True,
 ) -> tuple[Survey, Preprocessing, Pixels]:
     """Survey a data set and, in the same pass, write its pixels to a file in `folder`."""
-    value_range = preprocessing.value_range
+    value_range, whole = preprocessing.value_range, replace(preprocessing, tiles=None)
     with (folder / "pixels.bin").open("wb") as file:
-        writer = _Writer(file, len(dataset), preprocessing)
-        scan = Scan(dataset.images, writer.add, preprocessing.roi)
+        writer = PixelWriter(file, len(dataset), whole)
+        scan = Scan(dataset.images, writer.add, preprocessing.roi, preprocessing.reduce_above)
         if processes.size == 1:
             scan.run()
         else:
@@ -146,7 +149,7 @@ def load_pixels(
     # The range is known only now. Resizing is linear, so it can be applied on reading.
     ranges = scan.ranges(found.value_range)
     preprocessing = replace(preprocessing, value_range=found.value_range)
-    return found, preprocessing, Pixels(writer, preprocessing, ranges)
+    return found, preprocessing, Pixels(writer, whole, ranges)
 
 
 def _scan_together(scan: Scan, images: int, processes: ProcessGroup) -> None:

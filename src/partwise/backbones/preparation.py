@@ -1,8 +1,8 @@
 """The first two stages of all that learns from labelled images: prepare them, and encode them."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from partwise.backbones.backbone import Backbone
 from partwise.backbones.encoder import Encoder
 from partwise.backbones.features import Features
 from partwise.backbones.pixels import load_pixels
+from partwise.backbones.tile_pixels import cut_images
 from partwise.backbones.whitening import fit_whitening
 from partwise.core.examples import Examples, Mapped, Rows
 from partwise.core.notices import Subject
@@ -36,6 +37,17 @@ class PreparedData:
     workspace: Workspace
     features: Features | None = None
     altered: frozenset[int] = frozenset()  # rows whose pixels are no longer their image's
+    tile_digests: Mapping[int, bytes] = field(default_factory=dict)
+
+    @property
+    def clusters(self) -> np.ndarray:
+        """The survey's, and for each tile's row that of its image."""
+        tiles = self.everything.tiles
+        return self.survey.clusters[tiles.images] if tiles else self.survey.clusters
+
+    @property
+    def readable(self) -> Examples:
+        return self.everything[self.survey.readable]
 
     def split(self, name: str) -> Examples:
         return self.everything[self.survey.readable & (self.dataset.splits == name)]
@@ -57,17 +69,36 @@ class PreparedData:
         """Whether the features were computed in bfloat16."""
         return self.features is not None and self.workspace.processes.bfloat16
 
-    def features_of(self, backbones: Sequence[Backbone]) -> list[Features]:
-        rows = np.flatnonzero(self.survey.readable).tolist()
-        digests = {row: self.survey.digests[row].tobytes() for row in rows}
+    def features_of(
+        self, backbones: Sequence[Backbone], examples: Examples | None = None
+    ) -> list[Features]:
+        """By default, for all images."""
+        rows = (examples or self.readable).in_tiles().rows.tolist()
+        digests = {
+            row: self.tile_digests.get(row) or self.survey.digests[row].tobytes() for row in rows
+        }
         pixels = self.everything.pixels
         return self.encoder.cached_depths(backbones, pixels, digests, self.workspace)
 
+    def reading(self, features: Features) -> Examples:
+        """All images as these features. A large image's embedding is the mean of its tiles'."""
+        tiles = self.everything.tiles
+
+        def means(rows: np.ndarray) -> np.ndarray:
+            assert tiles is not None
+            return np.stack([features.embeddings(tiles.of(row)).mean(0) for row in rows])
+
+        embeddings = means if tiles else features.embeddings
+        return replace(self.everything, inputs=features, embeddings=embeddings)
+
     def features_of_pixels(self, pixels: Rows, rows: np.ndarray) -> Features:
         """The features before whitening of images that were altered after decoding."""
+        return self.encoder.cached_features(pixels, self.digests_of(pixels, rows), self.workspace)
+
+    @staticmethod
+    def digests_of(pixels: Rows, rows: np.ndarray) -> dict[int, bytes]:
         images = ((row.item(), pixels[row].numpy().tobytes()) for row in rows[:, None])
-        digests = {row: hashlib.sha256(image).digest() for row, image in images}
-        return self.encoder.cached_features(pixels, digests, self.workspace)
+        return {row: hashlib.sha256(image).digest() for row, image in images}
 
 
 def prepare(
@@ -85,7 +116,6 @@ def prepare(
     survey, preprocessing, pixels = load_pixels(
         dataset, encoder.preprocessing, folder, workspace.processes, choose_range=is_new
     )
-    workspace.keep(pixels)
     problems = [found for found in survey.problems if is_new or not found.is_about(Subject.CLASSES)]
     require_usable(problems, skip_bad=skip_bad and bool(survey.readable.any()))
     everything = Examples(pixels, pixels, nn.Identity(), rows, torch.from_numpy(labels))
@@ -93,15 +123,30 @@ def prepare(
     return PreparedData(dataset, survey, encoder, everything, workspace)
 
 
+def in_tiles(data: PreparedData) -> PreparedData:
+    """Cut the images, if the encoder reads tiles and they are still whole."""
+    preprocessing, everything = data.encoder.preprocessing, data.everything
+    if preprocessing.tiles is None or everything.tiles:
+        return data
+    images, readable, folder = (
+        data.dataset.images,
+        data.survey.readable,
+        data.workspace.new_folder(),
+    )
+    tiles, pixels, digests = cut_images(images, readable, everything.pixels, preprocessing, folder)
+    everything = replace(everything, inputs=pixels, pixels=pixels, tiles=tiles)
+    return replace(data, everything=everything, tile_digests=digests)
+
+
 def encode(data: PreparedData, *, whiten: bool = True) -> PreparedData:
     """Read the images through the backbone, if there is one."""
-    backbone, everything = data.encoder.backbone, data.everything
-    if backbone is None:
+    if (backbone := data.encoder.backbone) is None:
         return data
+    data = in_tiles(data)
     (features,) = data.features_of([backbone])
     inputs = Mapped(features, backbone.whitening) if whiten else features
     infer = partial(backbone.infer, bfloat16=data.workspace.processes.bfloat16_on_cpu)
-    encoded = replace(everything, inputs=inputs, encode=infer, embeddings=features.embeddings)
+    encoded = replace(data.reading(features), inputs=inputs, encode=infer)
     return replace(data, everything=encoded, features=features)
 
 
@@ -112,8 +157,9 @@ def whiten_(data: PreparedData, fit_to: Examples | None = None, smoothing: int =
     assert data.features is not None
     if fit_to is not None:
         with seeded("whitening"):
-            batches = (inputs for inputs, _ in fit_to.sample(WHITENING_IMAGES).batches(8))
+            sample = fit_to.in_tiles().sample(WHITENING_IMAGES)
+        batches = (inputs for inputs, _ in sample.batches(8))
         # Another processor could flip the signs of the axes.
         fitted = fit_whitening(batches, smoothing) if processes.is_leader else None
         backbone.whitening = processes.from_leader(fitted) or backbone.whitening
-    data.features.transform_(backbone.whitening, np.flatnonzero(data.survey.readable))
+    data.features.transform_(backbone.whitening, data.readable.in_tiles().rows)

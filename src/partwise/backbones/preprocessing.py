@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from partwise.backbones.resizing import resize
+from partwise.backbones.tiling import TileLayout
+from partwise.data.large.overview import IN_TILES
 from partwise.data.picture import LUMA, REDUCE_ABOVE, Picture
 from partwise.data.roi import Roi
 from partwise.data.value_range import checked_range, range_of
@@ -37,6 +39,8 @@ class Preprocessing:
     reduce_above: int = REDUCE_ABOVE
     roi: Roi | None = None
     """Hidden here, and not in the features, since a transformer's cells see the whole image."""
+    tiles: TileLayout | None = None
+    """With it, the picture is one tile, which was cut with the region of interest hidden."""
 
     def __post_init__(self) -> None:
         if min(self.height, self.width, self.reduce_above) < 1:
@@ -56,12 +60,16 @@ class Preprocessing:
 
     @property
     def identity(self) -> dict[str, Any]:
-        """For cache keys and model ids, which must not change for a model without a region."""
-        return {key: value for key, value in asdict(self).items() if key != "roi" or value}
+        """For cache keys and model ids, which must not change for a model without the last two."""
+        fields = asdict(self).items()
+        return {key: value for key, value in fields if key not in ("roi", "tiles") or value}
+
+    def in_tiles(self, layout: TileLayout) -> "Preprocessing":
+        return replace(self, tiles=layout, reduce_above=IN_TILES)
 
     def inside(self) -> np.ndarray:
         """H × W booleans: the pixels that the model sees. Without a region, that is all."""
-        if self.roi is None:
+        if self.roi is None or self.tiles:
             return np.ones((self.height, self.width), bool)
         return self.roi.interior(self.height, self.width).copy()
 

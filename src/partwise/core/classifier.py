@@ -16,10 +16,10 @@ from partwise.core.figures import ComponentPreview, Figure
 from partwise.core.learner import Learner
 from partwise.core.notices import Notice
 from partwise.core.results import Bias
+from partwise.core.tiles import Region as Region
 
 LONGEST_EMBEDDING = 1024
 
-Region = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the image
 Choice = Callable[[Tensor], tuple[Tensor, Tensor]]  # from scores to labels and their rivals
 
 
@@ -34,6 +34,7 @@ class Terms(NamedTuple):
     regions: Tensor | None  # N × K × 4, with zeros for a part that has no place
     heat: Tensor | None = None  # N × H × W: how unusual each cell is, from 0 to 1
     heat_labels: Tensor | None = None  # N × H × W: the class that a defect at each cell would get
+    places: Tensor | None = None  # N × K × 4: where each part is strongest, even if it has no box
 
 
 class Classifier(Protocol):
@@ -58,6 +59,16 @@ class Classifier(Protocol):
 
     def locate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Each part's strongest value (N × K) and its region (N × K × 4)."""
+
+
+@runtime_checkable
+class Poolable(Classifier, Protocol):
+    """Its scores follow from its terms' `values`, each a maximum that is found at its `places`."""
+
+    def explain_after(
+        self, before: Tensor, inputs: Tensor, choose: Choice, dtype: torch.dtype
+    ) -> Terms:
+        """`explain` for images of which the inputs are one tile. The others had values `before`."""
 
 
 @runtime_checkable
@@ -131,8 +142,9 @@ class Generative(Protocol):
 
 
 def unwrapped(classifier: Classifier) -> Classifier:
-    """The method's own, which a threshold keeps as `inner`. Only it can reason or draw."""
-    return getattr(classifier, "inner", None) or classifier
+    """The method's own, which tiles and thresholds keep as `inner`. Only it can reason or draw."""
+    inner = getattr(classifier, "inner", None)
+    return unwrapped(inner) if inner else classifier
 
 
 def best_two(scores: Tensor, against: int | None = None) -> tuple[Tensor, Tensor]:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from partwise.core.console import progress
+from partwise.core.tiles import Region, Tiles
 
 Labels = TypeVar("Labels", Tensor, np.ndarray)
 
@@ -24,7 +25,8 @@ class Rows(Protocol):
 class Examples:
     """Labelled images, read from disk a batch at a time.
 
-    `labels` are classes (N) or, if an image may have several, a mask (N × C).
+    `labels` are classes (N) or, if an image may have several, a mask (N × C). Large images are
+    read as columns of their `tiles`, which have their own rows in `inputs`, `pixels` and `marks`.
     """
 
     inputs: Rows
@@ -34,6 +36,7 @@ class Examples:
     labels: Tensor
     embeddings: Callable[[np.ndarray], np.ndarray] | None = None  # a backbone's, for some rows
     marks: Rows | None = None  # the cells that the user marked: N × H × W, perhaps none
+    tiles: Tiles | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -60,12 +63,32 @@ class Examples:
         return self.labels if self.multi_label else self.labels[:, None] == torch.arange(classes)
 
     def read(self) -> Tensor:
-        return self.inputs[self.rows]
+        return self._read(self.inputs)
+
+    def read_marks(self) -> Tensor | None:
+        return None if self.marks is None else self._read(self.marks)
+
+    def in_tiles(self) -> "Examples":
+        """Each tile as an image of its own, with its image's label. A small image is one tile."""
+        if self.tiles is None:
+            return self
+        rows = np.flatnonzero(np.isin(self.tiles.images, self.rows))[len(self) :]
+        order = self.rows.argsort()
+        labels = self.labels[order[self.rows[order].searchsorted(self.tiles.images[rows])]]
+        return replace(self, rows=rows, labels=labels, embeddings=None, tiles=None)
+
+    def in_tile(self, row: int, region: Region) -> tuple[int, Region]:
+        """A classifier's region of an image, as a row of `pixels` and a region of those."""
+        return self.tiles.in_tile(row, region) if self.tiles else (row, region)
+
+    def in_image(self, row: int, region: Region) -> Region:
+        return self.tiles.in_image(row, region) if self.tiles else region
 
     def batches(self, size: int) -> Iterator[tuple[Tensor, Tensor]]:
         return ((chunk.read(), chunk.labels) for chunk in self.chunks(size))
 
     def chunks(self, size: int) -> Iterator["Examples"]:
+        size = 1 if self.tiles else size
         for start in range(0, len(self), size):
             chunk = slice(start, start + size)
             yield replace(self, rows=self.rows[chunk], labels=self.labels[chunk])
@@ -79,12 +102,14 @@ class Examples:
         would then grow with every chunk.
         """
         columns: list[Tensor] = []
+        done = 0
         with progress(title, len(self)) if title else nullcontext() as advance:
-            for index, chunk in enumerate(self.chunks(size)):
+            for chunk in self.chunks(size):
                 parts = compute(chunk)
                 columns = columns or [part.new_empty(len(self), *part.shape[1:]) for part in parts]
                 for column, part in zip(columns, parts, strict=True):
-                    column[index * size : (index + 1) * size] = part
+                    column[done : done + len(chunk)] = part
+                done += len(chunk)
                 if advance:
                     advance(len(chunk))
         return columns
@@ -127,9 +152,9 @@ class Examples:
 
     def marked(self) -> "Examples":
         """Those on which the user has marked something."""
-        if self.marks is None or not self:
+        if not self or (marks := self.read_marks()) is None:
             return self[:0]
-        return self[self.marks[self.rows].flatten(1).any(1)]
+        return self[marks.flatten(1).any(1)]
 
     def focused(self) -> "Examples":
         """The same, but a marked image shows only its marked cells, repeated to fill its grid.
@@ -139,6 +164,19 @@ class Examples:
         if self.marks is None:
             return self
         return replace(self, inputs=_Focused(self.inputs, self.marks), marks=None)
+
+    def _read(self, source: Rows) -> Tensor:
+        """Shorter columns repeat their tiles, which changes no maximum."""
+        if self.tiles is None:
+            return source[self.rows]
+        of_images = [self.tiles.of(row) for row in self.rows]
+        rows = np.stack([np.resize(tiles, max(map(len, of_images))) for tiles in of_images])
+        return as_columns(source[rows.ravel()], len(self))
+
+
+def as_columns(tiles: Tensor, images: int) -> Tensor:
+    """From (images · T) × … × H × W to images × … × (T · H) × W."""
+    return torch.unflatten(tiles, 0, (images, -1)).movedim(1, -3).flatten(-3, -2)
 
 
 def having(labels: Labels, label: int) -> Labels:

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from partwise.core.errors import InputError
 
@@ -133,3 +134,9 @@ def human_size(size: float) -> str:
             return f"{size:.3g} {unit}"
         size /= 1000
     return f"{size:.3g} TB"
+
+
+def mapped(path: Path, dtype: DTypeLike) -> np.ndarray:
+    """A scratch file's values, for one read. A mapping that was kept would hold every page that it
+    had touched in the process's memory, and Windows couldn't delete the file."""
+    return np.asarray(np.memmap(path, dtype, "r"))

@@ -26,6 +26,7 @@ class DataProfile:
     multi_label: bool = False
     has_normal_class: bool = False
     has_marks: bool = False  # on some training images
+    is_tiled: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Task:
     pretrained: bool  # whether inputs are a backbone's features
     multi_label: bool = False  # whether each class is a yes or no of its own
     normal: str | None = None  # the class that the user called so
+    is_tiled: bool = False  # whether the sizes are a tile's, and an image has any number of them
     locator: Weights = field(default_factory=dict, compare=False)  # of the shared parts, if any
 
 

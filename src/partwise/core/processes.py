@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 import torch
 import torch.distributed as dist
@@ -119,15 +119,8 @@ def _together() -> Iterator[None]:
         ) from error
 
 
-class _Closeable(Protocol):
-    def close(self) -> None: ...
-
-
-Resource = TypeVar("Resource", bound=_Closeable)
-
-
 class Workspace(ExitStack):
-    """A temporary folder, and the files in it that must be closed before it is deleted."""
+    """A temporary folder."""
 
     def __init__(
         self, processes: ProcessGroup = SINGLE_PROCESS, parent: Path | None = None
@@ -140,7 +133,3 @@ class Workspace(ExitStack):
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._root))
-
-    def keep(self, resource: Resource) -> Resource:
-        self.callback(resource.close)
-        return resource

@@ -7,10 +7,11 @@ from typing import Protocol
 import numpy as np
 
 from partwise.core.errors import ImageError
-from partwise.data.decoding import name_of, naming_errors, read_picture, read_shape
+from partwise.data.decoding import name_of, naming_errors, read_shape
 from partwise.data.formats.arrays import channels_last
 from partwise.data.formats.open_files import contents_of, is_open_file, is_stream
 from partwise.data.formats.samples import from_samples, implies_bit_depth, with_known_type
+from partwise.data.large.overview import read_image
 from partwise.data.picture import REDUCE_ABOVE, ImageShape, Picture
 
 
@@ -60,7 +61,7 @@ class ListedImages:
         return name_of(item) or f"{self._title}[{index}]"
 
     def read(self, index: int, reduce_above: int = REDUCE_ABOVE) -> Picture:
-        return read_picture(self._item(index), self.name(index), reduce_above)
+        return read_image(self._item(index), self.name(index), reduce_above)
 
     def shape(self, index: int) -> ImageShape:
         return read_shape(self._item(index), self.name(index))

@@ -14,16 +14,19 @@ CONTRASTS = (0.15, 0.4)  # as shares of the range from black to white
 PLACES_TRIED = 256
 
 
-def with_defect(picture: Picture, inside: np.ndarray, levels: ValueRange, number: int) -> Picture:
+def with_defect(
+    picture: Picture, inside: np.ndarray, levels: ValueRange, number: int, scale: float = 0
+) -> Picture:
     """The picture with one defect. The kinds take turns, and a `number` always gives the same.
 
     Args:
         inside: H × W booleans. No other pixel changes.
         levels: The picture's values of black and white.
+        scale: The pixels against which the defect is sized; by default, the side of what is seen.
     """
     generator, (black, white) = np.random.default_rng(number), levels
     shape = SHAPES[number % len(SHAPES)]
-    side = round(generator.uniform(*SIDES) * math.sqrt(np.count_nonzero(inside)))
+    side = round(generator.uniform(*SIDES) * (scale or math.sqrt(np.count_nonzero(inside))))
     side = min(max(side, LEAST_SIDE), *inside.shape)
     here, elsewhere = (_square_on_part(picture.pixels, inside, side, generator) for _ in range(2))
     old = picture.pixels[here].astype(np.float32)

@@ -69,18 +69,18 @@ class Mark:
             union = union | np.asarray(Image.fromarray(mask).resize(union.shape[::-1]))
         return union
 
-    def coverage(self, grid: Size) -> np.ndarray:
-        """The marked share of each cell of a grid that is laid over the whole upright image."""
-        mask = self.draw()
-        down, across = map(_overlaps, grid, mask.shape)
-        return np.asarray(np.minimum(down @ mask @ across.T, 1))
-
     def of(self, kind: str) -> Self | None:
         """The regions of this kind, or else those that name no kind."""
         for wanted in (casefold(kind), ""):
             if regions := tuple(r for r in self.regions if casefold(r.kind) == wanted):
                 return replace(self, regions=regions)
         return None
+
+
+def coverage(mask: np.ndarray, grid: Size) -> np.ndarray:
+    """The marked share of each cell of a grid that is laid over a mask."""
+    down, across = map(_overlaps, grid, mask.shape)
+    return np.asarray(np.minimum(down @ mask @ across.T, 1))
 
 
 def _overlaps(cells: int, pixels: int) -> np.ndarray:

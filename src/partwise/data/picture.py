@@ -38,6 +38,10 @@ class Picture:
     """Whether any pixel was transparent."""
     unpadded_extremes: ValueRange | None = None
     """The darkest and brightest value, if some pixels are padding and don't count."""
+    is_overview: bool = False
+    """Whether it stands for a file that is read a region at a time. `name` is then its path."""
+    microns_per_pixel: float | None = None
+    """Known only if the image was read for tiles."""
 
     @property
     def fixed_range(self) -> ValueRange | None:
@@ -76,8 +80,9 @@ def check_size(width: int, height: int) -> None:
 def too_large(how_large: str) -> ImageError:
     limit = Limits.from_environment().describe("max_pixels")
     return refusal(
-        f"it is too large, with {how_large}; {limit}. To train, cut it into tiles and label those."
-        f" To predict or explain, give a tiled TIFF or a whole slide, with {argument('tile')}.",
+        f"it is too large, with {how_large}; {limit}. Give it as a tiled TIFF or a whole "
+        f"slide. `train` reads those in tiles, and a model of small images does with "
+        f"{argument('tile')}.",
         "too_large",
     )
 

@@ -13,7 +13,7 @@ from partwise.core.console import progress
 from partwise.core.errors import ImageError
 from partwise.data.duplicates import Thumbnails, digest
 from partwise.data.images import Images
-from partwise.data.picture import Picture, ValueRange
+from partwise.data.picture import REDUCE_ABOVE, Picture, ValueRange
 from partwise.data.roi import Roi
 from partwise.data.value_range import Levels
 
@@ -36,7 +36,11 @@ class Scan:
     """What is known about each image, by row. Threads write to different rows."""
 
     def __init__(
-        self, images: Images, on_batch: OnBatch | None = None, roi: Roi | None = None
+        self,
+        images: Images,
+        on_batch: OnBatch | None = None,
+        roi: Roi | None = None,
+        reduce_above: int = REDUCE_ABOVE,
     ) -> None:
         count = len(images)
         self.errors: dict[int, str] = {}
@@ -47,10 +51,11 @@ class Scan:
         self.has_more_frames = np.zeros(count, bool)
         self.has_extra_band = np.zeros(count, bool)
         self.is_composited = np.zeros(count, bool)
+        self.microns_per_pixel = np.full(count, np.nan)
         self.sizes: Counter[tuple[int, int]] = Counter()
         self.modes: Counter[str] = Counter()
         self._images, self._on_batch, self._roi = images, on_batch, roi
-        self._abandoned = threading.Event()
+        self._reduce_above, self._abandoned = reduce_above, threading.Event()
 
     @property
     def readable(self) -> np.ndarray:
@@ -121,7 +126,7 @@ class Scan:
             if self._abandoned.is_set():
                 return
             try:
-                picture = self._images.read(row)
+                picture = self._images.read(row, self._reduce_above)
             except ImageError as error:
                 self.errors[row] = str(error)
                 continue
@@ -141,6 +146,7 @@ class Scan:
         self.has_more_frames[rows] = [picture.has_more_frames for picture in pictures]
         self.has_extra_band[rows] = [picture.has_extra_band for picture in pictures]
         self.is_composited[rows] = [picture.is_composited for picture in pictures]
+        self.microns_per_pixel[rows] = [x.microns_per_pixel or np.nan for x in pictures]
         if fixed_range := pictures[0].fixed_range:
             self.fixed_ranges[rows] = fixed_range
         else:

@@ -11,8 +11,9 @@ from partwise.core.notices import Notice
 from partwise.data import checks
 from partwise.data.dataset import Dataset
 from partwise.data.duplicates import connected, find_copies, first_equal
+from partwise.data.large.overview import IN_TILES, slide_shape
 from partwise.data.names import TRAIN
-from partwise.data.picture import ValueRange
+from partwise.data.picture import REDUCE_ABOVE, ValueRange
 from partwise.data.scanning import Scan
 from partwise.data.value_range import choose_range
 
@@ -32,11 +33,13 @@ class Survey:
     """Counts by (width, height)."""
     modes: Counter[str]
     problems: tuple[Notice, ...]
+    microns_per_pixel: float | None = None
+    """The median of the training images that give one."""
 
 
 def survey(dataset: Dataset, *, value_range: ValueRange | None = None) -> Survey:
     """Decode every image once and run all checks. `value_range` overrides the chosen range."""
-    scan = Scan(dataset.images)
+    scan = Scan(dataset.images, reduce_above=IN_TILES if has_slides(dataset) else REDUCE_ABOVE)
     scan.run()
     return survey_from_scan(dataset, scan, value_range)
 
@@ -54,7 +57,10 @@ def survey_from_scan(dataset: Dataset, scan: Scan, value_range: ValueRange | Non
         *checks.group_problems(dataset),
     )
     clusters = clusters_of(copies.near, dataset.groups)
-    return Survey(readable, scan.digests, clusters, value_range, scan.sizes, scan.modes, problems)
+    scales = scan.microns_per_pixel[(scan.microns_per_pixel > 0) & (dataset.splits == TRAIN)]
+    microns = float(np.median(scales)) if len(scales) else None
+    found = scan.sizes, scan.modes, problems, microns
+    return Survey(readable, scan.digests, clusters, value_range, *found)
 
 
 def clusters_of(copies: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
@@ -66,13 +72,18 @@ def clusters_of(copies: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     return connected(len(rows), links)
 
 
+def has_slides(dataset: Dataset) -> bool:
+    """Whether any image can only be read a region at a time."""
+    return any(slide_shape(dataset.images.name(row)) for row in range(len(dataset)))
+
+
 def typical_shape(dataset: Dataset) -> tuple[int, int, int]:
     """The training images' median height and width, and 1 channel only if all are grey."""
     rows = dataset.rows(TRAIN).tolist()
     shapes, example = [], ""
     for row in track(rows, "Reading headers", len(rows)):
         try:
-            shapes.append(dataset.images.shape(row))
+            shapes.append(slide_shape(dataset.images.name(row)) or dataset.images.shape(row))
         except ImageError as error:  # The survey reports each of them.
             example = example or f" {error}"
     if not shapes:

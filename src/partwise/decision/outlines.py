@@ -24,6 +24,7 @@ SMALLEST_BLOB = 0.02  # of its spot's core. Smaller ones are the specks of a tex
 SMALLEST_PIECE = 0.25  # of the largest outline in its spot
 PEER_RATIO = 4  # Blobs whose areas are within this factor could be of one kind.
 IN_CORE, IN_SPOT = 0.5, 0.8  # the least shares of a blob that lie there
+LONGEST_UNION = 1024  # pixels. A longer one is drawn more coarsely.
 
 
 class Outline(NamedTuple):
@@ -60,6 +61,19 @@ def area_of(polygon: np.ndarray) -> float:
     """The shoelace formula."""
     x, y = polygon.T
     return float(abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2)
+
+
+def united(polygons: list[np.ndarray]) -> list[np.ndarray]:
+    """The outer boundaries of what they cover together."""
+    if len(polygons) == 1:
+        return polygons
+    points = np.concatenate(polygons)
+    low, high = points.min(axis=0), points.max(axis=0)
+    step = max(1.0, (high - low).max() / LONGEST_UNION)
+    covered = np.zeros(np.ceil((high - low)[::-1] / step).astype(int), bool)
+    for polygon in polygons:
+        covered |= _filled((polygon - low) / step, covered.shape)
+    return [(x * step + low).clip(low, high) for x in _regions(covered.astype(float), 0.5)]
 
 
 def _refined(

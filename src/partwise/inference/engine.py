@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from PIL.Image import Image
 
+from partwise.backbones.tiling import TileLayout
 from partwise.core.notices import Notice
 from partwise.core.outputs import Outputs
 from partwise.data.picture import Picture, ValueRange
@@ -13,9 +15,17 @@ from partwise.data.roi import Roi
 
 EIGHT_BITS: ValueRange = (0.0, 255.0)
 RUNNER_UP = -1  # as the class to explain against, in an ONNX graph
+BEFORE = ("values_before", "embedding_before")  # a graph's inputs for the fields of `Pooled`
 PIXELS_PER_BATCH = 8 * 224 * 224
 MOST_PER_BATCH = 256
 ACCELERATED_BATCHES = 8  # A GPU needs more work at once to be busy.
+
+
+class Pooled(NamedTuple):
+    """What some tiles of an image have shown."""
+
+    values: np.ndarray  # 1 × K: each term's strongest
+    embedding: np.ndarray  # 1 × D: their sum
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,7 @@ class InputImage:
     pixels: Any
     display: Image | None = None
     warnings: tuple[Notice, ...] = ()  # from reading it
+    before: Pooled | None = None  # for a tile that runs alone, and answers for its whole image
 
 
 class Peers(Protocol):
@@ -58,7 +69,14 @@ class Engine(Protocol):
     def roi(self) -> Roi | None: ...
 
     @property
+    def tiles(self) -> TileLayout | None:
+        """If it has a layout, it runs single tiles, and `on_whole_images` gives one for images."""
+
+    @property
     def batch_size(self) -> int: ...
+
+    @property
+    def is_certified(self) -> bool: ...
 
     def prepare(self, path: str | None, picture: Picture, display_side: int | None) -> InputImage:
         """Runs in the decoding thread, at the same time as `predict` or `explain`."""

@@ -13,6 +13,7 @@ from partwise.core.outputs import Outputs
 from partwise.core.results import Failure, Metrics, Prediction
 from partwise.data.dataset import Dataset
 from partwise.data.duplicates import digest, image_keys
+from partwise.data.large.overview import IN_TILES
 from partwise.data.notices import require_usable
 from partwise.data.picture import Picture
 from partwise.decision.base import Decision
@@ -22,7 +23,7 @@ from partwise.inference.inputs import Pending
 from partwise.inference.sensitivity import with_made_up_defects
 from partwise.inference.streaming import stream
 from partwise.inference.tiles.metrics import WholeImage, measure_whole_images
-from partwise.inference.tiles.tiler import UNREDUCED, Tiler
+from partwise.inference.tiles.tiler import Tiler
 
 T = TypeVar("T")
 
@@ -52,7 +53,7 @@ def evaluate(
         return picture
 
     digests: list[bytes] = []
-    limit = UNREDUCED if tiler else engine.reduce_above
+    limit = IN_TILES if tiler else engine.reduce_above
     images = [Pending.from_set(dataset.images, row, limit) for row in rows.tolist()]
     if trained is not None:
         images = [Pending(image.path, partial(read_noting_digest, image)) for image in images]

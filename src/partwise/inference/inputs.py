@@ -7,10 +7,11 @@ from functools import partial
 from typing import Any, Self, TypeAlias
 
 from partwise.core.errors import InputError
-from partwise.data.decoding import ImageLike, NDArray, decode, name_of, warn_of_frames
+from partwise.data.decoding import ImageLike, NDArray, name_of, warn_of_frames
 from partwise.data.files import find_images
 from partwise.data.formats.open_files import is_open_file
 from partwise.data.images import Images
+from partwise.data.large.overview import read_image
 from partwise.data.picture import Picture
 
 ImageInput: TypeAlias = "ImageLike | Iterable[ImageLike]"
@@ -38,9 +39,12 @@ def pending_images(images: ImageInput, reduce_above: int) -> list[Pending]:
         found = list(find_images([given])) if isinstance(given, str | os.PathLike) else [given]
         if not found:
             raise InputError(f"There are no images in {name_of(given)}.", kind="no_images")
-        read = partial(decode, reduce_above=reduce_above)
-        pending += [Pending(name_of(image), partial(read, image)) for image in found]
+        pending += [Pending(name_of(x), partial(_decoded, x, reduce_above)) for x in found]
     return pending
+
+
+def _decoded(image: object, reduce_above: int) -> Picture:
+    return warn_of_frames(read_image(image, name_of(image) or "the image", reduce_above))
 
 
 def _listed(images: Any) -> list[Any]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from partwise.backbones.tiling import TileLayout
 from partwise.core.console import log
 from partwise.core.errors import ImageError, ModelError, bad_setting
 from partwise.core.outputs import Outputs
@@ -19,7 +20,7 @@ from partwise.core.wording import argument
 from partwise.data.picture import REDUCE_ABOVE, Picture, ValueRange
 from partwise.data.roi import Roi
 from partwise.data.value_range import checked_range
-from partwise.inference.engine import EIGHT_BITS, RUNNER_UP, InputImage, Peers, batch_size
+from partwise.inference.engine import BEFORE, EIGHT_BITS, RUNNER_UP, InputImage, Peers, batch_size
 
 with without_telemetry():
     import onnxruntime
@@ -42,14 +43,22 @@ class OnnxEngine:
         reduce_above: int = REDUCE_ABOVE,
         roi: Roi | None = None,
         processes: Peers | None = None,
+        tiles: TileLayout | None = None,
     ) -> None:
+        self.tiles = tiles
         self.roi = roi  # The graph hides what is outside. Here it must not sway an image's range.
         self.value_range, self.reduce_above, self.processes = value_range, reduce_above, processes
         self.batch_size, self._session = WAITING_IMAGES, session
         self.output_names = [output.name for output in session.get_outputs()]
-        _, height, width, _ = next(x.shape for x in session.get_inputs() if x.name == "image")
+        shapes = {given.name: given.shape for given in session.get_inputs()}
+        _, height, width, _ = shapes["image"]
+        self._nothing_before = [np.zeros(shapes[x], np.float32) for x in BEFORE if x in shapes]
         # A file of a fixed size also takes only one image at a time.
         self.input_size = (height, width) if isinstance(height, int) else None
+
+    @property
+    def is_certified(self) -> bool:
+        return "radii" in self.output_names
 
     def prepare(self, path: str | None, picture: Picture, display_side: int | None) -> InputImage:
         if self.input_size and picture.pixels.shape[:2] != self.input_size:
@@ -69,10 +78,13 @@ class OnnxEngine:
     def explain(self, images: Sequence[InputImage], against: int | None) -> Outputs:
         return Outputs.join([Outputs.of(found) for found in self._run_stacks(images, against)])
 
-    def run(self, images: np.ndarray, against: int | None = None) -> dict[str, np.ndarray]:
-        """The graph's raw outputs, for a batch of N × H × W × 3 pixels."""
+    def run(
+        self, images: np.ndarray, against: int | None = None, before: Sequence[np.ndarray] = ()
+    ) -> dict[str, np.ndarray]:
+        """The graph's raw outputs, for a batch of N × H × W × 3 pixels. A tile has `before`."""
         rival = np.array([RUNNER_UP if against is None else against], np.int64)
-        outputs = self._session.run(self.output_names, {"image": images, "against": rival})
+        given = {"image": images, "against": rival, **dict(zip(BEFORE, before, strict=False))}
+        outputs = self._session.run(self.output_names, given)
         return dict(zip(self.output_names, outputs, strict=True))
 
     def _run_stacks(
@@ -82,17 +94,18 @@ class OnnxEngine:
         for (height, width, _), run in groupby(images, lambda image: image.pixels.shape):
             alike = list(run)
             most = batch_size(height * width, accelerated=_is_accelerated(self._session))
-            most = 1 if self.input_size else most
+            most = 1 if self.input_size or self.tiles else most
             for start in range(0, len(alike), most):
                 yield self._run_stack(alike[start : start + most], against)
 
     def _run_stack(self, images: list[InputImage], against: int | None) -> dict[str, np.ndarray]:
         stack = np.stack([image.pixels for image in images])
-        found = self.run(stack, against)
+        found = self.run(stack, against, images[0].before or self._nothing_before)
+        found.pop("tiles", None)  # Each is one tile here.
         found["sizes"] = np.array([image.size for image in images])
-        if "boxes" in found:  # The decoder may have reduced the user's image.
+        for name in found.keys() & {"boxes", "places"}:  # The decoder may have reduced the image.
             sizes = np.tile(found["sizes"][:, None], 2)
-            found["boxes"] = found["boxes"] * sizes // np.tile(stack.shape[2:0:-1], 2)
+            found[name] = found[name] * sizes // np.tile(stack.shape[2:0:-1], 2)
         return found
 
 

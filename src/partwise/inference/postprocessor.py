@@ -53,7 +53,7 @@ class Postprocessor:
     def prediction(self, path: str | None, outputs: Outputs) -> Prediction:
         """Its `defects` are None unless `outputs` have what it takes to outline them."""
         predicted = self.decision.prediction(outputs, path, self.model_id)
-        if outputs.pixels is None:
+        if not outputs.has_outlines:
             return predicted
         if predicted.label not in self.decision.flagged_classes:
             return replace(predicted, defects=())

@@ -17,13 +17,14 @@ from partwise.core.outputs import Outputs
 from partwise.core.results import Explanation, Failure, Prediction
 from partwise.core.wording import argument
 from partwise.data.decoding import ImageLike
+from partwise.data.large.overview import IN_TILES
 from partwise.inference.engine import Engine, InputImage
 from partwise.inference.inputs import ImageInput, pending_images
 from partwise.inference.postprocessor import Postprocessor, TrainingSize
 from partwise.inference.streaming import OnError, stream
 from partwise.inference.tiles.options import Tile, TileOptions, Tiling
 from partwise.inference.tiles.results import TiledExplanation, TiledPrediction
-from partwise.inference.tiles.tiler import UNREDUCED, Illustrate, IllustrateMap, Tiler
+from partwise.inference.tiles.tiler import Illustrate, IllustrateMap, Tiler
 from partwise.inference.watching import watched
 
 DISPLAY_SIDE = 1024
@@ -125,7 +126,7 @@ class Predictor(ABC):
             tile: As in `predict`, with the same options for tiles.
         """
         engine, tiler = self._engine, self._tiler(tile, tiling)
-        limit = UNREDUCED if tiler else engine.reduce_above
+        limit = IN_TILES if tiler else engine.reduce_above
         groups = watched(images, engine, limit) if watch else [pending_images(images, limit)]
         if tiler:
             return tiler.predict_each(chain.from_iterable(groups), on_error)
@@ -209,7 +210,7 @@ class Predictor(ABC):
         against = against if label is None else label
         rival = self._decision.normal if against is None else self._decision.index(against)
         engine, tiler = self._engine, self._tiler(tile, tiling)
-        pending = pending_images(images, UNREDUCED if tiler else engine.reduce_above)
+        pending = pending_images(images, IN_TILES if tiler else engine.reduce_above)
         run = partial(engine.explain, against=rival)
         explain_outputs = partial(self._postprocessor.explanation, against=rival)
         if tiler:

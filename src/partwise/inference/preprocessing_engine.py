@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 
 from partwise.backbones.preprocessing import Preprocessing
+from partwise.backbones.tiling import TileLayout
 from partwise.data.picture import Picture, ValueRange
 from partwise.data.roi import Roi
 from partwise.inference.engine import InputImage
@@ -26,6 +27,10 @@ class PreprocessingEngine(ABC):
     @property
     def roi(self) -> Roi | None:
         return self.preprocessing.roi
+
+    @property
+    def tiles(self) -> TileLayout | None:
+        return self.preprocessing.tiles
 
     @property
     def area(self) -> int:

@@ -5,16 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from partwise.backbones.tiling import cut
 from partwise.core.console import track
 from partwise.core.errors import ImageError
 from partwise.core.results import Metrics
 from partwise.data.images import Images
 from partwise.data.made_up_defects import with_defect
+from partwise.data.picture import Picture
 from partwise.data.value_range import range_of
 from partwise.decision.anomaly import Anomaly
 from partwise.decision.base import Decision
 from partwise.decision.metrics import count
 from partwise.inference.engine import Engine
+from partwise.inference.tiled_engine import TiledEngine
 
 DEFECTS = 30
 
@@ -41,10 +44,9 @@ def with_made_up_defects(
             picture = images.read(row, engine.reduce_above)
         except ImageError:  # Removed since it was scored.
             continue
-        size = picture.pixels.shape[:2]
-        inside = roi.stretched(*size) if roi else np.ones(size, bool)
+        reader, picture, inside = _canvas(engine, picture, number)
         spoiled = with_defect(picture, inside, range_of(picture, engine.value_range, roi), number)
-        scores = engine.predict([engine.prepare(None, spoiled, None)]).scores
+        scores = reader.predict([reader.prepare(None, spoiled, None)]).scores
         scored.append((row, decision.unusualness(scores).item()))
     if not scored:
         return metrics
@@ -56,3 +58,17 @@ def with_made_up_defects(
     )
     detection = replace(metrics.detection, made_up=len(scored), made_up_found=found)
     return replace(metrics, detection=detection, operating_points=points)
+
+
+def _canvas(engine: Engine, picture: Picture, number: int) -> tuple[Engine, Picture, np.ndarray]:
+    """What reads a defect, what it is drawn on, and which of those pixels the model sees.
+
+    A tiled model is for small defects, so its own are drawn on one tile, and sized against that.
+    """
+    if isinstance(engine, TiledEngine):
+        with cut(picture, engine.layout, engine.value_range, engine.roi) as image:
+            tile = image.read(box := image.any_box(number))
+            inside = image.inside(box, tile.pixels.shape[:2])
+        return engine.of_tile, tile, inside | ~inside.any()
+    size = picture.pixels.shape[:2]
+    return engine, picture, engine.roi.stretched(*size) if engine.roi else np.ones(size, bool)

@@ -51,7 +51,10 @@ def stream(
 
     def answered(batch: Batch) -> list[Answer]:
         if images := [image for image in batch if isinstance(image, InputImage)]:
-            outputs = run(images)
+            try:
+                outputs = run(images)
+            except ImageError as error:  # from a large image, whose tiles are read as it runs
+                return [error] * len(batch)
         rows = (outputs[row : row + 1] for row in range(len(images)))
         if processes > 1 and display_side is None:  # Only pictures need the pixels sent around.
             rows = (replace(row, inputs=None) for row in rows)

@@ -19,12 +19,13 @@ from partwise.backbones.preparation import PreparedData
 from partwise.backbones.preprocessing import Preprocessing
 from partwise.core.classifier import Certifiable, Choice, Classifier, best_two
 from partwise.core.console import track
-from partwise.core.examples import Examples
+from partwise.core.examples import Examples, as_columns
 from partwise.core.outputs import Outputs
 from partwise.core.processes import SINGLE_PROCESS, ProcessGroup
 from partwise.decision.base import Decision
 from partwise.inference.engine import InputImage, batch_size
 from partwise.inference.preprocessing_engine import PreprocessingEngine
+from partwise.methods.tiled import TiledClassifier
 
 BATCH = 64
 CERTIFIED_AT_ONCE = 32  # Each image needs its offset from every component, in float64.
@@ -56,6 +57,8 @@ class TorchEngine(PreprocessingEngine):
         return isinstance(self.classifier, Certifiable)
 
     def predict(self, images: Sequence[InputImage]) -> Outputs:
+        if self.tiles:
+            return self.explain(images, None)
         return self.of_pixels(_stacked(images))
 
     @torch.no_grad()
@@ -67,7 +70,8 @@ class TorchEngine(PreprocessingEngine):
             choose = partial(best_two, against=against)
             pixels = pixels.to(device)
             encoded = placed.encoder.encode(pixels, frozen=True)
-            found = placed.explained(pixels, sizes, choose, dtype, encoded)
+            before = [torch.tensor(array) for array in images[0].before or ()]
+            found = placed.explained(pixels, sizes, choose, dtype, encoded, before)
         found["sizes"] = sizes[:, 0]
         found |= zip(["radii"], self._radii(found["inputs"]), strict=False)
         return Outputs.of({name: tensor.cpu().numpy() for name, tensor in found.items()})
@@ -79,10 +83,21 @@ class TorchEngine(PreprocessingEngine):
         choose: Choice,
         dtype: torch.dtype,
         encoded: tuple[Tensor, Tensor | None] | None = None,
+        before: Sequence[Tensor] = (),
     ) -> dict[str, Tensor]:
-        """The fields of `Outputs` by name. All but `inputs` are outputs of the ONNX graph too."""
+        """The fields of `Outputs` by name. All but `inputs` are outputs of the ONNX graph too.
+
+        For a tiled model the pixels are tiles, and `before` may have the fields of `Pooled`.
+        """
         inputs, embeddings = encoded or self.encoder.encode(pixels)
-        terms = self.classifier.explain(inputs, choose, dtype)
+        if not isinstance(classifier := self.classifier, TiledClassifier):
+            terms = classifier.explain(inputs, choose, dtype)
+        elif before:
+            terms = classifier.inner.explain_after(before[0], inputs, choose, dtype)
+            assert embeddings is not None
+            embeddings = before[1] + embeddings
+        else:
+            terms = classifier.inner.explain(inputs, choose, dtype)
         found = {
             "scores": terms.scores,
             "contributions": terms.contributions,
@@ -93,11 +108,14 @@ class TorchEngine(PreprocessingEngine):
         }
         if terms.regions is not None:
             found["boxes"] = pixel_boxes(terms.regions.to(dtype), sizes)
+        if self.tiles and terms.places is not None and embeddings is not None:
+            found["places"] = pixel_boxes(terms.places.to(dtype), sizes)
+            found["embeddings"] = embeddings
         if terms.heat is not None:
             assert terms.heat_labels is not None
             found |= {"heat": terms.heat, "heat_labels": terms.heat_labels}
             found["pixels"] = (255 * pixels).round().byte()
-            if self.roi:
+            if self.roi and not self.tiles:
                 # A transformer spreads a defect into the grey outside, where there can be none.
                 inside, (_, rows, columns) = self.encoder.preprocessing.inside(), terms.heat.shape
                 shares = (
@@ -130,9 +148,22 @@ class TorchEngine(PreprocessingEngine):
         if data.is_rough:
             close = np.flatnonzero(decision.is_close_call(outputs))
             for rows in track(close[:, None], "Checking close calls", len(close)):
-                exact = self.of_pixels(examples.pixels[examples.rows[rows]])
+                exact = self._in_float32(examples[rows])
                 outputs.scores[rows], outputs.familiarity[rows] = exact.scores, exact.familiarity
         return outputs
+
+    @torch.no_grad()
+    def scores_with(self, image: Examples, rows: np.ndarray, versions: Tensor) -> Tensor:
+        """One image's scores (V × C) with other pixels (V × rows × …) in some rows of its tiles."""
+        tiles = image.in_tiles()
+        inputs, changed = tiles.read(), tiles.rows.searchsorted(rows)
+        with self._on_device() as (placed, device):
+            encoded, _ = placed._encode(versions.flatten(0, 1).to(device))
+            inputs, scores = inputs.to(device), []
+            for version in encoded.split(len(rows)):
+                inputs[changed] = version
+                scores.append(placed.classifier.module(as_columns(inputs, 1)))
+        return torch.cat(scores).cpu()
 
     def assess(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """Scores and familiarity, both differentiable."""
@@ -157,6 +188,15 @@ class TorchEngine(PreprocessingEngine):
         if self.references is None:
             return torch.ones_like(of_classifier[:, 0])
         return familiarity(of_classifier if of_backbone is None else of_backbone, self.references)
+
+    @torch.no_grad()
+    def _in_float32(self, image: Examples) -> Outputs:
+        with self._on_device() as (placed, device):
+            batches = (
+                x.pixels[x.rows].to(device) for x in image.in_tiles().chunks(self.batch_size)
+            )
+            inputs, embeddings = map(torch.cat, zip(*map(placed._encode, batches), strict=True))
+        return _outputs(*self._columns(as_columns(inputs, 1), embeddings.mean(0, keepdim=True)))
 
     def _encode(self, pixels: Tensor) -> tuple[Tensor, Tensor | None]:
         return self.encoder.encode(pixels, frozen=not pixels.requires_grad)

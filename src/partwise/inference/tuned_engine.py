@@ -1,7 +1,7 @@
 """A model run by OpenVINO, without torch: in a low precision, and close calls in float32."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from partwise.backbones.tuned.network import Network, Precision, fastest_precisi
 from partwise.core.outputs import Outputs
 from partwise.decision.base import Decision
 from partwise.decision.rounding import LowPrecision, Rounding
-from partwise.inference.engine import RUNNER_UP, InputImage, Peers, batch_size
+from partwise.inference.engine import BEFORE, RUNNER_UP, InputImage, Peers, batch_size
 from partwise.inference.preprocessing_engine import PreprocessingEngine
 
 FEWEST_WEIGHTS = 1_000_000  # A smaller backbone takes no longer than decoding an image.
@@ -71,9 +71,16 @@ class TunedEngine(PreprocessingEngine):
             "sizes": np.array([image.size]),
             "against": np.array([RUNNER_UP if against is None else against]),
         }
+        if self.tiles:
+            arrays |= zip(BEFORE, image.before or self._nothing_before, strict=True)
         if backbone is not None:
             arrays |= backbone(arrays, precision)
         return Outputs.of({"sizes": arrays["sizes"], **head(arrays)})
+
+    @cached_property
+    def _nothing_before(self) -> list[np.ndarray]:
+        graph = self.networks.head.graph
+        return [np.zeros(tuple(graph.input(name).shape), np.float32) for name in BEFORE]
 
     def _answer(self, against: int | None, image: InputImage) -> Outputs:
         outputs = self.run(image, against, self.precision)

@@ -17,10 +17,15 @@ CORNER = 0.2  # of the box's shorter side
 Rectangle = tuple[float, float, float, float]  # left, top, right, bottom
 
 
-def window(box: Rectangle, size: tuple[int, int]) -> tuple[int, int, int, int]:
-    """A box with its surroundings, in whole pixels: a square, unless the image is too narrow."""
+def window(
+    box: Rectangle, size: tuple[int, int], view: tuple[int, int] | None = None
+) -> tuple[int, int, int, int]:
+    """A box with its surroundings, in whole pixels: a square, unless the image is too narrow.
+
+    `view` is how much of the image a model sees at once, if not all.
+    """
     low, high = np.array(box[:2]), np.array(box[2:])
-    wanted = max((high - low).max() * CONTEXT, min(size) * LEAST_CONTEXT, 1)
+    wanted = max((high - low).max() * CONTEXT, min(view or size) * LEAST_CONTEXT, 1)
     side = np.minimum(np.ceil(wanted), size)
     corner = np.clip((low + high - side) / 2, 0, size - side).round()
     left, top, right, bottom = np.concatenate([corner, corner + side]).astype(int).tolist()

@@ -40,7 +40,7 @@ class Exemplars:
     examples: Examples
     values: Tensor  # N
     best: Tensor  # for each crop, a position in `examples`
-    regions: Tensor  # N × 4, in half precision
+    regions: Tensor  # N × 4
 
     def medians(self, label: int) -> tuple[float, float]:
         """The typical value in a class, and outside it."""
@@ -73,7 +73,7 @@ def _among(classifier: Classifier, examples: Examples, clusters: np.ndarray) -> 
         values, regions = classifier.locate(inputs)
         # A half-hidden part can match a look best of all, and makes a poor picture of it.
         merits = values * inner.clarity(inputs) ** 2 if isinstance(inner, Sighted) else values
-        return values, regions.half(), merits
+        return values, regions, merits
 
     values, regions, merits = examples.collect(32, located, "Finding examples")
     ranked = merits.argsort(dim=0, descending=True, stable=True)
@@ -110,8 +110,9 @@ def crop_strips(exemplars: Sequence[Exemplars], data: PreparedData) -> list[byte
     wanted: dict[int, list[tuple[int, int, Region]]] = defaultdict(list)  # by the image's row
     for index, part in enumerate(exemplars):
         for place, position in enumerate(part.best.tolist()):
-            region = tuple(part.regions[position].tolist())
-            wanted[int(part.examples.rows[position])].append((index, place, region))
+            image, found = int(part.examples.rows[position]), part.regions[position].tolist()
+            row, region = part.examples.in_tile(image, tuple(found))
+            wanted[row].append((index, place, region))
     most = LARGEST_CROP if len(exemplars) <= MANY_PARTS else LARGEST_CROP_OF_MANY
     cut: dict[int, dict[int, _Crop]] = defaultdict(dict)
     strips = {}
@@ -141,8 +142,8 @@ def reasons(classifier: Classifier, exemplars: Sequence[Exemplars]) -> list[list
 
 
 def _original(data: PreparedData, row: int) -> Picture:
-    """The image from its file, or else the resized copy that training saw."""
-    if row not in data.altered:
+    """The image from its file, or else the resized copy that training saw, as a tile always is."""
+    if row not in data.altered and not data.everything.tiles:
         with suppress(ImageError):  # Removed while training ran: no reason to lose the model.
             return data.dataset.images.read(row, data.encoder.preprocessing.reduce_above)
     image = as_image(data.everything.pixels[np.array([row])][0])

@@ -1,14 +1,14 @@
 """Explanations as pages and pictures. Slow drawing libraries are imported on first use."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL.Image import Image, Resampling, fromarray
 
 from partwise.core.figures import ComponentPreview, Figure
-from partwise.core.results import Explanation, Illustrator, illustrator_of
+from partwise.core.results import Box, Explanation, Illustrator, illustrator_of
 from partwise.report.short_explanation import ShortExplanation
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ class Illustrations(Illustrator):
     previews: Mapping[int, ComponentPreview]
     figures: Callable[[], Sequence[Figure]]
     heat: np.ndarray | None = None  # how unusual each cell is
+    details: Mapping[Box, tuple[Box, Image]] = field(default_factory=dict)  # see details.py
 
     def page(self, explanation: Explanation, *, whole: bool) -> str:
         from partwise.report.explanations_page import ExplanationsPage
@@ -58,7 +59,8 @@ class Illustrations(Illustrator):
 def shortened(explanation: Explanation) -> ShortExplanation:
     shown = illustrator_of(explanation)
     assert isinstance(shown, Illustrations)
-    return ShortExplanation(explanation, shown.image, shown.size, shown.previews, shown.figures)
+    pictures = shown.image, shown.size, shown.previews, shown.figures
+    return ShortExplanation(explanation, *pictures, details=shown.details)
 
 
 def previews_in(shorts: Iterable[ShortExplanation]) -> list[ComponentPreview]:

@@ -1,19 +1,22 @@
 """Gives a torch model's explanation what it needs to draw itself."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 import torch
 from PIL.Image import Image
 
-from partwise.backbones.preprocessing import Preprocessing
+from partwise.backbones.preprocessing import Preprocessing, as_image
 from partwise.core.classifier import Illustrated
 from partwise.core.errors import ImageError
-from partwise.core.figures import Figure
-from partwise.core.outputs import Outputs
-from partwise.core.results import Explanation
+from partwise.core.figures import Figure, ImageGrid
+from partwise.core.outputs import Outputs, TileOutputs
+from partwise.core.results import Box, Explanation
 from partwise.inference.engine import InputImage
 from partwise.inference.inputs import Pending
+from partwise.report.details import details_of
 from partwise.report.explanations import Illustrations
 from partwise.report.tiles import in_own_shape
 from partwise.store.bundle import ModelBundle
@@ -38,9 +41,39 @@ def illustrated(
         if not isinstance(classifier, Illustrated) or bundle.decision.multi_label:
             return []
         label, rival = map(classes.index, (explanation.label, explanation.against))
-        (inputs,), pixels = torch.as_tensor(outputs.inputs), torch.as_tensor(image.pixels)
+        seen, given, original = outputs.inputs, image.pixels, shown
+        if outputs.tiles is not None:
+            tile = _deciding_tile(explanation, outputs.tiles[0])
+            seen, given, original = tile.outputs.inputs, tile.pixels, as_image(tile.pixels)
+        (inputs,), pixels = torch.as_tensor(seen), torch.as_tensor(given)
         drawn = classifier.figures(inputs, pixels, label, rival)
-        return [in_own_shape(figure, pixels.numpy(), shown) for figure in drawn]
+        if outputs.tiles is not None:
+            drawn = [_of_tile(figure, tile.box) for figure in drawn]
+        return [in_own_shape(figure, pixels.numpy(), original) for figure in drawn]
 
-    illustrations = Illustrations(shown, image.size, bundle.previews, figures, outputs.first_heat)
+    details = details_of(explanation, image, outputs, bundle.config.preprocessing.value_range)
+    heat = outputs.first_heat
+    illustrations = Illustrations(shown, image.size, bundle.previews, figures, heat, details)
     return replace(explanation, _illustrator=illustrations)
+
+
+def _deciding_tile(why: Explanation, tiles: Sequence[TileOutputs]) -> TileOutputs:
+    """The one that holds the strongest box, or else the hottest."""
+    boxed = [item for item in why.evidence if item.box]
+    box = max(boxed, key=lambda item: item.contribution).box if boxed else None
+
+    def holds_box(tile: TileOutputs) -> bool:
+        return (
+            box is not None
+            and min(*np.subtract(box[:2], tile.box[:2]), *np.subtract(tile.box[2:], box[2:])) >= 0
+        )
+
+    return max((x for x in tiles if x.pixels is not None), key=lambda x: (holds_box(x), x.peak))
+
+
+def _of_tile(figure: Figure, box: Box) -> Figure:
+    if not isinstance(figure, ImageGrid):
+        return figure
+    columns = [title.replace("the whole image", "the tile") for title in figure.columns]
+    caption = "This is the tile from x {0:,} to {2:,}, and y {1:,} to {3:,}. ".format(*box)
+    return replace(figure, caption=caption + figure.caption, columns=columns)

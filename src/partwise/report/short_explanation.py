@@ -1,7 +1,7 @@
 """An explanation shortened for reading: about ten items, and one row for the rest."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from PIL.Image import Image
@@ -38,6 +38,7 @@ class ShortExplanation:
     least: float = SMALLEST_SHARE_SHOWN
     has_sentence: bool = True  # whose reasons must then have rows
     origin: tuple[int, int] = (0, 0)  # of a tile, within its whole image
+    details: Mapping[Box, tuple[Box, Image]] = field(default_factory=dict)  # see details.py
 
     @property
     def headline(self) -> tuple[str, str]:
@@ -136,7 +137,7 @@ class ShortExplanation:
         return None if item.box in (None, (0, 0, *self.size)) else self.surroundings(item.box)
 
     def surroundings(self, box: Box) -> Box:
-        return window(box, self.size)
+        return self.details[box][0] if box in self.details else window(box, self.size)
 
 
 def state_text(item: Evidence) -> str:

@@ -22,6 +22,8 @@ from partwise.core.processes import SINGLE_PROCESS, ProcessGroup, Workspace
 from partwise.core.results import Edit
 from partwise.data.spec import DataRequest
 from partwise.decision.base import Decision
+from partwise.inference.engine import Engine
+from partwise.inference.tiled_engine import on_whole_images
 from partwise.inference.torch_engine import TorchEngine
 from partwise.inference.traced import traced
 from partwise.inference.tuned_engine import Networks
@@ -88,6 +90,11 @@ class ModelBundle:
     def engine(self) -> TorchEngine:
         encoder = Encoder(self.config.preprocessing, self.backbone)
         return TorchEngine(encoder, self.new_classifier(), self.references, self.processes)
+
+    @property
+    def image_engine(self) -> Engine:
+        """`engine` as `predict` uses it: on whole images, even if it reads them in tiles."""
+        return on_whole_images(self.engine)
 
     @cached_property
     def networks(self) -> Networks | None:

@@ -71,7 +71,8 @@ class Config(Postprocessor):
         size = (self.preprocessing.height, self.preprocessing.width)
         classes, multi_label = self.decision.train_classes, self.decision.multi_label
         pretrained, normal = self.backbone is not None, self.decision.targets.normal
-        return Task(classes, size, self.input_shape, pretrained, multi_label, normal)
+        is_tiled = self.preprocessing.tiles is not None
+        return Task(classes, size, self.input_shape, pretrained, multi_label, normal, is_tiled)
 
     def upgraded(self, content: T, migrated: Callable[[T], T]) -> T:
         """Another file of this model, converted if its format is an earlier one."""

@@ -21,6 +21,7 @@ def describe(config: Config, scorecard: Scorecard, folder: Path | None) -> Info:
         config.task.image_size,
         shared_parts=len(shared_parts_of(config.parts)),
         smoothing=config.settings.get("smoothing", 1),
+        tile=preprocessing.tiles.size if preprocessing.tiles else None,
     )
     return Info(
         model=None if folder is None else str(folder),

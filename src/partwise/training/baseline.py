@@ -9,6 +9,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import scale
+from torch import Tensor
 
 from partwise.backbones.features import Features
 from partwise.core.class_groups import group_of
@@ -91,7 +92,7 @@ class _Pooling:
     """A probe's input: one vector per image. The embedding alone misses small defects."""
 
     depth: int
-    features: Features
+    images: Examples  # all of them, as that block's features
     with_cells: bool
 
     def __str__(self) -> str:
@@ -99,18 +100,21 @@ class _Pooling:
         return f"logistic regression on the global embedding of block {self.depth}{cells}"
 
     def of(self, rows: np.ndarray) -> np.ndarray:
-        embeddings = self.features.embeddings(rows)
+        assert self.images.embeddings is not None
+        embeddings = self.images.embeddings(rows)
         if not self.with_cells:
             return embeddings
-        pooled = torch.empty(len(rows), 2 * self.features.depth)
-        for index, row in enumerate(rows[:, None]):
-            cells = self.features[row][0].flatten(1)
-            pooled[index] = torch.cat([cells.mean(1), cells.amax(1)])
+
+        def mean_and_maximum(image: Examples) -> list[Tensor]:
+            cells = image.read().flatten(2)
+            return [torch.cat([cells.mean(2), cells.amax(2)], 1)]
+
+        (pooled,) = self.images[rows].collect(1, mean_and_maximum)
         return np.hstack([embeddings, pooled.numpy()])
 
 
 def _best_pooling(run: Run, depths: Mapping[int, Features]) -> _Pooling:
-    deepest_first = sorted(depths.items(), reverse=True)
+    deepest_first = [(depth, run.data.reading(depths[depth])) for depth in sorted(depths)[::-1]]
     poolings = [_Pooling(*pair, cells) for pair in deepest_first for cells in (False, True)]
     probe = ProbeCV.on(run.partition.training, run.data.survey.clusters)
     if probe is None:
@@ -123,8 +127,7 @@ def _best_pooling(run: Run, depths: Mapping[int, Features]) -> _Pooling:
 def _linear_probe(run: Run, depths: Mapping[int, Features]) -> Baseline:
     """Logistic regression, whose C is tuned on the same folds that calibrate the model."""
     training, folds, test = run.partition.training, run.partition.folds, run.partition.test
-    rows = np.unique(joined([training, *(fold.validation for fold in folds)]).rows)
-    pooling = _best_pooling(run, depths)
+    rows, pooling = run.partition.learned_rows, _best_pooling(run, depths)
     values = pooling.of(rows)
 
     def inputs(examples: Examples) -> np.ndarray:

@@ -16,6 +16,7 @@ from partwise.core.seeding import seeded
 from partwise.core.wording import quoted
 from partwise.decision.base import Decision, FittedOn
 from partwise.inference.sensitivity import with_made_up_defects
+from partwise.inference.tiled_engine import on_whole_images
 from partwise.inference.torch_engine import TorchEngine
 from partwise.training.fitting import Fit, Run, Scored, scored
 from partwise.training.threshold import with_range
@@ -114,5 +115,7 @@ def measure_on(
 ) -> Metrics:
     dataset, rows = run.data.dataset, examples.rows
     metrics = decision.metrics(outputs, examples.labels.numpy(), *dataset.groups_and_kinds(rows))
-    metrics = with_made_up_defects(metrics, decision, engine, dataset.images, rows.tolist())
+    metrics = with_made_up_defects(
+        metrics, decision, on_whole_images(engine), dataset.images, rows.tolist()
+    )
     return replace(metrics, per_group={})  # Their names may be patients', so no model keeps them.

@@ -19,6 +19,7 @@ from partwise.decision.base import Decision
 from partwise.methods.anomaly.network import Novelty
 from partwise.training import loop
 from partwise.training.checkpoints import Checkpoints
+from partwise.training.excerpts import excerpts_of
 from partwise.training.loop import score
 from partwise.training.marks import MarkedCells, learns_from_marks, marked_rows
 from partwise.training.partition import Partition
@@ -74,31 +75,43 @@ class Run:
     @cached_property
     def marked(self) -> Examples:
         """All images, with their marks if the recipe can learn from those."""
-        plan, dataset = self.plan, self.data.dataset
+        plan, dataset, everything = self.plan, self.data.dataset, self.data.everything
         if not (learns_from_marks(plan.recipe) and marked_rows(dataset)):
-            return self.data.everything
-        return replace(self.data.everything, marks=MarkedCells(dataset, plan.task.input_shape[1:]))
+            return everything
+        marks = MarkedCells(dataset, plan.task.input_shape[1:], everything.tiles)
+        return replace(everything, marks=marks)
 
     @cached_property
     def learning(self) -> Partition:
         """The partition as the method's own network reads it: with marks, and as residuals."""
-        everything = self.marked
-        if self.plan.reads_residuals:
-            assert self.residuals is not None
-            features_of, residuals_of = everything.encode, Novelty(self.novelty).residuals
-            everything = replace(
-                everything, inputs=self.residuals, encode=lambda x: residuals_of(features_of(x))
-            )
-        return self.partition.reading(everything)
+        return self.partition.reading(self._as_learned)
+
+    @cached_property
+    def fitting(self) -> Partition:
+        """`learning` as its weights are fitted: with an excerpt in place of each large image."""
+        if not self.plan.task.is_tiled:
+            return self.learning
+        rows, workspace = self.partition.learned_rows, self.data.workspace
+        return self.partition.reading(excerpts_of(self._as_learned, rows, workspace))
+
+    @property
+    def _as_learned(self) -> Examples:
+        if not self.plan.reads_residuals:
+            return self.marked
+        assert self.residuals is not None
+        features_of, residuals_of = self.marked.encode, Novelty(self.novelty).residuals
+        return replace(
+            self.marked, inputs=self.residuals, encode=lambda x: residuals_of(features_of(x))
+        )
 
     def fit(self, make: MakeLearner, stage: str) -> Learner:
-        return self._fit(make, self.learning.training, stage, TITLES[stage])
+        return self._fit(make, self.fitting.training, stage, TITLES[stage])
 
     def fit_folds(
         self, make: MakeLearner, stage: str, make_each: Sequence[MakeLearner] = ()
     ) -> list[Learner]:
         """A learner for each fold of a cross-validation: from `make_each`, or else from `make`."""
-        folds = self.learning.folds if self.partition.cross_validated else ()
+        folds = self.fitting.folds if self.partition.cross_validated else ()
         learners = []
         for n, fold in enumerate(folds, 1):
             make_fold = make_each[n - 1] if make_each else make
@@ -121,7 +134,7 @@ class Run:
     def _fit(self, make: MakeLearner, examples: Examples, name: str, title: str) -> Learner:
         # In cross-validation the schedule follows the training loss, so that no fold's validation
         # images influence its fit.
-        held_out = () if self.partition.cross_validated else self.learning.folds
+        held_out = () if self.partition.cross_validated else self.fitting.folds
         return loop.fit(
             make,
             examples,
@@ -140,7 +153,7 @@ def fit_model(run: Run, final: MakeLearner | None = None, folds: Sequence[MakeLe
     learner = run.fit(final or run.plan.learner, "final")
     classes = run.plan.task.classes
     with seeded(run.plan.seed):
-        sample = run.learning.training.sample_per_class(max(2, COLLAPSE_SAMPLE // len(classes)))
+        sample = run.fitting.training.sample_per_class(max(2, COLLAPSE_SAMPLE // len(classes)))
         sample = sample.sample(COLLAPSE_SAMPLE)
     predicted = np.unique(scored(learner.network, sample, "Checking").scores.argmax(axis=1))
     if len(predicted) == 1 and not run.plan.task.multi_label:
@@ -172,9 +185,9 @@ def reshaped(
 
     reshaping = method.reshaping(plan.recipe, plan.task, old, changes, next_id, refit)
     apply = partial(reshaping.apply, is_retrained=retrained)
-    folds = zip(fit.fold_weights, run.learning.folds, strict=False)
+    folds = zip(fit.fold_weights, run.fitting.folds, strict=False)
     return Fit(
-        apply(fit.weights, run.learning.training, is_fold=False),
+        apply(fit.weights, run.fitting.training, is_fold=False),
         [apply(weights, fold.train, is_fold=True) for weights, fold in folds],
     )
 

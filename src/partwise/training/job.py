@@ -157,12 +157,14 @@ def _warn_of_misfits(roi: Roi, data: PreparedData) -> None:
 def _plan_identity(plan: Plan, encoder: Encoder, dataset: Dataset) -> dict[str, object]:
     """What a resumed run must repeat, as far as it is known before any image is decoded."""
     settings, backbone, roi = plan.settings, encoder.backbone, encoder.preprocessing.roi
+    tiles = encoder.preprocessing.tiles
     settings["backbone"] = backbone and f"the one with checksum {backbone.digest[:8]}"
     return {
         "method": plan.method_name,
         "seed": plan.seed,
         "the model to start from": plan.parent_id,
         "the region of interest's checksum": roi and fingerprint(roi.runs)[:8],
+        "tile": tiles and f"{tiles.height}x{tiles.width}",
         "the data's number of images": len(dataset),
         "recipe": settings.pop("name"),
         **settings,

@@ -10,8 +10,10 @@ from partwise.backbones.grid import Size
 from partwise.core.console import log
 from partwise.core.errors import bad_setting
 from partwise.core.method import Recipe
+from partwise.core.tiles import Tiles
 from partwise.core.wording import argument, counted
 from partwise.data.dataset import Dataset
+from partwise.data.marks import coverage
 
 OF_FULLEST = 0.5  # A cell is marked if it is at least so full, against the image's fullest.
 
@@ -47,20 +49,29 @@ class MarkedCells:
 
     dataset: Dataset
     cells: Size
+    tiles: Tiles | None = None
     _drawn: dict[int, Tensor] = field(default_factory=dict)
 
     def __getitem__(self, rows: np.ndarray) -> Tensor:
-        for row in set(rows.tolist()) - self._drawn.keys():
-            self._drawn[row] = self._draw(row)
+        missing = list(set(rows.tolist()) - self._drawn.keys())
+        for image in set(self.tiles.images[missing].tolist() if self.tiles else missing):
+            own = self.tiles.of(image).tolist() if self.tiles else [image]
+            places = self.tiles.places[own] if self.tiles else np.array([[0, 0, 1, 1]])
+            self._drawn.update(zip(own, self._draw(image, places), strict=True))
         return torch.stack([self._drawn[row] for row in rows.tolist()])
 
-    def _draw(self, row: int) -> Tensor:
+    def _draw(self, row: int, places: np.ndarray) -> Tensor:
+        """A grid for each of these regions of an image."""
         dataset = self.dataset
         mark = dataset.marks[row] if dataset.marks else None
         if mark and dataset.multi_label:  # A label that isn't marked may lie anywhere.
             labels = np.array(dataset.classes)[dataset.labels[row]]
             mark = mark if all(map(mark.of, labels)) else None
         if mark is None:
-            return torch.zeros(self.cells, dtype=torch.bool)
-        shares = torch.from_numpy(mark.coverage(self.cells))
+            return torch.zeros(len(places), *self.cells, dtype=torch.bool)
+        mask = mark.draw()
+        edges = places * (mask.shape[::-1] * 2)
+        boxes = np.hstack([np.floor(edges[:, :2]), np.ceil(edges[:, 2:])]).astype(int)
+        parts = (mask[top:bottom, left:right] for left, top, right, bottom in boxes)
+        shares = torch.from_numpy(np.stack([coverage(part, self.cells) for part in parts]))
         return (shares >= OF_FULLEST * shares.max()) & (shares > 0)

@@ -39,6 +39,11 @@ class Partition:
     def scored_on(self) -> str:
         return "test" if self.test else "validation"
 
+    @property
+    def learned_rows(self) -> np.ndarray:
+        """All but the test images'."""
+        return np.unique(joined([self.training, *(fold.validation for fold in self.folds)]).rows)
+
     def reading(self, everything: Examples) -> "Partition":
         """The same split, with its inputs read from `everything`."""
 

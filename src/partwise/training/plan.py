@@ -1,5 +1,6 @@
 """What a run will train, chosen and checked before any long step."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,9 +8,11 @@ import numpy as np
 
 from partwise.backbones.backbone import Backbone
 from partwise.backbones.encoder import Encoder
+from partwise.backbones.grid import Size
 from partwise.backbones.loading import fetch_backbone
 from partwise.backbones.parts import PartLocator
 from partwise.backbones.preprocessing import Preprocessing
+from partwise.backbones.tiling import TileLayout
 from partwise.core.classifier import Classifier
 from partwise.core.console import log
 from partwise.core.errors import bad_setting
@@ -26,6 +29,7 @@ from partwise.core.method import (
 from partwise.core.schemas import type_adapter
 from partwise.core.seeding import seeded
 from partwise.core.settings import with_overrides
+from partwise.core.wording import argument
 from partwise.data.picture import ValueRange
 from partwise.methods import method_named
 from partwise.methods.anomaly.classifier import restore_classifier
@@ -98,6 +102,7 @@ class Planner:
     seed: int
     value_range: ValueRange | None
     normal: str | None = None
+    tiles: TileLayout | None = None
 
     def recipe(self) -> Recipe:
         return method_named(self.method_name).choose_recipe(self.profile, self.options)
@@ -105,6 +110,11 @@ class Planner:
     def plan(self, backbone: Backbone | None = None) -> tuple[Plan, Encoder]:
         """`backbone` is the recipe's, if it is open already."""
         recipe, channels = self.recipe(), self.profile.channels
+        if self.tiles and not self.reads_tiles:
+            raise bad_setting(
+                "Large images are read in tiles by CBC's free patches on a frozen backbone. Leave "
+                f"out {argument('tile')}, or the options that ask for another model."
+            )
         shape = (channels, *recipe.image_size)
         if recipe.backbone is not None:
             backbone = backbone or fetch_backbone(recipe.backbone)
@@ -118,12 +128,31 @@ class Planner:
             channels, shape = backbone.channels, backbone.feature_shape(size)
         pretrained, multi_label = backbone is not None, self.profile.multi_label
         task = Task(self.classes, recipe.image_size, shape, pretrained, multi_label, self.normal)
+        task = replace(task, is_tiled=self.profile.is_tiled)
         plan = Plan(self.method_name, recipe, task, self.seed).checked()
         try:
             preprocessing = Preprocessing(*task.image_size, channels, self.value_range)
         except ValueError as error:
             raise bad_setting(f"Can't prepare the images: {error}.") from error
+        preprocessing = preprocessing.in_tiles(self.tiles) if self.tiles else preprocessing
         return plan, Encoder(preprocessing, backbone)
+
+    @property
+    def reads_tiles(self) -> bool:
+        return getattr(self.recipe(), "reads_tiles", False)
+
+    @property
+    def shrink(self) -> float:
+        """How many times smaller a side of a typical image is read."""
+        if self.tiles:
+            return self.tiles.shrink
+        area = self.profile.height * self.profile.width
+        return math.sqrt(area / math.prod(self.recipe().image_size))
+
+    def in_tiles(self, tile: Size, read_at: Size) -> "Planner":
+        layout = TileLayout(*tile, shrink=round(math.sqrt(math.prod(tile) / math.prod(read_at)), 2))
+        tiled = replace(self, tiles=layout, profile=replace(self.profile, is_tiled=True))
+        return tiled.with_options(image_size=read_at)
 
     def with_options(self, **changes: Any) -> "Planner":
         return replace(self, options=replace(self.options, **changes))

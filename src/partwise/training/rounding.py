@@ -21,7 +21,12 @@ def with_rounding(run: Run, model: Calibrated) -> Calibrated:
 
 
 def _measured(run: Run, model: Calibrated) -> Rounding | None:
-    """None where this machine would predict in float32."""
+    """None where this machine would predict in float32.
+
+    A tiled model always does: a close call may rest on any of its tiles.
+    """
+    if run.plan.task.is_tiled:
+        return None
     precision = low_precision(traced_backbone(model.engine.encoder))
     if precision is None or (networks := traced(model.engine)) is None:
         return None

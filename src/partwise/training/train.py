@@ -24,8 +24,8 @@ from partwise.training.packing import Packing, finish
 from partwise.training.partition import partition
 from partwise.training.parts.trial import with_untested_parts
 from partwise.training.plan import Planner
-from partwise.training.views.inspection import plan_inspection
-from partwise.training.views.search import choose_view
+from partwise.training.views.scales import AskedTile
+from partwise.training.views.stage import choose_view
 
 DEFAULT_METHOD = "cbc"
 
@@ -40,6 +40,7 @@ class TrainingOptions:
     seed: int
     value_range: ValueRange | None
     baseline: bool
+    tile: AskedTile = None
 
     def planner(self, dataset: Dataset, default_method: str = DEFAULT_METHOD) -> Planner:
         method = self.method or default_method
@@ -63,11 +64,7 @@ class TrainingOptions:
 
 def train_afresh(job: Job, options: TrainingOptions) -> ModelBundle:
     with opened(job, DataSpec()) as work:
-        planner = options.planner(work.dataset)
-        make_plan = partial(plan_inspection, planner) if work.dataset.normal else planner.plan
-        plan, encoder = make_plan(options.backbone)
-        view = choose_view(planner, plan, work.prepare(plan, encoder), work.checkpoints)
-
+        view = choose_view(work, options.planner(work.dataset), options.backbone, options.tile)
         plan, data = view.plan, encode(view.data, whiten=False)
         folds = partition(data, plan.recipe, plan.seed)
         if plan.shared_parts and not plan.task.locator:

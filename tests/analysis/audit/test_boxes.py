@@ -5,6 +5,7 @@ import torch
 from partwise.analysis.audit import faithfulness, pointing
 from partwise.analysis.audit.boxes import Boxed
 from partwise.analysis.audit.checks.reasons import check_hiding, check_pointing
+from partwise.core.examples import Examples
 from partwise.decision.single_label import SingleLabel
 
 SPOT, ELSEWHERE = (0.2, 0.2, 0.4, 0.4), (0.7, 0.7, 0.9, 0.9)
@@ -20,13 +21,16 @@ def sees_the_spot(images):
 
 def boxed(row, *regions):
     """Each part is labelled as what it is, against the other class."""
-    return Boxed(row, row, 1 - row, sees_the_spot(PIXELS)[row].numpy(), list(regions))
+    scores = sees_the_spot(PIXELS)[row].numpy()
+    return Boxed(row, row, 1 - row, scores, list(regions), [(row, region) for region in regions])
 
 
 def hidden(images, unjudged=()):
-    occlusions = faithfulness.hide_boxes(
-        sees_the_spot, PIXELS, images, SingleLabel(classes=CLASSES)
-    )
+    def rescore(_image, _rows, versions):
+        return sees_the_spot(versions[:, 0])
+
+    examples = Examples(PIXELS, PIXELS, None, np.arange(2), torch.arange(2))
+    occlusions = faithfulness.hide_boxes(rescore, examples, images, SingleLabel(classes=CLASSES))
     return faithfulness.measure_faithfulness(occlusions, CLASSES, unjudged)
 
 

@@ -5,10 +5,10 @@ import pytest
 import tifffile
 
 from partwise import ImageError
+from partwise.core.tile_grid import TileGrid
 from partwise.data.decoding import decode
 from partwise.data.large import opened, tiff
 from partwise.data.large.source import Decoded
-from partwise.inference.tiles.grid import TileGrid
 
 TILED = {"tile": (32, 48)}
 

@@ -7,13 +7,13 @@ from scipy.special import expit
 from scipy.stats import norm
 
 from partwise.core.outputs import Outputs
+from partwise.core.tile_grid import TileGrid
 from partwise.decision.abstention import Abstention
 from partwise.decision.anomaly import Anomaly
 from partwise.decision.multi_label import MultiLabel
 from partwise.decision.single_label import SingleLabel
 from partwise.decision.targets import Targets
 from partwise.inference.postprocessor import Postprocessor
-from partwise.inference.tiles.grid import TileGrid
 from partwise.inference.tiles.results import Region
 from partwise.inference.tiles.rule import WholeImageRule, area_shares
 from partwise.methods.anomaly.network import Scoring

@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
@@ -51,9 +49,8 @@ def test_a_known_defects_direction_comes_from_its_marks_and_never_from_the_image
     residuals, marks = torch.zeros(3, DEPTH, 2, 2), torch.zeros(3, 2, 2, dtype=torch.bool)
     residuals[:, 0, 0, 0], marks[:, 1, 1] = 9, True  # The most novel cell isn't the marked one.
     residuals[[0, 1, 2], [1, 1, 2], 1, 1] = 1
-    stored = SimpleNamespace(depth=DEPTH, of_image=lambda row: residuals[row].flatten(1).T)
-    defects = Examples(None, None, None, np.arange(3), torch.ones(3).long(), marks=marks)
-    directions = DefectDirections(defects, stored, clusters=np.arange(3))
+    defects = Examples(residuals, None, None, np.arange(3), torch.ones(3).long(), marks=marks)
+    directions = DefectDirections(defects, DEPTH, clusters=np.arange(3))
     assert directions()[0].nonzero().flatten().tolist() == [1, 2]
     assert directions(without=2)[0].nonzero().flatten().tolist() == [1]
 

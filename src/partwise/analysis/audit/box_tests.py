@@ -59,14 +59,14 @@ def run_box_tests(bundle: ModelBundle, data: PreparedData, unseen: Examples) -> 
     given = {(boxed.row, boxed.label): boxed for boxed in images}
     masks = _masks(data, unseen, classes)
     matches = [
-        aim(given[answer], mark.draw(), config.input_shape[1:])
+        aim(given[answer], mark.draw(), _cells(unseen, answer[0], config.input_shape[1:]))
         for answer, mark in masks.items()
         if answer in given
     ]
     masked = [classes[label] for label in sorted({label for _, label in masks})]
     pointing = measure_pointing(matches, classes, data.dataset.groups) if masks else None
 
-    occlusions = hide_boxes(engine.scores, unseen.pixels, sample_by_label(images), config.decision)
+    occlusions = hide_boxes(engine.scores_with, unseen, sample_by_label(images), config.decision)
     unjudged = _without_object(config.decision, unseen, masked)
     faithfulness = measure_faithfulness(occlusions, classes, unjudged)
 
@@ -83,6 +83,12 @@ def run_box_tests(bundle: ModelBundle, data: PreparedData, unseen: Examples) -> 
     }
     notices = _unmasked(config.decision, unseen, masks)
     return BoxTests(faithfulness, pointing, judged, masked, examples, list(notices))
+
+
+def _cells(examples: Examples, row: int, of_tile: Sequence[int]) -> list[float]:
+    """The rows and columns of cells that would cover an image."""
+    left, top, right, bottom = examples.in_image(row, (0, 0, 1, 1))
+    return [of_tile[0] / (bottom - top), of_tile[1] / (right - left)]
 
 
 def _masks(data: PreparedData, unseen: Examples, classes: Sequence[str]) -> Masks:

@@ -1,6 +1,6 @@
 """The boxes that contribute most to each label that an image gets."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ class Boxed(NamedTuple):
     rival: int
     scores: np.ndarray  # C
     regions: list[Region]
+    in_tiles: Sequence[tuple[int, Region]] = ()  # the same, as `Examples.in_tile` gives them
 
 
 @torch.no_grad()
@@ -34,13 +35,17 @@ def top_boxes(classifier: Classifier, decision: Decision, examples: Examples) ->
         for index, label in np.argwhere(decision.answers(scores)).tolist():
             shares = terms.contributions[index]  # With several labels, a row for each.
             boxes = _boxes(terms, index, shares[label] if shares.ndim == 2 else shares)
-            yield Boxed(int(batch.rows[index]), label, rivals[index], scores[index], boxes)
+            row = int(batch.rows[index])
+            boxes = [box for box in boxes if area(batch.in_image(row, box)) <= LARGEST_LOCAL_BOX]
+            regions = [batch.in_image(row, box) for box in boxes]
+            in_tiles = [batch.in_tile(row, box) for box in boxes]
+            yield Boxed(row, label, rivals[index], scores[index], regions, in_tiles)
 
 
 def _boxes(terms: Terms, index: int, shares: Tensor) -> list[Region]:
     order = shares.argsort(descending=True, stable=True)[: int((shares > 0).sum())]
     regions = [] if terms.regions is None else terms.regions[index, order].tolist()
-    return list(dict.fromkeys(tuple(box) for box in regions if 0 < area(box) <= LARGEST_LOCAL_BOX))
+    return list(dict.fromkeys(tuple(box) for box in regions if area(box) > 0))
 
 
 def area(region: Region) -> float:

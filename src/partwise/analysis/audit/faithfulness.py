@@ -15,7 +15,7 @@ from partwise.analysis.audit.results import Faithfulness
 from partwise.backbones.grid import region_index
 from partwise.core.classifier import Region
 from partwise.core.console import track
-from partwise.core.examples import Rows
+from partwise.core.examples import Examples
 from partwise.decision.base import Decision
 
 BOXES = 3
@@ -24,6 +24,8 @@ LEAST_RATIO = 4.0
 # Each image costs two passes of the backbone.
 IMAGES, MOST_IMAGES = 100, 250
 FEWEST_PER_CLASS, MOST_PER_CLASS = 5, 20
+
+Rescore = Callable[[Examples, np.ndarray, Tensor], Tensor]  # as `TorchEngine.scores_with`
 
 
 class Occlusion(NamedTuple):
@@ -56,14 +58,20 @@ def sample_by_label(images: Sequence[Boxed]) -> list[Boxed]:
 
 @torch.no_grad()
 def hide_boxes(
-    score: Callable[[Tensor], Tensor], pixels: Rows, images: Collection[Boxed], decision: Decision
+    score: Rescore, examples: Examples, images: Collection[Boxed], decision: Decision
 ) -> list[Occlusion]:
-    """`score` maps a batch of pixels to class scores."""
+    """In a large image, each random box lies in the tile of a real one."""
     found = []
     for boxed in track(images, "Hiding evidence", len(images)):
-        image, shown = pixels[np.array([boxed.row])][0], boxed.regions[:BOXES]
-        hidden = [hide(image, shown), hide(image, list(map(_at_random_place, shown)))]
-        versions = np.vstack([boxed.scores, score(torch.stack(hidden)).numpy()])
+        shown = boxed.in_tiles[:BOXES]
+        rows = np.unique([row for row, _ in shown])
+        hidden = examples.pixels[rows].repeat(2, 1, 1, 1, 1)
+        for at, row in enumerate(rows):
+            regions = [region for tile, region in shown if tile == row]
+            hidden[0, at] = hide(hidden[0, at], regions)
+            hidden[1, at] = hide(hidden[1, at], map(_at_random_place, regions))
+        scores = score(examples[examples.rows == boxed.row], rows, hidden)
+        versions = np.vstack([boxed.scores, scores.numpy()])
         found.append(Occlusion(boxed, *decision.gaps(versions, boxed.label, boxed.rival).tolist()))
     return found
 

@@ -25,7 +25,7 @@ class MaskMatch(NamedTuple):
     overlap_chance: float = 0.0
 
 
-def aim(boxed: Boxed, mask: np.ndarray, cells: Sequence[int]) -> MaskMatch:
+def aim(boxed: Boxed, mask: np.ndarray, cells: Sequence[float]) -> MaskMatch:
     """Compare the top box with the mask. `cells` are the rows and columns of the model's input."""
     if not boxed.regions:
         return MaskMatch(boxed, float(mask.mean()))

@@ -36,7 +36,7 @@ def compare(old: ModelBundle, new: ModelBundle, request: DataRequest) -> Compari
     require_usable(dataset.problems, skip_bad=False)
     log_notices(dataset.problems)
 
-    limit = new.engine.reduce_above
+    limit = max(old.engine.reduce_above, new.engine.reduce_above)
     images = [Pending.from_set(dataset.images, row, limit) for row in rows.tolist()]
     first = _read(old, images, skip_bad=spec.skip_bad)
     rows, images = rows[first.positions], [images[position] for position in first.positions]

@@ -64,7 +64,7 @@ def _explained(old: ModelBundle, new: ModelBundle, changed: Sequence[Changed]) -
             picture = image.decode()
         except ImageError:  # Removed since it was scored.
             continue
-        images = [model.engine.prepare(None, picture, SIDE) for model in (old, new)]
+        images = [model.image_engine.prepare(None, picture, SIDE) for model in (old, new)]
         asked = _most_wrong(old, images[0], truth) or _most_wrong(new, images[1], truth)
         yield _Pair(image.path, truth, *map(_explain, (old, new), images, (asked, asked)))
 
@@ -73,13 +73,13 @@ def _most_wrong(model: ModelBundle, image: InputImage, truth: str) -> str | None
     """The class to explain a mistake against: the true class, or the label with the worst loss."""
     if (right := model.decision.answer_named(truth)) is None:
         return None
-    (losses,) = model.decision.losses(model.engine.predict([image]).scores, right[None])
+    (losses,) = model.decision.losses(model.image_engine.predict([image]).scores, right[None])
     return model.config.classes[losses.argmax()] if losses.max() > 0 else None
 
 
 def _explain(model: ModelBundle, image: InputImage, asked: str | None) -> ShortExplanation:
     known = asked and find_class(asked, model.config.classes)
     rival = model.decision.index(known) if known else None
-    outputs = model.engine.explain([image], rival)
+    outputs = model.image_engine.explain([image], rival)
     explanation = illustrated(model, model.config.explanation(None, outputs, rival), image, outputs)
     return replace(shortened(explanation).each_label[0], most=ITEMS_SHOWN)

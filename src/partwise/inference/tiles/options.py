@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypedDict
 
 from partwise.core.boxes import size_in
 from partwise.core.errors import bad_setting
+from partwise.core.tile_grid import TileSize, height_and_width
 from partwise.core.wording import argument
-from partwise.inference.tiles.grid import TileSize, height_and_width
 
 if TYPE_CHECKING:  # `--help` imports this module, and must stay quick.
     from partwise.inference.postprocessor import TrainingSize

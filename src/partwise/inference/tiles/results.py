@@ -9,10 +9,10 @@ from PIL.ImageColor import getrgb
 from partwise.core.boxes import moved
 from partwise.core.colours import AMBER, MUTED, class_colour
 from partwise.core.results import Box, Explanation, Prediction
+from partwise.core.tile_grid import TileGrid, TileSize
 from partwise.core.wording import rejection_text
 from partwise.decision.abstention import UNFAMILIAR
 from partwise.inference.tiles.defects import with_defects_moved
-from partwise.inference.tiles.grid import TileGrid, TileSize
 
 CREATOR = "partwise regions"
 E = TypeVar("E", bound=Explanation)

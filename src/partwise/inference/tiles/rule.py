@@ -12,6 +12,7 @@ import numpy as np
 from partwise.core.boxes import size_of
 from partwise.core.console import log
 from partwise.core.notices import Notice
+from partwise.core.tile_grid import TileGrid
 from partwise.core.wording import argument
 from partwise.data.label_sets import marked
 from partwise.data.names import class_named, is_normal_name
@@ -19,7 +20,6 @@ from partwise.decision.abstention import AMBIGUOUS, UNFAMILIAR
 from partwise.decision.base import FEWEST_GOOD, Decision
 from partwise.decision.targets import DEFAULT_FALSE_ALARMS
 from partwise.inference.tiles.alarms import Alarm
-from partwise.inference.tiles.grid import TileGrid
 from partwise.inference.tiles.results import Region, is_unsure
 from partwise.inference.tiles.summary import discounted_text, doubts_text, found_text, mixed_text
 

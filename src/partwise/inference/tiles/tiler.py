@@ -1,6 +1,5 @@
 """`predict` and `explain` for large images: each tile goes through the model as an image."""
 
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,6 +12,7 @@ from partwise.core.errors import ImageError
 from partwise.core.notices import collecting, log_notices
 from partwise.core.outputs import Outputs
 from partwise.core.results import Box, Explanation, Failure
+from partwise.core.tile_grid import TileGrid
 from partwise.core.wording import argument, counted
 from partwise.data.formats.samples import from_samples
 from partwise.data.large import opened
@@ -25,7 +25,6 @@ from partwise.inference.inputs import Pending
 from partwise.inference.postprocessor import Postprocessor
 from partwise.inference.streaming import OnError, failure, keeps_failures, stream
 from partwise.inference.tiles.defects import whole_defects, with_defects_moved
-from partwise.inference.tiles.grid import TileGrid
 from partwise.inference.tiles.options import Tiling
 from partwise.inference.tiles.results import (
     ExplainedRegion,
@@ -37,7 +36,6 @@ from partwise.inference.tiles.results import (
 from partwise.inference.tiles.rule import WholeImageRule, area_shares
 
 TILE_SIDE = 420  # at which pages show a tile
-UNREDUCED = sys.maxsize  # as the `reduce_above` of an image that will be cut into tiles
 
 T = TypeVar("T", bound=TiledPrediction)
 RunEngine = Callable[[Sequence[InputImage]], Outputs]

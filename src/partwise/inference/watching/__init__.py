@@ -14,8 +14,9 @@ from typing import Any
 from partwise.core.console import log
 from partwise.core.errors import ImageError, InputError, bad_setting
 from partwise.core.wording import argument
-from partwise.data.decoding import name_of, read_picture, warn_of_frames
+from partwise.data.decoding import name_of, warn_of_frames
 from partwise.data.duplicates import digest
+from partwise.data.large.overview import read_image
 from partwise.data.picture import Picture
 from partwise.inference.engine import Engine
 from partwise.inference.inputs import Pending
@@ -74,7 +75,7 @@ def decoded(frame: Frame, reduce_above: int, losses: Losses) -> Pending | None:
     name, source = str(frame.path), frame.path if frame.content is None else frame.content
     outcome: Picture | ImageError
     try:
-        outcome = read_picture(source, name, reduce_above)
+        outcome = read_image(source, name, reduce_above)
     except ImageError as error:
         outcome = error
     is_on_disk = stamp_of(frame.path) == frame.stamp

@@ -88,6 +88,11 @@ def cell_novelty(residuals: Tensor, directions: Tensor | None = None) -> Tensor:
     return squares / 2
 
 
+def context_shares(*, is_tiled: bool) -> Tensor:
+    """Tiles have none: most of their cells lie too near an edge for the wider mean."""
+    return torch.tensor(CONTEXT) * (not is_tiled)
+
+
 def novelty_in_context(residuals: Tensor, context: Tensor, directions: Tensor) -> Tensor:
     """From N × D × H × W to N × H × W. `context` has the two shares of `CONTEXT`."""
     near, wide = (F.avg_pool2d(residuals, n, 1, n // 2, count_include_pad=False) for n in (3, 7))

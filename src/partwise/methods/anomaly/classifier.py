@@ -1,13 +1,14 @@
 """A trained classifier with an alarm around it, as the rest of partwise sees it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from partwise.backbones.grid import Grid
-from partwise.core.classifier import Choice, Classifier, Illustrated, Localising, Terms
+from partwise.core.classifier import Choice, Classifier, Illustrated, Localising, Poolable, Terms
 from partwise.core.examples import Examples, Mapped
 from partwise.core.figures import ComponentPreview, Figure
 from partwise.core.learner import Learner
@@ -15,20 +16,26 @@ from partwise.core.method import Method, Recipe, Task, Weights, reads_residuals
 from partwise.core.notices import Notice
 from partwise.core.outputs import Kind
 from partwise.methods.anomaly.heat import defect_heat
-from partwise.methods.anomaly.network import InspectionNetwork
+from partwise.methods.anomaly.network import InspectionNetwork, Reading
 from partwise.methods.anomaly.pictures import unusual_region_figure
+from partwise.methods.tiled import TiledClassifier
 
 ALARM_TENSORS = ("alarm.", "novelty.")
 PATCHES = "novelty.patches"
 
+_Explain = Callable[[Tensor, Choice, torch.dtype], Terms]
+
 
 def restore_classifier(method: Method, recipe: Recipe, task: Task, weights: Weights) -> Classifier:
-    """The method's own classifier, inside an Inspector if the weights have an alarm."""
+    """The method's own, inside an Inspector if the weights have an alarm, and perhaps tiled."""
     inner = without_threshold(weights)
-    if len(inner) == len(weights):
-        return method.restore(recipe, task, weights)
     classifier = method.restore(recipe, task, inner) if inner else None
-    return Inspector(classifier, task, weights, on_residuals=reads_residuals(recipe))
+    if classifier is None or len(inner) < len(weights):
+        classifier = Inspector(classifier, task, weights, on_residuals=reads_residuals(recipe))
+    if not task.is_tiled:
+        return classifier
+    assert isinstance(classifier, Poolable)
+    return TiledClassifier(classifier, rows=task.input_shape[1])
 
 
 def without_threshold(weights: Weights) -> dict[str, Tensor]:
@@ -57,12 +64,30 @@ class Inspector:
         return self.module.scoring(agreement, unusual), embeddings
 
     def explain(self, inputs: Tensor, choose: Choice, dtype: torch.dtype) -> Terms:
-        scoring, (seen, unusual, novelty) = self.module.scoring, self.module.read(inputs)
+        explain_inner = (self.inner or _NoComponents()).explain
+        return self._terms(self.module.read(inputs), explain_inner, choose, dtype)
+
+    def explain_after(
+        self, before: Tensor, inputs: Tensor, choose: Choice, dtype: torch.dtype
+    ) -> Terms:
+        reading, before = self.module.read(inputs), before[:, :-1]  # The threshold is nowhere.
+        if reading.novelty is not None:
+            before, unusual = before[:, :-1], before[:, -1].float()
+            reading = reading._replace(unusual=reading.unusual.maximum(unusual))
+        explain_inner: _Explain = _NoComponents().explain
+        if isinstance(self.inner, Poolable):
+            explain_inner = partial(self.inner.explain_after, before)
+        return self._terms(reading, explain_inner, choose, dtype)
+
+    def _terms(
+        self, reading: Reading, explain_inner: _Explain, choose: Choice, dtype: torch.dtype
+    ) -> Terms:
+        scoring, (seen, unusual, novelty) = self.module.scoring, reading
 
         def choose_sources(agreement: Tensor) -> tuple[Tensor, Tensor]:
             return _of_both(scoring.sources(agreement)[0], *choose(scoring(agreement, unusual)))
 
-        inner = (self.inner or _NoComponents()).explain(seen, choose_sources, dtype)
+        inner = explain_inner(seen, choose_sources, dtype)
         scores = scoring(inner.scores, unusual)
         labels, rivals = choose(scores)
         per_class = scoring.sources(inner.scores)
@@ -70,19 +95,22 @@ class Inspector:
         differ = (sources[0] != sources[1])[:, None]
         regions = _empty_regions(inner.values) if inner.regions is None else inner.regions
         shares = inner.contributions * scoring.component_weight
-        terms = [(shares, inner.values, inner.kinds * differ, regions * differ[:, :, None])]
+        places = regions if inner.places is None else inner.places
+        terms = [(shares, inner.values, inner.kinds * differ, regions * differ[:, :, None], places)]
         novel = None
         if self.module.novelty is not None and novelty is not None:
             novel = self.module.novelty.detection(novelty)
             terms.append(self._unusual_term(novelty, unusual.to(dtype), labels, rivals))
         threshold = (offsets[0] - offsets[1])[:, None]
         kinds = torch.full_like(threshold, int(Kind.THRESHOLD), dtype=torch.long)
-        terms.append((threshold, threshold.abs(), kinds, _empty_regions(threshold)))
+        nowhere = _empty_regions(threshold)
+        terms.append((threshold, threshold.abs(), kinds, nowhere, nowhere))
         joined = (torch.cat(column, 1) for column in zip(*terms, strict=True))
-        contributions, values, kinds, regions = joined
+        contributions, values, kinds, regions, places = joined
         presence = self.inner.presence(seen) if isinstance(self.inner, Localising) else None
         heat, named = defect_heat(novel, presence, scoring, labels)
-        return Terms(scores, inner.embeddings, contributions, values, kinds, regions, heat, named)
+        of_parts = contributions, values, kinds, regions
+        return Terms(scores, inner.embeddings, *of_parts, heat, named, places)
 
     def locate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         return (self.inner or _NoComponents()).locate(self._seen(inputs))
@@ -129,7 +157,7 @@ class Inspector:
 
     def _unusual_term(
         self, novelty: Tensor, unusual: Tensor, labels: Tensor, rivals: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
         # By novelty, since the detections of all gross defects tie at 1.
         scoring, worst = self.module.scoring, novelty.flatten(1).argmax(1)
         sign = scoring.raised[labels] - scoring.raised[rivals]
@@ -137,9 +165,15 @@ class Inspector:
         is_found = (unusual >= 0.5) | (labels == len(scoring.raised) - 1)
         kinds = torch.where(is_found, int(Kind.UNUSUAL), int(Kind.ABSENT))
         positions = torch.stack([worst // self.cells[1], worst % self.cells[1]], 1)
-        regions = self.grid.regions(positions) * is_found[:, None]
+        places = self.grid.regions(positions)[:, None]
         share = scoring.region_weight * sign * (2 * unusual - 1)
-        return share[:, None], unusual[:, None], kinds[:, None], regions[:, None]
+        return (
+            share[:, None],
+            unusual[:, None],
+            kinds[:, None],
+            places * is_found[:, None, None],
+            places,
+        )
 
 
 class _NoComponents:

@@ -76,11 +76,12 @@ class TrainedCBC:
         return traced.hypotheses, as_embedding(traced.features)
 
     def explain(self, inputs: Tensor, choose: Choice, dtype: torch.dtype) -> Terms:
-        traced = evidence.trace(self.module, inputs)
-        split = self._split(traced, choose, dtype)
-        kinds, regions = self._states(traced, split)
-        scores, embeddings = traced.hypotheses, as_embedding(traced.features)
-        return Terms(scores, embeddings, split.contributions, split.detections, kinds, regions)
+        return self._terms(evidence.trace(self.module, inputs), choose, dtype)
+
+    def explain_after(
+        self, before: Tensor, inputs: Tensor, choose: Choice, dtype: torch.dtype
+    ) -> Terms:
+        return self._terms(evidence.trace(self.module, inputs, before), choose, dtype)
 
     def locate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         strongest, positions = evidence.peaks(self.module.detect(inputs))
@@ -116,18 +117,25 @@ class TrainedCBC:
         history = learner.network.get_buffer("notes.history") if learner else torch.zeros(0, 0)
         return self._figures.of_model(training, history, show_images=show_images), []
 
+    def _terms(self, traced: Trace, choose: Choice, dtype: torch.dtype) -> Terms:
+        split = self._split(traced, choose, dtype)
+        positions = split.positions
+        if self.geometry.fine_boxes:
+            positions = evidence.centroids(traced.detections, positions)
+        places = self.geometry.grid.regions(positions)
+        of_parts = split.contributions, split.detections, *self._states(traced, split, places)
+        return Terms(traced.hypotheses, as_embedding(traced.features), *of_parts, places=places)
+
     def _split(self, traced: Trace, choose: Choice, dtype: torch.dtype) -> Split:
         return evidence.split_gap(self.module, traced, *choose(traced.hypotheses), dtype=dtype)
 
-    def _states(self, traced: Trace, split: Split) -> tuple[Tensor, Tensor]:
+    def _states(self, traced: Trace, split: Split, places: Tensor) -> tuple[Tensor, Tensor]:
         """Each component's `Kind` and its region."""
         kinds = torch.where(split.detections >= DETECTED, int(Kind.PRESENT), int(Kind.ABSENT))
-        kinds, positions = kinds * split.relevant, split.positions
-        if self.geometry.fine_boxes:
-            positions = evidence.centroids(traced.detections, positions)
+        kinds = kinds * split.relevant
         # The best match of something that isn't there lies anywhere, so absence has no box.
         boxed = (kinds == int(Kind.PRESENT)) & ~self.whole_image.to(kinds.device)
-        return kinds, self.geometry.grid.regions(positions) * boxed[:, :, None]
+        return kinds, places * boxed[:, :, None]
 
     def _owners(self) -> list[str | None]:
         """For each component, the class that most needs it present."""
@@ -175,8 +183,8 @@ class SharedPartsCBC(TrainedCBC):
         """None: a look is tried at one place only, which its box shows."""
         return []
 
-    def _states(self, traced: Trace, split: Split) -> tuple[Tensor, Tensor]:
-        kinds, regions = super()._states(traced, split)
+    def _states(self, traced: Trace, split: Split, places: Tensor) -> tuple[Tensor, Tensor]:
+        kinds, regions = super()._states(traced, split, places)
         hidden, regions = self._in_parts(traced.features, regions)
         kinds = torch.where(hidden, int(Kind.HIDDEN), kinds) * split.relevant
         return kinds, regions * (split.relevant & ~hidden)[:, :, None]

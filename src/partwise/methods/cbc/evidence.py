@@ -39,10 +39,13 @@ class Split(NamedTuple):
     positions: Tensor  # that position's row and column before pooling
 
 
-def trace(network: FoldedCBC, images: Tensor) -> Trace:
+def trace(network: FoldedCBC, images: Tensor, before: Tensor | None = None) -> Trace:
+    """If the images are tiles, `before` has the strongest detections in the others (N × K)."""
     features = network.extractor(images)
     detections = network.detection(features, network.component_features)
     pooled, sources = pool(detections, network.pooling)
+    if before is not None:
+        pooled = pooled.maximum(before.to(pooled.dtype)[:, :, None, None])
     maps = network.reasoning(pooled)
     return Trace(features, detections, pooled, sources, maps)
 

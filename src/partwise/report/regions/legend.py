@@ -9,9 +9,9 @@ import numpy as np
 
 from partwise.core.boxes import size_of
 from partwise.core.colours import AMBER, INK, MUTED, class_colour
+from partwise.core.tile_grid import height_and_width
 from partwise.core.wording import counted, percent, rejection_text
 from partwise.decision.sentences import headline
-from partwise.inference.tiles.grid import height_and_width
 from partwise.inference.tiles.results import Region, TiledPrediction, grid_of
 from partwise.inference.tiles.rule import MIXED
 

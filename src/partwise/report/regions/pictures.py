@@ -9,10 +9,10 @@ from PIL import Image
 
 from partwise.core.boxes import scaled, size_of
 from partwise.core.results import Explanation
+from partwise.core.tile_grid import TileGrid
 from partwise.data.large.background import tracked
 from partwise.data.large.source import LargeImage
 from partwise.data.picture import Picture
-from partwise.inference.tiles.grid import TileGrid
 from partwise.inference.tiles.results import Region, TiledExplanation, with_boxes_moved
 from partwise.inference.tiles.tiler import TILE_SIDE
 from partwise.report.explanations import shortened

@@ -107,12 +107,10 @@ def synthetic_batches(config: Config, input_size: Size | None) -> Iterator[np.nd
     """Batches of blotches with fine grain, so that the check needs no data."""
     preprocessing, generator = config.preprocessing, torch.Generator().manual_seed(0)
     black, white = preprocessing.value_range or EIGHT_BITS
+    read = preprocessing.tiles or preprocessing
     for index, (down, across) in enumerate(SCALES):
-        size = input_size or (
-            max(1, round(preprocessing.height * down)),
-            max(1, round(preprocessing.width * across)),
-        )
-        count = 1 if input_size else 1 + index % 3
+        size = input_size or (max(1, round(read.height * down)), max(1, round(read.width * across)))
+        count = 1 if input_size or preprocessing.tiles else 1 + index % 3
         blotches = F.interpolate(torch.rand(count, 3, 5, 5, generator=generator), size)
         images = blotches.lerp(torch.rand(blotches.shape, generator=generator), 0.3)
         raw = images.permute(0, 2, 3, 1) * (white - black) + black
@@ -137,7 +135,8 @@ def _stretched(picture: Picture, size: Size) -> Picture:
 
 
 def compare(model: TorchEngine, file: OnnxEngine, batches: Iterable[np.ndarray]) -> OutputPair:
-    found = [_compared(model, file, images) for images in batches]
+    compared = _compared_in_tiles if model.tiles else _compared
+    found = [compared(model, file, images) for images in batches]
     return OutputPair(*map(Outputs.join, zip(*found, strict=True)))
 
 
@@ -155,3 +154,24 @@ def _compared(model: TorchEngine, file: OnnxEngine, images: np.ndarray) -> Outpu
     from_model = Outputs.of({name: tensor.numpy() for name, tensor in exact.items()})
     # Without the pixels, which a thousand images would pile up.
     return OutputPair(replace(from_model, pixels=None), replace(from_file, pixels=None))
+
+
+@torch.no_grad()
+def _compared_in_tiles(model: TorchEngine, file: OnnxEngine, images: np.ndarray) -> OutputPair:
+    """As other programs run the file, which then reads blank tiles too."""
+    found = file.run(images)
+    from_file = Outputs(found["scores"], found["familiarity"], contributions=found["contributions"])
+    black, white = model.value_range or EIGHT_BITS
+    unit = ((torch.from_numpy(images).movedim(3, 1) - black) / (white - black)).clamp(0, 1)
+    inputs, embeddings = model.encoder.encode_whole(unit, frozen=True)
+    labels, rivals = best_two(torch.from_numpy(from_file.scores))
+
+    def as_in_file(scores: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        return labels.expand(len(scores)), rivals.expand(len(scores))
+
+    terms = model.classifier.explain(inputs, as_in_file, torch.float64)
+    familiarity = model.familiarity(terms.embeddings, embeddings).numpy()
+    from_model = Outputs(
+        terms.scores.numpy(), familiarity, contributions=terms.contributions.numpy()
+    )
+    return OutputPair(from_model, from_file)

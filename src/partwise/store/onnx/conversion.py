@@ -4,7 +4,7 @@ import copy
 import logging
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -16,15 +16,17 @@ from torch import Tensor, nn
 
 from partwise import __version__
 from partwise.backbones.grid import Size
+from partwise.backbones.tiling import GREY_BYTE
 from partwise.backbones.tuned.tracing import EXPORTING
 from partwise.core.classifier import Certifiable, best_two
 from partwise.core.processes import SINGLE_PROCESS
-from partwise.inference.engine import EIGHT_BITS, RUNNER_UP
-from partwise.inference.traced import asked_rivals
+from partwise.inference.engine import BEFORE, EIGHT_BITS, RUNNER_UP
+from partwise.inference.traced import asked_rivals, nothing_before
 from partwise.store.bundle import ModelBundle
 from partwise.store.onnx.metadata import Description, dump_metadata
 from partwise.store.onnx.operators import with_common_operators
 from partwise.store.onnx.resizing import resize, resize_weights
+from partwise.store.onnx.tile_loop import around_tiles
 
 # Programs read these by position, so all others come after them.
 FIRST_OUTPUTS = ("scores", "confidence", "rejected", "contributions", "boxes")
@@ -52,14 +54,17 @@ class Graph(nn.Module):
         self.value_range, self.input_size = value_range or EIGHT_BITS, input_size
         # Tracing would treat a free size of 1 as fixed, and two equal sizes as always equal.
         shape = (1, *input_size, 3) if input_size else (2, 37, 41, 3)
+        self.before = nothing_before(engine) if engine.tiles else []
         self.example = torch.zeros(shape, dtype=torch.float32 if value_range else torch.uint8)
         rows, columns = self._weights(self.example) if input_size else (None, None)
         self.register_buffer("rows", rows)
         self.register_buffer("columns", columns)
         self.eval()
 
-    def forward(self, image: Tensor, against: Tensor | None = None) -> dict[str, Tensor]:
-        """`against` holds one class's index, or RUNNER_UP."""
+    def forward(
+        self, image: Tensor, against: Tensor | None = None, before: Sequence[Tensor] = ()
+    ) -> dict[str, Tensor]:
+        """`against` holds one class's index, or RUNNER_UP. A tile has the fields of `Pooled`."""
         choose = best_two if against is None else partial(asked_rivals, against)
         preprocessing = self.config.preprocessing
         rows, columns = self._weights(image) if self.rows is None else (self.rows, self.columns)
@@ -68,7 +73,7 @@ class Graph(nn.Module):
         unit = ((resized - black) / (white - black)).clamp(0, 1)
         pixels = self.encoder.hide_outside(unit)
         size = torch.stack([torch.scalar_tensor(side) for side in image.shape[2:0:-1]])
-        outputs = self.engine.explained(pixels, size, choose, torch.float32)
+        outputs = self.engine.explained(pixels, size, choose, torch.float32, before=before)
         scores, inputs = outputs["scores"], outputs.pop("inputs")
         outputs |= self.config.decision.graph_outputs(scores, outputs["familiarity"], torch)
         if isinstance(self.engine.classifier, Certifiable):
@@ -83,17 +88,25 @@ class Graph(nn.Module):
 
 def to_onnx(bundle: ModelBundle, input_size: Size | None = None) -> onnx.ModelProto:
     model = _traced(Graph(bundle, input_size))
-    # Programs expect one input. `open_session` makes this constant an input again.
-    model.graph.input.pop()
-    if any("against" in node.input for node in model.graph.node):  # or runtimes warn of it
-        rival = onnx.numpy_helper.from_array(np.array([RUNNER_UP], np.int64), "against")
-        model.graph.initializer.append(rival)
     config, spans = bundle.config, tuple(part.span for part in bundle.previews.values())
     value_range, reduce_above = config.preprocessing.value_range, config.preprocessing.reduce_above
+    data, roi, tiles = (
+        config.data.without_paths(),
+        config.preprocessing.roi,
+        config.preprocessing.tiles,
+    )
+    if tiles:
+        grey = np.float32(np.mean(value_range)) if value_range else np.uint8(GREY_BYTE)
+        model.graph.CopyFrom(around_tiles(model.graph, tiles, roi, np.asarray(grey)))
+    else:
+        model.graph.input.pop()
+    # Programs expect one input. `open_session` makes this constant an input again.
+    if tiles or any("against" in node.input for node in model.graph.node):  # or runtimes warn of it
+        rival = onnx.numpy_helper.from_array(np.array([RUNNER_UP], np.int64), "against")
+        model.graph.initializer.append(rival)
     if input_size:  # The decoder must not reduce the only size that the file takes.
         reduce_above = max(reduce_above, math.prod(input_size))
-    data, roi = config.data.without_paths(), config.preprocessing.roi
-    description = Description(config, value_range, reduce_above, spans, data, roi)
+    description = Description(config, value_range, reduce_above, spans, data, roi, tiles)
     model.producer_name, model.producer_version = "partwise", __version__
     onnx.helper.set_model_props(model, dump_metadata(description, config.method))
     return model
@@ -102,9 +115,10 @@ def to_onnx(bundle: ModelBundle, input_size: Size | None = None) -> onnx.ModelPr
 def serialised(model: onnx.ModelProto) -> bytes:
     """Without the exporter's notes on each node, whose stack traces name the user's folders."""
     bare = copy.deepcopy(model)
-    graph = bare.graph
-    for item in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info):
-        del item.metadata_props[:]
+    loops = (x.g for node in bare.graph.node for x in node.attribute if x.HasField("g"))
+    for graph in (bare.graph, *loops):
+        for item in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info):
+            del item.metadata_props[:]
     return bytes(bare.SerializeToString())
 
 
@@ -114,7 +128,7 @@ def _traced(graph: Graph) -> onnx.ModelProto:
         # Fused attention is exported with a search for NaNs, which makes the file 5% slower.
         graph = copy.deepcopy(graph)
         graph.encoder.backbone.unfuse_attention_()  # type: ignore[union-attr]
-    example = graph.example, torch.tensor([RUNNER_UP])
+    example = graph.example, torch.tensor([RUNNER_UP]), graph.before
     free = {} if graph.input_size else {0: "images", 1: "height", 2: "width"}
     with EXPORTING, _quiet_exporter():
         program = torch.onnx.export(
@@ -122,9 +136,9 @@ def _traced(graph: Graph) -> onnx.ModelProto:
             example,
             dynamo=True,
             opset_version=OPSET,
-            input_names=["image", "against"],
+            input_names=["image", "against", *BEFORE[: len(graph.before)]],
             output_names=list(graph(*example)),
-            dynamic_shapes={"image": free, "against": None},
+            dynamic_shapes={"image": free, "against": None, "before": [None] * len(graph.before)},
             verbose=False,
         )
         assert program is not None

@@ -50,6 +50,11 @@ def export(
         raise bad_destination(f"{out} exists. Pass {argument('force', True)} to replace it.")
     if data.source is not None and not int8:
         raise bad_setting(f"{argument('data')} is for {argument('int8')}. Use {argument('check')}.")
+    if bundle.engine.tiles and (int8 or input_size is not None):
+        raise bad_setting(
+            "A model that reads tiles is exported as a loop over them, in float32 and for any size "
+            f"of image. Leave out {argument('int8') if int8 else argument('input_size')}."
+        )
     size = None if input_size is None else _checked_size(input_size)
     checked = pending_images(check, bundle.engine.reduce_above)
     sample = labelled_sample(bundle.config, data) if int8 else None

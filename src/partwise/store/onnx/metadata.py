@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
+from partwise.backbones.tiling import TileLayout
 from partwise.core.errors import ModelError
 from partwise.data.picture import REDUCE_ABOVE, ValueRange
 from partwise.data.roi import Roi
@@ -31,6 +32,7 @@ class Description:
     spans: tuple[tuple[float, float] | None, ...] = ()  # each concept's two ends
     data: DataSpec | None = None  # without paths; None if the file can't be evaluated
     roi: Roi | None = None
+    tiles: TileLayout | None = None
 
 
 _DESCRIPTION = TypeAdapter(Description)
@@ -67,7 +69,7 @@ def open_onnx(
     is_first = isinstance(description.postprocessor.decision, FirstDecision)
     engine_type = FirstEngine if is_first else OnnxEngine
     reading = description.value_range, description.reduce_above, description.roi
-    return engine_type(session, *reading, processes), description
+    return engine_type(session, *reading, processes, description.tiles), description
 
 
 def parse_metadata(metadata: Mapping[str, str], *, takes_floats: bool) -> Description:

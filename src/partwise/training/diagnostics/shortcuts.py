@@ -5,6 +5,7 @@ a strength from 0 to 1.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 
 import numpy as np
 import torch
@@ -103,10 +104,14 @@ def _signs(
     _, first = np.unique(clusters[examples[fired].rows], return_index=True)
     distinct = fired[np.sort(first)] if len(first) >= FEWEST_FIRINGS else fired
     distinct = distinct[:MOST_FIRINGS]
-    regions = exemplars.regions[distinct].float()
+    found = list(
+        zip(examples[distinct].rows, map(tuple, exemplars.regions[distinct].tolist()), strict=True)
+    )
+    rows, in_tiles = zip(*starmap(examples.in_tile, found), strict=True)
+    regions = torch.tensor(in_tiles)
     if (regions[:, 2:] - regions[:, :2]).max() <= LARGEST_BOX:
-        centres = (regions[:, :2] + regions[:, 2:]) / 2
-        images = examples.pixels[examples[distinct[:CROPS_COMPARED]].rows]
+        centres = torch.tensor([*starmap(examples.in_image, found)]).view(-1, 2, 2).mean(1)
+        images = examples.pixels[np.array(rows[:CROPS_COMPARED])]
         crops = _crops(images, regions)
         same, blank = identical_pixels(crops), blank_share(crops, images)
         place, border = fixed_place(centres), on_border(centres)

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -39,17 +38,18 @@ def with_normality(run: Run, earlier: Weights | None = None) -> Run:
         raise too_few_normal(count)
     normal = run.partition.training.of_class(label)
     images = data.survey.digests[joined([normal, validation]).rows].tobytes()
+    normal = normal.in_tiles()
     source = torch.tensor(list(hashlib.sha256(images).digest()), dtype=torch.uint8)
     kept = {name: tensor for name, tensor in (earlier or {}).items() if name.startswith("novelty.")}
     # A bank from before format 4 has no power, and scored its good parts against smaller banks.
     if not ("novelty.power" in kept and kept["novelty.source"].equal(source)):
-        learned, residuals = _learn(run, normal, validation.rows, validation.has(label))
+        learned, residuals = _learn(run, normal, validation, label)
         novelty = {f"novelty.{name}": tensor for name, tensor in learned.items()}
         return replace(run, novelty=novelty | {"novelty.source": source}, residuals=residuals)
     if not (run.plan.reads_residuals and run.plan.has_multiple_classes):
         return replace(run, novelty=kept)
     units = kept["novelty.bank"].float()
-    clusters = torch.from_numpy(data.survey.clusters[normal.rows])[kept["novelty.images"]]
+    clusters = torch.from_numpy(data.clusters[normal.rows])[kept["novelty.images"]]
     # Stand-ins would double a model's size, so they aren't saved. Good parts' residuals then come
     # out slightly longer than in training, which affects only the components.
     cells = bank.Bank(units, kept["novelty.weights"], clusters, stand_ins=torch.zeros_like(units))
@@ -66,30 +66,32 @@ def too_few_normal(count: int) -> InputError:
 
 
 def _learn(
-    run: Run, normal: Examples, validation: np.ndarray, is_normal: Tensor
+    run: Run, normal: Examples, validation: Examples, label: int
 ) -> tuple[Weights, Residuals]:
-    """`is_normal` has an entry for each of the `validation` rows."""
+    """`normal` are the training images of the class `label`, or their tiles."""
     unwhitening = _unwhitening(run)
     with seeded(run.plan.seed, "bank"):
         upright = _unwhitened(normal, unwhitening)
         sets = [upright, *turned_copies(run.data, upright)]
         cells, origins = _bank_of(sets, run)
     residuals = _residuals(run, cells)
-    training, clusters = run.marked[run.partition.training.rows], run.data.survey.clusters
+    training = replace(run.marked, inputs=residuals)[run.partition.training.rows]
+    clusters, task = run.data.clusters, run.plan.task
     with seeded(run.plan.seed, "residuals"):
         scale = residuals.normalise_(normal)
-        defects = training[~np.isin(training.rows, normal.rows)]
-        directions = DefectDirections(defects, residuals, clusters)
-    context = torch.tensor(bank.CONTEXT)
+        directions = DefectDirections(training[~training.has(label)], task.input_shape[0], clusters)
+        if task.is_tiled:
+            directions.add_made_up_(run.data, normal, cells)
+    context = bank.context_shares(is_tiled=task.is_tiled)
 
-    def novelty(row: np.ndarray) -> Tensor:
-        others = directions(without=clusters[row].item())
-        return bank.image_novelty(
-            bank.novelty_in_context(residuals[row], context, others).flatten(1)
-        )
+    def novelty(image: Examples) -> Tensor:
+        """That of its most novel tile."""
+        others, tiles = directions(without=clusters[image.rows].item()), image.in_tiles().rows
+        maps = (bank.novelty_in_context(residuals[row], context, others) for row in tiles[:, None])
+        return bank.image_novelty(torch.cat(list(maps)).flatten(1)).max()
 
-    unseen = torch.cat([novelty(row) for row in validation[:, None]])
-    usual, task = unseen[is_normal] ** POWER, run.plan.task
+    unseen = torch.stack([*map(novelty, validation.chunks(1))])
+    usual = unseen[validation.has(label)] ** POWER
     return {
         "bank": cells.units.half(),
         "weights": scale * cells.weights,
@@ -110,7 +112,7 @@ def _bank_of(sets: Sequence[Examples], run: Run) -> tuple[bank.Bank, bank.Cells]
     """The leading process's, since another processor could round its way to other cells."""
     processes, built = run.data.workspace.processes, None
     if processes.is_leader:
-        pool, clusters = bank.draw_cells(sets, bank.POOL_CELLS), run.data.survey.clusters
+        pool, clusters = bank.draw_cells(sets, bank.POOL_CELLS), run.data.clusters
         built = bank.build_bank(pool, torch.from_numpy(clusters), search_precision(processes))
     built = processes.from_leader(built)
     assert built is not None
@@ -118,9 +120,11 @@ def _bank_of(sets: Sequence[Examples], run: Run) -> tuple[bank.Bank, bank.Cells]
 
 
 def _residuals(run: Run, cells: bank.Bank) -> Residuals:
-    data, parts = run.data, [run.partition.training, *(f.validation for f in run.partition.folds)]
-    examples = _unwhitened(data.everything[np.unique(joined(parts).rows)], _unwhitening(run))
-    return unseen_residuals(examples, cells, data.survey.clusters, data.workspace)
+    data = run.data
+    examples = _unwhitened(
+        data.everything[run.partition.learned_rows].in_tiles(), _unwhitening(run)
+    )
+    return unseen_residuals(examples, cells, data.clusters, data.workspace)
 
 
 def _unwhitening(run: Run) -> Whitening:

@@ -51,7 +51,7 @@ def turned_copies(data: PreparedData, normal: Examples) -> list[Examples]:
 
 def _harmless_turns(data: PreparedData, normal: Examples) -> list[Turn]:
     """A turn is harmless if some parts, so turned, match other parts nearly as well as before."""
-    clusters = data.survey.clusters[normal.rows]
+    clusters = data.clusters[normal.rows]
     distinct = np.unique(clusters)
     is_tried = np.isin(clusters, distinct[torch.randperm(len(distinct))[::2].numpy()])
     tried, others = (

@@ -13,7 +13,6 @@ from partwise.core.figures import Figure, ImageGrid, Reason
 from partwise.core.results import Explanation, Result
 from partwise.data.images import Images
 from partwise.decision.base import Decision
-from partwise.inference.engine import InputImage
 from partwise.inference.inputs import Pending
 from partwise.report.charts import trade_off, trust_charts
 from partwise.report.drawing import data_uri
@@ -116,8 +115,8 @@ def _mistakes(bundle: ModelBundle, outcome: Scored, images: Images) -> Iterator[
             picture = images.read(row, engine.reduce_above)
         except ImageError:  # Removed while training ran, which is no reason to lose the model.
             continue
-        image = InputImage(images.name(row), picture.size, example.pixels[example.rows][0])
-        why = config.explanation(image.path, engine.explain([image], rival), rival)
+        image = bundle.image_engine.prepare(images.name(row), picture, None)
+        why = config.explanation(image.path, bundle.image_engine.explain([image], rival), rival)
         _, shown = data_uri(config.preprocessing.display(picture, MISTAKE_SIDE)).split(",")
         why = why.per_label.get(config.classes[rival], why)
         yield Mistake(why.against, why, shown, picture.size)

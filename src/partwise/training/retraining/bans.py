@@ -49,7 +49,7 @@ class Shortcut:
             return None
         values, regions = examples.collect(32, located)
         is_local = (regions[..., 2:] - regions[..., :2]).max() <= LARGEST_LOCAL_SIDE
-        return cls(examples, values, regions) if is_local else None
+        return cls(examples, values, regions) if is_local or examples.tiles else None
 
     def by_class(self) -> Iterator[tuple[int, "Shortcut"]]:
         """The components, grouped by the class in which each fires most."""
@@ -127,11 +127,12 @@ def flip_rates(shortcut: Shortcut, models: Sequence[ModelBundle]) -> list[float]
     for owner, owned in shortcut.by_class():
         others = (~examples.has(owner) & ~owned.carriers).nonzero().flatten()
         sample = others[torch.randperm(len(others))[:FLIP_SAMPLE]]
-        pasted = Pasted(examples.pixels, owned.pastes(sample, owner))
-        for batch in examples[sample].chunks(8):
-            pixels = pasted[batch.rows]
-            scores = [(model.decision, model.engine.scores(pixels).numpy()) for model in models]
-            flipped.append([decision.answers(values)[:, owner] for decision, values in scores])
+        pasted = Pasted(examples, owned.pastes(sample, owner))
+        for image in examples[sample].chunks(1):
+            rows = np.intersect1d(image.in_tiles().rows, list(pasted.by_target))
+            scores = (model.engine.scores_with(image, rows, pasted[rows][None]) for model in models)
+            pairs = zip(models, scores, strict=True)
+            flipped.append([model.decision.answers(x.numpy())[:, owner] for model, x in pairs])
     return np.concatenate(flipped, axis=1).mean(axis=1).tolist() if flipped else [0.0] * len(models)
 
 
@@ -141,7 +142,7 @@ def with_pastes(run: Run, pastes: Sequence[Paste]) -> Run:
         return run
     data = run.data
     everything, backbone = data.everything, data.encoder.backbone
-    pixels = Pasted(everything.pixels, pastes)
+    pixels = Pasted(everything, pastes)
     inputs: Rows = pixels
     if backbone is not None:
         rows = np.array(sorted(pixels.by_target))
@@ -155,11 +156,13 @@ def with_pastes(run: Run, pastes: Sequence[Paste]) -> Run:
 class Pasted:
     """Pixels with the pastes applied."""
 
-    def __init__(self, pixels: Rows, pastes: Sequence[Paste]) -> None:
-        self._pixels = pixels
-        self.by_target: dict[int, list[Paste]] = {}
-        for paste in pastes:
-            self.by_target.setdefault(paste.target, []).append(paste)
+    def __init__(self, examples: Examples, pastes: Sequence[Paste]) -> None:
+        self._pixels = examples.pixels
+        self.by_target: dict[int, list[Paste]] = {}  # In large images, all rows are tiles'.
+        for target, donor, region in pastes:
+            target, _ = examples.in_tile(target, region)
+            paste = Paste(target, *examples.in_tile(donor, region))
+            self.by_target.setdefault(target, []).append(paste)
 
     def __getitem__(self, rows: np.ndarray) -> Tensor:
         images = self._pixels[rows].clone()

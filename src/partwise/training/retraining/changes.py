@@ -4,15 +4,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
+from partwise.backbones.tiling import cut
+from partwise.core.boxes import size_of
 from partwise.core.errors import bad_edit
 from partwise.core.method import STATES, Drawn, Editable, PartChanges
 from partwise.core.naming import LONGEST_NAME, is_valid_name, renamed, shared_parts_of, with_shared
 from partwise.core.outputs import Part
 from partwise.core.results import Box
 from partwise.core.wording import argument, recall_text, threshold_text
-from partwise.data.decoding import ImageLike, decode
+from partwise.data.decoding import ImageLike, name_of, warn_of_frames
+from partwise.data.large.overview import read_image
 from partwise.data.names import casefold
 from partwise.data.normal import UNUSUAL
 from partwise.data.roi import is_removal
@@ -199,12 +203,18 @@ def _require_distinct(named: Sequence[Part], old: Sequence[Part]) -> None:
 
 
 def _drawn(config: Config, label: int, image: ImageLike, box: Box) -> Drawn:
-    picture = decode(image, reduce_above=config.preprocessing.reduce_above)
+    to = config.preprocessing
+    picture = warn_of_frames(read_image(image, name_of(image) or "the image", to.reduce_above))
     width, height = picture.size
     if len(box) != 4 or not (0 <= box[0] < box[2] <= width and 0 <= box[1] < box[3] <= height):
         raise bad_edit(
             f"The box {','.join(map(str, box))} isn't left, top, right and bottom inside an image "
             f"of {width} by {height} pixels."
         )
-    region = (box[0] / width, box[1] / height, box[2] / width, box[3] / height)
-    return Drawn(label, torch.from_numpy(config.preprocessing(picture)), region)
+    frame = (0, 0, width, height)
+    if to.tiles:
+        with cut(picture, to.tiles, to.value_range, to.roi) as tiled:
+            frame = tiled.nearest(box)
+            picture = tiled.read(frame)
+    region = (np.subtract(box, frame[:2] * 2) / (size_of(frame) * 2)).clip(0, 1)
+    return Drawn(label, torch.from_numpy(to(picture)), tuple(region.tolist()))

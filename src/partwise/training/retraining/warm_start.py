@@ -61,6 +61,7 @@ class WarmStart:
             "recipe": recipe.recipe,
             "backbone": recipe.backbone,
             "image_size": recipe.image_size,
+            "tile": self.options.tile,
             "finetune": recipe.finetune,
             "value_range": self.options.value_range,
         }
@@ -144,7 +145,8 @@ class WarmStart:
 
     def _rescaled_settings(self, planner: Planner) -> dict[str, Any]:
         """The settings that were chosen from the data's size, chosen again."""
-        config, now, decision = self.parent.config, planner.profile, self.parent.decision
+        config, decision = self.parent.config, self.parent.decision
+        now = replace(planner.profile, is_tiled=config.task.is_tiled)
         held_out = decision.images if decision.fitted_on == "held-out" else 0
         options = RecipeOptions(config.settings["name"], None, config.task.image_size, {})
         trained, classes = config.provenance.training_images, len(decision.train_classes)
@@ -180,7 +182,7 @@ class WarmStart:
         """The parent's error rate on a sample of the training images."""
         parent, task = self.parent, self.parent.config.task
         with seeded(run.plan.seed, "tried"):
-            sample = run.learning.training.sample(ERROR_SAMPLE)
+            sample = run.fitting.training.sample(ERROR_SAMPLE)
         network = parent.method.restore(parent.recipe, task, without_threshold(parent.weights))
         decision = parent.decision if task.multi_label else SingleLabel(classes=task.classes)
         answers = decision.answers(scored(network.module, sample, "Trying the old model").scores)

@@ -1,5 +1,7 @@
-"""Descriptors: one vector per image, made without labels, that stands in for a model."""
+"""Descriptors: one vector per image, made without its own label, that stands in for a model."""
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -7,15 +9,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from partwise.backbones.features import Features
+from partwise.backbones.narrowing import held_out_matches
 from partwise.backbones.whitening import fit_whitening
-from partwise.core.examples import Rows
+from partwise.core.examples import Examples, Rows
 
 WHITENING_CELLS = 24_000
 COMMON_PATCHES = 128
 RARE_PATCHES = 384
 RARE_SHARE = 1 / 64  # of an image's cells
 MEAN_WEIGHT = 0.5
+AREA_CELLS, MOST_EACH = 200_000, 1024  # of all images, and of one
 FILTERS = 96
 PIXEL_SIDE = 32
 
@@ -27,38 +30,69 @@ class CellDescriptors(NamedTuple):
 
 @torch.no_grad()
 def describe_cells(
-    features: Features, clusters: np.ndarray, background: Tensor | None = None, smoothing: int = 1
+    images: Examples, clusters: np.ndarray, background: Tensor | None = None, smoothing: int = 1
 ) -> CellDescriptors:
     """What components would see: the best match of each of some patches, and the mean cell.
 
-    Most of the patches are rare ones, since a small defect is rare. Features are in rows 0 to N.
+    Most of the patches are rare ones, since a small defect is rare. The inputs are not whitened.
     Cells of the `background` (N × rows × columns) are left out, as they are for components.
     """
-    count, length = len(clusters), features.height * features.width
-    some = torch.randperm(count)[: max(8, WHITENING_CELLS // length)].numpy()[:, None]
-    whitening = fit_whitening((features[row] for row in some), smoothing)
+    count, unit_cells = len(images), _unit_cells(images, smoothing)
+    depth, length = images.in_tiles()[:1].read().flatten(2).shape[1:]
 
-    def cells(row: int) -> Tensor:
-        every = whitening(features[np.array([row])])[0].flatten(1).T.float()
-        return F.normalize(every if background is None else every[~background[row].flatten()])
+    @lru_cache(maxsize=1)
+    def cells(at: int) -> Tensor:
+        every = unit_cells(at)
+        return every if background is None else every[~background[at].flatten()]
 
-    def drawn(image: Tensor) -> Tensor:
-        return image[torch.randint(len(image), ())]
+    @lru_cache(maxsize=1)
+    def rarest(at: int) -> Tensor:
+        image = cells(at)
+        kept = max(4, round(RARE_SHARE * max(length, len(image))))
+        return image[(image @ common.T).amax(1).argsort()[:kept]]
 
-    def rare(image: Tensor) -> Tensor:
-        rarest = (image @ common.T).amax(1).argsort()[: max(4, round(RARE_SHARE * length))]
-        return drawn(image[rarest])
+    def drawn(cells_of: Callable[[int], Tensor], sources: list[int]) -> Tensor:
+        """A cell from each source. They are read in order, so that none is read twice."""
+        found = torch.empty(len(sources), depth)
+        for place in np.argsort(sources, kind="stable").tolist():
+            among = cells_of(sources[place])
+            found[place] = among[torch.randint(len(among), ())]
+        return found
 
     sources = torch.randperm(count)[torch.arange(COMMON_PATCHES + RARE_PATCHES) % count].tolist()
-    common = torch.stack([drawn(cells(r)) for r in sources[:COMMON_PATCHES]])
-    patches = torch.cat([common, torch.stack([rare(cells(r)) for r in sources[COMMON_PATCHES:]])])
-    matches, means = torch.empty(count, len(patches)), torch.empty(count, features.depth)
+    common = drawn(cells, sources[:COMMON_PATCHES])
+    patches = torch.cat([common, drawn(rarest, sources[COMMON_PATCHES:])])
+    matches, means = torch.empty(count, len(patches)), torch.empty(count, depth)
     for row, image in enumerate(map(cells, range(count))):
         matches[row], means[row] = (image @ patches.T).amax(0), image.mean(0)
     # A patch matches its source image perfectly, which would leak: use the others' best match.
     related = torch.from_numpy(clusters[:, None] == clusters[sources])
     matches = matches.where(~related, matches.masked_fill(related, -1).amax(0))
     return CellDescriptors(_centred(matches), MEAN_WEIGHT * _centred(means))
+
+
+@torch.no_grad()
+def describe_areas(images: Examples, folds: np.ndarray, smoothing: int) -> Tensor:
+    """For large images: the best match of each class's own direction, from the other folds."""
+    each, unit_cells = min(MOST_EACH, AREA_CELLS // len(images)), _unit_cells(images, smoothing)
+    every = map(unit_cells, range(len(images)))
+    cells = torch.stack([image[torch.randint(len(image), (each,))] for image in every])
+    members = map(images.has, images.classes())
+    matches = [held_out_matches(cells, has, torch.from_numpy(folds)) for has in members]
+    return _centred(torch.stack(matches, 1))
+
+
+def _unit_cells(images: Examples, smoothing: int) -> Callable[[int], Tensor]:
+    """From an image's position to its whitened cells: L × D."""
+    tiles = images.in_tiles()
+    some = tiles.sample(max(8, WHITENING_CELLS // tiles[:1].read()[0, 0].numel()))
+    whitening = fit_whitening((inputs for inputs, _ in some.batches(1)), smoothing)
+
+    def cells(at: int) -> Tensor:
+        white = whitening(images[at : at + 1].in_tiles().read())
+        return F.normalize(white.movedim(1, -1).flatten(0, 2).float())
+
+    return cells
 
 
 @torch.no_grad()

@@ -1,24 +1,46 @@
-"""The view of a model with a normal class. It is fixed, as defects are too few for a search."""
+"""The view of a model with a normal class, whose real defects are too few for a search.
+
+It is fixed unless the images are large. Then small made-up defects choose the scale and the block.
+"""
 
 import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from partwise.backbones.backbone import Backbone
-from partwise.backbones.encoder import Encoder
 from partwise.backbones.loading import fetch_backbone
+from partwise.backbones.preparation import PreparedData, in_tiles
 from partwise.backbones.sizes import larger_size
 from partwise.core.errors import bad_setting
 from partwise.core.method import Editable
+from partwise.core.views import Candidate, View, ViewChoice
 from partwise.core.wording import argument
 from partwise.methods import method_named
-from partwise.training.plan import Plan, Planner
-from partwise.training.views.search import Pretrainable
+from partwise.training.plan import Planner
+from partwise.training.views.chosen import ChosenView, seen_through, view_of
+from partwise.training.views.forecast import announce_duration, has_room_for_tiles
+from partwise.training.views.kinds import Pretrainable
+from partwise.training.views.scales import finer_planners
+from partwise.training.views.small_defects import GoodParts, found_defects
 
 # Deep enough to know what belongs where. The last block's cells no longer point at a defect.
 DEPTH_SHARE = 0.75
+SHALLOW_SHARE = 0.5  # It sees finer marks, and costs less.
+NEARLY_ALL = 0.9  # of the made-up defects
+LEAST_GAIN = 0.05  # by which one view must beat a cheaper one, and by the standard error
 
 
-def plan_inspection(planner: Planner, opened: Backbone | None) -> tuple[Plan, Encoder]:
-    """Plan at a large size where the images allow it, since downscaling hides small defects."""
+class _TriedView(NamedTuple):
+    view: View
+    found: np.ndarray  # for each defect
+    planner: Planner
+    data: PreparedData
+
+
+def inspecting(planner: Planner, opened: Backbone | None) -> tuple[Planner, Backbone]:
+    """At a large size where the images allow it, since downscaling hides small defects."""
     options, profile = planner.options, planner.profile
     method, settings = method_named(planner.method_name), dict(options.settings)
     if options.backbone == "none" or not isinstance(method, Pretrainable):
@@ -43,4 +65,70 @@ def plan_inspection(planner: Planner, opened: Backbone | None) -> tuple[Plan, En
     backbone = opened or fetch_backbone(name)
     if backbone.patch_size is not None:  # Others are read only at their end.
         settings.setdefault("depth", math.ceil(DEPTH_SHARE * backbone.depth))
-    return planner.with_options(settings=settings).plan(backbone)
+    return planner.with_options(settings=settings), backbone
+
+
+def choose_inspection_view(
+    planner: Planner, default: ChosenView, *, may_tile: bool, may_cut: bool
+) -> ChosenView:
+    """`may_tile` and `may_cut` are whether the user left the scale open, and the block."""
+    data, backbone = default.data, default.data.encoder.backbone
+    assert backbone is not None
+    scales, parts = [planner, *(finer_planners(planner) if may_tile else ())], None
+    if scales[-1].tiles:
+        normal = data.training.of_class(planner.classes.index(str(planner.normal)))
+        parts = GoodParts.of(normal, data.survey.clusters, default.plan.task.input_shape[1:])
+        scales = scales[
+            : 1 + sum(bool(parts and not parts.are_resolved_at(x.shrink)) for x in scales)
+        ]
+    finest = scales[-1] if scales[-1].tiles else None
+    announce_duration(default.plan, data, data.encoder, [backbone], finest=finest)
+    if finest is None or parts is None:
+        reason = "With a normal class, the options and the images fix it."
+        return replace(default, choice=ViewChoice(backbone.depth, reason=reason))
+
+    cuts, shallow = [backbone], math.ceil(backbone.depth * SHALLOW_SHARE / DEPTH_SHARE)
+    if may_cut and backbone.patch_size is not None and shallow < backbone.depth:
+        cuts.insert(0, backbone.truncated(shallow))
+    tried: list[_TriedView] = []
+    for scale in scales:
+        if tried and max(entry.found.mean() for entry in tried) >= NEARLY_ALL:
+            break
+        if tried and not has_room_for_tiles(scale, default.plan, data):
+            break
+        tried += _tried(scale, data, parts, cuts)
+    best = max(tried, key=lambda entry: entry.found.mean())
+    winner = next(entry for entry in tried if not _clearly_beats(best.found, entry.found))
+    candidates = tuple(
+        Candidate(
+            **vars(entry.view),
+            log_loss=None,
+            accuracy=float(entry.found.mean()),
+            images=len(parts.tried),
+            chosen=entry is winner,
+        )
+        for entry in tried
+    )
+    reason = "No other found clearly more of some small made-up defects."
+    settings = {**planner.options.settings, "depth": winner.view.depth} if len(cuts) > 1 else None
+    plan, encoder = winner.planner.with_options(settings=settings or planner.options.settings).plan(
+        backbone
+    )
+    choice = ViewChoice(winner.view.depth, candidates, reason)
+    return default.switched(plan, seen_through(encoder, winner.data), choice)
+
+
+def _tried(
+    planner: Planner, data: PreparedData, parts: GoodParts, cuts: list[Backbone]
+) -> list[_TriedView]:
+    """In the order of preference: for tiles the cheaper block, and for whole images the usual."""
+    plan, encoder = planner.plan(cuts[-1])
+    data, view = in_tiles(seen_through(encoder, data)), view_of(plan, encoder)
+    found = zip(cuts, found_defects(data, parts, cuts), strict=True)
+    tried = [_TriedView(replace(view, depth=cut.depth), x, planner, data) for cut, x in found]
+    return tried if planner.tiles else tried[::-1]
+
+
+def _clearly_beats(found: np.ndarray, other: np.ndarray) -> bool:
+    gains = found - other
+    return bool(gains.mean() > max(gains.std() / math.sqrt(len(gains)), LEAST_GAIN))

@@ -1,6 +1,7 @@
 """Which kinds of component the labels and the user's settings leave open."""
 
 from contextlib import suppress
+from typing import Protocol, runtime_checkable
 
 from partwise.core.errors import InputError
 from partwise.core.method import SharesParts
@@ -9,6 +10,13 @@ from partwise.methods import method_named
 from partwise.training.plan import Planner
 
 SMOOTHING = 5  # cells a side
+
+
+@runtime_checkable
+class Pretrainable(Protocol):
+    """A method that can read a backbone, at the block that its setting `depth` names."""
+
+    default_backbone: str
 
 
 def with_shared_parts(planner: Planner) -> tuple[Planner | None, str]:

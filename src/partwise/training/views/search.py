@@ -1,11 +1,10 @@
-"""The view stage: of the views that the options leave open, take the cheapest that is as good."""
+"""Of the views that the options leave open, the cheapest that tells the classes apart as well."""
 
 import math
 import shutil
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import NamedTuple, Protocol, TypeVar, runtime_checkable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,27 +14,31 @@ from partwise.backbones.backbone import Backbone
 from partwise.backbones.background import shared_background
 from partwise.backbones.cache import FeatureCache
 from partwise.backbones.encoder import Encoder
-from partwise.backbones.features import STORED_TYPE, Features
+from partwise.backbones.features import STORED_TYPE
 from partwise.backbones.parts import PartLocator
-from partwise.backbones.pixels import load_pixels
-from partwise.backbones.preparation import PreparedData
+from partwise.backbones.preparation import PreparedData, in_tiles
 from partwise.backbones.preprocessing import Preprocessing
 from partwise.backbones.sizes import larger_size, usual_size
 from partwise.core.console import log
 from partwise.core.errors import InputError
 from partwise.core.examples import Examples
 from partwise.core.notices import Notice
-from partwise.core.seeding import seeded
 from partwise.core.views import Candidate, View, ViewChoice
 from partwise.core.wording import argument, percent
 from partwise.data.images import Images
-from partwise.training.checkpoints import Checkpoints
 from partwise.training.parts.trial import PartsTrial
 from partwise.training.plan import Plan, Planner
-from partwise.training.views.descriptors import CellDescriptors, describe_cells, describe_pixels
-from partwise.training.views.forecast import announce_duration
-from partwise.training.views.kinds import SMOOTHING, may_smooth, with_shared_parts
-from partwise.training.views.probe_cv import SEED, ProbeCV, Score
+from partwise.training.views.chosen import ChosenView, as_prepared, by_leader, seen_through, view_of
+from partwise.training.views.descriptors import (
+    CellDescriptors,
+    describe_areas,
+    describe_cells,
+    describe_pixels,
+)
+from partwise.training.views.forecast import announce_duration, has_room_for_tiles
+from partwise.training.views.kinds import SMOOTHING, Pretrainable, may_smooth, with_shared_parts
+from partwise.training.views.probe_cv import ProbeCV, Score
+from partwise.training.views.scales import finer_planners, tile_depths
 
 DEPTH_SHARES = (0.5, 0.75, 1.0)
 LARGEST_GLYPH = 32  # Grey images up to this side are glyphs, which pictures explain best.
@@ -44,45 +47,11 @@ PIXELS_SUFFICE = {1: 0.5, 3: 0.1}
 # With this many images, a network from scratch ends far ahead of its probe on a sample.
 MANY_IMAGES = 5000
 ERRORS_REMAIN = 0.01
-
-Outcome = TypeVar("Outcome")
-
-
-@runtime_checkable
-class Pretrainable(Protocol):
-    """A method that can read a backbone, at the block that its setting `depth` names."""
-
-    default_backbone: str
-
-
-@dataclass(frozen=True)
-class ChosenView:
-    plan: Plan
-    data: PreparedData
-    checkpoints: Checkpoints
-    choice: ViewChoice
-    notices: tuple[Notice, ...] = ()
-    depths: Mapping[int, Features] = field(default_factory=dict)  # the features of each block
-
-
-def choose_view(
-    planner: Planner, plan: Plan, data: PreparedData, checkpoints: Checkpoints
-) -> ChosenView:
-    """`plan` and `data` have the recipe's default view, which stays unless another is better."""
-    search = _ViewSearch(planner, ChosenView(plan, data, checkpoints, ViewChoice()))
-    chosen = search.run()
-    if not search.entries and (backbone := data.encoder.backbone):  # A search announces its own.
-        announce_duration(plan, data, data.encoder, [backbone])
-    for candidate in chosen.choice.candidates:
-        log.info("Tried %s", candidate)
-    log.info("View: %s. %s", _view_of(chosen.plan, chosen.data.encoder), chosen.choice.reason)
-    if chosen.plan.has_multiple_classes:
-        log.info("Recipe %s", chosen.plan.recipe.describe())
-    return chosen
+STILL_POOR = 0.25  # of a guess's errors
 
 
 class _Cells(NamedTuple):
-    features: Features
+    images: Examples
     background: Tensor | None
     matches: Tensor
 
@@ -92,12 +61,14 @@ class _ScoredView(NamedTuple):
     score: Score
     locator: PartLocator | None = None
     cells: _Cells | None = None
+    in_tiles: tuple[Planner, PreparedData] | None = None
 
 
-class _ViewSearch:
-    """Every process runs the search, and all use the leader's scores."""
+class ViewSearch:
+    """`default` stays unless another is better. `may_tile` is whether tiles' scale is left open."""
 
-    def __init__(self, planner: Planner, default: ChosenView) -> None:
+    def __init__(self, planner: Planner, default: ChosenView, *, may_tile: bool) -> None:
+        self.may_tile = may_tile
         self.planner, self.default, self.data = planner, default, default.data
         self.processes = default.data.workspace.processes
         self.entries: list[_ScoredView] = []
@@ -108,19 +79,30 @@ class _ViewSearch:
 
     def run(self) -> ChosenView:
         options, method = self.planner.options, self.default.plan.method
-        if self.data.dataset.normal is not None:
-            return self._keep("With a normal class, the options and the images' size fix it.")
+        if self.planner.tiles:
+            return self._in_tiles_only()
         is_named = options.recipe or self.default.plan.shared_parts
         if is_named or options.backbone == "none" or not isinstance(method, Pretrainable):
             return self._keep("The recipe fixes it.")
         if self.backbone is None:
             return self._from_small_images(method.default_backbone)
-        is_fixed = len(self.truncations) == 1 and self.larger is None
+        is_fixed = len(self.truncations) == 1 and self.larger is None and not self.finer
         if is_fixed and with_shared_parts(self.planner)[0] is None:
             return self._keep("The options and the backbone leave no other.")
         if self.probe is None:
             return self._keep("There are too few images to compare views.")
         return self._among_depths_and_sizes(self.probe, self.default.plan, self.data.encoder)
+
+    def _in_tiles_only(self) -> ChosenView:
+        if self.probe is None:
+            return self._keep("There are too few images to compare views.")
+        cuts, finest = tile_depths(self.planner, self.backbone), [self.planner, *self.finer][-1]
+        announce_duration(self.default.plan, self.data, self.data.encoder, cuts, finest=finest)
+        self._try_tiles(self.probe, self.planner)
+        why_not_finer = self._try_finer(self.probe, helped=True)
+        winner = self.entries[self.probe.winner([entry.score for entry in self.entries])]
+        reason = f"It is the cheapest that no other clearly beat. {why_not_finer}"
+        return self._switch_to(self.probe, winner, reason.strip())
 
     def _from_small_images(self, name: str) -> ChosenView:
         probe, profile = self.probe, self.planner.profile
@@ -130,8 +112,10 @@ class _ViewSearch:
         if probe is None:
             return self._keep("There are too few images to compare views.")
         pixels = self.data.everything.pixels
-        scratch = self._by_leader(lambda: probe.score(describe_pixels(pixels, probe.rows)))
-        self.entries.append(_ScoredView(_view_of(self.default.plan, self.data.encoder), scratch))
+        scratch = by_leader(
+            self.processes, lambda: probe.score(describe_pixels(pixels, probe.rows))
+        )
+        self.entries.append(_ScoredView(view_of(self.default.plan, self.data.encoder), scratch))
         if scratch.error <= PIXELS_SUFFICE[profile.channels] * probe.error_of_guessing:
             return self._keep("The pixels alone tell the classes apart, so no backbone was tried.")
         self.planner = self.planner.with_options(backbone=name)
@@ -149,13 +133,19 @@ class _ViewSearch:
         return self._among_depths_and_sizes(probe, *planned)
 
     def _among_depths_and_sizes(self, probe: ProbeCV, plan: Plan, encoder: Encoder) -> ChosenView:
-        prepared = self._as_prepared(encoder)
-        announce_duration(plan, self.data, prepared, self.truncations, self.larger, len(probe.rows))
+        prepared = as_prepared(encoder, self.data)
+        announce_duration(
+            *(plan, self.data, prepared, self.truncations),
+            larger=self.larger,
+            compared=len(probe.rows),
+            finest=self.finer[-1] if self.finer else None,
+        )
         self._try_depths(probe, plan, encoder)
-        why_not_larger = self._why_not_larger(plan)
+        why_not_larger, why_not_finer, usual = self._why_not_larger(plan), "", self._best
         if why_not_larger is None:
             larger = self.planner.with_options(image_size=self.larger)
             self._try_depths(probe, *larger.plan(self.backbone))
+            why_not_finer = self._try_finer(probe, helped=probe.clearly_beats(self._best, usual))
         # A model from scratch goes first, and then shared parts, which give every reason a place.
         ranked = sorted(self.entries, key=lambda x: (bool(x.view.backbone), x.locator is None))
         winner = ranked[probe.winner([entry.score for entry in ranked])]
@@ -170,10 +160,56 @@ class _ViewSearch:
             reason = "No other was clearly better."
         if why_not_larger:
             reason += f" {why_not_larger}, so no larger size was tried."
-        reason = f"{reason} {self._kind_reason(winner)}".strip()
-        if smooths := self._is_texture(probe, winner):
+        reason = " ".join(filter(None, [reason, why_not_finer, self._kind_reason(winner)]))
+        if self._is_texture(probe, winner):
             reason += " Each matches an area, which did clearly better than one cell."
-        return self._switch_to(probe, winner, reason, smooths=smooths)
+            chosen = replace(winner.view, smoothing=SMOOTHING)
+            return self._switch_to(probe, winner, reason, chosen)
+        return self._switch_to(probe, winner, reason)
+
+    def _try_finer(self, probe: ProbeCV, *, helped: bool) -> str:
+        """Each scale costs four times the last, so it goes on only while there is much to gain.
+
+        `helped` is whether the last step to more pixels did. Returns why it stopped, if it did.
+        """
+        for planner in self.finer:
+            before = self._best
+            is_poor = before.error > STILL_POOR * probe.error_of_guessing
+            if before.error <= ERRORS_REMAIN or not (helped or is_poor):
+                return "More pixels had little left to gain, so no finer tiles were tried."
+            if not has_room_for_tiles(planner, self.default.plan, self.data):
+                return "Finer tiles would not fit on the disk."
+            self._try_tiles(probe, planner)
+            helped = probe.clearly_beats(self._best, before)
+        return ""
+
+    def _try_tiles(self, probe: ProbeCV, planner: Planner) -> None:
+        """Each depth with single cells, and with areas: a texture may be lost without them."""
+        cuts = tile_depths(planner, self.backbone)
+        plan, encoder = planner.plan(cuts[-1])
+        data, view = in_tiles(seen_through(encoder, self.data)), view_of(plan, encoder)
+        log.info(
+            "Comparing views in tiles of %dx%d px on %d images", *view.tile or (), len(probe.rows)
+        )
+        found = data.features_of(cuts, data.everything[probe.rows])
+        for backbone, features in zip(cuts, found, strict=True):
+            images = data.reading(features)[probe.rows]
+            for smoothing in (1, SMOOTHING) if may_smooth(planner) else (view.smoothing,):
+                tried = replace(view, depth=backbone.depth, smoothing=smoothing)
+                of_patches, _ = self._scored(probe, images, None, smoothing)
+                areas = by_leader(
+                    self.processes, partial(describe_areas, images, probe.folds, smoothing)
+                )
+                score = min(of_patches, probe.score(areas), key=lambda score: score.loss)
+                self.entries.append(_ScoredView(tried, score, in_tiles=(planner, data)))
+
+    @property
+    def _best(self) -> Score:
+        return min((entry.score for entry in self.entries), key=lambda score: score.loss)
+
+    @cached_property
+    def finer(self) -> list[Planner]:
+        return finer_planners(self.planner) if self.may_tile else []
 
     def _kind_reason(self, winner: _ScoredView) -> str:
         if winner.locator is not None:
@@ -189,15 +225,10 @@ class _ViewSearch:
             return False
 
         def compare() -> bool:
-            areas = self._described(probe, cells.features, cells.background, SMOOTHING)
+            areas = self._described(probe, cells.images, cells.background, SMOOTHING)
             return probe.clearly_beats(probe.score(areas.matches), probe.score(cells.matches))
 
-        return self._by_leader(compare)
-
-    def _by_leader(self, work: Callable[[], Outcome]) -> Outcome:
-        with seeded(SEED, "race"):
-            outcomes = [work()] if self.processes.is_leader else []
-        return self.processes.from_leader(outcomes)[0]
+        return by_leader(self.processes, compare)
 
     @cached_property
     def truncations(self) -> list[Backbone]:
@@ -237,75 +268,78 @@ class _ViewSearch:
 
     def _try_depths(self, probe: ProbeCV, plan: Plan, encoder: Encoder) -> None:
         """Score each depth at this size, from one pass of the sample through the backbone."""
-        encoder = self._as_prepared(encoder)
+        encoder = as_prepared(encoder, self.data)
         pixels = _Decoded(self.data.dataset.images, probe.rows, encoder.preprocessing)
         digests = dict(enumerate(map(np.ndarray.tobytes, self.data.survey.digests[probe.rows])))
         log.info("Comparing views at %dx%d px on %d images", *plan.task.image_size, len(digests))
         found = encoder.cached_depths(self.truncations, pixels, digests, self.data.workspace)
-        background, view = None, _view_of(plan, encoder)
+        background, view = None, view_of(plan, encoder)
         if getattr(plan.recipe, "mask_background", False):
             grid = plan.task.input_shape[1:]
             background = shared_background(self.data.everything[probe.rows], grid)
+        rows, labels = np.arange(len(probe.rows)), torch.from_numpy(probe.labels)
         for backbone, features in zip(self.truncations, found, strict=True):
-            self._try_cells(probe, replace(view, depth=backbone.depth), features, background)
+            images = Examples(features, pixels, backbone.infer, rows, labels, features.embeddings)
+            score, matches = self._scored(probe, images, background, view.smoothing)
+            cells = _Cells(images, background, matches)
+            self.entries.append(
+                _ScoredView(replace(view, depth=backbone.depth), score, cells=cells)
+            )
         planner, self.why_no_parts = with_shared_parts(self.planner)
         if planner is not None:  # The last block's parts are the cleanest.
-            backbone, features = self.truncations[-1], found[-1]
             plan, _ = planner.with_options(image_size=view.image_size).plan(backbone)
-            rows, labels = np.arange(len(probe.rows)), torch.from_numpy(probe.labels)
-            examples = Examples(features, pixels, backbone.infer, rows, labels, features.embeddings)
-            self._try_parts(probe, view, PartsTrial(plan, examples, backbone, self.processes))
+            self._try_parts(probe, view, PartsTrial(plan, images, backbone, self.processes))
 
-    def _try_cells(
-        self, probe: ProbeCV, view: View, features: Features, background: Tensor | None
-    ) -> None:
+    def _scored(
+        self, probe: ProbeCV, images: Examples, background: Tensor | None, smoothing: int
+    ) -> tuple[Score, Tensor]:
+        """With the descriptors of the best matches."""
+
         def described() -> tuple[Score, Tensor]:
-            found = self._described(probe, features, background, view.smoothing)
+            found = self._described(probe, images, background, smoothing)
             return probe.score(torch.cat(found, 1)), found.matches
 
-        score, matches = self._by_leader(described)
-        self.entries.append(_ScoredView(view, score, cells=_Cells(features, background, matches)))
+        return by_leader(self.processes, described)
 
     def _described(
-        self, probe: ProbeCV, features: Features, background: Tensor | None, smoothing: int
+        self, probe: ProbeCV, images: Examples, background: Tensor | None, smoothing: int
     ) -> CellDescriptors:
         with torch.autocast("cpu", torch.bfloat16, enabled=self.processes.bfloat16_on_cpu):
-            return describe_cells(features, probe.clusters, background, smoothing)
+            return describe_cells(images, probe.clusters, background, smoothing)
 
     def _try_parts(self, probe: ProbeCV, view: View, trial: PartsTrial) -> None:
-        locator, self.why_no_parts = self._by_leader(trial.verdict)
+        locator, self.why_no_parts = by_leader(self.processes, trial.verdict)
         if locator is not None:
-            score = self._by_leader(lambda: probe.score(trial.descriptors(locator)))
+            score = by_leader(self.processes, lambda: probe.score(trial.descriptors(locator)))
             self.entries.append(
                 _ScoredView(replace(view, shared_parts=len(locator)), score, locator)
             )
 
     def _switch_to(
-        self, probe: ProbeCV, winner: _ScoredView, reason: str, *, smooths: bool
+        self, probe: ProbeCV, winner: _ScoredView, reason: str, view: View | None = None
     ) -> ChosenView:
-        view, settings = winner.view, dict(self.planner.options.settings)
-        planner = (winner.locator and with_shared_parts(self.planner)[0]) or self.planner
-        if len(self.truncations) > 1:
+        """`view` is the winner's own, unless it has been adjusted since."""
+        view, settings = view or winner.view, dict(self.planner.options.settings)
+        planner, data = winner.in_tiles or (self.planner, self.data)
+        planner = (winner.locator and with_shared_parts(planner)[0]) or planner
+        assert self.backbone is not None
+        if self.backbone.patch_size is not None:
             settings["depth"] = view.depth
-        if smooths:
-            settings["smoothing"] = SMOOTHING
-        backbone = next(cut for cut in self.truncations if cut.depth == view.depth)
+        if view.smoothing > 1:
+            settings["smoothing"] = view.smoothing
         planner = planner.with_options(image_size=view.image_size, settings=settings)
-        plan, encoder = planner.plan(backbone)
+        plan, encoder = planner.plan(self.backbone)
         plan = plan if winner.locator is None else plan.locating(winner.locator)
-        data = self._reloaded(self._as_prepared(encoder))
-        depths = {}
-        if len(probe.rows) == len(data.training) and len(self.truncations) > 1:
-            # The search has cached all training images at each depth, so the baseline can try all.
-            found = data.features_of(self.truncations)
-            depths = dict(zip((cut.depth for cut in self.truncations), found, strict=True))
-        kind = f"{plan.recipe.name}-{plan.smoothing}"
-        name = "{}x{}-{}-{}".format(*view.image_size, backbone.digest[:8], kind)
-        checkpoints = self.default.checkpoints.of_view(name)
-        return ChosenView(plan, data, checkpoints, self._choice(view, reason), depths=depths)
+        data = seen_through(encoder, data)
+        chosen = self.default.switched(plan, data, self._choice(winner.view, reason))
+        if view.tile or len(probe.rows) < len(data.training) or len(self.truncations) == 1:
+            return chosen
+        # The search has cached all training images at each depth, so the baseline can try all.
+        found = zip(self.truncations, data.features_of(self.truncations), strict=True)
+        return replace(chosen, depths={cut.depth: features for cut, features in found})
 
     def _keep(self, reason: str, *notices: Notice) -> ChosenView:
-        choice = self._choice(_view_of(self.default.plan, self.data.encoder), reason)
+        choice = self._choice(view_of(self.default.plan, self.data.encoder), reason)
         return replace(self.default, choice=choice, notices=notices)
 
     def _choice(self, chosen: View, reason: str) -> ViewChoice:
@@ -321,23 +355,6 @@ class _ViewSearch:
         )
         return ViewChoice(chosen.depth, candidates, reason)
 
-    def _as_prepared(self, encoder: Encoder) -> Encoder:
-        """The encoder with the value range and the region that the images were prepared with."""
-        prepared = self.data.encoder.preprocessing
-        preprocessing = replace(encoder.preprocessing, value_range=prepared.value_range)
-        return Encoder(preprocessing, encoder.backbone).within(prepared.roi)
-
-    def _reloaded(self, encoder: Encoder) -> PreparedData:
-        data = replace(self.data, encoder=encoder)
-        if encoder.preprocessing == self.data.encoder.preprocessing:
-            return data
-        folder = data.workspace.new_folder()
-        *_, pixels = load_pixels(
-            data.dataset, encoder.preprocessing, folder, self.processes, choose_range=False
-        )
-        data.workspace.keep(pixels)
-        return replace(data, everything=replace(data.everything, inputs=pixels, pixels=pixels))
-
 
 @dataclass(frozen=True)
 class _Decoded:
@@ -350,12 +367,6 @@ class _Decoded:
     def __getitem__(self, positions: np.ndarray) -> Tensor:
         pictures = (self.images.read(row) for row in self.rows[positions].tolist())
         return torch.from_numpy(np.stack([*map(self.preprocessing, pictures)]))
-
-
-def _view_of(plan: Plan, encoder: Encoder) -> View:
-    depth = encoder.backbone.depth if encoder.backbone else None
-    kind = {"shared_parts": plan.shared_parts, "smoothing": plan.smoothing}
-    return View(plan.recipe.backbone, depth, plan.task.image_size, **kind)
 
 
 def _offline(name: str, scratch: Score) -> Notice:

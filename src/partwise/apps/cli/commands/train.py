@@ -7,6 +7,7 @@ import partwise
 from partwise.apps.cli import options
 from partwise.apps.cli.printing import print_outcome
 from partwise.apps.cli.running import is_leader
+from partwise.inference.tiles.options import parse_tile
 
 
 def train(
@@ -31,6 +32,10 @@ def train(
     ] = None,
     image_size: Annotated[
         str | None, Option(metavar="N|HxW", help="By default, chosen from the images.")
+    ] = None,
+    tile: Annotated[
+        str | None,
+        Option(metavar="[N|HxW]", help="Read large images in tiles. By default, if that helps."),
     ] = None,
     recipe: Annotated[
         str | None, Option(metavar="NAME", help="By default, chosen from the images.")
@@ -81,6 +86,7 @@ def train(
         method=method,
         backbone=backbone,
         image_size=size,
+        tile=parse_tile(tile),
         recipe=recipe,
         settings=overrides,
         epochs=epochs,

@@ -79,7 +79,7 @@ def patches(profile: DataProfile) -> dict[str, Any]:
         "backbone": DEFAULT_BACKBONE,
         "image_size": usual_size((profile.height, profile.width)),
         "whiten": True,
-        "mask_background": True,
+        "mask_background": not profile.is_tiled,  # Blank tiles are skipped instead.
         # More than six components overfit a small class, but a large one has use for them.
         "components_per_class": 10 if profile.images >= 200 * profile.classes else 6,
         "component_size": 1,
@@ -175,7 +175,7 @@ def _default_name(profile: DataProfile, options: RecipeOptions) -> str:
         return "scratch" if options.backbone == "none" else "patches"
     is_small = max(profile.height, profile.width) <= LARGEST_SMALL_SIDE
     needs_backbone = options.finetune or "depth" in options.settings
-    needs_backbone |= profile.multi_label or profile.has_marks
+    needs_backbone |= profile.multi_label or profile.has_marks or profile.is_tiled
     return "scratch" if is_small and not needs_backbone else "patches"
 
 

@@ -118,6 +118,13 @@ class CBCRecipe:
         return self.reads_cells and not (self.shared_parts or self.finetuning)
 
     @property
+    def reads_tiles(self) -> bool:
+        is_mined = self.component_start == "contrast" and self.component_files is None
+        return (
+            self.learns_from_marks and self.has_thresholds and is_mined and not self.mask_background
+        )
+
+    @property
     def has_thresholds(self) -> bool:
         return self.detection == "sigmoid-cosine" and self.pooling == "global"
 

@@ -25,11 +25,20 @@ from partwise.methods.cbc.training import starts, upkeep
 from partwise.methods.cbc.training.background import fit_background
 from partwise.methods.cbc.training.defects import mine_defects
 from partwise.methods.cbc.training.looks import fit_looks
-from partwise.methods.cbc.training.mining import flawless_class, mine, safe_dropout
+from partwise.methods.cbc.training.mining import (
+    flawless_class,
+    lacking_class,
+    mine,
+    mine_areas,
+    safe_dropout,
+)
 
 SNAPSHOTS = 7
 REFIT_SHARE = 0.15
 REFIT_FACTOR = 0.3
+# Of the components' learning rate. Among a large image's cells, a free component always finds some
+# that fit the training labels.
+TILED_CAUTION = 0.02
 SAMPLE_IMAGES = 256
 SAMPLE_VALUES = 25_000_000  # Bounds the memory of a sample of large inputs.
 
@@ -152,9 +161,11 @@ class CBCLearner:
 
     def _optimizer(self, rate: float) -> torch.optim.Optimizer:
         network = self.network
-        head = [network.components, network.detection, network.reasoning]
+        head, head_rate = [network.detection, network.reasoning], rate * self.recipe.head_factor
+        caution = TILED_CAUTION if self.task.is_tiled and not self.recipe.on_residuals else 1
         groups = [
-            {"params": _trainable(head), "lr": rate * self.recipe.head_factor},
+            {"params": _trainable([network.components]), "lr": head_rate * caution},
+            {"params": _trainable(head), "lr": head_rate},
             {"params": _trainable([network.extractor]), "lr": rate},
         ]
         return torch.optim.Adam([group for group in groups if group["params"]], fused=True)
@@ -193,7 +204,12 @@ class CBCLearner:
         mined = {label: mine(network, examples, label, count, cells) for label, count in wanted}
         self.notes.patch_dropout.fill_(safe_dropout(mined.values()))
         patches = {label: found.patches for label, found in mined.items()}
-        if (flawless := flawless_class(self.task, mined)) is not None:
+        flawless = flawless_class(self.task, mined)
+        if self.task.is_tiled and not self.recipe.on_residuals:
+            areas = mine_areas(network, examples, counts)
+            patches |= areas
+            flawless = lacking_class(self.task, areas) if areas else flawless
+        if flawless is not None:
             starts.start_from_absence(
                 network.reasoning, owners, flawless, self.recipe.max_per_class
             )

@@ -9,8 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from partwise.backbones.grid import Size
+from partwise.backbones.narrowing import held_out_matches, narrowed_directions
 from partwise.core.examples import Examples
 from partwise.core.method import Task
+from partwise.core.tiles import RANDOM_CELLS
 from partwise.data.names import flawless_names
 from partwise.methods.cbc.nn.extractors import BackgroundMask
 from partwise.methods.cbc.nn.network import CBC
@@ -24,6 +26,7 @@ RIVAL_PATCHES = 512
 DUPLICATE_COSINE = 0.8
 MATCHES_KEPT = 8
 MOST_DROPOUT = 0.875
+AREA_FOLDS, LEAST_AUROC = 5, 0.75
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,32 @@ def mine(network: CBC, examples: Examples, label: int, count: int, cells: Size) 
         contrast=float((present - absent).max()),
         spread=float(matching.sum(1).median()),
     )
+
+
+def mine_areas(network: CBC, examples: Examples, counts: Mapping[int, int]) -> dict[int, Tensor]:
+    """Components for those classes of large images that an area gives away, on unseen images.
+
+    They are copies of one direction, which training merges. A class with marks
+    starts from those instead.
+    """
+    sample = examples.sample_per_class(max(FEWEST_IMAGES, IMAGE_BUDGET // len(counts)))
+    cells = _patches(network, sample, (1, 1))[:, :RANDOM_CELLS].contiguous()
+    folds = torch.arange(len(sample)) % AREA_FOLDS
+    found = {}
+    for label, count in counts.items():
+        if (has := sample.has(label)).all() or not has.any() or sample[has].marked():
+            continue
+        matches = held_out_matches(cells, has, folds)
+        if (matches[has, None] > matches[~has]).float().mean() >= LEAST_AUROC:
+            direction = narrowed_directions(cells, has, torch.ones_like(has)[:, None])
+            found[label] = direction.expand(count, -1)[:, :, None, None]
+    return found
+
+
+def lacking_class(task: Task, areas: Collection[int]) -> int | None:
+    """The one class of large images, if any, that has no area of its own while all others do."""
+    others = set(range(len(task.classes))) - set(areas)
+    return others.pop() if len(others) == 1 and not task.multi_label else None
 
 
 def showing(examples: Examples, label: int) -> Examples:

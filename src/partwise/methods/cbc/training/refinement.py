@@ -16,7 +16,7 @@ from torch import Tensor
 
 from partwise.backbones.grid import region_index
 from partwise.core.console import track
-from partwise.core.examples import Examples
+from partwise.core.examples import Examples, joined
 from partwise.core.method import Weights
 from partwise.methods.cbc.classifier import DETECTED, TrainedCBC
 from partwise.methods.cbc.training.upkeep import best_similarities
@@ -54,8 +54,20 @@ def depends_on_whole_image(
         tested = ((groups == group) & untested).nonzero().flatten()
         is_own = training.has(int(owners[tested[0]]))
         images, others = training[is_own].sample(8 * IMAGES), training[~is_own].sample(IMAGES)
-        failed[tested] = _fail(model.only(tested), images, others)
+        alone = model.only(tested)
+        if training.tiles:  # A cell knows only its own tile.
+            images, others = _best_tiles(alone, images), others.in_tiles().sample(IMAGES)
+        failed[tested] = _fail(alone, images, others)
     return failed
+
+
+def _best_tiles(model: TrainedCBC, images: Examples) -> Examples:
+    """Of each image, the tile with the strongest detections."""
+    best = []
+    for tiles in map(Examples.in_tiles, images.chunks(1)):
+        strengths = best_similarities(model.network, tiles).sum(1)
+        best.append(tiles[strengths.argmax(keepdim=True)])
+    return joined(best)
 
 
 def _fail(model: TrainedCBC, images: Examples, others: Examples) -> Tensor:

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from partwise import InputError
 from partwise.core.boxes import size_of
+from partwise.core.tile_grid import TileGrid
 from partwise.inference.postprocessor import TrainingSize
-from partwise.inference.tiles.grid import TileGrid
 from partwise.inference.tiles.options import Tiling
 
 SIDES = st.integers(8, 40)
