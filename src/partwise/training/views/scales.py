@@ -9,7 +9,7 @@ from partwise.backbones.backbone import Backbone
 from partwise.backbones.grid import Size
 from partwise.backbones.sizes import CELL, MOST_CELLS
 from partwise.core.console import log
-from partwise.core.errors import bad_setting
+from partwise.core.errors import InputError, bad_setting
 from partwise.core.wording import argument
 from partwise.data.dataset import Dataset
 from partwise.data.surveying import has_slides
@@ -56,7 +56,10 @@ def finer_planners(planner: Planner) -> list[Planner]:
     current = planner.tiles.shrink / 1.5 if planner.tiles else math.inf
     shrinks = (shrink for shrink in _shrinks(_size(planner)) if shrink < current)
     finer = (planner.in_tiles(*tile_sizes(_size(planner), shrink)) for shrink in shrinks)
-    return [tiled for tiled in finer if tiled.reads_tiles]
+    try:
+        return [tiled for tiled in finer if tiled.reads_tiles]
+    except InputError:  # The user's settings are for another size.
+        return []
 
 
 def tile_depths(planner: Planner, backbone: Backbone | None) -> list[Backbone]:
