@@ -1,5 +1,6 @@
 """Models that read large images in tiles, from `train` to ONNX."""
 
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -14,6 +15,10 @@ from support import plates
 import partwise
 from partwise.core.classifier import unwrapped
 from partwise.core.errors import InputError
+from partwise.data.decoding import decode
+from partwise.data.large.overview import IN_TILES, read_image
+from partwise.data.value_range import Levels
+from partwise.inference.inputs import pending_images
 from partwise.model import bundle_of
 
 TILE = 56
@@ -131,7 +136,7 @@ def test_a_defect_across_two_tiles_is_one(inspector):
     mask = np.asarray(why.to_mask())
     assert mask.shape == (112, 112)
     assert mask[20, 50] > 200 < mask[20, 62]
-    assert "This is the tile from x" in why.to_html()
+    assert re.search("from x (0 to 56|56 to 112), and y 0 to 56", why.to_html())
 
 
 def test_the_default_engine_gives_the_same(inspector, tuned):
@@ -141,7 +146,7 @@ def test_the_default_engine_gives_the_same(inspector, tuned):
     )
     assert bundle_of(model).networks is not None
     exact = bundle_of(model).image_engine
-    expected = exact.explain([exact.prepare(None, partwise.data.decoding.decode(pixels), None)], 0)
+    expected = exact.explain([exact.prepare(None, decode(pixels), None)], 0)
     why = model.explain(pixels)
     assert list(why.scores.values()) == pytest.approx(expected.scores[0].tolist(), abs=1e-4)
     assert holds(top_box(why), (70, 84))
@@ -220,9 +225,40 @@ def test_slides_are_read_by_regions_at_one_scale_without_their_glass(train, tmp_
     assert one.label == two.label == "rusty"
     assert holds(top_box(one), (98, 182))
     assert top_box(two) == pytest.approx(np.multiply(top_box(one), 2), abs=4)
-    (image,) = partwise.inference.inputs.pending_images(fine, engine.reduce_above)
+    monkeypatch.delenv("PARTWISE_MAX_PIXELS")
+    uploaded, unscaled = model.predict([fine.read_bytes(), pixels])
+    assert uploaded.scores == pytest.approx(two.scores, abs=1e-3)
+    assert [notice.kind for notice in unscaled.warnings] == ["no_scale"]
+    (image,) = pending_images(fine, engine.reduce_above)
     (tiles,) = engine.explain([engine.prepare(None, image.decode(), None)], None).tiles
     assert len(tiles) == 6 + 1  # and one of the six blank ones
+
+
+def test_says_when_an_image_or_option_does_not_fit_the_tiles(classifier):
+    (small,) = classifier.predict(panel(1, 1, seed=17)[:30])
+    assert [notice.kind for notice in small.warnings] == ["undersize"]
+    with pytest.raises(InputError) as error:
+        classifier.predict(panel(2, 2, seed=17), tile=True)
+    assert error.value.kind == "bad_setting"
+
+
+def test_an_inspection_skips_no_tile_that_looks_blank(inspector):
+    pixels = panel(2, 3, seed=16)
+    pixels[:TILE, :TILE], pixels[TILE:, -TILE:] = 255, 0
+    engine = bundle_of(inspector).image_engine
+    (tiles,) = engine.explain([engine.prepare(None, decode(pixels), None)], None).tiles
+    assert len(tiles) == 6
+
+
+def test_a_deep_image_keeps_its_bright_spots_and_its_warnings(classifier, tmp_path, monkeypatch):
+    pixels = np.full((256, 4096), 600, np.uint16)
+    pixels[100, 3000] = 4000
+    tifffile.imwrite(path := tmp_path / "deep.tif", pixels, tile=(64, 64))
+    monkeypatch.setattr("partwise.data.large.tiff.WHOLE_UP_TO", 1000)
+    overview = read_image(path, str(path), IN_TILES)
+    assert overview.pixels.max() < 4000 == Levels.of(overview).brightest
+    (answer,) = classifier.predict(pixels[:112, 2950:3062] // 10)  # almost black, in 16 bits
+    assert [notice.kind for notice in answer.warnings] == ["out_of_range"]
 
 
 def test_can_be_corrected(classifier, panels):

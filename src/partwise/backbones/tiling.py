@@ -11,6 +11,7 @@ from partwise.core.results import Box
 from partwise.core.tile_grid import TileGrid
 from partwise.data.large.background import find_blank
 from partwise.data.large.overview import regions_of
+from partwise.data.large.slides import Slide
 from partwise.data.large.source import LargeImage
 from partwise.data.picture import Picture, ValueRange
 from partwise.data.roi import Roi
@@ -23,12 +24,15 @@ class TileLayout:
     """A tile's sides, in pixels of the training images, and how many times the model shrinks it.
 
     If their files gave `microns_per_pixel`, a tile covers as many microns in any file that does.
+    With `keeps_blank`, only a slide's glass is skipped: on a part, a faint stain or a black gap
+    may look blank and be the defect.
     """
 
     height: int
     width: int
     shrink: float = 1.0
     microns_per_pixel: float | None = None
+    keeps_blank: bool = False
 
     def __post_init__(self) -> None:
         if min(self.height, self.width) < 1 or not self.shrink > 0:
@@ -111,6 +115,9 @@ def cut(
         if roi:
             boxes = [box for box in boxes if image.inside(box, layout.size).any()] or boxes
         source, is_blank = find_blank(whole, boxes, value_range)
+        is_blank &= not layout.keeps_blank or bool(
+            isinstance(whole, Slide) or whole.microns_per_pixel
+        )
         # One stands for all the others. The model then knows what blank looks like, and an image
         # with nothing else in it still gets an answer.
         is_blank[is_blank.argmax()] = False

@@ -109,6 +109,7 @@ class TileOutputs:
     box: tuple[int, int, int, int]
     outputs: Outputs
     pixels: Any = None
+    terms: tuple[int, ...] = ()  # the positions of those that are strongest in this tile
 
     @property
     def peak(self) -> float:

@@ -37,7 +37,7 @@ class Picture:
     is_composited: bool = False
     """Whether any pixel was transparent."""
     unpadded_extremes: ValueRange | None = None
-    """The darkest and brightest value, if some pixels are padding and don't count."""
+    """The darkest and brightest value, if some pixels are padding, or are an overview's means."""
     is_overview: bool = False
     """Whether it stands for a file that is read a region at a time. `name` is then its path."""
     microns_per_pixel: float | None = None

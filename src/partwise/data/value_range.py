@@ -36,6 +36,8 @@ class Levels(NamedTuple):
         if roi and (inside := roi.stretched(*pixels.shape[:2])).any():
             pixels = pixels[inside]
         extremes = np.array([pixels.min(), pixels.max()], float)
+        if picture.is_overview:
+            extremes = np.array(picture.unpadded_extremes)
         darkest, brightest = extremes.clip(*picture.unpadded_extremes or extremes).tolist()
         if not is_float:
             may_be_8_bit = picture.depth_is_unknown and brightest <= 255

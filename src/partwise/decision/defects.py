@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from partwise.core.boxes import size_of
 from partwise.core.outputs import Outputs, TileOutputs
 from partwise.core.results import Defect
 from partwise.data.duplicates import connected
-from partwise.decision.outlines import HOT, area_of, find_outlines, united
+from partwise.decision.outlines import HOT, WARM, area_of, find_outlines, united
 
 DIGITS = 2  # of a coordinate
 
@@ -51,25 +52,25 @@ def _of_image(outputs: Outputs) -> Iterator[_Found]:
 
 
 def _of_tiles(tiles: Sequence[TileOutputs]) -> Iterator[_Found]:
-    """Those of the hot tiles. The pieces of a defect that crosses their edges are joined."""
-    peak = max(tile.peak for tile in tiles)
-    hot = [
-        tile for tile in tiles if tile.peak >= min(HOT, peak) and tile.outputs.pixels is not None
-    ]
+    """The hot ones, each with its warm pieces beyond a tile's edge."""
+    coolest = min(WARM, max(tile.peak for tile in tiles))
+    warm = [tile for tile in tiles if tile.peak >= coolest and tile.outputs.pixels is not None]
     pieces = [
         (piece._replace(polygon=piece.polygon + tile.box[:2]), index)
-        for index, tile in enumerate(hot)
+        for index, tile in enumerate(warm)
         for piece in _of_image(tile.outputs)
     ]
     low, high = (np.array([end(x.polygon, axis=0) for x, _ in pieces]) for end in (np.min, np.max))
+    cell = size_of(warm[0].box)[0] / np.asarray(warm[0].outputs.heat).shape[-1]
+    touches = (np.maximum(low[:, None], low) <= np.minimum(high[:, None], high) + cell).all(axis=2)
     sources = np.array([index for _, index in pieces])
-    touches = (np.maximum(low[:, None], low) <= np.minimum(high[:, None], high) + 1).all(axis=2)
     groups = connected(len(pieces), np.argwhere(touches & (sources[:, None] != sources)))
+    least = min(HOT, max(piece.strength for piece, _ in pieces))
     for group in np.unique(groups):
         members = [pieces[at][0] for at in np.flatnonzero(groups == group)]
-        strongest = max(members, key=lambda piece: piece.strength)
-        for polygon in united([piece.polygon for piece in members]):
-            yield strongest._replace(polygon=polygon)
+        if (strongest := max(members, key=lambda piece: piece.strength)).strength >= least:
+            for polygon in united([piece.polygon for piece in members]):
+                yield strongest._replace(polygon=polygon)
 
 
 def strongest_first(defects: Iterable[Defect]) -> tuple[Defect, ...]:

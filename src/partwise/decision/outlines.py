@@ -73,7 +73,15 @@ def united(polygons: list[np.ndarray]) -> list[np.ndarray]:
     covered = np.zeros(np.ceil((high - low)[::-1] / step).astype(int), bool)
     for polygon in polygons:
         covered |= _filled((polygon - low) / step, covered.shape)
-    return [(x * step + low).clip(low, high) for x in _regions(covered.astype(float), 0.5)]
+    return [
+        (_corners(x) * step + low).clip(low, high) for x in _regions(covered.astype(float), 0.5)
+    ]
+
+
+def _corners(polygon: np.ndarray) -> np.ndarray:
+    """Without the points that lie on a straight edge."""
+    (x, y), (u, v) = ((np.roll(polygon, shift, axis=0) - polygon).T for shift in (1, -1))
+    return np.asarray(polygon[x * v != y * u])
 
 
 def _refined(

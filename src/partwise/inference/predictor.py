@@ -22,6 +22,7 @@ from partwise.inference.engine import Engine, InputImage
 from partwise.inference.inputs import ImageInput, pending_images
 from partwise.inference.postprocessor import Postprocessor, TrainingSize
 from partwise.inference.streaming import OnError, stream
+from partwise.inference.tiled_engine import TiledEngine
 from partwise.inference.tiles.options import Tile, TileOptions, Tiling
 from partwise.inference.tiles.results import TiledExplanation, TiledPrediction
 from partwise.inference.tiles.tiler import Illustrate, IllustrateMap, Tiler
@@ -130,7 +131,7 @@ class Predictor(ABC):
         groups = watched(images, engine, limit) if watch else [pending_images(images, limit)]
         if tiler:
             return tiler.predict_each(chain.from_iterable(groups), on_error)
-        oversize = OversizeWarning(self._postprocessor.training_size)
+        oversize = OversizeWarning(self._postprocessor.training_size, engine)
         run = partial(self._postprocessor.outputs_for_predictions, engine)
 
         def predicted(image: InputImage, outputs: Outputs) -> Prediction:
@@ -216,7 +217,7 @@ class Predictor(ABC):
         if tiler:
             illustrators = (self._illustrate, self._illustrate_map) if pictures else None
             return tiler.explain_each(pending, on_error, run, explain_outputs, illustrators)
-        oversize = OversizeWarning(self._postprocessor.training_size)
+        oversize = OversizeWarning(self._postprocessor.training_size, engine)
 
         def explained(image: InputImage, outputs: Outputs) -> Explanation:
             warnings = image.warnings + oversize.check(image)
@@ -231,7 +232,14 @@ class Predictor(ABC):
 
     def _tiler(self, tile: Tile | None, options: TileOptions) -> Tiler | None:
         tiling = Tiling.of(tile, self._postprocessor.training_size, **options)
-        return Tiler(self._postprocessor, self._engine, tiling) if tiling else None
+        if tiling is None:
+            return None
+        if isinstance(engine := self._engine, TiledEngine):
+            raise bad_setting(
+                "This model was trained on large images, and reads them in tiles by itself. It "
+                f"answers for a whole image, and has no regions. Leave out {argument('tile')}."
+            )
+        return Tiler(self._postprocessor, engine, tiling)
 
 
 def _with_each_label(
@@ -242,10 +250,16 @@ def _with_each_label(
 
 
 class OversizeWarning:
-    """Warns of an image that may need tiles. It logs only one, since a folder has none or many."""
+    """Warns of an image that is far too large. It logs only one, as a folder has none or many."""
 
-    def __init__(self, trained_on: TrainingSize | None) -> None:
+    def __init__(self, trained_on: TrainingSize | None, engine: Engine) -> None:
         self._trained_on, self._is_logged = trained_on, False
+        self._effect = (
+            "It has more places to look odd than they had, so false alarms are likelier."
+            if isinstance(engine, TiledEngine)
+            else "It is shrunk whole, so what is in one part of it may be lost. If it shows more "
+            f"than they do, and not the same in more detail, pass {argument('tile', True)}."
+        )
 
     def check(self, image: InputImage) -> tuple[Notice, ...]:
         if self._trained_on is None:
@@ -256,9 +270,7 @@ class OversizeWarning:
         width, height = image.size
         message = (
             f"{image.path or 'The image'} is {width:,} pixels wide and {height:,} high, "
-            f"{side / typical:.0f} times as large a side as the training images. It is shrunk "
-            "whole, so what is in one part of it may be lost. If it shows more than they do, and "
-            f"not the same in more detail, pass {argument('tile', True)}."
+            f"{side / typical:.0f} times as large a side as the training images. {self._effect}"
         )
         if not self._is_logged:
             self._is_logged = True

@@ -51,10 +51,14 @@ def stream(
 
     def answered(batch: Batch) -> list[Answer]:
         if images := [image for image in batch if isinstance(image, InputImage)]:
+            # A tiled model's batch is one image, and its tiles are read as it runs.
             try:
-                outputs = run(images)
-            except ImageError as error:  # from a large image, whose tiles are read as it runs
+                with collecting() as warnings:
+                    outputs = run(images)
+            except ImageError as error:
                 return [error] * len(batch)
+            if warnings:
+                batch = [replace(image, warnings=(*image.warnings, *warnings)) for image in images]
         rows = (outputs[row : row + 1] for row in range(len(images)))
         if processes > 1 and display_side is None:  # Only pictures need the pixels sent around.
             rows = (replace(row, inputs=None) for row in rows)

@@ -8,14 +8,16 @@ import numpy as np
 
 from partwise.backbones.preprocessing import Preprocessing
 from partwise.backbones.tiling import TiledImage, TileLayout, cut
+from partwise.core.notices import warn
 from partwise.core.outputs import Outputs, TileOutputs
 from partwise.core.results import Box
 from partwise.data.large.overview import IN_TILES
 from partwise.data.picture import Picture, ValueRange
 from partwise.data.roi import Roi
-from partwise.decision.outlines import HOT
+from partwise.decision.outlines import WARM
 from partwise.inference.engine import Engine, InputImage, Peers, Pooled
 
+MOST_STRETCH = 1.25  # of an image that doesn't fill a tile
 DISPLAY_GAIN = 2  # on a picture's side, since the boxes are small against the image
 
 
@@ -25,7 +27,7 @@ def on_whole_images(engine: Engine) -> Engine:
 
 @dataclass(frozen=True)
 class TiledEngine:
-    """Its memory doesn't grow with the image, whose tiles are read as they are needed."""
+    """Tiles are read as they are needed, and only those that show a reason or defect are kept."""
 
     of_tile: Engine
     layout: TileLayout
@@ -49,6 +51,19 @@ class TiledEngine:
         return False
 
     def prepare(self, path: str | None, picture: Picture, display_side: int | None) -> InputImage:
+        if self.layout.microns_per_pixel and not picture.microns_per_pixel:
+            warn(
+                "no_scale",
+                f"{path or 'The image'} doesn't give its scale, so it is taken to have the "
+                f"training images' {self.layout.microns_per_pixel:.3g} microns per pixel.",
+            )
+        zoom = self.layout.zoom(picture.microns_per_pixel)
+        if (np.multiply(picture.size[::-1], MOST_STRETCH / zoom) < self.layout.size).any():
+            warn(
+                "undersize",
+                f"{path or 'The image'} is much smaller than one of the model's tiles, so it is "
+                "enlarged, and looks unlike the training images. Give more of its surroundings.",
+            )
         shown = Preprocessing(1, 1, 3, self.value_range)
         display = shown.display(picture, DISPLAY_GAIN * display_side) if display_side else None
         if display and self.roi:
@@ -129,7 +144,7 @@ class _Pool:
         self.pooled = Pooled(np.maximum(values, before.values), before.embedding + embedding)
         if self._hottest is None or tile.peak > self._hottest.peak:
             self._hottest = tile
-        self._tiles.append(tile.reduced(with_pixels=tile.peak >= HOT))
+        self._tiles.append(tile.reduced(with_pixels=tile.peak >= WARM))
 
     @property
     def boxes(self) -> np.ndarray:
@@ -140,4 +155,6 @@ class _Pool:
         """Every tile, which is whole only if it holds a term's box or the greatest heat."""
         assert self._hottest is not None
         whole = {tile.box: tile for tile in (*self._best, self._hottest)}
+        for term, tile in enumerate(self._best):
+            whole[tile.box] = replace(tile, terms=(*whole[tile.box].terms, term))
         return tuple(whole.get(tile.box, tile) for tile in self._tiles)

@@ -1,6 +1,5 @@
 """Gives a torch model's explanation what it needs to draw itself."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ from partwise.backbones.preprocessing import Preprocessing, as_image
 from partwise.core.classifier import Illustrated
 from partwise.core.errors import ImageError
 from partwise.core.figures import Figure, ImageGrid
-from partwise.core.outputs import Outputs, TileOutputs
+from partwise.core.outputs import Kind, Outputs, TileOutputs
 from partwise.core.results import Box, Explanation
 from partwise.inference.engine import InputImage
 from partwise.inference.inputs import Pending
@@ -43,7 +42,7 @@ def illustrated(
         label, rival = map(classes.index, (explanation.label, explanation.against))
         seen, given, original = outputs.inputs, image.pixels, shown
         if outputs.tiles is not None:
-            tile = _deciding_tile(explanation, outputs.tiles[0])
+            tile = _deciding_tile(outputs)
             seen, given, original = tile.outputs.inputs, tile.pixels, as_image(tile.pixels)
         (inputs,), pixels = torch.as_tensor(seen), torch.as_tensor(given)
         drawn = classifier.figures(inputs, pixels, label, rival)
@@ -57,23 +56,17 @@ def illustrated(
     return replace(explanation, _illustrator=illustrations)
 
 
-def _deciding_tile(why: Explanation, tiles: Sequence[TileOutputs]) -> TileOutputs:
-    """The one that holds the strongest box, or else the hottest."""
-    boxed = [item for item in why.evidence if item.box]
-    box = max(boxed, key=lambda item: item.contribution).box if boxed else None
-
-    def holds_box(tile: TileOutputs) -> bool:
-        return (
-            box is not None
-            and min(*np.subtract(box[:2], tile.box[:2]), *np.subtract(tile.box[2:], box[2:])) >= 0
-        )
-
-    return max((x for x in tiles if x.pixels is not None), key=lambda x: (holds_box(x), x.peak))
+def _deciding_tile(outputs: Outputs) -> TileOutputs:
+    """Where the largest term is strongest, even if it is too weak there to be present."""
+    assert outputs.tiles is not None
+    shares = np.abs(np.asarray(outputs.contributions)) * (outputs.kinds != Kind.THRESHOLD)
+    return next(tile for tile in outputs.tiles[0] if shares.argmax() in tile.terms)
 
 
 def _of_tile(figure: Figure, box: Box) -> Figure:
     if not isinstance(figure, ImageGrid):
         return figure
     columns = [title.replace("the whole image", "the tile") for title in figure.columns]
-    caption = "This is the tile from x {0:,} to {2:,}, and y {1:,} to {3:,}. ".format(*box)
+    place = "x {0:,} to {2:,}, and y {1:,} to {3:,}".format(*box)
+    caption = f"Only the tile of the largest reason is shown, from {place}. "
     return replace(figure, caption=caption + figure.caption, columns=columns)

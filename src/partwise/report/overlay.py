@@ -3,10 +3,11 @@
 import numpy as np
 from PIL import Image, ImageDraw
 
+from partwise.core.boxes import size_of
 from partwise.core.colours import DEFECT, INK, MUTED
 from partwise.core.results import Evidence
 from partwise.core.wording import counted, signed
-from partwise.report.crops import Rectangle
+from partwise.report.crops import Rectangle, fitted
 from partwise.report.lettering import width_of, write
 from partwise.report.marks import FONT_SIZE, WIDEST, Mark, number_of
 from partwise.report.short_explanation import (
@@ -24,13 +25,16 @@ MARGIN = 20
 LINE = 30
 BADGE = 76
 DASH = 10
+CLOSE_UPS, CLOSE_UP = 3, 200
 
 
 def overlay(short: ShortExplanation) -> Image.Image:
     layout, defects = short.layout, _defect_lines(short)
     key_height = (len(defects) + len(short.shown) + len(short.remarks) + 7) * LINE
     width, height = round(layout.width * SCALE), round(layout.height * SCALE)
-    page = (width + KEY_WIDTH + 3 * MARGIN, max(height, key_height) + 2 * MARGIN)
+    enlarged = [item for item in short.shown if item.box in short.details][:CLOSE_UPS]
+    left_height = height + bool(enlarged) * (MARGIN + CLOSE_UP)
+    page = (width + KEY_WIDTH + 3 * MARGIN, max(left_height, key_height) + 2 * MARGIN)
     canvas = Image.new("RGB", page, "white")
     left, top, right, bottom = _placed(layout.image)
     smoothing = Image.Resampling.NEAREST if max(short.size) < 100 else Image.Resampling.LANCZOS
@@ -44,8 +48,19 @@ def overlay(short: ShortExplanation) -> Image.Image:
         _draw_box(draw, mark, short.colour(mark.item.contribution))
     for mark in layout.marks:  # Last, so that no line runs over a number.
         _draw_badge(draw, short, mark.item, _placed(mark.label), round(FONT_SIZE * SCALE))
+    for place, item in enumerate(enlarged):  # A large image's boxes are too small to see into.
+        x, y = MARGIN + place * (CLOSE_UP + MARGIN), height + 2 * MARGIN
+        canvas.paste(_close_up(short, item), (x, y))
+        _draw_badge(draw, short, item, (x, y, x + BADGE // 2, y + 22), 14)
     _draw_key(draw, short, left=width + 2 * MARGIN)
     return canvas
+
+
+def _close_up(short: ShortExplanation, item: Evidence) -> Image.Image:
+    assert item.box is not None
+    around = short.surroundings(item.box)
+    box = np.subtract(item.box, around[:2] * 2) / (size_of(around) * 2)
+    return fitted(short.picture_around(item.box), CLOSE_UP, tuple(box.tolist()))
 
 
 def _defect_lines(short: ShortExplanation) -> list[str]:

@@ -160,9 +160,7 @@ class _Panel:
         short, window = self.short, self.short.close_up(item)
         assert window is not None
         assert item.box is not None
-        cut = np.multiply(window, np.tile(np.divide(short.image.size, short.size), 2))
-        edges = (*np.floor(cut[:2]).tolist(), *np.ceil(cut[2:]).tolist())
-        drawn = self.canvas.picture(short.image.crop(edges), place)
+        drawn = self.canvas.picture(short.picture_around(item.box), place)
         for angle in corners(item.box):
             x, y = (
                 np.interp(np.array(angle)[:, axis], window[axis::2], drawn[axis::2])

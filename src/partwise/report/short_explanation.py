@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
 from PIL.Image import Image
 
 from partwise.core.colours import class_colour
@@ -135,6 +136,15 @@ class ShortExplanation:
     def close_up(self, item: Evidence) -> Box | None:
         """The item's box with its surroundings, unless there is none or it is the whole image."""
         return None if item.box in (None, (0, 0, *self.size)) else self.surroundings(item.box)
+
+    def picture_around(self, box: Box) -> Image:
+        """That of its `surroundings`."""
+        if box in self.details:
+            return self.details[box][1]
+        cut = np.multiply(
+            self.surroundings(box), np.divide(self.image.size, self.size).tolist() * 2
+        )
+        return self.image.crop((*np.floor(cut[:2]).tolist(), *np.ceil(cut[2:]).tolist()))
 
     def surroundings(self, box: Box) -> Box:
         return self.details[box][0] if box in self.details else window(box, self.size)

@@ -48,8 +48,9 @@ def _chosen(cells: Tensor) -> Tensor:
     squares, picks = cells.square().sum(1), [drawn]
     distances, each = torch.full_like(squares, torch.inf), RARE_CELLS // ROUNDS
     for _ in range(ROUNDS):  # Each picks among the cells that are far from all picks so far.
-        last = picks[-1]
-        distances = distances.minimum(squares + (squares[last] - 2 * cells @ cells[last].T).amin(1))
+        for last in picks[-1].split(each):
+            nearest = (squares[last] - 2 * (cells @ cells[last].T)).amin(1)
+            distances = distances.minimum(squares + nearest)
         farthest = distances.topk(min(SHORTLIST * each, len(cells))).indices
         picks.append(farthest[torch.randperm(SHORTLIST * each)[:each] % len(farthest)])
     return torch.cat(picks)

@@ -150,7 +150,8 @@ class Planner:
         return math.sqrt(area / math.prod(self.recipe().image_size))
 
     def in_tiles(self, tile: Size, read_at: Size) -> "Planner":
-        layout = TileLayout(*tile, shrink=round(math.sqrt(math.prod(tile) / math.prod(read_at)), 2))
+        shrink = round(math.sqrt(math.prod(tile) / math.prod(read_at)), 2)
+        layout = TileLayout(*tile, shrink, keeps_blank=self.normal is not None)
         tiled = replace(self, tiles=layout, profile=replace(self.profile, is_tiled=True))
         return tiled.with_options(image_size=read_at)
 

@@ -15,7 +15,7 @@ from partwise.core.errors import InputError, bad_setting
 from partwise.core.processes import ProcessGroup
 from partwise.core.results import Prediction
 from partwise.core.wording import argument, counted, percent
-from partwise.data.decoding import decode
+from partwise.data.large.overview import read_image
 from partwise.data.names import TEST
 from partwise.data.sources.corrections import full_name
 from partwise.data.spec import DataRequest
@@ -54,7 +54,8 @@ def review_labels(
         images = [Pending(opinion.path, partial(read, row)) for row, opinion in found.items()]
     else:
         _check_kept(bundle, opinions, covers_all=covers_all)
-        images = [Pending(opinion.path, partial(decode, opinion.path)) for opinion in opinions]
+        reread = partial(read_image, reduce_above=bundle.config.preprocessing.reduce_above)
+        images = [Pending(x.path, partial(reread, x.path, x.path)) for x in opinions]
     disputed = sum(opinion.disputes for opinion in opinions)
     items = tuple(map(_in_doubt, opinions[: limit or disputed]))
     summary = f"{disputed:,} of the {counted(len(opinions), 'label')} checked "

@@ -143,7 +143,10 @@ class GeoJsonFiles:
 
     def __init__(self, out: Path, inputs: Sequence[Path], tile: str | None) -> None:
         if tile is None:
-            raise bad_setting("GeoJSON holds the regions of a large image. Give --tile too.")
+            raise bad_setting(
+                "GeoJSON holds the regions that a model of small images finds in a large one. "
+                "Give --tile too."
+            )
         self._out, self._stems = out, set[str]()
         self._is_file = out.is_file() or out.suffix.lower() in (".geojson", ".json")
         if self._is_file and _has_several_images(inputs):

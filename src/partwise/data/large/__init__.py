@@ -24,4 +24,4 @@ def opened(path: str | None, decode: Callable[[], Picture]) -> Iterator[LargeIma
     with ExitStack() as files:
         with naming_errors(path):
             source = slides.open_slide(file, files) or tiff.open_tiff(file, files)
-        yield source or Decoded(decode(), scale.of_file(file))
+        yield source or Decoded(decode(), scale.of_file(files.enter_context(file.open("rb"))))

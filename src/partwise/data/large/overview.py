@@ -1,5 +1,6 @@
 """A large image as a `Picture`: all of it, or else an overview of what is read by regions."""
 
+import io
 import math
 import sys
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
@@ -14,8 +15,8 @@ from PIL import Image
 from partwise.core.boxes import scaled, size_of
 from partwise.core.errors import ImageError
 from partwise.data.decoding import name_of, naming_errors, read_picture
-from partwise.data.formats.open_files import is_open_file
-from partwise.data.large import opened, slides, tiff
+from partwise.data.formats.open_files import contents_of, is_open_file
+from partwise.data.large import opened, scale, slides, tiff
 from partwise.data.large.source import Decoded, LargeImage
 from partwise.data.limits import Limits
 from partwise.data.picture import ImageShape, Picture
@@ -29,8 +30,13 @@ READ_SIDE = 4096  # at full resolution, which is all that a file without a pyram
 def read_image(image: object, name: str, reduce_above: int) -> Picture:
     """`read_picture`, which for tiles also takes slides and gives their scale."""
     decode = partial(read_picture, image, name, reduce_above)
-    if reduce_above != IN_TILES or is_open_file(image):
+    if reduce_above != IN_TILES:
         return decode()
+    if is_open_file(image):
+        with naming_errors(name):
+            return read_image(contents_of(image), name, reduce_above)
+    if isinstance(image, bytes | bytearray | memoryview):
+        return replace(decode(), microns_per_pixel=scale.of_file(io.BytesIO(image)))
     with opened(name_of(image), decode) as source:
         picture = source.picture if isinstance(source, Decoded) else _overview(source)
         return replace(picture, microns_per_pixel=source.microns_per_pixel)
@@ -60,10 +66,14 @@ def _overview(source: LargeImage) -> Picture:
     size = width, height = -(-source.size[0] // shrink), -(-source.size[1] // shrink)
     corner, step = source.read((0, 0, 1, 1)), max(1, READ_SIDE // shrink)
     pixels = np.empty((height, width, corner.pixels.shape[2]), corner.pixels.dtype)
+    # Averaging would dim a deep image's small bright spots, and its range would then clip them.
+    coarsest, extremes = shrink if corner.fixed_range else 1, []
     for top, left in product(range(0, height, step), range(0, width, step)):
         box = left, top, min(left + step, width), min(top + step, height)
-        part = source.read(scaled(box, size, source.size), shrink).pixels
+        part = source.read(scaled(box, size, source.size), coarsest).pixels
+        extremes += [float(part.min()), float(part.max())]
         for channel, plane in enumerate(part.transpose(2, 0, 1)):
             small = Image.fromarray(plane).convert("F").resize(size_of(box), Image.Resampling.BOX)
             pixels[top : box[3], left : box[2], channel] = small
-    return replace(corner, pixels=pixels, size=source.size, is_overview=True)
+    overview = replace(corner, pixels=pixels, size=source.size, is_overview=True)
+    return replace(overview, unpadded_extremes=(min(extremes), max(extremes)))

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable
 from math import isfinite
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from PIL.ExifTags import Base as Tag
 
@@ -18,19 +17,20 @@ _MICRONS_IN = {"nm": 1e-3, "mm": 1e3, "cm": 1e4} | dict.fromkeys(
 )
 
 
-def of_file(path: Path) -> float | None:
+def of_file(stream: BinaryIO) -> float | None:
     """For a file that is decoded whole. Only a TIFF's tags are trusted with a scale."""
-    with path.open("rb") as stream:
-        if format_of(stream.read(SIGNATURE_BYTES)) is not tiff:
-            return None
-        tags = tiff.first_directory(stream)
+    if format_of(stream.read(SIGNATURE_BYTES)) is not tiff:
+        return None
+    tags = tiff.first_directory(stream)
     is_preview = tags.get(Tag.NewSubfileType, 0) & 1
     return None if is_preview else of_tags(tags.get)
 
 
 def of_tags(value_of: Callable[[int], Any]) -> float | None:
-    """From OME's or ImageJ's description, or else from a resolution too fine for paper."""
+    """From Aperio's, OME's or ImageJ's description, or else a resolution too fine for paper."""
     description = str(value_of(Tag.ImageDescription))
+    if description.startswith("Aperio") and (size := re.search(r"MPP = ([\d.]+)", description)):
+        return positive(size[1])
     if size := re.search(r'PhysicalSizeX="([^"]+)"', description):
         unit = re.search(r'PhysicalSizeXUnit="([^"]+)"', description)
         return positive(size[1], _MICRONS_IN.get(unit[1] if unit else "µm", 0))

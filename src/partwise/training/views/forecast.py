@@ -11,6 +11,7 @@ from partwise.backbones.backbone import Backbone
 from partwise.backbones.encoder import Encoder
 from partwise.backbones.features import STORED_TYPE
 from partwise.backbones.preparation import PreparedData
+from partwise.backbones.tile_pixels import MOST_PIXELS
 from partwise.backbones.tuned import runtime
 from partwise.core.console import log
 from partwise.core.wording import counted
@@ -88,6 +89,11 @@ def bytes_for_tiles(planner: Planner, plan: Plan, data: PreparedData) -> int:
 
 
 def has_room_for_tiles(planner: Planner, plan: Plan, data: PreparedData) -> bool:
+    """On the disk, and in memory for the largest image."""
+    assert planner.tiles is not None
+    most = max(len(planner.tiles.boxes(size)) for size in data.survey.sizes)
+    if most * math.prod(planner.recipe().image_size) > MOST_PIXELS:
+        return False
     free = shutil.disk_usage(data.workspace.new_folder()).free
     return all(data.workspace.processes.from_all(bytes_for_tiles(planner, plan, data) <= free))
 

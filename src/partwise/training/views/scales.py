@@ -1,11 +1,9 @@
 """The scales at which large images may be read in tiles, and whether a view starts as one."""
 
 import math
-from typing import Literal
 
 import numpy as np
 
-from partwise.backbones.backbone import Backbone
 from partwise.backbones.grid import Size
 from partwise.backbones.sizes import CELL, MOST_CELLS
 from partwise.core.console import log
@@ -18,14 +16,13 @@ from partwise.training.plan import Planner, checked_size
 SIDE = 224  # of a tile as the backbone reads it. Larger ones cost more for each pixel.
 FEWEST_TILES = 3 * MOST_CELLS * CELL**2 / SIDE**2  # With fewer, one large view shows as much.
 MOST_TILES = 1024  # of a typical image, which is a minute or two on a laptop
-DEPTH_SHARES = (0.5, 0.75)
 
-AskedTile = Size | Literal[True] | None  # True is the images' own resolution.
+AskedTile = Size | bool | None  # True is the images' own resolution, and False is no tiles.
 
 
 def checked_tile(tile: int | Size | bool | None) -> AskedTile:
     if tile is None or isinstance(tile, bool):
-        return tile or None
+        return tile
     sides = np.atleast_1d(tile)
     if sides.dtype.kind != "i" or sides.shape not in ((1,), (2,)) or sides.min() < 2 * CELL:
         raise bad_setting(
@@ -41,7 +38,7 @@ def starting_planner(planner: Planner, asked: AskedTile, dataset: Dataset) -> Pl
     if asked is None and has_slides(dataset):
         log.info("The images are slides, or as large, so they are read in tiles.")
         shrink = max(_shrinks(image), default=1)
-    elif asked is None:
+    elif not asked:
         return planner
     elif asked is True:
         shrink = 1
@@ -60,15 +57,6 @@ def finer_planners(planner: Planner) -> list[Planner]:
         return [tiled for tiled in finer if tiled.reads_tiles]
     except InputError:  # The user's settings are for another size.
         return []
-
-
-def tile_depths(planner: Planner, backbone: Backbone | None) -> list[Backbone]:
-    """The truncations to try. A later block's cells no longer point at something small."""
-    assert backbone is not None
-    if "depth" in planner.options.settings or backbone.patch_size is None:
-        return [backbone]
-    depths = {math.ceil(share * backbone.depth) for share in DEPTH_SHARES}
-    return [backbone.truncated(depth) for depth in sorted(depths)]
 
 
 def tile_sizes(image: Size, shrink: int) -> tuple[Size, Size]:

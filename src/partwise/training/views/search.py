@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -21,10 +22,11 @@ from partwise.training.views.chosen import ChosenView, as_prepared, seen_through
 from partwise.training.views.forecast import announce_duration, has_room_for_tiles
 from partwise.training.views.kinds import SMOOTHING, Pretrainable, may_smooth, with_shared_parts
 from partwise.training.views.probe_cv import ProbeCV, Score
-from partwise.training.views.scales import finer_planners, tile_depths
+from partwise.training.views.scales import finer_planners
 from partwise.training.views.trials import Trials
 
 DEPTH_SHARES = (0.5, 0.75, 1.0)
+TILE_DEPTH_SHARES = (0.5, 0.75)  # The last block's cells no longer point at something small.
 LARGEST_GLYPH = 32  # Grey images up to this side are glyphs, which pictures explain best.
 # By channels: the share of a guess's errors up to which pixels are enough. Colour gains the most.
 PIXELS_SUFFICE = {1: 0.5, 3: 0.1}
@@ -64,7 +66,7 @@ class ViewSearch:
         return self._among_depths_and_sizes(self.trials, self.default.plan, self.data.encoder)
 
     def _among_tiles(self, trials: Trials) -> ChosenView:
-        cuts, finest = tile_depths(self.planner, self.backbone), [self.planner, *self.finer][-1]
+        cuts, finest = self._cuts(TILE_DEPTH_SHARES), [self.planner, *self.finer][-1]
         announce_duration(self.default.plan, self.data, self.data.encoder, cuts, finest=finest)
         trials.try_tiles(self.planner, cuts)
         reason = f"{CHEAPEST} {self._try_finer(trials, helped=True)}".strip()
@@ -137,18 +139,21 @@ class ViewSearch:
             if before.error <= ERRORS_REMAIN or not (helped or is_poor):
                 return "More pixels had little left to gain, so no finer tiles were tried."
             if not has_room_for_tiles(planner, self.default.plan, self.data):
-                return "Finer tiles would not fit on the disk."
-            trials.try_tiles(planner, tile_depths(planner, self.backbone))
+                return "Finer tiles would not fit on the disk or in memory."
+            trials.try_tiles(planner, self._cuts(TILE_DEPTH_SHARES))
             helped = trials.probe.clearly_beats(trials.best, before)
         return ""
 
     @cached_property
     def truncations(self) -> list[Backbone]:
+        return self._cuts(DEPTH_SHARES)
+
+    def _cuts(self, shares: Sequence[float]) -> list[Backbone]:
         backbone = self.backbone
         assert backbone is not None
         if "depth" in self.planner.options.settings or backbone.patch_size is None:
             return [backbone]
-        depths = {math.ceil(share * backbone.depth) for share in DEPTH_SHARES}
+        depths = {math.ceil(share * backbone.depth) for share in shares}
         return [backbone.truncated(depth) for depth in sorted(depths)]
 
     @property

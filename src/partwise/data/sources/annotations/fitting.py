@@ -12,6 +12,7 @@ from partwise.core.notices import Notice
 from partwise.data.decoding import read_shape
 from partwise.data.formats.samples import turns_sideways
 from partwise.data.images import Images
+from partwise.data.large.overview import slide_shape
 from partwise.data.marks import Annotation, Mark, Region
 from partwise.data.shapes import MaskFile, Polygon, Size
 
@@ -26,12 +27,17 @@ def fit(
     problems = list[Notice]()
     rows = [row for row in range(len(images)) if images.name(row) in annotations]
     for row in track(rows, "Reading masks", len(rows)):
-        with suppress(ImageError):  # The survey names an unreadable image.
-            name, size = images.name(row), images.shape(row)[:2]
+        name = images.name(row)
+        try:
+            size = images.shape(row)[:2]
             found = [item for entry in annotations[name] for item in _fitted(entry, name, size)]
             problems += [item for item in found if isinstance(item, Notice)]
             if regions := [item for item in found if isinstance(item, Region)]:
                 marks[row] = Mark(_finest(regions))
+        except ImageError:  # The survey names an unreadable image, but it can read a slide.
+            if slide_shape(name):
+                cause = f"{name} is too large for a mask, so only its label is used."
+                problems.append(Notice("unused_mask", cause, (name,)))
     return marks, problems
 
 
