@@ -11,12 +11,13 @@ from torch import Tensor
 
 from partwise.backbones.narrowing import held_out_matches
 from partwise.backbones.whitening import fit_whitening
+from partwise.core.console import track
 from partwise.core.examples import Examples, Rows
 
 WHITENING_CELLS = 24_000
 COMMON_PATCHES = 128
 RARE_PATCHES = 384
-RARE_SHARE = 1 / 64  # of an image's cells
+RARE_SHARE = 1 / 64  # of an image's cells, or of one tile's: a small defect is no larger in a panel
 MEAN_WEIGHT = 0.5
 AREA_CELLS, MOST_EACH = 200_000, 1024  # of all images, and of one
 FILTERS = 96
@@ -48,13 +49,14 @@ def describe_cells(
     @lru_cache(maxsize=1)
     def rarest(at: int) -> Tensor:
         image = cells(at)
-        kept = max(4, round(RARE_SHARE * max(length, len(image))))
-        return image[(image @ common.T).amax(1).argsort()[:kept]]
+        return image[(image @ common.T).amax(1).argsort()[: max(4, round(RARE_SHARE * length))]]
 
     def drawn(cells_of: Callable[[int], Tensor], sources: list[int]) -> Tensor:
         """A cell from each source. They are read in order, so that none is read twice."""
         found = torch.empty(len(sources), depth)
-        for place in np.argsort(sources, kind="stable").tolist():
+        for place in track(
+            np.argsort(sources, kind="stable").tolist(), "Drawing patches", len(sources)
+        ):
             among = cells_of(sources[place])
             found[place] = among[torch.randint(len(among), ())]
         return found
@@ -63,7 +65,7 @@ def describe_cells(
     common = drawn(cells, sources[:COMMON_PATCHES])
     patches = torch.cat([common, drawn(rarest, sources[COMMON_PATCHES:])])
     matches, means = torch.empty(count, len(patches)), torch.empty(count, depth)
-    for row, image in enumerate(map(cells, range(count))):
+    for row, image in enumerate(track(map(cells, range(count)), "Matching patches", count)):
         matches[row], means[row] = (image @ patches.T).amax(0), image.mean(0)
     # A patch matches its source image perfectly, which would leak: use the others' best match.
     related = torch.from_numpy(clusters[:, None] == clusters[sources])
@@ -75,7 +77,7 @@ def describe_cells(
 def describe_areas(images: Examples, folds: np.ndarray, smoothing: int) -> Tensor:
     """For large images: the best match of each class's own direction, from the other folds."""
     each, unit_cells = min(MOST_EACH, AREA_CELLS // len(images)), _unit_cells(images, smoothing)
-    every = map(unit_cells, range(len(images)))
+    every = track(map(unit_cells, range(len(images))), "Comparing areas", len(images))
     cells = torch.stack([image[torch.randint(len(image), (each,))] for image in every])
     members = map(images.has, images.classes())
     matches = [held_out_matches(cells, has, torch.from_numpy(folds)) for has in members]

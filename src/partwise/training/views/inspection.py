@@ -29,7 +29,7 @@ from partwise.training.views.small_defects import GoodParts, found_defects
 DEPTH_SHARE = 0.75
 SHALLOW_SHARE = 0.5  # It sees finer marks, and costs less.
 NEARLY_ALL = 0.9  # of the made-up defects
-LEAST_GAIN = 0.05  # by which one view must beat a cheaper one, and by the standard error
+LEAST_GAIN = 0.1  # by which one view must beat a cheaper one, and by the standard error
 
 
 class _TriedView(NamedTuple):
