@@ -158,7 +158,7 @@ class Bench:
             csv.writer(file).writerows([("path", "label", "group", "split", "mask"), *rows])
         name = f"{images.name}-{len(good)}-{len(defects)}-{seed}{'-masks' * masks}"
         out = self.given.out and self.given.out / name
-        model = partwise.train(table, out, normal=images.normal, seed=seed, **QUICK)
+        model = partwise.train(table, out, normal=images.normal, seed=seed, tile=False, **QUICK)
         detection = model.info.detection
         shares = {"found": detection.found.share, "false_alarms": detection.false_alarms.share}
         figures = {"auroc": detection.auroc, **shares}

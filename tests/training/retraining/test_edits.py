@@ -145,7 +145,7 @@ def test_the_repair_gives_every_class_the_shortcut_at_the_same_rate():
     examples = Examples(images, images, torch.nn.Identity(), np.arange(60), labels)
     regions = torch.tensor([0, 0, 0.25, 0.25]).expand(60, 1, 4)
     pastes = plan_repair(Shortcut(examples, images[:, :, 0, 0], regions))
-    carriers = Pasted(images, pastes)[np.arange(60)].sum((1, 2, 3)) / 4
+    carriers = Pasted(examples, pastes)[np.arange(60)].sum((1, 2, 3)) / 4
     assert (F.one_hot(labels).T.float() @ carriers).tolist() == [16, 16, 16]
 
 

@@ -1,5 +1,6 @@
 """Models of the transformers library."""
 
+import copy
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ from partwise.backbones.preprocessing import Normalisation
 from partwise.core.console import log
 
 # The attribute that holds each plain transformer's final layer norm.
+_HAS_HOOKS = "_output_capturing_hooks_installed"
 _FINAL_NORMS = {
     "clip_vision_model": "post_layernorm",
     "dinov2": "layernorm",
@@ -119,6 +121,16 @@ class TransformersBackbone(Backbone):
                 embedding = output.pooler_output if is_pooled else hidden.mean(1)
             outputs.append((patches.permute(0, 3, 1, 2), embedding))
         return outputs
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the hooks that transformers leaves for hidden states, which can't be pickled."""
+        state = super().__getstate__()
+        if not getattr(self.model, _HAS_HOOKS, False):
+            return state
+        setattr(model := copy.deepcopy(self.model), _HAS_HOOKS, False)
+        for module in model.modules():
+            module._forward_hooks.clear()
+        return state | {"_modules": self._modules | {"model": model}}
 
     def cut_(self, depth: int) -> None:
         first, config = self.blocks[0], self.model.config
