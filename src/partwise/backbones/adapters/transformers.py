@@ -23,8 +23,8 @@ from partwise.backbones.frozen import BackboneOutput
 from partwise.backbones.preprocessing import Normalisation
 from partwise.core.console import log
 
-# The attribute that holds each plain transformer's final layer norm.
 _HAS_HOOKS = "_output_capturing_hooks_installed"
+# The attribute that holds each plain transformer's final layer norm.
 _FINAL_NORMS = {
     "clip_vision_model": "post_layernorm",
     "dinov2": "layernorm",
@@ -125,10 +125,11 @@ class TransformersBackbone(Backbone):
     def __getstate__(self) -> dict[str, Any]:
         """Without the hooks that transformers leaves for hidden states, which can't be pickled."""
         state = super().__getstate__()
-        if not getattr(self.model, _HAS_HOOKS, False):
+        if not any(_HAS_HOOKS in vars(module) for module in self.model.modules()):
             return state
-        setattr(model := copy.deepcopy(self.model), _HAS_HOOKS, False)
+        model = copy.deepcopy(self.model)
         for module in model.modules():
+            vars(module).pop(_HAS_HOOKS, None)
             module._forward_hooks.clear()
         return state | {"_modules": self._modules | {"model": model}}
 
