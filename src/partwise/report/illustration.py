@@ -1,5 +1,6 @@
 """Gives a torch model's explanation what it needs to draw itself."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -60,7 +61,8 @@ def _deciding_tile(outputs: Outputs) -> TileOutputs:
     """Where the largest term is strongest, even if it is too weak there to be present."""
     assert outputs.tiles is not None
     shares = np.abs(np.asarray(outputs.contributions)) * (outputs.kinds != Kind.THRESHOLD)
-    return next(tile for tile in outputs.tiles[0] if shares.argmax() in tile.terms)
+    tiles: Sequence[TileOutputs] = outputs.tiles[0]
+    return next(tile for tile in tiles if shares.argmax() in tile.terms)
 
 
 def _of_tile(figure: Figure, box: Box) -> Figure:
