@@ -11,7 +11,7 @@ from partwise.data.decoding import ImageLike, NDArray, name_of, warn_of_frames
 from partwise.data.files import find_images
 from partwise.data.formats.open_files import is_open_file
 from partwise.data.images import Images
-from partwise.data.large.overview import read_image
+from partwise.data.large.overview import read_input
 from partwise.data.picture import Picture
 
 ImageInput: TypeAlias = "ImageLike | Iterable[ImageLike]"
@@ -39,12 +39,8 @@ def pending_images(images: ImageInput, reduce_above: int) -> list[Pending]:
         found = list(find_images([given])) if isinstance(given, str | os.PathLike) else [given]
         if not found:
             raise InputError(f"There are no images in {name_of(given)}.", kind="no_images")
-        pending += [Pending(name_of(x), partial(_decoded, x, reduce_above)) for x in found]
+        pending += [Pending(name_of(x), partial(read_input, x, reduce_above)) for x in found]
     return pending
-
-
-def _decoded(image: object, reduce_above: int) -> Picture:
-    return warn_of_frames(read_image(image, name_of(image) or "the image", reduce_above))
 
 
 def _listed(images: Any) -> list[Any]:

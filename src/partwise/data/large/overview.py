@@ -14,7 +14,7 @@ from PIL import Image
 
 from partwise.core.boxes import scaled, size_of
 from partwise.core.errors import ImageError
-from partwise.data.decoding import name_of, naming_errors, read_picture
+from partwise.data.decoding import name_of, naming_errors, read_picture, warn_of_frames
 from partwise.data.formats.open_files import contents_of, is_open_file
 from partwise.data.large import opened, scale, slides, tiff
 from partwise.data.large.source import Decoded, LargeImage
@@ -40,6 +40,11 @@ def read_image(image: object, name: str, reduce_above: int) -> Picture:
     with opened(name_of(image), decode) as source:
         picture = source.picture if isinstance(source, Decoded) else _overview(source)
         return replace(picture, microns_per_pixel=source.microns_per_pixel)
+
+
+def read_input(image: object, reduce_above: int) -> Picture:
+    """`read_image` for an image that the user gave by itself, outside a data set."""
+    return warn_of_frames(read_image(image, name_of(image) or "the image", reduce_above))
 
 
 def regions_of(picture: Picture) -> AbstractContextManager[LargeImage]:

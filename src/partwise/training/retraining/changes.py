@@ -15,8 +15,8 @@ from partwise.core.naming import LONGEST_NAME, is_valid_name, renamed, shared_pa
 from partwise.core.outputs import Part
 from partwise.core.results import Box
 from partwise.core.wording import argument, recall_text, threshold_text
-from partwise.data.decoding import ImageLike, name_of, warn_of_frames
-from partwise.data.large.overview import read_image
+from partwise.data.decoding import ImageLike
+from partwise.data.large.overview import read_input
 from partwise.data.names import casefold
 from partwise.data.normal import UNUSUAL
 from partwise.data.roi import is_removal
@@ -204,7 +204,7 @@ def _require_distinct(named: Sequence[Part], old: Sequence[Part]) -> None:
 
 def _drawn(config: Config, label: int, image: ImageLike, box: Box) -> Drawn:
     to = config.preprocessing
-    picture = warn_of_frames(read_image(image, name_of(image) or "the image", to.reduce_above))
+    picture = read_input(image, to.reduce_above)
     width, height = picture.size
     if len(box) != 4 or not (0 <= box[0] < box[2] <= width and 0 <= box[1] < box[3] <= height):
         raise bad_edit(
