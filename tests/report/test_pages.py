@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ TALL = IMAGE.repeat(12, axis=0).repeat(4, axis=1)
 MARKUP = "<script>alert(1)</script><img src=x>"
 CLIPPED = """[...document.querySelectorAll(".scroll, .tiles, .row, .preview")]
     .filter(node => node.scrollWidth > node.clientWidth + 1).map(node => node.className)"""
+FAINT = (Path(__file__).parents[1] / "contrast.js").read_text(encoding="utf-8")
 RECTANGLES = """all => all.map(node => node.getBoundingClientRect()).filter(node => node.width)
     .map(node => [node.left, node.top, node.right, node.bottom])"""
 
@@ -42,6 +44,9 @@ def show(browser, tmp_path):
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert not page.evaluate(CLIPPED)
+        for theme in ("dark", "light"):
+            page.emulate_media(color_scheme=theme)
+            assert page.evaluate(FAINT) == []
         return page
 
     return open_page

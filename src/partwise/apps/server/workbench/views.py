@@ -13,7 +13,7 @@ from partwise.apps.server.workbench.region import region_view
 from partwise.apps.server.workbench.session import Session
 from partwise.apps.server.workbench.state import State, Step
 from partwise.core.classifier import Generative, Reasoned, unwrapped
-from partwise.core.colours import class_colour
+from partwise.core.colours import class_colour, themed
 from partwise.core.figures import ComponentPreview, Tile
 from partwise.core.method import Editable
 from partwise.core.naming import shared_parts_of
@@ -123,7 +123,7 @@ def model_view(model: Model, served: Model) -> dict[str, Any]:
         "is_edited": model is not served,
         "editable": editable,
         "generative": isinstance(unwrapped(bundle.engine.classifier), Generative),
-        "colours": list(map(class_colour, range(len(model.classes)))),
+        "colours": [themed(class_colour(label)) for label in range(len(model.classes))],
         "parts": [_part(part, holds.get(part.id, [])) for part in bundle.previews.values()],
         "shared": [_shared_part(shared, bundle) for shared in shared_parts_of(bundle.parts)],
         "reasons": reasons,
