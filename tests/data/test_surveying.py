@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 from PIL import Image, ImageFile
@@ -85,6 +87,14 @@ def test_a_fixed_camera_does_not_make_one_huge_cluster(scene):
     found = survey(open_dataset((scene() // 2 + noise, np.arange(300) % 2)))
     assert [problem.kind for problem in found.problems] == ["look_alikes"]
     assert len(set(found.clusters)) == 300
+
+
+def test_parts_that_lie_alike_are_no_copies_but_a_compressed_picture_is(scene):
+    grain = np.random.default_rng(0).normal(0, 4, (6, 128, 128, 1))
+    parts = list((scene(size=(128, 128)) + grain).clip(0, 255).astype(np.uint8))
+    Image.fromarray(parts[0]).save(copy := io.BytesIO(), "JPEG", quality=60)
+    found = survey(open_dataset(([*parts, Image.open(copy)], [0] * 7)))
+    assert found.clusters.tolist() == [0, 1, 2, 3, 4, 5, 0]
 
 
 def test_copies_are_found_in_a_crowd_of_similar_frames(scene):

@@ -1,7 +1,7 @@
 """Finding copies of one picture: exact ones by hash, resized or re-encoded ones by thumbnail."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import repeat
@@ -9,6 +9,7 @@ from itertools import repeat
 import numpy as np
 
 from partwise.core.files import spilled
+from partwise.data.fine_detail import share_detail
 from partwise.data.picture import LUMA, Picture
 
 SIDE = 16
@@ -18,6 +19,8 @@ LARGEST_DIFFERENCE = 0.15
 TONE_DIFFERENCE = 0.1
 # More near-identical pictures than this are a fixed camera's view, not copies of one file.
 MOST_COPIES = 10
+# From this mean correlation with all thumbnails, a picture shows the view that the others show.
+SAME_VIEW = 0.6
 
 _NEIGHBOURS = 4
 _STEPS_PER_CONTRAST = 2000  # A standardised value is under SIDE, so this fits int16.
@@ -69,6 +72,11 @@ class Thumbnails:
         found = [pairs[self._look_the_same(*pairs.T)] for pairs in batches]
         return np.concatenate([np.zeros((0, 2), np.int64), *found])
 
+    def show_the_usual_view(self, rows: np.ndarray) -> np.ndarray:
+        """Whether each is laid out like most pictures, so that it may match one by chance."""
+        usual = self.patterns.mean(axis=0) / (SIDE * _STEPS_PER_CONTRAST) ** 2
+        return np.asarray(np.einsum("nij,ij->n", self.patterns[rows], usual) >= SAME_VIEW)
+
     def _candidates(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         """Each picture's few nearest neighbours by its lowest spatial frequencies.
 
@@ -107,15 +115,25 @@ class Copies:
     """Rows with more than MOST_COPIES near matches. They don't count as copies."""
 
 
-def find_copies(digests: np.ndarray, thumbnails: Thumbnails, readable: np.ndarray) -> Copies:
+def find_copies(
+    digests: np.ndarray,
+    thumbnails: Thumbnails,
+    readable: np.ndarray,
+    read: Callable[[int], Picture],
+) -> Copies:
+    """`read` decodes a row again, for the few matches that thumbnails can't settle."""
     rows = np.arange(len(digests))
     exact = rows.copy()
     exact[readable] = rows[readable][first_equal(digests[readable].view("V16").ravel())]
     originals = rows[readable & (exact == rows)]
-    component = connected(len(digests), thumbnails.near_pairs(originals))
-    crowded = (np.bincount(component)[component] > MOST_COPIES)[exact]
-    near = np.where(crowded, len(digests) + exact, component[exact])
-    return Copies(exact, near, np.flatnonzero(crowded))
+    pairs = thumbnails.near_pairs(originals)
+    component = connected(len(digests), pairs)
+    crowded = np.bincount(component)[component] > MOST_COPIES
+    pairs = np.unique(np.sort(pairs[~crowded[pairs[:, 0]]]), axis=0)
+    is_copy = ~thumbnails.show_the_usual_view(pairs[:, 0])
+    is_copy[~is_copy] = [share_detail(*map(read, pair)) for pair in pairs[~is_copy].tolist()]
+    near = connected(len(digests), pairs[is_copy])
+    return Copies(exact, near[exact], np.flatnonzero(crowded[exact]))
 
 
 def first_equal(values: np.ndarray) -> np.ndarray:

@@ -94,6 +94,9 @@ class Scan:
         attributes = (*vars(self).values(), *vars(self.thumbnails).values())
         return [array for array in attributes if isinstance(array, np.ndarray)]
 
+    def read(self, row: int) -> Picture:
+        return self._images.read(row, self._reduce_above)
+
     def run(self, share: slice = slice(None)) -> None:
         rows = range(len(self._images))[share]
         step = min(len(rows) // 100 + 1, _MOST_ROWS_PER_TASK)
@@ -126,7 +129,7 @@ class Scan:
             if self._abandoned.is_set():
                 return
             try:
-                picture = self._images.read(row, self._reduce_above)
+                picture = self.read(row)
             except ImageError as error:
                 self.errors[row] = str(error)
                 continue

@@ -48,7 +48,7 @@ def survey_from_scan(dataset: Dataset, scan: Scan, value_range: ValueRange | Non
     readable = scan.readable
     deep = scan.is_deep & (dataset.splits == TRAIN)
     value_range = value_range or choose_range(scan.levels[deep])
-    copies = find_copies(scan.digests, scan.thumbnails, readable)
+    copies = find_copies(scan.digests, scan.thumbnails, readable, scan.read)
     problems = (
         *dataset.problems,
         *checks.image_problems(dataset, scan, value_range),

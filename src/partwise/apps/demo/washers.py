@@ -57,11 +57,13 @@ def write_washers(day_one: Path, later: Path) -> None:
 
     `day_one` has only good parts to train on, and `later` also has five scratched ones.
     """
-    tested = [("test", "good", 20), *(("test", kind, 6) for kind in KINDS)]
+    tested = [("test", "good", range(20)), *(("test", kind, range(6)) for kind in KINDS)]
+    batches = [("train", "good", range(60)), *tested, ("train", "scratch", range(5))]
+    batches.append(("test", "good", range(20, 40)))  # An audit needs 30 to judge false alarms.
     seeds = itertools.count()
-    for split, label, count in [("train", "good", 60), *tested, ("train", "scratch", 5)]:
+    for split, label, numbers in batches:
         is_later = split == "train" and label != "good"
-        for number in range(count):
+        for number in numbers:
             image, mask = washer(next(seeds), None if label == "good" else label)
             files = {f"{split}/{label}/{number:03}.png": image}
             if split == "test" and label != "good":
