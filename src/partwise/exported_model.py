@@ -14,6 +14,7 @@ from partwise.core.results import Explanation, Metrics
 from partwise.data.sources import Source
 from partwise.data.sources.options import TableOptions
 from partwise.data.spec import DataRequest
+from partwise.decision.palette import Palette
 from partwise.inference.engine import Engine, InputImage, Peers
 from partwise.inference.predictor import Predictor
 from partwise.inference.tiled_engine import on_whole_images
@@ -100,9 +101,7 @@ def _illustrated(
     parts = zip_longest(description.postprocessor.parts, description.spans)
     previews = {part.id: ComponentPreview(part.id, part.name, span=span) for part, span in parts}
     assert image.display is not None
-    heat, details = (
-        outputs.first_heat,
-        details_of(explanation, image, outputs, description.value_range),
-    )
-    illustrations = Illustrations(image.display, image.size, previews, tuple, heat, details)
+    details = details_of(explanation, image, outputs, description.value_range)
+    pictures = image.display, image.size, previews, Palette.of(description.postprocessor.decision)
+    illustrations = Illustrations(*pictures, tuple, outputs.first_heat, details)
     return replace(explanation, _illustrator=illustrations)

@@ -112,13 +112,13 @@ def test_components_without_names_are_counted_by_class():
         (
             ["torn_thread", "unusual", "torn_thread"],
             [(4, "present", 0.3), (-1, "unusual", 0.2), (5, "present", 0.1)],
-            "2 regions typical of torn thread (#4, #5, the strongest at x 0, y 9) "
+            "2 regions (the strongest at x 0, y 9) typical of torn thread (#4, #5) "
             "and an unusual region (at x 1, y 9)",
         ),
         (
             ["torn_thread"],
             [(-2, "threshold", 0.3)],
-            "a region typical of torn thread (at x 0, y 9)",
+            "a region (at x 0, y 9) typical of torn thread",
         ),
     ],
 )

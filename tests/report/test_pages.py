@@ -6,16 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import shapes
+from PIL import Image, ImageColor
+from support import plates, shapes
 
 import partwise
-from partwise.core.colours import class_colour
+from partwise.core.colours import GREEN, MAGENTA, ORANGE
 from partwise.core.figures import Chart, ImageGrid, Tile
 from partwise.core.results import Evidence
 from partwise.report import explanations_page
 from partwise.report.explanations import shortened
 from partwise.report.lettering import legible
 from partwise.report.pages import _coded, render
+from partwise.training.diagnostics.opinions import Opinion
 
 IMAGE = shapes(1, seed=3)[0][0]
 TALL = IMAGE.repeat(12, axis=0).repeat(4, axis=1)
@@ -23,21 +25,37 @@ MARKUP = "<script>alert(1)</script><img src=x>"
 CLIPPED = """[...document.querySelectorAll(".scroll, .tiles, .row, .preview")]
     .filter(node => node.scrollWidth > node.clientWidth + 1).map(node => node.className)"""
 FAINT = (Path(__file__).parents[1] / "contrast.js").read_text(encoding="utf-8")
+# By how much each picture grows when it is clicked.
+GROWTH = """[...document.querySelectorAll(".zoom")].map(button => {
+    const width = node => node.querySelector("svg").getBoundingClientRect().width;
+    const before = width(button);
+    button.click();
+    const after = width(button.popoverTargetElement);
+    button.popoverTargetElement.hidePopover();
+    return after / before;
+})"""
+SETTLED = """async () => {
+    for (let frame = 0; frame < 8; frame++) await new Promise(requestAnimationFrame);
+}"""
 RECTANGLES = """all => all.map(node => node.getBoundingClientRect()).filter(node => node.width)
     .map(node => [node.left, node.top, node.right, node.bottom])"""
 
 
-@pytest.fixture
-def show(browser, tmp_path):
-    """Opens a page, and checks what holds for every page."""
+@pytest.fixture(scope="module")
+def show(browser, tmp_path_factory):
+    """Opens a page in the one tab, and checks what holds for every page."""
+    page, complaints, requests = browser.new_page(), [], []
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", lambda error: complaints.append(error))
+    page.on("request", lambda request: requests.append(request.url))
 
     def open_page(html, width=1100):
-        path, complaints, requests = tmp_path / "page.html", [], []
+        path = tmp_path_factory.mktemp("page") / "page.html"
         path.write_text(html, encoding="utf-8")
-        page = browser.new_page(viewport={"width": width, "height": 800})
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", complaints.append)
-        page.on("request", lambda request: requests.append(request.url))
+        complaints.clear()
+        requests.clear()
+        page.emulate_media(media="screen")
+        page.set_viewport_size({"width": width, "height": 800})
         page.goto(path.as_uri())
         assert not complaints
         assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
@@ -75,7 +93,7 @@ def test_the_report_puts_outcomes_then_reasons_then_charts(show, any_model, widt
     page = show(report_of(any_model), width)
     text = page.inner_text("main")
     by_method = "Traversals" if any_model.name == "icaps" else "How each class is recognised"
-    headings = ("Missed", "Confusion matrix", by_method, "The worst mistakes", "Reliability")
+    headings = ("Missed", "Confusion matrix", "The worst mistakes", by_method, "Reliability")
     assert sorted(headings, key=text.index) == list(headings)
     assert "reject" not in page.inner_text("#results").lower()
     metrics = partwise.load(any_model).metrics.per_class
@@ -96,9 +114,13 @@ def test_a_concepts_traversals_lie_beside_it(show, icaps_model):
     assert all(card.locator(".tiles img").count() == 16 for card in cards)
 
 
-def test_paper_cuts_no_card_or_row(show, patch_model):
+def test_paper_is_light_and_cuts_no_card_or_row(show, patch_model):
     page = show(report_of(patch_model))
+    paper = "getComputedStyle(document.querySelector('main')).backgroundColor"
+    page.emulate_media(color_scheme="dark")
+    assert page.evaluate(paper) == "rgb(18, 23, 30)"
     page.emulate_media(media="print")
+    assert page.evaluate(paper) == "rgb(255, 255, 255)"
     page.set_viewport_size({"width": 700, "height": 940})  # Letter, less its margins
     assert not page.evaluate(CLIPPED)
     rule = "all => all.map(node => getComputedStyle(node).breakInside)"
@@ -167,14 +189,78 @@ def test_labels_of_crowded_boxes_are_ids_and_stay_apart(show, patch_model, width
         assert (np.maximum(label[:2], other[:2]) >= np.minimum(label[2:], other[2:])).any()
 
 
-def test_a_crop_is_larger_on_a_click(show, patch_model):
-    page = show(with_boxes(patch_model).to_html())
-    for button in (".single > .zoom", ".examples .zoom"):
-        page.locator(button).first.click()
-        edges = rectangles(page, ".enlarged .crop")
-        assert (edges[:, 2:] - edges[:, :2]).min() > 256
-        page.keyboard.press("Escape")
-        assert page.locator(".enlarged:visible").count() == 0
+def assert_all_enlarge(page):
+    for width, height in ((360, 740), (740, 320), (1100, 800)):
+        page.set_viewport_size({"width": width, "height": height})
+        assert min(page.evaluate(GROWTH)) > 1.45
+    page.locator(".zoom").first.click()
+    page.get_by_role("button", name="Close").click()
+    assert page.locator(".enlarged:visible").count() == 0
+
+
+def test_every_picture_of_an_explanation_is_larger_on_a_click(show, patch_model):
+    assert_all_enlarge(show(with_boxes(patch_model).to_html()))
+
+
+def test_doubted_images_of_any_shape_are_large_enough_to_judge(show):
+    doubt = Opinion("1.png", 0, "good", 0.1, "bent", 0.9)
+    shown = [(doubt, Image.new("RGB", size)) for size in ((205, 512), (512, 32), (28, 28))]
+    gallery = render("gallery.html", shown=shown)
+    page = show(render("reproduce/ablation.html", shown=[]).replace("</main>", f"{gallery}</main>"))
+    edges = rectangles(page, ".photos use")
+    assert (edges[:, 2] - edges[:, 0]).min() >= 160
+    assert_all_enlarge(page)
+
+
+def test_a_good_parts_report_shows_parts_and_their_defects(show, inspection_model):
+    page = show(report_of(inspection_model), 360)
+    paths = page.eval_on_selector_all("#examples small", "all => all.map(node => node.title)")
+    folders = [Path(path).parts[-3:-1] for path in paths]
+    assert folders[:8] == [("train", "good")] * 8
+    assert len(set(paths)) == 12
+    assert set(folders[8:]) <= {("test", "crack"), ("test", "rust")}
+    assert page.locator("#examples .zoom:has(.defect)").count() == 4
+
+
+def test_a_report_shows_or_lists_every_mistake_and_what_was_handed_over(show, patch_model):
+    page, rows = show(report_of(patch_model)), partwise.load(patch_model).metrics.per_class.values()
+    counts = np.sum([(row.missed.images, row.handed_over.images) for row in rows], axis=0)
+    assert counts.all()
+    for section, count in zip(("#mistakes", "#handed"), counts, strict=True):
+        assert page.locator(f"{section} :is(.photos figure, details > .path)").count() == count
+
+
+def test_good_parts_are_green_and_defects_never(inspection_model):
+    model = partwise.load(inspection_model)
+    for fault, colour in ((None, GREEN), ("rust", ORANGE)):
+        why = model.explain(next(plates(1, fault, seed=5))[0])
+        assert f"--for: light-dark({colour}" in why.to_html()
+        assert why.to_figure().axes[0].texts[0].get_color() == colour
+
+
+@pytest.mark.parametrize("is_light", [True, False])
+def test_an_explanation_is_readable_in_a_notebook_of_either_theme(show, inspection_model, is_light):
+    why = partwise.load(inspection_model).explain(next(plates(1, "rust"))[0])
+    ink, paper = ("black", "white") if is_light else ("white", "black")
+    themed = "body, .output table, .output tbody tr:nth-child(odd)"
+    theme = f"{themed} {{ color: {ink}; background: {paper} }}"
+    body = f'<body class="output" data-jp-theme-light="{str(is_light).lower()}">'
+    page = show(f'<meta charset="utf-8"><style>{theme}</style>{body}{why._repr_html_()}')
+    scheme = page.locator(".partwise").evaluate("node => getComputedStyle(node).colorScheme")
+    assert scheme == ("light" if is_light else "dark")
+
+
+def test_an_index_link_brings_its_image_to_the_top(show, patch_model):
+    explanations, tall = explanations_page.ExplanationsPage(), shortened(with_boxes(patch_model))
+    flat = replace(tall, explanation=replace(tall.explanation, evidence=()), size=(400, 40))
+    for short in [replace(tall, figures=tuple), replace(flat, figures=tuple)] * 4:
+        explanations.add(short)
+    for width in (360, 1100):
+        page = show(explanations.html(), width)
+        for number in (8, 5, 2):
+            page.locator(f"#index a[href='#image-{number}']").click()
+            page.evaluate(SETTLED)
+            assert abs(page.locator(f"#image-{number}").bounding_box()["y"]) < 2
 
 
 def test_abstaining_is_the_title_and_the_heading(show, patch_model):
@@ -207,7 +293,7 @@ def test_a_component_without_a_box_says_why(show, patch_model):
 
 def test_an_audit_fits_a_phone_and_enlarges_its_pictures(show, patch_model, photos):
     page = show(partwise.load(patch_model).audit(photos).to_html(), 360)
-    small = rectangles(page, ".shots .square")[0]
+    small = rectangles(page, ".shots .zoom use")[0]
     page.locator(".shots .zoom").first.click()
     (large,) = rectangles(page, ".enlarged use")
     assert large[2] - large[0] > 1.5 * (small[2] - small[0]) >= 1.5 * 128
@@ -233,7 +319,7 @@ def test_a_class_keeps_its_colour_as_label_and_as_rival(show, patch_model):
     for label, against, share in (("ring", "bar", 0.1), ("bar", "ring", -0.1)):
         for_ring = (Evidence(0, "arc", "present", 0.9, share, (4, 4, 20, 20)),)
         why = replace(explanation, label=label, against=against, evidence=for_ring)
-        colour = tuple(bytes.fromhex(class_colour(model.classes.index("ring"))[1:]))
+        colour = ImageColor.getrgb(MAGENTA)
         outline = show(why.to_html()).locator(".outline").first
         assert outline.evaluate("node => getComputedStyle(node).stroke") == f"rgb{colour}"
         assert (np.array(why.to_image())[:, :660] == colour).all(axis=2).sum() > 1000

@@ -6,7 +6,7 @@ import tifffile
 from support import shapes
 
 import partwise
-from partwise.core.colours import INK, MUTED, class_colour
+from partwise.core.colours import GREEN, INK, MUTED, ORANGE
 from partwise.inference.tiles.results import grid_of
 from partwise.inference.tiles.rule import area_shares
 from partwise.report.regions.legend import FAINT, FULL, Paint, answer_colour, legend
@@ -47,9 +47,9 @@ def test_a_region_that_is_handed_over_counts_for_no_class(whole):
         ("Handed to a person", "7", "58.3%"),
     ]
     assert [Paint.of(region, result) for region in regions[2:7]] == [
-        (class_colour(0), FAINT),
-        (class_colour(1), FULL),
-        (class_colour(1), FAINT),
+        (GREEN, FAINT),
+        (ORANGE, FULL),
+        (ORANGE, FAINT),
         *[(MUTED, FAINT)] * 2,
     ]
     assert answer_colour(replace(result, rejected=True)) == INK

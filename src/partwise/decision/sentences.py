@@ -144,16 +144,15 @@ def _defects_argument(why: Explanation, reasons: Sequence[Evidence]) -> str:
 
 
 def _regions(defects: Sequence[Defect], components: Sequence[Evidence]) -> str:
-    """'a region typical of rust (#4, at x 120, y 88)', for defects of one label."""
+    """'a region (at x 120, y 88) typical of rust (#4)', for defects of one label."""
     label, (x, y), count = defects[0].label, defects[0].centre, len(defects)
-    if label == UNUSUAL:
-        regions = "an unusual region" if count == 1 else f"{count:,} unusual regions"
-    else:
-        regions = "a region" if count == 1 else f"{count:,} regions"
-        regions += f" typical of {_spoken(label)}"
-    names = (f"#{item.id}" if item.named_by == "default" else _quoted(item) for item in components)
     place = "the strongest " * (count > 1) + f"at x {x}, y {y}"
-    return f"{regions} ({', '.join([*names, place])})"
+    if label == UNUSUAL:
+        return f"{'an unusual region' if count == 1 else f'{count:,} unusual regions'} ({place})"
+    regions = "a region" if count == 1 else f"{count:,} regions"
+    names = [f"#{item.id}" if item.named_by == "default" else _quoted(item) for item in components]
+    cited_names = f" ({', '.join(names)})" if names else ""
+    return f"{regions} ({place}) typical of {_spoken(label)}{cited_names}"
 
 
 def _ended(text: str, items: Sequence[Evidence]) -> str:

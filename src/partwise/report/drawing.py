@@ -8,10 +8,11 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
-from partwise.core.colours import class_colour
 from partwise.core.figures import Chart, Scatter
+from partwise.decision.palette import Palette
 
 LOSSLESS_UP_TO = 128
+SHOWN_SIDE, SHOWN_AT_MOST = 256, 560  # pixels of a page
 
 
 def data_uri(picture: Image.Image | bytes) -> str:
@@ -22,6 +23,12 @@ def data_uri(picture: Image.Image | bytes) -> str:
         picture.save(encoded := io.BytesIO(), kind, quality=85)
         picture = encoded.getvalue()
     return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
+
+
+def shown_width(image: Image.Image) -> int:
+    """In a gallery. Every picture gets the same area, so that a thin one isn't a sliver."""
+    aspect = image.width / image.height
+    return max(round(min(SHOWN_SIDE * aspect**0.5, SHOWN_AT_MOST * min(aspect, 1))), 1)
 
 
 def confusion_image(confusion: np.ndarray) -> Image.Image:
@@ -84,12 +91,13 @@ class Dots:
     middle: tuple[float, float]
 
 
-def dots(scatter: Scatter, panel: str) -> list[Dots]:
+def dots(scatter: Scatter, panel: str, palette: Palette | None) -> list[Dots]:
     points = scatter.panels[panel].astype(float)
     points = 4 + 92 * (points - points.min(0)) / np.maximum(np.ptp(points, axis=0), 1e-9)
-    found = []
+    palette, found = palette or Palette(scatter.classes), []
     for label in np.unique(scatter.labels).tolist():
         members = points[scatter.labels == label].round(1)
         path, middle = "".join(f"M{x},{y}h0" for x, y in members), tuple(np.median(members, axis=0))
-        found.append(Dots(scatter.classes[label], class_colour(label), path, middle))
+        name = scatter.classes[label]
+        found.append(Dots(name, palette.colour(name), path, middle))
     return found

@@ -9,6 +9,7 @@ from PIL.Image import Image, Resampling, fromarray
 
 from partwise.core.figures import ComponentPreview, Figure
 from partwise.core.results import Box, Explanation, Illustrator, illustrator_of
+from partwise.decision.palette import Palette
 from partwise.report.short_explanation import ShortExplanation
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ class Illustrations(Illustrator):
     image: Image
     size: tuple[int, int]
     previews: Mapping[int, ComponentPreview]
+    palette: Palette
     figures: Callable[[], Sequence[Figure]]
     heat: np.ndarray | None = None  # how unusual each cell is
     details: Mapping[Box, tuple[Box, Image]] = field(default_factory=dict)  # see details.py
@@ -59,7 +61,7 @@ class Illustrations(Illustrator):
 def shortened(explanation: Explanation) -> ShortExplanation:
     shown = illustrator_of(explanation)
     assert isinstance(shown, Illustrations)
-    pictures = shown.image, shown.size, shown.previews, shown.figures
+    pictures = shown.image, shown.size, shown.previews, shown.palette, shown.figures
     return ShortExplanation(explanation, *pictures, details=shown.details)
 
 

@@ -14,6 +14,7 @@ from partwise.core.errors import ImageError
 from partwise.core.figures import Figure, ImageGrid
 from partwise.core.outputs import Kind, Outputs, TileOutputs
 from partwise.core.results import Box, Explanation
+from partwise.decision.palette import Palette
 from partwise.inference.engine import InputImage
 from partwise.inference.inputs import Pending
 from partwise.report.details import details_of
@@ -21,7 +22,7 @@ from partwise.report.explanations import Illustrations
 from partwise.report.tiles import in_own_shape
 from partwise.store.bundle import ModelBundle
 
-THUMBNAIL_SIDE = 256
+THUMBNAIL_SIDE = 512  # Enough to judge by, once it is enlarged.
 
 
 def thumbnail(image: Pending, preprocessing: Preprocessing) -> Image | None:
@@ -52,8 +53,8 @@ def illustrated(
         return [in_own_shape(figure, pixels.numpy(), original) for figure in drawn]
 
     details = details_of(explanation, image, outputs, bundle.config.preprocessing.value_range)
-    heat = outputs.first_heat
-    illustrations = Illustrations(shown, image.size, bundle.previews, figures, heat, details)
+    pictures = shown, image.size, bundle.previews, Palette.of(bundle.decision), figures
+    illustrations = Illustrations(*pictures, outputs.first_heat, details)
     return replace(explanation, _illustrator=illustrations)
 
 

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from PIL.Image import Image
 
-from partwise.core.colours import class_colour
 from partwise.core.figures import ComponentPreview, Figure
 from partwise.core.results import Box, Defect, Evidence, Explanation, Prediction
 from partwise.core.wording import counted, some
+from partwise.decision.palette import Palette
 from partwise.decision.sentences import (
     ITEMS_SHOWN,
     SMALLEST_SHARE_SHOWN,
@@ -34,6 +34,7 @@ class ShortExplanation:
     image: Image
     size: tuple[int, int]  # of the user's upright image, to which boxes refer
     previews: Mapping[int, ComponentPreview]
+    palette: Palette
     figures: Callable[[], Sequence[Figure]] = tuple
     most: int = ITEMS_SHOWN
     least: float = SMALLEST_SHARE_SHOWN
@@ -116,7 +117,7 @@ class ShortExplanation:
     def colour(self, contribution: float) -> str:
         """The colour of the class for which a contribution speaks."""
         why = self.each_label[0].explanation
-        return class_colour(list(why.scores).index(why.label if contribution >= 0 else why.against))
+        return self.palette.colour(why.label if contribution >= 0 else why.against)
 
     def preview(self, item: Evidence) -> ComponentPreview:
         """The preview of the item's part, or a blank one for an item such as the threshold."""

@@ -80,11 +80,12 @@ def _calibration_notices(decision: Decision) -> Iterator[Notice]:
 
 @dataclass(frozen=True)
 class Outcome:
-    """A model's test results. Both are None if the images were too few to hold any out."""
+    """A model's test results. They are None if the images were too few to hold any out."""
 
     scored_on: str
     scored: Scored | None
     metrics: Metrics | None
+    handed_over: np.ndarray | None = None  # as `Decision.handed_over` says of the scored images
 
     def notices(self) -> Iterator[Notice]:
         classes = self.metrics.per_class if self.metrics else {}
@@ -107,7 +108,8 @@ def score_model(run: Run, model: Calibrated) -> Outcome:
     if examples is None:
         return Outcome(scored_on, None, None)
     metrics = measure_on(run, model.decision, model.engine, examples, outputs)
-    return Outcome(scored_on, Scored(examples, outputs.scores), metrics)
+    handed_over = model.decision.handed_over(outputs)
+    return Outcome(scored_on, Scored(examples, outputs.scores), metrics, handed_over)
 
 
 def measure_on(

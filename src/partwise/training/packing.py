@@ -105,7 +105,7 @@ def finish(run: Run, fit: Fit, packing: Packing) -> ModelBundle:
     if not packing.report:
         return bundle
     images = data.dataset.images if shows_images else None
-    return with_report(bundle, gather(bundle, exemplars, figures, outcome.scored, images, opinions))
+    return with_report(bundle, gather(bundle, exemplars, figures, model, outcome, images, opinions))
 
 
 def _diagnosed(

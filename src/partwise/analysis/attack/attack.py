@@ -21,6 +21,7 @@ from partwise.core.figures import Figure
 from partwise.core.outputs import Outputs
 from partwise.core.wording import argument
 from partwise.decision.base import Decision
+from partwise.decision.palette import Palette
 from partwise.decision.single_label import SingleLabel
 from partwise.inference.engine import InputImage
 from partwise.inference.torch_engine import TorchEngine
@@ -145,7 +146,8 @@ def _pairs(
         shown = as_image(pixels)  # Only for show: rounding to 8 bits could undo the attack.
         outputs = bundle.engine.explain([InputImage(None, shown.size, pixels)], against)
         explanation = bundle.config.explanation(None, outputs, against)
-        return ShortExplanation(explanation, shown, shown.size, bundle.previews)
+        palette = Palette.of(bundle.decision)
+        return ShortExplanation(explanation, shown, shown.size, bundle.previews, palette)
 
     for name, outcome in outcomes.items():
         if len(rows := outcome.fooled.nonzero().flatten()):

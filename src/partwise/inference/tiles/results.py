@@ -2,19 +2,22 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from PIL.ImageColor import getrgb
 
 from partwise.core.boxes import moved
-from partwise.core.colours import AMBER, MUTED, class_colour
+from partwise.core.colours import AMBER, MUTED
 from partwise.core.results import Box, Explanation, Prediction
 from partwise.core.tile_grid import TileGrid, TileSize
 from partwise.core.wording import rejection_text
 from partwise.decision.abstention import UNFAMILIAR
+from partwise.decision.palette import Palette
 from partwise.inference.tiles.defects import with_defects_moved
 
 CREATOR = "partwise regions"
+_palette = lru_cache(Palette)  # It is asked for each of thousands of regions.
 E = TypeVar("E", bound=Explanation)
 
 
@@ -68,7 +71,8 @@ class TiledPrediction(Prediction):
 
     def to_geojson(self) -> dict[str, Any]:
         """The regions as a FeatureCollection that QuPath opens, for `json.dump`."""
-        features = list(map(_geojson_feature, self.regions))
+        palette = palette_of(self)
+        features = [_geojson_feature(region, palette) for region in self.regions]
         return {"type": "FeatureCollection", "creator": CREATOR, "features": features}
 
 
@@ -86,6 +90,10 @@ def is_unsure(result: Prediction, classes: Iterable[str]) -> bool:
     return not set(classes).isdisjoint(result.uncertain)
 
 
+def palette_of(result: TiledPrediction) -> Palette:
+    return _palette(tuple(result.shares), result.bad_classes)
+
+
 def grid_of(result: TiledPrediction) -> TileGrid:
     return TileGrid(result.size, result.tile, result.overlap)
 
@@ -97,12 +105,11 @@ def with_boxes_moved(why: E, x: int, y: int) -> E:
     return replace(with_defects_moved(why, x, y), evidence=tuple(evidence), per_label=per_label)
 
 
-def _geojson_feature(region: Region) -> dict[str, Any]:
+def _geojson_feature(region: Region, palette: Palette) -> dict[str, Any]:
     """In the form that QuPath reads from version 0.4: pixels, from the top left."""
     left, top, right, bottom = region.box
     ring = [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
-    places = [list(region.scores).index(label) for label in region.labels]
-    name, colour = region.label, class_colour(places[0]) if places else MUTED
+    name, colour = region.label, palette.colour(region.labels[0]) if region.labels else MUTED
     if region.rejected:
         name, colour = rejection_text(None), AMBER
     notes = {"label": region.label, "model_id": region.model_id}

@@ -8,11 +8,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from partwise.core.boxes import size_of
-from partwise.core.colours import AMBER, INK, MUTED, class_colour
+from partwise.core.colours import AMBER, INK, MUTED
 from partwise.core.tile_grid import height_and_width
 from partwise.core.wording import counted, percent, rejection_text
 from partwise.decision.sentences import headline
-from partwise.inference.tiles.results import Region, TiledPrediction, grid_of
+from partwise.inference.tiles.results import Region, TiledPrediction, grid_of, palette_of
 from partwise.inference.tiles.rule import MIXED
 
 FULL, FAINT = 0.45, 0.08  # a region's opacity
@@ -94,4 +94,4 @@ class Paint(NamedTuple):
 
 def _colour_of(labels: Sequence[str], result: TiledPrediction) -> str:
     """Of several, the rarest's."""
-    return class_colour(list(result.shares).index(min(labels, key=result.shares.__getitem__)))
+    return palette_of(result).colour(min(labels, key=result.shares.__getitem__))

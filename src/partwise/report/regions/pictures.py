@@ -13,7 +13,7 @@ from partwise.core.tile_grid import TileGrid
 from partwise.data.large.background import tracked
 from partwise.data.large.source import LargeImage
 from partwise.data.picture import Picture
-from partwise.inference.tiles.results import Region, TiledExplanation, with_boxes_moved
+from partwise.inference.tiles.results import Region, TiledExplanation, palette_of, with_boxes_moved
 from partwise.inference.tiles.tiler import TILE_SIDE
 from partwise.report.explanations import shortened
 from partwise.report.short_explanation import ShortExplanation
@@ -37,6 +37,7 @@ class MapPictures:
         unnamed = {name: replace(why, path=None) for name, why in local.per_label.items()}
         local = replace(local, path=None, per_label=unnamed)
         short = replace(self.deciding, explanation=local, origin=region.box[:2])
+        short = replace(short, palette=palette_of(whole))
         if index == whole.decided_by:
             return short
         return replace(short, image=self.tiles[index], figures=tuple)

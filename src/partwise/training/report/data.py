@@ -1,18 +1,16 @@
 """report.json: what the report shows that only the training data could tell."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
-
-import numpy as np
 
 from partwise.core.errors import ImageError
 from partwise.core.figures import Figure, ImageGrid, Reason
 from partwise.core.results import Explanation, Result
 from partwise.data.images import Images
-from partwise.decision.base import Decision
+from partwise.decision.palette import Palette
 from partwise.inference.inputs import Pending
 from partwise.report.charts import trade_off, trust_charts
 from partwise.report.drawing import data_uri
@@ -20,8 +18,11 @@ from partwise.report.exemplars import Exemplars, reasons
 from partwise.report.illustration import thumbnail
 from partwise.report.pages import render
 from partwise.store.bundle import ModelBundle
+from partwise.training.calibration import Calibrated, Outcome
 from partwise.training.diagnostics.opinions import Opinion
 from partwise.training.fitting import Scored
+from partwise.training.report.cases import Case, Cases
+from partwise.training.report.galleries import Galleries
 
 MISTAKES_SHOWN, DOUBTS_SHOWN = 6, 12
 MISTAKE_SIDE = 768
@@ -40,28 +41,31 @@ class ReportData(Result):
 
     reasons: list[list[Reason]]  # for each class, most important first; none for concepts
     typical: list[list[float]]  # classes × concepts: the median on a class's training images
-    charts: str  # HTML, as are `figures`, `beside`, `doubts` and `trade_off`
+    charts: str  # HTML, as is all other text
     figures: str
     mistakes: list[Mistake] | None  # None if the user's images are left out
     beside: dict[int, str] = field(default_factory=dict)  # image grids, by the part that they show
     doubts: str = ""
     trade_off: str = ""
+    unwarned: str = ""  # the mistakes that were not handed over
+    handed_over: str = ""
+    parts: str = ""  # good ones, and faint defects
 
 
 def gather(
     bundle: ModelBundle,
     exemplars: Sequence[Exemplars],
     figures: Sequence[Figure],
-    outcome: Scored | None,
+    model: Calibrated,
+    outcome: Outcome,
     images: Images | None,
     opinions: Mapping[int, Opinion],
 ) -> ReportData:
     """Without `images`, the report shows and names none of the user's. `opinions` are by row."""
-    decision, charts, curve = bundle.decision, [], []
-    if outcome and (metrics := bundle.scorecard.metrics):
-        charts = trust_charts(decision, outcome.scores, outcome.labels)
-        curve = trade_off(decision, outcome.scores, outcome.labels, metrics.operating_points)
-    mistakes = _mistakes(bundle, outcome, images) if outcome and images else None
+    decision, scored, charts, curve = bundle.decision, outcome.scored, [], []
+    if scored and (metrics := outcome.metrics):
+        charts = trust_charts(decision, scored.scores, scored.labels)
+        curve = trade_off(decision, scored.scores, scored.labels, metrics.operating_points)
     beside = {
         figure.part: render("bare_plate.html", figure=figure)
         for figure in figures
@@ -70,16 +74,36 @@ def gather(
     general = [figure for figure in figures if getattr(figure, "part", None) is None]
     reasoning = reasons(bundle.engine.classifier, exemplars)
     labels = range(0 if reasoning else len(decision.train_classes))
-    return ReportData(
+    data = ReportData(
         reasons=reasoning,
         typical=[[part.medians(label)[0] for part in exemplars] for label in labels],
         charts=render("figure_list.html", shown=charts),
-        figures=render("figure_list.html", shown=general),
+        figures=render("figure_list.html", shown=general, palette=Palette.of(decision)),
         beside=beside,
         doubts=_doubts(bundle, opinions, images) if images and opinions else "",
         trade_off=render("figure_list.html", shown=curve),
-        mistakes=None if mistakes is None else list(islice(mistakes, MISTAKES_SHOWN)),
+        mistakes=None,
     )
+    if not images or scored is None or outcome.handed_over is None:
+        return data
+    cases = Cases.of(decision, scored.scores, scored.labels, outcome.handed_over)
+    galleries, has_normal = Galleries(bundle, scored, images), decision.normal is not None
+    return replace(
+        data,
+        mistakes=list(islice(_mistakes(bundle, scored, cases.mistakes, images), MISTAKES_SHOWN)),
+        unwarned=galleries.mistakes(cases),
+        handed_over=galleries.handed_over(cases),
+        parts=_good_parts(bundle, model, images) + galleries.found(cases) if has_normal else "",
+    )
+
+
+def _good_parts(bundle: ModelBundle, model: Calibrated, images: Images) -> str:
+    """Those that set the threshold, which test images don't."""
+    if model.unseen is None:
+        return ""
+    decision, scored = bundle.decision, Scored(model.unseen, model.outputs.scores)
+    cases = Cases.of(decision, scored.scores, scored.labels, decision.handed_over(model.outputs))
+    return Galleries(bundle, scored, images).good(cases)
 
 
 def _doubts(bundle: ModelBundle, opinions: Mapping[int, Opinion], images: Images) -> str:
@@ -99,17 +123,20 @@ def _doubts(bundle: ModelBundle, opinions: Mapping[int, Opinion], images: Images
     )
 
 
-def _mistakes(bundle: ModelBundle, outcome: Scored, images: Images) -> Iterator[Mistake]:
-    """The wrong answers that lost by most, each explained against its true class.
+def _mistakes(
+    bundle: ModelBundle, scored: Scored, cases: Sequence[Case], images: Images
+) -> Iterator[Mistake]:
+    """These wrong answers, each explained against its true class.
 
     Out-of-fold mistakes were made by other fits; those that the final model doesn't repeat are
     left out, since it can only explain itself.
     """
     config, engine = bundle.config, bundle.engine
-    for position, rival in _worst_first(config.decision, outcome.scores, outcome.labels):
-        example = outcome.examples[position : position + 1]
+    for case in cases:
+        example, rival = scored.examples[case.position : case.position + 1], case.rival
         row, scores = int(example.rows[0]), engine.classifier.module(example.read()).numpy()
-        if (0, rival) not in _worst_first(config.decision, scores, example.labels.numpy()):
+        truth = config.decision.as_answers(example.labels.numpy())
+        if config.decision.losses(scores, truth)[0, rival] <= 0:
             continue
         try:
             picture = images.read(row, engine.reduce_above)
@@ -120,13 +147,3 @@ def _mistakes(bundle: ModelBundle, outcome: Scored, images: Images) -> Iterator[
         _, shown = data_uri(config.preprocessing.display(picture, MISTAKE_SIDE)).split(",")
         why = why.per_label.get(config.classes[rival], why)
         yield Mistake(why.against, why, shown, picture.size)
-
-
-def _worst_first(
-    decision: Decision, scores: np.ndarray, labels: np.ndarray
-) -> list[tuple[int, int]]:
-    """Each mistake's position, with its true class or else the label that is wrong."""
-    losses = decision.losses(scores, decision.as_answers(labels))
-    positions, classes = np.nonzero(losses > 0)
-    order = np.argsort(-losses[positions, classes], kind="stable")
-    return list(zip(positions[order].tolist(), classes[order].tolist(), strict=True))

@@ -13,6 +13,8 @@ from PIL import Image
 
 from partwise.core.figures import ComponentPreview, Reason
 from partwise.core.results import Info, Metrics
+from partwise.data.names import TEST
+from partwise.decision.palette import Palette
 from partwise.report.operating_points import threshold_summary
 from partwise.report.pages import render
 from partwise.report.short_explanation import ShortExplanation
@@ -31,10 +33,11 @@ def with_report(bundle: ModelBundle, data: ReportData) -> ModelBundle:
     """Draw the report, under the names that the parts have now."""
     config, scorecard, previews = bundle.config, bundle.scorecard, bundle.previews
     info, mistakes = describe(config, scorecard, None), []
+    palette = Palette.of(config.decision)
     for truth, explanation, image, size in data.mistakes or ():
         picture = Image.open(io.BytesIO(base64.b64decode(image)), formats=("JPEG", "PNG"))
         named = config.renamed(explanation)
-        short = ShortExplanation(named, picture, size, previews, most=ITEMS_OF_A_MISTAKE)
+        short = ShortExplanation(named, picture, size, previews, palette, most=ITEMS_OF_A_MISTAKE)
         mistakes.append((truth, short))
     page = render(
         "training/report/report.html",
@@ -46,7 +49,9 @@ def with_report(bundle: ModelBundle, data: ReportData) -> ModelBundle:
         metrics=scorecard.metrics,
         suspects=scorecard.suspects,
         calibrated_on=config.decision.fitted_on,
+        is_out_of_fold=config.decision.fitted_on == "out-of-fold" and info.scored_on != TEST,
         mistakes=mistakes,
+        palette=palette,
         by_id=previews,
         previews=previews.values(),
     )

@@ -13,13 +13,14 @@ from partwise.apps.server.workbench.region import region_view
 from partwise.apps.server.workbench.session import Session
 from partwise.apps.server.workbench.state import State, Step
 from partwise.core.classifier import Generative, Reasoned, unwrapped
-from partwise.core.colours import class_colour, themed
+from partwise.core.colours import themed
 from partwise.core.figures import ComponentPreview, Tile
 from partwise.core.method import Editable
 from partwise.core.naming import shared_parts_of
 from partwise.core.outputs import SharedPart
 from partwise.core.wording import counted, percent
 from partwise.data.sources.corrections import full_name
+from partwise.decision.palette import Palette
 from partwise.model import Model, bundle_of
 from partwise.report.drawing import data_uri
 from partwise.report.tiles import tile_image
@@ -123,7 +124,7 @@ def model_view(model: Model, served: Model) -> dict[str, Any]:
         "is_edited": model is not served,
         "editable": editable,
         "generative": isinstance(unwrapped(bundle.engine.classifier), Generative),
-        "colours": [themed(class_colour(label)) for label in range(len(model.classes))],
+        "colours": list(map(themed, map(Palette.of(bundle.decision).colour, model.classes))),
         "parts": [_part(part, holds.get(part.id, [])) for part in bundle.previews.values()],
         "shared": [_shared_part(shared, bundle) for shared in shared_parts_of(bundle.parts)],
         "reasons": reasons,
