@@ -20,7 +20,7 @@ class Subject(Enum):
     # The training split's classes. They don't matter to evaluation, and name no file or group.
     CLASSES = (
         *("no_training_images", "one_class", "empty_class", "unknown_class"),
-        *("tiny_class", "imbalance", "merged_spellings"),
+        *("tiny_class", "imbalance", "merged_spellings", "similar_classes"),
     )
     # Images that are in two splits, or that an earlier model trained on.
     LEAK = ("leak", "group_leak")

@@ -17,7 +17,7 @@ from partwise.data.images import Images, JoinedImages
 from partwise.data.label_sets import SEPARATOR, labels_in, marked
 from partwise.data.limits import Limits
 from partwise.data.marks import Annotation, Mark
-from partwise.data.names import TEST, TRAIN, VALIDATION, casefold, natural_key
+from partwise.data.names import TEST, TRAIN, VALIDATION, casefold, lookalikes, natural_key
 
 UNMARKED = "(nothing marked)"
 """A listing's label for an image on which the annotations mark nothing, until it gets a name."""
@@ -225,8 +225,14 @@ def _merge_spellings(uses: Counter[str]) -> tuple[dict[str, str], list[Notice]]:
         class_of.update(dict.fromkeys(spellings, name))
         if len(spellings) > 1:
             message = (
-                f"{quoted(spellings)} differ only in case, spaces or the encoding of accents, "
-                f"so they are one class, '{name}'."
+                f"{quoted(spellings)} differ only in case, in invisible characters such as the "
+                f"kind of space, or in the encoding of accents, so they are one class, '{name}'."
             )
             problems.append(Notice("merged_spellings", message, severity="minor"))
+    for names in lookalikes(dict.fromkeys(class_of.values())):
+        message = (
+            f"{quoted(names)} look alike, but are read as different classes. If they are one, "
+            "spell them the same. A spreadsheet or a program may have saved them differently."
+        )
+        problems.append(Notice("similar_classes", message))
     return class_of, problems

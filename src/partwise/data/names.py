@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from partwise.core.errors import InputError
 from partwise.core.wording import some
@@ -19,13 +20,27 @@ _NOTHING_NAME = re.compile(
     r"|(good|ok|normal|healthy) (part|piece|sample|cell|leaf|tissue)s?"
 )
 
+# Soft hyphens, spaces of no width and marks of direction, which come along with pasted text.
+_INVISIBLE = dict.fromkeys(map(ord, "\xad\u200b\u200e\u200f\u202a\u202b\u202c\u2060\ufeff"))
+
 _SPLIT_SPELLINGS = {split: split for split in SPLITS}
 _SPLIT_SPELLINGS |= {"training": TRAIN, "val": VALIDATION, "valid": VALIDATION, "testing": TEST}
 
 
 def casefold(name: str) -> str:
-    """One form for all spellings that differ only in case, Unicode composition or outer spaces."""
-    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold()).strip()
+    """One form for all spellings that differ only in case, in Unicode composition or in spaces."""
+    folded = unicodedata.normalize("NFD", name).casefold().translate(_INVISIBLE)
+    return " ".join(unicodedata.normalize("NFC", folded).split())
+
+
+def lookalikes(names: Iterable[str]) -> list[list[str]]:
+    """The sets of names that a reader would take for one, such as '1' and '1.0'."""
+    alike = defaultdict(list)
+    for name in names:
+        plain = unicodedata.normalize("NFKC", casefold(name))
+        plain = re.sub(r"^0+(?=\d)|(?<=\d)[.,]0+$", "", plain)
+        alike[re.sub(r"(?<=\D)[ _\u200c\u200d-]+(?=\w)", "", plain)].append(name)
+    return [group for group in alike.values() if len(group) > 1]
 
 
 def natural_key(name: str) -> tuple[list[tuple[int, str]], str]:

@@ -160,6 +160,48 @@ EXPORTS = {
         "a/test/1.png a test, a/train/1.png a train, b/train/1.png b train",
         set(),
     ),
+    "CVAT, with images that have no label": (
+        "a/1.png b/1.png no_label/1.png",
+        {},
+        "a/1.png a train, b/1.png b train",
+        {"unlabelled"},
+    ),
+    "MVTec AD 2": (
+        "train/good/1.png test_public/good/1.png test_public/bad/1.png test_private/1.png",
+        {},
+        "train/good/1.png good train, test_public/bad/1.png bad test, "
+        "test_public/good/1.png good test",
+        {"unlabelled"},
+    ),
+    "CUB": (
+        "images/a/p.png images/b/q.png",
+        {
+            "images.txt": "1 a/p.png\n2 b/q.png\n",
+            "train_test_split.txt": "1 0\n2 1\n",
+            "parts/parts.txt": "1 beak\n",
+        },
+        "images/a/p.png a train, images/b/q.png b train",
+        {"ignored_split", "ignored_folder", "not_images"},
+    ),
+    "Food-101": (
+        "images/a/p.png images/b/q.png",
+        {"meta/train.txt": "a/p\n", "meta/test.txt": "b/q\n"},
+        "images/a/p.png a train, images/b/q.png b train",
+        {"ignored_split", "ignored_folder"},
+    ),
+    "a split in a class's name": (
+        "bad/1.png good/1.png good_test/1.png",
+        {},
+        "bad/1.png bad train, good/1.png good train, good_test/1.png good test",
+        {"split_in_name"},
+    ),
+    "a split in every class's name": (
+        "test-ng/1.png test-ok/1.png train-ng/1.png train-ok/1.png",
+        {},
+        "test-ng/1.png ng test, test-ok/1.png ok test, "
+        "train-ng/1.png ng train, train-ok/1.png ok train",
+        {"split_in_name"},
+    ),
     "images beside annotations": (
         "images/a/1.png images/b/1.png",
         {"annotations/a/1.xml": ""},
@@ -185,6 +227,7 @@ def test_exports_are_read_as_they_come(folder, summary, export):
         ("bad_part", "good_part"),
         ("mask", "no_mask"),
         ("caps", "labels"),
+        ("label", "no_label"),
         ("day3", "day5"),
     ],
 )
@@ -211,6 +254,12 @@ def test_folders_that_may_be_classes_warn_of_the_other_reading(folder, images, t
     assert "labels_from='folders'" in messages(dataset)[kind]
     confirmed = folder(labels_from="folders")
     assert (confirmed.classes, kind in messages(confirmed)) == (dataset.classes, False)
+
+
+def test_folders_that_the_user_calls_classes_stay_classes(folder):
+    classes = ("good", "good_test", "unsorted")
+    dataset = folder(" ".join(f"{name}/1.png" for name in classes), labels_from="folders")
+    assert (dataset.classes, dataset.problems) == (classes, ())
 
 
 def test_subfolders_can_be_named_as_the_classes(folder, summary):

@@ -72,6 +72,10 @@ SAME = {
     "a status": with_column("status", "valid", "valid", "invalid"),
     "another machine": CLEAN.replace("img/", "D:\\Ann\\scans\\"),
     "addresses": CLEAN.replace("img/", "https://example.org/x/").replace(".png", ".png?v=2"),
+    "a renamed top folder": CLEAN.replace("img/", "dataset/img/"),
+    "a folder column": "folder,file,kind\n" + BODY.replace("/", ","),
+    "a folder column from another machine": "file,label,where\n"
+    + BODY.replace("img/", "").replace("\n", ",D:\\Ann\\img\n"),
     "names alone": CLEAN.replace("img/", ""),
     "backslashes": CLEAN.replace("/", "\\"),
     "no extension": CLEAN.replace("path", "id").replace(".png", ""),
@@ -175,6 +179,14 @@ def test_a_mistake_is_named_with_its_row(table, content, message):
         (with_column("is_valid", "0", "0", "1"), "unused_column", "add a column 'split'"),
         (with_column("note", "", "", "test"), "unused_column", "add a column 'split'"),
         ("path,dx,l,r\nimg/a,x,0,1\nimg/b,x,1,0\nimg/c,y,1,0\n", "unused_column", "='dx'"),
+        (with_column("final_label", "dog", "dog", "dog"), "unused_column", "='final_label'"),
+        (with_column("Ann", "café", "dog", "café"), "unused_column", "='Ann'"),
+        (with_column("object", "nut", "nut", "cable"), "unused_column", "'nut', 'cable'"),
+        ("img/a,1\nimg/b,1.0\nimg/c,2\n", "similar_classes", "'1', '1.0'"),
+        ("img/a,no dent\nimg/b,no_dent\nimg/c,x\n", "similar_classes", "'no dent', 'no_dent'"),
+        (CLEAN.replace("café", "Unlabeled"), "unlabelled", "1 image marked 'Unlabeled'"),
+        ("path,a,b,Unlabeled\nimg/a,1,0,0\nimg/b,0,1,0\nimg/c,0,0,1\n", "unlabelled", "1 image"),
+        (CLEAN.replace("img/", "D:\\scans\\"), "guessed_paths", "img/a.png"),
         (CLEAN.replace("café", "#N/A"), "odd_label", "row 2: '#N/A'"),
         (CLEAN.replace("café", "dent|rust"), "several_labels", "row 2: labels such as 'dent|rust'"),
         (CLEAN.replace("café", '"cat, dog"'), "several_labels", "'cat, dog'"),
@@ -184,6 +196,32 @@ def test_a_mistake_is_named_with_its_row(table, content, message):
 def test_what_may_not_be_meant_gets_a_warning(table, content, kind, message):
     (problem,) = table(content).problems
     assert (problem.kind, message in problem.message) == (kind, True)
+
+
+@pytest.mark.parametrize("space", ["\xa0", "\u3000", "\u202f", "  ", " \u200b", "\u200e "])
+def test_the_kind_of_space_makes_no_class(table, space):
+    dataset = table(f"img/a,a dog\nimg/b,a dog\nimg/c,a{space}dog\n")
+    assert (dataset.classes, dataset.problems[0].kind) == (("a dog",), "merged_spellings")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        with_column("class_id", "0", "1", "1"),
+        with_column("copy", "café", "dog", ""),
+        "img/a,A+\nimg/b,A-\nimg/c,A\n",
+        "img/a,1.1\nimg/b,1.10\nimg/c,11\n",
+        "img/a,label\nimg/b,no label\nimg/c,torn label\n",
+    ],
+)
+def test_what_only_resembles_a_mistake_gets_no_warning(table, content):
+    dataset = table(content)
+    assert (len(dataset), dataset.problems) == (3, ())
+
+
+def test_a_column_for_unlabelled_images_is_no_label_among_several(table):
+    dataset = table("path,a,b,Unlabeled\nimg/a,1,1,0\nimg/b,0,0,0\nimg/c,0,0,1\n", multi_label=True)
+    assert (dataset.classes, dataset.labels.tolist()) == (("a", "b"), [[1, 1], [0, 0]])
 
 
 @pytest.mark.parametrize(("encoding", "label"), [("cp1251", "брак"), ("shift_jis", "不良")])
@@ -228,14 +266,6 @@ def test_a_merged_cell_holds_for_each_of_its_rows(table, tmp_path):
             whole.writestr(name, saved.read(name).replace(b"C2:C5", b"C2:H1048576"))
     dataset = open_dataset(tmp_path / "whole.xlsx")
     assert (dataset.labels.tolist(), dataset.groups.tolist()) == ([0, 0, 1], ["1", "1", "1"])
-
-
-def test_an_ending_must_point_to_one_image(table, write, tmp_path):
-    write("cat/1.png", "dog/1.png", "dog/2.png", "lone/3.png")
-    paths = ["cat/1.png", "dog/1.png", "1.png", "cat/2.png", "x/3.png", "y/3.png"]
-    dataset = table("".join(f"/far/{path},z\n" for path in paths))
-    assert survey(dataset).readable.tolist() == [True, True, False, False, False, False]
-    assert dataset.images.name(1) == str(tmp_path / "dog/1.png")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])

@@ -22,6 +22,7 @@ from partwise.data.sources.layout import list_folder
 from partwise.data.sources.options import TableOptions
 from partwise.data.sources.tables.columns import Expectation
 from partwise.data.sources.tables.reading import TableFile
+from partwise.data.sources.unlabelled import without_unlabelled
 
 Source: TypeAlias = "str | os.PathLike[str] | Iterable[Any] | Indexable | Listing"
 
@@ -79,6 +80,7 @@ def list_source(
         except OSError as error:
             message = f"Can't read {error.filename or path}: {error.strerror or error}."
             raise InputError(message, kind="unreadable_data") from error
+        listing = listing if options.labels_from == "folders" else without_unlabelled(listing)
     elif isinstance(source, Listing):
         listing = source
     else:

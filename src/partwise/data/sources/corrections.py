@@ -36,17 +36,14 @@ def read_table(
     if not table.is_file():
         raise InputError(f"The corrections {table} don't exist. Check the path.", kind="not_found")
     options = TableOptions(images=data and data_folder(data), encoding=encoding)
-    found, files = TableFile(table, options).read(Expectation(skips_unlabelled=True))
-    log_notices(problem for problem in found.problems if problem.kind == "assumed_encoding")
-    groups = found.groups or [""] * len(files)
-    rows = zip(found.paths, files, found.labels or [], groups, strict=True)
-    corrections = []
-    for cell, file, label, group in rows:
-        if _PLACE_IN_ARRAY.fullmatch(cell):
-            file = restored(cell)
+    listing, rows, files, _ = TableFile(table, options).read(Expectation(is_partial=True))
+    log_notices(p for p in listing.problems if p.kind in ("assumed_encoding", "guessed_paths"))
+    corrections, groups = [], listing.groups or [""] * len(rows)
+    for row, file, label, group in zip(rows, files, listing.labels, groups, strict=True):
+        if _PLACE_IN_ARRAY.fullmatch(row.path):
+            file = restored(row.path)
         elif isinstance(file, NotFound):
-            cause = file.message.partition(" Correct the path")[0]
-            raise InputError(cause, kind="not_found")
+            raise InputError(file.message, kind="not_found")
         corrections.append(Correction(full_name(file), restored(label), group))
     return corrections
 

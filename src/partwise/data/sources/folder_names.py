@@ -1,9 +1,10 @@
 """What the names of folders and files suggest about their role, as evidence for `layout`."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
-from partwise.data.names import TRAIN, split_named, split_within, words_in
+from partwise.data.names import TRAIN, casefold, split_named, split_within, words_in
 
 MASK_WORDS = ("mask", "masks", "gt", "groundtruth", "segmentation", "segmentations")
 
@@ -84,6 +85,18 @@ def splits_named(names: Sequence[str]) -> dict[str, str]:
         if split and split not in exact.values() and not is_annotation_name(name):
             kinds.setdefault(tuple(_content_words(name)), {})[name] = split
     return next((kind for kind in kinds.values() if has_train_and_more(kind)), exact)
+
+
+def classes_with_splits(names: Sequence[str]) -> dict[str, tuple[str, str]]:
+    """The class and split of 'good_test', where 'good' or 'good_train' lies beside it."""
+    parsed = {}
+    for name in names:
+        pieces = re.split(r"([\W_]+|(?<=[a-z])(?=[A-Z]))", name)
+        for word, rest in ((pieces[-1], pieces[:-2]), (pieces[0], pieces[2:])):
+            if rest and (split := split_named(word)):
+                parsed[name] = "".join(rest), split
+    classes = Counter(casefold(parsed.get(name, [name])[0]) for name in names)
+    return {name: both for name, both in parsed.items() if classes[casefold(both[0])] > 1}
 
 
 def has_train_and_more(splits: dict[str, str]) -> bool:

@@ -1,5 +1,6 @@
 """The ways to take labels from the names of folders or files. `layout` chooses among them."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,9 +23,12 @@ class _Labelled(NamedTuple):
     split: str
 
 
-def by_folders(tree: FolderTree) -> Listing:
-    """cat/1.jpg"""
-    folders = [_Labelled(folder, folder.name, split) for folder, split in tree.class_folders()]
+def by_folders(tree: FolderTree, splits_in_names: Mapping[str, tuple[str, str]] = {}) -> Listing:
+    """cat/1.jpg, or cat_test/1.jpg where `splits_in_names` gives that folder's class and split."""
+    folders = [
+        _Labelled(folder, *splits_in_names.get(folder.name, (folder.name, split)))
+        for folder, split in tree.class_folders()
+    ]
     return _listing(folders, tree, "class folders")
 
 

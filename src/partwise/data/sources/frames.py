@@ -11,14 +11,15 @@ from PIL import Image
 from partwise.core.errors import InputError
 from partwise.data.dataset import Listing
 from partwise.data.formats import SIGNATURE_BYTES, format_of
-from partwise.data.images import Indexable, ListedImages
+from partwise.data.images import Indexable
 from partwise.data.sources.arrays import is_list, label_lists, label_name
 from partwise.data.sources.options import TableOptions
 from partwise.data.sources.pairs import ImagesOf
 from partwise.data.sources.tables.columns import Expectation, find_roles
-from partwise.data.sources.tables.locating import Locator
+from partwise.data.sources.tables.places import Places
 from partwise.data.sources.tables.rows import RawTable, Row, bad_table
 from partwise.data.sources.tables.table import label_table
+from partwise.data.sources.unlabelled import without_unlabelled
 
 
 def frame_columns(frame: Any) -> dict[str, list[object]]:
@@ -52,21 +53,19 @@ def list_columns(
     if len(lengths := {len(cells) for cells in texts.values()}) != 1 or 0 in lengths:
         raise bad_table(title, "it needs a cell in every column for each image, and some images.")
     rows = [Row(n, list(cells)) for n, cells in enumerate(zip(*texts.values(), strict=True))]
-    raw = RawTable(list(texts), rows)
+    raw = RawTable(title, list(texts), rows)
     if options.path_column is None and len(embedded) == 1:
         options = replace(options, path_column=next(iter(embedded)))
-    locator = Locator.within(options.images, Path()) if options.images else Locator([Path()])
-    roles = find_roles(title, raw, locator.is_file, options, expected)
-    table = label_table(title, raw, roles, options, expected)
-    table.layout = table.layout.removeprefix("table ")
-    table.columns = {name: cells for name, cells in table.columns.items() if name not in embedded}
+    places = Places.within(options.images, Path()) if options.images else Places([Path()])
+    roles = find_roles(raw, places, places.is_file_name, options, expected)
     if roles.mask is not None and raw.titles[roles.mask] in embedded:
         raise bad_table(title, "a column of masks must hold paths. Save the masks as files.")
     held = embedded.get(raw.titles[roles.path])
-    files = table.locate(locator) if held is None else []
-    images = ListedImages(files if held is None else held, title)
-    table.locate_masks(locator, images, multi_label=options.multi_label)
-    return table.listing_of_files(files) if held is None else table.listing(images)
+    listing = label_table(raw, roles, places, options, expected, held).found()
+    listing.columns = {
+        name: listing.columns[name] for name in listing.columns if name not in embedded
+    }
+    return without_unlabelled(listing)
 
 
 def is_hugging_face(source: object) -> bool:

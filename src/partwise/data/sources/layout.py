@@ -5,7 +5,7 @@ another reading. Folders that can't be are read by their tables or annotations, 
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from partwise.core.errors import InputError
@@ -19,6 +19,7 @@ from partwise.data.sources.annotations.folder import AnnotatedFolder
 from partwise.data.sources.folder_names import (
     are_fold_names,
     are_storage_names,
+    classes_with_splits,
     has_train_and_more,
     is_annotation_name,
     is_container_name,
@@ -29,6 +30,7 @@ from partwise.data.sources.options import TableOptions
 from partwise.data.sources.tables import discovery
 from partwise.data.sources.tables.discovery import FolderLabels, FoundTable, possible_tables
 from partwise.data.sources.tables.reading import SPREADSHEET_SUFFIXES, TableFile
+from partwise.data.sources.tables.sidecar import apply_sidecar
 from partwise.data.sources.tree import FolderTree, left_out, split_folders
 
 _MOST_CLASSES_SEARCHED = 20  # For a table inside each.
@@ -93,8 +95,9 @@ class _LayoutDetector:
             return folders.by_folders_of_splits(tree)
         if are_fold_names(self.names) and len(self._shared_subfolders()) > 1:
             return self._with_tables(folders.by_subfolders(tree))
-        listing = self._with_tables(folders.by_folders(tree))
-        listing.problems += [*self._table_warnings(), *self._name_warnings(listing)]
+        with_splits = classes_with_splits(self.names)
+        listing = self._with_tables(folders.by_folders(tree, with_splits))
+        listing.problems += [*self._table_warnings(), *self._name_warnings(listing, with_splits)]
         return listing
 
     def _may_be_classes(self) -> bool:
@@ -150,7 +153,7 @@ class _LayoutDetector:
                 beside = map(folder.path.with_suffix, SPREADSHEET_SUFFIXES)
                 for path in filter(Path.is_file, beside):
                     sidecar = known.get(path) or TableFile(path, self.options)
-                    discovery.apply_sidecar(listing, sidecar)
+                    apply_sidecar(listing, sidecar)
                     self.tables_read.add(path)
         classes = frozenset(map(casefold, set(listing.labels)))
         for table in self.tables:
@@ -208,7 +211,14 @@ class _LayoutDetector:
             )
             yield Notice("ignored_table", message, (str(path),))
 
-    def _name_warnings(self, listing: Listing) -> Iterator[Notice]:
+    def _name_warnings(self, listing: Listing, with_splits: Collection[str]) -> Iterator[Notice]:
+        if with_splits:
+            message = (
+                f"The folders {quoted(with_splits)} are read as a class and a split each, and not "
+                f"as classes of their own. {self._classes_hint()}"
+            )
+            yield Notice("split_in_name", message, (str(self.tree.root.path),))
+            return
         names, kind = self.names, "doubtful_classes"
         otherwise = "If they aren't, give a table of paths and labels."
         if len(names) < 2 or listing.masks:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -9,7 +10,7 @@ from partwise.core.notices import Notice
 from partwise.core.wording import counted, some
 from partwise.data.dataset import Listing
 from partwise.data.files import Folder, absolute, describe_skipped
-from partwise.data.names import SPLITS, TRAIN, casefold
+from partwise.data.names import SPLITS, TRAIN, casefold, split_named, split_within, words_in
 from partwise.data.sources.folder_names import (
     are_storage_names,
     has_train_and_more,
@@ -105,6 +106,14 @@ def left_out(listing: Listing, tree: FolderTree, read: Collection[Path]) -> list
             f"folder and no table of labels ({some([Path(name).name for name in unlabelled])})."
         )
         problems.append(Notice("unlabelled", message, tuple(unlabelled)))
+    beside = (folder.others for folder in excluded if not folder.is_unreadable())
+    notes = [path for path in chain(skipped, *beside) if str(path) not in used]
+    if len(set(listing.splits)) == 1 and (paths := tuple(map(str, filter(_lists_splits, notes)))):
+        message = (
+            f"Splits aren't read from {some(paths)}, so any image may be trained on. To keep "
+            "them, give a table with the columns path, label and split."
+        )
+        problems.append(Notice("ignored_split", message, paths))
     if paths := tuple(map(str, skipped)):
         problems.append(Notice("not_images", describe_skipped(skipped), paths, severity="minor"))
     visited = {above for home in {file.parent for file in read} for above in (home, *home.parents)}
@@ -112,6 +121,11 @@ def left_out(listing: Listing, tree: FolderTree, read: Collection[Path]) -> list
         message = f"Left out {counted(len(paths), 'folder')} beside the data: {some(paths)}."
         problems.append(Notice("ignored_folder", message, paths))
     return problems
+
+
+def _lists_splits(file: Path) -> bool:
+    is_named = any(word.startswith("split") or split_named(word) for word in words_in(file.stem))
+    return is_named and file.suffix.lower() in (".txt", ".csv", ".json", ".mat", ".xlsx")
 
 
 def split_folders(root: Folder, *, may_be_flat: bool = False) -> dict[Folder, str]:
@@ -124,6 +138,9 @@ def split_folders(root: Folder, *, may_be_flat: bool = False) -> dict[Folder, st
         are_splits = False  # 'train' is a class here, beside 'car' and 'plane'.
     elif any(folder.folders for folder in training or splits):
         are_splits = bool(training) or not others
+        # Beside sorted splits, so is a longer name such as test_public.
+        longer = {f: split_within(f.name) for f in others if not is_annotation_name(f.name)}
+        splits |= {f: split for f, split in longer.items() if split and split not in named.values()}
     else:
         names = [folder.name for folder in root.folders if folder in splits or folder.has_images()]
         is_sorted = any(folder.folders for folder in splits)
@@ -135,11 +152,12 @@ def split_folders(root: Folder, *, may_be_flat: bool = False) -> dict[Folder, st
 
 
 def _annotations(root: Folder) -> list[Folder]:
-    """Folders such as masks/ and labels/ beside images/. Elsewhere they may be classes."""
+    """Folders such as masks/, or with no images, beside images/. Elsewhere they may be classes."""
     annotations = [folder for folder in root.folders if is_annotation_name(folder.name)]
     rest = [folder for folder in root.folders if folder not in annotations]
-    if rest and all(is_container_name(folder.name) for folder in rest):
-        return annotations
+    kept = [folder for folder in rest if is_container_name(folder.name) or folder.has_images()]
+    if kept and all(is_container_name(folder.name) for folder in kept):
+        return [folder for folder in root.folders if folder not in kept]
     return [folder for folder in annotations if rest and not folder.has_images()]
 
 

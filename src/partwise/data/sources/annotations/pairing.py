@@ -11,7 +11,7 @@ from partwise.core.notices import Notice
 from partwise.core.wording import counted, some
 from partwise.data.files import absolute
 from partwise.data.marks import Annotation
-from partwise.data.names import casefold, split_within
+from partwise.data.names import SPLITS, casefold, split_within
 from partwise.data.sources.folder_names import is_container_name, split_stored_in
 from partwise.data.sources.masks import image_stem
 
@@ -72,11 +72,18 @@ def pair(
     else:
         traits = homes
 
+    # Windows' rules take both kinds of slash.
+    placed = [(found, absolute(found.file), PureWindowsPath(found.image)) for found in annotations]
+    folders = [
+        clues_of(file.parent.parts[depth:]) | clues_of(image.parent.parts[-1:])
+        for _, file, image in placed
+    ]
+    # If some name their images' folders, then one in batch2/ is no mask for batch1/'s namesake.
+    follow_folders = any(names & known - set(SPLITS) for names in folders)
+
     pairing = Pairing()
-    for annotation in annotations:
-        # Windows' rules take both kinds of slash.
-        file, image = absolute(annotation.file), PureWindowsPath(annotation.image)
-        binding = (clues_of(file.parent.parts[depth:]) | clues_of(image.parent.parts[-1:])) & known
+    for (annotation, file, image), own in zip(placed, folders, strict=True):
+        binding = own if follow_folders and not own & known - set(SPLITS) else own & known
         clues = clues_of(file.parent.parts[above:] + image.parent.parts)
         if annotation.image:
             names, clues = [image.name, image.stem], clues | {split_within(file.stem) or ""}

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator
 
 from partwise.core.notices import Notice
 from partwise.core.wording import argument, quoted, some
-from partwise.data.names import TEST, TRAIN, split_named, words_in
+from partwise.data.dataset import Listing
+from partwise.data.names import TEST, TRAIN, casefold, split_named, words_in
+from partwise.data.sources.options import TableOptions
 from partwise.data.sources.tables.columns import ColumnRoles, is_split_flag
 from partwise.data.sources.tables.rows import RawTable, title_key
 
@@ -16,39 +18,61 @@ _GROUP_TITLE = re.compile(
     "(id|uid|no|nr|num|number|name|code)?"
 )
 _SPLIT_TITLES = frozenset({"fold", "kfold", "holdout", "heldout", "partition", "subset", "set"})
+_PRODUCT_TITLES = frozenset({"object", "product", "dataset", "parttype", "task", "modality"})
+_LABEL_WORDS = {"label", "labels", "class", "category", "target", "diagnosis", "dx"}
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NV|[A-Z/0]+[!?])")
 
 
 def column_advice(
-    table: str, raw: RawTable, roles: ColumnRoles, *, is_grouped: bool
+    raw: RawTable, roles: ColumnRoles, listing: Listing, options: TableOptions
 ) -> Iterator[Notice]:
-    """Warn of columns that look like splits, groups or labels, but go unused."""
+    """Warn of columns that look like splits, groups, labels or products, but go unused."""
+    is_grouped = roles.group is not None or options.group_pattern is not None
     for column in roles.unused(raw):
-        title, counts = raw.titles[column], Counter(filter(None, raw.column(column)))
+        title, cells = raw.titles[column], raw.column(column)
+        counts = Counter(filter(None, cells))
         repeats = 1 < len(counts) < counts.total()
         if roles.split is None and counts and _may_be_splits(title, counts):
-            message = (
-                f"{table}: the column '{title}' isn't used, so any row may be trained on. If it "
-                "marks rows to hold out, add a column 'split' with train, validation or test."
+            advice = (
+                ", so any row may be trained on. If it marks rows to hold out, add a column "
+                "'split' with train, validation or test."
             )
-            yield Notice("unused_column", message, (table,))
         elif not is_grouped and repeats and _GROUP_TITLE.fullmatch(title_key(title)):
-            message = (
-                f"{table}: the column '{title}' isn't used, so images that share a value may land "
-                "on both sides of a validation split. To keep them together, title it 'group'."
+            advice = (
+                ", so images that share a value may land on both sides of a validation split. To "
+                "keep them together, title it 'group'."
             )
-            yield Notice("unused_column", message, (table,))
-        elif len(roles.labels) > 1 and repeats:
-            message = (
-                f"{table}: the labels are read from the 0/1 columns. If they are in the column "
-                f"'{title}', pass {argument('label_column', title)}."
+        elif repeats and title_key(title) in _PRODUCT_TITLES:
+            advice = (
+                f", so {quoted(counts)} are learnt as one. If they are unrelated, train a model "
+                "for each, from a table of its rows."
             )
-            yield Notice("unused_column", message, (table,))
+        elif options.label_column is None and (
+            (repeats and len(roles.labels) > 1) or _may_be_labels(title, cells, listing.labels)
+        ):
+            advice = (
+                f". The labels are read from {quoted([raw.titles[c] for c in roles.labels])}. To "
+                f"use this column instead, pass {argument('label_column', title)}."
+            )
+        else:
+            continue
+        message = f"{raw.name}: the column '{title}' isn't used{advice}"
+        yield Notice("unused_column", message, (raw.name,))
     if roles.group is not None:
         empty = [str(row.number) for row in raw.rows if not row.cell(roles.group)]
         if empty:
             cause = f"gives no group in row {some(empty)}, so each of those images stands alone."
-            yield Notice("ungrouped", f"{table} {cause}", (table,))
+            yield Notice("ungrouped", f"{raw.name} {cause}", (raw.name,))
+
+
+def _may_be_labels(title: str, cells: list[str], labels: list[str]) -> bool:
+    """Whether it is titled or filled like the labels, and is more than other names for them."""
+    pairs = {(casefold(c), casefold(label)) for c, label in zip(cells, labels, strict=True) if c}
+    values, classes = {cell for cell, _ in pairs}, set(map(casefold, set(labels))) - {""}
+    if values & classes and not all(map(str.isdecimal, values)):
+        return any(cell != label for cell, label in pairs)
+    is_one_to_one = len(pairs) == len(values) == len(classes)
+    return bool(values and classes and _LABEL_WORDS & set(words_in(title))) and not is_one_to_one
 
 
 def _may_be_splits(title: str, counts: Counter[str]) -> bool:
@@ -63,10 +87,9 @@ def several_labels_advice() -> str:
 
 
 def label_advice(
-    table: str, raw: RawTable, labels: list[str], paths: list[str], *, multi_label: bool
+    raw: RawTable, labels: list[str], paths: list[str], *, multi_label: bool
 ) -> Iterator[Notice]:
-    if not labels:
-        return
+    table = raw.name
     first_row = {label: row.number for label, row in zip(labels[::-1], raw.rows[::-1], strict=True)}
     distinct = sorted(first_row, key=first_row.__getitem__)
     if errors := [label for label in distinct if _SPREADSHEET_ERROR.fullmatch(label)]:
@@ -84,8 +107,7 @@ def label_advice(
         )
         yield Notice("several_labels", message, (table,))
     uses = Counter(path for path, _ in dict.fromkeys(zip(paths, labels, strict=True)))
-    # An image that is held in the table has its column's title as its path.
-    if len(uses) > 1 and (repeated := [path for path, count in uses.items() if count > 1]):
+    if repeated := [path for path, count in uses.items() if count > 1]:
         advice = several_labels_advice()
         message = f"{table} has rows with different labels for {some(repeated)}. {advice}"
         yield Notice("several_labels", message, (table,))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from partwise.core.errors import InputError
 from partwise.core.wording import argument, quoted
@@ -10,7 +10,8 @@ from partwise.data.files import has_image_suffix
 from partwise.data.names import TRAIN, casefold, split_named, split_within
 from partwise.data.sources.folder_names import MASK_WORDS
 from partwise.data.sources.options import TableOptions
-from partwise.data.sources.tables.rows import IsFile, RawTable, title_key
+from partwise.data.sources.tables.places import Places
+from partwise.data.sources.tables.rows import SAMPLED_ROWS, IsFile, RawTable, title_key
 
 # A second-choice title counts only if no column has a first-choice one.
 # fmt: off
@@ -26,6 +27,9 @@ _SECOND_CHOICE_SPLITS = (
 )
 _MASKS = (
     *MASK_WORDS, "maskpath", "maskfile", "maskname", "maskfilename", "maskfilepath", "maskimage",
+)
+_FOLDERS = (
+    "folder", "subfolder", "foldername", "folderpath", "dir", "directory", "path", "relativepath",
 )
 _LABEL_STUDIO = ("annotationid", "annotator", "createdat", "updatedat", "leadtime", "id")
 _NOTES = ("note", "notes", "comment", "comments", "remark", "remarks")
@@ -44,8 +48,8 @@ class Expectation:
     """Classes found elsewhere, case-folded. They settle which column holds the labels."""
     default: str | None = None
     """The class of every image, if no column can hold labels."""
-    skips_unlabelled: bool = False
-    """Whether a row may have no label yet."""
+    is_partial: bool = False
+    """Whether it picks a few images from anywhere, and may have rows with no label yet."""
 
 
 @dataclass(frozen=True)
@@ -57,10 +61,25 @@ class ColumnRoles:
     split: int | None
     group: int | None
     mask: int | None
+    folders: tuple[int, ...] = ()
+    """Those that go before the path, from the outermost."""
+
+    def paths(self, raw: RawTable) -> list[str]:
+        columns = (*self.folders, self.path)
+        return ["/".join(filter(None, map(row.cell, columns))) for row in raw.rows]
 
     def unused(self, raw: RawTable) -> list[int]:
-        used = {self.path, *self.labels, self.split, self.group, self.mask}
+        used = {*self.folders, self.path, *self.labels, self.split, self.group, self.mask}
         return [column for column in range(len(raw.titles)) if column not in used]
+
+    def described(self, raw: RawTable) -> str:
+        meanings = {"paths": (*self.folders, self.path), "labels": self.labels}
+        others = {"splits": [self.split], "groups": [self.group], "masks": [self.mask]}
+        return ", ".join(
+            f"{meaning} in column{'s' * (len(titles) > 1)} {quoted(titles)}"
+            for meaning, columns in (meanings | others).items()
+            if (titles := [raw.titles[column] for column in columns if column is not None])
+        )
 
 
 def known_titles(options: TableOptions) -> set[str]:
@@ -69,24 +88,25 @@ def known_titles(options: TableOptions) -> set[str]:
 
 
 def find_roles(
-    table: object, raw: RawTable, is_file: IsFile, options: TableOptions, expected: Expectation
+    raw: RawTable, places: Places, is_file: IsFile, options: TableOptions, expected: Expectation
 ) -> ColumnRoles:
     def only(candidates: list[int], what: str) -> int:
         if len(candidates) == 1:
             return candidates[0]
         raise InputError(
-            f"{table}: can't tell which column {what}. The columns are {quoted(raw.titles, 30)}. "
-            f"Name them with {argument('path_column')} and {argument('label_column')}.",
+            f"{raw.name}: can't tell which column {what}. The columns are "
+            f"{quoted(raw.titles, 30)}. Name them with {argument('path_column')} and "
+            f"{argument('label_column')}.",
             kind="ambiguous_columns",
         )
 
     labels = []
     if (asked := options.label_column) is not None:
-        titles = asked.split(",") if options.multi_label and not _named(raw, asked) else [asked]
-        labels = [only(_named(raw, title), f"is '{title}'") for title in titles]
+        titles = asked.split(",") if options.multi_label and not named(raw, asked) else [asked]
+        labels = [only(named(raw, title), f"is '{title}'") for title in titles]
     masks = [column for column in _mask_columns(raw, options) if column not in labels][:1]
     if options.path_column is not None:
-        path = only(_named(raw, options.path_column), f"is '{options.path_column}'")
+        path = only(named(raw, options.path_column), f"is '{options.path_column}'")
     else:
         path = only(_path_columns(raw, is_file, labels + masks), "holds the paths")
     masks = [column for column in masks if column != path]
@@ -104,6 +124,7 @@ def find_roles(
     if raw.titled({"annotationid", "annotator"}):  # The user names Label Studio's other column.
         rest = [column for column in rest if column not in raw.titled(_LABEL_STUDIO)]
     rest = [column for column in rest if column not in raw.titled(_NOTES)]
+    rest = [column for column in rest if column not in raw.titled(_FOLDERS)] or rest
     is_wanted = expected.needs_labels and bool(rest or (expected.default is None and not masks))
     if not labels and is_wanted and (flags := _class_flags(raw, rest, options)):
         labels = flags
@@ -112,23 +133,22 @@ def find_roles(
         candidates = labels or rest or ([] if titled_splits else splits)
         labels = [only(_with_classes(raw, candidates, expected.classes), "holds the labels")]
     splits = [column for column in splits if column not in labels]
-    return ColumnRoles(
+    roles = ColumnRoles(
         path,
         tuple(labels),
         only(splits, "holds the splits") if splits else None,
         only(groups, "holds the groups") if groups else None,
         masks[0] if masks else None,
     )
-
-
-def asked_mask_column(raw: RawTable, options: TableOptions) -> list[int]:
-    return _named(raw, options.masks) if options.masks else []
+    while (folder := _folder_column(raw, roles, places)) is not None:
+        roles = replace(roles, folders=(folder, *roles.folders))
+    return roles
 
 
 def _mask_columns(raw: RawTable, options: TableOptions) -> list[int]:
     """A column titled 'mask' may also say yes or no, so it must name files."""
     titled = (c for c in raw.titled(_MASKS) if any(map(has_image_suffix, raw.column(c))))
-    return asked_mask_column(raw, options) or list(titled)
+    return named(raw, options.masks) or list(titled)
 
 
 def _titled(raw: RawTable, among: list[int], *choices: Collection[str]) -> list[int]:
@@ -136,36 +156,44 @@ def _titled(raw: RawTable, among: list[int], *choices: Collection[str]) -> list[
     return next(filter(None, titled), [])
 
 
-def _named(raw: RawTable, title: str) -> list[int]:
+def named(raw: RawTable, title: str | None) -> list[int]:
     """The columns with this title, or else the column with this number, counting from 1."""
-    columns = range(len(raw.titles))
+    columns = range(len(raw.titles) if title else 0)
     return (
         [column for column in columns if raw.titles[column] == title]
-        or [column for column in columns if casefold(raw.titles[column]) == casefold(title)]
+        or [column for column in columns if casefold(raw.titles[column]) == casefold(str(title))]
         or [column for column in columns if str(column + 1) == title]
     )
 
 
 def _path_columns(raw: RawTable, is_file: IsFile, taken: list[int]) -> list[int]:
-    """The best-titled columns that name real files, or else the best-titled ones."""
+    """The columns that name most images, or else those titled as paths. Several are a question."""
     columns = [column for column in range(len(raw.titles)) if column not in taken]
-    real = [column for column in columns if any(map(is_file, raw.sample(column)))]
-    suffixed = [column for column in columns if any(map(has_image_suffix, raw.sample(column)))]
-    first, second = raw.titled(_PATHS), raw.titled(_SECOND_CHOICE_PATHS)
-    choices = (
-        [column for column in real if column in first],
-        [column for column in real if column in suffixed and not first and column in second],
-        [column for column in real if column in suffixed and not first],
-        [column for column in real if column in second and not first],
-        [column for column in real if column in second and column in suffixed],
-        first,
-        # A column of labels 0 and 1 also names files, where those are numbered.
-        [column for column in real if len(set(raw.sample(column))) == len(raw.sample(column))],
-        real,
-        suffixed,
-        second,
-    )
-    return next(filter(None, choices), [])
+    samples = {column: set(raw.sample(column)) for column in columns}
+    # Labels 0 and 1 also name files, where those are numbered, but they name only two.
+    names = {c: sum(has_image_suffix(x) or is_file(x) for x in samples[c]) for c in columns}
+    naming = [column for column in columns if 2 * names[column] > max(names.values())]
+    suffixed = [column for column in naming if any(map(has_image_suffix, samples[column]))]
+    if not naming:
+        return _titled(raw, columns, _PATHS, _SECOND_CHOICE_PATHS)
+    # Row numbers name numbered files too, so they don't outrank a column that is titled as paths.
+    naming = suffixed or [*naming, *(c for c in _titled(raw, columns, _PATHS) if c not in naming)]
+    return [c for c in _titled(raw, naming, _PATHS, _SECOND_CHOICE_PATHS) if names[c]] or naming
+
+
+def _folder_column(raw: RawTable, roles: ColumnRoles, places: Places) -> int | None:
+    """A further column that names the folder of each path, unless the labels do that as well."""
+    paths, step = roles.paths(raw), max(len(raw.rows) // SAMPLED_ROWS, 1)
+    scores = {}
+    for column in set(range(len(raw.titles))) - {*roles.folders, roles.path, roles.mask}:
+        sample = zip(raw.sample(column), paths[::step], strict=True)
+        if any(fits := [places.lies_in(folder, path) for folder, path in sample if folder]):
+            images = len(set(zip(raw.column(column), paths, strict=True)))
+            # Where only some of the folders exist, the column may be no folder's name at all.
+            if all(fits) or images > len(set(paths)) or column in raw.titled(_FOLDERS):
+                scores[column] = images, sum(fits), column in roles.labels
+    best = max(scores, key=scores.__getitem__, default=None)
+    return None if best in roles.labels else best
 
 
 def _holds_splits(raw: RawTable, column: int) -> bool:

@@ -55,7 +55,8 @@ def _path_and_rest(line: str) -> tuple[str, str]:
     if match := _PATH_THEN_SPACE.match(line):
         return match[1], match[2]
     if re.search(f"({_SUFFIX})$", line.strip(), re.IGNORECASE):
-        return line, ""
+        numbered = re.fullmatch(r"(\d+) +(.*/.*)", line.strip())  # 7 birds/a.jpg
+        return (numbered[1], numbered[2]) if numbered else (line, "")
     first, _, rest = line.strip().partition(" ")
     return first, rest
 

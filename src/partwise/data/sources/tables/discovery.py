@@ -1,16 +1,15 @@
 """The label tables that lie in a data folder, and what they amount to together."""
 
-import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from partwise.core.errors import InputError
 from partwise.core.notices import Notice
-from partwise.core.wording import counted, some
+from partwise.core.wording import some
 from partwise.data.dataset import Listing
 from partwise.data.files import Folder, absolute
-from partwise.data.images import ListedImages, NotFound
+from partwise.data.images import ListedImages
 from partwise.data.label_sets import labels_in
 from partwise.data.names import SPLITS, TRAIN, casefold, split_within
 from partwise.data.sources.options import TableOptions
@@ -46,7 +45,7 @@ class FolderLabels(NamedTuple):
         """None if the table's labels can't be read."""
         homes = {absolute(folder.path): casefold(folder.name) for folder in folders}
         try:
-            listing = table.listing(Expectation(classes=frozenset(homes.values())))
+            listing = table.listing(Expectation(classes=frozenset(homes.values()), default=""))
         except InputError:
             return None
         parents = (str(Path(name).parent) for name in listing.names())
@@ -56,9 +55,9 @@ class FolderLabels(NamedTuple):
             for home in (absolute(parent), *absolute(parent).parents)
             if home in homes
         }
-        labels = set(map(casefold, set(listing.labels)))
+        labels = set(map(casefold, set(listing.labels))) - {""}
         has_groups_or_splits = listing.groups is not None or len(set(listing.splits)) > 1
-        return cls(pairs, labels, len(labels) < len(listing), has_groups_or_splits)
+        return cls(pairs, labels, 0 < len(labels) < len(listing), has_groups_or_splits)
 
     def mirrors_folders(self) -> bool:
         """Whether labels and folders match one to one, even if their names differ."""
@@ -159,55 +158,3 @@ def _require_disjoint(listings: dict[Path, Listing]) -> None:
 
 def _ignored(path: Path, cause: str) -> Notice:
     return Notice("ignored_table", f"Left out a table. {cause}", (str(path),))
-
-
-def apply_sidecar(listing: Listing, sidecar: TableFile) -> None:
-    """Add groups, masks and columns from a table beside class folders, as train.csv by train/."""
-    table, files = sidecar.read(Expectation(needs_labels=False))
-    path, names = sidecar.path, listing.names()
-    row_of = {_comparable(name): row for row, name in enumerate(names)}
-    entry_of: dict[int, int] = {}  # From a row of the listing to a row of the table.
-    strays = []
-    for entry, file in enumerate(files):
-        if isinstance(file, NotFound) or (row := row_of.get(_comparable(file))) is None:
-            strays.append(str(table.row_numbers[entry]))
-            continue
-        entry_of[row] = entry
-        if table.labels and casefold(table.labels[entry]) != casefold(listing.labels[row]):
-            message = (
-                f"{path}, row {table.row_numbers[entry]}: the label is '{table.labels[entry]}', "
-                f"but {file} is in the folder '{listing.labels[row]}'. Correct one of them, "
-                f"or give {path} as the data to go by the table."
-            )
-            listing.problems.append(Notice("label_mismatch", message, (file,), severity="error"))
-
-    def fill(column: list[str] | None, cells: list[str]) -> list[str]:
-        column = column or [""] * len(names)
-        for row, entry in entry_of.items():
-            column[row] = cells[entry]
-        return column
-
-    for title, cells in table.columns.items():
-        listing.columns[title] = fill(listing.columns.get(title), cells)
-    if table.splits:
-        listing.splits = fill(listing.splits, table.splits)
-    if table.groups:
-        listing.groups = fill(listing.groups, table.groups)
-        listing.layout += f", with groups from {path.name}"
-        folder = _comparable(str(path.with_suffix(""))) + os.sep
-        below = (row for name, row in row_of.items() if name.startswith(folder))
-        if absent := tuple(names[row] for row in below if row not in entry_of):
-            message = f"{path} gives no group for {counted(len(absent), 'image')}: {some(absent)}."
-            listing.problems.append(Notice("ungrouped", message, absent))
-    if strays:
-        message = f"{path} names images that aren't in the class folders, in row {some(strays)}."
-        listing.problems.append(Notice("stray_rows", message, (str(path),)))
-    for row, entry in entry_of.items():
-        if masks := table.annotations.get(str(files[entry])):
-            listing.annotations[names[row]] = masks
-    listing.mask_column = listing.mask_column or table.mask_column
-    listing.problems += table.problems
-
-
-def _comparable(path: str) -> str:
-    return os.path.normcase(absolute(path))

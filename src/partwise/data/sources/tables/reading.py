@@ -12,14 +12,14 @@ from partwise.core.notices import Notice
 from partwise.core.wording import argument, quoted
 from partwise.data.dataset import Listing
 from partwise.data.files import Folder, absolute
-from partwise.data.images import ListedImages, NotFound
+from partwise.data.images import NotFound
 from partwise.data.limits import Limits
 from partwise.data.names import TRAIN, casefold, split_named, split_within
 from partwise.data.sources.options import TableOptions
 from partwise.data.sources.tables.advice import encoding_advice
 from partwise.data.sources.tables.columns import ColumnRoles, Expectation, find_roles, known_titles
 from partwise.data.sources.tables.delimited import DELIMITERS, text_rows
-from partwise.data.sources.tables.locating import Locator
+from partwise.data.sources.tables.places import Places
 from partwise.data.sources.tables.records import record_rows
 from partwise.data.sources.tables.rows import (
     SAMPLED_ROWS,
@@ -50,9 +50,9 @@ class TableFile:
     def __init__(self, path: Path, options: TableOptions, root: Folder | None = None) -> None:
         self.path, self._options = path, options
         if options.images:
-            self._locator = Locator.within(options.images, path.parent)
+            self._places = Places.within(options.images, path.parent)
         else:
-            self._locator = Locator.beside(path, root)
+            self._places = Places.beside(path, root)
 
     @cached_property
     def _sheets(self) -> list[Sheet]:
@@ -71,42 +71,42 @@ class TableFile:
 
     def listing(self, expected: Expectation, split: str | None = None) -> Listing:
         """`split` is that of every row, unless a column says otherwise."""
-        table, files = self.read(expected)
-        if table.splits is None and split is not None:
-            table.splits = [split] * len(files)
-        if table.splits is None and (splits := self._splits_in_paths(table, files)):
-            table.splits = splits
-            table.layout += ", splits from the images' folders"
-        return table.listing_of_files(files)
+        table = self.read(expected)
+        listing = table.found()
+        if not table.has_splits and split is not None:
+            listing.splits = [split] * len(listing)
+        elif not table.has_splits and (splits := self._splits_in_paths(listing)):
+            listing.splits = splits
+            listing.layout += ", splits from the images' folders"
+        return listing
 
-    def read(self, expected: Expectation) -> tuple[LabelTable, list[str | NotFound]]:
+    def read(self, expected: Expectation) -> LabelTable:
         (sheet, raw, roles), *others = self._tables(expected)
         self._check_quotes(sheet, set(raw.column(roles.path)))
-        if expected.skips_unlabelled:
+        if expected.is_partial:
             raw = replace(raw, rows=[row for row in raw.rows if any(map(row.cell, roles.labels))])
-        table = label_table(str(self.path), raw, roles, self._options, expected)
-        files = table.locate(self._locator)
-        multi_label = self._options.multi_label
-        table.locate_masks(self._locator, ListedImages(files), multi_label=multi_label)
-        located = zip(table.paths, files, strict=True)
-        lost = [cell for cell, file in located if isinstance(file, NotFound)]
-        names = [*(table.labels or []), *(table.groups or []), *lost]
-        table.problems += encoding_advice(table.name, sheet.assumed_encoding, names)
+        table = label_table(raw, roles, self._places, self._options, expected)
+        listing, located = table.listing, zip(table.rows, table.files, strict=True)
+        listing.layout = f"table {listing.layout}"
+        lost = [row.path for row, file in located if isinstance(file, NotFound)]
+        names = [*listing.labels, *(listing.groups or []), *lost]
+        listing.problems += encoding_advice(raw.name, sheet.assumed_encoding, names)
         if others:
             unread = quoted([other.name for other, _, _ in others])
             message = f"{self.path}: only the sheet '{sheet.name}' is read, not {unread}."
-            table.problems.append(Notice("ignored_sheet", message, (table.name,)))
-        return table, files
+            listing.problems.append(Notice("ignored_sheet", message, (raw.name,)))
+        return table
 
     def _tables(self, expected: Expectation) -> list[tuple[Sheet, RawTable, ColumnRoles]]:
         """The sheets that are tables of paths: a workbook may open with a page of notes."""
         tables, errors = [], []
         for sheet in self._sheets:
             is_file = self._file_test(sheet)
-            if not (raw := find_header(sheet, is_file, known_titles(self._options))).rows:
+            raw = find_header(str(self.path), sheet, is_file, known_titles(self._options))
+            if not raw.rows:
                 continue
             try:
-                roles = find_roles(self.path, raw, is_file, self._options, expected)
+                roles = find_roles(raw, self._places, is_file, self._options, expected)
                 tables.append((sheet, raw, roles))
             except InputError as error:
                 errors.append((len(sheet.rows), error))
@@ -120,8 +120,8 @@ class TableFile:
     def _file_test(self, sheet: Sheet) -> IsFile:
         """Whole folder trees are searched only if the paths lead nowhere without that."""
         cells = (cell for row in sheet.rows[:SAMPLED_ROWS] for cell in row.cells)
-        is_direct = self._locator.is_direct_path
-        return is_direct if any(map(is_direct, cells)) else self._locator.is_file
+        is_direct = self._places.is_direct_path
+        return is_direct if any(map(is_direct, cells)) else self._places.is_file_name
 
     def _check_quotes(self, sheet: Sheet, listed: set[str]) -> None:
         """Two stray quotes make one cell of the rows between them, which is valid CSV."""
@@ -131,18 +131,18 @@ class TableFile:
             for cell in row.cells:
                 if "\n" not in cell and "\r" not in cell:
                     continue
-                pieces = (piece.strip(' "') for piece in _BREAKS.split(cell))
-                if lost := [p for p in pieces if p not in listed and self._locator.is_file(p)]:
+                pieces = {piece.strip(' "') for piece in _BREAKS.split(cell)} - listed
+                if lost := sorted(filter(self._places.is_file_name, pieces)):
                     cause = f"a quote swallows the row of {quoted(lost, 3)}. Close or remove it."
                     raise bad_table(self.path, cause, row.number)
 
-    def _splits_in_paths(self, table: LabelTable, files: list[str | NotFound]) -> list[str] | None:
+    def _splits_in_paths(self, listing: Listing) -> list[str] | None:
         """The splits of a table that covers train/ and test/, such as Hugging Face's metadata."""
         if split_within(self.path.stem):  # A name such as train.csv overrules the folders.
             return None
         home, splits = len(absolute(self.path).parent.parts), []
-        for file, label in zip(files, table.labels or [], strict=True):
-            folders = absolute(file.tried if isinstance(file, NotFound) else file).parts[home:-1]
+        for file, label in zip(listing.names(), listing.labels, strict=True):
+            folders = absolute(file).parts[home:-1]
             named = (split_named(name) for name in folders if casefold(name) != casefold(label))
             if (split := next(filter(None, named), None)) is None:
                 return None

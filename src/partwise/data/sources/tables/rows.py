@@ -42,6 +42,7 @@ class Sheet(NamedTuple):
 class RawTable:
     """A table's titles and the rows below them. Without a header, the titles are 1, 2, 3…"""
 
+    name: str
     titles: list[str]
     rows: list[Row]
     separators: int = 0
@@ -64,23 +65,23 @@ def title_key(title: str) -> str:
     return re.sub(r"[\W_]", "", casefold(title))
 
 
-def find_header(sheet: Sheet, is_file: IsFile, known: Collection[str]) -> RawTable:
+def find_header(name: str, sheet: Sheet, is_file: IsFile, known: Collection[str]) -> RawTable:
     """Split a non-empty sheet at its header. `known` are the title keys that mark a header."""
     rows, top = sheet.rows, sheet.rows[:SAMPLED_ROWS]
     if sheet.has_header:
-        return _with_header(rows)
+        return _with_header(name, rows)
     first = next((i for i, row in enumerate(top) if _names_an_image(row, is_file, known)), None)
     width = Counter(len(row.cells) for row in top[first:]).most_common(1)[0][0]
     if (at := _known_header(top[:first], known, width)) is not None:
-        return _with_header(rows[at:])
+        return _with_header(name, rows[at:])
     # The titles may be in another language. A row is data if it shares a value with a later row.
     start = first or 0
     while start and len(top[start - 1].cells) >= width:
         if not _shares_a_cell(top[start - 1], top[start:]):
-            return _with_header(rows[start - 1 :])
+            return _with_header(name, rows[start - 1 :])
         start -= 1
     titles = [str(column + 1) for column in range(width)]
-    return RawTable(titles, rows[start:], rows[start].separators, has_header=False)
+    return RawTable(name, titles, rows[start:], rows[start].separators, has_header=False)
 
 
 def _known_header(rows: list[Row], known: Collection[str], width: int) -> int | None:
@@ -94,11 +95,12 @@ def _known_header(rows: list[Row], known: Collection[str], width: int) -> int | 
     return max(scores, key=scores.__getitem__, default=None)
 
 
-def _with_header(rows: list[Row]) -> RawTable:
+def _with_header(name: str, rows: list[Row]) -> RawTable:
     header = rows[0]
     titles = [title or str(column + 1) for column, title in enumerate(header.cells)]
     # Files that were joined end to end repeat their header.
-    return RawTable(titles, [row for row in rows if row.cells != header.cells], header.separators)
+    body = [row for row in rows if row.cells != header.cells]
+    return RawTable(name, titles, body, header.separators)
 
 
 def _names_an_image(row: Row, is_file: IsFile, known: Collection[str]) -> bool:

@@ -1,0 +1,163 @@
+"""The places where a table's files may lie, and looking a path up in them."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+from urllib.parse import unquote
+
+from partwise.core.errors import InputError
+from partwise.core.wording import argument
+from partwise.data.files import Folder, absolute, has_image_suffix, is_folder
+from partwise.data.names import casefold, split_named, split_within
+from partwise.data.sources.folder_names import is_container_name, is_mask_name
+
+_UPLOAD_FOLDER = re.compile(r".*(\?d=|/upload/\d+/)")  # Label Studio's, which says nothing.
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
+
+
+class FileIndex:
+    """Files by the ends of their paths, with or without the extension. `key` compares names."""
+
+    def __init__(self, files: Iterable[Path], key: Callable[[str], str] = casefold) -> None:
+        self._key = key
+        self._by_name: dict[str, list[Path]] = defaultdict(list)
+        self._by_ending: dict[str, dict[tuple[str, ...], list[Path]]] = {}
+        for file in files:
+            for name in (file.name, file.stem) if has_image_suffix(file.name) else (file.name,):
+                self._by_name[key(name)].append(file)
+
+    def ending_in(self, folders: Sequence[str], name: str) -> list[Path]:
+        if (files := self._by_name.get(key := self._key(name), [])) and folders:
+            if key not in self._by_ending:
+                endings = self._by_ending[key] = defaultdict(list)
+                for file in files:
+                    parts = tuple(map(casefold, absolute(file).parent.parts))
+                    for start in range(len(parts)):
+                        endings[parts[start:]].append(file)
+            files = self._by_ending[key].get(tuple(map(casefold, folders)), [])
+        return [file for file in files if file.name == name] or files
+
+
+@dataclass(frozen=True)
+class Places:
+    """Paths are expected to start in one of the `bases`, of which the first is the likeliest.
+
+    A search covers `tree`, except for the folders of splits other than `split`. Given the
+    `images`, it is their masks that are looked for.
+    """
+
+    bases: Sequence[Path]
+    tree: Folder | None = None
+    split: str | None = None
+    images: Collection[Path] = ()
+    _listed: dict[tuple[Path, str], FileIndex] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def within(cls, images: Path, otherwise: Path) -> Self:
+        """Starts at the folder that the user named."""
+        if not (folder := Path(images).expanduser()).is_dir():
+            raise InputError(f"{argument('images')} {images} isn't a folder.", kind="not_found")
+        return cls([folder, otherwise], Folder(folder))
+
+    @classmethod
+    def beside(cls, table: Path, root: Folder | None = None) -> Self:
+        """`root` is the data folder in which the table was found."""
+        home, tree = Folder(table.parent), root or Folder(table.parent)
+        split = split_within(table.stem)
+        split_folders = [
+            folder.path
+            for folder in (home.folders if split and not home.is_unreadable() else [])
+            if split_within(folder.name) == split and not is_mask_name(folder.name)
+        ]
+        bases = [home.path, table.with_suffix(""), home.path / "images", *split_folders, tree.path]
+        return cls(bases, tree, split if split_folders else split_named(home.name))
+
+    def for_masks_of(self, images: Iterable[str]) -> Self:
+        """A mask often has its image's name, and must not be taken to be that image."""
+        bases = [*(base / "masks" for base in self.bases), *self.bases]
+        return replace(self, bases=bases, images=set(map(absolute, images)))
+
+    def at(self, base: Path, cell: str, label: str = "") -> list[Path]:
+        """The path as it is written, from the base or else from the label's folder there."""
+        folder, slash, name = cell.replace("\\", "/").rpartition("/")
+        for below in (folder + slash, f"./{label}/{folder}")[: 1 + bool(label)]:
+            if (base, below) not in self._listed:
+                self._listed[base, below] = FileIndex(self._wanted(_files_in(base / below)))
+            if files := self._listed[base, below].ending_in([], name):
+                return files
+        return []
+
+    def search(self, folders: Sequence[str], name: str, *, is_renamed: bool = False) -> list[Path]:
+        """The files whose paths end so or, if `is_renamed`, did before they were uploaded."""
+        if is_renamed:
+            return self._sanitised_index.ending_in(folders, _UPLOAD_PREFIX.sub("", name))
+        return self._index.ending_in(folders, name)
+
+    def is_direct_path(self, cell: str) -> bool:
+        return any(self.at(base, cell) for base in self.bases)
+
+    def namesakes(self, cell: str) -> list[Path]:
+        name = parts_of(cell)[-1]
+        return self.search([], name) or self.search([], name, is_renamed=True)
+
+    def is_file_name(self, cell: str) -> bool:
+        """Whether any file has the name, which tells a column of paths from other text."""
+        return self.is_direct_path(cell) or bool(self.namesakes(cell))
+
+    def lies_in(self, folder: str, cell: str) -> bool:
+        *folders, name = parts_of(folder)[-1], *parts_of(cell)
+        is_there = self.is_direct_path(f"{folder}/{cell}")
+        return is_there or (not self.is_direct_path(cell) and bool(self.search(folders, name)))
+
+    def _wanted(self, files: Iterable[Path]) -> list[Path]:
+        return [file for file in files if not self.images or absolute(file) not in self.images]
+
+    def _is_excluded(self, folder: Folder) -> bool:
+        is_split = split_named(folder.name) or is_container_name(folder.name)
+        is_other = self.split and is_split and split_within(folder.name) not in (None, self.split)
+        is_unwanted = is_other or (not self.images and is_mask_name(folder.name))
+        return (folder is not self.tree and bool(is_unwanted)) or folder.is_unreadable()
+
+    @cached_property
+    def _searched(self) -> list[Path]:
+        folders = self.tree.walk(self._is_excluded) if self.tree else []
+        return self._wanted(image for folder in folders for image in folder.images)
+
+    @cached_property
+    def _index(self) -> FileIndex:
+        return FileIndex(self._searched)
+
+    @cached_property
+    def _sanitised_index(self) -> FileIndex:
+        return FileIndex(self._searched, _sanitised)
+
+
+def is_upload(cell: str) -> bool:
+    return _UPLOAD_FOLDER.match(cell) is not None
+
+
+def parts_of(cell: str) -> list[str]:
+    """The folders and the name in any system's path, or in a web address."""
+    if "://" in cell or is_upload(cell):
+        cell = unquote(_UPLOAD_FOLDER.sub("", cell).partition("?")[0])
+    return [part for part in re.split(r"[/\\]", cell) if part not in ("", ".")] or [""]
+
+
+def _sanitised(name: str) -> str:
+    """One form for 'part A (0).jpg' and 'part_A_0.jpg'. '1_11' and '11_1' stay different."""
+    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFKD", casefold(name)))
+    return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(words))
+
+
+def _files_in(folder: Path) -> list[Path]:
+    try:
+        with os.scandir(folder) as entries:
+            return [folder / name for name in sorted(e.name for e in entries if not is_folder(e))]
+    except (OSError, ValueError):
+        return []
