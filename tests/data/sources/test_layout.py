@@ -190,9 +190,9 @@ EXPORTS = {
         {"ignored_split", "ignored_folder"},
     ),
     "a split in a class's name": (
-        "bad/1.png good/1.png good_test/1.png",
+        "bad/1.png good/1.png good_(test)/1.png",
         {},
-        "bad/1.png bad train, good/1.png good train, good_test/1.png good test",
+        "bad/1.png bad train, good/1.png good train, good_(test)/1.png good test",
         {"split_in_name"},
     ),
     "a split in every class's name": (
@@ -289,6 +289,26 @@ def test_predictions_never_overrule_the_folders(folder, summary):
 def test_folders_that_are_no_classes_are_refused_with_a_way_out(folder, images, texts, message):
     with pytest.raises(InputError, match=message):
         folder(images, texts)
+
+
+BOXES = [{"image": "p.png", "annotations": [{"label": "a", "coordinates": {"x": 1}}]}]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("createml.json", json.dumps(BOXES)),
+        ("labelme.json", json.dumps({"version": "5", "shapes": BOXES, "imagePath": "p.png"})),
+        ("via.json", json.dumps({"p.png99": {"filename": "p.png", "regions": []}})),
+        ("boxes.csv", 'image,label\np.png,"[{""x"": 1}]"\n'),
+        ("labels.h5", "\x89HDF\0\0"),
+        ("labels.db", "SQLite format 3\0"),
+    ],
+)
+@pytest.mark.parametrize("is_named", [False, True])
+def test_other_tools_files_are_refused_as_a_kind_that_is_not_read(folder, name, text, is_named):
+    with pytest.raises(InputError, match="a kind that isn't read"):
+        folder("images/p.png", {name: text}, at=name * is_named)
 
 
 def test_a_flat_folder_points_to_the_table_beside_it(folder):

@@ -19,9 +19,9 @@ from partwise.data.sources.annotations.coco import is_coco
 from partwise.data.sources.annotations.folder import list_annotation_file
 from partwise.data.sources.corrections import corrected
 from partwise.data.sources.layout import list_folder
-from partwise.data.sources.options import TableOptions
+from partwise.data.sources.options import KINDS_READ, TableOptions
 from partwise.data.sources.tables.columns import Expectation
-from partwise.data.sources.tables.reading import TableFile
+from partwise.data.sources.tables.reading import TABLE_SUFFIXES, TableFile
 from partwise.data.sources.unlabelled import without_unlabelled
 
 Source: TypeAlias = "str | os.PathLike[str] | Iterable[Any] | Indexable | Listing"
@@ -115,7 +115,15 @@ def _list_path(path: Path, options: TableOptions, normal: str | None) -> Listing
     suffix = path.suffix.lower()
     if suffix in (".xml", ".yaml", ".yml") or (suffix == ".json" and is_coco(path)):
         return list_annotation_file(path, options)
-    return TableFile(path, options).listing(Expectation(default=normal))
+    try:
+        return TableFile(path, options).listing(Expectation(default=normal))
+    except InputError as error:
+        if suffix in (*TABLE_SUFFIXES, ".xls") or error.kind in ("not_found", "too_large"):
+            raise
+        message = (
+            f"{path} is of a kind that isn't read. {KINDS_READ} Name a text table .csv or .txt."
+        )
+        raise InputError(message, kind="unknown_layout") from error
 
 
 def _with_test(source: Listing, test: Listing) -> Listing:

@@ -91,7 +91,7 @@ def classes_with_splits(names: Sequence[str]) -> dict[str, tuple[str, str]]:
     """The class and split of 'good_test', where 'good' or 'good_train' lies beside it."""
     parsed = {}
     for name in names:
-        pieces = re.split(r"([\W_]+|(?<=[a-z])(?=[A-Z]))", name)
+        pieces = re.split(r"([\W_]+|(?<=[a-z])(?=[A-Z]))", name.rstrip(")]"))
         for word, rest in ((pieces[-1], pieces[:-2]), (pieces[0], pieces[2:])):
             if rest and (split := split_named(word)):
                 parsed[name] = "".join(rest), split

@@ -26,7 +26,7 @@ from partwise.data.sources.folder_names import (
     label_in,
     splits_named,
 )
-from partwise.data.sources.options import TableOptions
+from partwise.data.sources.options import KINDS_READ, TableOptions
 from partwise.data.sources.tables import discovery
 from partwise.data.sources.tables.discovery import FolderLabels, FoundTable, possible_tables
 from partwise.data.sources.tables.reading import SPREADSHEET_SUFFIXES, TableFile
@@ -34,6 +34,7 @@ from partwise.data.sources.tables.sidecar import apply_sidecar
 from partwise.data.sources.tree import FolderTree, left_out, split_folders
 
 _MOST_CLASSES_SEARCHED = 20  # For a table inside each.
+_STRUCTURED = (".json", ".xml", ".yaml", ".yml", ".pkl", ".h5", ".mat", ".db", ".ods")
 _LISTERS = {
     "folders": folders.by_folders,
     "subfolders": folders.by_subfolders,
@@ -264,9 +265,11 @@ class _LayoutDetector:
         place = images[0].parent if images else tree.root.path
         held = f"{counted(len(images), 'image')} but no class folders" if images else "no images"
         sentences = [f"{place} holds {held}."]
-        others = [path for f in tree.training for path in f.others]
+        others = [path for f in (*tree.training, *self.candidates) for path in f.others]
         if others and not images:
             sentences.append(describe_skipped(others))
+        elif unread := [path.name for path in others if path.suffix in _STRUCTURED]:
+            sentences.append(f"{some(unread)} is of a kind that isn't read. {KINDS_READ}")
         nearby, labels = self._files_to_try(), Counter(label_in(image.stem) for image in images)
         if "" not in labels and 1 < len(labels) <= len(images) / 2:
             option = argument("labels_from", "names")

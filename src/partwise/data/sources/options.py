@@ -8,6 +8,7 @@ from partwise.core.errors import bad_setting
 from partwise.core.wording import argument, quoted
 
 LabelsFrom = Literal["folders", "subfolders", "names", "annotations"]
+KINDS_READ = "Export the labels as a CSV table, or as COCO JSON, Pascal VOC, YOLO or CVAT XML."
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Finding the columns that hold a table's paths, labels, splits, groups and masks."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from partwise.core.wording import argument, quoted
 from partwise.data.files import has_image_suffix
 from partwise.data.names import TRAIN, casefold, split_named, split_within
 from partwise.data.sources.folder_names import MASK_WORDS
-from partwise.data.sources.options import TableOptions
+from partwise.data.sources.options import KINDS_READ, TableOptions
 from partwise.data.sources.tables.places import Places
 from partwise.data.sources.tables.rows import SAMPLED_ROWS, IsFile, RawTable, title_key
 
@@ -35,6 +36,7 @@ _LABEL_STUDIO = ("annotationid", "annotator", "createdat", "updatedat", "leadtim
 _NOTES = ("note", "notes", "comment", "comments", "remark", "remarks")
 _KNOWN = {*_PATHS, *_SECOND_CHOICE_PATHS, *_LABELS, *_SECOND_CHOICE_LABELS, "split", "group"}
 # fmt: on
+_NESTED = re.compile(r'\[?\{"(?!choices")')  # JSON in a cell, such as a tool's boxes.
 _MARKS = dict.fromkeys(("x", "✓", "y", "yes"), True) | dict.fromkeys(("-", "n", "no"), False)
 
 
@@ -90,15 +92,22 @@ def known_titles(options: TableOptions) -> set[str]:
 def find_roles(
     raw: RawTable, places: Places, is_file: IsFile, options: TableOptions, expected: Expectation
 ) -> ColumnRoles:
+    nested = [c for c in range(len(raw.titles)) if any(map(_NESTED.match, raw.sample(c)))]
+
     def only(candidates: list[int], what: str) -> int:
-        if len(candidates) == 1:
+        if len(candidates) == 1 and candidates[0] not in nested:
             return candidates[0]
-        raise InputError(
-            f"{raw.name}: can't tell which column {what}. The columns are "
-            f"{quoted(raw.titles, 30)}. Name them with {argument('path_column')} and "
-            f"{argument('label_column')}.",
-            kind="ambiguous_columns",
+        plain = [title for column, title in enumerate(raw.titles) if column not in nested]
+        options = f"{argument('path_column')} and {argument('label_column')}"
+        message = (
+            f"{raw.name}: can't tell which column {what}. The columns are {quoted(plain, 30)}. "
+            f"Name them with {options}."
         )
+        if nested:
+            message = f"{raw.name} has nested records, a kind that isn't read. {KINDS_READ}"
+            if len(plain) > 1:
+                message += f" If two of {quoted(plain, 30)} will do, name them with {options}."
+        raise InputError(message, kind="ambiguous_columns")
 
     labels = []
     if (asked := options.label_column) is not None:
