@@ -56,7 +56,9 @@ def list_columns(
     raw = RawTable(title, list(texts), rows)
     if options.path_column is None and len(embedded) == 1:
         options = replace(options, path_column=next(iter(embedded)))
-    places = Places.within(options.images, Path()) if options.images else Places([Path()])
+    places = (
+        Places.within(folder, Path()) if (folder := options.image_folder()) else Places([Path()])
+    )
     roles = find_roles(raw, places, places.is_file_name, options, expected)
     if roles.mask is not None and raw.titles[roles.mask] in embedded:
         raise bad_table(title, "a column of masks must hold paths. Save the masks as files.")

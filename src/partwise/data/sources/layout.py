@@ -28,7 +28,7 @@ from partwise.data.sources.folder_names import (
 )
 from partwise.data.sources.options import KINDS_READ, TableOptions
 from partwise.data.sources.tables import discovery
-from partwise.data.sources.tables.discovery import FolderLabels, FoundTable, possible_tables
+from partwise.data.sources.tables.discovery import FolderLabels, possible_tables
 from partwise.data.sources.tables.reading import SPREADSHEET_SUFFIXES, TableFile
 from partwise.data.sources.tables.sidecar import apply_sidecar
 from partwise.data.sources.tree import FolderTree, left_out, split_folders
@@ -76,7 +76,7 @@ class _LayoutDetector:
     def annotations_have_the_labels(self) -> bool:
         if self.options.labels_from:
             return self.options.labels_from == "annotations"
-        tables = [table.file.path for table in self._training_tables()]
+        tables = [table.path for table in self._training_tables()]
         if self.annotated.files:  # Beside those, train.txt only lists a split.
             tables = [path for path in tables if path.suffix != ".txt"]
         return not tables and self.annotated.has_labels(self.normal)
@@ -107,7 +107,7 @@ class _LayoutDetector:
             return bool(self.tree.candidates)
         return not is_container_name(self.names[0]) and split_named(self.names[0]) != TRAIN
 
-    def _find_tables(self) -> list[FoundTable]:
+    def _find_tables(self) -> list[TableFile]:
         tree = self.tree
         places: dict[Folder, str | None] = dict.fromkeys(tree.wrappers)
         places |= dict.fromkeys(f for f in tree.excluded if is_annotation_name(f.name))
@@ -120,7 +120,7 @@ class _LayoutDetector:
         top, others = tree.wrappers[0], set(self.annotated.files)
         return discovery.find_tables(places, top, self.options, others, strict=strict)
 
-    def _training_tables(self) -> list[FoundTable]:
+    def _training_tables(self) -> list[TableFile]:
         return [table for table in self.tables if table.split in (None, TRAIN)]
 
     def _tables_have_the_labels(self) -> bool:
@@ -137,7 +137,7 @@ class _LayoutDetector:
         return any(is_storage if table is None else table.labels - folder_names for table in found)
 
     def _by_tables(self) -> Listing:
-        self.tables_read |= {table.file.path for table in self.tables}
+        self.tables_read |= {table.path for table in self.tables}
         try:
             return discovery.list_tables(self.tables, self.normal)
         except InputError as error:
@@ -147,7 +147,7 @@ class _LayoutDetector:
 
     def _with_tables(self, listing: Listing) -> Listing:
         """Add what train.csv says of train/, and the unsorted splits that a table labels."""
-        root, known = self.tree.root, {table.file.path: table.file for table in self.tables}
+        root, known = self.tree.root, {table.path: table for table in self.tables}
         for folder in root.folders if self.tree.splits else [root]:
             split = split_named(folder.path.name)
             if split and (folder is root or split in listing.splits):
@@ -162,7 +162,7 @@ class _LayoutDetector:
                 more = discovery.held_out(table, classes, strict=False)
                 layout = "; ".join(filter(None, [listing.layout, more.layout]))
                 listing = Listing.chain([listing, more], layout)
-                self.tables_read.add(table.file.path)
+                self.tables_read.add(table.path)
         return listing
 
     def _lone_class(self) -> str | None:
@@ -194,7 +194,7 @@ class _LayoutDetector:
 
     def _table_warnings(self) -> Iterator[Notice]:
         for table in self._training_tables():
-            if (path := table.file.path) in self.tables_read:
+            if (path := table.path) in self.tables_read:
                 continue
             found = FolderLabels.of(table, self.candidates)
             if found is None:

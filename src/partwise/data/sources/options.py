@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, get_args
 
-from partwise.core.errors import bad_setting
+from partwise.core.errors import InputError, bad_setting
 from partwise.core.wording import argument, quoted
 
 LabelsFrom = Literal["folders", "subfolders", "names", "annotations"]
@@ -49,6 +49,12 @@ class TableOptions:
                 f"{argument('encoding')} '{self.encoding}' isn't a text encoding. "
                 "Give one such as cp1251, cp1250, shift_jis or gbk."
             ) from error
+
+    def image_folder(self) -> Path | None:
+        if self.images and not Path(self.images).expanduser().is_dir():
+            message = f"{argument('images')} {self.images} isn't a folder."
+            raise InputError(message, kind="not_found")
+        return Path(self.images).expanduser() if self.images else None
 
 
 def table_options(given: TableOptions | None, *, multi_label: bool) -> TableOptions:

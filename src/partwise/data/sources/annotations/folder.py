@@ -37,10 +37,7 @@ from partwise.data.sources.options import TableOptions
 
 def list_annotation_file(file: Path, options: TableOptions) -> Listing:
     """Its images lie below `options.images`, or beside it, or beside its folder."""
-    if options.images and not Path(options.images).expanduser().is_dir():
-        message = f"{argument('images')} {options.images} isn't a folder."
-        raise InputError(message, kind="not_found")
-    top = Folder(Path(options.images).expanduser() if options.images else file.parent)
+    top = Folder(options.image_folder() or file.parent)
     if not options.images and not AnnotatedFolder(top, options).images:
         top = Folder(absolute(file).parent.parent)
     folder = AnnotatedFolder(top, options)

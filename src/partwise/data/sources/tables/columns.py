@@ -98,15 +98,15 @@ def find_roles(
         if len(candidates) == 1 and candidates[0] not in nested:
             return candidates[0]
         plain = [title for column, title in enumerate(raw.titles) if column not in nested]
-        options = f"{argument('path_column')} and {argument('label_column')}"
+        both = f"{argument('path_column')} and {argument('label_column')}"
         message = (
             f"{raw.name}: can't tell which column {what}. The columns are {quoted(plain, 30)}. "
-            f"Name them with {options}."
+            f"Name them with {both}."
         )
         if nested:
             message = f"{raw.name} has nested records, a kind that isn't read. {KINDS_READ}"
             if len(plain) > 1:
-                message += f" If two of {quoted(plain, 30)} will do, name them with {options}."
+                message += f" If two of {quoted(plain, 30)} will do, name them with {both}."
         raise InputError(message, kind="ambiguous_columns")
 
     labels = []

@@ -21,15 +21,6 @@ _MOST_BYTES_TRIED = 30_000_000  # Class folders shouldn't wait for a large log b
 _NOT_LABELS = ("submission", "readme", "licen")
 
 
-class FoundTable(NamedTuple):
-    file: TableFile
-    split: str | None
-    """The split that the table's name or folder gives."""
-
-    def listing(self, expected: Expectation) -> Listing:
-        return self.file.listing(expected, self.split)
-
-
 class FolderLabels(NamedTuple):
     """The labels that a table gives to the images of some folders. Names are case-folded."""
 
@@ -41,7 +32,7 @@ class FolderLabels(NamedTuple):
     has_groups_or_splits: bool
 
     @classmethod
-    def of(cls, table: FoundTable, folders: Sequence[Folder]) -> Self | None:
+    def of(cls, table: TableFile, folders: Sequence[Folder]) -> Self | None:
         """None if the table's labels can't be read."""
         homes = {absolute(folder.path): casefold(folder.name) for folder in folders}
         try:
@@ -81,7 +72,7 @@ def find_tables(
     no_tables: Collection[Path],
     *,
     strict: bool,
-) -> list[FoundTable]:
+) -> list[TableFile]:
     """The tables in these folders, each with its split, that name images below `top`.
 
     `strict` is for a folder that has no other labels. There, if no table labels training images,
@@ -93,8 +84,8 @@ def find_tables(
             try:
                 if path in no_tables or (not strict and path.stat().st_size > _MOST_BYTES_TRIED):
                     continue
-                if (file := TableFile(path, options, top)).names_images():
-                    found.append(FoundTable(file, split or split_within(path.stem)))
+                table = TableFile(path, options, top, split or split_within(path.stem))
+                found += [table] if table.names_images() else []
             except (InputError, OSError) as error:
                 if path.suffix.lower() not in (".txt", ".json"):
                     errors.append(error)
@@ -103,21 +94,27 @@ def find_tables(
     return sorted(found, key=lambda table: SPLITS.index(table.split or TRAIN))
 
 
-def list_tables(tables: Sequence[FoundTable], default: str | None) -> Listing:
+def list_tables(tables: Sequence[TableFile], default: str | None) -> Listing:
     """Tables of different images as one data set. Those without labels are set aside."""
     main = [table for table in tables if table.split in (None, TRAIN)] or tables
     read, unread = dict[Path, Listing](), dict[Path, InputError]()
     for table in main:
         try:
-            read[table.file.path] = table.listing(Expectation(default=default))
+            read[table.path] = table.listing(Expectation(default=default))
         except InputError as error:
             if error.kind != "ambiguous_columns":
                 raise
-            unread[table.file.path] = error
+            unread[table.path] = error
     if not read:
         raise next(iter(unread.values()))
-    _require_disjoint(read)
     parts = list(read.values())
+    names = [set(part.names()) for part in parts]
+    if sum(map(len, names)) > len(set().union(*names)):
+        raise InputError(
+            f"Several tables label the same images: {some(list(map(str, read)), 10)}. "
+            "Give the one that you mean as the data.",
+            kind="ambiguous_layout",
+        )
     classes = frozenset(name for part in parts for name in _names(part))
     parts += [held_out(table, classes, strict=True) for table in tables if table not in main]
     listing = Listing.chain(parts, "; ".join(part.layout for part in parts if part))
@@ -125,7 +122,7 @@ def list_tables(tables: Sequence[FoundTable], default: str | None) -> Listing:
     return listing
 
 
-def held_out(table: FoundTable, classes: frozenset[str], *, strict: bool) -> Listing:
+def held_out(table: TableFile, classes: frozenset[str], *, strict: bool) -> Listing:
     """A table of validation or test images, which is empty if it has none of the classes.
 
     If not `strict`, a mistake in it is only a warning.
@@ -134,26 +131,16 @@ def held_out(table: FoundTable, classes: frozenset[str], *, strict: bool) -> Lis
         listing = table.listing(Expectation(classes=classes))
         if not classes.isdisjoint(_names(listing)):
             return listing
-        cause = f"{table.file.path} gives none of the training classes."
+        cause = f"{table.path} gives none of the training classes."
     except InputError as error:
         if strict and error.kind != "ambiguous_columns":
             raise
         cause = str(error)
-    return Listing(ListedImages([]), [], [], "", problems=[_ignored(table.file.path, cause)])
+    return Listing(ListedImages([]), [], [], "", problems=[_ignored(table.path, cause)])
 
 
 def _names(listing: Listing) -> set[str]:
     return {casefold(name) for text in set(listing.labels) for name in (text, *labels_in(text))}
-
-
-def _require_disjoint(listings: dict[Path, Listing]) -> None:
-    names = [set(listing.names()) for listing in listings.values()]
-    if sum(map(len, names)) > len(set().union(*names)):
-        raise InputError(
-            f"Several tables label the same images: {some(list(map(str, listings)), 10)}. "
-            "Give the one that you mean as the data.",
-            kind="ambiguous_layout",
-        )
 
 
 def _ignored(path: Path, cause: str) -> Notice:

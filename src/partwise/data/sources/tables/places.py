@@ -11,8 +11,6 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import unquote
 
-from partwise.core.errors import InputError
-from partwise.core.wording import argument
 from partwise.data.files import Folder, absolute, has_image_suffix, is_folder
 from partwise.data.names import casefold, split_named, split_within
 from partwise.data.sources.folder_names import is_container_name, is_mask_name
@@ -61,9 +59,7 @@ class Places:
     @classmethod
     def within(cls, images: Path, otherwise: Path) -> Self:
         """Starts at the folder that the user named."""
-        if not (folder := Path(images).expanduser()).is_dir():
-            raise InputError(f"{argument('images')} {images} isn't a folder.", kind="not_found")
-        return cls([folder, otherwise], Folder(folder))
+        return cls([images, otherwise], Folder(images))
 
     @classmethod
     def beside(cls, table: Path, root: Folder | None = None) -> Self:

@@ -45,14 +45,22 @@ _CHUNK = 1 << 22
 
 
 class TableFile:
-    """A file that may be a table of images. `root` is the data folder in which it was found."""
+    """A file that may be a table of images.
 
-    def __init__(self, path: Path, options: TableOptions, root: Folder | None = None) -> None:
-        self.path, self._options = path, options
-        if options.images:
-            self._places = Places.within(options.images, path.parent)
-        else:
-            self._places = Places.beside(path, root)
+    `root` is the data folder in which it was found, and `split` is that of all rows, unless a
+    column says otherwise.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        options: TableOptions,
+        root: Folder | None = None,
+        split: str | None = None,
+    ) -> None:
+        self.path, self.split, self._options = path, split, options
+        folder = options.image_folder()
+        self._places = Places.within(folder, path.parent) if folder else Places.beside(path, root)
 
     @cached_property
     def _sheets(self) -> list[Sheet]:
@@ -69,12 +77,11 @@ class TableFile:
 
         return any(map(has_file_column, self._sheets))
 
-    def listing(self, expected: Expectation, split: str | None = None) -> Listing:
-        """`split` is that of every row, unless a column says otherwise."""
+    def listing(self, expected: Expectation) -> Listing:
         table = self.read(expected)
         listing = table.found()
-        if not table.has_splits and split is not None:
-            listing.splits = [split] * len(listing)
+        if not table.has_splits and self.split is not None:
+            listing.splits = [self.split] * len(listing)
         elif not table.has_splits and (splits := self._splits_in_paths(listing)):
             listing.splits = splits
             listing.layout += ", splits from the images' folders"
