@@ -219,7 +219,8 @@ def test_a_good_parts_report_shows_parts_and_their_defects(show, inspection_mode
     assert folders[:8] == [("train", "good")] * 8
     assert len(set(paths)) == 12
     assert set(folders[8:]) <= {("test", "crack"), ("test", "rust")}
-    assert page.locator("#examples .zoom:has(.defect)").count() == 4
+    found = page.locator("#examples figure:has(.zoom .defect) figcaption").all_inner_texts()
+    assert [text.split(",")[0] for text in found] == [f"Labelled {kind}" for _, kind in folders[8:]]
 
 
 def test_a_report_shows_or_lists_every_mistake_and_what_was_handed_over(show, patch_model):
@@ -248,6 +249,7 @@ def test_an_explanation_is_readable_in_a_notebook_of_either_theme(show, inspecti
     page = show(f'<meta charset="utf-8"><style>{theme}</style>{body}{why._repr_html_()}')
     scheme = page.locator(".partwise").evaluate("node => getComputedStyle(node).colorScheme")
     assert scheme == ("light" if is_light else "dark")
+    assert min(page.evaluate(GROWTH)) > 1.45
 
 
 def test_an_index_link_brings_its_image_to_the_top(show, patch_model):

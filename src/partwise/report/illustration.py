@@ -19,7 +19,7 @@ from partwise.inference.engine import InputImage
 from partwise.inference.inputs import Pending
 from partwise.report.details import details_of
 from partwise.report.explanations import Illustrations
-from partwise.report.tiles import in_own_shape
+from partwise.report.tiles import in_own_shape, titled_for_tile
 from partwise.store.bundle import ModelBundle
 
 THUMBNAIL_SIDE = 512  # Enough to judge by, once it is enlarged.
@@ -69,7 +69,6 @@ def _deciding_tile(outputs: Outputs) -> TileOutputs:
 def _of_tile(figure: Figure, box: Box) -> Figure:
     if not isinstance(figure, ImageGrid):
         return figure
-    columns = [title.replace("the whole image", "the tile") for title in figure.columns]
     place = "x {0:,} to {2:,}, and y {1:,} to {3:,}".format(*box)
     caption = f"Only the tile of the largest reason is shown, from {place}. "
-    return replace(figure, caption=caption + figure.caption, columns=columns)
+    return titled_for_tile(replace(figure, caption=caption + figure.caption))

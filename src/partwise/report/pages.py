@@ -12,7 +12,15 @@ from markupsafe import Markup, escape
 from partwise.core import colours
 from partwise.core.console import printable
 from partwise.core.figures import Tile
-from partwise.core.wording import argument, confidence_text, counted, percent, setting_text, signed
+from partwise.core.wording import (
+    argument,
+    confidence_text,
+    counted,
+    percent,
+    rejection_text,
+    setting_text,
+    signed,
+)
 from partwise.report import crops, drawing, marks, operating_points
 from partwise.report.short_explanation import area_text, decision_text, state_of
 from partwise.report.tiles import tile_image
@@ -56,6 +64,7 @@ def _environment() -> Environment:
         "plot": drawing.plot,
         "point_rows": operating_points.point_rows,
         "points": lambda points: " ".join(f"{x:.1f},{y:.1f}" for x, y in points),
+        "rejection": rejection_text,
         "setting": setting_text,
         "shown_width": drawing.shown_width,
         "signed": signed,

@@ -27,6 +27,14 @@ def tile_image(tile: Tile) -> Image.Image:
     return image
 
 
+def titled_for_tile(figure: Figure) -> Figure:
+    """A method takes whatever it is shown for the whole image."""
+    if not isinstance(figure, ImageGrid):
+        return figure
+    columns = [title.replace("the whole image", "the tile") for title in figure.columns]
+    return replace(figure, columns=columns)
+
+
 def in_own_shape(figure: Figure, pixels: np.ndarray, original: Image.Image) -> Figure:
     """Undo the model's stretch in each tile that has the size of its input, `pixels`."""
     if not isinstance(figure, ImageGrid):

@@ -85,7 +85,7 @@ class Outcome:
     scored_on: str
     scored: Scored | None
     metrics: Metrics | None
-    handed_over: np.ndarray | None = None  # as `Decision.handed_over` says of the scored images
+    outputs: Outputs | None = None  # for the scored images
 
     def notices(self) -> Iterator[Notice]:
         classes = self.metrics.per_class if self.metrics else {}
@@ -108,8 +108,7 @@ def score_model(run: Run, model: Calibrated) -> Outcome:
     if examples is None:
         return Outcome(scored_on, None, None)
     metrics = measure_on(run, model.decision, model.engine, examples, outputs)
-    handed_over = model.decision.handed_over(outputs)
-    return Outcome(scored_on, Scored(examples, outputs.scores), metrics, handed_over)
+    return Outcome(scored_on, Scored(examples, outputs.scores), metrics, outputs)
 
 
 def measure_on(

@@ -104,8 +104,10 @@ def finish(run: Run, fit: Fit, packing: Packing) -> ModelBundle:
     )
     if not packing.report:
         return bundle
-    images = data.dataset.images if shows_images else None
-    return with_report(bundle, gather(bundle, exemplars, figures, model, outcome, images, opinions))
+    dataset = data.dataset if shows_images else None
+    return with_report(
+        bundle, gather(bundle, exemplars, figures, model, outcome, dataset, opinions)
+    )
 
 
 def _diagnosed(

@@ -17,6 +17,7 @@ from partwise.inference.tiles.results import Region, TiledExplanation, palette_o
 from partwise.inference.tiles.tiler import TILE_SIDE
 from partwise.report.explanations import shortened
 from partwise.report.short_explanation import ShortExplanation
+from partwise.report.tiles import titled_for_tile
 
 THUMBNAIL_SIDE = 1600
 MOST_PICTURED = 200  # The other regions give their reasons in words and figures.
@@ -39,7 +40,7 @@ class MapPictures:
         short = replace(self.deciding, explanation=local, origin=region.box[:2])
         short = replace(short, palette=palette_of(whole))
         if index == whole.decided_by:
-            return short
+            return replace(short, figures=lambda: list(map(titled_for_tile, short.figures())))
         return replace(short, image=self.tiles[index], figures=tuple)
 
 

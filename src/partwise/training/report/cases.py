@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from partwise.decision.anomaly import Anomaly
-from partwise.decision.base import Decision
+from partwise.decision.base import Decision, Groups
 from partwise.decision.palette import Palette
 
 RIGHT, WARNED, UNWARNED, MISSED = range(4)  # An answer's gravity.
@@ -39,9 +39,17 @@ class Cases:
 
     @classmethod
     def of(
-        cls, decision: Decision, scores: np.ndarray, labels: np.ndarray, handed_over: np.ndarray
+        cls,
+        decision: Decision,
+        scores: np.ndarray,
+        labels: np.ndarray,
+        handed_over: np.ndarray,
+        kinds: Groups = None,
     ) -> Self:
-        """`handed_over` is N × C, since some of an image's labels may be and others not."""
+        """`handed_over` is N × C, since some of an image's labels may be and others not.
+
+        `kinds` are the images' classes as the data name them, where some count as `unusual`.
+        """
         truth, answers = decision.as_answers(labels), decision.answers(scores)
         is_bad = np.isin(decision.classes, Palette.of(decision).bad)
         losses = decision.losses(scores, truth)
@@ -65,7 +73,7 @@ class Cases:
             return [
                 Case(
                     position,
-                    decision.name_of(truth[position]),
+                    decision.name_of(truth[position]) if kinds is None else str(kinds[position]),
                     decision.name_of(answers[position]),
                     float(sureness[position]) if has_chance[position] else None,
                     int(rivals[position]),

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from partwise.core.errors import ImageError
 from partwise.core.figures import Figure, ImageGrid, Reason
 from partwise.core.results import Explanation, Result
+from partwise.data.dataset import Dataset
 from partwise.data.images import Images
 from partwise.decision.palette import Palette
 from partwise.inference.inputs import Pending
@@ -21,7 +22,7 @@ from partwise.store.bundle import ModelBundle
 from partwise.training.calibration import Calibrated, Outcome
 from partwise.training.diagnostics.opinions import Opinion
 from partwise.training.fitting import Scored
-from partwise.training.report.cases import Case, Cases
+from partwise.training.report.cases import Case
 from partwise.training.report.galleries import Galleries
 
 MISTAKES_SHOWN, DOUBTS_SHOWN = 6, 12
@@ -58,10 +59,10 @@ def gather(
     figures: Sequence[Figure],
     model: Calibrated,
     outcome: Outcome,
-    images: Images | None,
+    dataset: Dataset | None,
     opinions: Mapping[int, Opinion],
 ) -> ReportData:
-    """Without `images`, the report shows and names none of the user's. `opinions` are by row."""
+    """Without the `dataset`, the report shows and names no image. `opinions` are by row."""
     decision, scored, charts, curve = bundle.decision, outcome.scored, [], []
     if scored and (metrics := outcome.metrics):
         charts = trust_charts(decision, scored.scores, scored.labels)
@@ -80,30 +81,23 @@ def gather(
         charts=render("figure_list.html", shown=charts),
         figures=render("figure_list.html", shown=general, palette=Palette.of(decision)),
         beside=beside,
-        doubts=_doubts(bundle, opinions, images) if images and opinions else "",
+        doubts=_doubts(bundle, opinions, dataset.images) if dataset and opinions else "",
         trade_off=render("figure_list.html", shown=curve),
         mistakes=None,
     )
-    if not images or scored is None or outcome.handed_over is None:
+    if dataset is None or scored is None or outcome.outputs is None:
         return data
-    cases = Cases.of(decision, scored.scores, scored.labels, outcome.handed_over)
-    galleries, has_normal = Galleries(bundle, scored, images), decision.normal is not None
+    tested, parts = Galleries(bundle, dataset, scored.examples, outcome.outputs), ""
+    if decision.normal is not None and model.unseen:  # Those images set the threshold.
+        parts = Galleries(bundle, dataset, model.unseen, model.outputs).good() + tested.found()
+    mistakes = _mistakes(bundle, scored, tested.cases.mistakes, dataset.images)
     return replace(
         data,
-        mistakes=list(islice(_mistakes(bundle, scored, cases.mistakes, images), MISTAKES_SHOWN)),
-        unwarned=galleries.mistakes(cases),
-        handed_over=galleries.handed_over(cases),
-        parts=_good_parts(bundle, model, images) + galleries.found(cases) if has_normal else "",
+        mistakes=list(islice(mistakes, MISTAKES_SHOWN)),
+        unwarned=tested.mistakes(),
+        handed_over=tested.handed_over(),
+        parts=parts,
     )
-
-
-def _good_parts(bundle: ModelBundle, model: Calibrated, images: Images) -> str:
-    """Those that set the threshold, which test images don't."""
-    if model.unseen is None:
-        return ""
-    decision, scored = bundle.decision, Scored(model.unseen, model.outputs.scores)
-    cases = Cases.of(decision, scored.scores, scored.labels, decision.handed_over(model.outputs))
-    return Galleries(bundle, scored, images).good(cases)
 
 
 def _doubts(bundle: ModelBundle, opinions: Mapping[int, Opinion], images: Images) -> str:
@@ -146,4 +140,6 @@ def _mistakes(
         why = config.explanation(image.path, bundle.image_engine.explain([image], rival), rival)
         _, shown = data_uri(config.preprocessing.display(picture, MISTAKE_SIDE)).split(",")
         why = why.per_label.get(config.classes[rival], why)
-        yield Mistake(why.against, why, shown, picture.size)
+        yield Mistake(
+            why.against if config.decision.multi_label else case.truth, why, shown, picture.size
+        )

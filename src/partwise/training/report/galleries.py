@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from PIL.Image import Image
 
 from partwise.core.errors import ImageError
-from partwise.data.images import Images
+from partwise.core.examples import Examples
+from partwise.core.outputs import Outputs
+from partwise.data.dataset import Dataset
 from partwise.decision.palette import Palette
 from partwise.report.pages import render
 from partwise.store.bundle import ModelBundle
-from partwise.training.fitting import Scored
 from partwise.training.report.cases import Case, Cases
 
 MOST_PICTURED, MOST_LISTED = 8, 500  # in each gallery
@@ -23,6 +25,7 @@ SIDE = 640
 class Photo(NamedTuple):
     case: Case
     path: str
+    reject_reason: str
     picture: Image | None
     outlines: Sequence[Sequence[Sequence[float]]] = ()  # in the picture's pixels
 
@@ -37,22 +40,35 @@ class Galleries:
     """Draws the cases of these scored images, as HTML."""
 
     bundle: ModelBundle
-    scored: Scored
-    images: Images
+    dataset: Dataset
+    examples: Examples
+    outputs: Outputs
 
-    def mistakes(self, cases: Cases) -> str:
-        return self._draw("mistakes", missed=cases.missed, wrong=cases.wrong)
+    @cached_property
+    def cases(self) -> Cases:
+        decision, labels = self.bundle.decision, self.examples.labels.numpy()
+        handed_over = decision.handed_over(self.outputs)
+        _, kinds = self.dataset.groups_and_kinds(self.examples.rows)
+        return Cases.of(decision, self.outputs.scores, labels, handed_over, kinds)
 
-    def handed_over(self, cases: Cases) -> str:
+    def mistakes(self) -> str:
+        return self._draw("mistakes", missed=self.cases.missed, wrong=self.cases.wrong)
+
+    def handed_over(self) -> str:
+        cases = self.cases
         return self._draw("handed_over", bad=cases.bad_handed_over, others=cases.others_handed_over)
 
-    def found(self, cases: Cases) -> str:
-        return self._draw("found", found=cases.found[:PARTS_PICTURED])
+    def found(self) -> str:
+        return self._draw("found", found=self.cases.found[:PARTS_PICTURED])
 
-    def good(self, cases: Cases) -> str:
-        rarest, others = cases.good[::-1][:PARTS_PICTURED], cases.good[:-PARTS_PICTURED]
+    def good(self) -> str:
+        rarest, others = self.cases.good[::-1][:PARTS_PICTURED], self.cases.good[:-PARTS_PICTURED]
         middle = max((len(others) - PARTS_PICTURED) // 2, 0)
         return self._draw("good", typical=others[middle:][:PARTS_PICTURED], rarest=rarest)
+
+    @cached_property
+    def _reasons(self) -> list[str]:
+        return list(map(str, self.bundle.decision.reject_reasons(self.outputs)))
 
     def _draw(self, name: str, **lists: list[Case]) -> str:
         if not any(lists.values()):
@@ -74,12 +90,12 @@ class Galleries:
         return Gallery(photos, len(cases))
 
     def _photo(self, case: Case, *, is_pictured: bool) -> Photo:
-        config, row = self.bundle.config, int(self.scored.examples.rows[case.position])
-        listed = Photo(case, self.images.name(row), None)
+        config, row = self.bundle.config, int(self.examples.rows[case.position])
+        listed = Photo(case, self.dataset.images.name(row), self._reasons[case.position], None)
         if not is_pictured:
             return listed
         try:
-            picture = self.images.read(row, self.bundle.engine.reduce_above)
+            picture = self.dataset.images.read(row, self.bundle.engine.reduce_above)
         except ImageError:  # Removed while training ran, which is no reason to lose the model.
             return listed
         shown, outlines = config.preprocessing.display(picture, SIDE), []
