@@ -107,5 +107,5 @@ class Galleries:
             outputs = engine.explain([engine.prepare(listed.path, picture, None)], None)
             scale = np.divide(shown.size, picture.size)
             defects = config.prediction(listed.path, outputs).defects or ()
-            outlines = [(defect.outline * scale).tolist() for defect in defects]
+            outlines = [np.multiply(defect.outline, scale).tolist() for defect in defects]
         return listed._replace(picture=shown, outlines=outlines)
