@@ -52,8 +52,9 @@ def read_images(
         dataset = Listing(lazy, [label] * len(lazy), [TRAIN] * len(lazy), "images").to_dataset()
         with Workspace(processes) as workspace:
             data = prepare(dataset, engine.encoder, workspace, skip_bad=skip_bad, classes=[label])
-            examples, survey = encode(data).training, data.survey
-            batches.append(engine.of_examples(examples, "Scoring"))
+            data = encode(data)
+            examples, survey = data.training, data.survey
+            batches.append(engine.settled(data, examples, bundle.decision, "Scoring"))
             keys = image_keys(survey.digests[examples.rows])
             columns.append((chunk[examples.rows], keys, describe(examples).numpy()))
         unreadable = (problem for problem in survey.problems if problem.kind == "unreadable")

@@ -13,6 +13,7 @@ from support import FIXTURES, MARKUP_IN_FILE_NAME, shapes, snapshot, write_class
 
 import partwise
 from partwise.analysis.review.selection import _greedy_picks, choose
+from partwise.decision.base import Decision
 from partwise.model import bundle_of
 
 WRONG = {"wrong-bar.png": "bar", "wrong-cross.png": "cross", "wrong-ring.png": "ring"}
@@ -122,3 +123,14 @@ def test_a_class_that_neighbours_cannot_tell_apart_is_left_unchecked(scratch_mod
     review = partwise.load(scratch_model).review(data=(images[rows], [labels[r] for r in rows]))
     assert review.images == 42
     assert "6 labels can't be checked" in logged.text
+
+
+def test_a_close_call_gets_the_answer_of_predict(patch_model, monkeypatch):
+    model, images = partwise.load(patch_model), list(shapes(1, seed=7)[0])
+    exact = sorted(answer.confidence for answer in model.predict(images))
+    monkeypatch.setenv("PARTWISE_PRECISION", "bfloat16")
+    monkeypatch.setattr(
+        Decision, "is_close_call", lambda _, outputs: np.ones(len(outputs.scores), bool)
+    )
+    listed = sorted(item.confidence for item in model.review(images).items)
+    assert listed == pytest.approx(exact, abs=1e-5)
