@@ -42,3 +42,10 @@ def test_a_label_touches_its_box_and_hides_none_of_it(box):
     (mark,) = lay_out((100, 100), boxed([box])).marks
     assert not overlap(mark.label, mark.box)
     assert mark.leader[:2] == pytest.approx(mark.leader[2:])
+
+
+def test_only_a_box_on_a_stronger_one_of_its_colour_is_piled():
+    boxes = [(0, 0, 40, 40), (5, 5, 45, 45), (20, 5, 60, 45), (10, 10, 20, 20)]
+    against = Evidence(4, "", "present", 1, -1, boxes[0])
+    marks = lay_out((100, 100), [*boxed(boxes), against]).marks
+    assert [mark.item.id for mark in marks if mark.is_piled] == [1]

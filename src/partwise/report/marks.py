@@ -23,6 +23,7 @@ SPACING = 3
 # Covering a box hides what is in it, and costs a label as much as being this far from its own.
 COVERING_COST = 60
 PULL_TO_CORNER = 0.05
+PILED_FROM = 0.3  # Two boxes' intersection over their union.
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Mark:
     item: Evidence
     box: Rectangle
     label: Rectangle
+    is_piled: bool = False  # on a stronger box of its colour, so that a page shows it as a dot
 
     @property
     def text(self) -> str:
@@ -43,6 +45,14 @@ class Mark:
         if (end == middle).all():
             edge = int(np.abs(np.subtract(self.box, np.tile(middle, 2))).argmin())
             end[edge % 2] = self.box[edge]
+        return self._line_to(end)
+
+    @property
+    def pointer(self) -> Rectangle:
+        """The line from the label to its box's middle."""
+        return self._line_to(np.add(self.box[:2], self.box[2:]) / 2)
+
+    def _line_to(self, end: np.ndarray) -> Rectangle:
         return tuple(np.concatenate([end.clip(self.label[:2], self.label[2:]), end]).tolist())
 
 
@@ -82,10 +92,17 @@ def lay_out(
         extent = np.array([LETTER_WIDTH * cell_len(number_of(item)) + 8, LABEL_HEIGHT])
         taken = np.reshape([mark.label for mark in marks], (-1, 4))
         label = _best_place(extent, box, boxes, taken, frame)
-        marks.append(Mark(item, _rectangle(box), _rectangle(label)))
+        marks.append(Mark(item, _rectangle(box), _rectangle(label), _is_piled(item, box, marks)))
     image = _rectangle(np.concatenate([corner, corner + shown]))
     outlines = [np.multiply(defect.outline, scale) + corner for defect in defects]
     return Layout(float(frame[0]), float(frame[1]), image, marks[::-1], outlines)
+
+
+def _is_piled(item: Evidence, box: np.ndarray, stronger: Sequence[Mark]) -> bool:
+    alike = (x for x in stronger if (x.item.contribution >= 0) == (item.contribution >= 0))
+    boxes = np.array([box, *(mark.box for mark in alike if not mark.is_piled)])
+    shared, areas = _overlaps(boxes[:1], boxes)[0], (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    return bool((shared > PILED_FROM * (areas[0] + areas - shared))[1:].any())
 
 
 def _best_place(
