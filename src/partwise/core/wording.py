@@ -65,10 +65,16 @@ def setting_text(value: object) -> str:
 
 
 Spelling = Callable[[str, object], str]
+_FLAGS = {"classes": "class", "from_model": "from", "settings": "set", "value_range": "range"}
 
 
 def as_keyword(name: str, value: object) -> str:
     return f"`{name}`" if value is None else f"`{name}={value!r}`"
+
+
+def as_flag(name: str, value: object) -> str:
+    flag = "--" + _FLAGS.get(name, name).replace("_", "-")
+    return flag if value is None or value is True else f"{flag} {value}"
 
 
 _spellings: list[Spelling] = [as_keyword]

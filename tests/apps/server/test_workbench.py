@@ -4,6 +4,8 @@ import re
 import shutil
 import socket
 import threading
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,11 +15,12 @@ from playwright.sync_api import expect
 from support import SHAPES, faulty_plates, shapes, write_classes
 
 import partwise
-from partwise.analysis.review.tables import read_corrections
+from partwise.analysis.review.corrections_file import CorrectionsFile
 from partwise.apps.server.guards import Access
 from partwise.apps.server.routes import create_app
 from partwise.apps.server.workbench import Workbench
 from partwise.core.console import progress
+from partwise.core.results import Suspect
 from partwise.model import bundle_of
 from partwise.training.naming.suggestions import Suggestions
 
@@ -25,14 +28,14 @@ expect.set_options(timeout=60_000)
 
 
 class Server:
-    def __init__(self, folder, **options):
-        self.folder, self.options, self.port = folder, options, 0
+    def __init__(self, folder, token=None, **options):
+        self.folder, self.token, self.options, self.port = folder, token, options, 0
 
     def start(self):
         listener = socket.create_server(("127.0.0.1", self.port))
         self.port = listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}/"
-        app = create_app(Workbench(self.folder, **self.options), Access())
+        app = create_app(Workbench(self.folder, **self.options), Access(token=self.token))
         self.server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
         self.thread = threading.Thread(target=self.server.run, args=([listener],))
         self.thread.start()
@@ -44,7 +47,7 @@ class Server:
 
 @pytest.fixture(scope="module")
 def context(browser):
-    context = browser.new_context()
+    context = browser.new_context(has_touch=True)
     context.set_default_timeout(60_000)
     return context
 
@@ -112,6 +115,38 @@ def names(model):
     return {part.id: part.name for part in bundle_of(model).config.parts}
 
 
+def labels(page):
+    table = CorrectionsFile(page.server.folder.with_name("model-workbench") / "corrections.csv")
+    return {path: row.label for path, row in table.read().items()}
+
+
+def shown(page, place):
+    """The path of the image to label, once it is on screen."""
+    expect(page.locator("#item[aria-busy=false] #place")).to_contain_text(place)
+    return page.inner_text("#path")
+
+
+def slow_double_click(page, target, between):
+    """The second click lands on whatever the first has brought under the pointer."""
+    target.click()
+    between()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+
+
+def drop(page, *files):
+    page.evaluate(
+        """(files) => {
+            const dataTransfer = new DataTransfer();
+            for (const [name, bytes] of files) {
+                dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
+            }
+            document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+        }""",
+        [[file.name, list(file.read_bytes())] for file in files],
+    )
+
+
 def test_an_edit_can_be_cancelled_or_withdrawn_and_what_is_staged_meanwhile_stays(
     open_workbench, gate
 ):
@@ -163,14 +198,35 @@ def test_a_reload_keeps_changes_and_errors_and_discard_asks_and_clears_all(open_
     assert saved(page).info.components == 3
 
 
-def test_one_step_is_undone_alone(open_workbench, scratch_model):
-    page = open_workbench()
-    for part, name in enumerate(("first", "second", "third")):
+def test_a_double_click_counts_once_and_one_step_is_undone_alone(open_workbench, scratch_model):
+    page = open_workbench(token="secret")
+    control(page, "Ban #0").click()
+    expect(page.locator("#problem")).to_contain_text("token")
+    page.fill("#token", "secret")
+    for part in (0, 1):
+        control(page, f"Ban #{part}").dblclick()
+    listed = page.locator("#pending li span")
+    expect(listed).to_have_count(2)
+    first = page.get_by_label("Withdraw").first
+    slow_double_click(page, first, lambda: expect(listed).to_have_count(1))
+    rename(page, 0, "first")
+    expect(listed).to_have_count(2)
+    first.click()
+
+    steps = page.locator("#applied li b")
+    page.evaluate("() => { for (const _ of [1, 2]) document.getElementById('apply').click(); }")
+    expect(steps).to_have_count(1)
+    expect(page.locator("#problem")).to_be_hidden()
+    for part, name in ((1, "second"), (2, "third")):
         rename(page, part, name)
         apply(page)
-    page.get_by_label("Undo: Name #1").click()
-    expect(page.locator("#applied li b")).to_have_text(["Name #0 “first”", "Name #2 “third”"])
+    undo = page.get_by_label("Undo: Name #1")
+    slow_double_click(page, undo, lambda: expect(steps).to_have_count(2))
+    page.dblclick("#save")
+    expect(page.locator("#saved")).to_contain_text("model-edited")
+    expect(steps).to_have_text(["Name #0 “first”", "Name #2 “third”"])
     assert names(saved(page)) == names(partwise.load(scratch_model)) | {0: "first", 2: "third"}
+    expect(page.locator("#problem")).to_be_hidden()
 
 
 def test_save_writes_the_draft_that_is_shown_and_warns_of_what_it_leaves_out(open_workbench):
@@ -192,7 +248,12 @@ def test_save_writes_the_draft_that_is_shown_and_warns_of_what_it_leaves_out(ope
     expect(page.locator("#applied")).to_contain_text("theirs")
     assert not page.server.folder.with_name("model-edited").exists()
 
-    rename(page, 2, "unapplied")
+    rename(page, 2, "typed")
+    page.unroute(polls)
+    change = {"kind": "name", "part": 2, "name": "unapplied"}
+    page.request.post(f"{page.server.url}workbench/stage", data={"change": change})
+    expect(control(page, "Name of #2")).to_have_value("unapplied")
+    expect(control(page, "Name of #2")).to_be_focused()
     page.click("#save")
     expect(page.locator("#question")).to_contain_text("1 change not yet applied")
     page.click("#confirm")
@@ -203,21 +264,32 @@ def test_save_writes_the_draft_that_is_shown_and_warns_of_what_it_leaves_out(ope
     assert not partwise.load(page.server.folder).edits
 
 
-def test_names_and_the_verdict_outlast_a_ban_and_pruning(open_workbench, patch_model):
+def test_a_suspect_is_banned_and_a_name_outlasts_merging_anchoring_and_pruning(
+    open_workbench, patch_model, monkeypatch
+):
     old = names(partwise.load(patch_model))
     banned, *_, named = old
-    page = open_workbench(patch_model)
-    rename(page, named, "mine")
-    apply(page)
+    suspect = Suspect(banned, old[banned], "It fires at the border.", ("border",), False, 1, 1)
+    monkeypatch.setattr(
+        partwise.Model, "suspects", property(lambda x: () if x.edits else (suspect,))
+    )
+    page = open_workbench(patch_model, tab="suspects")
     control(page, f"Ban #{banned}").click()
+    page.click("[data-tab=parts]")
+    rename(page, named, "mine")
+    page.fill("#keep", "3")
+    page.check("#merge")
+    page.check("#anchor")
     apply(page)
     fields = page.locator("#parts input")
-    assert old[banned] not in fields.evaluate_all("all => all.map(field => field.value)")
-    page.fill("#keep", "3")
-    apply(page)
     expect(fields).to_have_count(3)
-    expect(control(page, f"Name of #{named}")).to_have_value("mine")
+    assert old[banned] not in fields.evaluate_all("all => all.map(field => field.value)")
+    page.fill("#find", "mine")
+    expect(fields).to_have_attribute("aria-label", f"Name of #{named}")
     expect(page.locator("#applied")).to_contain_text(f"The ban of #{banned} ")
+    model = saved(page)
+    assert bundle_of(model).history.anchored
+    assert "merged duplicates" in model.edits[-1].changes
 
 
 def test_a_hold_is_shown_and_changes_no_other_class_and_a_removal_has_a_verdict(open_workbench):
@@ -234,12 +306,15 @@ def test_a_hold_is_shown_and_changes_no_other_class_and_a_removal_has_a_verdict(
     page.select_option("#class", "bar")
     expect(reasons).to_have_text(of_bar)
 
+    page.select_option("#class", "ring")
+    control(page, "Hold #0").select_option("free")
     control(page, "Ban #1").click()
     apply(page)
     expect(page.locator("#applied")).to_contain_text("The ban of #1 is untested")
+    expect(page.locator("#reasons .held")).to_have_count(0)
 
 
-def test_the_last_upload_wins_and_shows_that_it_is_loading(open_workbench, photos, tmp_path):
+def test_the_last_upload_wins_and_outlasts_a_reload(open_workbench, photos, tmp_path):
     Image.fromarray(shapes(1)[0][0]).resize((40, 160)).save(tall := tmp_path / "tall.png")
     page, delayed = open_workbench(tab="image"), []
     page.route("**/upright", lambda route: delayed.append(route), times=1)
@@ -258,6 +333,11 @@ def test_the_last_upload_wins_and_shows_that_it_is_loading(open_workbench, photo
     canvas = page.locator("#canvas").bounding_box()
     assert canvas["width"] >= 300
     assert canvas["height"] == pytest.approx(4 * canvas["width"], abs=1)
+    page.reload()
+    expect(page.locator("#opened")).to_have_text("tall.png")
+    for rival in ("ring", "cross"):
+        page.select_option("#against", rival)
+        expect(page.locator("#explanations .legend").first).to_contain_text(rival)
 
 
 def test_the_decision_and_each_defect_are_shown(open_workbench, inspection_model, good_parts):
@@ -293,7 +373,6 @@ def test_a_region_is_drawn_seen_applied_and_cleared(open_workbench, inspection_m
     page.server.stop()
     page.server.start()
     page.reload()
-    page.set_input_files("#file", good_parts / "test/rust/0.png")
     page.click("#drawing summary")
     apply(page)
     expect(page.locator("#region")).to_have_text("The model ignores what is hatched.")
@@ -302,12 +381,11 @@ def test_a_region_is_drawn_seen_applied_and_cleared(open_workbench, inspection_m
     assert mask[[0, 0, 28, 28], [0, 55, 20, 55]].tolist() == [True, False, False, True]
     page.click("#clear")
     expect(page.locator("#outside")).to_be_hidden()
-    apply(page)
-    expect(page.locator("#applied")).to_contain_text("Look at the whole image")
+    expect(page.locator("#pending")).to_contain_text("Look at the whole image")
     expect(page.locator("#clear")).to_be_disabled()
 
 
-def test_a_box_by_pointer_or_keyboard_and_the_focus_stays_on_a_phone(open_workbench, photos):
+def test_a_box_by_mouse_keys_or_finger_and_the_picture_stays_by_its_rows(open_workbench, photos):
     page = open_workbench(tab="image")
     page.set_input_files("#file", next((photos / "test/ring").iterdir()))
     page.click("#drawing summary")
@@ -324,7 +402,26 @@ def test_a_box_by_pointer_or_keyboard_and_the_focus_stays_on_a_phone(open_workbe
     expect(page.locator("#pending li")).to_have_count(1)
     expect(page.get_by_label("Withdraw")).to_be_focused()
 
-    page.set_viewport_size({"width": 390, "height": 700})
+    for width in (1280, 390):
+        page.set_viewport_size({"width": width, "height": 500})
+        page.locator(".row.total").evaluate("row => row.scrollIntoView({ block: 'end' })")
+        expect(page.locator(".subject > .zoom")).to_be_in_viewport(ratio=0.9)
+
+    touch = page.context.new_cdp_session(page)
+
+    def drag(start, end):
+        canvas = page.locator("#canvas").bounding_box()
+        for kind, share in (("Start", 0), ("Move", 0.3), ("Move", 1)):
+            x, y = np.add(start, share * np.subtract(end, start)) * canvas["width"] / 28
+            point = {"x": canvas["x"] + x, "y": canvas["y"] + y}
+            touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": [point]})
+        touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+        assert page.locator("#canvas").bounding_box() == canvas  # The page hasn't scrolled.
+        return page.locator("#edges input").evaluate_all("all => all.map(x => x.valueAsNumber)")
+
+    page.locator("#canvas").evaluate("canvas => canvas.scrollIntoView()")
+    assert drag((10, 22), (14, 4)) == [10, 4, 14, 22]
+    assert drag((20.2, 20), (20.8, 2)) == [10, 4, 14, 22]
     page.evaluate("scrollTo(0, 0)")
     expect(page.locator("#apply")).to_be_in_viewport(ratio=1)
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
@@ -360,76 +457,109 @@ def test_a_slider_shows_its_value_redraws_the_image_and_resets(open_workbench, i
         item for item in partwise.load(icaps_model).explain(image).evidence if item.id == 0
     )
     redrawn, value = page.locator("#redrawn"), page.locator("#sliders .number").first
-    expect(value).to_have_text(shown := f"{concept.value:.2f}".replace("-", "−"))
+    expect(value).to_have_text(text := f"{concept.value:.2f}".replace("-", "−"))
     expect(redrawn).to_have_js_property("naturalWidth", 28)
     before, source = redrawn.screenshot(), redrawn.get_attribute("src")
     slider = page.locator("#sliders input").first
     slider.press("End" if concept.value < float(slider.get_attribute("max")) - 0.01 else "Home")
-    expect(value).not_to_have_text(shown)
+    expect(value).not_to_have_text(text)
     expect(redrawn).not_to_have_attribute("src", source)
     assert redrawn.screenshot() != before
     page.click("#reset")
-    expect(value).to_have_text(shown)
+    expect(value).to_have_text(text)
 
 
 def test_several_labels_are_ticked_and_given_together(open_workbench, labels_model, tmp_path):
     new = write_classes(tmp_path / "new", [next(faulty_plates([("crack",)], seed=8))[0]], ["x"])
     page = open_workbench(labels_model, tab="review", review=[new])
     page.click("#new")
-    expect(page.locator("#item")).to_have_attribute("aria-busy", "false")
+    path = shown(page, "1 of 1")
     expect(page.locator("#why")).to_contain_text("Enter gives “crack”")
     for key, given in (("1", "none"), ("2", "rust"), ("1", "crack|rust")):
         page.keyboard.press(key)
         expect(page.locator("#why")).to_contain_text(f"Enter gives “{given}”")
     page.keyboard.press("Enter")
     expect(page.locator("#place")).to_contain_text("you labelled it “crack|rust”")
-    table = tmp_path / "model-workbench/corrections.csv"
-    assert list(read_corrections(table).values()) == ["crack|rust"]
+    assert labels(page) == {path: "crack|rust"}
 
 
-def test_labels_by_key_are_on_disk_at_once_outlast_a_restart_and_are_learnt(
-    open_workbench, tmp_path
-):
-    new = write_classes(tmp_path / "new", *shapes(1, seed=40))
-    Image.fromarray(np.rot90(shapes(1, seed=41)[0][2])).save(upload := tmp_path / "ring.png")
-    page = open_workbench(tab="review", review=[new])
-    table = tmp_path / "model-workbench/corrections.csv"
-
-    def press(key, then):
-        expect(page.locator("#item")).to_have_attribute("aria-busy", "false")
-        path = page.inner_text("#path")
-        page.keyboard.press(key)
-        expect(page.locator("#place")).to_contain_text(then)
-        return path
-
-    page.set_input_files("#unlabelled", upload)
-    expect(page.locator("#place")).to_have_text("1 of 4")
+def test_each_image_gets_the_label_that_was_meant_for_it(open_workbench, gate, tmp_path):
+    files = sorted(write_classes(tmp_path / "new", *shapes(2, seed=40)).glob("*/*"))
+    page, held = open_workbench(), []
+    rename(page, 0, "stem")
+    page.click("#apply")  # What is dropped meanwhile can't wait for this job.
+    page.click("[data-tab=review]")
+    drop(page, *files)
+    shown(page, "1 of 6")
     expect(page.locator("#reading .sentence")).to_be_visible()
-    first = press("2", then="2 of 4")
-    assert read_corrections(table) == {first: "cross"}
-    press("Backspace", then="1 of 4")
-    assert read_corrections(table) == {}
-    truth = {}
-    for then in ("2 of 4", "3 of 4", "4 of 4", "you labelled"):
-        label = next(
-            name for name in SHAPES if name in page.inner_text("#path")[len(str(tmp_path)) :]
-        )
-        truth[press(str(SHAPES.index(label) + 1), then)] = label
-    assert read_corrections(table) == truth
+    bar = page.locator("#choices button").first
+    slow_double_click(page, bar, lambda: shown(page, "2 of 6"))
+    page.fill("#typed", "rnig")
+    page.press("#typed", "Enter")
+    expect(page.locator("#question")).to_contain_text("'ring'")
+    page.click("text=Go back")
+    assert list(labels(page).values()) == ["bar"]
+    page.press("#typed", "Enter")
+    page.click("#confirm")
+    shown(page, "3 of 6")
+
+    page.route("**/picture", lambda route: held.append(route), times=1)
+    for key in "22331":  # One too many, which must not replace the last image's label.
+        page.keyboard.press(key)
+    expect(page.locator("#item[aria-busy=true] #place")).to_have_text("5 of 6")
+    assert len(labels(page)) == 4
+    held[0].continue_()
+    shown(page, "6 of 6: you labelled")
+    page.keyboard.press("Backspace")
+    expect(page.locator("#undone")).to_contain_text("ring")
+    assert list(labels(page).values()) == ["bar", "rnig", "cross", "cross", "ring"]
+    touch, start = page.context.new_cdp_session(page), time.time()
+    for delay in (0, 0.2):  # A double tap, by the events' own times.
+        page.locator("#unlabel").scroll_into_view_if_needed()
+        button = page.locator("#unlabel").bounding_box()
+        for kind, points in (
+            ("Start", [{"x": button["x"] + 9, "y": button["y"] + 9}]),
+            ("End", []),
+        ):
+            event = {"type": f"touch{kind}", "touchPoints": points, "timestamp": start + delay}
+            touch.send("Input.dispatchTouchEvent", event)
+        shown(page, "5 of 6")
+    page.keyboard.press("ArrowRight")
+    shown(page, "6 of 6")
+    assert len(labels(page)) == 4
+
+
+def test_labels_outlast_a_restart_and_are_learnt_and_taken_back_in_sight(open_workbench, tmp_path):
+    new = write_classes(tmp_path / "new", *shapes(1, seed=40))
+    page, truth = open_workbench(tab="review", review=[new]), {}
+    page.dblclick("#new")
+    for place in ("1 of 3", "2 of 3", "3 of 3"):
+        path = shown(page, place)
+        truth[path] = Path(path).parent.name
+        page.keyboard.press(str(SHAPES.index(truth[path]) + 1))
+    shown(page, "you labelled")
+    assert labels(page) == truth
+    expect(page.locator("#problem")).to_be_hidden()
 
     page.server.stop()
     page.server.start()
     expect(page.locator("#item")).to_be_hidden()
-    expect(page.locator("#labels")).to_contain_text("4 labels")
     page.click("#learn")
-    expect(page.locator("#applied")).to_contain_text("Learn from 4 labels")
+    expect(page.locator("#labels")).to_contain_text("of 3 labels reached training")
     expect(page.locator("#comparison h1")).to_contain_text("fixed")
-    learnt = bundle_of(saved(page)).config.data.corrections
-    assert {row.path: row.label for row in learnt} == truth
-    page.click("#unlabel")
-    expect(page.locator("#labels")).to_contain_text("3 labels")
+    assert {row.path: row.label for row in bundle_of(saved(page)).config.data.corrections} == truth
+    page.press("#unlabel", "Backspace")
+    expect(page.locator("#question")).to_contain_text(path)
+    assert labels(page) == truth
+    page.click("#confirm")
+    assert shown(page, "1 of 1") == path
+    assert labels(page).keys() == truth.keys() - {path}
     page.click("#learn")
     expect(page.locator("#problem")).to_contain_text("a label that you took back")
+    page.get_by_label("Undo: Learn").click()
+    expect(page.locator("#comparison")).to_be_hidden()
+    page.click("#doubts")
+    expect(page.locator("#queue")).to_contain_text("in doubt")
 
 
 def test_suggested_names_are_confirmed_or_replaced_for_every_class(

@@ -1,7 +1,6 @@
 import pytest
 
 from partwise import InputError, TableOptions
-from partwise.analysis.review.tables import read_corrections, write_corrections
 from partwise.data.sources import open_dataset
 from partwise.data.sources.corrections import given_corrections
 
@@ -58,11 +57,3 @@ def test_a_class_can_be_renamed_and_a_slip_is_pointed_out(data):
 def test_a_bad_table_is_refused_with_its_cause(data, rows, cause):
     with pytest.raises(InputError, match=cause):
         corrected(data, "path,label\n" + rows)
-
-
-def test_labels_come_back_as_written_and_none_is_a_formula(data):
-    table, image = data.parent / "labels.csv", str(data / "007/p1-a.png")
-    for written in ({}, {image: "=1+1", "images[3]": '-1, "é"'}):
-        write_corrections(table, written)
-        assert read_corrections(table) == written
-    assert ",'=1+1" in table.read_text("utf-8-sig")

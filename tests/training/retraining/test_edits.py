@@ -12,13 +12,13 @@ from partwise.core.examples import Examples
 from partwise.core.figures import ComponentPreview
 from partwise.core.naming import named_parts
 from partwise.core.outputs import Part
-from partwise.core.results import ClassSummary, Repair
+from partwise.core.results import ClassSummary, EvaluationSummary, Repair
 from partwise.core.wording import percent
 from partwise.methods.cbc.editing.draft import Draft
 from partwise.methods.cbc.editing.refitting import _with_bearable_holds
 from partwise.model import bundle_of
 from partwise.training.retraining.bans import Pasted, Shortcut, plan_repair
-from partwise.training.retraining.summary import remarks, summarised
+from partwise.training.retraining.summary import before_and_after, remarks, summarised
 
 IMAGES, LABELS = shapes(4, seed=9)
 
@@ -273,6 +273,18 @@ def test_the_worst_class_is_the_one_that_misses_most(scratch_model):
     swapped = ["cross" if label == "ring" else label for label in labels[:-1]] + labels[-1:]
     worst = summarised(partwise.load(scratch_model).evaluate((images, swapped))).worst_class
     assert worst == "cross"
+
+
+@pytest.mark.parametrize("worse", [1, 8])
+def test_no_class_that_got_worse_is_left_out_of_the_table(worse):
+    def summary(missed):
+        classes = {f"c{n}": ClassSummary(20, missed * (n < worse), 0) for n in range(9)}
+        return EvaluationSummary(0.9, 200, 0, "hard", classes | {"hard": ClassSummary(20, 9, 0)})
+
+    *rows, worst = before_and_after(summary(0), summary(2), "test")[3:]
+    assert rows[0] == ("Got worse, “c0”: missed of 20", "0", "2")
+    assert sum(int(after) for _, _, after in rows) == 2 * worse
+    assert worst == ("Worst class, “hard”: missed of 20", "9", "9")
 
 
 def test_more_data_are_compared_on_the_same_images_and_not_said_to_be_learnt(

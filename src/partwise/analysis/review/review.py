@@ -26,6 +26,7 @@ from partwise.inference.inputs import Pending
 from partwise.report.illustration import thumbnail
 from partwise.report.pages import render
 from partwise.store.bundle import ModelBundle
+from partwise.store.history import NO_KEYS
 from partwise.training.diagnostics.opinions import Opinion, kept_opinions, opinions_on
 
 DEFAULT_BATCH = 20
@@ -71,7 +72,9 @@ def review_images(
     processes: ProcessGroup,
     *,
     skip_bad: bool,
+    test_keys: np.ndarray = NO_KEYS,
 ) -> Review:
+    """Images with the `test_keys` are left out, like those that the model has learned from."""
     _require_positive(limit)
     config, images, embed = bundle.config, named(images), bundle.engine.embeddings
     scored = read_images(bundle, images, processes, skip_bad=skip_bad, describe=embed)
@@ -79,7 +82,8 @@ def review_images(
     corrected = [row.path for row in config.data.corrections if Path(row.path).is_absolute()]
     labelled = bundle.history.knows(scored.keys) | np.isin(paths, corrected)
     firsts = np.unique(scored.keys, return_index=True)[1]
-    new = np.sort(firsts[~labelled[firsts]])
+    is_test = np.isin(scored.keys, test_keys)
+    new = np.sort(firsts[~(labelled | is_test)[firsts]])
     outputs, chosen = scored.outputs[new], []
     if len(new):
         is_unfamiliar = config.decision.is_unfamiliar(outputs.scores, outputs.familiarity)
@@ -93,8 +97,10 @@ def review_images(
         for image, at in zip(shown, chosen, strict=True)
     )
     summary = f"Label {len(items):,} of the {counted(len(new), 'new image')} next."
-    if known := len(paths) - len(new):
-        summary = summary if len(new) else "There is nothing new to label."
+    summary = summary if len(new) or not paths else "There is nothing new to label."
+    if tests := np.count_nonzero(is_test):
+        summary += f" Left out as test images, from which a model must not learn: {tests:,}."
+    if known := len(paths) - len(new) - tests:
         summary += f" Left out as copies, or as labelled already: {known:,}."
     draw = partial(_page, bundle, "Images to label next", shown)
     return Review(config.model_id, len(new), summary, items, scored.failures, _draw=draw)

@@ -16,7 +16,7 @@ import typer
 from partwise.core.console import log
 from partwise.core.errors import InputError, PartwiseError, exhausted_memory
 from partwise.core.results import Failure
-from partwise.core.wording import spelled
+from partwise.core.wording import as_flag, spelled
 
 
 class Status(IntEnum):
@@ -26,17 +26,11 @@ class Status(IntEnum):
     INTERRUPTED = 130
 
 
-_FLAGS = {"classes": "class", "from_model": "from", "settings": "set", "value_range": "range"}
 _WAYS_TO_FIT = {
     "image_size": "a smaller --image-size",
     "settings": "a smaller --set batch_size=N",
     "limit": "a smaller --limit",
 }
-
-
-def as_flag(name: str, value: object) -> str:
-    flag = "--" + _FLAGS.get(name, name).replace("_", "-")
-    return flag if value is None or value is True else f"{flag} {value}"
 
 
 def with_error_messages(command: Callable[..., None]) -> Callable[..., None]:

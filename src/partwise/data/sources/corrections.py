@@ -24,7 +24,9 @@ from partwise.data.sources.options import TableOptions
 from partwise.data.sources.tables.columns import Expectation
 from partwise.data.sources.tables.reading import TableFile
 
-Corrections: TypeAlias = str | os.PathLike[str] | Mapping[str, str | Collection[str]]
+Corrections: TypeAlias = (
+    str | os.PathLike[str] | Mapping[str, str | Collection[str]] | list[Correction]
+)
 
 _PLACE_IN_ARRAY = re.compile(r".*\[[0-9]+\]")
 
@@ -41,7 +43,7 @@ def read_table(
     corrections, groups = [], listing.groups or [""] * len(rows)
     for row, file, label, group in zip(rows, files, listing.labels, groups, strict=True):
         if _PLACE_IN_ARRAY.fullmatch(row.path):
-            file = restored(row.path)
+            file = row.path
         elif isinstance(file, NotFound):
             raise InputError(file.message, kind="not_found")
         corrections.append(Correction(full_name(file), restored(label), group))
@@ -53,7 +55,9 @@ def given_corrections(
 ) -> list[Correction]:
     if given is None:
         return []
-    if isinstance(given, Mapping):
+    if isinstance(given, list):
+        corrections = given
+    elif isinstance(given, Mapping):
         corrections = [Correction(full_name(path), _text(label)) for path, label in given.items()]
     elif not (corrections := read_table(Path(given).expanduser(), data, encoding)):
         message = f"{given} has no label yet. Fill in its column 'label', and save it."

@@ -1,11 +1,13 @@
 """How an edit went: its figures for the log, and their words for the terminal and workbench."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple
 
 from partwise.core.results import ClassSummary, DetectionMetrics, Edit, EvaluationSummary, Metrics
 from partwise.core.wording import counted, percent, quoted, some
 
 HARMLESS_FLIP_RATE = 0.1
+MOST_CLASSES = 5  # with a row each in the table of before and after
 
 Row = tuple[str, str, str]  # a title, before and after
 
@@ -44,26 +46,41 @@ def before_and_after(old: EvaluationSummary, new: EvaluationSummary, scored_on: 
         rows.append((title, percent(old.mean_average_precision), percent(precision)))
     rows.append(("Accuracy", percent(old.accuracy), percent(new.accuracy)))
     rows.append(("Handed to a person", percent(old.rejected_share), percent(new.rejected_share)))
-    # A class's misses leave out what is handed over, so they don't go beside a threshold's.
-    return rows if old.detection and new.detection else [*rows, *_worst_classes(old, new)]
+    return [*rows, *_classes(old, new)]
 
 
-def _worst_classes(old: EvaluationSummary, new: EvaluationSummary) -> Iterator[Row]:
-    sides = ((old, " before"), (new, " after"))
-    whens = {side.worst_class: when for side, when in sides if not _is_flawless(side)}
-    whens = whens or dict.fromkeys(filter(None, [new.worst_class]), "")
-    for name, when in whens.items():
+def class_rows(worse: Sequence[str], worst: str | None) -> Iterator[tuple[str, Sequence[str]]]:
+    """Titles, and the classes that each row sums. No class that got `worse` is left out."""
+    named = len(worse) if len(worse) <= MOST_CLASSES + 1 else MOST_CLASSES
+    yield from ((f"Got worse, “{name}”", [name]) for name in worse[:named])
+    if others := worse[named:]:
+        yield f"Got worse, {counted(len(others), 'other class')}", others
+    if worst and worst not in worse[:named]:
+        yield f"Worst class, “{worst}”", [worst]
+
+
+def _classes(old: EvaluationSummary, new: EvaluationSummary) -> Iterator[Row]:
+    def loss(name: str) -> tuple[float, float]:
+        """More misses count before more images that are handed over."""
         was, now = old.per_class[name], new.per_class[name]
-        title = f"Worst class{when * (len(whens) > 1)}, “{name}”: missed of {now.images:,}"
-        yield title, f"{was.missed:,}", f"{now.missed:,}"
+        missed, handed_over = now.missed - was.missed, now.handed_over - was.handed_over
+        return max(missed, 0) / now.images, (missed + handed_over) / now.images
+
+    worse = sorted((x for x in new.per_class if loss(x) > (0, 0)), key=loss, reverse=True)
+    # A threshold's misses have their own row, and count what is handed over too.
+    has_threshold = bool(old.detection and new.detection)
+    missed = "answered wrongly" if has_threshold else "missed"
+    for title, names in class_rows(worse, None if has_threshold else new.worst_class):
+        was, now = (_summed(side, names) for side in (old, new))
+        yield f"{title}: {missed} of {now.images:,}", f"{was.missed:,}", f"{now.missed:,}"
         if was.handed_over or now.handed_over:
-            title = f"“{name}”: handed to a person"
-            yield title, f"{was.handed_over:,}", f"{now.handed_over:,}"
+            subject = "Those" if names[1:] else f"“{names[0]}”"
+            yield f"{subject}: handed to a person", f"{was.handed_over:,}", f"{now.handed_over:,}"
 
 
-def _is_flawless(summary: EvaluationSummary) -> bool:
-    worst = summary.per_class.get(summary.worst_class)
-    return not (worst and (worst.missed or worst.handed_over))
+def _summed(summary: EvaluationSummary, names: Sequence[str]) -> ClassSummary:
+    counts = (astuple(summary.per_class[name]) for name in names)
+    return ClassSummary(*map(sum, zip(*counts, strict=True)))
 
 
 def _alarms(old: DetectionMetrics, new: DetectionMetrics) -> Iterator[Row]:

@@ -16,6 +16,15 @@ export const action = (handler) => async (event) => {
   }
 };
 
+// The input is emptied, or choosing the same file again would do nothing.
+export function onFiles(input, handler) {
+  input.onchange = action(() => {
+    const files = [...input.files];
+    input.value = "";
+    return handler(files);
+  });
+}
+
 export function ask(question, yes) {
   const dialog = $("question");
   dialog.querySelector("p").textContent = question;

@@ -2,20 +2,10 @@
 
 import { action } from "./alerts.js";
 import { $, element } from "./dom.js";
-import { colourOf, onState, propose, staged } from "./store.js";
+import { bound, boundField } from "./fields.js";
+import { colourOf, propose, staged } from "./store.js";
 
 const HOLDS = ["present", "absent", "indefinite"];
-const refreshers = new WeakMap(); // From a control to what sets it from the state.
-
-function control(node, refresh) {
-  refreshers.set(node, refresh);
-  refresh();
-  return node;
-}
-
-onState(() => {
-  for (const node of document.querySelectorAll(".component [name]")) refreshers.get(node)?.();
-});
 
 function crops(container, strip) {
   container.style.setProperty("--strip", `url("${strip}")`);
@@ -34,15 +24,14 @@ function preview({ name, picture, crops: strip, span }) {
 // `change` says what a new name is for. Staging the same name confirms a suggested one.
 function nameControls({ name, suggested }, key, called, change) {
   const field = element("input", { name: key, ariaLabel: `Name of ${called}`, autocomplete: "off" });
-  field.oninput = action(() => {
+  boundField(field, () => staged(key)?.name ?? name, () => {
     const text = field.value.trim();
     return propose(key, text && text !== name && { ...change, name: text });
   });
-  control(field, () => document.activeElement === field || (field.value = staged(key)?.name ?? name));
   if (!suggested) return [field];
   const confirm = element("button", { name: `confirm ${key}`, ariaLabel: `Confirm the name of ${called}` }, "Confirm");
   confirm.onclick = action(() => propose(key, !staged(key) && { ...change, name }));
-  return [field, control(confirm, () => (confirm.ariaPressed = Boolean(staged(key))))];
+  return [field, bound(confirm, () => (confirm.ariaPressed = Boolean(staged(key))))];
 }
 
 const suggestion = ({ suggested }) => suggested && element("small", {}, "A model suggested this name.");
@@ -51,7 +40,7 @@ function banButton({ id }) {
   const key = `ban ${id}`;
   const button = element("button", { name: key, className: "editable", ariaLabel: `Ban #${id}` }, "Ban");
   button.onclick = action(() => propose(key, !staged(key) && { kind: "ban", part: id }));
-  return control(button, () => (button.ariaPressed = Boolean(staged(key))));
+  return bound(button, () => (button.ariaPressed = Boolean(staged(key))));
 }
 
 export function holdField({ id, holds }, label) {
@@ -63,7 +52,7 @@ export function holdField({ id, holds }, label) {
   ];
   const select = element("select", { name: key, ariaLabel: `Hold #${id}` }, ...options);
   select.onchange = action(() => propose(key, select.value !== inForce && { kind: "hold", part: id, label, state: select.value }));
-  return control(select, () => (select.value = staged(key)?.state ?? inForce));
+  return bound(select, () => (select.value = staged(key)?.state ?? inForce));
 }
 
 export function classMark(label) {

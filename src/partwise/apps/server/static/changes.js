@@ -2,6 +2,7 @@
 
 import { action } from "./alerts.js";
 import { $, allow, counted, element, redraw, say } from "./dom.js";
+import { boundField } from "./fields.js";
 import { decide, onState, propose, send, staged } from "./store.js";
 
 const SWITCHES = ["merge", "anchor"];
@@ -18,7 +19,6 @@ onState(({ staged: changes, steps, waiting, job }) => {
     const none = element("li", { className: "note" }, "None yet.");
     redraw($("pending"), changes.length ? changes.map(item) : [none], $("apply"));
   }
-  if (document.activeElement !== $("keep")) $("keep").value = staged("keep")?.count ?? "";
   for (const kind of SWITCHES) $(kind).checked = Boolean(staged(kind));
   $("toggle").textContent = `${counted(changes.length, "change")}, ${counted(steps.length + waiting.length, "step")}`;
 
@@ -30,7 +30,7 @@ onState(({ staged: changes, steps, waiting, job }) => {
   say($("notice"), job.error ?? job.notice);
 });
 
-$("keep").oninput = action(() => {
+boundField($("keep"), () => staged("keep")?.count ?? "", () => {
   const count = $("keep").valueAsNumber;
   return propose("keep", Number.isInteger(count) && { kind: "keep", count });
 });

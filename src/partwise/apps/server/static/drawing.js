@@ -6,6 +6,7 @@ import { colourOf, onModel, send, store } from "./store.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const KEY_STEPS = 50; // across the longer side
+const LEAST_DRAG = { mouse: 3, finger: 12 }; // each way, in pixels of the screen
 
 const fields = [...$("edges").querySelectorAll("input")];
 const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
@@ -41,17 +42,23 @@ function colour() {
   $("box").style.setProperty("--colour", colourOf($("owner").value));
 }
 
+// A tap, a slip or a gesture that the browser takes over leaves the box as it was.
 $("canvas").onpointerdown = (down) => {
+  if (!down.isPrimary || down.button) return;
   const place = ({ clientX, clientY }) => {
     const { left, top, width, height } = $("canvas").getBoundingClientRect();
     return [(image.size[0] * (clientX - left)) / width, (image.size[1] * (clientY - top)) / height];
   };
-  const [x0, y0] = place(down);
+  const [before, [x0, y0]] = [box, place(down)];
   $("canvas").setPointerCapture(down.pointerId);
-  $("canvas").onlostpointercapture = () => ($("canvas").onpointermove = null);
+  $("canvas").onlostpointercapture = () => ($("canvas").onpointermove = $("canvas").onpointercancel = null);
+  $("canvas").onpointercancel = () => setBox(before);
   $("canvas").onpointermove = (move) => {
+    if (!move.isPrimary) return;
     const [x1, y1] = place(move);
-    setBox([Math.min(x0, x1), Math.min(y0, y1), Math.max(x0, x1), Math.max(y0, y1)]);
+    const side = Math.min(Math.abs(move.clientX - down.clientX), Math.abs(move.clientY - down.clientY));
+    const isDrawn = side >= (down.pointerType === "touch" ? LEAST_DRAG.finger : LEAST_DRAG.mouse);
+    setBox(isDrawn ? [Math.min(x0, x1), Math.min(y0, y1), Math.max(x0, x1), Math.max(y0, y1)] : before);
   };
 };
 

@@ -1,8 +1,9 @@
 // The user's image and its explanation, before and after the draft.
 
-import { action, report } from "./alerts.js";
+import { action, onFiles, report } from "./alerts.js";
 import { $, element, offer, rendered, turns } from "./dom.js";
 import { drawOn } from "./drawing.js";
+import { keep, kept } from "./kept.js";
 import { upload } from "./requests.js";
 import { slideFrom } from "./sliders.js";
 import { onModel, store } from "./store.js";
@@ -45,6 +46,7 @@ async function show(file, views, canvas) {
   $("opened").textContent = file.name;
   $("loaded").hidden = false;
   shown = file;
+  if (canvas) keep(file).catch(() => {});
   if (canvas) drawOn({ file, ...canvas }, views.at(-1).labels[0]);
   if (canvas && store.model.generative) await slideFrom(file, views.at(-1).evidence);
 }
@@ -65,7 +67,13 @@ onModel(({ info }) => {
   explain().catch(report);
 });
 
-$("file").onchange = action(() => open($("file").files[0]));
+kept().catch(() => null).then((file) => {
+  if (!file || wanted) return;
+  wanted = file;
+  if (store.model) explain().catch(report);
+});
+
+onFiles($("file"), ([file]) => open(file));
 $("against").onchange = action(explain);
 document.ondragover = (event) => event.preventDefault();
 document.addEventListener("drop", action((event) => {

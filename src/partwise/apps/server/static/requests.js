@@ -14,7 +14,8 @@ export async function call(route, body, signal) {
   });
   if (response.ok) return response;
   const answer = await response.json().catch(() => null);
-  throw new Error(answer?.error.message ?? `The server failed (${response.status}). Its terminal says why.`);
+  const { kind, message } = answer?.error ?? { message: `The server failed (${response.status}). Its terminal says why.` };
+  throw Object.assign(new Error(message), { kind });
 }
 
 export function upload(route, file, ...fields) {

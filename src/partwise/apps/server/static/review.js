@@ -1,22 +1,32 @@
 // The Review tab: filling the queue, learning from its labels, and the comparison.
 
-import { action, report } from "./alerts.js";
+import { action, onFiles, report } from "./alerts.js";
 import { $, allow, counted, rendered, say } from "./dom.js";
+import { goTo } from "./queue.js";
 import { call, upload } from "./requests.js";
-import { decide, onState, send } from "./store.js";
+import { decide, onState, poll } from "./store.js";
 import { openTab } from "./tabs.js";
 import "./labelling.js";
 
+const MOST_REFUSALS = 3; // that are spelt out
+
 let compared; // the id of the step whose comparison is shown
 
+// The first of them is shown at once, so labelling can start while the others arrive.
 async function addImages(files) {
   const refusals = [];
   for (const [at, file] of files.entries()) {
-    say($("queue"), `Adding ${file.name}, ${at + 1} of ${files.length}`);
-    await upload("review/image", file).catch((error) => refusals.push(`${file.name}: ${error.message}`));
+    say($("adding"), `Adding ${file.name}, ${at + 1} of ${files.length}`);
+    try {
+      const { path } = await (await upload("review/image", file)).json();
+      await poll();
+      if (at === refusals.length) goTo(path);
+    } catch (error) {
+      refusals.push(`${file.name}: ${error.message}`);
+    }
   }
-  if (refusals.length < files.length) await send("review/find", { source: "new" });
-  if (refusals.length) throw new Error(`${counted(refusals.length, "file")} not added. ${refusals[0]}`);
+  say($("adding"), "");
+  if (refusals.length) throw new Error(`${counted(refusals.length, "file")} not added. ${refusals.slice(0, MOST_REFUSALS).join(" ")}`);
 }
 
 async function showComparison() {
@@ -27,25 +37,26 @@ async function showComparison() {
 }
 
 onState(({ review, steps, job }) => {
-  const { summary, skipped, items, labels, learnt, last, table } = review;
+  const { summary, skipped, items, labels, learnt, table, error } = review;
   const start = "Check the training labels that the model doubts, or label the new images that would teach it most.";
   const done = items.length && items.every(({ given }) => given !== null) ? "All of these have a label." : "";
   const unread = skipped.length ? `${counted(skipped.length, "file")} could not be read. ${skipped[0]}` : "";
-  say($("queue"), [summary ?? start, done, unread].join(" ").trim());
-  say($("labels"), labels ? `${counted(labels, "label")} in ${table}${learnt ? ", which the draft has learnt" : ""}` : "");
+  say($("queue"), [summary ?? (items.length ? "" : start), done, unread].join(" ").trim());
+  const taught = steps.findLast((step) => step.reach.length);
+  say($("labels"), labels ? [`${counted(labels, "label")} in ${table}.`, ...(learnt ? taught.reach : [])].join(" ") : "");
+  say($("unreadable"), error);
   for (const id of ["doubts", "new"]) allow($(id), !job.running);
   allow($("learn"), labels && !learnt && !job.running);
-  allow($("unlabel"), last !== null);
 
-  if (compared === (compared = steps.findLast((step) => step.compared)?.id)) return;
+  if (compared === (compared = taught?.id)) return;
   $("comparison").hidden = !compared;
   $("comparison").lastChild.replaceChildren();
   if ($("comparison").open) showComparison().catch(report);
   else $("comparison").open = Boolean(compared) && openTab() === "review";
 });
 
-for (const source of ["doubts", "new"]) $(source).onclick = action(() => send("review/find", { source }));
-$("unlabelled").onchange = action(() => addImages([...$("unlabelled").files]));
+for (const source of ["doubts", "new"]) $(source).onclick = action(() => decide("review/find", () => ({ source })));
+onFiles($("unlabelled"), addImages);
 $("learn").onclick = action(() => decide("review/learn"));
 $("comparison").ontoggle = () => showComparison().catch(report);
 document.addEventListener("drop", action((event) => {

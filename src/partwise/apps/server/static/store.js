@@ -13,6 +13,7 @@ export const onModel = (draw) => listeners.model.push(draw);
 
 let line = Promise.resolve(); // One request at a time, so that no state overtakes a newer one.
 let sending = null;
+const deciding = new Set(); // routes
 let timer;
 
 function inLine(task) {
@@ -65,16 +66,26 @@ export function send(route, body = {}) {
 
 // Send a request with the version on screen, which the server refuses if that is stale.
 // `details` gives the body. It may ask the user first, and returns null to cancel.
+// To ask again before the answer has come is to ask once.
 export async function decide(route, details = () => ({})) {
-  if (sending) await sending;
-  const shown = store.state;
-  const body = await details(shown);
-  if (body) await send(route, { ...body, version: shown.version });
+  if (deciding.has(route)) return;
+  deciding.add(route);
+  try {
+    if (sending) await sending;
+    const shown = store.state;
+    const body = await details(shown);
+    if (body) await send(route, { ...body, version: shown.version });
+  } finally {
+    deciding.delete(route);
+  }
 }
+
+// A browser slows the timers of a tab that is out of sight.
+document.addEventListener("visibilitychange", () => document.hidden || poll());
 
 export const colourOf = (label) => store.model.colours[store.model.info.classes.indexOf(label)] ?? "var(--muted)";
 
-export const staged = (key) => store.state.staged.find((change) => change.key === key);
+export const staged = (key) => store.state?.staged.find((change) => change.key === key);
 
 // Stage a change or, given none, withdraw the change with this key.
 export const propose = (key, change) => (change ? send("stage", { change }) : send("withdraw", { key }));

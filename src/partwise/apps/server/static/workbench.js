@@ -8,6 +8,7 @@ import "./draft.js";
 import "./explaining.js";
 import "./galleries.js";
 import "./region.js";
+import "./repeats.js";
 import "./review.js";
 
 onModel((model) => {

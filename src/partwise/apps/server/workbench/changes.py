@@ -9,6 +9,7 @@ from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 
 from partwise.core.results import Box
 from partwise.core.wording import counted
+from partwise.data.dataset import Correction
 from partwise.data.roi import Roi
 
 SwitchName = Literal["merge", "anchor", "auto_name"]
@@ -99,6 +100,10 @@ class Learn(_Change):
 
     kind: Literal["learn"] = "learn"
     labels: dict[str, str]
+    groups: dict[str, str] = {}
+
+    def corrections(self) -> list[Correction]:
+        return [Correction(x, label, self.groups.get(x, "")) for x, label in self.labels.items()]
 
 
 Staged = Annotated[

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from partwise.apps.server.workbench import Workbench
 from partwise.apps.server.workbench.changes import Change, Learn, edit_arguments, parts_in
+from partwise.apps.server.workbench.lessons import TrainingData
 from partwise.apps.server.workbench.session import Outcome, Session
 from partwise.apps.server.workbench.state import BackgroundJob, ChangeList, State, Step
 from partwise.core.errors import InputError, bad_destination, bad_edit
@@ -72,6 +73,8 @@ def save(session: Session, version: str | None, name: str, *, without_staged: bo
             message = "Some changes aren't applied, and would be left out. Apply or withdraw them."
             raise InputError(message, kind="not_applied")
         out = session.workbench.folder.with_name(name)
+        if out == state.saved_as and out.exists():
+            return str(out)
         if out.exists() or out.is_symlink() or out == session.workbench.home:
             raise bad_destination(f"'{name}' exists already. Choose another name.")
         session.draft(state).save(out)
@@ -104,5 +107,6 @@ def _step(workbench: Workbench, model: Model, changes: ChangeList) -> Step:
     if not isinstance(learn := changes[0], Learn):
         return Step(changes, model.edit(**edit_arguments(changes), data=workbench.data, **options))
     data = bundle_of(model).config.data.locate(workbench.data)
-    learnt = train(data, from_model=model, corrections=learn.labels, **options)
-    return Step(changes, learnt, model.compare(learnt, data, **workbench.read_options))
+    lesson = TrainingData(workbench).lesson(learn.corrections())
+    learnt = train(data, from_model=model, corrections=list(lesson.keys), **options)
+    return Step(changes, learnt, model.compare(learnt, data, **workbench.read_options), lesson)

@@ -1,123 +1,131 @@
-"""The Review tab's work: a queue of images, and labels that are on disk as soon as given."""
+"""The Review tab's labels, which are on disk as soon as they are given."""
 
-import hashlib
-import re
+import difflib
+import unicodedata
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from partwise.analysis.review.results import ReviewItem
-from partwise.analysis.review.tables import read_corrections, write_corrections
+from partwise.analysis.review.corrections_file import CorrectionsFile
 from partwise.apps.server.workbench import drafting
 from partwise.apps.server.workbench.changes import Learn
-from partwise.apps.server.workbench.session import Outcome, Session
-from partwise.apps.server.workbench.state import BackgroundJob
+from partwise.apps.server.workbench.session import Session
 from partwise.core.errors import InputError, bad_edit
-from partwise.core.files import write_atomically
-from partwise.data.decoding import ImageLike, decode
-from partwise.data.files import find_images, has_image_suffix
-from partwise.data.sources.corrections import full_name
-from partwise.data.spec import DataRequest
+from partwise.core.wording import quoted
+from partwise.data.dataset import Correction
+from partwise.data.label_sets import joined, labels_in
+from partwise.data.names import casefold, find_class
+from partwise.data.sources import source_path
+from partwise.data.sources.corrections import data_folder
 from partwise.model import bundle_of
+
+_NOT_IN_A_LINE = ("Cc", "Cs", "Zl", "Zp")  # Unicode's categories for controls and line breaks
+
+
+class Given(NamedTuple):
+    path: str
+    label: str
+    earlier: str | None = None  # as `Table.label_of` gave it
 
 
 class Labelling:
-    """The table is read before each change, so that rows written by anyone else are kept."""
+    """The file has the last word. A request says what it expects there, so it may be repeated."""
 
     def __init__(self, session: Session) -> None:
-        self._session, home = session, session.workbench.home
-        self.table, self._uploads = home / "corrections.csv", home / "images"
-        try:
-            session.update(labels=self._read())
-        except InputError as error:  # The service must start all the same.
-            session.update(job=BackgroundJob(error=f"The labels can't be read. {error}"))
-        # Each image that was labelled, and the label that this replaced.
-        self._history: list[tuple[str, str | None]] = [
-            (path, None) for path in session.state.labels
-        ]
+        workbench, spec = session.workbench, bundle_of(session.served).config.data
+        data, table = source_path(workbench.data or spec.source), workbench.home / "corrections.csv"
+        self.file = CorrectionsFile(table, data and data_folder(data), spec.table.encoding)
+        self._session = session
+        self._stamp: tuple[int, ...] | None = None
+        self.refresh()
+        self._history = [Given(path, label) for path, label in session.state.labels.items()]
 
     @property
-    def last(self) -> str | None:
-        """The image whose label `undo` would take back."""
-        return self._history[-1][0] if self._history else None
+    def last(self) -> Given | None:
+        """The latest label that nobody has changed since."""
+        labels = self._session.state.labels
+        return next((x for x in reversed(self._history) if labels.get(x.path) == x.label), None)
 
-    def find_doubts(self) -> None:
-        workbench = self._session.workbench
-        self._find(data=workbench.data, **workbench.read_options)
-
-    def find_new(self) -> None:
-        with self._session.locked() as state:
-            places = [*self._session.workbench.unlabelled, *filter(Path.exists, [self._uploads])]
-            new = [path for path in find_images(places) if full_name(path) not in state.labels]
-            if not new:
-                message = "No image is waiting for a label. Add some, or serve with --review DIR."
-                raise InputError(message, kind="no_images")
-            self._find(images=new, skip_bad=True)
-
-    def add_image(self, name: str, content: bytes) -> None:
-        """Save an upload, as the table needs a path. The digest in its name prevents clashes."""
-        decode(content)
-        given, digest = Path(name), hashlib.sha256(content).hexdigest()[:10]
-        stem = re.sub(r"[^\w-]+", "-", given.stem)[:40].strip("-") or "image"
-        suffix = given.suffix if has_image_suffix(name) else ".png"  # Decoding ignores it.
-        self._uploads.mkdir(parents=True, exist_ok=True)
-        write_atomically(self._uploads / f"{stem}-{digest}{suffix}", content)
-
-    def item(self, path: str) -> ReviewItem:
-        """Look the path up in the queue, so that a request can't read or label any other file."""
-        queue = self._session.state.queue
-        for item in queue.items if queue else ():
-            if full_name(item.path) == path:
-                return item
-        raise InputError("That image is no longer in the queue.", kind="stale")
-
-    def image(self, item: ReviewItem) -> ImageLike:
-        """The item's path, or its pixels if it is a row of a file such as IDX."""
-        if Path(item.path).is_file() or not item.path.endswith("]"):
-            return item.path
-        session = self._session
-        bundle, workbench = bundle_of(session.draft(session.state)), session.workbench
-        request = DataRequest(workbench.data, **workbench.read_options)
-        images = bundle.config.open_data(request, as_training=True)[0].images
-        names = [images.name(row) for row in range(len(images))]
-        return images.read(names.index(item.path)).pixels
-
-    def give(self, path: str, label: str) -> None:
-        if not (label := label.strip()) or not label.isprintable():
-            raise InputError("A label is one line of text.", kind="bad_label")
+    def refresh(self) -> None:
+        """Take in what another server or a spreadsheet has written."""
         with self._session.locked():
-            self.item(path)
-            labels = self._read()
-            self._write({**labels, path: label})
-            self._history.append((path, labels.get(path)))
+            try:
+                status = self.file.path.stat()
+                stamp: tuple[int, ...] = (status.st_ino, status.st_mtime_ns, status.st_size)
+            except OSError:
+                stamp = ()
+            if stamp == self._stamp:
+                return
+            self._stamp = stamp
+            try:
+                self._show(self.file.read())
+            except (InputError, OSError) as error:  # All else must work all the same.
+                self._session.update(labels_error=f"The labels can't be read. {error}")
 
-    def undo(self) -> None:
+    def give(self, path: str, text: str, replaces: str | None, *, adds_class: bool) -> None:
+        """`replaces` is the label that the person saw, so that nobody's is overwritten unseen."""
         with self._session.locked():
-            if not self._history:
-                raise bad_edit("There is no label to take back.")
-            path, earlier = self._history[-1]
-            labels = {**self._read(), path: earlier}
-            self._write({image: label for image, label in labels.items() if label is not None})
-            self._history.pop()
+            self.refresh()
+            label = self._spelled(text, adds_class=adds_class)
+            with self.file.editing() as table:
+                if (earlier := table.label_of(path)) == label:
+                    return
+                if earlier and earlier != replaces:
+                    message = f"Someone has just labelled that image '{earlier}'. To overrule them"
+                    raise InputError(f"{message}, give your label again.", kind="stale")
+                table.set_label(path, label)
+            self._history.append(Given(path, label, earlier))
+            self._show(table.corrections())
+
+    def take_back(self, path: str, label: str) -> None:
+        with self._session.locked():
+            places = [at for at, given in enumerate(self._history) if given[:2] == (path, label)]
+            with self.file.editing() as table:
+                if not places or table.label_of(path) != label:
+                    raise InputError("That label has been changed already.", kind="stale")
+                table.set_label(path, self._history[places[-1]].earlier)
+            del self._history[places[-1]]
+            self._show(table.corrections())
 
     def learn(self, version: str | None) -> None:
         with self._session.idle(version) as state:
-            if not (labels := self._read()):
+            if not (corrections := self.file.read()):
                 raise bad_edit("There is nothing to learn from yet. Give some labels first.")
-            if any(learnt.keys() - labels.keys() for learnt in state.learnt_labels):
+            learnt = (row for step in state.steps if step.lesson for row in step.lesson.keys)
+            if any(row.path not in corrections for row in learnt):
                 raise bad_edit("The draft has learnt a label that you took back. Undo that step.")
-            drafting.apply(self._session, version, (Learn(labels=labels),))
+            groups = {path: row.group for path, row in corrections.items() if row.group}
+            learn = Learn(labels=_labels(corrections), groups=groups)
+            drafting.apply(self._session, version, (learn,))
 
-    def _find(self, **arguments: Any) -> None:
-        def work() -> Outcome:
-            queue = self._session.draft(self._session.state).review(**arguments)
-            return lambda _: {"queue": queue}
+    def _spelled(self, text: str, *, adds_class: bool) -> str:
+        """As the model or an earlier label spells it. A new class may be a slip: it needs a yes."""
+        state = self._session.state
+        decision = bundle_of(self._session.draft(state)).decision
+        split = labels_in if decision.multi_label else lambda label: [label]
+        given = (name for label in set(state.labels.values()) for name in split(label))
+        classes = list(dict.fromkeys([*decision.train_classes, *sorted(given)]))
+        names = [find_class(name, classes) or name.strip() for name in split(text)]
+        new = [name for name in names if name not in classes]
+        if not all(map(_is_one_line, new)):
+            raise InputError("A label is one line of text.", kind="bad_label")
+        if new and not adds_class:
+            by_fold = {casefold(name): name for name in classes}
+            close = (difflib.get_close_matches(casefold(name), by_fold, n=1) for name in new)
+            meant = [by_fold[fold] for folds in close for fold in folds]
+            hint = f", though there is {quoted(meant)}" if meant else ""
+            raise InputError(f"There is no class {quoted(new)}{hint}.", kind="new_class")
+        return joined(dict.fromkeys(names)) if decision.multi_label else names[0]
 
-        self._session.start(work)
+    def _show(self, corrections: Mapping[str, Correction]) -> None:
+        state, labels = self._session.state, _labels(corrections)
+        if labels != state.labels or state.labels_error:
+            self._session.update(labels=labels, labels_error=None)
 
-    def _read(self) -> dict[str, str]:
-        return read_corrections(self.table) if self.table.exists() else {}
 
-    def _write(self, labels: Mapping[str, str]) -> None:
-        write_corrections(self.table, labels)
-        self._session.update(labels=labels)
+def _labels(corrections: Mapping[str, Correction]) -> dict[str, str]:
+    return {path: row.label for path, row in corrections.items()}
+
+
+def _is_one_line(name: str) -> bool:
+    kinds = set(map(unicodedata.category, name))
+    return kinds.isdisjoint(_NOT_IN_A_LINE) and not kinds <= {"Cf", "Zs"}  # Those are invisible.

@@ -1,5 +1,6 @@
 """The routes under /workbench, which serve the page. Those that change the state answer with it."""
 
+from collections.abc import AsyncIterator
 from functools import partial
 from typing import Annotated, Literal
 
@@ -14,6 +15,8 @@ from partwise.apps.server.uploads import Uploads
 from partwise.apps.server.workbench import Workbench, drafting
 from partwise.apps.server.workbench.changes import EditOptions, Staged
 from partwise.apps.server.workbench.labelling import Labelling
+from partwise.apps.server.workbench.messages import for_page
+from partwise.apps.server.workbench.queueing import Queue
 from partwise.apps.server.workbench.region import Stroke, stage_region
 from partwise.apps.server.workbench.session import Session
 from partwise.apps.server.workbench.views import model_view, state_view
@@ -21,8 +24,6 @@ from partwise.core.errors import InputError
 from partwise.data.decoding import decode
 from partwise.inference.predictor import DISPLAY_SIDE
 from partwise.model import bundle_of
-from partwise.report.drawing import data_uri
-from partwise.report.explanations import shortened
 
 # A field of the JSON body.
 Text = Annotated[str, Body(embed=True)]
@@ -55,16 +56,37 @@ class SaveRequest(VersionedRequest):
     without_staged: bool = False
 
 
+class LabelRequest(BaseModel):
+    """`replaces` is the label that the page showed for this image, if any."""
+
+    path: str
+    label: str
+    replaces: str | None = None
+    adds_class: bool = False
+
+
 def workbench_routes(workbench: Workbench, access: Access, uploads: Uploads) -> APIRouter:
     def require_editor(authorization: Annotated[str, Header()] = "") -> None:
         access.require_editor(authorization)
 
-    session, router = Session(workbench), APIRouter(prefix="/workbench", include_in_schema=False)
-    labelling = Labelling(session)
+    worded = [Depends(_worded_for_page)]
+    router = APIRouter(prefix="/workbench", dependencies=worded, include_in_schema=False)
+    labelling = Labelling(session := Session(workbench))
     router.include_router(_viewing(session, labelling, access, uploads))
-    editing = _editing(session, labelling, uploads)
-    router.include_router(editing, dependencies=[Depends(require_editor)])
+    for routes in (_editing(session, labelling), _reviewing(session, labelling, uploads)):
+        router.include_router(routes, dependencies=[Depends(require_editor)])
     return router
+
+
+async def _worded_for_page() -> AsyncIterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(for_page(str(error)), kind=error.kind) from error
+
+
+def _state(session: Session, labelling: Labelling, status: int = 200, **more: str) -> Response:
+    return json_response(state_view(session, labelling) | more, status)
 
 
 def _viewing(session: Session, labelling: Labelling, access: Access, uploads: Uploads) -> APIRouter:
@@ -72,9 +94,10 @@ def _viewing(session: Session, labelling: Labelling, access: Access, uploads: Up
 
     @router.get("/state")
     def state(known: str = "") -> Response:
+        labelling.refresh()
         if known == session.state.version and not session.state.job.running:
             return Response(status_code=204)
-        return json_response(state_view(session, labelling))
+        return _state(session, labelling)
 
     @router.get("/job")
     def job() -> Response:
@@ -124,12 +147,9 @@ def _viewing(session: Session, labelling: Labelling, access: Access, uploads: Up
     return router
 
 
-def _editing(session: Session, labelling: Labelling, uploads: Uploads) -> APIRouter:
-    """The routes that need the token. Even the GETs do, as they show whole training images."""
-    router = APIRouter()
-
-    def state(status: int = 200, **more: str) -> Response:
-        return json_response(state_view(session, labelling) | more, status)
+def _editing(session: Session, labelling: Labelling) -> APIRouter:
+    """The routes that change the draft, which need the token."""
+    router, state = APIRouter(), partial(_state, session, labelling)
 
     @router.post("/stage")
     def stage(request: StageRequest) -> Response:
@@ -170,39 +190,55 @@ def _editing(session: Session, labelling: Labelling, uploads: Uploads) -> APIRou
     def save(request: SaveRequest) -> Response:
         return state(model=drafting.save(session, **request.model_dump()))
 
-    @router.post("/review/find")
+    return router
+
+
+def _reviewing(session: Session, labelling: Labelling, uploads: Uploads) -> APIRouter:
+    """These need the token too. An image is named in the body, as not every path fits a URL."""
+    router, queue = APIRouter(prefix="/review"), Queue(session)
+    state = partial(_state, session, labelling)
+
+    @router.post("/find")
     def find(source: Annotated[Literal["doubts", "new"], Body(embed=True)]) -> Response:
-        labelling.find_new() if source == "new" else labelling.find_doubts()
+        labelling.refresh()
+        queue.find_new() if source == "new" else queue.find_doubts()
         return state(202)
 
-    @router.post("/review/image", status_code=204)
-    async def image(file: UploadFile) -> None:
-        await uploads.handle(file, partial(labelling.add_image, file.filename or ""))
+    @router.post("/image")
+    async def image(file: UploadFile) -> Response:
+        path = await uploads.handle(file, partial(queue.add, file.filename or ""))
+        return json_response({"path": path})
 
-    @router.get("/review/item")
-    def item(path: str) -> Response:
-        model, found = session.draft(session.state), labelling.item(path)
-        rival = found.suggested if found.suggested in model.classes else None
-        why = model.explain(labelling.image(found), against=rival)
-        shown = data_uri(shortened(why).image)
-        return json_response({"picture": shown, "html": why._repr_html_()})
+    @router.post("/picture")
+    def picture(path: Text) -> Response:
+        preprocessing = bundle_of(session.served).config.preprocessing
+        return png_response(preprocessing.display(queue.image(path).decode(), DISPLAY_SIDE))
 
-    @router.post("/review/label")
-    def label(path: Text, label: Text) -> Response:
-        labelling.give(path, label)
+    @router.post("/explanation")
+    def explanation(path: Text) -> Response:
+        model, item = session.draft(session.state), queue.item(path)
+        rival = item.suggested if item.suggested in model.classes else None
+        why = model.explain(queue.as_input(path), against=rival)
+        return json_response({"html": why._repr_html_()})
+
+    @router.post("/label")
+    def label(request: LabelRequest) -> Response:
+        path = queue.item(request.path).path
+        labelling.give(path, request.label, request.replaces, adds_class=request.adds_class)
         return state()
 
-    @router.post("/review/undo")
-    def undo_label() -> Response:
-        labelling.undo()
+    @router.post("/undo")
+    def undo(path: Text, label: Text) -> Response:
+        labelling.take_back(path, label)
+        queue.bring_back(path)
         return state()
 
-    @router.post("/review/learn")
+    @router.post("/learn")
     def learn(request: VersionedRequest) -> Response:
         labelling.learn(request.version)
         return state(202)
 
-    @router.get("/review/comparison")
+    @router.get("/comparison")
     def comparison(step: str) -> Response:
         for applied in session.state.steps:
             if applied.id == step and applied.comparison:

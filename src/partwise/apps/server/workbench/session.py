@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from partwise.apps.server.workbench import Workbench
+from partwise.apps.server.workbench.messages import for_page
 from partwise.apps.server.workbench.state import BackgroundJob, ChangeList, Journal, State, unique
 from partwise.core.console import listening, log
 from partwise.core.errors import InputError, PartwiseError
@@ -86,7 +87,7 @@ class Session:
                 log.exception("The workbench's job failed: %s", error)
             with self._lock:
                 if self._running is threading.current_thread():
-                    self._end(BackgroundJob(error=str(error) or type(error).__name__))
+                    self._end(BackgroundJob(error=for_page(str(error)) or type(error).__name__))
 
     def _report(self, step: str, done: float) -> None:
         with self._unless_cancelled() as state:

@@ -10,8 +10,9 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from partwise.analysis.compare.results import Comparison
-from partwise.analysis.review.results import Review
-from partwise.apps.server.workbench.changes import Change, Learn
+from partwise.analysis.review.results import ReviewItem
+from partwise.apps.server.workbench.changes import Change
+from partwise.apps.server.workbench.lessons import Lesson
 from partwise.core.console import log
 from partwise.core.files import write_atomically
 from partwise.model import Model
@@ -31,6 +32,16 @@ class Step:
     changes: ChangeList
     model: Model
     comparison: Comparison | None = None  # with the model before it, after learning
+    lesson: Lesson | None = None
+    id: str = field(default_factory=unique)
+
+
+@dataclass(frozen=True)
+class Found:
+    """What the last search for the queue had to say, and the files that it couldn't read."""
+
+    summary: str
+    skipped: tuple[str, ...] = ()
     id: str = field(default_factory=unique)
 
 
@@ -62,18 +73,14 @@ class State:
     waiting: tuple[ChangeList, ...] = ()
     job: BackgroundJob = field(default_factory=BackgroundJob)
     saved: Mapping[str, Path] = field(default_factory=dict)  # by the id of the draft's step
-    queue: Review | None = None
+    queue: tuple[ReviewItem, ...] = ()  # with full paths
+    found: Found | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
+    labels_error: str | None = None
 
     @property
     def saved_as(self) -> Path | None:
         return self.saved.get(self.steps[-1].id) if self.steps else None
-
-    @property
-    def learnt_labels(self) -> list[Mapping[str, str]]:
-        """The labels of each `Learn` step. The draft has been trained on all of them."""
-        changes = (change for step in self.steps for change in step.changes)
-        return [change.labels for change in changes if isinstance(change, Learn)]
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 
-from partwise.analysis.compare.results import Comparison
-from partwise.apps.server.workbench.changes import Change, describe, parts_in
+from partwise.analysis.compare.results import ClassChange, Comparison
+from partwise.apps.server.workbench.changes import Change, Learn, describe, parts_in
 from partwise.apps.server.workbench.labelling import Labelling
+from partwise.apps.server.workbench.messages import for_page
 from partwise.apps.server.workbench.region import region_view
 from partwise.apps.server.workbench.session import Session
 from partwise.apps.server.workbench.state import State, Step
@@ -19,13 +20,18 @@ from partwise.core.method import Editable
 from partwise.core.naming import shared_parts_of
 from partwise.core.outputs import SharedPart
 from partwise.core.wording import counted, percent
-from partwise.data.sources.corrections import full_name
 from partwise.decision.palette import Palette
 from partwise.model import Model, bundle_of
 from partwise.report.drawing import data_uri
 from partwise.report.tiles import tile_image
 from partwise.store.bundle import ModelBundle
-from partwise.training.retraining.summary import ban_verdict, before_and_after, remarks
+from partwise.training.retraining.summary import (
+    Row,
+    ban_verdict,
+    before_and_after,
+    class_rows,
+    remarks,
+)
 
 SMALLEST_SHARE_SHOWN = 0.01
 
@@ -67,6 +73,7 @@ def _staged(state: State, names: Mapping[int, str]) -> list[dict[str, Any]]:
 def _step(step: Step, parent: Model) -> dict[str, Any]:
     changes = describe(step.changes, _names(parent))
     table: Sequence[Sequence[str]] = []
+    reach = step.lesson.report(step.model) if step.lesson else []
     if comparison := step.comparison:
         new = (notice for notice in step.model.info.caveats if notice not in parent.info.caveats)
         lost = [notice for notice in new if notice.kind == "not_kept"]
@@ -77,37 +84,44 @@ def _step(step: Step, parent: Model) -> dict[str, Any]:
         notes = list(remarks(edit))
         if edit.before and edit.after and edit.model_id != edit.parent_id:
             table = before_and_after(edit.before, edit.after, edit.scored_on)
-    compared = comparison is not None
-    return {"id": step.id, "changes": changes, "table": table, "notes": notes, "compared": compared}
+    notes = [*reach, *map(for_page, notes)]
+    return {"id": step.id, "changes": changes, "table": table, "notes": notes, "reach": reach}
 
 
-def _compared(result: Comparison) -> list[tuple[str, ...]]:
-    name, worst = min(result.per_class.items(), key=lambda item: item[1].new_accuracy)
-    rejected = (result.old_rejected_share, result.new_rejected_share)
+def _compared(result: Comparison) -> list[Row]:
+    """A row for each class that got worse, of which `per_class` starts with the worst hit."""
+
+    def right(title: str, changes: Sequence[ClassChange]) -> Row:
+        now = sum(round(change.new_accuracy * change.images) for change in changes)
+        was = now + sum(change.broken - change.fixed for change in changes)
+        return f"{title}: right of {sum(x.images for x in changes):,}", f"{was:,}", f"{now:,}"
+
+    classes = result.per_class
+    worse = [name for name, change in classes.items() if change.broken > change.fixed]
+    worst = min(classes, key=lambda name: classes[name].new_accuracy)
+    rejected = (percent(result.old_rejected_share), percent(result.new_rejected_share))
     return [
         (f"On the same {counted(result.images, 'image')}", "Before", "After"),
         ("Accuracy", percent(result.old_accuracy), percent(result.new_accuracy)),
-        ("Handed to a person", *map(percent, rejected)),
-        (f"Worst class, “{name}”: right", percent(worst.old_accuracy), percent(worst.new_accuracy)),
+        ("Handed to a person", *rejected),
+        *(right(title, [classes[x] for x in names]) for title, names in class_rows(worse, worst)),
     ]
 
 
 def _review(state: State, labelling: Labelling) -> dict[str, Any]:
-    queue, labels = state.queue, state.labels
-    items = [
-        item.to_dict() | {"path": path, "given": labels.get(path)}
-        for item in (queue.items if queue else ())
-        for path in [full_name(item.path)]
-    ]
+    found, labels, last = state.found, state.labels, labelling.last
+    learns = (x for step in state.steps for x in step.changes if isinstance(x, Learn))
     return {
-        "summary": queue and queue.summary,
-        "skipped": [failure.error.message for failure in queue.skipped] if queue else [],
-        "items": items,
+        "search": found and found.id,
+        "summary": found and found.summary,
+        "skipped": list(map(for_page, found.skipped)) if found else [],
+        "items": [item.to_dict() | {"given": labels.get(item.path)} for item in state.queue],
         "labels": len(labels),
         "classes": sorted(set(labels.values())),
-        "learnt": state.learnt_labels[-1:] == [labels],
-        "last": labelling.last,
-        "table": str(labelling.table),
+        "learnt": [learn.labels for learn in learns][-1:] == [labels],
+        "last": last and {"path": last.path, "label": last.label},
+        "table": str(labelling.file.path),
+        "error": state.labels_error,
     }
 
 

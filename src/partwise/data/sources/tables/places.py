@@ -81,6 +81,8 @@ class Places:
 
     def at(self, base: Path, cell: str, label: str = "") -> list[Path]:
         """The path as it is written, from the base or else from the label's folder there."""
+        if os.sep == "/" and "\\" in cell and os.path.lexists(base / cell):
+            return [base / cell]  # Here a backslash may be part of a name.
         folder, slash, name = cell.replace("\\", "/").rpartition("/")
         for below in (folder + slash, f"./{label}/{folder}")[: 1 + bool(label)]:
             if (base, below) not in self._listed:

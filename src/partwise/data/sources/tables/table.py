@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from partwise.core.errors import InputError
 from partwise.core.notices import Notice
+from partwise.core.spreadsheets import restored
 from partwise.core.wording import argument, quoted, some
 from partwise.data.dataset import Listing
 from partwise.data.images import Indexable, ListedImages, NotFound
@@ -53,7 +54,7 @@ def label_table(
     paths, labels = roles.paths(raw), _labels(raw, roles.labels, options, expected)
     # A correction's label is the one that the image should get, not that of its folder.
     hints = [""] * len(labels) if expected.is_partial else labels
-    rows = list(map(PathRow, (row.number for row in raw.rows), paths, hints))
+    rows = list(map(PathRow, (row.number for row in raw.rows), map(restored, paths), hints))
     files, problems = locate(
         raw.name, rows if held is None else [], places, is_partial=expected.is_partial
     )
