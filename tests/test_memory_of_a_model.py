@@ -151,6 +151,18 @@ def test_going_on_refuses_another_method(icaps_model, photos, run, tmp_path):
     assert "Leave out --method" in run("train", photos, *options, status=2).stderr
 
 
+def test_intervals_say_when_only_the_training_images_have_groups(photos, tmp_path, logged):
+    data = shutil.copytree(photos, tmp_path / "data")
+    paths = [path.relative_to(data) for path in sorted(data.glob("train/*/*"))]
+    rows = (f"{path.as_posix()},{path.parent.name},{n // 3}\n" for n, path in enumerate(paths))
+    (data / "train.csv").write_text("path,label,group\n" + "".join(rows))
+    model = partwise.train(data, **QUICK, report=False)
+    assert "ungrouped_tests" in kinds(model)
+    logged.clear()
+    model.evaluate(photos / "test")
+    assert "none for the 24 tested images" in logged.text
+
+
 def test_a_healthy_class_is_normal_for_the_audit_as_for_tiles(backbone, tmp_path):
     for split, seed in (("train", 0), ("test", 1)):
         for name, fault in (("healthy", None), ("rust", "rust")):
@@ -158,9 +170,7 @@ def test_a_healthy_class_is_normal_for_the_audit_as_for_tiles(backbone, tmp_path
             write_classes(tmp_path / split, images, [name] * 12)
     model = partwise.train(tmp_path, backbone=backbone, image_size=112, epochs=4)
     assert model.predict(tmp_path / "test/rust/0.png", tile=28)[0].bad_classes == ("rust",)
-    (check,) = (check for check in model.audit(tmp_path).checks if check.name == "faithfulness")
-    assert "boxes to test those of 'healthy'" not in check.message
-    assert model.audit(tmp_path).faithfulness.per_class["rust"].passed
+    assert checks(model, tmp_path)["faithfulness"].verdict == "pass"
 
 
 def write_table(folder, images, labels, encoding="utf-8"):

@@ -295,10 +295,18 @@ def test_a_component_without_a_box_says_why(show, patch_model):
 
 def test_an_audit_fits_a_phone_and_enlarges_its_pictures(show, patch_model, photos):
     page = show(partwise.load(patch_model).audit(photos).to_html(), 360)
+    before_signing = page.inner_text(".signing").split("Signature")[0]
+    assert all(word in before_signing for word in ("Verdict", "Box", "Mask", "95% interval"))
     small = rectangles(page, ".shots .zoom use")[0]
     page.locator(".shots .zoom").first.click()
     (large,) = rectangles(page, ".enlarged use")
     assert large[2] - large[0] > 1.5 * (small[2] - small[0]) >= 1.5 * 128
+    page.emulate_media(media="print")
+    page.set_viewport_size(sheet := {"width": 678, "height": 940})  # Both A4 and Letter hold this.
+    assert (
+        rectangles(page, ".signature")[0][3] - rectangles(page, ".brand")[0][1]
+        < 0.85 * sheet["height"]
+    )
 
 
 def test_many_images_get_an_index_and_a_bounded_page(

@@ -165,6 +165,22 @@ def group_problems(dataset: Dataset) -> Iterator[Notice]:
             yield Notice("group_leak", message, _paths(dataset, rows))
 
 
+def ungrouped_tests(dataset: Dataset) -> Iterator[Notice]:
+    """For data, or a model, whose training images have groups."""
+    split = dataset.evaluation_split
+    tested, grouped = len(dataset.rows(split)), dataset.count_grouped(split)
+    # Without splits, a few images that lack a group have been named by their reader.
+    if grouped < tested and not (grouped and split == TRAIN):
+        which = f"{tested - grouped:,} of the" if grouped else "the"
+        images = counted(tested, "tested image" if split == TRAIN else f"{split} image")
+        message = (
+            f"The training images have groups, but there is none for {which} {images}. Intervals "
+            "count each of those as independent, so they are too narrow if several show one part "
+            f"or patient. Name their groups too, in a table or with {argument('group_pattern')}."
+        )
+        yield Notice("ungrouped_tests", message)
+
+
 def _repeated_rows(values: np.ndarray) -> list[np.ndarray]:
     """The rows of each value that occurs more than once."""
     _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)

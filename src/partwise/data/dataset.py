@@ -92,6 +92,9 @@ class Dataset:
     def rows(self, split: str) -> np.ndarray:
         return np.flatnonzero(self.splits == split)
 
+    def count_grouped(self, split: str) -> int:
+        return 0 if self.groups is None else int((self.groups[self.rows(split)] != "").sum())
+
     def groups_and_kinds(self, rows: np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:
         """What figures are broken down by, for these rows."""
         groups, kinds = (

@@ -10,6 +10,7 @@ from partwise.core.errors import ImageError, InputError
 from partwise.core.notices import Notice, Subject, warnings_by_kind
 from partwise.core.wording import argument, counted, some
 from partwise.data.dataset import Dataset
+from partwise.data.names import TRAIN
 from partwise.data.surveying import Survey
 
 ERRORS_SHOWN = 10
@@ -42,9 +43,11 @@ class Skipped(NamedTuple):
     split: str
     images: int
     of: int
+    has_splits: bool
 
     def __str__(self) -> str:
-        return f"{self.images:,} of the {counted(self.of, f'{self.split} image')} of '{self.label}'"
+        total = counted(self.of, f"{self.split} image" if self.has_splits else "image")
+        return f"{self.images:,} of the {total} of '{self.label}'"
 
 
 def skipped_images(dataset: Dataset, survey: Survey) -> list[Skipped]:
@@ -53,7 +56,8 @@ def skipped_images(dataset: Dataset, survey: Survey) -> list[Skipped]:
     cells = list(zip(labels, dataset.splits.tolist(), strict=True))
     totals = Counter(cells)
     lost = Counter(cell for cell, read in zip(cells, survey.readable, strict=True) if not read)
-    found = (Skipped(*cell, images, totals[cell]) for cell, images in lost.items())
+    has_splits = dataset.evaluation_split != TRAIN
+    found = (Skipped(*cell, images, totals[cell], has_splits) for cell, images in lost.items())
     return sorted(found, key=lambda skipped: -skipped.images / skipped.of)
 
 

@@ -11,8 +11,9 @@ from typing import Any
 from partwise.core.errors import InputError
 from partwise.core.notices import Notice
 from partwise.core.wording import argument
+from partwise.data.checks import ungrouped_tests
 from partwise.data.dataset import UNMARKED, Correction, Dataset, Listing
-from partwise.data.names import TEST
+from partwise.data.names import TEST, TRAIN
 from partwise.data.normal import commonest_if_normal, relabelled, with_normal
 from partwise.data.sources import Source, list_source, open_dataset, source_path
 from partwise.data.sources.annotations.marking import marked
@@ -56,6 +57,8 @@ class DataSpec:
     skip_bad: bool = False
     masks: str | None = None
     """A full path or a column's title. None stands for the data's own masks, and '' for none."""
+    has_groups: bool = False
+    """Whether the training images had groups, so that test images should have them too."""
 
     @property
     def is_at_hand(self) -> bool:
@@ -67,7 +70,8 @@ class DataSpec:
 
     def without_paths(self) -> "DataSpec":
         masks = None if self._masks_path else self.masks
-        return DataSpec(table=replace(self.table, images=None), normal=self.normal, masks=masks)
+        table = replace(self.table, images=None)
+        return DataSpec(table=table, normal=self.normal, masks=masks, has_groups=self.has_groups)
 
     def locate(self, given: "Source | None") -> Source:
         """The given data, or else the training data."""
@@ -142,6 +146,10 @@ class DataSpec:
                 is_new=bool(request.masks),
                 is_audit=classes is not None and not as_training,
             )
+        has_groups = dataset.count_grouped(TRAIN) > 0
+        if has_groups or (self.has_groups and not as_training):
+            problems = ungrouped_tests(dataset)
+            dataset = replace(dataset, problems=(*dataset.problems, *problems))
         return dataset, DataSpec(
             _full_path(source),
             saved.test if request.test is None and test is not None else _full_path(test),
@@ -150,6 +158,7 @@ class DataSpec:
             corrections,
             request.skip_bad or saved.skip_bad,
             masks,
+            has_groups,
         )
 
     def _moved_to(self, path: Path | None) -> "DataSpec":

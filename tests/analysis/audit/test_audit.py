@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from collections import Counter
 from unittest.mock import Mock
 
 import numpy as np
@@ -10,6 +11,7 @@ from PIL import Image
 from support import MARKUP_IN_FILE_NAME, shapes, write_classes
 
 import partwise
+from partwise.analysis.audit.boxes import top_boxes
 from partwise.analysis.audit.checks.reasons import check_shortcuts
 from partwise.core.classifier import Reasoned
 from partwise.core.examples import Examples
@@ -73,7 +75,7 @@ def test_the_page_names_leaks_and_wrong_labels(run, any_model, photos, tmp_path)
     verdicts = {check["name"]: check["verdict"] for check in printed["checks"]}
     assert verdicts["unseen"] != "pass"
     assert printed["verdict"] == printed["checks"][0]["verdict"] != "pass"
-    assert "leaked.png" in page.split("<h2>Checks")[0]
+    assert page.count(leaks[0]) == 1
 
 
 def test_masks(run, patch_model, photos, tmp_path):
@@ -87,22 +89,30 @@ def test_masks(run, patch_model, photos, tmp_path):
     assert "a random box would in 100.0%" in done.stdout
 
 
+def test_true_boxes_pass_and_those_of_other_images_do_not(defect_model, monkeypatch):
+    def verdicts():
+        checks = model.audit(model.info.data).checks
+        return [check.verdict for check in checks if check.name in ("pointing", "faithfulness")]
+
+    def shuffled(*arguments):
+        answers = [answer for answer in top_boxes(*arguments) if answer.regions]
+        for answer, other in zip(answers, answers[1:] + answers[:1], strict=True):
+            yield answer._replace(
+                regions=other.regions, in_tiles=[(answer.row, box) for box in other.regions]
+            )
+
+    # A box would otherwise be most of such a small plate.
+    monkeypatch.setattr("partwise.backbones.grid.SMALLEST_BACKBONE_BOX", 14)
+    model = partwise.load(defect_model)
+    assert verdicts() == ["pass", "pass"]
+    monkeypatch.setattr("partwise.analysis.audit.box_tests.top_boxes", shuffled)
+    assert "pass" not in verdicts()
+
+
 def test_only_an_earlier_audit_is_replaced(run, scratch_model, photos, tmp_path):
     (tmp_path / "mine.html").write_text("mine")
     run("audit", scratch_model, photos, "--out", tmp_path / "mine.html", status=2)
     assert (tmp_path / "mine.html").read_text() == "mine"
-
-
-def test_the_data_s_own_masks_are_used(patch_model, photos, tmp_path):
-    data = shutil.copytree(photos, tmp_path / "data")
-    (data / "ground_truth/ring").mkdir(parents=True)
-    mask = Image.new("L", (84, 84))
-    mask.putpixel((0, 0), 255)
-    for image in (data / "test/ring").iterdir():
-        mask.save(data / f"ground_truth/ring/{image.stem}_mask.png")
-    audit = partwise.load(patch_model).audit(data)
-    assert list(audit.pointing.per_class) == ["ring"]
-    assert audit.pointing.chance == pytest.approx(84**-2)
 
 
 def test_strict_gives_each_verdict_a_status(run, scratch_model, photos, tmp_path):
@@ -124,10 +134,14 @@ def test_strict_gives_each_verdict_a_status(run, scratch_model, photos, tmp_path
     audited(data, 5, "--skip-bad", "--strict")
 
 
-def test_training_images_are_no_test(patch_model, photos):
+def test_training_images_are_no_test(patch_model, photos, tmp_path):
     model = partwise.load(patch_model)
-    seen, new = (model.audit(photos / split).checks for split in ("train", "test"))
-    assert [check.verdict for check in (*seen, *new) if check.name == "unseen"] == ["fail", "pass"]
+    data = shutil.copytree(photos / "test", tmp_path / "new")
+    (data / "bar/0.png").rename(data / "ring/wrong.png")
+    seen, new = map(model.audit, (photos / "train", data))
+    checks = (*seen.checks, *new.checks)
+    assert [check.verdict for check in checks if check.name == "unseen"] == ["fail", "pass"]
+    assert re.search(r"<br><span [^>]*>wrong.png", new.to_html())  # It has no split to name.
 
 
 @pytest.mark.parametrize("private", [False, True])
@@ -142,6 +156,8 @@ def test_a_model_keeps_the_warnings_about_its_data(run, photos, tmp_path, privat
     for text in (run("info", out).stdout, report, model.audit(photos).to_html()):
         assert "1 of the 24 train images of" in text
         assert ("leaked.png" in text) != private
+    moved = model.audit(data.rename(tmp_path / "moved data"), skip_bad=True)
+    assert set(Counter(notice.kind for notice in moved.caveats).values()) == {1}
 
 
 def test_under_bfloat16_all_agree_and_nothing_is_computed_twice(

@@ -3,8 +3,11 @@ import pytest
 import torch
 
 from partwise.analysis.audit import faithfulness, pointing
-from partwise.analysis.audit.boxes import Boxed
+from partwise.analysis.audit.boxes import Boxed, other_defects
 from partwise.analysis.audit.checks.reasons import check_hiding, check_pointing
+from partwise.analysis.audit.filling import NormalPatches, mean_colour
+from partwise.analysis.audit.objects import boxless_classes, classes_without_object
+from partwise.backbones.grid import Grid
 from partwise.core.examples import Examples
 from partwise.decision.single_label import SingleLabel
 
@@ -30,7 +33,8 @@ def hidden(images, unjudged=()):
         return sees_the_spot(versions[:, 0])
 
     examples = Examples(PIXELS, PIXELS, None, np.arange(2), torch.arange(2))
-    occlusions = faithfulness.hide_boxes(rescore, examples, images, SingleLabel(classes=CLASSES))
+    decision = SingleLabel(classes=CLASSES)
+    occlusions = faithfulness.hide_boxes(rescore, examples, images, decision, mean_colour)
     return faithfulness.measure_faithfulness(occlusions, CLASSES, unjudged)
 
 
@@ -59,6 +63,48 @@ def test_good_parts_do_not_drown_a_rare_class():
 def test_boxes_of_a_few_answers_are_unproven():
     (check,) = check_hiding(hidden([boxed(0, SPOT)] * 3), ["crack"])
     assert check.verdict == "concerns"
+
+
+@pytest.mark.parametrize(
+    ("classes", "masked", "boxless", "without_object"),
+    [
+        (("crack", "good"), [], [], {"good"}),
+        (("crack", "hole", "free"), ["crack"], [], {"free"}),
+        (("Riss", "i.O."), ["Riss"], [], {"i.O."}),
+        (("Riss", "Loch", "i.O."), [], ["i.O."], {"i.O."}),
+        (("crack", "good"), [], ["crack"], {"good"}),
+        (("cat", "dog", "fox"), ["cat"], ["cat"], set()),
+        (("cat", "dog", "fox"), [], ["cat", "dog"], set()),
+    ],
+)
+def test_good_parts_are_known_under_any_name(classes, masked, boxless, without_object):
+    decision = SingleLabel(classes=classes)
+    assert classes_without_object(decision, classes, masked, boxless) == without_object
+
+
+def test_more_images_are_not_advised_for_a_class_that_gets_no_boxes():
+    answers = [boxed(0)] * 30 + [boxed(0, SPOT)] * 2 + [boxed(1)] * 4
+    assert boxless_classes(answers, CLASSES) == ["crack"]
+    (check,) = check_hiding(hidden([boxed(0, SPOT)] * 2), ["crack"], ["crack"])
+    assert check.verdict == "concerns"
+    assert "more" not in check.remedy
+
+
+@pytest.mark.parametrize("box", [SPOT, (0, 0.8, 0.2, 1)])
+def test_a_box_is_mended_from_another_part_that_lies_elsewhere_in_other_light(box):
+    surface = torch.rand(3, 50, 70) / 2
+    part, other = surface[:, :40, 4:64], surface[:, 1:41, :60] + 0.1
+    cracked = mean_colour(part, [box], 0)
+    donors = torch.stack([cracked, torch.rand_like(part), other])
+    fill = NormalPatches(donors, np.arange(3), clusters=np.arange(3))
+    assert torch.allclose(fill(cracked, [box], 0), part, atol=1e-5)
+
+
+def test_each_further_defect_gets_one_box():
+    heat = np.zeros((10, 10))
+    heat[2:4, 2:4], heat[7:9, 7:9], heat[8, 1] = 1, 1, 0.7  # At SPOT, at ELSEWHERE, and only warm.
+    grid = Grid(image=(100, 100), stride=(10, 10), window=(10, 10), box=(20, 20))
+    assert other_defects(heat, grid, [SPOT]) == [pytest.approx(ELSEWHERE)]
 
 
 def pointed(mask, *images):

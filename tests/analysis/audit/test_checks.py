@@ -5,12 +5,15 @@ import pytest
 from support import measured
 
 from partwise.analysis.audit.checks import answers
-from partwise.analysis.audit.checks.data import check_labels
+from partwise.analysis.audit.checks.confidence import check_confidence
+from partwise.analysis.audit.checks.data import check_labels, check_warnings
 from partwise.analysis.audit.checks.promises import check_promises
 from partwise.analysis.audit.checks.verdict import summary, worst_first
 from partwise.analysis.audit.results import DoubtfulLabel
+from partwise.core.notices import Notice
 from partwise.core.outputs import Outputs
 from partwise.decision.abstention import Abstention
+from partwise.decision.anomaly import Anomaly
 from partwise.decision.single_label import SingleLabel
 from partwise.decision.targets import Targets
 
@@ -66,10 +69,36 @@ def test_a_small_group_that_is_always_wrong_is_named():
 @pytest.mark.parametrize(("temperature", "verdict"), [(0.1, "concerns"), (0.8, "pass")])
 def test_only_confidence_that_claims_too_much_is_a_concern(temperature, verdict):
     scores, labels = answered(20, 20)
-    metrics = measured(scores, labels, CLASSES, temperature)
-    assert metrics.calibration_error > 0.05
-    mean = SingleLabel(classes=CLASSES, temperature=temperature).confidences(scores).mean()
-    assert answers.check_confidence(metrics, mean).verdict == verdict
+    assert measured(scores, labels, CLASSES, temperature).calibration_error > 0.05
+    decision = SingleLabel(classes=CLASSES, temperature=temperature)
+    check = check_confidence(decision, Outputs(scores, np.ones(240)), labels, None)
+    assert check.verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("answer", "familiarity", "verdict"), [(1, 1, "concerns"), (1, 0, "pass"), (2, 1, "pass")]
+)
+def test_confidence_is_judged_where_the_model_claims_it(answer, familiarity, verdict):
+    """Ten defects get the wrong name, surely: as familiar, as unfamiliar, or as `unusual`."""
+    decision = Anomaly(
+        classes=(*CLASSES, "unusual"),
+        targets=Targets(normal="good", false_alarms=0.05),
+        abstention=Abstention(min_familiarity=0.5),
+        temperature=0.1,
+    )
+    labels, given = (np.repeat([0, label], [40, 10]) for label in (3 - answer, answer))
+    outputs = Outputs(np.eye(3)[given], np.repeat([1.0, familiarity], [40, 10]))
+    assert check_confidence(decision, outputs, labels, None).verdict == verdict
+
+
+def test_good_parts_decide_the_work_left_to_a_person():
+    many_defects_unsure = metrics_of(100, 0, 90)
+    assert answers.check_handing_over(many_defects_unsure).verdict == "concerns"
+    assert answers.check_handing_over(many_defects_unsure, "good").verdict == "pass"
+    assert answers.check_handing_over(metrics_of(200, 0, 210), "good").verdict == "concerns"
+    few_of_all = metrics_of(20, 0, 5)  # The smaller class stands for the good parts.
+    assert answers.check_handing_over(few_of_all).verdict == "pass"
+    assert answers.check_handing_over(few_of_all, "crack").verdict == "concerns"
 
 
 def test_a_weak_doubt_among_the_tested_labels_gives_no_negative_count():
@@ -80,11 +109,13 @@ def test_a_weak_doubt_among_the_tested_labels_gives_no_negative_count():
 
 def test_the_summary_gives_the_bad_news_first():
     metrics = metrics_of(0, 9, 11)
-    checks = [answers.check_confidence(metrics, 0.98), answers.check_handing_over(metrics)]
+    checks = [answers.check_handing_over(metrics), check_warnings([Notice("odd", "Odd.")])]
     words = summary(worst_first(*checks, answers.check_classes(metrics)), metrics)
     assert words.startswith("Do not put this model into use as it is. It missed 9 of 20 'crack'.")
     assert "200 right and 9 wrong, and handed 11 to a person" in words
-    assert "work left to a person" in words
+    assert "It fails 1 check: misses in each class." in words
+    for text in (words, summary(checks, metrics)):
+        assert "concerns in 2 checks: work left to a person; other warnings." in text
 
 
 @pytest.mark.parametrize(

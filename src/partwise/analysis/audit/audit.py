@@ -6,9 +6,11 @@ from datetime import date
 from itertools import islice
 from pathlib import Path
 
-from partwise.analysis.audit.box_tests import BoxTests, display_image, run_box_tests
+from partwise.analysis.audit import caveats
+from partwise.analysis.audit.box_tests import display_image, run_box_tests
 from partwise.analysis.audit.checks import reasons
 from partwise.analysis.audit.checks.answers import check_answers
+from partwise.analysis.audit.checks.confidence import check_confidence
 from partwise.analysis.audit.checks.data import (
     check_labels,
     check_skipped,
@@ -23,10 +25,9 @@ from partwise.backbones.preparation import PreparedData
 from partwise.core.classifier import Generative, Reasoned, unwrapped
 from partwise.core.examples import Examples
 from partwise.core.figures import ComponentPreview
-from partwise.core.notices import Notice, Subject, log_notices
+from partwise.core.notices import Subject, log_notices
 from partwise.core.results import Info, Suspect
 from partwise.core.seeding import seeded
-from partwise.data.notices import data_notices
 from partwise.report.charts import trust_charts
 from partwise.report.exemplars import crop_strips, find_exemplars
 from partwise.report.pages import render
@@ -46,12 +47,13 @@ def audit(bundle: ModelBundle, info: Info, data: PreparedData, source: Path | No
     outputs = bundle.engine.settled(data, unseen, decision, "Scoring")
     labels = unseen.labels.numpy()
     groups, kinds = dataset.groups_and_kinds(unseen.rows)
-    confidence = float(decision.confidences(outputs.scores).mean())
 
     doubts = find_doubts(bundle, data, outputs)
     suspects, previews = _suspects(bundle, data)
     boxes = run_box_tests(bundle, data, unseen)
-    notices, from_training = _notices(data, boxes, info)
+    notices = caveats.about_data(data) + boxes.notices
+    log_notices(notices)
+    from_training = caveats.from_training(bundle, data, notices)
     bias = None
     if isinstance(classifier, Generative):
         bias = tuple(classifier.check_bias(training, dataset.columns))
@@ -72,49 +74,43 @@ def audit(bundle: ModelBundle, info: Info, data: PreparedData, source: Path | No
     # Leaks and unreadable files have checks of their own.
     readable = (notice for notice in notices if notice.kind != "unreadable")
     unjudged = [notice for notice in readable if not notice.is_about(Subject.LEAK)]
+    is_calibrated = decision.is_calibrated  # Two checks go by confidence, which may mean nothing.
     checks = worst_first(
-        *check_answers(result.metrics, confidence),
+        *check_answers(result.metrics, decision.targets.normal),
+        *([check_confidence(decision, outputs, labels, groups)] if is_calibrated else []),
         *check_promises(decision, outputs, labels, groups),
         *reasons.check_pointing(boxes.pointing, boxes.masked),
-        *reasons.check_hiding(boxes.faithfulness, boxes.judged),
+        *reasons.check_hiding(boxes.faithfulness, boxes.judged, boxes.boxless),
         *([reasons.check_shortcuts(suspects)] if isinstance(classifier, Reasoned) else []),
         *([] if bias is None else [reasons.check_bias(bias)]),
         check_unseen(bundle, data),
         check_skipped(data),
-        check_labels(result.doubtful_labels, data),
+        *([check_labels(result.doubtful_labels, data)] if is_calibrated else []),
         check_warnings([*unjudged, *from_training]),
     )
     result = replace(
         result, verdict=checks[0].verdict, summary=summary(checks, result.metrics), checks=checks
     )
+    leaks = [
+        found.message
+        for found in data.survey.problems
+        if found.is_about(Subject.LEAK) or found.kind == "conflicting_labels"
+    ]
     page = render(
         "analysis/audit/audit.html",
         audit=result,
         info=info,
         layout=dataset.layout,
+        has_splits=data.unseen_split != "train",
+        ungrouped=len(unseen) if groups is None else int((groups == "").sum()),
+        remarks=caveats.not_yet_told(result.caveats, checks, leaks),
         charts=trust_charts(decision, outputs.scores, labels),
-        leaks=[
-            found.message
-            for found in data.survey.problems
-            if found.is_about(Subject.LEAK) or found.kind == "conflicting_labels"
-        ],
+        leaks=leaks,
         examples=boxes.examples,
         doubted=[display_image(data, row) for row in islice(doubts, DOUBTS_SHOWN)],
         previews=previews,
     )
     return replace(result, _page=page)
-
-
-def _notices(data: PreparedData, boxes: BoxTests, info: Info) -> tuple[list[Notice], list[Notice]]:
-    """The warnings about these data, and any others that the model has kept from its training."""
-    found = data_notices(data.dataset, data.survey)
-    notices = [notice for notice in found if not notice.is_about(Subject.CLASSES)] + boxes.notices
-    log_notices(notices)
-    return notices, [
-        replace(notice, message=f"In training: {notice.message}")
-        for notice in info.caveats
-        if notice not in notices and not notice.is_about(Subject.BEHAVIOUR)
-    ]
 
 
 def _suspects(

@@ -1,6 +1,6 @@
 """Both tests of the boxes for each class, with pictures of some hits and misses."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +9,14 @@ from scipy.ndimage import binary_dilation
 
 from partwise.analysis.audit.boxes import top_boxes
 from partwise.analysis.audit.faithfulness import (
-    BOXES,
     LEAST_DROP,
     Occlusion,
     hide_boxes,
     measure_faithfulness,
     sample_by_label,
 )
+from partwise.analysis.audit.filling import Fill, NormalPatches, mean_colour
+from partwise.analysis.audit.objects import boxless_classes, classes_without_object
 from partwise.analysis.audit.pointing import MaskMatch, aim, measure_pointing
 from partwise.analysis.audit.results import Faithfulness, Pointing
 from partwise.backbones.preparation import PreparedData
@@ -23,7 +24,6 @@ from partwise.core.classifier import Region
 from partwise.core.examples import Examples
 from partwise.core.notices import Notice
 from partwise.data.marks import Mark
-from partwise.data.names import is_normal_name
 from partwise.decision.base import Decision
 from partwise.store.bundle import ModelBundle
 
@@ -48,6 +48,7 @@ class BoxTests:
     faithfulness: Faithfulness
     pointing: Pointing | None
     judged: list[str]  # the classes that have something to point at
+    boxless: list[str]  # those of them that the model gives without a box
     masked: list[str]  # the classes that have a mask with something on it
     examples: dict[str, list[BoxExample]]  # of the classes with the weakest boxes, weakest first
     notices: list[Notice]
@@ -55,8 +56,9 @@ class BoxTests:
 
 def run_box_tests(bundle: ModelBundle, data: PreparedData, unseen: Examples) -> BoxTests:
     config, engine, classes = bundle.config, bundle.engine, bundle.config.classes
-    images = list(top_boxes(engine.classifier, config.decision, unseen))
-    given = {(boxed.row, boxed.label): boxed for boxed in images}
+    decision = config.decision
+    images = list(top_boxes(engine.classifier, decision, unseen))
+    given = {(boxed.row, boxed.counts_as): boxed for boxed in images}
     masks = _masks(data, unseen, classes)
     matches = [
         aim(given[answer], mark.draw(), _cells(unseen, answer[0], config.input_shape[1:]))
@@ -66,8 +68,11 @@ def run_box_tests(bundle: ModelBundle, data: PreparedData, unseen: Examples) -> 
     masked = [classes[label] for label in sorted({label for _, label in masks})]
     pointing = measure_pointing(matches, classes, data.dataset.groups) if masks else None
 
-    occlusions = hide_boxes(engine.scores_with, unseen, sample_by_label(images), config.decision)
-    unjudged = _without_object(config.decision, unseen, masked)
+    tested = [classes[label] for label in unseen.classes()]
+    boxless = boxless_classes(images, classes)
+    unjudged = classes_without_object(decision, tested, masked, boxless)
+    fill = _fill(decision, data, unseen)
+    occlusions = hide_boxes(engine.scores_with, unseen, sample_by_label(images), decision, fill)
     faithfulness = measure_faithfulness(occlusions, classes, unjudged)
 
     def box_quality(name: str) -> tuple[float, bool, float]:
@@ -75,14 +80,27 @@ def run_box_tests(bundle: ModelBundle, data: PreparedData, unseen: Examples) -> 
         overlap = pointed.overlap.share if pointed and pointed.overlap else 1
         return overlap, bool(hidden.passed), hidden.evidence_drop or 0
 
-    judged = [name for name in classes if name not in unjudged]
-    shown = sorted((name for name in judged if name in faithfulness.per_class), key=box_quality)
+    # No image need be `unusual`, so the model has to prove that label only if one is.
+    expected = {*decision.train_classes, *tested} - unjudged or set(classes) - unjudged
+    judged = [name for name in classes if name in expected]
+    shown = sorted(
+        (name for name in faithfulness.per_class if name not in unjudged), key=box_quality
+    )
     examples = {
         name: list(hits_and_misses(data, classes.index(name), matches, occlusions, masks))
         for name in shown[:CLASSES_SHOWN]
     }
-    notices = _unmasked(config.decision, unseen, masks)
-    return BoxTests(faithfulness, pointing, judged, masked, examples, list(notices))
+    notices = list(_unmasked(unseen, masks, classes, unjudged))
+    boxless = [name for name in boxless if name in expected]
+    return BoxTests(faithfulness, pointing, judged, boxless, masked, examples, notices)
+
+
+def _fill(decision: Decision, data: PreparedData, unseen: Examples) -> Fill:
+    if decision.normal is None:
+        return mean_colour
+    # Without any good part, the defective ones will do: most of each is normal.
+    good_parts = data.readable.of_class(decision.normal) or unseen
+    return NormalPatches.sampled_from(good_parts, data.clusters)
 
 
 def _cells(examples: Examples, row: int, of_tile: Sequence[int]) -> list[float]:
@@ -100,19 +118,11 @@ def _masks(data: PreparedData, unseen: Examples, classes: Sequence[str]) -> Mask
     return found
 
 
-def _without_object(decision: Decision, unseen: Examples, masked: list[str]) -> set[str]:
-    """Classes with nothing to point at: the normal class, or the only class without masks."""
-    if decision.targets.normal is not None:
-        return {decision.targets.normal}
-    tested = [decision.classes[label] for label in unseen.classes()]
-    if masked and not decision.multi_label and len(bare := set(tested) - set(masked)) == 1:
-        return bare
-    return set(filter(is_normal_name, decision.classes)) - set(masked)
-
-
-def _unmasked(decision: Decision, unseen: Examples, masks: Masks) -> Iterator[Notice]:
-    has_object = np.arange(len(decision.classes)) != decision.normal
-    needing = unseen.rows[(decision.as_answers(unseen.labels.numpy()) & has_object).any(axis=1)]
+def _unmasked(
+    unseen: Examples, masks: Masks, classes: Sequence[str], unjudged: Collection[str]
+) -> Iterator[Notice]:
+    has_object = [name not in unjudged for name in classes]
+    needing = unseen.rows[unseen.mask(len(classes)).numpy()[:, has_object].any(axis=1)]
     if masks and (without := len(set(needing.tolist()) - {row for row, _ in masks})):
         message = f"{without:,} of {len(needing):,} images have no mask."
         yield Notice("no_mask", message, severity="minor")
@@ -132,14 +142,14 @@ def hits_and_misses(
 ) -> Iterator[BoxExample]:
     """A few of each, misses first: by the masks if the class has any, otherwise by occlusion."""
     cases = [(match.boxed, match.overlaps, _place(match)) for match in matches]
-    if not (by_mask := any(match.boxed.label == label for match in matches)):
+    if not (by_mask := any(match.boxed.counts_as == label for match in matches)):
         cases = [(test.boxed, test.passed, _effect(test)) for test in occlusions]
     for is_hit in (False, True):
-        alike = [case for case in cases if case[0].label == label and case[1] == is_hit]
+        alike = [case for case in cases if case[0].counts_as == label and case[1] == is_hit]
         # Evenly spaced, since neighbouring files often show the same object.
         for boxed, _, caption in alike[:: max(1, len(alike) // EXAMPLES_EACH)][:EXAMPLES_EACH]:
             mask = masks[boxed.row, label].draw() if by_mask else None
-            regions = boxed.regions[: 1 if by_mask else BOXES]
+            regions = boxed.regions[:1] if by_mask else boxed.regions
             image = _marked(display_image(data, boxed.row), regions, mask)
             yield BoxExample(image, data.dataset.images.name(boxed.row), is_hit, caption)
 
@@ -149,7 +159,7 @@ def _effect(test: Occlusion) -> str:
         return "hiding these does little" if test.drop < LEAST_DROP else "random boxes matter too"
     if test.drop > 1:
         return "hiding these changes the label"
-    return f"hiding these costs {test.drop:.0%} of the gap"
+    return f"hiding these costs {test.drop:.0%} of the lead"
 
 
 def _place(match: MaskMatch) -> str:

@@ -53,7 +53,7 @@ def measure_pointing(
     per_class = {
         name: _figures(of_class, groups)
         for label, name in enumerate(classes)
-        if (of_class := [match for match in matches if match.boxed.label == label])
+        if (of_class := [match for match in matches if match.boxed.counts_as == label])
     }
     return replace(_figures(matches, groups), per_class=per_class)
 

@@ -1,4 +1,4 @@
-"""Checks of the model's answers: its misses, its abstentions and its confidence."""
+"""Checks of the model's answers: its misses and its abstentions."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from partwise.analysis.audit.checks.verdict import Finding, Topic, between, out_of
 from partwise.analysis.audit.results import Check
-from partwise.core.intervals import CONFIDENCE, share_interval
+from partwise.core.intervals import share_interval
 from partwise.core.results import Count, DetectionMetrics, Metrics
 from partwise.core.wording import argument, counted, percent, quoted, some
 
@@ -14,7 +14,6 @@ TOLERATED_MISSES = 0.1  # Of a class's images.
 TOO_MANY_MISSES = 0.2  # A class fails if it is surely above this, and passes only if surely below.
 MOSTLY = 0.5
 TOLERATED_HANDING_OVER = 0.15
-MISCALIBRATED_FROM = 0.05
 FEWEST_IMAGES = 30
 BEHIND_BY = 0.2
 FEWEST_IN_GROUP = 5
@@ -38,24 +37,17 @@ FALSE_LABELS = Topic(
 HANDED_OVER = Topic(
     "handed_over", "Work left to a person", "Somebody must look at that share of the images."
 )
-CONFIDENCES = Topic(
-    "confidence",
-    "Confidence",
-    "An answer given with 90% is right about nine times in ten, or more often.",
-)
 GROUPS = Topic("groups", "Weak groups", "No patient, part or site is known to be served worse.")
 
 MORE_IMAGES = "Test on more labelled images, from more parts or patients."
 RECALIBRATE = "Train again with images from where the model will be used."
 
 
-def check_answers(metrics: Metrics, mean_confidence: float) -> Iterator[Check]:
+def check_answers(metrics: Metrics, normal: str | None) -> Iterator[Check]:
     yield check_defects(metrics.detection) if metrics.detection else check_classes(metrics)
     if metrics.multi_label:
         yield check_false_labels(metrics)
-    yield check_handing_over(metrics)
-    if metrics.calibrated:
-        yield check_confidence(metrics, mean_confidence)
+    yield check_handing_over(metrics, normal)
     yield from check_groups(metrics)
 
 
@@ -158,42 +150,24 @@ def _seldom_right(metrics: Metrics) -> Iterator[Finding]:
         yield Finding("concerns", message, "It has not learnt those classes.", remedy)
 
 
-def check_handing_over(metrics: Metrics) -> Check:
+def check_handing_over(metrics: Metrics, normal: str | None = None) -> Check:
+    """In use nearly all parts are good, so those decide the work, whatever the test's mix."""
     handed = {name: figures.handed_over for name, figures in metrics.per_class.items()}
     message = f"It handed {percent(metrics.rejected_share)} of the images to a person"
+    share = metrics.rejected_share
+    if share and normal is not None and (good := handed[normal]):
+        share = good.share
+        message += f", among them {out_of(good, metrics.per_class[normal].images)} good parts"
     if mostly := [name for name, count in handed.items() if count and count.share > MOSTLY]:
         message += f", and most of {quoted(mostly)}"
     findings = []
-    if mostly or metrics.rejected_share > TOLERATED_HANDING_OVER:
+    if mostly or share > TOLERATED_HANDING_OVER:
         is_new = (metrics.unfamiliar_share or 0) > metrics.rejected_share / 2
         cause = "are unlike its training images" if is_new else "are close calls"
         remedy = RECALIBRATE if is_new else "Plan for that work, or train with more images."
         meaning = f"It saves less work than its accuracy suggests. Most of those {cause}."
         findings.append(Finding("concerns", f"{message}.", meaning, remedy))
     return HANDED_OVER.judge(findings, f"{message}.")
-
-
-def check_confidence(metrics: Metrics, mean_confidence: float) -> Check:
-    """Only overconfidence can mislead a person, so only that part of the error is judged."""
-    # Confidence is in the very label, while accuracy takes a caught defect under any name.
-    exact = np.trace(metrics.confusion) / metrics.images if metrics.detection else metrics.accuracy
-    excess = (metrics.calibration_error + mean_confidence - exact) / 2
-    side = "too sure" if excess > metrics.calibration_error / 2 else "too modest"
-    points = 100 * metrics.calibration_error
-    message = f"Confidence is off by {points:.1f} points on average, mostly {side}."
-    meaning, findings = "Don't act on the confidence of a single answer.", []
-    if metrics.images < FEWEST_IMAGES:
-        too_few = f"Confidence can't be tested on {counted(metrics.images, 'image')}."
-        findings.append(Finding("concerns", too_few, meaning, MORE_IMAGES))
-    elif excess > MISCALIBRATED_FROM:
-        findings.append(Finding("concerns", message, meaning, RECALIBRATE))
-    if held := metrics.plausible_coverage:
-        images = f"{out_of(held, metrics.images)} images"
-        sets = f"Its list of plausible classes held the right one for {images}"
-        message += f" {sets}."
-        if held.interval[1] < CONFIDENCE:
-            findings.append(Finding("concerns", f"{sets}, not 95%.", meaning, RECALIBRATE))
-    return CONFIDENCES.judge(findings, message)
 
 
 def check_groups(metrics: Metrics) -> Iterator[Check]:

@@ -23,8 +23,11 @@ SHORTCUTS = Topic(
 BIAS = Topic("bias", "Bias", "The class doesn't follow any property that was measured.")
 
 
-def check_hiding(boxes: Faithfulness, classes: Sequence[str]) -> Iterator[Check]:
-    if not boxes.per_class:
+def check_hiding(
+    boxes: Faithfulness, classes: Sequence[str], boxless: Collection[str] = ()
+) -> Iterator[Check]:
+    """The `classes` have something to point at, and the `boxless` of them get no box for it."""
+    if not (boxes.per_class and classes):
         return
     unjudged = [name for name, figures in boxes.per_class.items() if figures.passed is None]
     tested = {
@@ -45,8 +48,16 @@ def check_hiding(boxes: Faithfulness, classes: Sequence[str]) -> Iterator[Check]
         meaning = "For those classes the boxes show only part of what it goes by, or none of it."
         remedy = "Look at their pictures below, and don't take a box as the only place to inspect."
         findings.append(Finding("concerns", message, meaning, remedy))
-    if few := [name for name in classes if name not in tested and name not in unjudged]:
-        message = f"Too few answers have boxes to test those of {quoted(few)}."
+    if boxless:
+        message = f"Most answers of {quoted(boxless)} come with no box."
+        meaning = "Nothing shows a person where to look, or what those answers rest on."
+        remedy = (
+            f"If those are the good parts, train with {argument('normal')}. Otherwise train with "
+            f"{argument('masks')} that mark what sets them apart."
+        )
+        findings.append(Finding("concerns", message, meaning, remedy))
+    if few := [name for name in classes if name not in (*tested, *unjudged, *boxless)]:
+        message = f"There are too few answers of {quoted(few)} to test their boxes."
         findings.append(Finding("concerns", message, "Those boxes are unproven.", MORE_IMAGES))
     otherwise = f"At the least, hiding the top boxes costs {next(iter(costs.values()), '')}."
     if unjudged:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from textwrap import shorten
 from typing import NamedTuple
 
 from partwise.analysis.audit.results import Check, Verdict
@@ -14,7 +15,8 @@ OPENINGS = {
     "concerns": "These data do not yet show that this model is fit for use.",
     "pass": "This model passed every check, for images like these.",
 }
-OTHER_CHECKS = {"fail": "It also fails on", "concerns": "There are concerns about"}
+LISTS = {"fail": "It fails {}", "concerns": "There are concerns in {}"}
+LONGEST_QUOTE = 400  # So that the verdict and the signature always fit on one page.
 
 
 class Finding(NamedTuple):
@@ -52,15 +54,23 @@ def summary(checks: Sequence[Check], metrics: Metrics) -> str:
     decided, worst = round(metrics.images * (1 - metrics.rejected_share)), checks[0]
     right = metrics.accuracy_when_accepted
     found = round(decided * (metrics.accuracy if right is None else right))
-    sentences = [
-        OPENINGS[worst.verdict],
-        *([worst.message] if worst.verdict != "pass" else []),
+    sentences = [OPENINGS[worst.verdict]]
+    if worst.verdict != "pass":
+        sentences.append(shorten(worst.message, LONGEST_QUOTE, placeholder=" …"))
+    for verdict, opening in LISTS.items():
+        if titles := [check.title.lower() for check in checks if check.verdict == verdict]:
+            sentences.append(
+                f"{opening.format(counted(len(titles), 'check'))}: {'; '.join(titles)}."
+            )
+    sentences.append(
         f"In all, of {counted(metrics.images, 'image')} it got {found:,} right and "
-        f"{decided - found:,} wrong, and handed {metrics.images - decided:,} to a person.",
-    ]
-    for verdict, opening in OTHER_CHECKS.items():
-        if titles := [check.title.lower() for check in checks[1:] if check.verdict == verdict]:
-            sentences.append(f"{opening}: {'; '.join(titles)}.")
+        f"{decided - found:,} wrong, and handed {metrics.images - decided:,} to a person."
+    )
+    if (detection := metrics.detection) and detection.missed and detection.false_alarms:
+        sentences.append(
+            f"Left to decide alone, it would miss {out_of(detection.missed, detection.defects)} "
+            f"defects and flag {out_of(detection.false_alarms, detection.normal)} good parts."
+        )
     return " ".join(sentences)
 
 
