@@ -1,6 +1,7 @@
 """Writing files so that a crash or a full disk loses nothing."""
 
 import contextlib
+import mmap
 import os
 import re
 import secrets
@@ -139,4 +140,5 @@ def human_size(size: float) -> str:
 def mapped(path: Path, dtype: DTypeLike) -> np.ndarray:
     """A scratch file's values, for one read. A mapping that was kept would hold every page that it
     had touched in the process's memory, and Windows couldn't delete the file."""
-    return np.asarray(np.memmap(path, dtype, "r"))
+    with path.open("rb", buffering=0) as file:  # np.memmap would resolve the path each time.
+        return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), dtype)

@@ -37,7 +37,9 @@ def unusual_region_figure(
     worst = int(cells.argmax())
     cell = unit_cells(novelty.features(inputs[None]))[0, worst]
     nearest = (novelty.bank[:PICTURED_CELLS] @ cell).argmax()
-    here = _cut_patch(pixels, grid.regions(torch.tensor(divmod(worst, inputs.shape[2]))).tolist())
+    region = grid.regions(torch.tensor(divmod(worst, inputs.shape[2]))).tolist()
+    left, top, right, bottom = _patch_box(region, pixels.shape[2], pixels.shape[1])
+    here = pixels[:, top:bottom, left:right]
     tiles = {
         "the whole image": Tile(pixels.numpy(), heat.numpy()),
         "its most unusual region": Tile(here.numpy()),
@@ -52,25 +54,24 @@ def unusual_region_figure(
     return ImageGrid("Where it is unusual", caption, list(tiles), rows, ("Normal", "unusual"))
 
 
-def _cut_patch(pixels: Tensor, region: Sequence[float]) -> Tensor:
+def _patch_box(region: Sequence[float], width: int, height: int) -> tuple[int, int, int, int]:
     """The square around a region's centre, moved inside the image where it would leave it."""
-    _, height, width = pixels.shape
     left, top, right, bottom = region
     x = max(0, min(round(((left + right) * width - SIDE) / 2), width - SIDE))
     y = max(0, min(round(((top + bottom) * height - SIDE) / 2), height - SIDE))
-    return pixels[:, y : y + SIDE, x : x + SIDE]
+    return x, y, min(x + SIDE, width), min(y + SIDE, height)
 
 
 def pack_patches(pixels: Sequence[Rows], cells: Cells, task: Task) -> Tensor:
     """The JPEG's bytes. `pixels` are those of each set that the cells come from."""
     sets, rows, places = (x[:PICTURED_CELLS] for x in (cells.sets, cells.rows, cells.places))
     positions = torch.stack(torch.unravel_index(places, task.input_shape[1:]), 1)
-    regions = Grid.of_backbone(task.image_size, task.input_shape[1:]).regions(positions)
+    regions = Grid.of_backbone(task.image_size, task.input_shape[1:]).regions(positions).tolist()
     sheet = Image.new("RGB", (ACROSS * SIDE, math.ceil(len(rows) / ACROSS) * SIDE))
     for position, row in torch.stack([sets, rows], 1).unique(dim=0).tolist():
-        (image,) = pixels[position][np.array([row])]
+        image = as_image(pixels[position][np.array([row])][0])
         for index in ((sets == position) & (rows == row)).nonzero().flatten().tolist():
-            sheet.paste(as_image(_cut_patch(image, regions[index].tolist())), _corner(index))
+            sheet.paste(image.crop(_patch_box(regions[index], *image.size)), _corner(index))
     encoded = io.BytesIO()
     sheet.save(encoded, "JPEG", quality=80)
     return torch.frombuffer(bytearray(encoded.getvalue()), dtype=torch.uint8)
