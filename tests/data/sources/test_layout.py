@@ -161,7 +161,7 @@ EXPORTS = {
         set(),
     ),
     "CVAT, with images that have no label": (
-        "a/1.png b/1.png no_label/1.png",
+        "a/1.png b/1.png no_label/1.png Unlabeled_photos_2/1.png needs_labeling/1.png",
         {},
         "a/1.png a train, b/1.png b train",
         {"unlabelled"},
@@ -172,6 +172,12 @@ EXPORTS = {
         "train/good/1.png good train, test_public/bad/1.png bad test, "
         "test_public/good/1.png good test",
         {"unlabelled"},
+    ),
+    "results beside the splits": (
+        "train/a/1.png train/b/1.png test_results/plots/1.png",
+        {},
+        "train/a/1.png a train, train/b/1.png b train",
+        {"ignored_folder"},
     ),
     "CUB": (
         "images/a/p.png images/b/q.png",
@@ -228,6 +234,7 @@ def test_exports_are_read_as_they_come(folder, summary, export):
         ("mask", "no_mask"),
         ("caps", "labels"),
         ("label", "no_label"),
+        ("missing_label", "torn_label"),
         ("day3", "day5"),
     ],
 )

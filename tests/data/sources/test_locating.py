@@ -51,7 +51,37 @@ CASES = {
         "/old/two/a.png /old/two/b.png",
         "one/a.png one/b.png guessed_paths",
     ),
-    "one row that fits by chance": ("a.png", "/old/a.png /old/b.png", "? ?"),
+    "folders that were poured into one": (
+        "images/a.png, images/b.png",
+        "/old/one/a.png /old/two/b.png",
+        "images/a.png images/b.png guessed_paths",
+    ),
+    "two machines": (
+        "img/a.png, img/b.png",
+        "C:\\x\\img\\a.png /home/u/p/img/b.png",
+        "img/a.png img/b.png guessed_paths",
+    ),
+    "a renamed top folder": (
+        "photos/x/a.png, photos/y/b.png",
+        "set/x/a.png,1 set/y/b.png,2",
+        "photos/x/a.png photos/y/b.png guessed_paths",
+    ),
+    "a folder named upload": (
+        "2023/a.png, 2024/a.png",
+        "/srv/upload/2024/a.png /srv/upload/2023/a.png",
+        "2024/a.png 2023/a.png",
+    ),
+    "escapes": ("img/a b.png, img/c.png", "img/a%20b.png img/c.png", "img/a b.png img/c.png"),
+    "a row in another class's folder": (
+        "x/1.png, x/2.png, x/3.png, y/1.png",
+        "1.png,x 2.png,x 1.png,y 3.png,y",
+        "x/1.png x/2.png y/1.png x/3.png guessed_paths",
+    ),
+    "a patient with one image": (
+        "p/a.png, p/b.png, q/c.png, q/d.png, r/e.png",
+        "a b c d e",
+        "p/a.png p/b.png q/c.png q/d.png r/e.png",
+    ),
     "a stray namesake": (
         "images/a.png, images/b.png, images/c.png, old/d.png",
         "a.png b.png c.png d.png",
@@ -65,7 +95,7 @@ CASES = {
     "a folder of copies": (
         "images/a.png, images/b.png, images/c.png, images/d.png, old/a.png, old/e.png, old/f.png",
         "a b c d e f",
-        "images/a.png images/b.png images/c.png images/d.png ? ?",
+        "images/a.png images/b.png images/c.png images/d.png old/e.png old/f.png guessed_paths",
     ),
     "two whole copies": ("raw/a.png, raw/b.png, cut/a.png, cut/b.png", "a.png b.png", "? ?"),
     "spread over unequal folders": (
@@ -81,7 +111,7 @@ CASES = {
     "two paths for one file": (
         "a.png, b.png, c.png",
         "/p/a.png /p/b.png /p/c.png /q/c.png",
-        "a.png b.png ? ?",
+        "a.png b.png ? ? guessed_paths",
     ),
     "names that an upload changed": (
         "part A (1).jpg, part A (11).jpg, é.jpg",
@@ -93,11 +123,11 @@ CASES = {
         "a_1.jpg a_2.jpg",
         "a (1).jpg a (2).jpg guessed_paths",
     ),
-    "one similar name": ("a_1.jpg, a (2).jpg", "a_1.jpg a_2.jpg", "a_1.jpg ?"),
+    "one similar name": ("a_1.jpg, a (2).jpg, b.jpg", "a_1.jpg a_2.jpg b.jpg", "a_1.jpg ? b.jpg"),
     "a date is no upload's prefix": (
-        "20240501-a.jpg, b.jpg",
-        "20240501-a.jpg 20240501-b.jpg",
-        "20240501-a.jpg ?",
+        "20240501-a.jpg, b.jpg, 20240501-c.jpg",
+        "20240501-a.jpg 20240501-b.jpg 20240501-c.jpg",
+        "20240501-a.jpg ? 20240501-c.jpg",
     ),
 }
 
@@ -110,7 +140,20 @@ def test_one_rule_explains_all_rows(located, case):
 
 def test_the_user_can_say_that_a_folder_was_renamed(located, tmp_path):
     found = located("one/a.png, one/b.png", "two/a.png two/b.png", images=tmp_path / "data/one")
-    assert found == "one/a.png one/b.png guessed_paths"
+    assert found == "one/a.png one/b.png"
+
+
+def test_a_gap_in_the_named_folder_moves_no_row_to_another(located, tmp_path):
+    files = "crops/a.png, crops/b.png, a.png, b.png, c.png"
+    assert located(files, "a b c", images=tmp_path / "data/crops") == "crops/a.png crops/b.png ?"
+
+
+def test_two_columns_that_could_be_the_folder_are_a_question(located):
+    files, rows = "0/1.png, 0/2.png, 1/1.png, 1/2.png", "0,1.png,0 1,1.png,1 0,2.png,1"
+    assert located(files, rows, "folder,file,label") == "0/1.png 1/1.png 0/2.png"
+    with pytest.raises(InputError) as refusal:
+        located(files, rows, "site,file,label")
+    assert refusal.value.kind == "ambiguous_columns"
 
 
 @pytest.mark.parametrize(
@@ -119,6 +162,7 @@ def test_the_user_can_say_that_a_folder_was_renamed(located, tmp_path):
         ("p/1.png, q/1.png", "file,site,label", "1.png,q,x 1.png,p,y", "q/1.png p/1.png"),
         ("p/1.png", "file,site,label", "1.png,q,x 1.png,p,x", "? p/1.png"),
         ("p/1.png, p/2.png", "file,folder,label", "1.png,p,x 2.png,q,y", "p/1.png ?"),
+        ("p/1.png, p/2.png", "file,folder,label", "1.png,q,x 2.png,q,y", "? ?"),
         ("1.png, p/1.png", "file,folder,label", "1.png,,x 1.png,p,y", "1.png p/1.png"),
         (
             "p/a/1.png, q/a/1.png",
@@ -156,6 +200,7 @@ def test_a_path_may_span_columns(located, files, header, rows, expected):
         ("3.png", None),  # It is in both classes, and the new label doesn't say which is meant.
         ("/old/data/cat/1.png", "cat/1.png"),
         ("/old/photos/cat/1.png /old/photos/dog/3.png", "cat/1.png dog/3.png"),
+        ("/old/data/cat/1.png dog/4.png", "cat/1.png dog/4.png"),
         ("1.png 2.png 5.png 4.png", "cat/1.png cat/2.png cat/5.png dog/4.png"),
     ],
 )

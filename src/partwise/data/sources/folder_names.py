@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from partwise.data.names import TRAIN, casefold, split_named, split_within, words_in
 
@@ -21,6 +21,11 @@ _FOLDS = frozenset({"fold", "split", "subset", "chunk", "shard", "batch"})
 _PARTS = _FOLDS | {"part", "set"}
 _FILLERS = _CONTAINERS | _PARTS | {"v", "dir", "folder"}
 # fmt: on
+_NO_LABEL = re.compile("(no|without|missing) ?(label|annotation)s?")
+_UNLABELLED = re.compile(
+    "(un|non|not|not yet) ?(label+ed|annotated|sorted|classified|categori[sz]ed|tagged|assigned)"
+    "|(to|to be|needs) ?(label(l?ed|l?ing)?|sort(ed|ing)?|do)"
+)
 
 
 def is_mask_name(name: str) -> bool:
@@ -40,6 +45,15 @@ def is_annotation_name(name: str) -> bool:
 def is_container_name(name: str) -> bool:
     """'images' or 'train_images_2', but not 'cat_images'."""
     return not _content_words(name) and not _CONTAINERS.isdisjoint(words_in(name))
+
+
+def unlabelled_markers(names: Collection[str]) -> set[str]:
+    """Those that mean 'not labelled yet'. Beside 'torn_label', 'no_label' is a kind of defect."""
+    spoken = {name: " ".join(_content_words(name)) for name in names}
+    lacking = {name for name, words in spoken.items() if _NO_LABEL.fullmatch(words)}
+    are_defects = any("label" in spoken[name].split() for name in spoken.keys() - lacking)
+    markers = {name for name, words in spoken.items() if _UNLABELLED.fullmatch(words)}
+    return markers if are_defects else markers | lacking
 
 
 def split_stored_in(name: str) -> str | None:
@@ -83,7 +97,8 @@ def splits_named(names: Sequence[str]) -> dict[str, str]:
     for name in names:
         split = split_within(name)
         if split and split not in exact.values() and not is_annotation_name(name):
-            kinds.setdefault(tuple(_content_words(name)), {})[name] = split
+            words = tuple(w for w in _content_words(name) if w not in ("public", "private"))
+            kinds.setdefault(words, {})[name] = split
     return next((kind for kind in kinds.values() if has_train_and_more(kind)), exact)
 
 
@@ -96,7 +111,7 @@ def classes_with_splits(names: Sequence[str]) -> dict[str, tuple[str, str]]:
             if rest and (split := split_named(word)):
                 parsed[name] = "".join(rest), split
     classes = Counter(casefold(parsed.get(name, [name])[0]) for name in names)
-    return {name: both for name, both in parsed.items() if classes[casefold(both[0])] > 1}
+    return parsed if max(classes.values(), default=0) > 1 else {}
 
 
 def has_train_and_more(splits: dict[str, str]) -> bool:

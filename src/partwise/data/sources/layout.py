@@ -96,7 +96,7 @@ class _LayoutDetector:
             return folders.by_folders_of_splits(tree)
         if are_fold_names(self.names) and len(self._shared_subfolders()) > 1:
             return self._with_tables(folders.by_subfolders(tree))
-        with_splits = classes_with_splits(self.names)
+        with_splits = {} if tree.splits else classes_with_splits(self.names)
         listing = self._with_tables(folders.by_folders(tree, with_splits))
         listing.problems += [*self._table_warnings(), *self._name_warnings(listing, with_splits)]
         return listing

@@ -10,7 +10,7 @@ from partwise.core.notices import Notice
 from partwise.core.wording import counted, some
 from partwise.data.dataset import Listing
 from partwise.data.files import Folder, absolute, describe_skipped
-from partwise.data.names import SPLITS, TRAIN, casefold, split_named, split_within, words_in
+from partwise.data.names import SPLITS, TRAIN, casefold, split_named, words_in
 from partwise.data.sources.folder_names import (
     are_storage_names,
     has_train_and_more,
@@ -138,9 +138,6 @@ def split_folders(root: Folder, *, may_be_flat: bool = False) -> dict[Folder, st
         are_splits = False  # 'train' is a class here, beside 'car' and 'plane'.
     elif any(folder.folders for folder in training or splits):
         are_splits = bool(training) or not others
-        # Beside sorted splits, so is a longer name such as test_public.
-        longer = {f: split_within(f.name) for f in others if not is_annotation_name(f.name)}
-        splits |= {f: split for f, split in longer.items() if split and split not in named.values()}
     else:
         names = [folder.name for folder in root.folders if folder in splits or folder.has_images()]
         is_sorted = any(folder.folders for folder in splits)

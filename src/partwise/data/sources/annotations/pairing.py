@@ -79,11 +79,13 @@ def pair(
         for _, file, image in placed
     ]
     # If some name their images' folders, then one in batch2/ is no mask for batch1/'s namesake.
-    follow_folders = any(names & known - set(SPLITS) for names in folders)
+    image_folders = known - set(SPLITS)
+    follow_folders = any(names & image_folders for names in folders)
 
     pairing = Pairing()
     for (annotation, file, image), own in zip(placed, folders, strict=True):
-        binding = own if follow_folders and not own & known - set(SPLITS) else own & known
+        is_in_missing_folder = follow_folders and own.isdisjoint(image_folders)
+        binding = own if is_in_missing_folder else own & known
         clues = clues_of(file.parent.parts[above:] + image.parent.parts)
         if annotation.image:
             names, clues = [image.name, image.stem], clues | {split_within(file.stem) or ""}

@@ -193,16 +193,26 @@ def _path_columns(raw: RawTable, is_file: IsFile, taken: list[int]) -> list[int]
 def _folder_column(raw: RawTable, roles: ColumnRoles, places: Places) -> int | None:
     """A further column that names the folder of each path, unless the labels do that as well."""
     paths, step = roles.paths(raw), max(len(raw.rows) // SAMPLED_ROWS, 1)
+    are_names = not any("/" in path or "\\" in path for path in paths)
     scores = {}
     for column in set(range(len(raw.titles))) - {*roles.folders, roles.path, roles.mask}:
         sample = zip(raw.sample(column), paths[::step], strict=True)
-        if any(fits := [places.lies_in(folder, path) for folder, path in sample if folder]):
+        fits = [places.lies_in(folder, path) for folder, path in sample if folder]
+        if column in raw.titled(_FOLDERS) and (any(fits) or (fits and are_names)):
+            return column
+        if any(fits):
             images = len(set(zip(raw.column(column), paths, strict=True)))
             # Where only some of the folders exist, the column may be no folder's name at all.
-            if all(fits) or images > len(set(paths)) or column in raw.titled(_FOLDERS):
-                scores[column] = images, sum(fits), column in roles.labels
-    best = max(scores, key=scores.__getitem__, default=None)
-    return None if best in roles.labels else best
+            if all(fits) or images > len(set(paths)):
+                scores[column] = images, sum(fits)
+    best = [column for column in scores if scores[column] == max(scores.values())]
+    if len({tuple(map(casefold, raw.column(column))) for column in best}) > 1:
+        raise InputError(
+            f"{raw.name}: each of the columns {quoted([raw.titles[c] for c in best])} may name the "
+            "image's folder. Title that one 'folder', or write whole paths.",
+            kind="ambiguous_columns",
+        )
+    return best[0] if best and set(best).isdisjoint(roles.labels) else None
 
 
 def _holds_splits(raw: RawTable, column: int) -> bool:

@@ -6,23 +6,40 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 from urllib.parse import unquote
 
 from partwise.data.files import Folder, absolute, has_image_suffix, is_folder
-from partwise.data.names import casefold, split_named, split_within
+from partwise.data.names import TRAIN, casefold, split_named, split_within
 from partwise.data.sources.folder_names import is_container_name, is_mask_name
 
-_UPLOAD_FOLDER = re.compile(r".*(\?d=|/upload/\d+/)")  # Label Studio's, which says nothing.
+# Label Studio's folders, which say nothing, and the prefix that it gives to each file.
+_UPLOAD_FOLDER = re.compile(r".*(\?d=|/upload/\d+/(?=[0-9a-f]{8}-))")
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
+_ABSOLUTE = re.compile(r"[/\\]|\w+:[/\\]")
+
+
+class Match(NamedTuple):
+    """The files that a path may mean, once `start` stands in for its `dropped` first folders."""
+
+    files: tuple[Path, ...]
+    start: Path
+    is_absolute: bool
+    keeps_folder: bool
+    dropped: tuple[str, ...] = ()
+    is_renamed: bool = False
+
+    @property
+    def is_literal(self) -> bool:
+        return not (self.dropped or self.is_renamed)
 
 
 class FileIndex:
     """Files by the ends of their paths, with or without the extension. `key` compares names."""
 
-    def __init__(self, files: Iterable[Path], key: Callable[[str], str] = casefold) -> None:
+    def __init__(self, files: Iterable[Path], key: Callable[[str], str]) -> None:
         self._key = key
         self._by_name: dict[str, list[Path]] = defaultdict(list)
         self._by_ending: dict[str, dict[tuple[str, ...], list[Path]]] = {}
@@ -30,16 +47,16 @@ class FileIndex:
             for name in (file.name, file.stem) if has_image_suffix(file.name) else (file.name,):
                 self._by_name[key(name)].append(file)
 
-    def ending_in(self, folders: Sequence[str], name: str) -> list[Path]:
+    def ending_in(self, folders: Sequence[str], name: str) -> tuple[Path, ...]:
         if (files := self._by_name.get(key := self._key(name), [])) and folders:
             if key not in self._by_ending:
                 endings = self._by_ending[key] = defaultdict(list)
                 for file in files:
-                    parts = tuple(map(casefold, absolute(file).parent.parts))
+                    parts = tuple(map(_folded, absolute(file.parent).parts))
                     for start in range(len(parts)):
                         endings[parts[start:]].append(file)
-            files = self._by_ending[key].get(tuple(map(casefold, folders)), [])
-        return [file for file in files if file.name == name] or files
+            files = self._by_ending[key].get(tuple(map(_folded, folders)), [])
+        return tuple([file for file in files if file.name == name] or files)
 
 
 @dataclass(frozen=True)
@@ -72,37 +89,62 @@ class Places:
             if split_within(folder.name) == split and not is_mask_name(folder.name)
         ]
         bases = [home.path, table.with_suffix(""), home.path / "images", *split_folders, tree.path]
-        return cls(bases, tree, split if split_folders else split_named(home.name))
+        return cls(
+            bases, tree, split if split_folders or split == TRAIN else split_named(home.name)
+        )
 
     def for_masks_of(self, images: Iterable[str]) -> Self:
         """A mask often has its image's name, and must not be taken to be that image."""
         bases = [*(base / "masks" for base in self.bases), *self.bases]
         return replace(self, bases=bases, images=set(map(absolute, images)))
 
-    def at(self, base: Path, cell: str, label: str = "") -> list[Path]:
+    def at(self, base: Path, cell: str, label: str = "") -> tuple[Path, ...]:
         """The path as it is written, from the base or else from the label's folder there."""
-        if os.sep == "/" and "\\" in cell and os.path.lexists(base / cell):
-            return [base / cell]  # Here a backslash may be part of a name.
         folder, slash, name = cell.replace("\\", "/").rpartition("/")
         for below in (folder + slash, f"./{label}/{folder}")[: 1 + bool(label)]:
             if (base, below) not in self._listed:
-                self._listed[base, below] = FileIndex(self._wanted(_files_in(base / below)))
+                self._listed[base, below] = FileIndex(
+                    self._wanted(_files_in(base / below)), _folded
+                )
             if files := self._listed[base, below].ending_in([], name):
                 return files
-        return []
+        return ()
 
-    def search(self, folders: Sequence[str], name: str, *, is_renamed: bool = False) -> list[Path]:
-        """The files whose paths end so or, if `is_renamed`, did before they were uploaded."""
-        if is_renamed:
-            return self._sanitised_index.ending_in(folders, _UPLOAD_PREFIX.sub("", name))
-        return self._index.ending_in(folders, name)
+    def match(self, base: Path, cell: str, label: str) -> Match | None:
+        """As written, or else by the longest ending, or else as if an upload had renamed it."""
+        *folders, name = parts_of(cell)
+        is_absolute = bool(_ABSOLUTE.match(cell)) and not is_upload(cell)
+        for start in (base, *self.bases) if folders else (base,):
+            if files := self.at(start, cell, label):
+                return Match(files, absolute(start), is_absolute, bool(folders))
+        for is_renamed in (False, True):
+            index = self._sanitised_index if is_renamed else self._index
+            wanted = _UPLOAD_PREFIX.sub("", name) if is_renamed else name
+            for end in range(len(folders) + 1) if index.ending_in([], wanted) else ():
+                for kept in ([label, *folders[end:]], folders[end:]):
+                    if files := index.ending_in(kept, wanted):
+                        start = [home := absolute(files[0].parent), *home.parents][len(kept)]
+                        dropped = tuple(folders[:end])
+                        return Match(
+                            files, start, is_absolute, end < len(folders), dropped, is_renamed
+                        )
+        return None
+
+    def is_expected(self, start: Path) -> bool:
+        return start in map(absolute, self.bases) or start in self.top.parents
+
+    def is_foreign(self, cell: str) -> bool:
+        """Whether it is a web address, or leads outside the data."""
+        path = absolute(self.bases[0] / cell.replace("\\", "/"))
+        is_outside = not path.is_relative_to(self.top)
+        return is_outside or (bool(_ABSOLUTE.match(cell)) and not Path(cell).is_absolute())
 
     def is_direct_path(self, cell: str) -> bool:
         return any(self.at(base, cell) for base in self.bases)
 
-    def namesakes(self, cell: str) -> list[Path]:
-        name = parts_of(cell)[-1]
-        return self.search([], name) or self.search([], name, is_renamed=True)
+    def namesakes(self, cell: str) -> tuple[Path, ...]:
+        match = self.match(self.bases[0], parts_of(cell)[-1], "")
+        return match.files if match else ()
 
     def is_file_name(self, cell: str) -> bool:
         """Whether any file has the name, which tells a column of paths from other text."""
@@ -110,8 +152,13 @@ class Places:
 
     def lies_in(self, folder: str, cell: str) -> bool:
         *folders, name = parts_of(folder)[-1], *parts_of(cell)
-        is_there = self.is_direct_path(f"{folder}/{cell}")
-        return is_there or (not self.is_direct_path(cell) and bool(self.search(folders, name)))
+        if self.is_direct_path(f"{folder}/{cell}"):
+            return True
+        return not self.is_direct_path(cell) and bool(self._index.ending_in(folders, name))
+
+    @cached_property
+    def top(self) -> Path:
+        return absolute(self.tree.path if self.tree else self.bases[0])
 
     def _wanted(self, files: Iterable[Path]) -> list[Path]:
         return [file for file in files if not self.images or absolute(file) not in self.images]
@@ -129,7 +176,7 @@ class Places:
 
     @cached_property
     def _index(self) -> FileIndex:
-        return FileIndex(self._searched)
+        return FileIndex(self._searched, _folded)
 
     @cached_property
     def _sanitised_index(self) -> FileIndex:
@@ -145,6 +192,11 @@ def parts_of(cell: str) -> list[str]:
     if "://" in cell or is_upload(cell):
         cell = unquote(_UPLOAD_FOLDER.sub("", cell).partition("?")[0])
     return [part for part in re.split(r"[/\\]", cell) if part not in ("", ".")] or [""]
+
+
+@lru_cache(maxsize=4096)
+def _folded(name: str) -> str:
+    return casefold(unquote(name))
 
 
 def _sanitised(name: str) -> str:

@@ -55,9 +55,8 @@ def label_table(
     # A correction's label is the one that the image should get, not that of its folder.
     hints = [""] * len(labels) if expected.is_partial else labels
     rows = list(map(PathRow, (row.number for row in raw.rows), map(restored, paths), hints))
-    files, problems = locate(
-        raw.name, rows if held is None else [], places, is_partial=expected.is_partial
-    )
+    is_partial = expected.is_partial or not expected.needs_labels
+    files, problems = locate(raw.name, rows if held is None else [], places, is_partial=is_partial)
     titles = [raw.titles[column] for column in roles.labels]
     listing = Listing(
         ListedImages(files if held is None else held, raw.name),
