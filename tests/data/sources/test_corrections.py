@@ -49,6 +49,7 @@ def test_a_class_can_be_renamed_and_a_slip_is_pointed_out(data):
     ("rows", "cause"),
     [
         ("new/p4-f.png,\n", "has no label yet"),
+        ("new/p4-f.png,Unlabeled\n", "has no label yet"),
         ("new/p4-f.png,007\nnew/gone.png,007\n", "row 3: there is no image at"),
         ("007/p1-a.png,007\ndata/007/p1-a.png,crack\n", "both '007' and 'crack'"),
         ("images[3],007\n", "is no file, and isn't in the data"),

@@ -140,7 +140,7 @@ def test_one_rule_explains_all_rows(located, case):
 
 def test_the_user_can_say_that_a_folder_was_renamed(located, tmp_path):
     found = located("one/a.png, one/b.png", "two/a.png two/b.png", images=tmp_path / "data/one")
-    assert found == "one/a.png one/b.png"
+    assert found == "one/a.png one/b.png guessed_paths"
 
 
 def test_a_gap_in_the_named_folder_moves_no_row_to_another(located, tmp_path):

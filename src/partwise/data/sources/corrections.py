@@ -20,6 +20,7 @@ from partwise.data.dataset import Correction, Listing
 from partwise.data.images import ListedImages, NotFound
 from partwise.data.label_sets import NO_LABEL, SEPARATOR, joined, labels_in, read_lists
 from partwise.data.names import TRAIN, casefold
+from partwise.data.sources.folder_names import unlabelled_markers
 from partwise.data.sources.options import TableOptions
 from partwise.data.sources.tables.columns import Expectation
 from partwise.data.sources.tables.reading import TableFile
@@ -47,7 +48,8 @@ def read_table(
         elif isinstance(file, NotFound):
             raise InputError(file.message, kind="not_found")
         corrections.append(Correction(full_name(file), restored(label), group))
-    return corrections
+    markers = unlabelled_markers(set(listing.labels))
+    return [correction for correction in corrections if correction.label not in markers]
 
 
 def given_corrections(

@@ -48,9 +48,12 @@ def locate(
     has_one_origin = len({match.dropped for match in matches.values() if match.dropped}) == 1
 
     def is_guess(row: PathRow, match: Match) -> bool:
+        if row in strays or (match.is_renamed and not is_upload(row.path)):
+            return True
+        if not match.dropped:
+            return False
         is_plain_move = has_one_origin and not is_partial and places.is_expected(match.start)
-        is_renamed = match.is_renamed and not is_upload(row.path)
-        return row in strays or is_renamed or (bool(match.dropped) and not is_plain_move)
+        return not (is_plain_move and (match.keeps_folder or places.is_foreign(row.path)))
 
     for row, file in zip(rows, files, strict=True):
         if isinstance(file, str) and is_guess(row, matches[row]):
