@@ -504,11 +504,15 @@ class Repair(Result):
 
 @dataclass(frozen=True)
 class ClassSummary(Result):
-    """Those of a class's `images` that are neither `missed` nor `handed_over` were found."""
+    """Those of a class's `images` that are neither `missed` nor `handed_over` were found.
+
+    `wrong` counts wrong answers even if they are handed over. Earlier releases' edits log 0.
+    """
 
     images: int
     missed: int
     handed_over: int
+    wrong: int = 0
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,9 @@ def test_without_a_place_to_write_edits_go_on_and_labels_are_refused(folder, new
 def test_a_wrong_label_in_arrays_is_found_shown_and_put_right(backbone, tmp_path):
     images, labels = shapes(12)
     np.savez(data := tmp_path / "data.npz", images=images, labels=["ring", *labels[1:]])
-    partwise.train(data, tmp_path / "model", backbone=backbone, image_size=56, epochs=3)
+    partwise.train(
+        data, tmp_path / "model", backbone=backbone, image_size=56, epochs=3, report=False
+    )
     client, before = Client(tmp_path / "model"), snapshot(tmp_path / "model")
     (path,) = (path for path in client.queue("doubts") if path.endswith("[0]"))
     assert client.post("review/picture", json={"path": path}).content.startswith(b"\x89PNG")

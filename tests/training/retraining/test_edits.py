@@ -264,7 +264,8 @@ def test_a_new_rule_shows_what_it_hands_to_a_person(run, scratch_model, photos, 
     assert ["Handed", "to", "a", "person", *shares] in map(str.split, printed.splitlines())
     after = partwise.load(tmp_path / "new").edits[-1].after
     for name, row in new.per_class.items():
-        assert after.per_class[name] == ClassSummary(8, row.missed.images, row.handed_over.images)
+        counts = row.missed.images, row.handed_over.images
+        assert after.per_class[name] == ClassSummary(8, *counts, round(8 - 8 * row.sensitivity))
     assert f"“{after.worst_class}”: missed of 8" in printed
 
 
@@ -285,6 +286,14 @@ def test_no_class_that_got_worse_is_left_out_of_the_table(worse):
     assert rows[0] == ("Got worse, “c0”: missed of 20", "0", "2")
     assert sum(int(after) for _, _, after in rows) == 2 * worse
     assert worst == ("Worst class, “hard”: missed of 20", "9", "9")
+
+
+def test_a_class_got_worse_even_if_its_new_mistakes_are_handed_over():
+    old, new = (
+        EvaluationSummary(0.9, 20, 0.2, "a", {"a": ClassSummary(20, 0, 4, wrong)})
+        for wrong in (1, 3)
+    )
+    assert before_and_after(old, new, "test")[3] == ("Got worse, “a”: wrong of 20", "1", "3")
 
 
 def test_more_data_are_compared_on_the_same_images_and_not_said_to_be_learnt(

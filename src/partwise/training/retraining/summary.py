@@ -19,7 +19,8 @@ def summarised(metrics: Metrics) -> EvaluationSummary:
         if images := figures.images:  # Counted from the shares, which every format has stored.
             shares = (figures.missed_share, figures.rejected_share)
             missed, handed_over = (round((share or 0) * images) for share in shares)
-            classes[name] = ClassSummary(images, missed, handed_over)
+            wrong = images - round((figures.sensitivity or 0) * images)
+            classes[name] = ClassSummary(images, missed, handed_over, wrong)
 
     def error_rates(name: str) -> tuple[float, float]:
         counts = classes[name]
@@ -46,36 +47,50 @@ def before_and_after(old: EvaluationSummary, new: EvaluationSummary, scored_on: 
         rows.append((title, percent(old.mean_average_precision), percent(precision)))
     rows.append(("Accuracy", percent(old.accuracy), percent(new.accuracy)))
     rows.append(("Handed to a person", percent(old.rejected_share), percent(new.rejected_share)))
-    return [*rows, *_classes(old, new)]
-
-
-def class_rows(worse: Sequence[str], worst: str | None) -> Iterator[tuple[str, Sequence[str]]]:
-    """Titles, and the classes that each row sums. No class that got `worse` is left out."""
-    named = len(worse) if len(worse) <= MOST_CLASSES + 1 else MOST_CLASSES
-    yield from ((f"Got worse, “{name}”", [name]) for name in worse[:named])
-    if others := worse[named:]:
-        yield f"Got worse, {counted(len(others), 'other class')}", others
-    if worst and worst not in worse[:named]:
-        yield f"Worst class, “{worst}”", [worst]
-
-
-def _classes(old: EvaluationSummary, new: EvaluationSummary) -> Iterator[Row]:
-    def loss(name: str) -> tuple[float, float]:
-        """More misses count before more images that are handed over."""
-        was, now = old.per_class[name], new.per_class[name]
-        missed, handed_over = now.missed - was.missed, now.handed_over - was.handed_over
-        return max(missed, 0) / now.images, (missed + handed_over) / now.images
-
-    worse = sorted((x for x in new.per_class if loss(x) > (0, 0)), key=loss, reverse=True)
     # A threshold's misses have their own row, and count what is handed over too.
-    has_threshold = bool(old.detection and new.detection)
-    missed = "answered wrongly" if has_threshold else "missed"
-    for title, names in class_rows(worse, None if has_threshold else new.worst_class):
+    if old.detection and new.detection:
+        return [*rows, *_losses(old, new, missed="wrong and not handed over")]
+    return [*rows, *_losses(old, new), *_worst_class(old, new)]
+
+
+def got_worse(names: Sequence[str]) -> Iterator[tuple[str, Sequence[str]]]:
+    """Titles, and the classes that each row sums. The last share a row, so none is left out."""
+    named = len(names) if len(names) <= MOST_CLASSES + 1 else MOST_CLASSES
+    yield from ((f"Got worse, “{name}”", [name]) for name in names[:named])
+    if others := names[named:]:
+        yield f"Got worse, {counted(len(others), 'other class')}", others
+
+
+def _losses(
+    old: EvaluationSummary, new: EvaluationSummary, missed: str = "missed"
+) -> Iterator[Row]:
+    """For each class that got worse, the gravest of its counts that rose."""
+
+    def rises(name: str) -> list[float]:
+        was, now = old.per_class[name], new.per_class[name]
+        misses, handed_over = now.missed - was.missed, now.handed_over - was.handed_over
+        counts = (misses, now.wrong - was.wrong, misses + handed_over)
+        return [max(count, 0) / now.images for count in counts]
+
+    worse = sorted((name for name in new.per_class if any(rises(name))), key=rises, reverse=True)
+    for title, names in got_worse(worse):
         was, now = (_summed(side, names) for side in (old, new))
-        yield f"{title}: {missed} of {now.images:,}", f"{was.missed:,}", f"{now.missed:,}"
+        counts = (
+            (missed, was.missed, now.missed),
+            ("wrong", was.wrong, now.wrong),
+            ("handed to a person", was.handed_over, now.handed_over),
+        )
+        what, before, after = next((x for x in counts if x[2] > x[1]), counts[1])
+        yield f"{title}: {what} of {now.images:,}", f"{before:,}", f"{after:,}"
+
+
+def _worst_class(old: EvaluationSummary, new: EvaluationSummary) -> Iterator[Row]:
+    if name := new.worst_class:
+        was, now = old.per_class[name], new.per_class[name]
+        title = f"Worst class, “{name}”: missed of {now.images:,}"
+        yield title, f"{was.missed:,}", f"{now.missed:,}"
         if was.handed_over or now.handed_over:
-            subject = "Those" if names[1:] else f"“{names[0]}”"
-            yield f"{subject}: handed to a person", f"{was.handed_over:,}", f"{now.handed_over:,}"
+            yield f"“{name}”: handed to a person", f"{was.handed_over:,}", f"{now.handed_over:,}"
 
 
 def _summed(summary: EvaluationSummary, names: Sequence[str]) -> ClassSummary:

@@ -29,7 +29,7 @@ from partwise.training.retraining.summary import (
     Row,
     ban_verdict,
     before_and_after,
-    class_rows,
+    got_worse,
     remarks,
 )
 
@@ -104,7 +104,8 @@ def _compared(result: Comparison) -> list[Row]:
         (f"On the same {counted(result.images, 'image')}", "Before", "After"),
         ("Accuracy", percent(result.old_accuracy), percent(result.new_accuracy)),
         ("Handed to a person", *rejected),
-        *(right(title, [classes[x] for x in names]) for title, names in class_rows(worse, worst)),
+        *(right(title, [classes[x] for x in names]) for title, names in got_worse(worse)),
+        *([] if worst in worse else [right(f"Worst class, “{worst}”", [classes[worst]])]),
     ]
 
 
