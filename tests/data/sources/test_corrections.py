@@ -39,6 +39,14 @@ def test_a_table_relabels_and_adds_however_a_spreadsheet_saved_it(data, text, en
     assert (dataset.splits[-1], dataset.groups[-1]) == ("train", "p2")
 
 
+def test_a_new_label_for_a_test_image_is_said_to_teach_nothing(write, tmp_path, logged):
+    write("data/train/a/1.png", "data/train/b/2.png", "data/test/a/3.png")
+    corrected(tmp_path / "data", "path,label\ntrain/a/1.png,b\n")
+    assert "test image" not in logged.text
+    corrected(tmp_path / "data", "path,label\ntest/a/3.png,b\n")
+    assert "relabel 1 test image" in logged.text
+
+
 def test_a_class_can_be_renamed_and_a_slip_is_pointed_out(data):
     dataset = corrected(data, "path,label\ncrack/p2-c.png,carck\ncrack/p3-d.png,carck\n")
     assert dataset.classes == ("007", "carck")

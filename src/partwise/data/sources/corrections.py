@@ -19,7 +19,7 @@ from partwise.core.wording import argument, counted, quoted
 from partwise.data.dataset import Correction, Listing
 from partwise.data.images import ListedImages, NotFound
 from partwise.data.label_sets import NO_LABEL, SEPARATOR, joined, labels_in, read_lists
-from partwise.data.names import TRAIN, casefold
+from partwise.data.names import TEST, TRAIN, casefold
 from partwise.data.sources.folder_names import unlabelled_markers
 from partwise.data.sources.options import TableOptions
 from partwise.data.sources.tables.columns import Expectation
@@ -111,10 +111,11 @@ def corrected(listing: Listing, corrections: Sequence[Correction], *, multi_labe
         cell: SEPARATOR.join(_spelled(name, classes) for name in split(text)) or NO_LABEL
         for cell, text in zip(cells, lists, strict=False)
     }
-    labels, added, changed = list(listing.labels), [], 0
+    labels, added, changed = list(listing.labels), [], Counter[str]()
     for path, correction in wanted.items():
         for row in rows[path]:
-            changed += set(split(labels[row])) != set(split(spelled[correction.label]))
+            is_new = set(split(labels[row])) != set(split(spelled[correction.label]))
+            changed[listing.splits[row]] += is_new
             labels[row] = spelled[correction.label]
         if not rows[path]:
             added.append(correction)
@@ -122,8 +123,13 @@ def corrected(listing: Listing, corrections: Sequence[Correction], *, multi_labe
         if not Path(path).is_file():
             message = f"{argument('corrections')}: {path} is no file, and isn't in the data."
             raise InputError(message, kind="not_found")
-    counts = counted(changed, "label"), counted(len(added), "image")
+    counts = counted(changed.total(), "label"), counted(len(added), "image")
     log.info("Corrections: %s changed, %s added", *counts)
+    if tested := changed[TEST]:
+        message = (
+            "The corrections relabel %s. That changes the score, but teaches the model nothing."
+        )
+        log.warning(message, counted(tested, "test image"))
 
     emptied = set(listing.labels) - set(labels)
     new_classes = Counter(
