@@ -6,7 +6,7 @@ import logging
 import os
 import shutil
 from contextlib import ExitStack, closing
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -187,18 +187,29 @@ def any_model(request):
     return request.getfixturevalue(request.param)
 
 
+@pytest.fixture(scope="session")
+def _operator_table():
+    """torch's exporter parses the source of every operator again for each export."""
+    from torch.onnx._internal.exporter._registration import ONNXRegistry
+
+    table = staticmethod(cache(ONNXRegistry.from_torchlib))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ONNXRegistry, "from_torchlib", table)
+        yield
+
+
 @pytest.fixture
-def convert_once(once, monkeypatch):
-    """`export` then traces each model only once for all tests. It still checks each file."""
+def convert_once(once, monkeypatch, _operator_table):
+    """`export` then traces each network only once for all tests. It still checks each file."""
     import onnx
 
-    from partwise.store.onnx.conversion import to_onnx
+    from partwise.store.onnx.conversion import _traced
 
-    def converted(bundle, input_size):
-        name = "-".join(map(str, (bundle.config.model_id, *(input_size or ())))) + ".onnx"
-        return onnx.load(once(name, lambda path: onnx.save(to_onnx(bundle, input_size), path)))
+    def traced(graph):
+        name = "-".join(map(str, (graph.config.model_id, *(graph.input_size or ())))) + ".onnx"
+        return onnx.load(once(name, lambda path: onnx.save(_traced(graph), path)))
 
-    monkeypatch.setattr("partwise.store.onnx.export.to_onnx", converted)
+    monkeypatch.setattr("partwise.store.onnx.conversion._traced", traced)
 
 
 @pytest.fixture(scope="session")

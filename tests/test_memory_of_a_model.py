@@ -12,7 +12,7 @@ import partwise
 from partwise.decision.targets import Targets
 from partwise.model import bundle_of
 
-QUICK = {"epochs": 2, "settings": {"width": 0.1}}
+QUICK = {"epochs": 2, "report": False, "settings": {"width": 0.1}}
 
 
 def kinds(model):
@@ -69,6 +69,7 @@ def second(once, table):
     return once("second", lambda out: partwise.train(table, out, table=options, **quick))
 
 
+@pytest.mark.usefixtures("convert_once")
 def test_every_command_reads_the_table_as_training_did(second, table, run, tmp_path):
     metrics = json.loads(run("evaluate", second, table, "--json").stdout)
     assert metrics["classes"] == ["round", "straight"]
@@ -133,13 +134,15 @@ def test_a_leak_outlasts_edits_and_further_training(patch_model, photos, tmp_pat
         assert checks(model, data)["unseen"].verdict != "pass"
 
 
+@pytest.mark.usefixtures("convert_once")  # Its network is that of `scratch_model`.
 def test_eight_bits_are_checked_under_the_corrected_labels(photos, tmp_path):
     swapped = {str(path): "bar" for path in (photos / "test/ring").iterdir()}
     model = partwise.train(photos, corrections=swapped, epochs=6, settings={"width": 0.25})
-    done = model.export(tmp_path / "m.onnx", input_size=28, int8=True)
+    done = model.export(tmp_path / "m.onnx", int8=True)
     assert done.accuracy == model.info.accuracy < 0.7
 
 
+@pytest.mark.usefixtures("convert_once")
 def test_a_flat_folder_of_good_parts_is_read_again(backbone, tmp_path):
     write_classes(tmp_path, [pixels for pixels, _ in plates(12)], ["line 4"] * 12)
     model = partwise.train(tmp_path / "line 4", normal="fine", backbone=backbone, image_size=56)

@@ -139,6 +139,7 @@ def test_the_service_and_the_workbench_answer_with_labels(labels_model, marked_p
     assert "This has crack" in client.post("/workbench/view", files=upload).json()[0]["html"]
 
 
+@pytest.mark.usefixtures("convert_once")
 def test_a_model_from_scratch_has_a_baseline_and_an_onnx_file_that_agrees(marked_plates, tmp_path):
     options = {"backbone": "none", "image_size": 28, "epochs": 3, "settings": {"width": 0.1}}
     model = partwise.train(marked_plates, multi_label=True, baseline=True, report=False, **options)

@@ -152,6 +152,7 @@ def test_the_default_engine_gives_the_same(inspector, tuned):
     assert holds(top_box(why), (70, 84))
 
 
+@pytest.mark.usefixtures("convert_once")
 def test_the_onnx_file_cuts_its_own_tiles_within_the_region(train, panels, tmp_path):
     roi = np.full((TILE * 2, TILE * 2), 255, np.uint8)
     roi[:, :28] = 0

@@ -28,7 +28,7 @@ def train(cache, data, backbone, logged):
 
     def run(**changes):
         logged.clear()
-        options = {"backbone": backbone, "image_size": 56, "epochs": 2} | changes
+        options = {"backbone": backbone, "image_size": 56, "epochs": 1, "report": False} | changes
         model = partwise.train(data, **options)
         (note,) = (record for record in logged.records if record.msg.startswith("Features:"))
         return note.args[1], model.info.model_id

@@ -94,6 +94,7 @@ def test_a_large_image_lists_each_defect_of_its_tiles_once(inspection_model, pas
     assert f">{x}, {y}<" in why.to_html()
 
 
+@pytest.mark.usefixtures("convert_once")
 def test_nothing_is_listed_outside_a_region_of_interest(inspection_model, passing, tmp_path):
     model, image = partwise.load(inspection_model).edit(roi=(0, 0, 36, 56)), passing.copy()
     image[14:28, 20:] = image[42:, 42:] = (200, 60, 0)
@@ -113,6 +114,7 @@ def test_the_service_lists_what_predict_does(measuring):
         assert (answer["decision"], answer["defects"]) == ("fail", [defect.to_dict()])
 
 
+@pytest.mark.usefixtures("convert_once")
 def test_an_onnx_file_gives_the_same_and_the_example_compares_with_good(
     defect_model, tmp_path, monkeypatch, capsys
 ):

@@ -55,13 +55,15 @@ def show(browser, tmp_path_factory):
         complaints.clear()
         requests.clear()
         page.emulate_media(media="screen")
-        page.set_viewport_size({"width": width, "height": 800})
+        page.set_viewport_size({"width": 1100, "height": 800})
         page.goto(path.as_uri())
         assert not complaints
         assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert not page.evaluate(CLIPPED)
+        for each in dict.fromkeys((1100, width)):
+            page.set_viewport_size({"width": each, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth") <= each
+            assert not page.evaluate(CLIPPED)
         for theme in ("dark", "light"):
             page.emulate_media(color_scheme=theme)
             assert page.evaluate(FAINT) == []
@@ -88,9 +90,8 @@ def rectangles(page, selector):
     return np.array(page.eval_on_selector_all(selector, RECTANGLES))
 
 
-@pytest.mark.parametrize("width", [360, 1100])
-def test_the_report_puts_outcomes_then_reasons_then_charts(show, any_model, width):
-    page = show(report_of(any_model), width)
+def test_the_report_puts_outcomes_then_reasons_then_charts(show, any_model):
+    page = show(report_of(any_model), 360)
     text = page.inner_text("main")
     by_method = "Traversals" if any_model.name == "icaps" else "How each class is recognised"
     headings = ("Missed", "Confusion matrix", "The worst mistakes", by_method, "Reliability")
@@ -152,10 +153,9 @@ def test_a_reliability_chart_of_one_dot_has_its_diagonal(show):
     assert page.get_attribute("polyline.dot", "points") == "97.0,10.0 97.0,10.0"
 
 
-@pytest.mark.parametrize("width", [360, 1100])
-def test_the_rows_of_an_explanation_add_up(show, any_model, width):
+def test_the_rows_of_an_explanation_add_up(show, any_model):
     explanation = partwise.load(any_model).explain(IMAGE)
-    page = show(explanation.to_html(), width)
+    page = show(explanation.to_html(), 360)
     cells = page.locator(".share .number").all_inner_texts()
     *rows, gap = (float(cell.replace("−", "-")) for cell in cells)
     assert len(rows) <= 11

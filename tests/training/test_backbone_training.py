@@ -89,6 +89,7 @@ def test_a_close_call_among_the_test_images_gets_the_scores_of_float32(
     assert settled.scores == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.usefixtures("convert_once")
 def test_smoothing_widens_the_box_and_is_saved_and_exported(photos, backbone, tmp_path):
     options = {"image_size": 168, "epochs": 2, "settings": {"smoothing": 5, "test_boxes": False}}
     trained = partwise.train(photos, tmp_path / "model", backbone=backbone, report=False, **options)

@@ -55,6 +55,7 @@ def test_an_explanation_fades_what_is_outside(roi_model, good):
     assert shown[:, 42:].std() < good[0][:, 42:].std() / 2
 
 
+@pytest.mark.usefixtures("convert_once")
 def test_the_region_and_the_pixels_size_travel_into_onnx(roi_model, good, tmp_path):
     partwise.load(roi_model).export(tmp_path / "model.onnx", input_size=56)
     assert_portable(tmp_path / "model.onnx", good)

@@ -1,5 +1,7 @@
 """From a rate of false alarms to a threshold, and back, by the scores of held-out good parts."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import betaincinv
@@ -87,6 +89,7 @@ def operating_points(
     return tuple(sorted([now, *others], key=lambda point: point.expected_false_alarms))
 
 
+@lru_cache(maxsize=1)  # A search for a rate asks hundreds of times.
 def _ranked(normal: NormalScores) -> np.ndarray:
     """The `separate` scores that stand for all: the middles of as many equal runs."""
     middles = (np.arange(normal.separate, 0, -1) - 0.5) / normal.separate

@@ -9,7 +9,6 @@ from sklearn.metrics import (
     average_precision_score,
     brier_score_loss,
     confusion_matrix,
-    f1_score,
     roc_auc_score,
 )
 
@@ -194,7 +193,7 @@ def _of_class(
         sensitivity=_mean(hits),
         specificity=_mean(~given[~actual]),
         precision=_mean(actual[given]),
-        f1=float(f1_score(actual, given)) if (actual | given).any() else None,
+        f1=_mean(np.r_[hits, actual[given]]),  # 2 · TP / (2 · TP + FN + FP)
         auroc=_auroc(actual, lead),
         rejected_share=_mean(handed_over),
         missed_share=_mean(~hits & ~handed_over),

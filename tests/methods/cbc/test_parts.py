@@ -143,6 +143,7 @@ def test_pruning_merging_and_anchoring_keep_each_look_with_its_part(model):
     assert np.isfinite(scores(edited, IMAGES)).all()
 
 
+@pytest.mark.usefixtures("convert_once")
 def test_the_exported_file_gives_the_same_reasons(model, tmp_path):
     edited = model.edit(add=[("cross", IMAGES[3], (9, 9, 19, 19))], names={"part A": "tip"})
     edited.export(tmp_path / "model.onnx")

@@ -59,6 +59,7 @@ def test_the_bias_check_reads_altered_images_through_the_backbone(model, photos)
     assert found["brightness"].accuracy > 0.6
 
 
+@pytest.mark.usefixtures("convert_once")
 def test_its_onnx_file_gives_its_scores(model, tmp_path):
     model.export(tmp_path / "model.onnx")
     assert_portable(tmp_path / "model.onnx", IMAGES)
