@@ -82,7 +82,13 @@ class ExportedModel(Predictor):
         answers = None if out is None else AnswerTable(out, tiled=bool(tiler), force=force)
         dataset, _ = spec.open(DataRequest(data, table), self._decision.train_classes)
         return evaluate(
-            self._decision, self._engine, dataset, skip_bad=skip_bad, tiler=tiler, table=answers
+            self._decision,
+            self._engine,
+            dataset,
+            skip_bad=skip_bad,
+            warn_of=self._warnings,
+            tiler=tiler,
+            table=answers,
         )
 
 

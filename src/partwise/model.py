@@ -26,7 +26,7 @@ from partwise.data.sources.options import TableOptions
 from partwise.data.spec import DataRequest
 from partwise.decision.targets import Targets
 from partwise.inference.engine import Engine, InputImage
-from partwise.inference.inputs import ImageInput, pending_images
+from partwise.inference.inputs import ImageInput
 from partwise.inference.predictor import Predictor
 from partwise.inference.tiled_engine import on_whole_images
 from partwise.inference.tiles.options import Tile, TileOptions
@@ -133,6 +133,7 @@ class Model(Predictor):
             dataset,
             trained,
             skip_bad=spec.skip_bad,
+            warn_of=self._warnings,
             tiler=tiler,
             table=answers,
         )
@@ -180,7 +181,7 @@ class Model(Predictor):
         bundle, processes = self._bundle, self._as_in_training()
         if images is None:
             return review_labels(bundle, limit, DataRequest(data, table, skip_bad), processes)
-        pending = pending_images(images, self._stored.config.preprocessing.reduce_above)
+        pending = self._pending(images, self._stored.config.preprocessing.reduce_above)
         return review_images(bundle, pending, limit, processes, skip_bad=skip_bad)
 
     def compare(
@@ -210,7 +211,7 @@ class Model(Predictor):
         """
         from partwise.analysis.drift.drift import drift
 
-        pending = pending_images(images, self._stored.config.preprocessing.reduce_above)
+        pending = self._pending(images, self._stored.config.preprocessing.reduce_above)
         return drift(self._bundle, pending, self._as_in_training(), skip_bad=skip_bad)
 
     def attack(

@@ -25,6 +25,7 @@ from partwise.data.label_sets import labels_in, marked
 from partwise.data.names import TRAIN, casefold, find_class
 from partwise.data.normal import UNUSUAL
 from partwise.data.sources.arrays import label_name, list_arrays
+from partwise.inference.camera_check import CameraCheck
 from partwise.inference.torch_engine import BATCH
 from partwise.model import bundle_of
 from partwise.trainer import train
@@ -188,9 +189,12 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         """Through the feature cache, where one fold's test images are another's training images."""
         check_is_fitted(self)
         dataset = _listing(X, "unlabelled").to_dataset()
-        encoder = bundle_of(self.model_).engine.encoder
+        bundle = bundle_of(self.model_)
+        encoder, check = bundle.engine.encoder, CameraCheck(bundle.config)
         with self._verbosity(), Workspace(join_processes(self.device)) as workspace:
             data = prepare(dataset, encoder, workspace, skip_bad=False, classes=dataset.classes)
+            for row, camera in enumerate(data.survey.cameras):
+                check.of_image(dataset.images.name(row), camera)
             yield encode(data)
 
     def _verbosity(self) -> AbstractContextManager[None]:

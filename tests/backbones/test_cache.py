@@ -58,7 +58,10 @@ def test_the_key_holds_the_weights_and_the_preprocessing(train, backbone, tmp_pa
 
 def test_damaged_entries_are_recomputed(train, cache):
     _, sound = train()
-    cut, flipped, swapped, source = sorted(cache.folder.rglob("*.features"))[:4]
+    # The oldest are the images' own. Those of their re-saved copies follow.
+    cut, flipped, swapped, source = sorted(cache.folder.rglob("*.features"), key=os.path.getmtime)[
+        :4
+    ]
     cut.write_bytes(cut.read_bytes()[:100])
     flipped.write_bytes(flipped.read_bytes()[:-2] + b"\x01\x02")
     swapped.write_bytes(source.read_bytes())

@@ -1,4 +1,5 @@
 import io
+from itertools import product
 
 import numpy as np
 import pytest
@@ -32,3 +33,37 @@ def test_a_wide_data_set_scores_as_its_twin(model, dtype):
     twin = np.stack(IMAGES)
     actual, expected = (model.evaluate((x, LABELS)) for x in (twin.astype(dtype), twin))
     assert actual.to_dict() == expected.to_dict()
+
+
+@pytest.mark.parametrize(
+    ("name", "wrap"), [("scratch_model", torch.tensor), ("patch_model", np.asarray)]
+)
+def test_a_stack_of_grey_images_never_gets_one_answer(name, wrap, request):
+    model = partwise.load(request.getfixturevalue(name))
+    assert model.info.grey
+    for count in (1, 2, 5):
+        assert len(model.predict(wrap(IMAGES[:count]))) == count
+    for count, method in product((3, 4), (model.predict, model.explain, model.drift, model.review)):
+        with pytest.raises(partwise.InputError) as refusal:
+            method(wrap(IMAGES[:count]))
+        assert refusal.value.kind == "ambiguous_shape"
+    with pytest.raises(partwise.InputError) as refusal:
+        model.explain(wrap(IMAGES[:2]))
+    assert refusal.value.kind == "not_an_image"
+    assert len(model.predict(list(wrap(IMAGES[:3])))) == 3
+    assert model.evaluate((wrap(IMAGES[:3]), LABELS[:3])).images == 3
+    assert len(model.predict(wrap(IMAGES[[0, 0, 0]]))) == 1  # One image, as RGB planes.
+
+
+def test_another_camera_is_logged_once_and_named_on_each_answer(scratch_model, logged):
+    model, wide = partwise.load(scratch_model), np.pad(IMAGES, ((0, 0), (0, 0), (11, 11)))
+    assert not any(answer.warnings for answer in model.predict(IMAGES))
+    model.evaluate((wide, LABELS))
+    assert logged.text.count("is 16:9, and every training image was square") == 1
+    for answer in (*model.predict(wide), model.explain(wide[0])):
+        assert [warning.kind for warning in answer.warnings] == ["other_shape"]
+    assert logged.text.count("16:9") == 1
+    Image.fromarray(wide[0]).save(jpeg := io.BytesIO(), "JPEG")
+    (tiled,) = model.predict(jpeg, tile=28)
+    kinds = {warning.kind for warning in tiled.warnings}
+    assert kinds & {"other_shape", "other_compression"} == {"other_compression"}

@@ -31,6 +31,7 @@ class ScoredImages:
     keys: np.ndarray
     outputs: Outputs
     described: np.ndarray
+    cameras: np.ndarray
     failures: tuple[Failure, ...]
 
 
@@ -56,11 +57,12 @@ def read_images(
             examples, survey = data.training, data.survey
             batches.append(engine.settled(data, examples, bundle.decision, "Scoring"))
             keys = image_keys(survey.digests[examples.rows])
-            columns.append((chunk[examples.rows], keys, describe(examples).numpy()))
+            described, cameras = describe(examples).numpy(), survey.cameras[examples.rows]
+            columns.append((chunk[examples.rows], keys, described, cameras))
         unreadable = (problem for problem in survey.problems if problem.kind == "unreadable")
         failures += [Failure(problem.paths[0], problem) for problem in unreadable]
-    positions, keys, described = map(np.concatenate, zip(*columns, strict=True))
-    return ScoredImages(positions, keys, Outputs.join(batches), described, tuple(failures))
+    positions, keys, described, cameras = map(np.concatenate, zip(*columns, strict=True))
+    return ScoredImages(positions, keys, Outputs.join(batches), described, cameras, tuple(failures))
 
 
 @dataclass(frozen=True)

@@ -443,6 +443,7 @@ class Info(Result):
     view: View | None = None
     candidates: tuple[Candidate, ...] = ()  # the views that training compared
     view_reason: str = ""
+    grey: bool = False  # whether the images were. A backbone has three `channels` even so.
     max_error: float | None = None
     positive: str | None = None  # the class for which `min_recall` is promised
     min_recall: float | None = None

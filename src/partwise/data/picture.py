@@ -17,6 +17,14 @@ LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601, as in Pillow
 ValueRange = tuple[float, float]
 
 
+class Compression(NamedTuple):
+    codec: str
+    quality: int | None = None  # a JPEG's, from 1 to 100
+
+
+LOSSLESS = Compression("lossless")
+
+
 @dataclass(frozen=True, eq=False)
 class Picture:
     """One upright image, with any transparency composited on white."""
@@ -42,6 +50,8 @@ class Picture:
     """Whether it stands for a file that is read a region at a time. `name` is then its path."""
     microns_per_pixel: float | None = None
     """Known only if the image was read for tiles."""
+    compression: Compression | None = None
+    """None where it can't be known, as for an array."""
 
     @property
     def fixed_range(self) -> ValueRange | None:

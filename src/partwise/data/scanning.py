@@ -11,6 +11,7 @@ import numpy as np
 
 from partwise.core.console import progress
 from partwise.core.errors import ImageError
+from partwise.data.camera import Camera
 from partwise.data.duplicates import Thumbnails, digest
 from partwise.data.images import Images
 from partwise.data.picture import REDUCE_ABOVE, Picture, ValueRange
@@ -52,6 +53,7 @@ class Scan:
         self.has_extra_band = np.zeros(count, bool)
         self.is_composited = np.zeros(count, bool)
         self.microns_per_pixel = np.full(count, np.nan)
+        self.cameras = np.empty(count, object)
         self.sizes: Counter[tuple[int, int]] = Counter()
         self.modes: Counter[str] = Counter()
         self._images, self._on_batch, self._roi = images, on_batch, roi
@@ -150,6 +152,7 @@ class Scan:
         self.has_extra_band[rows] = [picture.has_extra_band for picture in pictures]
         self.is_composited[rows] = [picture.is_composited for picture in pictures]
         self.microns_per_pixel[rows] = [x.microns_per_pixel or np.nan for x in pictures]
+        self.cameras[rows] = list(map(Camera.of, pictures))
         if fixed_range := pictures[0].fixed_range:
             self.fixed_ranges[rows] = fixed_range
         else:

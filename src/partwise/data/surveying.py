@@ -33,6 +33,8 @@ class Survey:
     """Counts by (width, height)."""
     modes: Counter[str]
     problems: tuple[Notice, ...]
+    cameras: np.ndarray
+    """Each image's `Camera`, or None if it is unreadable."""
     microns_per_pixel: float | None = None
     """The median of the training images that give one."""
 
@@ -59,7 +61,7 @@ def survey_from_scan(dataset: Dataset, scan: Scan, value_range: ValueRange | Non
     clusters = clusters_of(copies.near, dataset.groups)
     scales = scan.microns_per_pixel[(scan.microns_per_pixel > 0) & (dataset.splits == TRAIN)]
     microns = float(np.median(scales)) if len(scales) else None
-    found = scan.sizes, scan.modes, problems, microns
+    found = scan.sizes, scan.modes, problems, scan.cameras, microns
     return Survey(readable, scan.digests, clusters, value_range, *found)
 
 

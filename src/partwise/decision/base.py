@@ -212,9 +212,17 @@ class Decision(ABC):
         """With its probabilities fitted to these images."""
 
     def fit(
-        self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray, fitted_on: FittedOn
+        self,
+        outputs: Outputs,
+        labels: np.ndarray,
+        groups: np.ndarray,
+        fitted_on: FittedOn,
+        allowance: float = 0.0,
     ) -> tuple[Self, list[Notice]]:
-        """Calibrated, and with a reject rule that keeps the targets. Notices say where it can't."""
+        """Calibrated, and with a reject rule that keeps the targets. Notices say where it can't.
+
+        `allowance` is the familiarity that an image may lose by being saved again.
+        """
         from partwise.decision.thresholds import fit_abstention
 
         scores = outputs.scores
@@ -227,11 +235,14 @@ class Decision(ABC):
             fitted.is_right(scores, labels),
             self.as_answers(labels)[:, self.positive or 0],
             groups,
+            allowance,
         )
         fitted = replace(fitted, abstention=abstention)
-        return fitted._with_nulls(outputs, labels, groups), notices
+        return fitted._with_nulls(outputs, labels, groups, allowance), notices
 
-    def _with_nulls(self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray) -> Self:
+    def _with_nulls(
+        self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray, allowance: float
+    ) -> Self:
         from partwise.decision.false_alarms import tail_of
 
         if self.fitted_on == "training":  # Those images score better than new ones.
@@ -248,7 +259,7 @@ class Decision(ABC):
             tail = tail_of(self.alarm_scores(outputs.scores[rows], bad_classes), groups[rows])
             if tail.separate >= FEWEST_GOOD:
                 nulls.append(Null(name, is_bad, tail, float(handed_over[rows, column].mean())))
-        unfamiliarity = tail_of(-precise(outputs.familiarity), groups)
+        unfamiliarity = tail_of(allowance - precise(outputs.familiarity), groups)
         return replace(self, nulls=tuple(nulls), unfamiliarity=unfamiliarity)
 
     def metrics(
@@ -288,7 +299,8 @@ class Decision(ABC):
             probabilities=self._by_class(self.probabilities(outputs.scores)[0]),
             rejected=bool(reason) if abstains else None,
             reject_reason=reason or None,
-            familiarity=outputs.familiarity.item() if abstains else None,
+            # The references are stored rounded, so a cosine can come out slightly above 1.
+            familiarity=min(outputs.familiarity.item(), 1.0) if abstains else None,
             certified_radius=None if outputs.radii is None else outputs.radii.item(),
             **self._prediction_fields(outputs.scores),
         )

@@ -129,9 +129,14 @@ class MultiLabel(Decision):
         return replace(self, thresholds=thresholds, temperatures=temperatures, offsets=offsets)
 
     def fit(
-        self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray, fitted_on: FittedOn
+        self,
+        outputs: Outputs,
+        labels: np.ndarray,
+        groups: np.ndarray,
+        fitted_on: FittedOn,
+        allowance: float = 0.0,
     ) -> tuple[Self, list[Notice]]:
-        fitted, notices = super().fit(outputs, labels, groups, fitted_on)
+        fitted, notices = super().fit(outputs, labels, groups, fitted_on, allowance)
         if unfitted := self._names((labels == labels[0]).all(axis=0)):
             message = (
                 f"The held-out images all have or all lack {quoted(unfitted)}, so those thresholds "

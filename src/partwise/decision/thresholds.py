@@ -45,16 +45,20 @@ def fit_abstention(
     is_right: np.ndarray,
     is_positive: np.ndarray,
     groups: np.ndarray,
+    allowance: float,
 ) -> tuple[Abstention, list[Notice]]:
     """The reject rule, and a notice for each promise that these images can't support."""
     best, gaps, over_positive, confidence = margins
     rate = DEFAULT_RATE if targets.reject_rate is None else targets.reject_rate
-    min_familiarity = _lower_limit(familiarity, min(MOST_UNFAMILIAR, rate * UNFAMILIAR_SHARE))
+    usual_limit = _lower_limit(familiarity, min(MOST_UNFAMILIAR, rate * UNFAMILIAR_SHARE))
+    min_familiarity = max(usual_limit - allowance, NEVER)
     min_score = _lower_limit(best, min(rate, DEFAULT_RATE) * SCORE_SHARE)
     min_confidence = EVEN_ODDS if targets.reject_rate is None else NEVER
     passed = (familiarity >= min_familiarity) & (best >= min_score) & (confidence >= min_confidence)
-    # The gap rejects whatever the other tests leave of the rate.
-    left = max(0.0, 1 - (1 - rate) * len(passed) / max(1, passed.sum()))
+    # The gap rejects whatever the other tests leave of the rate. What the allowance spares is made
+    # up for only if the user asked for a rate.
+    counted_on = passed & (familiarity >= usual_limit) if targets.reject_rate is None else passed
+    left = max(0.0, 1 - (1 - rate) * len(passed) / max(1, counted_on.sum()))
     rule = Abstention(
         min_familiarity,
         min_score,

@@ -10,6 +10,7 @@ from PIL.Image import Image
 from partwise.backbones.tiling import TileLayout
 from partwise.core.notices import Notice
 from partwise.core.outputs import Outputs
+from partwise.data.camera import Camera
 from partwise.data.picture import Picture, ValueRange
 from partwise.data.roi import Roi
 
@@ -38,6 +39,7 @@ class InputImage:
     display: Image | None = None
     warnings: tuple[Notice, ...] = ()  # from reading it
     before: Pooled | None = None  # for a tile that runs alone, and answers for its whole image
+    camera: Camera | None = None
 
 
 class Peers(Protocol):

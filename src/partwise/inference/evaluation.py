@@ -1,6 +1,6 @@
 """`evaluate` streams its images as `predict` does, so it needs no disk and gives those answers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -18,7 +18,7 @@ from partwise.data.notices import require_usable
 from partwise.data.picture import Picture
 from partwise.decision.base import Decision
 from partwise.inference.answer_table import AnswerTable
-from partwise.inference.engine import Engine
+from partwise.inference.engine import Engine, InputImage
 from partwise.inference.inputs import Pending
 from partwise.inference.sensitivity import with_made_up_defects
 from partwise.inference.streaming import stream
@@ -35,6 +35,7 @@ def evaluate(
     trained: np.ndarray | None = None,
     *,
     skip_bad: bool,
+    warn_of: Callable[[InputImage], object],
     tiler: Tiler | None = None,
     table: AnswerTable | None = None,
 ) -> Metrics:
@@ -52,6 +53,10 @@ def evaluate(
         digests.append(digest(picture))
         return picture
 
+    def checked(image: InputImage, outputs: Outputs) -> Outputs:
+        warn_of(image)
+        return outputs
+
     digests: list[bytes] = []
     limit = IN_TILES if tiler else engine.reduce_above
     images = [Pending.from_set(dataset.images, row, limit) for row in rows.tolist()]
@@ -63,7 +68,7 @@ def evaluate(
         results = [x if isinstance(x, Failure) else WholeImage.of(x, decision) for x in wholes]
     else:
         answers = stream(engine, images, engine.predict, "Evaluating", "keep")
-        results = [answer if isinstance(answer, Failure) else answer[1] for answer in answers]
+        results = [x if isinstance(x, Failure) else checked(*x) for x in answers]
     keys = image_keys(np.frombuffer(b"".join(digests), np.uint8).reshape(-1, 16))
     if trained is not None and (seen := np.isin(keys, trained).sum()):
         log.warning(

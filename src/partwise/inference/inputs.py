@@ -6,17 +6,18 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self, TypeAlias
 
+import numpy as np
+
 from partwise.core.errors import InputError
 from partwise.data.decoding import ImageLike, NDArray, name_of, warn_of_frames
 from partwise.data.files import find_images
+from partwise.data.formats.arrays import MOST_CHANNELS, as_array
 from partwise.data.formats.open_files import is_open_file
 from partwise.data.images import Images
 from partwise.data.large.overview import read_input
 from partwise.data.picture import Picture
 
 ImageInput: TypeAlias = "ImageLike | Iterable[ImageLike]"
-
-MOST_CHANNELS = 4
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,10 @@ class Pending:
         return cls(images.name(row), lambda: warn_of_frames(images.read(row, reduce_above)))
 
 
-def pending_images(images: ImageInput, reduce_above: int) -> list[Pending]:
-    """Folders stand for the images below them."""
+def pending_images(images: ImageInput, reduce_above: int, *, grey: bool = False) -> list[Pending]:
+    """Folders stand for the images below them. `grey` is as in `is_stack`."""
     pending = []
-    for given in _listed(images):
+    for given in _listed(images, grey=grey):
         found = list(find_images([given])) if isinstance(given, str | os.PathLike) else [given]
         if not found:
             raise InputError(f"There are no images in {name_of(given)}.", kind="no_images")
@@ -43,13 +44,29 @@ def pending_images(images: ImageInput, reduce_above: int) -> list[Pending]:
     return pending
 
 
-def _listed(images: Any) -> list[Any]:
-    if isinstance(images, NDArray):
-        # N × H × W is a stack of grey images, unless N or W could be a number of channels.
-        is_grey_stack = images.ndim == 3 and min(images.shape[0], images.shape[2]) > MOST_CHANNELS
-        is_pair = images.ndim == 3 and images.shape[0] == 2 and images.shape[2] > MOST_CHANNELS
-        if not (images.ndim == 4 or is_grey_stack or is_pair):
-            images = [images]
+def is_stack(images: object, *, grey: bool) -> bool:
+    """Whether an array holds several images. `grey` says that the model expects grey ones."""
+    if not isinstance(images, NDArray) or images.ndim != 3:
+        return isinstance(images, NDArray) and images.ndim == 4
+    count, height, width = images.shape
+    if count == 1 or width <= MOST_CHANNELS:
+        return False
+    if count not in (3, 4):
+        return True
+    # Three equal planes are one grey image in RGB, as torchvision gives it.
+    if grey and np.ptp(as_array(images)[:3].astype(np.float32), axis=0).any():
+        raise InputError(
+            f"An array of {count} × {height} × {width} is ambiguous: it may be {count} grey images "
+            "or the planes of a colour one, and this model was trained on grey images. Give "
+            f"`list(array)` for {count} images, or move the channels last for one.",
+            kind="ambiguous_shape",
+        )
+    return False
+
+
+def _listed(images: Any, *, grey: bool) -> list[Any]:
+    if isinstance(images, NDArray) and not is_stack(images, grey=grey):
+        return [images]
     is_single = isinstance(images, str | bytes | bytearray | memoryview) or is_open_file(images)
     if is_single or not isinstance(images, Iterable):
         return [images]

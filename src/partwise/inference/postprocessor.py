@@ -9,6 +9,7 @@ import numpy as np
 
 from partwise.core.outputs import THRESHOLD, Outputs, Part
 from partwise.core.results import Explanation, Prediction
+from partwise.data.camera import CameraRange
 from partwise.decision.defects import find_defects
 from partwise.decision.kinds import StoredDecision
 from partwise.inference.engine import Engine, InputImage
@@ -40,11 +41,16 @@ class Postprocessor:
     parts: tuple[Part, ...]
     decision: StoredDecision
     training_size: TrainingSize | None = None
+    cameras: CameraRange | None = None  # of the training images. Formats before 4 lack it.
     mm_per_pixel: float | None = None  # in the user's own image
 
     @property
     def classes(self) -> tuple[str, ...]:
         return self.decision.classes
+
+    @property
+    def expects_grey(self) -> bool:
+        return self.cameras is not None and (self.cameras.is_grey or not self.cameras.sees_colour)
 
     @property
     def terms(self) -> tuple[Part, ...]:

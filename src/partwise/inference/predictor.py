@@ -6,11 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from math import prod, sqrt
 from pathlib import Path
 from typing import Unpack, overload
 
-from partwise.core.console import log
 from partwise.core.errors import InputError, bad_setting
 from partwise.core.notices import Notice
 from partwise.core.outputs import Outputs
@@ -18,9 +16,10 @@ from partwise.core.results import Explanation, Failure, Prediction
 from partwise.core.wording import argument
 from partwise.data.decoding import ImageLike
 from partwise.data.large.overview import IN_TILES
+from partwise.inference.camera_check import CameraCheck
 from partwise.inference.engine import Engine, InputImage
-from partwise.inference.inputs import ImageInput, pending_images
-from partwise.inference.postprocessor import Postprocessor, TrainingSize
+from partwise.inference.inputs import ImageInput, Pending, is_stack, pending_images
+from partwise.inference.postprocessor import Postprocessor
 from partwise.inference.streaming import OnError, stream
 from partwise.inference.tiled_engine import TiledEngine
 from partwise.inference.tiles.options import Tile, TileOptions, Tiling
@@ -29,8 +28,6 @@ from partwise.inference.tiles.tiler import Illustrate, IllustrateMap, Tiler
 from partwise.inference.watching import watched
 
 DISPLAY_SIDE = 1024
-# An image is oversize if the root of its area exceeds both multiples of the training images'.
-TIMES_TYPICAL, TIMES_LARGEST = 3, 1.5
 
 
 class Predictor(ABC):
@@ -40,6 +37,7 @@ class Predictor(ABC):
         self._postprocessor, self._decision = postprocessor, postprocessor.decision
         self._illustrate = partial(_with_each_label, illustrate)
         self._illustrate_map = illustrate_map
+        self._camera_check = CameraCheck(postprocessor)
 
     @property
     @abstractmethod
@@ -128,15 +126,14 @@ class Predictor(ABC):
         """
         engine, tiler = self._engine, self._tiler(tile, tiling)
         limit = IN_TILES if tiler else engine.reduce_above
-        groups = watched(images, engine, limit) if watch else [pending_images(images, limit)]
+        groups = watched(images, engine, limit) if watch else [self._pending(images, limit)]
         if tiler:
             return tiler.predict_each(chain.from_iterable(groups), on_error)
-        oversize = OversizeWarning(self._postprocessor.training_size, engine)
         run = partial(self._postprocessor.outputs_for_predictions, engine)
 
         def predicted(image: InputImage, outputs: Outputs) -> Prediction:
             prediction = self._postprocessor.prediction(image.path, outputs)
-            return replace(prediction, warnings=image.warnings + oversize.check(image))
+            return replace(prediction, warnings=self._warnings(image))
 
         return (
             answer if isinstance(answer, Failure) else predicted(*answer)
@@ -178,6 +175,9 @@ class Predictor(ABC):
         """
         if isinstance(image, str | os.PathLike) and Path(image).is_dir():
             raise InputError(f"{image} is a folder. Use explain_each.", kind="not_an_image")
+        if is_stack(image, grey=self._postprocessor.expects_grey):
+            message = "This is a stack of images. Use explain_each, or give one of them."
+            raise InputError(message, kind="not_an_image")
         (explanation,) = self.explain_each(
             [image], against=against, label=label, tile=tile, **tiling
         )
@@ -211,16 +211,15 @@ class Predictor(ABC):
         against = against if label is None else label
         rival = self._decision.normal if against is None else self._decision.index(against)
         engine, tiler = self._engine, self._tiler(tile, tiling)
-        pending = pending_images(images, IN_TILES if tiler else engine.reduce_above)
+        pending = self._pending(images, IN_TILES if tiler else engine.reduce_above)
         run = partial(engine.explain, against=rival)
         explain_outputs = partial(self._postprocessor.explanation, against=rival)
         if tiler:
             illustrators = (self._illustrate, self._illustrate_map) if pictures else None
             return tiler.explain_each(pending, on_error, run, explain_outputs, illustrators)
-        oversize = OversizeWarning(self._postprocessor.training_size, engine)
 
         def explained(image: InputImage, outputs: Outputs) -> Explanation:
-            warnings = image.warnings + oversize.check(image)
+            warnings = self._warnings(image)
             explanation = replace(explain_outputs(image.path, outputs), warnings=warnings)
             return self._illustrate(explanation, image, outputs) if pictures else explanation
 
@@ -229,6 +228,13 @@ class Predictor(ABC):
             answer if isinstance(answer, Failure) else explained(*answer)
             for answer in stream(engine, pending, run, "Explaining", on_error, side)
         )
+
+    def _pending(self, images: ImageInput, reduce_above: int) -> list[Pending]:
+        return pending_images(images, reduce_above, grey=self._postprocessor.expects_grey)
+
+    def _warnings(self, image: InputImage) -> tuple[Notice, ...]:
+        assert image.camera is not None
+        return image.warnings + self._camera_check.of_image(image.path, image.camera)
 
     def _tiler(self, tile: Tile | None, options: TileOptions) -> Tiler | None:
         tiling = Tiling.of(tile, self._postprocessor.training_size, **options)
@@ -239,7 +245,7 @@ class Predictor(ABC):
                 "This model was trained on large images, and reads them in tiles by itself. It "
                 f"answers for a whole image, and has no regions. Leave out {argument('tile')}."
             )
-        return Tiler(self._postprocessor, engine, tiling)
+        return Tiler(self._postprocessor, engine, tiling, self._camera_check)
 
 
 def _with_each_label(
@@ -247,32 +253,3 @@ def _with_each_label(
 ) -> Explanation:
     each = {name: illustrate(why, image, outputs) for name, why in explanation.per_label.items()}
     return illustrate(replace(explanation, per_label=each), image, outputs)
-
-
-class OversizeWarning:
-    """Warns of an image that is far too large. It logs only one, as a folder has none or many."""
-
-    def __init__(self, trained_on: TrainingSize | None, engine: Engine) -> None:
-        self._trained_on, self._is_logged = trained_on, False
-        self._effect = (
-            "It has more places to look odd than they had, so false alarms are likelier."
-            if isinstance(engine, TiledEngine)
-            else "It is shrunk whole, so what is in one part of it may be lost. If it shows more "
-            f"than they do, and not the same in more detail, pass {argument('tile', True)}."
-        )
-
-    def check(self, image: InputImage) -> tuple[Notice, ...]:
-        if self._trained_on is None:
-            return ()
-        side, typical = sqrt(prod(image.size)), self._trained_on.typical
-        if side < max(TIMES_TYPICAL * typical, TIMES_LARGEST * self._trained_on.largest):
-            return ()
-        width, height = image.size
-        message = (
-            f"{image.path or 'The image'} is {width:,} pixels wide and {height:,} high, "
-            f"{side / typical:.0f} times as large a side as the training images. {self._effect}"
-        )
-        if not self._is_logged:
-            self._is_logged = True
-            log.warning("%s", message)
-        return (Notice("oversize", message),)

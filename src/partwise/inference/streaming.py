@@ -11,6 +11,7 @@ from partwise.core.errors import ImageError, PartwiseError, TrainingError, bad_s
 from partwise.core.notices import Notice, collecting
 from partwise.core.outputs import Outputs
 from partwise.core.results import Failure
+from partwise.data.camera import Camera
 from partwise.inference.engine import Engine, InputImage, Peers
 from partwise.inference.inputs import Pending
 
@@ -41,10 +42,11 @@ def stream(
     def prepared(image: Pending) -> InputImage | ImageError:
         try:
             with collecting() as warnings:
-                ready = engine.prepare(image.path, image.decode(), display_side)
+                picture = image.decode()
+                ready = engine.prepare(image.path, picture, display_side)
         except ImageError as error:
             return error
-        return replace(ready, warnings=tuple(warnings))
+        return replace(ready, warnings=tuple(warnings), camera=Camera.of(picture))
 
     def decoded(start: int) -> Batch:
         return list(map(prepared, pending[start + rank : start + size : processes]))

@@ -61,6 +61,10 @@ class Config(Postprocessor):
     format_version: int = FORMAT_VERSION  # as it was on disk, which `info` shows
 
     @property
+    def expects_grey(self) -> bool:
+        return super().expects_grey or self.preprocessing.channels == 1
+
+    @property
     def next_id(self) -> int:
         return max([self.ids_used, *(part.id + 1 for part in self.parts)])
 

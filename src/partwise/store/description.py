@@ -34,6 +34,7 @@ def describe(config: Config, scorecard: Scorecard, folder: Path | None) -> Info:
         backbone=backbone,
         image_size=(preprocessing.height, preprocessing.width),
         channels=preprocessing.channels,
+        grey=config.expects_grey,
         value_range=preprocessing.value_range,
         recipe=config.settings["name"],
         settings={key: value for key, value in config.settings.items() if key not in apart},

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from partwise.backbones import familiarity
@@ -19,11 +20,13 @@ from partwise.inference.sensitivity import with_made_up_defects
 from partwise.inference.tiled_engine import on_whole_images
 from partwise.inference.torch_engine import TorchEngine
 from partwise.training.fitting import Fit, Run, Scored, scored
+from partwise.training.resaving import resaved
 from partwise.training.threshold import with_range
 
 FEW_TO_CALIBRATE = 50
 BATCH = 512
 FEW_TO_SCORE = 5
+RESAVED_IMAGES = 4  # Embeddings all move about equally far, so a few images are enough.
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,8 @@ def calibrate(run: Run, fit: Fit) -> Calibrated:
     unseen_as: FittedOn = "out-of-fold" if run.partition.cross_validated else "held-out"
     fitted_on: FittedOn = unseen_as if validated else "training"
     outputs, groups = Outputs(used.scores, familiar), clusters[used.examples.rows]
-    decision, notices = with_range(run.decision, fit).fit(outputs, used.labels, groups, fitted_on)
+    decision, allowance = with_range(run.decision, fit), _resaving_allowance(run, engine)
+    decision, notices = decision.fit(outputs, used.labels, groups, fitted_on, allowance)
     notices = [*fit.notices, *_calibration_notices(decision), *notices]
     unseen = validated.examples if validated else None
     return Calibrated(replace(engine, references=references), decision, unseen, outputs, notices)
@@ -64,6 +68,18 @@ def _fit_references(
         for batch in unseen.examples.chunks(BATCH)
     ]
     return references, torch.cat(familiar).numpy()
+
+
+@torch.no_grad()
+def _resaving_allowance(run: Run, engine: TorchEngine) -> float:
+    """The furthest that saving an image again moves its embedding, as 1 minus their cosine."""
+    copies = resaved(run.data, run.partition.training, RESAVED_IMAGES)
+    if (features := run.data.features) is None or (after := copies.embeddings) is None:
+        before = engine.embeddings(copies.originals)
+        after = torch.stack([engine.classifier.assess(pixels)[1] for pixels in copies.inputs])
+    else:
+        before = torch.from_numpy(features.embeddings(copies.originals.rows))
+    return (F.normalize(after, dim=2) - F.normalize(before)).square().sum(2).max().item() / 2
 
 
 def _calibration_notices(decision: Decision) -> Iterator[Notice]:

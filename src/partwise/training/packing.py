@@ -19,6 +19,7 @@ from partwise.core.outputs import Part
 from partwise.core.results import Edit
 from partwise.core.seeding import seeded
 from partwise.core.views import ViewChoice
+from partwise.data.camera import CameraRange
 from partwise.data.duplicates import image_keys
 from partwise.data.notices import data_notices
 from partwise.data.spec import DataSpec
@@ -163,6 +164,7 @@ def _config(run: Run, model: Calibrated, packing: Packing) -> Config:
         parts=named_parts(model.engine.classifier.previews(), packing.named),
         decision=model.decision,
         training_size=TrainingSize.of(run.data.survey.sizes),
+        cameras=_cameras(run),
         mm_per_pixel=packing.mm_per_pixel,
         method=plan.method_name,
         preprocessing=run.data.encoder.preprocessing,
@@ -179,6 +181,12 @@ def _config(run: Run, model: Calibrated, packing: Packing) -> Config:
             view=packing.view.naming(settings.get("backbone")),
         ),
     )
+
+
+def _cameras(run: Run) -> CameraRange:
+    to, cameras = run.data.encoder.preprocessing, run.data.survey.cameras
+    learned = set(cameras[run.partition.learned_rows])
+    return CameraRange.of(learned, (to.channels, to.height, to.width), is_tiled=bool(to.tiles))
 
 
 def _model_id(config: Config, weights: bytes, backbone: Backbone | None) -> str:

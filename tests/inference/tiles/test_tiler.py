@@ -131,8 +131,9 @@ def test_a_blank_or_broken_image_fails_alone(model, mosaic):
     assert len(model.predict(white, tile=28, keep_blank=True)[0].regions) == 4
 
 
-def test_a_large_image_answered_whole_gets_one_warning(run, scratch_model, model, mosaic, logged):
-    model.predict([np.zeros((56, 56), np.uint8)])
+def test_a_large_image_answered_whole_gets_one_warning(run, scratch_model, mosaic, logged):
+    model = partwise.load(scratch_model)
+    model.predict([np.zeros((28, 28), np.uint8)])
     model.predict(mosaic, tile=112)
     assert not logged.text
     for result in model.predict([mosaic, mosaic]):

@@ -92,7 +92,8 @@ def _generative(bundle: ModelBundle, purpose: str) -> Generative:
 def _codes(bundle: ModelBundle, model: Generative, images: ImageInput) -> list[Tensor]:
     """Each image's label, concepts and residual."""
     engine, rows = bundle.engine, []
-    if not (pending := pending_images(images, engine.reduce_above)):
+    pending = pending_images(images, engine.reduce_above, grey=bundle.config.expects_grey)
+    if not pending:
         raise InputError("The list of images is empty.", kind="no_images")
     for answer in stream(engine, pending, engine.predict, "Encoding"):
         assert not isinstance(answer, Failure)

@@ -8,6 +8,7 @@ from typing import BinaryIO
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
+from partwise.data.formats.compression import compression_of, webp_compression
 from partwise.data.formats.samples import (
     copied,
     from_samples,
@@ -85,7 +86,8 @@ def read(stream: BinaryIO, reduce_above: int) -> Picture:
         if (wanted := reduced_size(size, reduce_above)) != size:
             image.draft(None, (max(wanted[0] - 1, 1), max(wanted[1] - 1, 1)))
         picture = convert(image, reduce_above, drafted_from=size if image.size != size else None)
-    return replace(picture, has_more_frames=has_more_frames)
+    compression = webp_compression(stream) if image.format == "WEBP" else compression_of(image)
+    return replace(picture, has_more_frames=has_more_frames, compression=compression)
 
 
 def convert(
@@ -117,6 +119,7 @@ def convert(
         size=(height, width) if turns_sideways(orientation) else (width, height),
         mode=_MODE_NAMES.get(image.mode, picture.mode),
         has_extra_band=has_extra_band,
+        compression=compression_of(image),
     )
 
 

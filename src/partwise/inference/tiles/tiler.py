@@ -14,12 +14,14 @@ from partwise.core.outputs import Outputs
 from partwise.core.results import Box, Explanation, Failure
 from partwise.core.tile_grid import TileGrid
 from partwise.core.wording import argument, counted
+from partwise.data.camera import Camera
 from partwise.data.formats.samples import from_samples
 from partwise.data.large import opened
 from partwise.data.large.background import find_blank
-from partwise.data.large.source import LargeImage
+from partwise.data.large.source import Decoded, LargeImage
 from partwise.data.picture import Picture
 from partwise.decision.sentences import sentence
+from partwise.inference.camera_check import CameraCheck
 from partwise.inference.engine import Engine, InputImage
 from partwise.inference.inputs import Pending
 from partwise.inference.postprocessor import Postprocessor
@@ -58,7 +60,10 @@ class Tiles:
 
 
 class Tiler:
-    def __init__(self, postprocessor: Postprocessor, engine: Engine, tiling: Tiling) -> None:
+    def __init__(
+        self, postprocessor: Postprocessor, engine: Engine, tiling: Tiling, check: CameraCheck
+    ) -> None:
+        self._check = check
         self._postprocessor, self._engine, self._tiling = postprocessor, engine, tiling
         self._rule = WholeImageRule.of(postprocessor.decision, tiling.normal, tiling.false_alarms)
         log_notices(self._rule.warnings)
@@ -116,6 +121,8 @@ class Tiler:
                 file = image.path if image.is_on_disk else None
                 with collecting() as warnings, opened(file, image.decode) as source:
                     whole = answer(self._tiles(image.path, source))
+                if isinstance(source, Decoded):
+                    warnings += self._check.of_regions(image.path, Camera.of(source.picture))
                 result = replace(whole, warnings=(*self._rule.warnings, *warnings))
             except ImageError as error:
                 result = failure(image.path, error, keep=keep)

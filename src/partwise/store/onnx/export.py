@@ -56,7 +56,7 @@ def export(
             f"of image. Leave out {argument('int8') if int8 else argument('input_size')}."
         )
     size = None if input_size is None else _checked_size(input_size)
-    checked = pending_images(check, bundle.engine.reduce_above)
+    checked = pending_images(check, bundle.engine.reduce_above, grey=bundle.config.expects_grey)
     sample = labelled_sample(bundle.config, data) if int8 else None
 
     log.info("Converting to ONNX")

@@ -20,8 +20,10 @@ from partwise.training.fitting import Run
 from partwise.training.normality.directions import DefectDirections
 from partwise.training.normality.residuals import Residuals, search_precision, unseen_residuals
 from partwise.training.normality.turns import turned_copies
+from partwise.training.resaving import resaved
 
 FEWEST_NORMAL = 4
+RESAVED_IMAGES = 12
 POWER = 0.25  # of a novelty, before the sigmoid, which would otherwise tie all plain defects at 1
 
 
@@ -91,10 +93,17 @@ def _learn(
         return bank.image_novelty(torch.cat(list(maps)).flatten(1)).max()
 
     unseen = torch.stack([*map(novelty, validation.chunks(1))])
-    usual = unseen[validation.has(label)] ** POWER
+    is_normal, scaled = validation.has(label), cells._replace(weights=scale * cells.weights)
+    usual = unseen[is_normal] ** POWER
+    # The threshold allows for saving again only where good parts vary less than that changes them.
+    # Elsewhere it would hide faint defects. The allowance grows from nothing, so there is no cliff.
+    rises = _rises_on_resaving(run, upright, scaled, directions)
+    if (excess := rises.mean() - usual.std()) > 0:
+        usual = usual + rises.max().minimum(2 * excess)
+        unseen[is_normal] = usual ** (1 / POWER)
     return {
         "bank": cells.units.half(),
-        "weights": scale * cells.weights,
+        "weights": scaled.weights,
         "images": torch.searchsorted(torch.from_numpy(normal.rows), origins.rows).int(),
         "mean": unwhitening.mean,
         "matrix": unwhitening.matrix,
@@ -106,6 +115,27 @@ def _learn(
         "unseen": unseen,
         "patches": pack_patches([images.pixels for images in sets], origins, task),
     }, residuals
+
+
+@torch.no_grad()
+def _rises_on_resaving(
+    run: Run, normal: Examples, cells: bank.Bank, directions: DefectDirections
+) -> Tensor:
+    """What the worst way of saving some good parts again adds to each one's novelty^`POWER`."""
+    copies, rises = resaved(run.data, normal, RESAVED_IMAGES), []
+    context = bank.context_shares(is_tiled=run.plan.task.is_tiled)
+    precision = search_precision(run.data.workspace.processes)
+    for image, versions in zip(copies.originals.chunks(1), copies.inputs.unbind(1), strict=True):
+        features, cluster = (
+            torch.cat([image.read(), versions]),
+            run.data.clusters[image.rows].item(),
+        )
+        found = bank.residuals(features, cells.without(cluster), cells.weights, precision)
+        others = directions(without=cluster)
+        maps = bank.novelty_in_context(found.mT.reshape(features.shape), context, others)
+        novelty = bank.image_novelty(maps.flatten(1)) ** POWER
+        rises.append(novelty[1:] - novelty[0])
+    return max(torch.stack(rises, 1), key=lambda of_way: of_way.mean().item())
 
 
 def _bank_of(sets: Sequence[Examples], run: Run) -> tuple[bank.Bank, bank.Cells]:

@@ -21,7 +21,7 @@ def info(model: options.ModelFolder, json: options.Json = False) -> None:
         return
     height, width = about.image_size
     how = "each tile stretched to" if about.view and about.view.tile else "stretched to"
-    images = f"{'grey' if about.channels == 1 else 'colour'}, {how} {height}x{width} px"
+    images = f"{'grey' if about.grey else 'colour'}, {how} {height}x{width} px"
     if about.value_range is not None:
         images += "; deep images run from {:g} to {:g}".format(*about.value_range)
     source = f" from {about.data}" if about.data else ""
