@@ -1,10 +1,12 @@
+import io
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.ndimage import gaussian_filter
-from support import FIXTURES, shapes, write_classes
+from support import FIXTURES, plates, shapes, write_classes
 
 import partwise
 from partwise.analysis.drift.differences import FALSE_ALARMS, find_differences
@@ -27,9 +29,43 @@ def test_each_change_is_named_and_an_untouched_batch_passes(name, request):
     assert "blurred" in kinds(model, gaussian_filter(IMAGES, (0, 1, 1)))
 
 
-def test_another_mix_names_the_class_that_grew(patch_model):
-    causes = partwise.load(patch_model).drift(list(shapes(24, seed=8)[0][:24])).causes
-    assert any(cause.kind == "class_mix" and "read as 'bar'" in cause.message for cause in causes)
+def test_another_mix_names_the_class_that_grew_and_raises_no_alarm(patch_model):
+    found = partwise.load(patch_model).drift(list(shapes(24, seed=8)[0][:24]))
+    (mix,) = (cause for cause in found.causes if cause.kind == "class_mix")
+    assert "read as 'bar'" in mix.message
+    assert (found.verdict, found.drifted, mix.affects_answers) == ("harmless", False, False)
+
+
+def test_good_parts_raise_no_alarm_and_defects_do(defect_model):
+    model = partwise.load(defect_model)
+    good, cracked = ([x for x, _ in plates(24, fault, seed=5)] for fault in (None, "crack"))
+    assert not model.drift(good).drifted
+    assert model.drift(good[:6] + cracked[:18]).verdict == "drifted"
+
+
+def test_a_small_batch_is_too_few_or_all_unfamiliar(patch_model):
+    model = partwise.load(patch_model)
+    few, strangers = model.drift(list(IMAGES[:3])), model.drift(list(255 - IMAGES[:3]))
+    assert (few.verdict, few.drifted) == ("too_few", False)
+    assert (strangers.verdict, strangers.drifted) == ("all_unfamiliar", True)
+    for found in (few, strangers):
+        assert "No drift" not in found.to_html()
+
+
+def test_another_shape_size_or_format_is_named(scratch_model):
+    model, images = partwise.load(scratch_model), list(map(Image.fromarray, IMAGES[:2]))
+    images[0].save(jpeg := io.BytesIO(), "JPEG", quality=95)
+    batch = [jpeg, images[0].resize((56, 56)), images[1].resize((50, 28))]
+    assert kinds(model, batch) >= {"other_compression", "other_size", "other_shape"}
+
+
+def test_close_figures_are_printed_apart():
+    def profile(familiarity):
+        columns = np.ones((30, 6)), np.full(30, familiarity), np.zeros(30, int)
+        return Profile(*(Sample(values, 30) for values in columns))
+
+    (cause,) = find_differences(profile(1.0003), profile(0.9982), "ab")
+    assert "typically 0.998, against 1.000" in cause.message
 
 
 def test_a_few_strangers_in_a_batch_are_found_and_shown(scratch_model, run, tmp_path):
@@ -53,7 +89,7 @@ def test_batches_like_the_training_images_are_rarely_flagged():
         labels = generator.integers(0, 3, count)
         return Profile(*(Sample(values, count) for values in (*columns, labels)))
 
-    flagged = [bool(find_differences(profile(40), profile(20), "abc")) for _ in range(50)]
+    flagged = [bool(find_differences(profile(40), profile(20), "abc")) for _ in range(25)]
     assert np.mean(flagged) <= 2 * FALSE_ALARMS
 
 

@@ -80,7 +80,7 @@ APPEARANCE = (
 FAMILIARITY = Measure(
     "familiarity",
     "The cosine between an image's embedding and that of the nearest training image.",
-    Change("unfamiliar", "unfamiliar"),
+    Change("less_familiar", "less familiar"),
     None,
     least=0.0,
 )

@@ -36,6 +36,11 @@ class Profile:
     familiarity: Sample
     labels: Sample
 
+    def __post_init__(self) -> None:
+        # The references are stored rounded, so a cosine can come out slightly above 1.
+        clipped = Sample(self.familiarity.values.clip(max=1), self.familiarity.separate)
+        object.__setattr__(self, "familiarity", clipped)
+
     @classmethod
     def of_training(
         cls,

@@ -17,7 +17,7 @@ def drift(
     inputs: options.Inputs,
     out: options.OptionalPage = None,
     strict: Annotated[
-        bool, Option("--strict", help="Exit with status 4 if the batch has drifted.")
+        bool, Option("--strict", help="Exit with status 4 if a difference bears on the answers.")
     ] = False,
     device: options.Device = "auto",
     force: options.Force = False,
@@ -30,8 +30,9 @@ def drift(
     if json:
         print_json(result.to_dict())
     else:
-        say(result.summary)
-        print_table([(cause.kind, cause.message) for cause in result.causes], text_columns=2)
+        say(f"{result.headline}. {result.summary}")
+        rows = [(cause.kind, f"{cause.message} {cause.effect}") for cause in result.causes]
+        print_table(rows, text_columns=2)
     if out:
         write_file(out, result.to_html())
     if strict and result.drifted:

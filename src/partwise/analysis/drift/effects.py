@@ -1,0 +1,83 @@
+"""Whether a difference bears on the answers. Without labels, only the model's own signs tell."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from partwise.analysis.drift.differences import Difference, shares_differ
+from partwise.core.outputs import Outputs
+from partwise.core.wording import percent
+from partwise.decision.thresholds import DEFAULT_RATE
+from partwise.store.bundle import ModelBundle
+from partwise.training.diagnostics.profile import Profile, Sample
+
+FEW_IMAGES = 20
+ALPHA = 0.01  # It is asked only of differences that are beyond chance already.
+LEAST_RISE = 0.1
+
+
+class Effect(NamedTuple):
+    affects_answers: bool | None  # None if the images are too few to tell
+    message: str
+
+
+@dataclass(frozen=True)
+class Sign:
+    """Something that a model does more often when it is out of its depth."""
+
+    verb: str
+    images: np.ndarray  # whether it does so for each image of the batch
+    usual: float  # the share of unseen images for which it did when it was trained
+
+
+@dataclass(frozen=True)
+class Signs:
+    signs: tuple[Sign, ...]
+    training: int  # separate images behind the usual shares
+    separate_share: float  # of the batch, in which copies of a picture count as one
+    flags_defects: bool
+
+    @classmethod
+    def of(cls, bundle: ModelBundle, training: Profile, batch: Profile, outputs: Outputs) -> Self:
+        decision, metrics = bundle.decision, bundle.scorecard.metrics
+        handed_over = decision.reject_reasons(outputs) != ""
+        usual = max((metrics and metrics.rejected_share) or 0, DEFAULT_RATE * (metrics is None))
+        signs = [Sign("hands over", handed_over, usual)]
+        if decision.flagged_classes:
+            before, now = (
+                decision.as_answers(profile.labels.values)[:, decision.raises_alarm].any(axis=1)
+                for profile in (training, batch)
+            )
+            signs.append(Sign("flags", np.asarray(now), float(before.mean())))
+        separate_share = batch.labels.separate / len(handed_over)
+        return cls(tuple(signs), training.labels.separate, separate_share, len(signs) > 1)
+
+    def effect(self, difference: Difference, *, with_other_mix: bool) -> Effect:
+        """Judged on the images that show the difference."""
+        rows = difference.images
+        separate = max(1, round(len(rows) * self.separate_share))
+        risen = [sign for sign in self.signs if self._has_risen(sign, rows, separate)]
+        figures = " and ".join(
+            f"{sign.verb} {percent(sign.images[rows].mean())} of these images (usually "
+            f"{percent(sign.usual)})"
+            for sign in risen or self.signs
+        )
+        if risen:
+            return Effect(True, f"This bears on the answers: the model {figures}.")
+        if difference.is_beyond_limit:
+            return Effect(True, "This bears on the answers: nothing like them has been tested.")
+        # A batch of one class has a look of its own, but not one that no training image had.
+        if difference.is_new and with_other_mix and not self.flags_defects:
+            return Effect(True, "This may bear on the answers, since the mix of classes changed.")
+        if separate < FEW_IMAGES:
+            return Effect(None, "These images are too few to tell whether the answers suffer.")
+        return Effect(False, f"No sign that the answers suffer: the model {figures}.")
+
+    def _has_risen(self, sign: Sign, rows: np.ndarray, separate: int) -> bool:
+        usual, now = (
+            Sample(np.array(sign.usual), self.training),
+            Sample(sign.images[rows], separate),
+        )
+        is_large = now.values.mean() - sign.usual >= LEAST_RISE
+        return bool(is_large and shares_differ(usual, now, "less") < ALPHA)
