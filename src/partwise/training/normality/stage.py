@@ -135,7 +135,8 @@ def _rises_on_resaving(
         maps = bank.novelty_in_context(found.mT.reshape(features.shape), context, others)
         novelty = bank.image_novelty(maps.flatten(1)) ** POWER
         rises.append(novelty[1:] - novelty[0])
-    return max(torch.stack(rises, 1), key=lambda of_way: of_way.mean().item())
+    by_way = torch.stack(rises, 1)
+    return by_way[by_way.mean(1).argmax()]
 
 
 def _bank_of(sets: Sequence[Examples], run: Run) -> tuple[bank.Bank, bank.Cells]:
