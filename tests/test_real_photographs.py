@@ -13,6 +13,7 @@ from partwise.backbones.loading import fetch_backbone
 from partwise.model import bundle_of
 from partwise.training.naming import suggestions
 from partwise.training.naming.words import VOCABULARY
+from partwise.training.normality import turns
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +72,8 @@ def test_it_suggests_words_for_those_parts(breeds, monkeypatch):
 
 def test_it_finds_no_shared_parts_in_tissue(data):
     training = first_images(data / "tissue/train", tumor=10, stroma=10, mucosa=10)
-    model = partwise.train(training, image_size=168, epochs=2, settings={"depth": 12}, report=False)
+    settings = {"depth": 12, "test_boxes": False}
+    model = partwise.train(training, image_size=168, epochs=2, settings=settings, report=False)
     assert "free patches, since no parts recur" in model.info.view_reason
     assert {part.owner for part in bundle_of(model).parts} == set(model.classes)
 
@@ -85,8 +87,9 @@ def test_it_finds_several_stresses_on_a_leaf(data):
     assert model.metrics.mean_average_precision >= 0.9
 
 
-def test_it_ranks_faulty_boards_above_the_good_ones_that_it_learnt_from(data):
-    training = first_images(data / "pcb/train", good=14)  # Each is also turned seven ways.
+def test_it_ranks_faulty_boards_above_the_good_ones_that_it_learnt_from(data, monkeypatch):
+    monkeypatch.setattr(turns, "MOST_IMAGES", 70)  # Half of the turned copies.
+    training = first_images(data / "pcb/train", good=14)
     test = first_images(data / "pcb/test", good=20, defect=20)
     model = partwise.train(training, test=test, normal="good", image_size=280, report=False)
     assert model.metrics.detection.defects == 20
