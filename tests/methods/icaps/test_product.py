@@ -53,7 +53,7 @@ def test_the_report_has_each_part(icaps_model):
         "Maps",
     ):
         assert f"<h3>{title}" in page
-    concepts = page[page.index('id="concepts"') : page.index('id="mistakes"')]
+    concepts = page.split('id="concepts"')[1].split("</section>")[0]
     assert concepts.count('class="tiles grid') == partwise.load(icaps_model).info.components
 
 
