@@ -75,7 +75,7 @@ class ViewSearch:
     def _from_small_images(self, name: str) -> ChosenView:
         trials, profile = self.trials, self.planner.profile
         if profile.channels == 1 and max(self.native_size) <= LARGEST_GLYPH:
-            reason = "Tiny grey images are best explained by components that are pictures."
+            reason = "Tiny grey images need no backbone, so the model learns from their pixels."
             return self._keep(reason)
         if trials is None:
             return self._keep(TOO_FEW)
