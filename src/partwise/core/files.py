@@ -32,6 +32,8 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> Non
         partial.write_bytes(content)
         if durable:
             flush_to_disk(partial)
+        with contextlib.suppress(OSError):  # Whoever could read the old file can read the new one.
+            shutil.copymode(path, partial)
         move(partial, path)
 
 

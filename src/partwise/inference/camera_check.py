@@ -17,7 +17,7 @@ ADVICE = {
     "Crop it to the training images' view, or train on images of this shape.",
     "other_size": "That alters fine detail, and can change a close answer. Keep to their size, or "
     "add such images to training.",
-    "other_compression": "That alters fine detail, and can change a close answer. Keep to their "
+    "other_compression": "That may alter fine detail, and change a close answer. Keep to their "
     "format, or add such images to training.",
     "other_colour": "The model reads colour, so the answer may be wrong. Give images like those, "
     "or add such images to training.",

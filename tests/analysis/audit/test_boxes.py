@@ -105,6 +105,7 @@ def test_each_further_defect_gets_one_box():
     heat[2:4, 2:4], heat[7:9, 7:9], heat[8, 1] = 1, 1, 0.7  # At SPOT, at ELSEWHERE, and only warm.
     grid = Grid(image=(100, 100), stride=(10, 10), window=(10, 10), box=(20, 20))
     assert other_defects(heat, grid, [SPOT]) == [pytest.approx(ELSEWHERE)]
+    assert other_defects(heat, grid, [(0.6, 0.0, 0.8, 0.2), SPOT]) == []  # The top box is on none.
 
 
 def pointed(mask, *images):

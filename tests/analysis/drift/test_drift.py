@@ -9,7 +9,8 @@ from scipy.ndimage import gaussian_filter
 from support import FIXTURES, plates, shapes, write_classes
 
 import partwise
-from partwise.analysis.drift.differences import FALSE_ALARMS, find_differences
+from partwise.analysis.drift.differences import FALSE_ALARMS, Difference, find_differences
+from partwise.analysis.drift.effects import Sign, Signs
 from partwise.training.diagnostics.profile import Profile, Sample
 
 IMAGES, LABELS = shapes(12, seed=7)
@@ -57,6 +58,20 @@ def test_another_shape_size_or_format_is_named(scratch_model):
     images[0].save(jpeg := io.BytesIO(), "JPEG", quality=95)
     batch = [jpeg, images[0].resize((56, 56)), images[1].resize((50, 28))]
     assert kinds(model, batch) >= {"other_compression", "other_size", "other_shape"}
+
+
+def test_a_new_look_with_which_the_defects_vanish_is_never_harmless():
+    nothing = np.zeros(200, bool)
+    signs = Signs((Sign("hands over", nothing, 0.05), Sign("flags", nothing, 0.5)), 100, 1)
+    blur = Difference("blurred", "", 1, 0, 0, np.arange(200), is_new=True)
+    assert signs.effect(blur, with_other_mix=True).affects_answers
+    assert signs.effect(blur, with_other_mix=False).affects_answers is False
+
+
+def test_a_few_odd_images_in_a_large_batch_are_too_few_to_be_called_harmless(patch_model):
+    wider = [Image.fromarray(image).resize((34, 28)) for image in IMAGES[::6]]
+    found = partwise.load(patch_model).drift([*np.delete(IMAGES, np.s_[::6], 0), *wider])
+    assert ([cause.kind for cause in found.causes], found.verdict) == (["other_shape"], "too_few")
 
 
 def test_close_figures_are_printed_apart():

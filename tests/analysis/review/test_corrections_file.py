@@ -54,8 +54,27 @@ def test_a_label_changes_nothing_but_its_own_cell(tmp_path, write, mark, newline
     label(file, image, None)
     label(file, "/new.png", None)
     assert path.read_bytes() == content(lines)
-    label(file, image, "裂纹")
+    label(file := CorrectionsFile(path, tmp_path / "data", encoding), image, "裂纹")
     assert [row.label for row in file.read().values()] == ["裂纹", "rosé"]
+
+
+def test_a_guessed_encoding_is_never_converted(tmp_path):
+    (path := tmp_path / "corrections.csv").write_bytes(
+        old := "path;label\na;брак\n".encode("cp1251")
+    )
+    with pytest.raises(InputError) as refusal:
+        label(CorrectionsFile(path), "/b.png", "брак")
+    assert (refusal.value.kind, path.read_bytes()) == ("bad_table", old)
+
+
+def test_others_rows_and_rights_outlast_a_label_that_is_taken_back(tmp_path):
+    rows = "path,label,by\n/a,bar,x\n/a,ring,y\n/b,Unlabeled,x\n"
+    (path := tmp_path / "corrections.csv").write_text(rows)
+    path.chmod(0o660)
+    mode = path.stat().st_mode
+    with (file := CorrectionsFile(path)).editing() as table:
+        table.set_label("/a", None, only="ring")
+    assert (list(file.read().values()), path.stat().st_mode) == ([("/a", "bar", "")], mode)
 
 
 @pytest.mark.parametrize("text", ['path,label\na.png,"bar\n', "a.png,bar\n"])

@@ -175,7 +175,7 @@ def test_a_label_takes_a_known_spelling_and_overrules_nobody_unseen(folder, new)
     assert give(mine, first, " RING") == give(mine, first, "ring") == "ring"
     assert give(theirs, first, "bar") == "stale"
     assert give(mine, second, "rnig") == "new_class"
-    for text in ("", "a\nb", "\u200c"):
+    for text in ("", "a\nb", "\u200c", "Unlabeled"):
         assert give(mine, second, text, adds_class=True) == "bad_label"
     Path(first).unlink()
     name = "می\u200cرود\u3000x"
@@ -193,6 +193,8 @@ def test_only_new_images_are_queued_and_learnt_and_the_rest_are_counted(folder, 
     for image, kind in ((test, "test_image"), (trained, "known_image")):
         answer = client.post("review/image", files={"file": image.read_bytes()})
         assert answer.json()["error"]["kind"] == kind
+    client.post("review/image", files={"file": Path(paths[1]).read_bytes()}).raise_for_status()
+    assert sorted(client.queue()) == sorted(paths)  # Dropped again, it is still one image.
 
     (table := folder.with_name("model-workbench") / "corrections.csv").parent.mkdir()
     table.write_text(

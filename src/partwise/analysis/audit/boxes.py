@@ -68,18 +68,27 @@ def _boxes(terms: Terms, index: int, shares: Tensor) -> list[Region]:
 def other_defects(heat: np.ndarray, grid: Grid, boxes: Sequence[Region]) -> list[Region]:
     """A box on each further defect that the model outlines, the strongest first.
 
-    Any one defect keeps a part flagged, so hiding only the strongest would cost nothing.
+    Any one defect keeps a part flagged, so hiding only the strongest would cost nothing. If the
+    top box lies on none of them, there are no others: they would pass the test in its place.
     """
+
+    def around(cell: np.ndarray) -> Region:
+        return tuple(grid.regions(torch.tensor(cell).float()).tolist())
+
+    if not any(_holds(boxes[0], around(cell)) for cell in np.argwhere(heat >= HOT)):
+        return []
     spots, count = ndimage.label(heat >= HOT, np.ones((3, 3)))
     cells = [np.argwhere(spots == spot) for spot in range(1, count + 1)]
     cells.sort(key=lambda spot: -heat[tuple(spot.T)].sum())
-    found = []
-    for spot in cells:
-        region = tuple(grid.regions(torch.tensor(spot.mean(0)).float()).tolist())
-        x, y = (region[0] + region[2]) / 2, (region[1] + region[3]) / 2
-        if not any(left <= x <= right and top <= y <= bottom for left, top, right, bottom in boxes):
-            found.append(region)
+    regions = (around(spot.mean(0)) for spot in cells)
+    found = [region for region in regions if not any(_holds(box, region) for box in boxes)]
     return found[: MOST_DEFECTS - len(boxes)]
+
+
+def _holds(box: Region, region: Region) -> bool:
+    """Whether the region's centre is in the box."""
+    x, y = (region[0] + region[2]) / 2, (region[1] + region[3]) / 2
+    return box[0] <= x <= box[2] and box[1] <= y <= box[3]
 
 
 def area(region: Region) -> float:

@@ -81,6 +81,7 @@ def _differences(
     config, limit = bundle.config, bundle.decision.abstention.min_familiarity
     if limit == NEVER:  # A model that rejects nothing still has images that it doesn't know.
         limit = float(training.familiarity.values.min())
+    limit = min(limit, 1.0)  # as the profiles' familiarity is
     found = find_differences(training, batch, config.classes)
     if unfamiliar := list(unfamiliar_images(training.familiarity, batch.familiarity, limit)):
         found = unfamiliar + [each for each in found if each.measure is not FAMILIARITY]
@@ -94,7 +95,8 @@ def _verdict(judged: Sequence[tuple[Difference, Effect]], batch: Profile) -> Ver
         return "all_unfamiliar"
     if any(effect.affects_answers for _, effect in judged):
         return "drifted"
-    if batch.labels.separate < FEW_IMAGES:
+    is_open = any(effect.affects_answers is None for _, effect in judged)
+    if is_open or batch.labels.separate < FEW_IMAGES:
         return "too_few"
     return "harmless" if judged else "no_drift"
 
@@ -108,6 +110,8 @@ def _cause(found: Difference, effect: Effect, images: Sequence[Pending]) -> Drif
 def _summary(verdict: Verdict, training: Profile, batch: Profile) -> str:
     count, separate = len(batch.labels.values), batch.labels.separate
     subject = f"This batch of {counted(count, 'image')}"
+    if verdict == "too_few" and separate >= FEW_IMAGES:
+        return f"{subject} has some that differ, but too few to tell whether the answers suffer."
     if verdict == "too_few":
         held = counted(separate, "image" if separate == count else "distinct image")
         return f"This batch has {held}, too few to detect drift. Use at least {FEW_IMAGES}."

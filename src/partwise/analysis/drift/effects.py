@@ -36,7 +36,6 @@ class Signs:
     signs: tuple[Sign, ...]
     training: int  # separate images behind the usual shares
     separate_share: float  # of the batch, in which copies of a picture count as one
-    flags_defects: bool
 
     @classmethod
     def of(cls, bundle: ModelBundle, training: Profile, batch: Profile, outputs: Outputs) -> Self:
@@ -51,7 +50,7 @@ class Signs:
             )
             signs.append(Sign("flags", np.asarray(now), float(before.mean())))
         separate_share = batch.labels.separate / len(handed_over)
-        return cls(tuple(signs), training.labels.separate, separate_share, len(signs) > 1)
+        return cls(tuple(signs), training.labels.separate, separate_share)
 
     def effect(self, difference: Difference, *, with_other_mix: bool) -> Effect:
         """Judged on the images that show the difference."""
@@ -68,8 +67,9 @@ class Signs:
         if difference.is_beyond_limit:
             return Effect(True, "This bears on the answers: nothing like them has been tested.")
         # A batch of one class has a look of its own, but not one that no training image had.
-        if difference.is_new and with_other_mix and not self.flags_defects:
-            return Effect(True, "This may bear on the answers, since the mix of classes changed.")
+        if difference.is_new and with_other_mix:
+            cause = "since the mix of classes changed with it"
+            return Effect(True, f"This may bear on the answers, {cause}. The model {figures}.")
         if separate < FEW_IMAGES:
             return Effect(None, "These images are too few to tell whether the answers suffer.")
         return Effect(False, f"No sign that the answers suffer: the model {figures}.")

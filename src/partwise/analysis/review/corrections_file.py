@@ -20,12 +20,14 @@ from partwise.core.files import write_atomically
 from partwise.core.spreadsheets import defused, restored
 from partwise.data.dataset import Correction
 from partwise.data.sources.corrections import full_name
+from partwise.data.sources.folder_names import unlabelled_markers
 from partwise.data.sources.tables.delimited import DELIMITERS
 from partwise.data.sources.tables.rows import bad_table, title_key
 
 SECONDS_OF_PATIENCE = 30
 _NEW_TABLE = "path,label\r\n"
 _EXCELS_UTF8 = "utf-8-sig"  # Without the byte-order mark, Excel misreads accents and saves them so.
+_GUESSED = "cp1252"
 _TITLES = {
     "path": ("path", "file", "filename", "image"),
     "label": ("label", "class", "category"),
@@ -58,19 +60,26 @@ class Table:
             Correction(self._image(row), self._cell(row, "label"), self._cell(row, "group"))
             for row in rows
         )
-        return {row.path: row for row in found if row.path and row.label}
+        labelled = [row for row in found if row.path and row.label]
+        markers = unlabelled_markers({row.label for row in labelled})
+        return {row.path: row for row in labelled if row.label not in markers}
 
     def label_of(self, image: str) -> str | None:
         """An empty text if its row has no label, and None if it has no row."""
         labels = [self._cell(self.rows[at], "label") for at in self._rows_of(image)]
         return next(filter(None, reversed(labels)), "") if labels else None
 
-    def set_label(self, image: str, label: str | None) -> None:
-        """None also removes the image's row, unless someone has written more in it."""
+    def set_label(self, image: str, label: str | None, *, only: str | None = None) -> None:
+        """None also removes the image's row, unless someone has written more in it.
+
+        With `only`, rows that give the image another label than that stay as they are.
+        """
         if not (places := self._rows_of(image)):
             self.rows.append(self._with(_Row("", []), "path", image))
             places = [len(self.rows) - 1]
         for at in reversed(places):
+            if only is not None and self._cell(self.rows[at], "label") != only:
+                continue
             self.rows[at] = self._with(self.rows[at], "label", label or "")
             if label is None and sum(map(bool, self.rows[at].cells)) == 1:
                 del self.rows[at]
@@ -104,7 +113,7 @@ class CorrectionsFile:
     """Relative paths start from the file or from `data`. `encoding` is for text not in Unicode."""
 
     def __init__(self, path: Path, data: Path | None = None, encoding: str | None = None) -> None:
-        self.path, self._encoding = path, encoding or "cp1252"
+        self.path, self._encoding = path, encoding
         self._roots = [path.parent, *filter(None, [data])]
         self._full_names: dict[str, str] = {}  # Resolving every row for every label would be slow.
 
@@ -122,7 +131,10 @@ class CorrectionsFile:
             yield (table := self._table(text))
             try:
                 content = table.text().encode(codec)
-            except UnicodeEncodeError:
+            except UnicodeEncodeError as error:
+                if codec == _GUESSED and not self._encoding:  # A wrong guess would garble its rows.
+                    cause = "its encoding can't hold this label or path. Save it as CSV in UTF-8."
+                    raise bad_table(self.path, cause) from error
                 content = table.text().encode(_EXCELS_UTF8)
             write_atomically(path, content)
 
@@ -131,7 +143,7 @@ class CorrectionsFile:
             return "", _EXCELS_UTF8
         detected = json.detect_encoding(content)
         is_plain = detected == "utf-8" and content.isascii()
-        for codec in ("ascii" if is_plain else detected, self._encoding):
+        for codec in ("ascii" if is_plain else detected, self._encoding or _GUESSED):
             with suppress(UnicodeError):
                 return content.decode(codec), codec
         raise bad_table(self.path, "this isn't text in a known encoding. Save it as CSV in UTF-8.")

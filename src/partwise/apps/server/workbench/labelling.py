@@ -16,6 +16,7 @@ from partwise.data.label_sets import joined, labels_in
 from partwise.data.names import casefold, find_class
 from partwise.data.sources import source_path
 from partwise.data.sources.corrections import data_folder
+from partwise.data.sources.folder_names import unlabelled_markers
 from partwise.model import bundle_of
 
 _NOT_IN_A_LINE = ("Cc", "Cs", "Zl", "Zp")  # Unicode's categories for controls and line breaks
@@ -82,7 +83,7 @@ class Labelling:
             with self.file.editing() as table:
                 if not places or table.label_of(path) != label:
                     raise InputError("That label has been changed already.", kind="stale")
-                table.set_label(path, self._history[places[-1]].earlier)
+                table.set_label(path, self._history[places[-1]].earlier, only=label)
             del self._history[places[-1]]
             self._show(table.corrections())
 
@@ -108,6 +109,9 @@ class Labelling:
         new = [name for name in names if name not in classes]
         if not all(map(_is_one_line, new)):
             raise InputError("A label is one line of text.", kind="bad_label")
+        if markers := unlabelled_markers([*classes, *new]).intersection(new):
+            message = f"{quoted(markers)} means no label, and can't be a class. Skip the image."
+            raise InputError(message, kind="bad_label")
         if new and not adds_class:
             by_fold = {casefold(name): name for name in classes}
             close = (difflib.get_close_matches(casefold(name), by_fold, n=1) for name in new)

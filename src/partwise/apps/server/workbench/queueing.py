@@ -80,6 +80,9 @@ class Queue:
             and full_name(path) not in self._session.state.labels
         ):
             raise InputError("The model has this image and its label already.", kind="known_image")
+        if (known := self._same_file(content)) is not None:  # It must not get a second label.
+            self._put_first([self._item(known, _ADDED)])
+            return known
         with self._session.locked():  # Of two writes to one path at once, the first may fail.
             self._uploads.mkdir(parents=True, exist_ok=True)
             write_atomically(path, content)
@@ -124,6 +127,15 @@ class Queue:
     def _unlabelled(self, places: Iterable[Path]) -> list[str]:
         names = map(full_name, find_images(places))
         return [name for name in names if name not in self._session.state.labels]
+
+    def _same_file(self, content: bytes) -> str | None:
+        """Among the images that are labelled or waiting."""
+        state = self._session.state
+        for name in (*state.labels, *(item.path for item in state.queue)):
+            with suppress(OSError):
+                if Path(name).stat().st_size == len(content) and Path(name).read_bytes() == content:
+                    return name
+        return None
 
     def _place(self, name: str, content: bytes) -> Path:
         """The digest in its name prevents clashes, and finds the same file under another name."""

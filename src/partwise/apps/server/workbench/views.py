@@ -18,6 +18,7 @@ from partwise.core.colours import themed
 from partwise.core.figures import ComponentPreview, Tile
 from partwise.core.method import Editable
 from partwise.core.naming import shared_parts_of
+from partwise.core.notices import Subject
 from partwise.core.outputs import SharedPart
 from partwise.core.wording import counted, percent
 from partwise.decision.palette import Palette
@@ -34,6 +35,8 @@ from partwise.training.retraining.summary import (
 )
 
 SMALLEST_SHARE_SHOWN = 0.01
+
+_OF_LEARNING = ("not_kept", "new_class", "conflicting_labels")
 
 
 def state_view(session: Session, labelling: Labelling) -> dict[str, Any]:
@@ -76,8 +79,8 @@ def _step(step: Step, parent: Model) -> dict[str, Any]:
     reach = step.lesson.report(step.model) if step.lesson else []
     if comparison := step.comparison:
         new = (notice for notice in step.model.info.caveats if notice not in parent.info.caveats)
-        lost = [notice for notice in new if notice.kind == "not_kept"]
-        warnings = [notice.message for notice in (*comparison.caveats, *lost)]
+        told = [x for x in new if x.kind in _OF_LEARNING or x.is_about(Subject.LEAK)]
+        warnings = [notice.message for notice in (*comparison.caveats, *told)]
         table, notes = _compared(comparison), [*warnings, comparison.summary]
     else:
         edit = step.model.edits[-1]

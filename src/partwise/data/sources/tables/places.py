@@ -100,12 +100,13 @@ class Places:
 
     def at(self, base: Path, cell: str, label: str = "") -> tuple[Path, ...]:
         """The path as it is written, from the base or else from the label's folder there."""
+        if os.sep == "/" and "\\" in cell and os.path.lexists(base / cell):
+            return (base / cell,)  # Here a backslash may be part of a name.
         folder, slash, name = cell.replace("\\", "/").rpartition("/")
         for below in (folder + slash, f"./{label}/{folder}")[: 1 + bool(label)]:
             if (base, below) not in self._listed:
-                self._listed[base, below] = FileIndex(
-                    self._wanted(_files_in(base / below)), _folded
-                )
+                there = self._wanted(_files_in(base / below))
+                self._listed[base, below] = FileIndex(there, _folded)
             if files := self._listed[base, below].ending_in([], name):
                 return files
         return ()
