@@ -9,7 +9,7 @@ from partwise.core.wording import argument, counted, quoted, some
 from partwise.data.dataset import Dataset
 from partwise.data.decoding import EXTRA_BAND
 from partwise.data.duplicates import Copies
-from partwise.data.names import TRAIN
+from partwise.data.names import TRAIN, is_normal_name
 from partwise.data.picture import ValueRange
 from partwise.data.scanning import Scan
 
@@ -108,6 +108,8 @@ def _untrained_class(dataset: Dataset, label: int) -> Notice:
             f"The class '{name}' has {dataset.splits[rows[0]]} images but no training images. "
             "Add some, correct its name, or remove it."
         )
+        if normal := next(filter(is_normal_name, dataset.classes), None):
+            message += f" If it is a defect to be found unseen, pass {argument('normal', normal)}."
         return Notice("unknown_class", message, _paths(dataset, rows), severity="error")
     message = f"The class '{name}' has no readable training images. Add some, or remove it."
     return Notice("empty_class", message, severity="error")

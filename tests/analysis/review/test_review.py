@@ -86,13 +86,14 @@ def test_new_images_are_chosen_once_and_the_strange_one_among_them(
     write(f"pool/{strange}", pixels=np.full((28, 28), 255, np.uint8))
     shutil.copy(pool / "bar/0.png", pool / "copy.png")
     shutil.copy(photos / "train/bar/0.png", pool / "trained.png")
+    shutil.copy(photos / "test/ring/16.png", pool / "tested.png")
     (pool / "broken.png").write_bytes(b"no image")
     before, page = snapshot(pool), tmp_path / "next.html"
     result = run("review", patch_model, pool, "--limit", 99, "--json", "--out", page, status=3)
     lines = list(map(json.loads, result.stdout.splitlines()))
     names = [Path(line["path"]).name for line in lines]
     assert len(names) == len(set(names)) == 19
-    assert "trained.png" not in names
+    assert not {"trained.png", "tested.png"} & set(names)
     assert lines[names.index(strange)]["reason"] == "unfamiliar"
     assert {line["label"] for line in lines} == {None}
     assert html.escape(strange) in page.read_text("utf-8")

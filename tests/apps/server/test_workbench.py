@@ -529,6 +529,23 @@ def test_each_image_gets_the_label_that_was_meant_for_it(open_workbench, gate, t
     assert len(labels(page)) == 4
 
 
+def test_a_new_class_takes_no_other_class_s_key(open_workbench, tmp_path):
+    new = write_classes(tmp_path / "new", *shapes(1, seed=40))
+    page = open_workbench(tab="review", review=[new])
+    page.click("#new")
+    for place, name in (("1 of 3", "stain"), ("2 of 3", "burr")):
+        shown(page, place)
+        page.fill("#typed", name)
+        page.press("#typed", "Enter")
+        page.click("#confirm")
+    page.wait_for_selector("#choices [name=burr]")
+    page.reload()
+    path = shown(page, "3 of 3")
+    page.keyboard.press("4")
+    shown(page, "you labelled")
+    assert labels(page)[path] == "stain"
+
+
 def test_labels_outlast_a_restart_and_are_learnt_and_taken_back_in_sight(open_workbench, tmp_path):
     new = write_classes(tmp_path / "new", *shapes(1, seed=40))
     page, truth = open_workbench(tab="review", review=[new]), {}

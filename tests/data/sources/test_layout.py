@@ -251,6 +251,12 @@ def test_classes_that_only_resemble_something_else_get_no_warning(folder, classe
         ("train/1.png test/1.png car/1.png", {}, "splits_as_classes", "give a table"),
         ("x/p.png x/q.png y/r.png", {"t.csv": "p,a\nq,b\nr,a\n"}, "ignored_table", "t.csv as the"),
         ("x/p.png x/q.png y/r.png", {"x/t.csv": "p,a\nq,b\nq,b\n"}, "ignored_table", "differently"),
+        (
+            "x/p.png y/q.png",
+            {"t.csv": "shift,id,result\nx,p,a\ny,q,b\n"},
+            "ignored_table",
+            "t.csv as",
+        ),
         ("x/p.png y/q.png", {"t.csv": "id,label,group\np,x,1\nq,y,1\n"}, "ignored_table", "groups"),
     ],
 )

@@ -56,10 +56,11 @@ class Signs:
         """Judged on the images that show the difference."""
         rows = difference.images
         separate = max(1, round(len(rows) * self.separate_share))
-        risen = [sign for sign in self.signs if self._has_risen(sign, rows, separate)]
+        higher = [x for x in self.signs if x.images[rows].mean() - x.usual >= LEAST_RISE]
+        risen = [sign for sign in higher if self._is_beyond_chance(sign, rows, separate)]
         figures = " and ".join(
-            f"{sign.verb} {percent(sign.images[rows].mean())} of these images (usually "
-            f"{percent(sign.usual)})"
+            f"{sign.verb} {percent(sign.images[rows].mean())} of these images (and "
+            f"{percent(sign.usual)} of its own data)"
             for sign in risen or self.signs
         )
         if risen:
@@ -70,14 +71,14 @@ class Signs:
         if difference.is_new and with_other_mix:
             cause = "since the mix of classes changed with it"
             return Effect(True, f"This may bear on the answers, {cause}. The model {figures}.")
-        if separate < FEW_IMAGES:
-            return Effect(None, "These images are too few to tell whether the answers suffer.")
+        if higher or separate < FEW_IMAGES:
+            seen = f" The model {figures}." if higher else ""
+            return Effect(None, f"These are too few to tell whether the answers suffer.{seen}")
         return Effect(False, f"No sign that the answers suffer: the model {figures}.")
 
-    def _has_risen(self, sign: Sign, rows: np.ndarray, separate: int) -> bool:
+    def _is_beyond_chance(self, sign: Sign, rows: np.ndarray, separate: int) -> bool:
         usual, now = (
             Sample(np.array(sign.usual), self.training),
             Sample(sign.images[rows], separate),
         )
-        is_large = now.values.mean() - sign.usual >= LEAST_RISE
-        return bool(is_large and shares_differ(usual, now, "less") < ALPHA)
+        return shares_differ(usual, now, "less") < ALPHA

@@ -1,16 +1,19 @@
 """`partwise review`: the training labels in doubt, or the new images to label next."""
 
+import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from partwise.analysis.review.held_out import keys_of_tests
 from partwise.analysis.review.results import Review, ReviewItem
 from partwise.analysis.review.selection import choose
 from partwise.analysis.unlabelled import named, read_images
-from partwise.core.console import log
+from partwise.core.console import log, silenced
 from partwise.core.errors import InputError, bad_setting
 from partwise.core.processes import ProcessGroup
 from partwise.core.results import Prediction
@@ -72,9 +75,9 @@ def review_images(
     processes: ProcessGroup,
     *,
     skip_bad: bool,
-    test_keys: np.ndarray = NO_KEYS,
+    test_keys: np.ndarray | None = None,
 ) -> Review:
-    """Images with the `test_keys` are left out, like those that the model has learned from."""
+    """Training and test images are left out. By default, `test_keys` come from the model's data."""
     _require_positive(limit)
     config, images, embed = bundle.config, named(images), bundle.engine.embeddings
     scored = read_images(bundle, images, processes, skip_bad=skip_bad, describe=embed)
@@ -82,7 +85,7 @@ def review_images(
     corrected = [row.path for row in config.data.corrections if Path(row.path).is_absolute()]
     labelled = bundle.history.knows(scored.keys) | np.isin(paths, corrected)
     firsts = np.unique(scored.keys, return_index=True)[1]
-    is_test = np.isin(scored.keys, test_keys)
+    is_test = np.isin(scored.keys, _own_test_keys(bundle) if test_keys is None else test_keys)
     new = np.sort(firsts[~(labelled | is_test)[firsts]])
     outputs, chosen = scored.outputs[new], []
     if len(new):
@@ -104,6 +107,14 @@ def review_images(
         summary += f" Left out as copies, or as labelled already: {known:,}."
     draw = partial(_page, bundle, "Images to label next", shown)
     return Review(config.model_id, len(new), summary, items, scored.failures, _draw=draw)
+
+
+def _own_test_keys(bundle: ModelBundle) -> np.ndarray:
+    """Empty if the data are gone, or the model doesn't say where they are."""
+    with suppress(InputError), silenced(logging.WARNING):
+        dataset, _ = bundle.config.open_data(DataRequest(), as_training=True)
+        return keys_of_tests(dataset, bundle.config.preprocessing.reduce_above)
+    return NO_KEYS
 
 
 def _in_doubt(opinion: Opinion) -> ReviewItem:

@@ -24,7 +24,7 @@ _FILLERS = _CONTAINERS | _PARTS | {"v", "dir", "folder"}
 _NO_LABEL = re.compile("(no|without|missing) ?(label|annotation)s?")
 _UNLABELLED = re.compile(
     "(un|non|not|not yet) ?(label+ed|annotated|sorted|classified|categori[sz]ed|tagged|assigned)"
-    "|(to|to be|needs) ?(label(l?ed|l?ing)?|sort(ed|ing)?|do)"
+    "|(to|to be|needs) ?(label(l?ed|l?ing)?|sort(ed|ing)?|do)|tbd"
 )
 
 
@@ -53,6 +53,8 @@ def unlabelled_markers(names: Collection[str]) -> set[str]:
     lacking = {name for name, words in spoken.items() if _NO_LABEL.fullmatch(words)}
     are_defects = any("label" in spoken[name].split() for name in spoken.keys() - lacking)
     markers = {name for name, words in spoken.items() if _UNLABELLED.fullmatch(words)}
+    if all(len(name) > 1 or name == "?" for name in names):  # Among glyphs, '?' is one too.
+        markers |= {name for name in names if name == "?"}
     return markers if are_defects else markers | lacking
 
 

@@ -132,7 +132,11 @@ def check_defects(detection: DetectionMetrics) -> Check:
         findings.append(Finding("concerns", message, meaning, remedy))
     elif missed.interval[1] > TOO_MANY_MISSES:
         meaning = f"With so few, over {TOO_MANY_MISSES:.0%} of defects could still be missed."
-        findings.append(Finding("concerns", message, meaning, MORE_IMAGES))
+        findings.append(
+            Finding(
+                "concerns", f"There are too few defects to be sure. {message}", meaning, MORE_IMAGES
+            )
+        )
     return DEFECTS.judge(findings, message)
 
 

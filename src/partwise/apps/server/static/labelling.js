@@ -39,11 +39,19 @@ async function inTurn(task) {
 // A click is aimed at what is on screen, so it never waits for another image.
 const atOnce = (task) => action(() => (waiting.length || !isVisible() ? null : inTurn(task)));
 
-// A class whose name is one letter or digit has that as its key.
+// A class keeps its key for as long as the tab is open, since people press keys from habit. A class
+// whose name is one letter or digit gets that key, if it is still free.
 function keyed() {
-  const classes = [...new Set([...store.model.taught, ...store.state.review.classes.flatMap(labelsIn), ...ticked])];
-  const free = KEYS.filter((key) => !classes.includes(key));
-  return classes.map((label) => ({ label, key: KEYS.includes(label) ? label : free.shift() }));
+  const { classes: given, table } = store.state.review;
+  const classes = [...new Set([...store.model.taught, ...given.flatMap(labelsIn), ...ticked])];
+  const keys = new Map(JSON.parse(sessionStorage[`keys for ${table}`] ?? "[]"));
+  const isFree = (key) => ![...keys.values()].includes(key);
+  for (const label of classes.filter((label) => !keys.has(label))) {
+    const own = KEYS.includes(label) && isFree(label);
+    keys.set(label, own ? label : (KEYS.find((key) => isFree(key) && !classes.includes(key)) ?? null));
+  }
+  sessionStorage[`keys for ${table}`] = JSON.stringify([...keys]);
+  return [...keys].filter(([label]) => classes.includes(label)).map(([label, key]) => ({ label, key }));
 }
 
 // What Enter gives. A model may also answer "unusual", which is not a class to label with.

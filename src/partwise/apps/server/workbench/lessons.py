@@ -12,17 +12,17 @@ from pathlib import Path
 
 import numpy as np
 
+from partwise.analysis.review.held_out import key_of, keys_of_tests
 from partwise.apps.server.workbench import Workbench
-from partwise.core.console import track
 from partwise.core.errors import ImageError, InputError, bad_edit
 from partwise.core.wording import counted, some
 from partwise.data.dataset import Correction, Dataset
-from partwise.data.duplicates import digest, image_keys
 from partwise.data.names import TEST
 from partwise.data.sources.corrections import full_name
 from partwise.data.spec import DataRequest
 from partwise.inference.inputs import Pending, pending_images
 from partwise.model import Model, bundle_of
+from partwise.store.history import NO_KEYS
 
 
 @dataclass(frozen=True)
@@ -64,13 +64,9 @@ class TrainingData:
     @cached_property
     def test_keys(self) -> np.ndarray:
         """Empty while the data can't be read. Learning needs them, and then looks again."""
-        keys = []
         with suppress(InputError):
-            rows = self._dataset.rows(TEST).tolist()
-            for row in track(rows, "Reading the test images", len(rows)):
-                with suppress(ImageError):
-                    keys.append(key_of(Pending.from_set(self._dataset.images, row, self._limit)))
-        return np.array(keys, np.int64)
+            return keys_of_tests(self._dataset, self._limit)
+        return NO_KEYS
 
     def image(self, name: str) -> Pending:
         """A file, or a row of an array such as `images[12]`."""
@@ -106,8 +102,3 @@ class TrainingData:
     def _rows(self) -> dict[str, int]:
         images = self._dataset.images
         return {full_name(images.name(row)): row for row in range(len(images))}
-
-
-def key_of(image: Pending) -> int:
-    """The number by which a model remembers this picture."""
-    return int(image_keys(np.frombuffer(digest(image.decode()), np.uint8)[None])[0])

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from partwise.analysis.review.held_out import key_of
 from partwise.analysis.review.results import Review, ReviewItem
 from partwise.analysis.review.review import review_images
-from partwise.apps.server.workbench.lessons import TrainingData, key_of
+from partwise.apps.server.workbench.lessons import TrainingData
 from partwise.apps.server.workbench.session import Outcome, Session
 from partwise.apps.server.workbench.state import Found, State
 from partwise.core.errors import InputError

@@ -36,7 +36,7 @@ class FolderLabels(NamedTuple):
         """None if the table's labels can't be read."""
         homes = {absolute(folder.path): casefold(folder.name) for folder in folders}
         try:
-            listing = table.listing(Expectation(classes=frozenset(homes.values()), default=""))
+            listing = table.listing(Expectation(default=""))
         except InputError:
             return None
         parents = (str(Path(name).parent) for name in listing.names())

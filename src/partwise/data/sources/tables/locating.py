@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from partwise.core.notices import Notice
 from partwise.core.wording import argument, some
+from partwise.data.files import is_folder
 from partwise.data.images import NotFound
 from partwise.data.names import casefold
 from partwise.data.sources.tables.places import Match, Places, is_upload
@@ -129,7 +130,8 @@ def _not_found(
         cause = f"there is no mask '{path}'. Correct the path, or empty the cell."
     else:
         namesakes = list(map(str, places.namesakes(path)))
-        hint = f" Only its name matches {some(namesakes)}." if namesakes else ""
+        hint = "" if is_folder(Path(tried).parent) else " Its folder is missing."
+        hint += f" Only its name matches {some(namesakes)}." if namesakes else ""
         cause = f"there is no image at {tried}.{hint} To use this row, {_remedy(is_partial)}"
     return NotFound(tried, f"{place}: {cause}")
 
