@@ -88,7 +88,8 @@ def test_confidence_is_judged_where_the_model_claims_it(answer, familiarity, ver
     )
     labels, given = (np.repeat([0, label], [40, 10]) for label in (3 - answer, answer))
     outputs = Outputs(np.eye(3)[given], np.repeat([1.0, familiarity], [40, 10]))
-    assert check_confidence(decision, outputs, labels, None).verdict == verdict
+    check = check_confidence(decision, outputs, labels, None)
+    assert (check.verdict, "10 defects" in check.message) == (verdict, verdict == "concerns")
 
 
 def test_good_parts_decide_the_work_left_to_a_person():

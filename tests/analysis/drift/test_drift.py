@@ -64,8 +64,10 @@ def test_a_new_look_with_which_the_defects_vanish_is_never_harmless():
     nothing = np.zeros(200, bool)
     signs = Signs((Sign("hands over", nothing, 0.05), Sign("flags", nothing, 0.5)), 100, 1)
     blur = Difference("blurred", "", 1, 0, 0, np.arange(200), is_new=True)
-    assert signs.effect(blur, with_other_mix=True).affects_answers
-    assert signs.effect(blur, with_other_mix=False).affects_answers is False
+    assert signs.effect(blur, moved=100).affects_answers
+    assert signs.effect(blur, moved=0).affects_answers is False
+    some = Difference("blurred", "", 1, 0, 0, np.arange(26), is_new=True)
+    assert signs.effect(some, moved=100).affects_answers is False  # A batch of good parts alone.
 
 
 def test_a_few_odd_images_in_a_large_batch_are_too_few_to_be_called_harmless(patch_model):

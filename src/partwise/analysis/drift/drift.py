@@ -57,8 +57,8 @@ def drift(
     batch = Profile.of_batch(bundle.decision, scored.described, scored.outputs, distinct)
     found = _differences(bundle, training, batch, scored.cameras.tolist())
     signs = Signs.of(bundle, training, batch, scored.outputs)
-    with_other_mix = any(difference.kind == "class_mix" for difference in found)
-    judged = [(each, signs.effect(each, with_other_mix=with_other_mix)) for each in found]
+    moved = sum(abs(mix.batch - mix.training) for mix in found if mix.kind == "class_mix")
+    judged = [(each, signs.effect(each, moved * len(images))) for each in found]
     judged.sort(key=lambda pair: not pair[1].affects_answers)
     verdict = _verdict(judged, batch)
     return Drift(

@@ -52,8 +52,8 @@ class Signs:
         separate_share = batch.labels.separate / len(handed_over)
         return cls(tuple(signs), training.labels.separate, separate_share)
 
-    def effect(self, difference: Difference, *, with_other_mix: bool) -> Effect:
-        """Judged on the images that show the difference."""
+    def effect(self, difference: Difference, moved: float) -> Effect:
+        """Judged on the images that show it. About `moved` images got another class than usual."""
         rows = difference.images
         separate = max(1, round(len(rows) * self.separate_share))
         higher = [x for x in self.signs if x.images[rows].mean() - x.usual >= LEAST_RISE]
@@ -67,8 +67,9 @@ class Signs:
             return Effect(True, f"This bears on the answers: the model {figures}.")
         if difference.is_beyond_limit:
             return Effect(True, "This bears on the answers: nothing like them has been tested.")
-        # A batch of one class has a look of its own, but not one that no training image had.
-        if difference.is_new and with_other_mix:
+        # A batch of one class has a look of its own, but not one that no training image had. And a
+        # look can't have moved more answers than there are images that show it.
+        if difference.is_new and 0 < moved <= len(rows):
             cause = "since the mix of classes changed with it"
             return Effect(True, f"This may bear on the answers, {cause}. The model {figures}.")
         if higher or separate < FEW_IMAGES:

@@ -48,7 +48,13 @@ def check_confidence(
     message = f"Confidence is off by {points:.1f} points on average, mostly {side}."
     findings = []
     if (metrics.calibration_error + overclaimed) / 2 > MISCALIBRATED_FROM:
-        findings.append(Finding("concerns", message, UNRELIABLE, RECALIBRATE))
+        cause, remedy = "", RECALIBRATE
+        if untaught := _misnamed_new_kinds(decision, scores, labels):
+            cause = (
+                f" It gave a known defect's name to {counted(untaught, 'defect')} of other kinds."
+            )
+            remedy = "Train with a few defects of those kinds, or go by pass and fail alone."
+        findings.append(Finding("concerns", message + cause, UNRELIABLE, remedy))
     if held := metrics.plausible_coverage:
         images = f"{out_of(held, metrics.images)} images"
         sets = f"Its list of plausible classes held the right one for {images}"
@@ -56,3 +62,9 @@ def check_confidence(
         if held.interval[1] < CONFIDENCE:
             findings.append(Finding("concerns", f"{sets}, not 95%.", UNRELIABLE, RECALIBRATE))
     return CONFIDENCES.judge(findings, message + left_out)
+
+
+def _misnamed_new_kinds(decision: Decision, scores: np.ndarray, labels: np.ndarray) -> int:
+    """Defects that were rightly flagged, but are of a kind for which the model has no name."""
+    is_new_kind = decision.as_answers(labels)[:, len(decision.train_classes) :].any(axis=1)
+    return int((is_new_kind & decision.is_right(scores, labels)).sum())
