@@ -159,7 +159,7 @@ def test_intervals_say_when_only_the_training_images_have_groups(photos, tmp_pat
     paths = [path.relative_to(data) for path in sorted(data.glob("train/*/*"))]
     rows = (f"{path.as_posix()},{path.parent.name},{n // 3}\n" for n, path in enumerate(paths))
     (data / "train.csv").write_text("path,label,group\n" + "".join(rows))
-    model = partwise.train(data, **QUICK, report=False)
+    model = partwise.train(data, **QUICK)
     assert "ungrouped_tests" in kinds(model)
     logged.clear()
     model.evaluate(photos / "test")

@@ -10,7 +10,7 @@ import pytest
 import tifffile
 import torch
 from PIL import Image
-from support import plates
+from support import plates, write_classes
 
 import partwise
 from partwise.core.classifier import unwrapped
@@ -112,15 +112,19 @@ def test_answers_as_one_grid_of_all_the_cells_would(classifier):
     assert of_module.tolist() == pytest.approx(expected.tolist(), abs=1e-5)
 
 
-def test_evaluate_audit_and_review_read_the_same_tiles(model, panels):
+def test_evaluate_audit_and_review_read_the_same_tiles(model, panels, tmp_path):
     evaluated = model.evaluate(panels)
     audit = model.audit(panels, masks=panels.with_name("masks"))
     assert evaluated.accuracy == audit.metrics.accuracy == model.metrics.accuracy
     rusty = audit.pointing.per_class["rusty"]
     assert rusty.overlap.share == 1
     assert audit.faithfulness.per_class["rusty"].evidence_drop > 0.5
-    answers = {answer.path: answer for answer in model.predict(panels / "test")}
-    queue = model.review(panels / "test", limit=3).items
+    images = [np.array(Image.open(path)) for path in sorted(panels.glob("test/*/*"))]
+    for pixels in images:
+        pixels[0, 0] ^= 1  # `review` leaves out the test images themselves.
+    new = write_classes(tmp_path, images, ["new"] * len(images))
+    answers = {answer.path: answer for answer in model.predict(new)}
+    queue = model.review(new, limit=3).items
     assert len(queue) == 3
     for item in queue:
         assert item.confidence == pytest.approx(answers[item.path].confidence, abs=0.01)

@@ -48,7 +48,7 @@ def test_a_model_of_transformers_is_copied_into_the_model(photos, backbone, tmp_
     module = transformers.AutoModelForImageClassification.from_pretrained(backbone).train()
     options = {"image_size": 42, "epochs": 2}
     partwise.train(photos, tmp_path / "model", backbone=module, **options)
-    model, images = partwise.load(tmp_path / "model"), shapes(1)[0]
+    model, images = partwise.load(tmp_path / "model"), list(shapes(1)[0])
     assert model.info.backbone == "Dinov2ForImageClassification given in Python"
     from_folder = partwise.train(photos, backbone=backbone, **options)
     assert scores(model, images) == pytest.approx(scores(from_folder, images))

@@ -82,7 +82,7 @@ def test_nothing_outside_the_folder_is_read(folder, tmp_path):
 
 
 def test_a_file_added_to_the_backbone_is_never_read(folder):
-    images, _ = shapes(1)
+    images = list(shapes(1)[0])
     expected = partwise.load(folder).predict(images)
     (folder / "backbone/adapter_config.json").write_text('{"base_model_name_or_path": "other"}')
     assert partwise.load(folder).predict(images) == expected

@@ -141,7 +141,7 @@ def test_a_gpu_computes_features_in_full_batches(backbone, gpu, tmp_path, monkey
     monkeypatch.setattr(Backbone, "at_depths", noting)
     options = {"image_size": 56, "epochs": 1, "recipe": "patches", "report": False}
     partwise.train(DATA, device="mps", backbone=backbone, **options)
-    assert sizes == [16, 16]  # for 18 images
+    assert sizes == [16, 16, 16]  # for 18 images, and then for the copies that are saved again
 
 
 def test_auto_takes_mps_where_it_computes_what_the_cpu_does(mac, gpu):

@@ -104,8 +104,8 @@ def test_without_noise_two_processes_compute_what_one_does(
     settings = ("--set", "patch_dropout=0", "--set", "batch_size=9", "--set", "balance=0")
     settings += ("--set", "folds=2")
     together, counts = train_together(photos, *options, *settings)
-    assert [rank["features"] for rank in counts] == [48, 48]
-    assert FeatureCache.from_environment().usage().entries == 96
+    assert [rank["features"] for rank in counts] == [48 + 8, 48]  # The leader saves some again.
+    assert FeatureCache.from_environment().usage().entries == 96 + 8
     settings = {"patch_dropout": 0, "batch_size": 9, "balance": 0, "folds": 2}
     alone = partwise.train(photos, backbone=backbone, image_size=84, epochs=4, settings=settings)
     assert scores(together, IMAGES) == pytest.approx(scores(alone, IMAGES), abs=2e-3)

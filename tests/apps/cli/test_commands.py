@@ -113,7 +113,7 @@ def test_check(run, photos, tmp_path):
 def test_cache(run, photos, backbone, tmp_path, monkeypatch):
     monkeypatch.setenv("PARTWISE_CACHE", str(tmp_path))
     partwise.train(photos / "test", backbone=backbone, image_size=56, epochs=1)
-    assert lines(run("cache", "--json"))[0]["entries"] == 24
+    assert lines(run("cache", "--json"))[0]["entries"] == 24 + 8  # Four are saved again, twice.
     assert "0 files" in run("cache", "--clear").stdout
 
 

@@ -143,7 +143,7 @@ def test_the_users_own_components_stay_as_given(tmp_path):
 def test_pruning_by_priors_removes_components_and_keeps_their_ids():
     chosen = {"components": 12, "priors": True, "prune_below": 0.99}
     model = partwise.train(DATA, epochs=8, settings=chosen)
-    ids = {item.id for one in model.explain_each(UNSEEN) for item in one.evidence}
+    ids = {item.id for one in model.explain_each(list(UNSEEN)) for item in one.evidence}
     assert model.info.components < 12
     assert max(ids) >= model.info.components
 
