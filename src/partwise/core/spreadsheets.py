@@ -23,8 +23,10 @@ def defused(text: str) -> str:
 
 def restored(cell: str) -> str:
     """The text that `defused` made this cell of. Any other cell stays as it is."""
+    if not cell.startswith(_MARK):
+        return cell
     text = _ESCAPE.sub(lambda escape: escape[0].encode().decode("unicode_escape"), cell[1:])
-    return text if cell.startswith(_MARK) and _needs_mark(text) else cell
+    return text if _needs_mark(text) else cell
 
 
 def _needs_mark(text: str) -> bool:

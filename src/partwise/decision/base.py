@@ -191,6 +191,10 @@ class Decision(ABC):
         unfamiliar = self.is_unfamiliar(outputs.scores, outputs.familiarity)
         return np.where(unfamiliar, UNFAMILIAR, ambiguous)
 
+    def says_unusual(self, answers: np.ndarray) -> np.ndarray:
+        """Whether each of N × C answers is the label for a defect of no known kind."""
+        return np.asarray(answers[:, len(self.train_classes) :].any(axis=1))
+
     def handed_over(self, outputs: Outputs) -> np.ndarray:
         """Whether a person is asked about each class of each image: N × C."""
         return np.broadcast_to(self.reject_reasons(outputs)[:, None] != "", outputs.scores.shape)

@@ -41,7 +41,7 @@ class Signs:
     def of(cls, bundle: ModelBundle, training: Profile, batch: Profile, outputs: Outputs) -> Self:
         decision, metrics = bundle.decision, bundle.scorecard.metrics
         handed_over = decision.reject_reasons(outputs) != ""
-        usual = max((metrics and metrics.rejected_share) or 0, DEFAULT_RATE * (metrics is None))
+        usual = DEFAULT_RATE if metrics is None else metrics.rejected_share
         signs = [Sign("hands over", handed_over, usual)]
         if decision.flagged_classes:
             before, now = (

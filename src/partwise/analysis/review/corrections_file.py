@@ -19,8 +19,7 @@ from filelock import FileLock
 from partwise.core.files import write_atomically
 from partwise.core.spreadsheets import defused, restored
 from partwise.data.dataset import Correction
-from partwise.data.sources.corrections import full_name
-from partwise.data.sources.folder_names import unlabelled_markers
+from partwise.data.sources.corrections import full_name, without_markers
 from partwise.data.sources.tables.delimited import DELIMITERS
 from partwise.data.sources.tables.rows import bad_table, title_key
 
@@ -61,8 +60,7 @@ class Table:
             for row in rows
         )
         labelled = [row for row in found if row.path and row.label]
-        markers = unlabelled_markers({row.label for row in labelled})
-        return {row.path: row for row in labelled if row.label not in markers}
+        return {row.path: row for row in without_markers(labelled)}
 
     def label_of(self, image: str) -> str | None:
         """An empty text if its row has no label, and None if it has no row."""

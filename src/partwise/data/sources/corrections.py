@@ -48,7 +48,12 @@ def read_table(
         elif isinstance(file, NotFound):
             raise InputError(file.message, kind="not_found")
         corrections.append(Correction(full_name(file), restored(label), group))
-    markers = unlabelled_markers(set(listing.labels))
+    return without_markers(corrections)
+
+
+def without_markers(corrections: Sequence[Correction]) -> list[Correction]:
+    """Without those whose label, such as 'Unlabeled', says that there is none yet."""
+    markers = unlabelled_markers({correction.label for correction in corrections})
     return [correction for correction in corrections if correction.label not in markers]
 
 

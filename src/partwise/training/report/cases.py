@@ -66,8 +66,7 @@ class Cases:
         gravity, sureness, losses = (
             values[np.arange(len(scores)), rivals] for values in (gravity, sureness, losses)
         )
-        is_unusual = answers[:, len(decision.train_classes) :].any(1)
-        has_chance = decision.is_calibrated & ~is_unusual
+        has_chance = decision.is_calibrated & ~decision.says_unusual(answers)
 
         def cases(order: np.ndarray, is_chosen: np.ndarray) -> list[Case]:
             return [

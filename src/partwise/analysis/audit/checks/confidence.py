@@ -28,7 +28,7 @@ def check_confidence(
 
     An answer that says `unfamiliar` or `unusual` claims no confidence, so it is left out.
     """
-    is_unusual = decision.answers(outputs.scores)[:, len(decision.train_classes) :].any(axis=1)
+    is_unusual = decision.says_unusual(decision.answers(outputs.scores))
     claims = (decision.reject_reasons(outputs) != UNFAMILIAR) & ~is_unusual
     left_out = ""
     if not claims.all():
@@ -40,7 +40,7 @@ def check_confidence(
 
     scores, labels = outputs.scores[claims], labels[claims]
     groups = None if groups is None else groups[claims]
-    metrics = decision.metrics(Outputs(scores, outputs.familiarity[claims]), labels, groups)
+    metrics = decision.metrics(outputs[claims], labels, groups)
     # Confidence is in the very label, while accuracy takes a caught defect under any name.
     overclaimed = decision.confidences(scores).mean() - decision.is_exact(scores, labels).mean()
     side = "too sure" if overclaimed > 0 else "too modest"
@@ -66,5 +66,5 @@ def check_confidence(
 
 def _misnamed_new_kinds(decision: Decision, scores: np.ndarray, labels: np.ndarray) -> int:
     """Defects that were rightly flagged, but are of a kind for which the model has no name."""
-    is_new_kind = decision.as_answers(labels)[:, len(decision.train_classes) :].any(axis=1)
+    is_new_kind = decision.says_unusual(decision.as_answers(labels))
     return int((is_new_kind & decision.is_right(scores, labels)).sum())

@@ -81,14 +81,13 @@ class Queue:
             and full_name(path) not in self._session.state.labels
         ):
             raise InputError("The model has this image and its label already.", kind="known_image")
-        if (known := self._same_file(content)) is not None:  # It must not get a second label.
-            self._put_first([self._item(known, _ADDED)])
-            return known
-        with self._session.locked():  # Of two writes to one path at once, the first may fail.
-            self._uploads.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, content)
-        self._put_first([self._item(full_name(path), _ADDED)])
-        return full_name(path)
+        if (known := self._same_file(content)) is None:  # No file may get a second label.
+            with self._session.locked():  # Of two writes to one path at once, the first may fail.
+                self._uploads.mkdir(parents=True, exist_ok=True)
+                write_atomically(path, content)
+            known = full_name(path)
+        self._put_first([self._item(known, _ADDED)])
+        return known
 
     def bring_back(self, path: str) -> None:
         """Show an image whose label was taken back, unless it is gone."""

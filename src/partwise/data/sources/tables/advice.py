@@ -67,7 +67,8 @@ def column_advice(
 
 def _may_be_labels(title: str, cells: list[str], labels: list[str]) -> bool:
     """Whether it is titled or filled like the labels, and is more than other names for them."""
-    pairs = {(casefold(c), casefold(label)) for c, label in zip(cells, labels, strict=True) if c}
+    distinct = set(zip(cells, labels, strict=True))
+    pairs = {(casefold(cell), casefold(label)) for cell, label in distinct if cell}
     values, classes = {cell for cell, _ in pairs}, set(map(casefold, set(labels))) - {""}
     if values & classes and not all(map(str.isdecimal, values)):
         return any(cell != label for cell, label in pairs)

@@ -119,16 +119,24 @@ class Places:
             if files := self.at(start, cell, label):
                 return Match(files, absolute(start), is_absolute, bool(folders))
         for is_renamed in (False, True):
-            index = self._sanitised_index if is_renamed else self._index
-            wanted = _UPLOAD_PREFIX.sub("", name) if is_renamed else name
-            for end in range(len(folders) + 1) if index.ending_in([], wanted) else ():
-                for kept in ([label, *folders[end:]], folders[end:]):
-                    if files := index.ending_in(kept, wanted):
-                        start = [home := absolute(files[0].parent), *home.parents][len(kept)]
-                        dropped = tuple(folders[:end])
-                        return Match(
-                            files, start, is_absolute, end < len(folders), dropped, is_renamed
-                        )
+            if found := self._by_ending(folders, name, label, is_renamed=is_renamed):
+                files, start, end = found
+                dropped = tuple(folders[:end])
+                return Match(files, start, is_absolute, end < len(folders), dropped, is_renamed)
+        return None
+
+    def _by_ending(
+        self, folders: list[str], name: str, label: str, *, is_renamed: bool
+    ) -> tuple[tuple[Path, ...], Path, int] | None:
+        """The files that share most of the path, where that starts, and the folders it drops."""
+        index = self._sanitised_index if is_renamed else self._index
+        name = _UPLOAD_PREFIX.sub("", name) if is_renamed else name
+        if not index.ending_in([], name):
+            return None
+        for end in range(len(folders) + 1):
+            for kept in ([label, *folders[end:]], folders[end:]):
+                if files := index.ending_in(kept, name):
+                    return files, absolute(files[0]).parents[len(kept)], end
         return None
 
     def is_expected(self, start: Path) -> bool:
