@@ -32,7 +32,7 @@ def main():
     random_test = tinted(dataset, dataset.rows("test")[:2000], 0, generator)
     for share in (0.95, 0):
         data = tinted(dataset, dataset.rows("train")[: options.images], share, generator)
-        model = partwise.train(data, method="icaps", epochs=options.epochs)
+        model = partwise.train(data, method="icaps", backbone="none", epochs=options.epochs)
         warnings = [notice.message for notice in model.info.caveats]
         print(f"{share:.0%} tinted by class; warnings: {warnings}")
         print(f"  accuracy on random tints: {model.evaluate(random_test).accuracy:.3f}")

@@ -139,8 +139,15 @@ def parts_model(once, photos, backbone):
 
 @pytest.fixture(scope="session")
 def icaps_model(once, photos):
-    options = {"method": "icaps", "epochs": 10, "settings": {"width": 4, "batch_size": 12}}
+    settings = {"width": 4, "batch_size": 12, "draw": True}
+    options = {"method": "icaps", "epochs": 10, "settings": settings}
     return once("icaps", partial(partwise.train, photos, **options))
+
+
+@pytest.fixture(scope="session")
+def concept_model(once, photos, backbone):
+    options = {"method": "icaps", "backbone": backbone, "image_size": (84, 70)}
+    return once("concepts", partial(partwise.train, photos, **options))
 
 
 @pytest.fixture(scope="session")

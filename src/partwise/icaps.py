@@ -23,7 +23,7 @@ from partwise.methods.icaps.nn.losses import (
     residual_similarity_loss,
     separation_loss,
 )
-from partwise.methods.icaps.nn.network import Codes, ICaps
+from partwise.methods.icaps.nn.network import Codes, ConceptNetwork, ICaps
 from partwise.methods.icaps.nn.objective import LossWeights, Objective
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "CellClassifier",
     "ChangeDetector",
     "Codes",
+    "ConceptNetwork",
     "ConvCapsules",
     "ConvClassifier",
     "Critic",

@@ -81,6 +81,22 @@ def test_named_components(evidence, ending):
     assert sentence(why(*(named(*item) for item in evidence))) == f"a rather than b{ending}"
 
 
+def test_a_concept_is_high_or_low_beside_what_is_typical_of_the_two_classes():
+    def concept(name, value, typical, share):
+        return Evidence(0, name, "concept", value, share, None, typical=typical)
+
+    evidence = (
+        concept("A", -0.1, (0.0, -0.8), 0.4),
+        concept("B", 0.3, (0.2, 0.9), 0.3),
+        concept("C", 0.7, (0.1, 0.6), -0.2),
+        concept("long, but like b", 0.9, (0.1, 0.8), 0.5),
+    )
+    assert sentence(why(*evidence)) == (
+        "a rather than b: “A” is high and “B” is low, as is typical of a, although “C” is high, "
+        "as is typical of b."
+    )
+
+
 def test_components_without_names_are_counted_by_class():
     rows = [(3, "present", 0.3, "a"), (5, "present", 0.2, "a"), (9, "absent", 0.4, "b")]
     items = [Evidence(id, "x", kind, 0.5, share, None, owner=of) for id, kind, share, of in rows]

@@ -108,6 +108,7 @@ def workspace(page, quick_training, scene, tmp_path, monkeypatch, request):
     if page.stem == "reasons":
         shutil.copytree(request.getfixturevalue("parts_model"), "parts")
         Path("words.txt").write_text("head\nwing\ntail\n")
+    if page.stem in ("reasons", "icaps"):
         monkeypatch.setenv("PARTWISE_NAMING_MODEL", str(write_naming_model(tmp_path / "siglip")))
     if page.stem in ("editing", "review"):
         # They need six components and wrong labels, which no shared model has.

@@ -8,7 +8,7 @@ from support import shapes
 
 import partwise
 from partwise.model import bundle_of
-from partwise.training.naming import suggestions
+from partwise.training.naming import concepts, suggestions
 from partwise.training.naming.suggestions import assign_words
 from partwise.training.naming.words import read_words
 
@@ -50,6 +50,30 @@ def test_a_suggestion_is_marked_until_a_person_confirms_it(model):
     confirmed = named.edit(names={word: word for word in WORDS[:4]}).explain(shapes(1)[0][0])
     assert "suggest" not in confirmed.sentence
     assert "no person has confirmed it" not in confirmed.to_html()
+
+
+class ByEnd:
+    """It matches the low end of every concept with one word, and the high end with another."""
+
+    def of_images(self, images):
+        return torch.eye(64)[torch.arange(len(images)) // (2 + concepts.END_IMAGES) % 2]
+
+    def of_texts(self, texts):
+        return torch.eye(64)[: len(texts)]
+
+
+def test_a_concept_is_named_by_its_two_ends_and_no_name_is_given_twice(concept_model, monkeypatch):
+    monkeypatch.setattr(concepts, "Siglip", ByEnd)
+    named = partwise.load(concept_model).edit(names={0: "mine"}, words=WORDS)
+    found = [(part.name, part.named_by) for part in bundle_of(named).parts]
+    assert found[:2] == [("mine", "user"), ("tip to stem", "model")]
+    assert {named_by for _, named_by in found[2:]} <= {"default"}
+
+
+def test_a_word_for_an_end_must_fit_nearly_all_of_its_images():
+    end, other = torch.zeros(2, 4, 3)
+    end[:, 0], end[0, 1], end[:, 2] = 0.05, 0.9, 0.001
+    assert concepts.telling_words(end, other) == [0]
 
 
 def test_a_users_name_is_never_replaced_or_given_twice(model):

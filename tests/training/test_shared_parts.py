@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 
 from partwise.backbones.grid import Grid
+from partwise.backbones.part_discovery import find_parts
 from partwise.backbones.parts import part_regions
 from partwise.core.examples import Examples
-from partwise.training.parts.discovery import find_parts
 from partwise.training.parts.verification import verify_parts
 
 SIDE, DEPTH, PARTS, CLASSES = 16, 64, 5, 3

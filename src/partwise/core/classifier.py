@@ -128,6 +128,8 @@ class Certifiable(Protocol):
 class Generative(Protocol):
     """It splits an image into concepts (N × K) and a residual, and draws images from those."""
 
+    shows_drawings: bool  # If they are blurs, pages show real images in their place.
+
     def encode(self, pixels: Tensor, inputs: Tensor, /) -> tuple[Tensor, Tensor]: ...
 
     def draw(self, concepts: Tensor, residuals: Tensor) -> Tensor: ...
@@ -137,6 +139,9 @@ class Generative(Protocol):
 
     def nearest_class(self, concepts: Tensor) -> Tensor: ...
 
+
+@runtime_checkable
+class BiasChecked(Protocol):
     def check_bias(self, examples: Examples, columns: Mapping[str, Sequence[str]]) -> list[Bias]:
         """Which properties travel with the concepts. `columns` are indexed by examples' rows."""
 
@@ -145,6 +150,11 @@ def unwrapped(classifier: Classifier) -> Classifier:
     """The method's own, which tiles and thresholds keep as `inner`. Only it can reason or draw."""
     inner = getattr(classifier, "inner", None)
     return unwrapped(inner) if inner else classifier
+
+
+def shows_drawings(classifier: Classifier) -> bool:
+    inner = unwrapped(classifier)
+    return isinstance(inner, Generative) and inner.shows_drawings
 
 
 def best_two(scores: Tensor, against: int | None = None) -> tuple[Tensor, Tensor]:

@@ -86,6 +86,7 @@ class ComponentPreview:
     picture: np.ndarray | None = None  # the component itself, if it lives in input space
     crops: bytes | None = None  # a JPEG strip of the training crops where it was detected best
     span: tuple[float, float] | None = None  # a concept's two ends, which its crops then show
+    typical: tuple[float, ...] = ()  # a concept's usual value in each class
     whole_image: bool = False  # whether it depends on the whole image, and so has no box
     owner: str | None = None  # the class of which it is evidence
     shared_part: int | None = None  # the id of the one of which it is the owner's look

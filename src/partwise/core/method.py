@@ -126,6 +126,15 @@ class SharesParts(Protocol):
 
 
 @runtime_checkable
+class FindsConcepts(Protocol):
+    """A method whose network can be sized only once it has seen the training images."""
+
+    def find_concepts(self, recipe: Any, task: Task, training: Examples) -> Any: ...
+
+    def learner(self, recipe: Any, task: Task, found: Any = None) -> Learner: ...
+
+
+@runtime_checkable
 class Comparable(Protocol):
     def black_box(self, recipe: Any, task: Task) -> tuple[str, Learner]:
         """The baseline to train from scratch beside the method, and that baseline's name."""

@@ -33,14 +33,18 @@ def named_parts(previews: Sequence[ComponentPreview], earlier: Sequence[Part]) -
     def named(preview: ComponentPreview) -> Part:
         if part := known.get(preview.id):
             owner = part.owner or preview.owner
-            return replace(part, whole_image=preview.whole_image, owner=owner)
+            return replace(
+                part, whole_image=preview.whole_image, owner=owner, typical=preview.typical
+            )
         name, shared = preview.name, None
         if (index := preview.shared_part) is not None:
             shared = shared_by_id.get(index, SharedPart(index, f"part {ascii_uppercase[index]}"))
             name = _look_name(shared, preview.owner)
         name = f"{name} {preview.id}" if name in taken else name
         named_by = shared.named_by if shared else "default"
-        return Part(preview.id, name, preview.whole_image, preview.owner, named_by, shared)
+        return Part(
+            preview.id, name, preview.whole_image, preview.owner, named_by, shared, preview.typical
+        )
 
     return tuple(map(named, previews))
 

@@ -29,6 +29,7 @@ class Part:
     owner: str | None = None  # the class of which it is evidence
     named_by: NamedBy = "default"
     shared: SharedPart | None = None  # of which it is the owner's look
+    typical: tuple[float, ...] = ()  # of a concept: its usual value in each class that was trained
 
 
 # These two have terms in an explanation, but can't be named or edited.

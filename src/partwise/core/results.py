@@ -153,6 +153,8 @@ class Evidence(Result):
     The look of a shared `part` has one even if it is absent, unless the part is `hidden`.
     `owner` is the class of which a component is evidence. `named_by` is `default`, `user`, or
     `model` if its name or its part's is a suggestion.
+    A concept has a box where the cells that raise it are found. Its `typical` values are those of
+    the label and of the rival, unless the model was saved without them.
     Two items have negative ids: a region that is `unusual` or `absent`, and the `threshold`.
     """
 
@@ -166,6 +168,7 @@ class Evidence(Result):
     part: str | None = field(default=None, kw_only=True)
     owner: str | None = field(default=None, kw_only=True)
     named_by: str = field(default="default", kw_only=True)
+    typical: tuple[float, float] | None = field(default=None, kw_only=True)
 
     def named_as(self, part: Part) -> "Evidence":
         """With all that it says of its component, rather than of the image."""
@@ -181,12 +184,20 @@ class Evidence(Result):
 
     @property
     def state(self) -> str:
-        """`present`, `absent` or `hidden`, and for a concept `high` or `low`."""
+        """`present`, `absent` or `hidden`. A concept is `high` or `low`, given its `typical`."""
         if self.kind != "concept":
             return "present" if self.kind == "unusual" else self.kind
         if self.value is None:
             return "high or low"
-        return "high" if self.value > 0 else "low"
+        return "high" if self.value > sum(self.typical or ()) / 2 else "low"
+
+    @property
+    def is_like_rival(self) -> bool:
+        """Whether a concept's value lies nearer to the rival's typical one than to the label's."""
+        if self.typical is None or self.value is None:
+            return False
+        own, rival = self.typical
+        return abs(self.value - rival) < abs(self.value - own)
 
 
 class Illustrator(ABC):
@@ -488,7 +499,7 @@ class Bias(Result):
     source: str
     tied: bool
     from_concepts: float
-    from_residual: float
+    from_residual: float | None  # None if the model has no residual
     accuracy: float | None
     accuracy_shuffled: float | None
 

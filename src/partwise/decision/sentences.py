@@ -107,6 +107,8 @@ def _chosen(
 ) -> tuple[list[Evidence], Evidence | None]:
     """The reasons and the doubt to name. A notable absence keeps a place among them."""
     items = [item for item in items if item.kind not in ("threshold", "hidden")]
+    # Every concept lengthens a capsule, but one that is typical of the rival is no reason.
+    items = [item for item in items if item.contribution < 0 or not item.is_like_rival]
     largest = abs(items[0].contribution) if items else 0
     items.sort(key=lambda item: not _is_visible(item))
     doubt = next((item for item in items if item.contribution < -least_doubt * largest), None)
@@ -165,9 +167,8 @@ def _clauses(
     if parts := [item for item in items if item.part]:
         are_alike = all(item.kind == "present" and item.owner == why.label for item in parts)
         yield _resemblance(parts, "like" if are_alike else "more like", why.label)
-    for state in ("high", "low", "high or low"):
-        if names := [_quoted(item) for item in items if item.state == state]:
-            yield f"{_listed(names)} {'are' if names[1:] else 'is'} {state}"
+    if concepts := [item for item in items if item.kind == "concept"]:
+        yield _directions(concepts, why.label)
     sides = {
         verb: _things([item for item in items if item.state == state and not item.part])
         for verb, state in (("shows", "present"), ("lacks", "absent"))
@@ -178,13 +179,26 @@ def _clauses(
 
 
 def _doubt(why: Explanation, item: Evidence, after: Evidence) -> str:
-    if item.kind == "concept":  # It is the rival's value that is large.
+    if item.is_like_rival:
+        return _directions([item], why.against)
+    if item.kind == "concept":  # It is the rival's capsule that is long in it.
         return f"{_quoted(item)} speaks for {_spoken(why.against)}"
     if item.part and after.part and item.kind == "absent" and item.owner == why.label:
         return f"{_part_name(item)} " + ("don't" if _is_plural([item]) else "doesn't")
     if item.part:
         return _resemblance([item], "more like", why.against)
     return next(_clauses(why, [item]))
+
+
+def _directions(concepts: Sequence[Evidence], name: str) -> str:
+    """'“rust” is high and “gloss” is low, as is typical of stressed'."""
+    said = [
+        f"{_listed(names)} {'are' if names[1:] else 'is'} {state}"
+        for state in ("high", "low", "high or low")
+        if (names := [_quoted(item) for item in concepts if item.state == state])
+    ]
+    is_compared = all(item.typical for item in concepts)
+    return " and ".join(said) + f", as is typical of {_spoken(name)}" * is_compared
 
 
 def _resemblance(parts: Sequence[Evidence], degree: str, name: str) -> str:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from types import ModuleType
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
 from partwise.core.outputs import Kind, Outputs, Part
-from partwise.core.results import Evidence, Explanation, Metrics, Prediction
+from partwise.core.results import Box, Evidence, Explanation, Metrics, Prediction
 from partwise.data.names import find_class
 from partwise.decision.abstention import Array, Margins
 from partwise.decision.base import Decision, Groups, log_odds, precise
@@ -113,12 +113,13 @@ class SingleLabel(Decision):
     ) -> Explanation:
         rival = predicted.label if against is None else self.classes[against]
         rival = predicted.runner_up if rival == predicted.label else rival
+        sides = self.classes.index(predicted.label), self.classes.index(rival)
         why = Explanation(
             **vars(predicted),
             against=rival,
             margin=predicted.scores[predicted.label] - predicted.scores[rival],
             sentence="",
-            evidence=_evidence(outputs, self.terms(parts)),
+            evidence=_evidence(outputs, self.terms(parts), sides),
         )
         return replace(why, sentence=self.sentence(why))
 
@@ -138,15 +139,20 @@ class SingleLabel(Decision):
         return (precise(scores) - xp.amax(scores, 1)[:, None]) / self.temperature
 
 
-def _evidence(outputs: Outputs, terms: Sequence[Part]) -> tuple[Evidence, ...]:
-    """The terms that either class uses, largest first."""
+def _evidence(
+    outputs: Outputs, terms: Sequence[Part], sides: tuple[int, int]
+) -> tuple[Evidence, ...]:
+    """The terms that either class uses, largest first. `sides` are the label and its rival."""
+
+    def item(part: Part, kind: int, value: float, share: float, box: list[int]) -> Evidence:
+        label, rival = sides
+        was_trained = max(sides) < len(part.typical)  # `unusual` has no typical value.
+        typical = (part.typical[label], part.typical[rival]) if was_trained else None
+        place = cast(Box, tuple(box)) if any(box) else None
+        found = Evidence(part.id, "", Kind(kind).name.lower(), value, share, place, typical=typical)
+        return found.named_as(part)
+
     columns = (outputs.kinds, outputs.values, outputs.contributions, outputs.boxes)
     rows = zip(terms, *(np.asarray(column)[0].tolist() for column in columns), strict=True)
-    items = (
-        Evidence(
-            part.id, "", Kind(kind).name.lower(), value, share, tuple(box) if any(box) else None
-        ).named_as(part)
-        for part, kind, value, share, box in rows
-        if kind != Kind.UNUSED
-    )
+    items = (item(part, kind, *rest) for part, kind, *rest in rows if kind != Kind.UNUSED)
     return tuple(sorted(items, key=lambda item: -abs(item.contribution)))

@@ -117,7 +117,7 @@ def crop_strips(exemplars: Sequence[Exemplars], data: PreparedData) -> list[byte
     cut: dict[int, dict[int, _Crop]] = defaultdict(dict)
     strips = {}
     for row, uses in track(wanted.items(), "Cutting crops", len(wanted)):
-        picture = _original(data, row)
+        picture = original(data, row)
         for index, place, region in uses:
             cut[index][place] = _cut(picture, region, data.encoder.preprocessing, most)
             if len(cut[index]) == len(exemplars[index].best):  # A JPEG is far smaller to keep.
@@ -141,7 +141,7 @@ def reasons(classifier: Classifier, exemplars: Sequence[Exemplars]) -> list[list
     return found
 
 
-def _original(data: PreparedData, row: int) -> Picture:
+def original(data: PreparedData, row: int) -> Picture:
     """The image from its file, or else the resized copy that training saw, as a tile always is."""
     if row not in data.altered and not data.everything.tiles:
         with suppress(ImageError):  # Removed while training ran: no reason to lose the model.

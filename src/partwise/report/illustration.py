@@ -20,6 +20,7 @@ from partwise.inference.inputs import Pending
 from partwise.report.details import details_of
 from partwise.report.explanations import Illustrations
 from partwise.report.tiles import in_own_shape, titled_for_tile
+from partwise.report.traversals import neighbours
 from partwise.store.bundle import ModelBundle
 
 THUMBNAIL_SIDE = 512  # Enough to judge by, once it is enlarged.
@@ -50,7 +51,8 @@ def illustrated(
         drawn = classifier.figures(inputs, pixels, label, rival)
         if outputs.tiles is not None:
             drawn = [_of_tile(figure, tile.box) for figure in drawn]
-        return [in_own_shape(figure, pixels.numpy(), original) for figure in drawn]
+        real = neighbours(bundle.gallery, explanation, classes) if bundle.gallery else []
+        return [*(in_own_shape(figure, pixels.numpy(), original) for figure in drawn), *real]
 
     details = details_of(explanation, image, outputs, bundle.config.preprocessing.value_range)
     pictures = shown, image.size, bundle.previews, Palette.of(bundle.decision), figures

@@ -16,7 +16,7 @@ from partwise.core.results import Result
 from partwise.core.seeding import seeded
 from partwise.data.spec import DataRequest
 from partwise.methods.icaps import measures
-from partwise.methods.icaps.classifier import TrainedICaps
+from partwise.methods.icaps.classifier import DrawingICaps, TrainedICaps
 from partwise.methods.icaps.measures import Disentanglement
 from partwise.methods.icaps.nn.classifiers import PlainCNN
 from partwise.methods.icaps.probes import ColumnFit
@@ -116,7 +116,7 @@ class ICapsReproduction(Reproduction):
     accuracy: float
     paper_accuracy: float | None
     measures: Disentanglement
-    judge_accuracy: float
+    judge_accuracy: float | None  # None if the model draws nothing
     feature_network: str
     baselines: dict[str, float]
     quoted: dict[str, float]  # from the paper, and not measured here
@@ -134,7 +134,10 @@ class ICapsReproduction(Reproduction):
         shown = self.variants or (ICapsVariant("here", self.accuracy, self.measures),)
         columns = {variant.name: _figures(variant) for variant in shown}
         figures = [
-            (name, *(f"{column[name]:.3g}" for column in columns.values()))
+            (
+                name,
+                *(f"{column[name]:.3g}" if name in column else "" for column in columns.values()),
+            )
             for name in columns[shown[0].name]
         ]
         yield [("", *columns), *figures]
@@ -142,6 +145,8 @@ class ICapsReproduction(Reproduction):
             yield ""
             yield "Rank correlations with the table's columns, overall (and within classes):"
             yield _correlations(self.measures.columns)
+        if self.judge_accuracy is None:
+            return
         yield f"Swaps are judged by a plain CNN of {precise(self.judge_accuracy)} accuracy."
         yield f"Fréchet distances use {self.feature_network}, so they are not comparable with FID."
 
@@ -170,15 +175,21 @@ def run(experiment: ICapsExperiment, request: Request) -> ICapsReproduction:
     with bundle_of(standard).encoded(DataRequest(source), processes) as data:
         if data.unseen_split == "train":
             raise InputError(f"{experiment.name} needs data with a test split.", kind="no_images")
-        icaps = _trained(standard)
-        reduced = Mapped(data.everything.pixels, icaps.network.reduced)
-        pictures = replace(data, everything=replace(data.everything, inputs=reduced))
-        judge = _baseline(standard, pictures, "cnn", 1 if request.baseline else JUDGE_SHARE)
-        assert isinstance(judge, PlainCNN)
-        judge_accuracy, compared = _accuracy(judge, pictures), {}
+        icaps, judge, judge_accuracy, compared = _trained(standard), None, None, {}
+        if isinstance(icaps, DrawingICaps):
+            reduced = Mapped(data.everything.pixels, icaps.network.reduced)
+            pictures = replace(data, everything=replace(data.everything, inputs=reduced))
+            cnn = _baseline(standard, pictures, "cnn", 1 if request.baseline else JUDGE_SHARE)
+            assert isinstance(cnn, PlainCNN)
+            judge, judge_accuracy = cnn, _accuracy(cnn, pictures)
+        if request.baseline and judge_accuracy is not None:
+            compared[baselines.NAMES["cnn"]] = judge_accuracy
         if request.baseline:
             capsules = _baseline(standard, data, "capsules", 1)
-            compared = {"cnn": judge_accuracy, "capsules": _accuracy(capsules, data)}
+            compared[baselines.NAMES["capsules"]] = _accuracy(capsules, data)
+        scorecard = bundle_of(standard).scorecard
+        if scorecard.baseline and scorecard.baseline_accuracy is not None:  # A backbone's probe.
+            compared[scorecard.baseline] = scorecard.baseline_accuracy
 
         variants = [_measured("standard", icaps, judge, data)]
         for name, changes in experiment.variants.items():
@@ -193,7 +204,7 @@ def run(experiment: ICapsExperiment, request: Request) -> ICapsReproduction:
             measures=variants[0].measures,
             judge_accuracy=judge_accuracy,
             feature_network=measures.FEATURE_NETWORK,
-            baselines={baselines.NAMES[kind]: accuracy for kind, accuracy in compared.items()},
+            baselines=compared,
             quoted=experiment.quoted,
             variants=tuple(variants) if experiment.variants else (),
         )
@@ -214,7 +225,9 @@ def _trained(model: Model) -> TrainedICaps:
     return icaps
 
 
-def _measured(name: str, icaps: TrainedICaps, judge: PlainCNN, data: PreparedData) -> ICapsVariant:
+def _measured(
+    name: str, icaps: TrainedICaps, judge: PlainCNN | None, data: PreparedData
+) -> ICapsVariant:
     with seeded("measures"):
         splits, columns = (data.training, data.unseen), data.dataset.columns
         found = measures.measure(icaps.network, icaps.statistics, judge, *splits, columns)
@@ -228,9 +241,8 @@ def _figures(variant: ICapsVariant) -> dict[str, float]:
         figures[f"{column.name}: best rank correlation"] = max(column.correlations)
         figures[f"{column.name}: variance from c"] = column.from_concepts
         figures[f"{column.name}: variance from r"] = column.from_residual
-        if column.accuracy_from_concepts is not None:
-            figures[f"{column.name}: accuracy from c"] = column.accuracy_from_concepts
-    return figures
+        figures[f"{column.name}: accuracy from c"] = column.accuracy_from_concepts
+    return {name: value for name, value in figures.items() if value is not None}
 
 
 def _correlations(columns: Sequence[ColumnFit]) -> Block:

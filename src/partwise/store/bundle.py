@@ -30,6 +30,7 @@ from partwise.inference.tuned_engine import Networks
 from partwise.methods import method_named
 from partwise.methods.anomaly.classifier import PATCHES, restore_classifier
 from partwise.store.config import Config, damaged
+from partwise.store.gallery import Gallery
 from partwise.store.history import History
 from partwise.store.scorecard import Scorecard
 
@@ -49,6 +50,7 @@ class ModelBundle:
     edits: tuple[Edit, ...] = ()
     report_data: bytes | None = None  # from which the report can be drawn again
     opinions: bytes | None = None  # the out-of-fold predictions that `review` lists
+    gallery: Gallery | None = None  # by which its concepts are shown, unless it draws them
     processes: ProcessGroup = SINGLE_PROCESS  # where it runs, which is not saved
 
     @property

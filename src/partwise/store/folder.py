@@ -30,6 +30,7 @@ HISTORY = "history.safetensors"
 EDITS = "edits.json"
 OPINIONS = "review.json"
 GRAPHS = "graphs.zip"
+GALLERY = "examples/gallery.safetensors"
 _, BACKBONE_WEIGHTS = BACKBONE_FILES = ("backbone/config.json", "backbone/model.safetensors")
 CROPS = re.compile(r"examples/([0-9]{1,9})\.jpg")
 # No prediction needs these, and checking one means parsing it.
@@ -135,7 +136,7 @@ def _was_a_model(folder: Path) -> bool:
 
 def _belongs_in_model(name: str) -> bool:
     fixed = (CONFIG, WEIGHTS, METRICS, REPORT, REPORT_DATA, HISTORY, EDITS, OPINIONS, GRAPHS)
-    return name in (*fixed, *BACKBONE_FILES) or CROPS.fullmatch(name) is not None
+    return name in (*fixed, GALLERY, *BACKBONE_FILES) or CROPS.fullmatch(name) is not None
 
 
 def _inside(folder: Path, name: str) -> Path:

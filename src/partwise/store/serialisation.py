@@ -24,6 +24,7 @@ from partwise.store.folder import (
     CONFIG,
     CROPS,
     EDITS,
+    GALLERY,
     GRAPHS,
     HISTORY,
     METRICS,
@@ -38,6 +39,7 @@ from partwise.store.folder import (
     require_unchanged,
     stored_tensors,
 )
+from partwise.store.gallery import Gallery
 from partwise.store.graphs import dump_graphs
 from partwise.store.history import History
 from partwise.store.migrations import migrated_edits, migrated_history
@@ -65,6 +67,7 @@ def write_model(bundle: ModelBundle, folder: Path) -> None:
         METRICS: dump_scorecard(bundle.scorecard),
         REPORT_DATA: bundle.report_data,
         OPINIONS: bundle.opinions,
+        GALLERY: bundle.gallery.dump() if bundle.gallery else None,
         HISTORY: safetensors.torch.save(packed(history)) if history else None,
         EDITS: dump_json(_EDITS.dump_python(bundle.edits)) if bundle.edits else None,
         **{f"examples/{part}.jpg": strip for part, strip in bundle.crops.items()},
@@ -93,6 +96,7 @@ def unpack(files: ModelFiles) -> ModelBundle:
         tensors = _tensors(contents, HISTORY) if HISTORY in contents else {}
         history = History.from_tensors(config.upgraded(tensors, migrated_history))
         edits = _edits(files) if EDITS in contents else ()
+        gallery = Gallery.parse(contents[GALLERY]) if GALLERY in contents else None
         backbone = _backbone(files)
     if backbone is not None and {"whitening.mean", "whitening.matrix"} <= weights.keys():
         mean, matrix = weights.pop("whitening.mean"), weights.pop("whitening.matrix")
@@ -110,6 +114,7 @@ def unpack(files: ModelFiles) -> ModelBundle:
         edits=edits,
         report_data=contents.get(REPORT_DATA),
         opinions=contents.get(OPINIONS),
+        gallery=gallery,
     )
 
 

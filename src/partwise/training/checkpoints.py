@@ -77,6 +77,10 @@ class Checkpoint:
             else:
                 index, name = name.split("/")
                 self._optimizer_state[int(index)][name] = value
+        if any(weights[name].shape != x.shape for name, x in network.state_dict().items()):
+            log.warning("The network's size has changed since %s, so it starts again.", self.path)
+            self._optimizer_state.clear()
+            return None
         network.load_state_dict(weights)
         return position
 

@@ -11,7 +11,7 @@ from partwise.backbones.preparation import PreparedData
 from partwise.core.errors import TrainingError
 from partwise.core.examples import Examples, Rows
 from partwise.core.learner import Learner
-from partwise.core.method import Editable, PartChanges, Refinable, Weights
+from partwise.core.method import Editable, FindsConcepts, PartChanges, Refinable, Weights
 from partwise.core.notices import Notice
 from partwise.core.seeding import seeded
 from partwise.core.wording import argument
@@ -150,7 +150,7 @@ def fit_model(run: Run, final: MakeLearner | None = None, folds: Sequence[MakeLe
     """`final` and `folds` make learners that start from other weights than the plan's."""
     if not run.plan.has_multiple_classes:
         return Fit({}, [])
-    learner = run.fit(final or run.plan.learner, "final")
+    learner = run.fit(final or _new_learner(run), "final")
     classes = run.plan.task.classes
     with seeded(run.plan.seed):
         sample = run.fitting.training.sample_per_class(max(2, COLLAPSE_SAMPLE // len(classes)))
@@ -159,6 +159,17 @@ def fit_model(run: Run, final: MakeLearner | None = None, folds: Sequence[MakeLe
     if len(predicted) == 1 and not run.plan.task.multi_label:
         raise _diverged(f"it gives every image the class '{classes[predicted[0]]}'")
     return refined(run, Fit(run.plan.method.weights(learner), fit_folds(run, folds), learner))
+
+
+def _new_learner(run: Run) -> MakeLearner:
+    plan, method, processes = run.plan, run.plan.method, run.data.workspace.processes
+    if not isinstance(method, FindsConcepts):
+        return plan.learner
+    found = None
+    if processes.is_leader:  # Another processor might find one concept more.
+        with seeded(plan.seed, "concepts"):
+            found = method.find_concepts(plan.recipe, plan.task, run.fitting.training)
+    return partial(method.learner, plan.recipe, plan.task, processes.from_leader(found))
 
 
 def refined(run: Run, fit: Fit) -> Fit:

@@ -45,7 +45,9 @@ def fit(
             position = Position()
     network = learner.network.to(processes.device)
     processes.follow_leader_(network)
-    stages = learner.stages(examples)
+    if not (stages := learner.stages(examples)):
+        network.cpu().eval()
+        return learner
 
     steps = [stage.epochs * _steps_per_epoch(stage, examples) for stage in stages]
     done = sum(steps[: position.stage])

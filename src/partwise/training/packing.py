@@ -10,7 +10,7 @@ import numpy as np
 
 from partwise import __version__
 from partwise.backbones.backbone import Backbone
-from partwise.core.classifier import Classifier, Illustrated
+from partwise.core.classifier import Classifier, Illustrated, shows_drawings
 from partwise.core.console import log
 from partwise.core.figures import Figure
 from partwise.core.naming import named_parts
@@ -25,6 +25,7 @@ from partwise.data.notices import data_notices
 from partwise.data.spec import DataSpec
 from partwise.inference.postprocessor import TrainingSize
 from partwise.report.exemplars import crop_strips, find_exemplars
+from partwise.report.traversals import real_traversals
 from partwise.store.bundle import ModelBundle
 from partwise.store.config import BackboneEntry, Config, Provenance, fingerprint
 from partwise.store.history import History
@@ -80,6 +81,10 @@ def finish(run: Run, fit: Fit, packing: Packing) -> ModelBundle:
         training, classes = run.partition.training, len(run.plan.task.classes)
         exemplars = find_exemplars(classifier, training, classes, data.survey.clusters)
         figures, diagnosed = _diagnosed(run, fit, classifier, outcome, shows_images=shows_images)
+        gallery, has_concepts = None, any(part.typical for part in config.parts)
+        if has_concepts and shows_images and not shows_drawings(classifier):
+            gallery, traversals = real_traversals(exemplars, data, config.classes)
+            figures += traversals
     groups = data.dataset.groups if shows_images else None
     suspects = find_suspects(config.parts, classifier, exemplars, data.survey.clusters, groups)
     notices = [*model.notices, *outcome.notices(), *diagnosed, *shortcut_notices(suspects)]
@@ -102,6 +107,7 @@ def finish(run: Run, fit: Fit, packing: Packing) -> ModelBundle:
         history=_history(run, fit, model, packing.history),
         edits=packing.edits,
         opinions=dump_opinions(opinions.values()) if opinions else None,
+        gallery=gallery,
     )
     if not packing.report:
         return bundle

@@ -469,6 +469,21 @@ def test_a_slider_shows_its_value_redraws_the_image_and_resets(open_workbench, i
     expect(value).to_have_text(text)
 
 
+def test_without_a_generator_a_slider_finds_real_images(open_workbench, concept_model, photos):
+    page = open_workbench(concept_model, tab="image")
+    page.set_input_files("#file", next((photos / "test/ring").iterdir()))
+    picture, slider = page.locator("#redrawn"), page.locator("#sliders input").first
+    expect(page.locator(".with-sliders .note:visible")).to_contain_text("training image")
+    expect(picture).to_have_js_property("naturalWidth", 28)
+    ends = []
+    for key in ("Home", "End"):
+        source = picture.get_attribute("src")
+        slider.press(key)
+        expect(picture).not_to_have_attribute("src", source)
+        ends.append(picture.screenshot())
+    assert ends[0] != ends[1]
+
+
 def test_several_labels_are_ticked_and_given_together(open_workbench, labels_model, tmp_path):
     new = write_classes(tmp_path / "new", [next(faulty_plates([("crack",)], seed=8))[0]], ["x"])
     page = open_workbench(labels_model, tab="review", review=[new])

@@ -83,5 +83,5 @@ def test_a_damaged_attribute_list_is_refused(celeba, old, new, cause):
 def test_their_recipes_train(request, name, side, concepts):
     options = {"recipe": f"icaps-{name}", "epochs": 8, "settings": {"width": 2, "batch_size": 8}}
     info = partwise.train(request.getfixturevalue(name), method="icaps", **options).info
-    assert (info.image_size, info.components) == ((side, side), concepts)
+    assert (info.image_size, info.settings["concepts"]) == ((side, side), concepts)
     assert info.accuracy > 0.7

@@ -31,13 +31,11 @@ def test_with_a_normal_class_it_flags_what_it_has_no_name_for(backbone, tmp_path
     options = {
         "backbone": backbone,
         "image_size": 56,
-        "epochs": 8,
-        "settings": {"width": 4, "validation_share": 0.3},
+        "settings": {"validation_share": 0.3},
     }
     model = partwise.train(data, method="icaps", normal="good", **options)
     why = model.explain(next(plates(1, "crack", seed=5))[0])
     assert why.label != "good"
     assert sum(item.contribution for item in why.evidence) == pytest.approx(why.margin, abs=1e-5)
     assert "unusual region" in why.to_html()
-    assert [drawn.label for drawn in model.generate(1)] == ["good", "rust"]
     assert model.audit(data).metrics.detection.defects == 10

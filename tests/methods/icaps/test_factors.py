@@ -25,9 +25,8 @@ def _seeded():
 
 def fitted(images, labels, concepts=4):
     task = Task(("a", "b"), images.shape[2:], images.shape[1:], False)
-    found = targets.ConceptTargets(task, concepts, 0.21)
-    found.fit_(Examples(images, images, nn.Identity(), np.arange(len(labels)), labels))
-    return found(images, labels)
+    examples = Examples(images, images, nn.Identity(), np.arange(len(labels)), labels)
+    return targets.fit_targets(examples, task, concepts, 0.21)(images, labels)
 
 
 def test_each_relevant_factor_gets_a_concept_and_no_other_does():
@@ -35,7 +34,7 @@ def test_each_relevant_factor_gets_a_concept_and_no_other_does():
     labels = torch.from_numpy(factors[:, :3].mean(1) > 0.5).long()
     directions = fitted(torch.from_numpy(draw_faces(factors)).float()[:, None], labels)
     correlations = np.abs(spearmanr(factors, directions).statistic[:6, 6:])
-    assert len(set(correlations[:3].argmax(1))) == 3
+    assert len(set(correlations[:3].argmax(1))) == directions.shape[1] == 3
     assert correlations[:3].max(1).min() > 0.7
     assert correlations[3:].max() < 0.3
 
@@ -60,7 +59,8 @@ def test_a_factor_is_relevant_by_its_mean_or_its_spread():
     labels, factors = torch.arange(4000) % 2, torch.randn(4000, 4)
     factors[:, 1] *= 1 + labels
     factors[:, 3] += 1.5 * labels
-    assert targets.relevant_factors(factors, labels).tolist() == [3, 1]
+    order, relevant = targets.relevant_factors(factors, labels)
+    assert order[:relevant].tolist() == [3, 1]
 
 
 @pytest.mark.parametrize(("classes", "size", "apart"), [(2, 8, 1.99), (10, 4, 1.1), (50, 9, 1.0)])

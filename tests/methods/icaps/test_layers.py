@@ -12,7 +12,8 @@ from torch.testing import assert_close
 
 from partwise import icaps
 from partwise.methods.icaps.nn.capsules import route
-from partwise.methods.icaps.nn.matching import ResidualMatching, level_means_
+from partwise.methods.icaps.nn.flow import ResidualFlow
+from partwise.methods.icaps.nn.matching import ResidualMatching
 from partwise.methods.icaps.nn.objective import partners
 from partwise.methods.icaps.recipes.defaults import concepts_for
 from partwise.methods.icaps.training.learner import two_class_batches
@@ -148,13 +149,21 @@ def test_matching_parts_r_from_the_concepts_within_a_class():
     assert torch.cat([concepts, mean], 1).T.corrcoef()[:2, 2:].abs().max() < 0.3
 
 
-def test_levelling_removes_the_classes_means_and_little_else():
-    labels, layer = torch.arange(900) % 3, torch.nn.Linear(5, 2).requires_grad_(False)
-    features = torch.cat([F.one_hot(labels), torch.randn(900, 2)], 1)
-    before = layer(features).view(300, 3, 2)
-    level_means_(layer.weight, layer.bias, features, labels)
-    expected = before - before.mean(0) + before.mean((0, 1))
-    assert_close(layer(features).view(300, 3, 2), expected, atol=1e-3, rtol=0)
+def test_the_flow_takes_c_out_of_r_keeps_the_style_and_can_be_undone():
+    concepts, means = (torch.arange(1600) % 2 - 0.5)[:, None], torch.randn(1600, 3)
+    means[:, 0] *= 5  # a style
+    means[:, 1] = 0.2 * means[:, 1] + 2 * concepts[:, 0] * means[:, 2].tanh()  # with no mean
+    flow = ResidualFlow(3, 1)
+    assert_close(flow(means, concepts), means)
+    flow.fit_(means, concepts)
+    residuals = flow(means, concepts).detach()
+
+    def leak(values):
+        return ((values[:, 1] * values[:, 2] > 0) == (concepts[:, 0] > 0)).float().mean()
+
+    assert leak(residuals) < 0.6 < 0.8 < leak(means)
+    assert (residuals - means)[:, 0].std() < 0.5
+    assert_close(flow.inverse(residuals, concepts), means, atol=1e-3, rtol=0)
 
 
 @given(st.lists(st.integers(0, 3), min_size=2).filter(lambda labels: len(set(labels)) > 1))

@@ -27,7 +27,7 @@ def together(side, **settings):
 @pytest.mark.parametrize(("side", "rate"), [(32, 0.002), (33, 0.00066)])
 def test_only_large_images_slow_the_encoder_and_generator(side, rate):
     network, stage, _ = together(side)
-    names = [name for name, _ in network.named_children()]
+    names = [name for name, _ in network.named_children() if name != "flow"]
     rates = dict(zip(names, (group["lr"] for group in stage.optimizer.param_groups), strict=True))
     assert rates["encoder"] == rates["generator"] == pytest.approx(rate)
     assert rates["change_detector"] == 0.002

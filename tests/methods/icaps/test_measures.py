@@ -3,15 +3,18 @@ import math
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from scipy.stats import spearmanr
 from torch import nn
 
 from partwise.core.examples import Examples
-from partwise.icaps import Codes, Generator
+from partwise.icaps import Codes, Generator, ICaps
 from partwise.methods.icaps import measures, probes, properties
 from partwise.methods.icaps.bias import check_bias
-from partwise.methods.icaps.diagnostics import collisions, copies, dead_residual, failed_drawing
+from partwise.methods.icaps.diagnostics import copies
+from partwise.methods.icaps.drawing_checks import blurs, collisions, dead_residual
 from partwise.methods.icaps.probes import distinctness, fit_columns
+from partwise.methods.icaps.statistics import detail_kept
 
 
 def test_only_the_mlp_probe_finds_a_label_hidden_in_the_spread():
@@ -40,12 +43,18 @@ def test_copies_and_constants_are_not_live():
 def test_the_warnings():
     apart, collided = torch.eye(3), torch.tensor([[1, 0, 0], [0, 0.9, 0.1], [0, 0.8, 0]])
     assert collisions(apart, "abc") == dead_residual(6, 8) == dead_residual(2, 2) == []
-    assert "'b' and 'c'" in collisions(collided, "abc")[0]
-    assert "only 3 of its 8" in dead_residual(3, 8)[0]
-    images = torch.rand(9, 1, 4, 4)
-    assert failed_drawing(images * 0.9, images) == []
-    assert "generator has failed" in failed_drawing(images * 0, images)[0]
-    assert "keep 43" in failed_drawing(images.lerp(images.mean(0), 0.8), images)[0]
+    assert "'b' and 'c'" in collisions(collided, "abc")[0].message
+    assert "only 3 of its 8" in dead_residual(3, 8)[0].message
+
+
+def test_a_blur_with_the_right_colours_is_no_drawing():
+    images = 0.2 * torch.rand(50, 3, 16, 16) + 0.8 * torch.rand(50, 3, 1, 1)
+    blurred = images.mean((2, 3), keepdim=True).expand_as(images)
+    assert F.mse_loss(blurred, images) < 0.1 * images.var(0).mean()
+    assert detail_kept(images, images) == 1
+    assert blurs(detail_kept(images.lerp(blurred, 0.5), images), are_shown=True) == []
+    (notice,) = blurs(detail_kept(blurred, images), are_shown=True)
+    assert notice.kind == "failed_generator"
 
 
 def test_distinctness_and_its_warnings():
@@ -113,12 +122,12 @@ def test_a_property_can_be_given_to_another_image(name):
     torch.testing.assert_close(measured(impose(images, wanted)), wanted, atol=1e-2, rtol=1e-2)
 
 
-class Painter(nn.Module):
+class Painter(ICaps):
     """Keeps an image's colour in c or in r, and classifies by that colour."""
 
     def __init__(self, colour_in_concepts):
-        super().__init__()
-        self.unused, self.slot = nn.Parameter(torch.zeros(1)), int(not colour_in_concepts)
+        super().__init__((3, 4, 4), 3, width=1)
+        self.slot = int(not colour_in_concepts)
 
     def forward(self, images):
         return images.mean((2, 3))

@@ -31,9 +31,11 @@ def test_a_contribution_is_a_concepts_share_of_the_two_lengths(icaps_model):
     for item in why.evidence:
         expected = own[item.id] ** 2 / own.norm() - rival[item.id] ** 2 / rival.norm()
         assert (item.kind, item.box) == ("concept", None)
+        assert len(item.typical) == 2
         assert item.value == pytest.approx(own[item.id].item(), abs=1e-5)
         assert item.contribution == pytest.approx(expected.item(), abs=1e-5)
-    assert f"“{why.evidence[0].name}”" in why.sentence
+    reason = next(item for item in why.evidence if not item.is_like_rival)
+    assert f"“{reason.name}”" in why.sentence
     assert "it would look like this" in why.to_html()
 
 
@@ -63,7 +65,19 @@ def test_a_private_report_shows_no_image_and_warns_of_a_dead_residual(tmp_path):
     page = (tmp_path / "m/report.html").read_text(encoding="utf-8")
     assert "<h3>Swaps" not in page
     assert "The residual has died" in page
+    assert not (tmp_path / "m/examples").exists()
     assert any("has died" in notice.message for notice in model.info.caveats)
+
+
+def test_blurs_give_way_to_real_images(photos, tmp_path):
+    options = {"method": "icaps", "epochs": 4, "settings": {"width": 1, "batch_size": 8}}
+    model = partwise.train(photos, tmp_path / "m", **options)
+    assert "failed_generator" in {notice.kind for notice in model.info.caveats}
+    page = (tmp_path / "m/report.html").read_text(encoding="utf-8")
+    assert "real training images" in page
+    assert "<h3>Swaps" not in page
+    assert "it would look like this" not in model.explain(IMAGES[0]).to_html()
+    assert len(model.generate(1)) == len(SHAPES)
 
 
 def test_the_papers_recipe_has_no_departure_and_trains():
@@ -145,7 +159,7 @@ def test_reproduce_sets_quoted_figures_apart(run, thumbnails):
 
 def test_the_factors_need_no_data_and_reach_the_report(run, monkeypatch, tmp_path):
     monkeypatch.setattr("partwise.reproduce.catalogue.SPLITS", {"train": 100, "test": 40})
-    options = ("--epochs", 4, "--set", "width=2", "--set", "batch_size=10", "--no-baseline")
+    options = ("--epochs", 6, "--set", "width=2", "--set", "batch_size=10", "--no-baseline")
     printed = run("reproduce", "icaps-factors", *options, "--out", tmp_path / "m").stdout
     assert "beard: best rank correlation" in printed
     assert "<td>beard</td>" in (tmp_path / "m/report.html").read_text(encoding="utf-8")
@@ -167,8 +181,8 @@ def test_parity_keeps_the_digit_as_a_column(run, thumbnails, tmp_path):
         "--json",
     )
     printed = run("reproduce", "icaps-parity", "--data", tmp_path / "d.npz", *options).stdout
-    (column,) = json.loads(printed)["measures"]["columns"]
-    assert (column["name"], len(column["correlations"])) == ("digit", 8)
+    (column,) = (measures := json.loads(printed)["measures"])["columns"]
+    assert (column["name"], len(column["correlations"])) == ("digit", measures["concepts"])
     assert "needs digits" in run("reproduce", "icaps-parity", "--data", thumbnails, status=2).stderr
 
 

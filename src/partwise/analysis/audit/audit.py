@@ -22,7 +22,7 @@ from partwise.analysis.audit.checks.verdict import summary, worst_first
 from partwise.analysis.audit.doubts import find_doubts
 from partwise.analysis.audit.results import Audit
 from partwise.backbones.preparation import PreparedData
-from partwise.core.classifier import Generative, Reasoned, unwrapped
+from partwise.core.classifier import BiasChecked, Reasoned, unwrapped
 from partwise.core.examples import Examples
 from partwise.core.figures import ComponentPreview
 from partwise.core.notices import Subject, log_notices
@@ -55,7 +55,7 @@ def audit(bundle: ModelBundle, info: Info, data: PreparedData, source: Path | No
     log_notices(notices)
     from_training = caveats.from_training(bundle, data, notices)
     bias = None
-    if isinstance(classifier, Generative):
+    if isinstance(classifier, BiasChecked):
         bias = tuple(classifier.check_bias(training, dataset.columns))
     result = Audit(
         model_id=bundle.config.model_id,

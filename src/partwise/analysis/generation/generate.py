@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from PIL.Image import Image
 from torch import Tensor
@@ -23,6 +24,7 @@ from partwise.data.names import casefold, class_named
 from partwise.inference.inputs import ImageInput, pending_images
 from partwise.inference.streaming import stream
 from partwise.store.bundle import ModelBundle
+from partwise.store.gallery import nearest_first
 
 LONGEST_FOLDER_NAME = 60
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*\ud800-\udfff]|^[. ]|[. ]$|^__')
@@ -71,22 +73,34 @@ def generate(
 
 
 @torch.no_grad()
-def redrawn(bundle: ModelBundle, image: ImageLike, concepts: Sequence[float]) -> Image:
-    """The image as the model draws it with other concepts."""
-    model, count = _generative(bundle, "move concepts"), len(bundle.config.parts)
+def redrawn(
+    bundle: ModelBundle, image: ImageLike, concepts: Sequence[float], moved: int | None = None
+) -> Image:
+    """The image drawn with other concepts or, from a gallery, the real image nearest to those."""
+    count = len(bundle.config.parts)
     if len(concepts) != count or not all(abs(value) <= 1 for value in concepts):
         raise bad_setting(f"Give {count} concepts, each from -1 to 1.")
+    if (gallery := bundle.gallery) is not None:
+        return gallery.image(int(nearest_first(gallery.concepts, np.array(concepts), moved)[0]))
+    model = _generative(bundle, "move concepts")
     _, _, residuals = _codes(bundle, model, [image])
     return as_image(model.draw(torch.tensor([concepts]), residuals)[0])
 
 
 def _generative(bundle: ModelBundle, purpose: str) -> Generative:
-    if not isinstance(classifier := unwrapped(bundle.engine.classifier), Generative):
+    if isinstance(classifier := unwrapped(bundle.engine.classifier), Generative):
+        return classifier
+    if any(preview.span for preview in bundle.previews.values()):
         raise InputError(
-            f"Only an iCaps model can {purpose}. Train one with {argument('method', 'icaps')}.",
-            kind="wrong_method",
+            f"This model has no generator, so it can't {purpose}. Photographs get one only on "
+            f"request, as it draws them blurred. Train a new model with draw=true in "
+            f"{argument('settings')}.",
+            kind="no_generator",
         )
-    return classifier
+    raise InputError(
+        f"Only an iCaps model can {purpose}. Train one with {argument('method', 'icaps')}.",
+        kind="wrong_method",
+    )
 
 
 def _codes(bundle: ModelBundle, model: Generative, images: ImageInput) -> list[Tensor]:

@@ -1,6 +1,6 @@
 """How well a model separates class from style: Sec. 4's experiments, as numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 from partwise.core.examples import Examples
 from partwise.methods.icaps import probes, properties
 from partwise.methods.icaps.nn.classifiers import PlainCNN
-from partwise.methods.icaps.nn.network import Codes, ICaps
+from partwise.methods.icaps.nn.network import Codes, ConceptNetwork, ICaps
 from partwise.methods.icaps.nn.objective import partners
 from partwise.methods.icaps.pictures import traverse
 from partwise.methods.icaps.probes import (
@@ -22,7 +22,7 @@ from partwise.methods.icaps.probes import (
     fit_columns,
     within_classes,
 )
-from partwise.methods.icaps.statistics import CodeStatistics, draw_all, reduced_all
+from partwise.methods.icaps.statistics import CodeStatistics, detail_kept, draw_all, reduced_all
 
 DRAWN_IMAGES = 2000
 TRAVERSED_IMAGES = 50
@@ -30,39 +30,64 @@ STRAY = 0.25
 FEATURE_NETWORK = "the plain CNN's last convolution, averaged over positions"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Disentanglement(Probes):
-    """docs/icaps.md defines each figure."""
+    """docs/icaps.md defines each figure. Those with a default need a generator."""
 
     least_concept_information: float
-    most_residual_information: float
+    most_residual_information: float | None = None
+    concepts: int
     concept_correlation: float
+    highest_correlation: float
     variance_within_classes: float
-    live_dimensions: int
-    squared_error: float
-    swap_accuracy: float
-    slant_correlation: float
-    ink_correlation: float
-    overlap: float
-    watermarked: float
-    frechet_reconstructions: float
-    frechet_swaps: float
-    frechet_samples: float
+    live_dimensions: int | None = None
+    squared_error: float | None = None
+    detail: float | None = None
+    swap_accuracy: float | None = None
+    slant_correlation: float | None = None
+    ink_correlation: float | None = None
+    overlap: float | None = None
+    watermarked: float | None = None
+    frechet_reconstructions: float | None = None
+    frechet_swaps: float | None = None
+    frechet_samples: float | None = None
     columns: tuple[ColumnFit, ...]
 
 
 @torch.no_grad()
 def measure(
-    network: ICaps,
+    network: ConceptNetwork,
     statistics: CodeStatistics,
-    judge: PlainCNN,
+    judge: PlainCNN | None,
     training: Examples,
     unseen: Examples,
     columns: Columns,
 ) -> Disentanglement:
-    """`judge` was trained on real images, apart from `network`."""
+    """`judge` was trained on real images, apart from `network`. Only drawings need it."""
     checked, codes, accuracies = probes.probe_network(network, training, unseen)
+    distinct = distinctness(codes.concepts, checked.labels)
+    found = Disentanglement(
+        **vars(accuracies),
+        least_concept_information=min(probes.information(codes.concepts, checked.labels)),
+        concepts=network.concepts,
+        concept_correlation=distinct.mean_correlation,
+        highest_correlation=float(distinct.correlations.max()),
+        variance_within_classes=distinct.within_overall,
+        columns=tuple(fit_columns(codes, checked, columns)),
+    )
+    if judge is None or not isinstance(network, ICaps):
+        return found
+    return _with_drawings(found, network, statistics, judge, checked, codes)
 
+
+def _with_drawings(
+    found: Disentanglement,
+    network: ICaps,
+    statistics: CodeStatistics,
+    judge: PlainCNN,
+    checked: Examples,
+    codes: Codes,
+) -> Disentanglement:
     images, labels = reduced_all(network, checked[:DRAWN_IMAGES]), checked.labels[:DRAWN_IMAGES]
     concepts, residuals = (code[:DRAWN_IMAGES] for code in codes)
     others = partners(labels)
@@ -80,16 +105,14 @@ def measure(
     def embedded(pictures: Tensor) -> np.ndarray:
         return torch.cat([judge.body(part).mean((2, 3)) for part in pictures.split(128)]).numpy()
 
-    real, distinct = embedded(images), distinctness(codes.concepts, checked.labels)
+    real = embedded(images)
     verdicts = torch.cat([judge(part).argmax(1) for part in swapped.split(128)])
-    return Disentanglement(
-        **vars(accuracies),
-        least_concept_information=min(probes.information(codes.concepts, checked.labels)),
+    return replace(
+        found,
         most_residual_information=max(probes.information(codes.residuals, checked.labels)),
-        concept_correlation=distinct.mean_correlation,
-        variance_within_classes=distinct.within_overall,
         live_dimensions=probes.live_dimensions(codes.residuals),
         squared_error=float(F.mse_loss(rebuilt, images)),
+        detail=detail_kept(rebuilt, images),
         swap_accuracy=float((verdicts == labels).float().mean()),
         slant_correlation=follows_residual(properties.slant),
         ink_correlation=follows_residual(properties.brightness),
@@ -98,7 +121,6 @@ def measure(
         frechet_reconstructions=frechet_distance(real, embedded(rebuilt)),
         frechet_swaps=frechet_distance(real, embedded(swapped)),
         frechet_samples=frechet_distance(real, embedded(sampled)),
-        columns=tuple(fit_columns(codes, checked, columns)),
     )
 
 

@@ -5,10 +5,30 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
+from partwise.core.examples import Examples
 from partwise.core.figures import ImageGrid, Tile
 from partwise.methods.icaps.nn.network import Codes, ICaps
+from partwise.methods.icaps.statistics import CodeStatistics, encode_all, reduced_all
 
 TRAVERSAL_STEPS = 8
+IMAGES_SHOWN = 10
+
+
+def for_report(
+    network: ICaps, statistics: CodeStatistics, classes: Sequence[str], images: Examples | None
+) -> list[ImageGrid]:
+    """Traversals and, if real `images` may be shown, their reconstructions and swaps."""
+    grids = []
+    if images is not None:
+        shown = images.sample_per_class(max(1, IMAGES_SHOWN // len(classes))).sample(IMAGES_SHOWN)
+        shown = shown[shown.labels.argsort()]
+        names = [classes[label] for label in shown.labels]
+        originals = reduced_all(network, shown), encode_all(network, shown), names
+        grids += [draw(network, *originals) for draw in (reconstructions, swaps)]
+    starts = sorted({0, len(classes) // 2})
+    mean_residuals = statistics.residual_mean.expand(len(starts), -1)
+    typical = Codes(statistics.class_means[starts], mean_residuals)
+    return grids + traversals(network, typical, statistics.ranges, [classes[i] for i in starts])
 
 
 @torch.no_grad()
@@ -76,7 +96,7 @@ def counterfactual(
 ) -> ImageGrid:
     """`target` is the rival's mean c. This image's rival capsule is shorter than any G knows."""
     image = network.reduced(pixels[None])
-    residuals, _ = network.posterior(image, concepts[None])
+    residuals = network.residuals_of(image, concepts[None])
     blends = concepts.lerp(target, torch.tensor([0.0, 0.5, 1.0])[:, None])
     drawn = network.draw(blends, residuals.expand(len(blends), -1))
     return ImageGrid(

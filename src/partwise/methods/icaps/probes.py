@@ -22,7 +22,7 @@ from torch import Tensor
 from partwise.core.estimators import fit_standardised
 from partwise.core.examples import Examples
 from partwise.core.results import Result
-from partwise.methods.icaps.nn.network import Codes, ICaps
+from partwise.methods.icaps.nn.network import Codes, ConceptNetwork
 from partwise.methods.icaps.statistics import encode_all
 
 IMAGES = 10_000
@@ -39,16 +39,19 @@ NEIGHBOURS, VOTING_NEIGHBOURS = 25, 5
 
 @dataclass(frozen=True)
 class Probes(Result):
-    """The accuracy of classifiers that are given only a code. `chance` is the commonest class's."""
+    """The accuracy of classifiers that are given only a code. `chance` is the commonest class's.
+
+    Here and below, a figure of r is None for a model that has none.
+    """
 
     label_from_concepts: float
-    label_from_residual_linear: float
-    label_from_residual_mlp: float
+    label_from_residual_linear: float | None
+    label_from_residual_mlp: float | None
     chance: float
 
 
 def probe_network(
-    network: ICaps, training: Examples, unseen: Examples
+    network: ConceptNetwork, training: Examples, unseen: Examples
 ) -> tuple[Examples, Codes, Probes]:
     """A shuffled sample of `unseen`, its codes, and the probes' accuracy on them."""
     known, checked = training.sample(IMAGES), unseen.sample(IMAGES)
@@ -63,12 +66,15 @@ def probe(known: Codes, known_labels: Tensor, unseen: Codes, unseen_labels: Tens
         fitted = fit_standardised(estimator, fit.numpy(), known_labels.numpy())
         return float(fitted.score(check.numpy(), unseen_labels.numpy()))
 
-    linear = LogisticRegression()
+    def from_residual(estimator: BaseEstimator) -> float | None:
+        has_residual = known.residuals.numel()
+        return accuracy(estimator, known.residuals, unseen.residuals) if has_residual else None
+
     mlp = MLPClassifier((128, 128), learning_rate_init=0.003, max_iter=40, random_state=0)
     return Probes(
         label_from_concepts=accuracy(LogisticRegression(C=100), known.concepts, unseen.concepts),
-        label_from_residual_linear=accuracy(linear, known.residuals, unseen.residuals),
-        label_from_residual_mlp=accuracy(mlp, known.residuals, unseen.residuals),
+        label_from_residual_linear=from_residual(LogisticRegression()),
+        label_from_residual_mlp=from_residual(mlp),
         chance=float((unseen_labels == known_labels.mode().values).float().mean()),
     )
 
@@ -112,8 +118,13 @@ def distinctness(concepts: Tensor, labels: Tensor) -> Distinctness:
 
 def within_classes(values: Tensor, labels: Tensor) -> Tensor:
     """Values (N × D) less their class's mean."""
-    members = F.one_hot(labels).to(values.dtype)
-    return values - members @ (members.T @ values / members.sum(0).clamp_min(1)[:, None])
+    return values - class_means(values, labels)[labels]
+
+
+def class_means(values: Tensor, labels: Tensor, classes: int = -1) -> Tensor:
+    """Of values (N × D): C × D, with 0 for a class that has none."""
+    members = F.one_hot(labels, classes).to(values.dtype)
+    return members.T @ values / members.sum(0).clamp_min(1)[:, None]
 
 
 def correlation(first: Tensor, second: Tensor) -> float:
@@ -130,7 +141,7 @@ class ColumnFit(Result):
     correlations: tuple[float, ...]  # These two have one for each concept.
     correlations_within_classes: tuple[float, ...]
     from_concepts: float
-    from_residual: float
+    from_residual: float | None
     accuracy_from_concepts: float | None  # None unless the column holds categories
 
 
@@ -145,8 +156,9 @@ def fit_columns(codes: Codes, examples: Examples, columns: Columns) -> list[Colu
             votes = _predicted(concepts, targets, VOTING_NEIGHBOURS)
             accuracy = float((votes.argmax(1) == targets.argmax(1)).mean())
         overall, within = (_correlations(*ranks, by) for by in (torch.zeros_like(labels), labels))
-        explained = _explained(concepts, targets), _explained(residuals, targets)
-        fits.append(ColumnFit(title, overall, within, *explained, accuracy))
+        from_residual = explained(residuals, targets) if residuals.size else None
+        from_concepts = explained(concepts, targets)
+        fits.append(ColumnFit(title, overall, within, from_concepts, from_residual, accuracy))
     return fits
 
 
@@ -185,7 +197,7 @@ def _correlations(concepts: Tensor, targets: Tensor, groups: Tensor) -> tuple[fl
     return tuple((spanned.T @ F.normalize(concepts, dim=0, eps=1e-3)).norm(dim=0).tolist())
 
 
-def _explained(code: np.ndarray, targets: np.ndarray) -> float:
+def explained(code: np.ndarray, targets: np.ndarray) -> float:
     """The share of the targets' variance that a code predicts."""
     errors = _predicted(code, targets, NEIGHBOURS) - targets
     return max(0.0, 1 - float(np.square(errors).mean(0).sum() / targets.var(0).sum()))

@@ -1,21 +1,22 @@
 """Encoding and drawing in batches, and the statistics from which new codes are sampled."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from partwise.core.examples import Examples
-from partwise.methods.icaps.nn.network import Codes, ICaps
+from partwise.methods.icaps.nn.network import Codes, ConceptNetwork, ICaps
 
 TAIL = 0.005  # A concept's range leaves out this share of images at each end.
 BATCH = 64
 
 
 @torch.no_grad()
-def encode_all(network: ICaps, examples: Examples) -> Codes:
+def encode_all(network: ConceptNetwork, examples: Examples) -> Codes:
     device = next(network.parameters()).device
 
     def encoded(batch: Examples) -> list[Tensor]:
-        codes = network.encode(reduced_all(network, batch).to(device), batch.read().to(device))
+        codes = network.encode(batch.pixels[batch.rows].to(device), batch.read().to(device))
         return [code.cpu() for code in codes]
 
     return Codes(*examples.collect(BATCH, encoded))
@@ -32,14 +33,28 @@ def reduced_all(network: ICaps, examples: Examples) -> Tensor:
     return examples.collect(BATCH, lambda batch: [network.reduced(batch.pixels[batch.rows])])[0]
 
 
+def detail_kept(drawn: Tensor, images: Tensor) -> float:
+    """The share of the variance of the images' edges that their drawings explain.
+
+    Of the pixels' own variance, a blurred average with the right colours explains most.
+    """
+
+    def edges(pictures: Tensor) -> Tensor:
+        return torch.cat([pictures.diff(dim=axis).flatten(1) for axis in (2, 3)], 1)
+
+    error, real = F.mse_loss(edges(drawn), edges(images)), edges(images)
+    return 1 - float(error / real.var(0, correction=0).mean().clamp_min(1e-9))
+
+
 class CodeStatistics(nn.Module):
-    """Each concept's range (L × 2), and a Gaussian for each class's c and for r."""
+    """Each concept's range (L × 2), a Gaussian for each class's c and for r, and G's `detail`."""
 
     ranges: Tensor
     class_means: Tensor
     class_roots: Tensor
     residual_mean: Tensor
     residual_root: Tensor
+    detail: Tensor
 
     def __init__(self, classes: int, concepts: int, residuals: int) -> None:
         super().__init__()
@@ -48,6 +63,7 @@ class CodeStatistics(nn.Module):
         self.register_buffer("class_roots", torch.zeros(classes, concepts, concepts))
         self.register_buffer("residual_mean", torch.zeros(residuals))
         self.register_buffer("residual_root", torch.zeros(residuals, residuals))
+        self.register_buffer("detail", torch.ones(()))
 
     def fit_(self, codes: Codes, labels: Tensor) -> None:
         self.ranges.copy_(codes.concepts.quantile(torch.tensor([TAIL, 1 - TAIL]), dim=0).T)

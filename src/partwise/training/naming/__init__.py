@@ -1,1 +1,1 @@
-"""Suggesting words for components and shared parts, with SigLIP."""
+"""Suggesting words for components, shared parts and concepts, with SigLIP."""

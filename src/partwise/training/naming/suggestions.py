@@ -1,4 +1,4 @@
-"""Choosing a word for each shared part or component, from the crops that a model keeps."""
+"""Choosing a word for each shared part, component or concept, from the crops that a model keeps."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -16,8 +16,9 @@ from partwise.core.outputs import Part
 from partwise.data.names import casefold
 from partwise.report.crops import CROPS, cells
 from partwise.store.bundle import ModelBundle
+from partwise.training.naming.concepts import concept_names
 from partwise.training.naming.siglip import Siglip
-from partwise.training.naming.words import VOCABULARY, Words, read_words
+from partwise.training.naming.words import VOCABULARY, Words, read_words, subject_of
 
 MOST_CROPS = 16  # of a shared part
 MIDDLE = 0.7  # of a crop's side. With more, the words describe the surroundings.
@@ -45,20 +46,23 @@ class _Nameable:
 def suggest_names(bundle: ModelBundle, parts: Sequence[Part], words: Words | None) -> Suggestions:
     """`parts` are the bundle's, with any names that the same edit gives."""
     given = None if words is None else read_words(words)
+    if bundle.crops and any(preview.span for preview in bundle.previews.values()):
+        return _without_clashes(_for_concepts(bundle, parts, given), parts)
     if not (things := list(_nameables(bundle, parts))):
         raise bad_edit(
-            "Names are suggested from the training crops of components, and this model has none."
+            "Names are suggested from the training crops that a model keeps, and this has none."
         )
     siglip, suggestions = Siglip(), Suggestions({}, {})
     every = [crop for thing in things for crop in thing.crops]
-    subject, crops = _subject(siglip, every), siglip.of_images(list(map(_middle, every)))
+    # Whole crops give the subject, since their surroundings show most of it.
+    subject = subject_of(siglip, siglip.of_images(every[:: math.ceil(len(every) / MOST_CROPS)]))
+    crops = siglip.of_images(list(map(_middle, every)))
     choices = given or VOCABULARY[subject]
     prompts = [f"a close-up photo of the {word} of a {subject}" for word in choices]
     cosines = crops @ siglip.of_texts(prompts).T
     by_thing = (cosines - COMMON_SHARE * cosines.mean(0)).split([len(x.crops) for x in things])
 
-    by_user = [named for named in with_shared(parts) if named.named_by == "user"]
-    taken = set(map(casefold, (*bundle.config.classes, *(named.name for named in by_user))))
+    taken = _taken(bundle, parts)
     for owner in dict.fromkeys(thing.owner for thing in things):
         group = [at for at, thing in enumerate(things) if thing.owner == owner]
         names = choices if owner is None else [f"{word} of {owner}" for word in choices]
@@ -71,11 +75,22 @@ def suggest_names(bundle: ModelBundle, parts: Sequence[Part], words: Words | Non
     return _without_clashes(suggestions, parts)
 
 
-def _subject(siglip: Siglip, crops: Sequence[Image]) -> str:
-    """By some whole crops, whose surroundings show most of it."""
-    shown = siglip.of_images(crops[:: math.ceil(len(crops) / MOST_CROPS)]).mean(0)
-    fits = siglip.of_texts([f"a photo of a {subject}" for subject in VOCABULARY]) @ shown
-    return list(VOCABULARY)[int(fits.argmax())]
+def _for_concepts(
+    bundle: ModelBundle, parts: Sequence[Part], given: Sequence[str] | None
+) -> Suggestions:
+    taken, found = _taken(bundle, parts), {}
+    concepts = [part for part in parts if part.named_by != "user"]
+    for concept, names in concept_names(bundle, concepts, given) if concepts else ():
+        free = (name for name in names if is_valid_name(name) and casefold(name) not in taken)
+        if name := next(free, None):
+            found[concept.id] = name
+            taken.add(casefold(name))
+    return Suggestions(found, {})
+
+
+def _taken(bundle: ModelBundle, parts: Sequence[Part]) -> set[str]:
+    by_user = [named.name for named in with_shared(parts) if named.named_by == "user"]
+    return set(map(casefold, (*bundle.config.classes, *by_user)))
 
 
 def assign_words(scores: Sequence[Tensor]) -> dict[int, int]:

@@ -4,8 +4,11 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from torch import Tensor
+
 from partwise.core.errors import bad_edit
 from partwise.core.naming import LONGEST_NAME, is_valid_name
+from partwise.training.naming.siglip import Siglip
 
 Words = str | os.PathLike[str] | Iterable[str]  # a file with one on each line, or the words
 
@@ -37,6 +40,42 @@ _BY_SUBJECT = {
     "satellite image": "field, forest, road, river, water, roofs, bare soil, grass",
 }
 VOCABULARY = {subject: words.split(", ") for subject, words in _BY_SUBJECT.items()}
+
+# A concept is a scale, so its ends are named by how a subject looks, and not by its parts.
+_COLOURS = ["black", "white", "grey", "brown", "red", "orange", "yellow", "green", "blue"]
+_COAT = (
+    "black fur, white fur, grey fur, brown fur, ginger fur, cream fur, spotted fur, striped fur, "
+    "long fur, short fur, pointed ears, floppy ears, flat face, long muzzle, young"
+)
+_LOOKS_BY_SUBJECT = {
+    "bird": ", ".join(f"{colour} feathers" for colour in _COLOURS)
+    + ", streaked feathers, long beak, hooked beak, long neck, long tail, crest, swimming, flying",
+    "cat": _COAT,
+    "dog": _COAT,
+    "mammal": _COAT,
+    "leaf": (
+        "healthy, dark green, pale green, yellowed, orange spots, yellow spots, brown spot, "
+        "black lesion, dry patch, holes, curled, torn edge, wavy edge"
+    ),
+    "human face": (
+        "beard, moustache, stubble, clean-shaven, lipstick, heavy make-up, no make-up, earrings, "
+        "necklace, necktie, glasses, hat, blond hair, black hair, brown hair, grey hair, bald, "
+        "long hair, short hair, wavy hair, fringe, smiling, serious, young, old"
+    ),
+    "stained tissue section": "dense, loose, crowded nuclei, glands, fibres, fat cells, debris",
+    "blood cell under a microscope": "clear, one dark spot, many dark spots, ring, round, ragged",
+    "metal part": "clean, scratched, cracked, dented, stained, rusty",
+    "tile": "clean, scratched, cracked, chipped, stained",
+    "satellite image": "fields, forest, roads, river, open water, houses, factories, bare soil",
+}
+LOOKS = {subject: words.split(", ") for subject, words in _LOOKS_BY_SUBJECT.items()}
+ANY_LOOK = [*_COLOURS, "plain", "spotted", "striped", "smooth", "rough"]
+
+
+def subject_of(siglip: Siglip, images: Tensor) -> str:
+    """The one that best fits these embedded images."""
+    fits = siglip.of_texts([f"a photo of a {subject}" for subject in VOCABULARY]) @ images.mean(0)
+    return list(VOCABULARY)[int(fits.argmax())]
 
 
 def read_words(words: Words) -> list[str]:

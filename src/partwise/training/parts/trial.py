@@ -9,11 +9,11 @@ from torch import Tensor
 from partwise.backbones.backbone import Backbone
 from partwise.backbones.frozen import BackboneOutput
 from partwise.backbones.grid import Grid
+from partwise.backbones.part_discovery import find_parts
 from partwise.backbones.parts import PartLocator
 from partwise.core.examples import Examples
 from partwise.core.processes import ProcessGroup
 from partwise.core.seeding import seeded
-from partwise.training.parts.discovery import find_parts
 from partwise.training.parts.verification import Verdict, verify_parts
 from partwise.training.plan import Plan
 

@@ -41,11 +41,12 @@ class ReportData(Result):
     """Saved with the model, so that renaming a part can draw the report again without data."""
 
     reasons: list[list[Reason]]  # for each class, most important first; none for concepts
-    typical: list[list[float]]  # classes × concepts: the median on a class's training images
+    typical: list[list[float]]  # classes × concepts: the usual value in each class
     charts: str  # HTML, as is all other text
     figures: str
     mistakes: list[Mistake] | None  # None if the user's images are left out
     beside: dict[int, str] = field(default_factory=dict)  # image grids, by the part that they show
+    is_drawn: bool = True  # whether those are drawings, or else training images
     doubts: str = ""
     trade_off: str = ""
     unwarned: str = ""  # the mistakes that were not handed over
@@ -77,10 +78,11 @@ def gather(
     labels = range(0 if reasoning else len(decision.train_classes))
     data = ReportData(
         reasons=reasoning,
-        typical=[[part.medians(label)[0] for part in exemplars] for label in labels],
+        typical=[[part.typical[label] for part in bundle.config.parts] for label in labels],
         charts=render("figure_list.html", shown=charts),
         figures=render("figure_list.html", shown=general, palette=Palette.of(decision)),
         beside=beside,
+        is_drawn=bundle.gallery is None,
         doubts=_doubts(bundle, opinions, dataset.images) if dataset and opinions else "",
         trade_off=render("figure_list.html", shown=curve),
         mistakes=None,

@@ -14,6 +14,7 @@ from partwise.backbones.encoder import Encoder
 from partwise.backbones.features import STORED_TYPE
 from partwise.backbones.sizes import larger_size, usual_size
 from partwise.core.errors import InputError
+from partwise.core.method import FindsConcepts
 from partwise.core.notices import Notice
 from partwise.core.views import View, ViewChoice
 from partwise.core.wording import argument, percent
@@ -36,6 +37,7 @@ ERRORS_REMAIN = 0.01
 STILL_POOR = 0.25  # of a guess's errors
 TOO_FEW = "There are too few images to compare views."
 CHEAPEST = "It is the cheapest that no other clearly beat."
+DEEPEST = "It is the deepest block, at the smallest size, that no other view clearly beat."
 
 
 class ViewSearch:
@@ -47,7 +49,9 @@ class ViewSearch:
         self.native_size = (planner.profile.height, planner.profile.width)
         self.finer = finer_planners(planner) if may_tile else []
         probe = ProbeCV.on(self.data.training, self.data.survey.clusters)
-        self.trials = Trials(self.data, probe) if probe else None
+        # A concept should mean something to a person, as a later block's cells do.
+        deepest = isinstance(default.plan.method, FindsConcepts)
+        self.trials = Trials(self.data, probe, deepest_first=deepest) if probe else None
 
     def run(self) -> ChosenView:
         options, method = self.planner.options, self.default.plan.method
@@ -117,7 +121,7 @@ class ViewSearch:
         is_close = from_scratch and winner.score.error > first.score.error / 2
         if is_close and self.planner.profile.images > MANY_IMAGES:
             return self._keep("With this many images, training from scratch should catch up.")
-        reason = CHEAPEST
+        reason = DEEPEST if trials.deepest_first else CHEAPEST
         if winner is first or winner.locator:
             reason = "No other was clearly better."
         if why_not_larger:

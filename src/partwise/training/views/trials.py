@@ -48,7 +48,8 @@ class Trial(NamedTuple):
 class Trials:
     """The views that have been tried so far, in their order."""
 
-    def __init__(self, data: PreparedData, probe: ProbeCV) -> None:
+    def __init__(self, data: PreparedData, probe: ProbeCV, *, deepest_first: bool = False) -> None:
+        self.deepest_first = deepest_first
         self.data, self.probe, self.processes = data, probe, data.workspace.processes
         self.entries: list[Trial] = []
         self.why_no_parts = ""
@@ -60,7 +61,10 @@ class Trials:
     @property
     def winner(self) -> Trial:
         # A model from scratch goes first, and then shared parts, which give every reason a place.
-        ranked = sorted(self.entries, key=lambda x: (bool(x.view.backbone), x.locator is None))
+        ranked = self.entries
+        if self.deepest_first:
+            ranked = sorted(ranked, key=lambda x: (x.view.image_size, -(x.view.depth or 0)))
+        ranked = sorted(ranked, key=lambda x: (bool(x.view.backbone), x.locator is None))
         return ranked[self.probe.winner([entry.score for entry in ranked])]
 
     def candidates(self, chosen: View) -> tuple[Candidate, ...]:

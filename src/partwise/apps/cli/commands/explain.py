@@ -1,3 +1,4 @@
+from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,7 @@ from partwise.apps.cli.outputs import GeoJsonFiles, Output, output_for, require_
 from partwise.apps.cli.printing import print_json, print_table, say
 from partwise.apps.cli.running import noting_failures
 from partwise.core.console import log
-from partwise.core.results import Explanation
+from partwise.core.results import Evidence, Explanation
 from partwise.inference.tiles.options import parse_tile
 from partwise.inference.tiles.results import TiledExplanation, TiledPrediction
 
@@ -121,9 +122,9 @@ def _print_reasons(explanation: Explanation) -> None:
     say(explanation.sentence)
     items = by_part(explanation)
     shown, folded = items[:ITEMS_SHOWN], items[ITEMS_SHOWN:]
-    rows = [("  id", "component", "is", "box", "detection", "contribution")]
+    rows: list[tuple[str, ...]] = [("  id", "component", "is", "box", "detection", "contribution")]
     if shown and shown[0].kind == "concept":
-        rows = [("  id", "concept", "is", "", "value", "contribution")]
+        rows = [("  id", "concept", "is", "box", "value", "contribution")]
     for item in shown:
         box = ",".join(map(str, item.box or ()))
         figures = ("" if item.value is None else f"{item.value:.2f}", f"{item.contribution:+.4f}")
@@ -134,5 +135,17 @@ def _print_reasons(explanation: Explanation) -> None:
         others = sum(item.contribution for item in folded)
         rows.append(("", f"{len(folded)} more", "", "", "", f"{others:+.4f}"))
     rows.append(("", "gap between the two scores", "", "", "", f"{explanation.margin:+.4f}"))
+    if any(item.typical for item in shown):
+        rows = _with_typical(rows, shown, explanation)
     print_table(rows, text_columns=4)
     say()
+
+
+def _with_typical(
+    rows: list[tuple[str, ...]], shown: list[Evidence], explanation: Explanation
+) -> list[tuple[str, ...]]:
+    """Two more columns, with each concept's usual value in the label and in its rival."""
+    titles = (f"typical of {name}" for name in (explanation.label, explanation.against))
+    cells = [tuple(f"{value:.2f}" for value in item.typical or ()) for item in shown]
+    added = zip_longest(rows, [tuple(titles), *cells], fillvalue=())
+    return [(*row, *(typical or ("", ""))) for row, typical in added]

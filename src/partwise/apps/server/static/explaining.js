@@ -48,7 +48,7 @@ async function show(file, views, canvas) {
   shown = file;
   if (canvas) keep(file).catch(() => {});
   if (canvas) drawOn({ file, ...canvas }, views.at(-1).labels[0]);
-  if (canvas && store.model.generative) await slideFrom(file, views.at(-1).evidence);
+  if (canvas && store.model.sliding) await slideFrom(file, views.at(-1).evidence);
 }
 
 function showLoading(file) {

@@ -1,4 +1,4 @@
-// An iCaps model's concepts as sliders, which redraw the user's image.
+// An iCaps model's concepts as sliders, which redraw the user's image or find a real one.
 
 import { action } from "./alerts.js";
 import { $, element, showPicture, turns } from "./dom.js";
@@ -9,10 +9,12 @@ const nextTurn = turns();
 let file;
 let sliders = [];
 
-async function draw() {
+async function draw(moved) {
   const isLatest = nextTurn();
   for (const { input, output } of sliders) output.textContent = input.valueAsNumber.toFixed(2).replace("-", "−");
-  const response = await upload("draw", file, ...sliders.map(({ input }) => ["concepts", input.value]));
+  const fields = sliders.map(({ input }) => ["concepts", input.value]);
+  if (moved !== undefined) fields.push(["moved", moved]);
+  const response = await upload("draw", file, ...fields);
   const picture = await response.blob();
   if (isLatest()) showPicture($("redrawn"), picture);
 }
@@ -26,7 +28,7 @@ export function slideFrom(image, evidence) {
   sliders = store.model.parts.map(({ id, span }) => {
     const { value } = evidence.find((item) => item.id === id);
     const [min, max] = [Math.min(span[0], value), Math.max(span[1], value)];
-    const input = element("input", { type: "range", step: "any", min, max, value, oninput: action(draw) });
+    const input = element("input", { type: "range", step: "any", min, max, value, oninput: action(() => draw(id)) });
     return { input, original: value, name: element("span"), output: element("span", { className: "number" }) };
   });
   showNames(store.model);

@@ -14,7 +14,8 @@ import "./review.js";
 onModel((model) => {
   const { classList } = document.querySelector(".workbench");
   classList.toggle("is-editable", model.editable);
-  classList.toggle("is-generative", model.generative);
+  classList.toggle("has-sliders", model.sliding);
+  classList.toggle("has-gallery", model.has_gallery);
   classList.toggle("no-parts", !model.parts.length);
   $("title").textContent = model.name + (model.is_edited ? ", edited" : "");
   $("summary").textContent = model.summary;

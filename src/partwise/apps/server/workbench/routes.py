@@ -140,9 +140,15 @@ def _viewing(session: Session, labelling: Labelling, access: Access, uploads: Up
         return await uploads.handle(file, shown)
 
     @router.post("/draw")
-    async def draw(file: UploadFile, concepts: Annotated[list[float], Form()]) -> Response:
+    async def draw(
+        file: UploadFile,
+        concepts: Annotated[list[float], Form()],
+        moved: Annotated[int | None, Form()] = None,
+    ) -> Response:
         bundle = bundle_of(session.draft(session.state))
-        return await uploads.handle(file, lambda raw: png_response(redrawn(bundle, raw, concepts)))
+        return await uploads.handle(
+            file, lambda raw: png_response(redrawn(bundle, raw, concepts, moved))
+        )
 
     return router
 

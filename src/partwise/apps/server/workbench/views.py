@@ -13,7 +13,7 @@ from partwise.apps.server.workbench.messages import for_page
 from partwise.apps.server.workbench.region import region_view
 from partwise.apps.server.workbench.session import Session
 from partwise.apps.server.workbench.state import State, Step
-from partwise.core.classifier import Generative, Reasoned, unwrapped
+from partwise.core.classifier import Reasoned, shows_drawings, unwrapped
 from partwise.core.colours import themed
 from partwise.core.figures import ComponentPreview, Tile
 from partwise.core.method import Editable
@@ -141,7 +141,8 @@ def model_view(model: Model, served: Model) -> dict[str, Any]:
         "summary": _summary(model),
         "is_edited": model is not served,
         "editable": editable,
-        "generative": isinstance(unwrapped(bundle.engine.classifier), Generative),
+        "sliding": bundle.gallery is not None or shows_drawings(bundle.engine.classifier),
+        "has_gallery": bundle.gallery is not None,
         "colours": list(map(themed, map(Palette.of(bundle.decision).colour, model.classes))),
         "parts": [_part(part, holds.get(part.id, [])) for part in bundle.previews.values()],
         "shared": [_shared_part(shared, bundle) for shared in shared_parts_of(bundle.parts)],

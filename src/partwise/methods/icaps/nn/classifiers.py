@@ -8,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from partwise.core.classifier import Choice, Terms
+from partwise.core.outputs import Kind
 from partwise.methods.icaps.nn.capsules import CapsuleCell, DynamicRouting, Shape, length, squash
 
 ImageShape = tuple[int, int, int]  # channels, height, width
@@ -34,6 +36,33 @@ class ConceptClassifier(nn.Module, ABC):
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.classify(self.features(inputs))
+
+    def scores(self, inputs: Tensor) -> Tensor:
+        return length(self(inputs))
+
+    def concepts_of(self, inputs: Tensor) -> Tensor:
+        return longest(self(inputs))
+
+    def assess(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.features(inputs)
+        return length(self.classify(features)), features.flatten(1)
+
+    def explain(self, inputs: Tensor, choose: Choice, dtype: torch.dtype) -> Terms:
+        """Concept l holds cₗ²/‖c‖ of a capsule's length."""
+        features = self.features(inputs)
+        capsules = self.classify(features)
+        scores, precise = length(capsules), capsules.to(dtype)
+        shares = precise.square() / length(precise, keepdim=True)
+        labels, rivals = choose(scores)
+        contributions = selected(shares, labels) - selected(shares, rivals)
+        kinds = torch.full_like(contributions, int(Kind.CONCEPT), dtype=torch.long)
+        values = selected(capsules, labels)
+        return Terms(scores, features.flatten(1), contributions, values, kinds, None)
+
+    def locate(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """c, each element of which describes the whole image."""
+        concepts = self.concepts_of(inputs)
+        return concepts, torch.tensor([0.0, 0.0, 1.0, 1.0]).expand(*concepts.shape, 4)
 
 
 class CapsuleClassifier(ConceptClassifier):
@@ -162,17 +191,6 @@ class PlainCNN(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.head(self.features(images))
         return logits
-
-
-class Lengths(nn.Module):
-    """C_C as a map from images to scores."""
-
-    def __init__(self, classifier: ConceptClassifier) -> None:
-        super().__init__()
-        self.classifier = classifier
-
-    def forward(self, images: Tensor) -> Tensor:
-        return length(self.classifier(images))
 
 
 def small_stem(image_shape: ImageShape) -> nn.Sequential:

@@ -33,7 +33,7 @@ class ResidualMatching(nn.Module):
 
     def __init__(self, classes: int, residuals: int, concepts: int = 0) -> None:
         super().__init__()
-        spread = math.sqrt(8 / residuals)
+        spread = math.sqrt(8 / max(1, residuals))
         self.register_buffer("frequencies", spread * torch.randn(residuals, FREQUENCIES))
         self.register_buffer("phases", 2 * math.pi * torch.rand(FREQUENCIES))
         self.register_buffer("sums", torch.zeros(classes, residuals + residuals**2 + FREQUENCIES))
@@ -64,25 +64,6 @@ class ResidualMatching(nn.Module):
         fourier = (white @ self.frequencies + self.phases).cos()
         fourier = FOURIER_SCALE * (fourier / math.sqrt(FREQUENCIES))
         return torch.cat([LINEAR_SCALE * white, PRODUCT_SCALE * products, fourier], 1)
-
-
-@torch.no_grad()
-def level_means_(weight: Tensor, bias: Tensor, features: Tensor, labels: Tensor) -> None:
-    """Make the smallest change to a linear layer that gives every class the same mean output.
-
-    The matching loss leaves the means a little apart, as it averages over only a few batches.
-    """
-    values = features.double()
-    centred = values - values.mean(0)
-    members = (labels.unique()[:, None] == labels).double()
-    offsets = members @ centred / members.sum(1, keepdim=True)
-    covariance = centred.T @ centred / len(centred)
-    covariance += (RIDGE * covariance.diagonal().mean() + 1e-12) * torch.eye(len(covariance))
-    probes = torch.linalg.solve(covariance, offsets.T)
-    removal = probes @ torch.linalg.pinv(offsets @ probes, rtol=1e-8, hermitian=True) @ offsets
-    change = weight.cpu().double() @ removal.T
-    weight -= change.float().to(weight.device)
-    bias += (change @ values.mean(0)).float().to(bias.device)
 
 
 def _whitened(values: Tensor) -> Tensor:

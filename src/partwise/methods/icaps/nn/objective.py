@@ -11,7 +11,7 @@ from partwise.methods.icaps.nn import losses
 from partwise.methods.icaps.nn.capsules import length
 from partwise.methods.icaps.nn.classifiers import selected
 from partwise.methods.icaps.nn.matching import ResidualMatching
-from partwise.methods.icaps.nn.network import ICaps
+from partwise.methods.icaps.nn.network import ConceptNetwork, ICaps
 
 # In the order of the paper's updates. D_G and C_G are one network, the critic.
 NETWORKS = ("classifier", "encoder", "critic", "generator", "change_detector")
@@ -69,7 +69,7 @@ class Objective(nn.Module):
 
     def __init__(
         self,
-        network: ICaps,
+        network: ConceptNetwork,
         weights: LossWeights | None = None,
         *,
         class_distance: float = 1.1,
@@ -114,23 +114,37 @@ class Objective(nn.Module):
         `features` are what C_C reads, if that isn't the images. The loss `marks` compares the
         responses of `stem`, which by default is C_C's.
         """
-        weights = self.weights
         capsules = network.classifier(images if features is None else features)
-        terms = self.classifier_losses(capsules, labels, targets)
-        concepts, others = selected(capsules, labels), partners(labels)
+        concepts, is_steered = selected(capsules, labels), targets is not None
+        drawing = self.drawing_losses(
+            network, images, labels, concepts, is_steered=is_steered, stem=stem
+        )
+        return self.classifier_losses(capsules, labels, targets) | drawing
+
+    def drawing_losses(
+        self,
+        network: ICaps,
+        images: Tensor,
+        labels: Tensor,
+        concepts: Tensor,
+        *,
+        is_steered: bool = False,
+        stem: nn.Module | None = None,
+    ) -> dict[str, Tensor]:
+        """The unweighted losses that need G. If c `is_steered`, r must not repeat what it holds."""
+        weights, others, terms = self.weights, partners(labels), {}
         mean, log_variance = network.posterior(images, concepts)
         residuals = mean
         if network.encoder is not None:
             residuals = mean + (log_variance / 2).exp() * torch.randn(mean.shape).to(mean)
 
-        fakes = network.draw(concepts.repeat(2, 1), torch.cat([residuals, residuals[others]]))
+        fakes = network.generator(concepts.repeat(2, 1), torch.cat([residuals, residuals[others]]))
         rebuilt, swapped = fakes.chunk(2)
         terms["reconstruction"] = losses.reconstruction_loss(rebuilt, images)
         if network.encoder is not None:
             terms["kl"] = losses.kl_loss(mean, log_variance)
             if weights.matching:
-                steered = None if targets is None else concepts
-                terms["matching"] = self.matching(mean, labels, steered)
+                terms["matching"] = self.matching(mean, labels, concepts if is_steered else None)
             if weights.residual_similarity:
                 again, _ = network.posterior(swapped, concepts)
                 terms["residual_similarity"] = losses.residual_similarity_loss(mean[others], again)
@@ -240,4 +254,4 @@ def _traverse(network: ICaps, concepts: Tensor, residuals: Tensor) -> tuple[Tens
     values = draws + SMALLEST_CHANGE * (draws > draws.flip(0))
     is_changed = F.one_hot(changed, concepts.shape[1]).bool()
     varied = torch.where(is_changed, values[..., None], concepts[:count])
-    return changed, network.draw(varied.flatten(0, 1), residuals[:count].repeat(2, 1))
+    return changed, network.generator(varied.flatten(0, 1), residuals[:count].repeat(2, 1))

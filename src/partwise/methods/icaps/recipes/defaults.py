@@ -18,6 +18,7 @@ SMALL_SIDE = 32  # Above it, E, G and D_G gain a layer.
 DIGIT_VALUES = 28 * 28  # The losses were balanced on images of this many values.
 FEW_IMAGES, MANY_IMAGES = 1000, 10_000
 FEW_CLASSES = 10
+SPARE_CONCEPTS, MOST_CONCEPTS = 8, 64
 
 SETTABLE = settable_keys(ICapsRecipe)
 FROM_SCRATCH, ON_A_BACKBONE = ("classifier",), ("depth", "drawing_side")
@@ -79,6 +80,7 @@ def choose(profile: DataProfile, options: RecipeOptions) -> ICapsRecipe:
         raise bad_setting(f"iCaps needs an {option} of at least {SMALLEST_SIDE} px.")
     view = with_overrides(ICapsRecipe(name, size, backbone), options.settings, SETTABLE)
     settings: Settings = _sized(profile, view) | NAMED[name] | {"image_size": size}
+    settings["draw"] = _draws(name, profile, view, options)
     recipe = ICapsRecipe(name, backbone=backbone, **settings)
     return with_overrides(recipe, options.settings, SETTABLE)
 
@@ -102,6 +104,19 @@ def _backbone(name: str, profile: DataProfile, options: RecipeOptions) -> str | 
     return None
 
 
+def _draws(
+    name: str, profile: DataProfile, view: ICapsRecipe, options: RecipeOptions
+) -> bool | None:
+    """G takes minutes and blurs photographs, so they get one only on request.
+
+    None trains it, and leaves it to the drawings whether they are shown.
+    """
+    if name != "default" or "drawing_side" in options.settings:
+        return True
+    is_photograph = view.backbone or max(profile.height, profile.width) > SIDES[1]
+    return False if is_photograph else None
+
+
 def concepts_for(classes: int) -> int:
     """Enough for every class's mean to lie 1.1 from the others, inside the unit ball."""
     return max(4, math.ceil(2 * math.log2(max(classes, 1)) - 2.7))
@@ -113,11 +128,14 @@ def _sized(profile: DataProfile, view: ICapsRecipe) -> Settings:
     is_small = values <= 2 * DIGIT_VALUES
     # With many classes a batch has an image or two of each, and their means are mostly noise.
     class_factor = min(1, FEW_CLASSES / profile.classes)
+    concepts = concepts_for(profile.classes)
+    if view.reads_patterns:  # Its classes part without loss only in one dimension fewer than they.
+        concepts = min(MOST_CONCEPTS, profile.classes + SPARE_CONCEPTS)
     return {
         # On a backbone's cells C_C learns quickly, and G needs the time.
         "classifier_first": 0.3 if view.backbone else ICapsRecipe.classifier_first,
         "concept_weight": round(ICapsRecipe.concept_weight * class_factor, 1),
-        "concepts": concepts_for(profile.classes),
+        "concepts": concepts,
         "residuals": 8 if is_small else 16,
         "width": 16 if is_small else 24,
         # L_recon sums over pixels, and would drown the other losses on a larger image.

@@ -25,6 +25,7 @@ class ICapsRecipe:
     image_size: tuple[int, int]
     backbone: str | None = None
     depth: Count | None = None
+    draw: bool | None = None
     drawing_side: Annotated[int, Field(ge=8, le=128)] = 64
 
     concepts: Size = 4
@@ -76,6 +77,15 @@ class ICapsRecipe:
     baseline: Literal["cnn", "capsules"] = "cnn"
 
     @property
+    def has_generator(self) -> bool:
+        return self.draw is not False
+
+    @property
+    def reads_patterns(self) -> bool:
+        """Whether C_C is fitted to the factors outright. Otherwise it is capsules, and trains."""
+        return bool(self.backbone and self.factor_weight)
+
+    @property
     def loss_weights(self) -> LossWeights:
         names = (field.name for field in fields(LossWeights))
         return LossWeights(**{name: getattr(self, f"{name}_weight") for name in names})
@@ -93,10 +103,14 @@ class ICapsRecipe:
         )
 
     def describe(self) -> str:
-        view = "at {}x{} px".format(*self.image_size)
-        if self.backbone:
-            view = "on {} {}, drawing at {}x{} px".format(self.backbone, view, *self.drawing_size)
-        return (
-            f"{self.name}: iCaps with {self.concepts} concepts and {self.residuals} residuals, "
-            f"{view}, for {self.epochs} epochs"
+        text = (
+            f"{self.name}: iCaps with {'up to ' * bool(self.factor_weight)}{self.concepts} concepts"
+        )
+        text += f" and {self.residuals} residuals" * self.has_generator
+        text += f", on {self.backbone}" if self.backbone else ","
+        text += " at {}x{} px".format(*self.image_size)
+        if self.backbone and self.has_generator:
+            text += ", drawing at {}x{} px".format(*self.drawing_size)
+        return text + f", for {self.epochs} epochs" * (
+            self.has_generator or not self.reads_patterns
         )

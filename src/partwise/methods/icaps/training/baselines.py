@@ -9,10 +9,12 @@ from torch import nn
 from partwise.core.examples import Examples
 from partwise.core.learner import Stage
 from partwise.core.method import Task
-from partwise.methods.icaps.nn.classifiers import Lengths, PlainCNN
+from partwise.methods.icaps.nn.classifiers import PlainCNN
 from partwise.methods.icaps.nn.losses import margin_loss
+from partwise.methods.icaps.nn.network import ConceptNetwork
 from partwise.methods.icaps.recipes.settings import ICapsRecipe
-from partwise.methods.icaps.training.learner import ALONE_FACTOR, build_classifier, drawing_shape
+from partwise.methods.icaps.saved import build_capsules, drawing_shape
+from partwise.methods.icaps.training.learner import ALONE_FACTOR
 
 NAMES = {"cnn": "a plain CNN of the same size", "capsules": "the capsule classifier alone"}
 
@@ -25,10 +27,11 @@ class ICapsBaseline:
 
     def __init__(self, recipe: ICapsRecipe, task: Task) -> None:
         self.recipe, self.task = recipe, task
+        classes, concepts = len(task.classes), recipe.concepts
         self.network: nn.Module = (
-            PlainCNN(drawing_shape(recipe, task), len(task.classes))
+            PlainCNN(drawing_shape(recipe, task), classes)
             if recipe.baseline == "cnn"
-            else Lengths(build_classifier(recipe, task))
+            else ConceptNetwork(build_capsules(recipe, task, concepts), classes, concepts)
         )
 
     def start(self, examples: Examples) -> None:

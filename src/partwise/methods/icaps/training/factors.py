@@ -1,4 +1,4 @@
-"""The independent ways in which images vary, found without their labels.
+"""The independent ways in which small images vary, found without their labels.
 
 Not in the paper. Labels alone can't separate the factors behind a class, since the factors' sum
 predicts the label as well as they do. So a small β-VAE finds the factors first, and `targets`
@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from partwise.core.examples import Examples
-from partwise.core.method import Task
+from partwise.methods.icaps.nn.classifiers import ImageShape
 from partwise.methods.icaps.nn.losses import kl_loss
 
 SIDE = 32  # Larger images are reduced to it.
@@ -29,16 +29,16 @@ ROTATION_STEPS, ROTATION_RATE, INDEPENDENCE = 70, 0.04, 5.0
 
 
 class FactorFinder(nn.Module):
-    """Inputs to standardised, uncorrelated factors (N × `count`). Unused columns are 0."""
+    """Images to standardised, uncorrelated factors (N × `count`). Unused columns are 0."""
 
     centre: Tensor
     axes: Tensor
     unmixing: Tensor
 
-    def __init__(self, task: Task, count: int) -> None:
+    def __init__(self, image_shape: ImageShape, count: int) -> None:
         super().__init__()
-        self.pretrained, self.count = task.pretrained, count
-        values = self._descriptors(torch.zeros(1, *task.input_shape)).shape[1]
+        self.count = count
+        values = self._descriptors(torch.zeros(1, *image_shape)).shape[1]
         self.register_buffer("centre", torch.zeros(values))
         self.register_buffer("axes", torch.zeros(values, AXES))
         self.register_buffer("unmixing", torch.zeros(count, count))
@@ -73,9 +73,6 @@ class FactorFinder(nn.Module):
         return self._factors(points)
 
     def _descriptors(self, inputs: Tensor) -> Tensor:
-        """A backbone's cells are pooled, so that where something lies is no factor."""
-        if self.pretrained:
-            return inputs.mean((2, 3))
         window = math.ceil(max(inputs.shape[2:]) / SIDE)
         return F.avg_pool2d(inputs, window, ceil_mode=True).flatten(1)
 

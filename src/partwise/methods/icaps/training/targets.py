@@ -1,65 +1,74 @@
 """The target direction of each image's c: its class's anchor, moved by the image's factors."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from partwise.core.examples import Examples
 from partwise.core.method import Task
-from partwise.methods.icaps.probes import information
+from partwise.methods.icaps.probes import class_means, information
 from partwise.methods.icaps.training.factors import FactorFinder
 
 IMAGES = 10_000
 FACTORS_PER_CONCEPT, FEWEST_FACTORS = 2, 16
 LEAST_RELEVANCE = 0.08  # of the best factor's mutual information with the label
+MOST_WIDENING = 1.5
 CLEARANCE = 0.45  # A target stops this share of the way short of the border with another class.
 REPULSION_STEPS, REPULSION_RATE, REPULSION_POWER = 100, 0.06, 8
 
 
 class ConceptTargets(nn.Module):
-    """Inputs and labels to unit vectors (N × L), each of whose elements follows one factor.
-
-    `spread` is a concept's standard deviation within a class, as a share of the distance between
-    the two closest classes. Concepts for which no factor is left tell only the class.
-    """
+    """Images and labels to unit vectors (N × L), each of whose elements follows one factor."""
 
     selection: Tensor
     centres: Tensor
     anchors: Tensor
 
-    def __init__(self, task: Task, concepts: int, spread: float) -> None:
+    def __init__(
+        self, finder: FactorFinder, selection: Tensor, centres: Tensor, anchors: Tensor
+    ) -> None:
         super().__init__()
-        self.spread = spread
-        self.finder = FactorFinder(task, max(FEWEST_FACTORS, FACTORS_PER_CONCEPT * concepts))
-        self.register_buffer("selection", torch.zeros(self.finder.count, concepts))
-        self.register_buffer("centres", torch.zeros(len(task.classes), concepts))
-        self.register_buffer("anchors", torch.zeros(len(task.classes), concepts))
+        self.finder, self.concepts = finder, anchors.shape[1]
+        self.register_buffer("selection", selection)
+        self.register_buffer("centres", centres)
+        self.register_buffer("anchors", anchors)
 
     @torch.no_grad()
-    def forward(self, inputs: Tensor, labels: Tensor) -> Tensor:
-        moves = self.finder(inputs) @ self.selection - self.centres[labels]
+    def forward(self, images: Tensor, labels: Tensor) -> Tensor:
+        moves = self.finder(images) @ self.selection - self.centres[labels]
         return moved_within_class(self.anchors, labels, moves)
 
-    def fit_(self, examples: Examples) -> None:
-        sample, (classes, concepts) = examples.sample(IMAGES), self.anchors.shape
-        factors, members = self.finder.fit_(sample), sample.mask(classes).float()
-        centres = members.T @ factors / members.sum(0).clamp_min(1)[:, None]
-        chosen = relevant_factors(factors, sample.labels)[:concepts]
 
-        starts = torch.randn(classes, concepts)
-        starts[:, : len(chosen)] = centres[:, chosen]
-        self.anchors.copy_(spread_apart(starts))
-        deviations = (factors - centres[sample.labels]).std(0)[chosen].clamp_min(0.1)
-        scales = self.spread * torch.pdist(self.anchors).min() / deviations
-        self.selection[chosen, torch.arange(len(chosen))] = scales
-        self.centres.copy_(centres @ self.selection)
+def fit_targets(examples: Examples, task: Task, most: int, spread: float) -> ConceptTargets:
+    """With a concept for each relevant factor, up to `most`.
+
+    `spread` is a concept's standard deviation within a class, as a share of the distance between
+    the two closest classes.
+    """
+    sample, classes = examples.sample(IMAGES), len(task.classes)
+    finder = FactorFinder(task.input_shape, max(FEWEST_FACTORS, FACTORS_PER_CONCEPT * most))
+    factors = finder.fit_(sample)
+    centres = class_means(factors, sample.labels, classes)
+    order, relevant = relevant_factors(factors, sample.labels)
+    # Each class needs a direction of its own, and a capsule of one element has only its length.
+    fewest = max(2, math.ceil(math.log2(classes)))
+    chosen = order[: min(most, max(relevant, fewest))]
+
+    anchors = spread_apart(centres[:, chosen])
+    deviations = (factors - centres[sample.labels]).std(0)[chosen].clamp_min(0.1)
+    spread *= min(most / len(chosen), MOST_WIDENING)  # Unused concepts leave room to the others.
+    scales = spread * torch.pdist(anchors).min() / deviations
+    selection = torch.eye(finder.count)[:, chosen] * scales
+    return ConceptTargets(finder, selection, centres @ selection, anchors)
 
 
-def relevant_factors(factors: Tensor, labels: Tensor) -> Tensor:
-    """The columns that have mutual information with the label, in descending order of it."""
+def relevant_factors(factors: Tensor, labels: Tensor) -> tuple[Tensor, int]:
+    """The columns in descending order of their information on the label, and how many have any."""
     by_chance = max(information(factors, labels[torch.randperm(len(labels))]))
     nats, order = (torch.tensor(information(factors, labels)) - by_chance).sort(descending=True)
-    return order[nats > LEAST_RELEVANCE * nats[0].clamp_min(0)]
+    return order, int((nats > LEAST_RELEVANCE * nats[0].clamp_min(0)).sum())
 
 
 def spread_apart(starts: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ STATISTICS_IMAGES = 500
 
 @torch.no_grad()
 def find_parts(examples: Examples, count: int) -> PartLocator:
-    """A locator of `count` parts. They may be meaningless: `verification` tests them."""
+    """A locator of `count` parts. They may be meaningless: `verify_parts` tests them."""
     sample = examples.sample_per_class(max(2, IMAGES // len(examples.classes()))).sample(IMAGES)
     features = sample.read()
     cells = features.flatten(2).mT

@@ -1,0 +1,68 @@
+"""Checks for the failures of E and G. C_C learns without them, so accuracy hides these."""
+
+from collections.abc import Sequence
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from partwise.core.notices import Notice
+from partwise.core.wording import percent
+from partwise.methods.icaps.nn.network import Codes
+from partwise.methods.icaps.probes import live_dimensions
+from partwise.methods.icaps.statistics import CodeStatistics
+
+COLLIDING_COSINE = 0.9
+FEWEST_LIVE = 4
+LEAST_DETAIL = 0.25
+
+
+def is_sharp(statistics: CodeStatistics) -> bool:
+    return float(statistics.detail) >= LEAST_DETAIL
+
+
+def check(
+    statistics: CodeStatistics, codes: Codes, classes: Sequence[str], are_shown: bool
+) -> list[Notice]:
+    return [
+        *collisions(statistics.class_means, classes),
+        *dead_residual(live_dimensions(codes.residuals), codes.residuals.shape[1]),
+        *blurs(float(statistics.detail), are_shown=are_shown),
+    ]
+
+
+def collisions(class_means: Tensor, classes: Sequence[str]) -> list[Notice]:
+    """L_M fixes only lengths, so accuracy stays high when two classes point the same way."""
+    directions = F.normalize(class_means)
+    cosines = (directions @ directions.T).triu(1)
+    if cosines.max() < COLLIDING_COSINE:
+        return []
+    first, second = divmod(int(cosines.argmax()), len(classes))
+    message = (
+        f"Classes collide in the concepts: '{classes[first]}' and '{classes[second]}' have nearly "
+        "the same values, so swaps and counterfactuals will confuse them. Raise the setting "
+        "concepts or factor_weight."
+    )
+    return [Notice("colliding_classes", message)]
+
+
+def dead_residual(live: int, residuals: int) -> list[Notice]:
+    if live >= min(FEWEST_LIVE, residuals):
+        return []
+    message = (
+        f"The residual has died: it varies in only {live} of its {residuals} dimensions, so style "
+        "may have moved into the concepts. Train for more epochs, or lower the setting kl_weight."
+    )
+    return [Notice("dead_residual", message)]
+
+
+def blurs(detail: float, *, are_shown: bool) -> list[Notice]:
+    if detail >= LEAST_DETAIL:
+        return []
+    advice = "Pages therefore show real images in place of drawings."
+    if are_shown:
+        advice = "Read a concept from the real images at its two ends, or train for more epochs."
+    message = (
+        f"The generator draws only blurs: they keep {percent(max(0, detail))} of the images' "
+        f"detail. {advice} Predictions don't depend on the drawings."
+    )
+    return [Notice("failed_generator", message, severity="warning" if are_shown else "minor")]
