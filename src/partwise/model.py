@@ -94,6 +94,7 @@ class Model(Predictor):
     def network(self) -> "nn.Module":
         """The method's own trainable network, a `partwise.cbc.CBC` or `partwise.icaps.ICaps`.
 
+        iCaps without a generator gives a `partwise.icaps.ConceptNetwork`.
         On a backbone, it takes the backbone's features or, with the setting `on_residuals`, how
         those differ from normal. Changing it doesn't change this model.
         """

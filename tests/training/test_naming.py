@@ -56,7 +56,7 @@ class ByEnd:
     """It matches the low end of every concept with one word, and the high end with another."""
 
     def of_images(self, images):
-        return torch.eye(64)[torch.arange(len(images)) // (2 + concepts.END_IMAGES) % 2]
+        return torch.eye(64)[torch.arange(len(images)) // concepts.END_IMAGES % 2]
 
     def of_texts(self, texts):
         return torch.eye(64)[: len(texts)]

@@ -12,6 +12,7 @@ from partwise.core.learner import Learner
 
 Weights = Mapping[str, Tensor]
 STATES = ("present", "absent", "indefinite")  # at which a class's reasoning can be held
+MOST_CONCEPTS = 64  # by default
 
 
 @dataclass(frozen=True)

@@ -107,8 +107,8 @@ def _chosen(
 ) -> tuple[list[Evidence], Evidence | None]:
     """The reasons and the doubt to name. A notable absence keeps a place among them."""
     items = [item for item in items if item.kind not in ("threshold", "hidden")]
-    # Every concept lengthens a capsule, but one that is typical of the rival is no reason.
-    items = [item for item in items if item.contribution < 0 or not item.is_like_rival]
+    # Any concept lengthens a capsule, but it is a reason only for a class of which it is typical.
+    items = [x for x in items if not x.typical or x.is_like_rival == (x.contribution < 0)]
     largest = abs(items[0].contribution) if items else 0
     items.sort(key=lambda item: not _is_visible(item))
     doubt = next((item for item in items if item.contribution < -least_doubt * largest), None)

@@ -60,7 +60,7 @@ class ShortExplanation:
 
     @cached_property
     def shown(self) -> list[Evidence]:
-        """The largest contributions, those with a box first.
+        """The largest contributions, components with a box first.
 
         The largest with a box is always kept, as are the unusual region and the threshold.
         """
@@ -70,6 +70,8 @@ class ShortExplanation:
             kept[-1] = boxed[0]
         needed = cited(items) if self.has_sentence else []
         kept += [item for item in items if (item.id < 0 or item in needed) and item not in kept]
+        if any(item.kind == "concept" for item in kept):  # A low one is as good a reason.
+            return kept
         return sorted(kept, key=lambda item: (item.box is None, item.kind == "threshold"))
 
     @property

@@ -77,7 +77,7 @@ class Checkpoint:
             else:
                 index, name = name.split("/")
                 self._optimizer_state[int(index)][name] = value
-        if any(weights[name].shape != x.shape for name, x in network.state_dict().items()):
+        if _shapes(weights) != _shapes(network.state_dict()):
             log.warning("The network's size has changed since %s, so it starts again.", self.path)
             self._optimizer_state.clear()
             return None
@@ -152,6 +152,10 @@ class Checkpoints:
             for key, value in json.loads(json.dumps(identity)).items()
             if stored.get(key) != value
         ]
+
+
+def _shapes(tensors: Mapping[str, Tensor]) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in tensors.items()}
 
 
 def _checksum(content: bytes) -> bytes:

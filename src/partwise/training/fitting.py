@@ -8,6 +8,7 @@ import numpy as np
 from torch import nn
 
 from partwise.backbones.preparation import PreparedData
+from partwise.core.console import silenced
 from partwise.core.errors import TrainingError
 from partwise.core.examples import Examples, Rows
 from partwise.core.learner import Learner
@@ -150,7 +151,7 @@ def fit_model(run: Run, final: MakeLearner | None = None, folds: Sequence[MakeLe
     """`final` and `folds` make learners that start from other weights than the plan's."""
     if not run.plan.has_multiple_classes:
         return Fit({}, [])
-    learner = run.fit(final or _new_learner(run), "final")
+    learner = run.fit(final or _new_learner(run, run.fitting.training), "final")
     classes = run.plan.task.classes
     with seeded(run.plan.seed):
         sample = run.fitting.training.sample_per_class(max(2, COLLAPSE_SAMPLE // len(classes)))
@@ -161,14 +162,14 @@ def fit_model(run: Run, final: MakeLearner | None = None, folds: Sequence[MakeLe
     return refined(run, Fit(run.plan.method.weights(learner), fit_folds(run, folds), learner))
 
 
-def _new_learner(run: Run) -> MakeLearner:
+def _new_learner(run: Run, examples: Examples) -> MakeLearner:
     plan, method, processes = run.plan, run.plan.method, run.data.workspace.processes
     if not isinstance(method, FindsConcepts):
         return plan.learner
     found = None
     if processes.is_leader:  # Another processor might find one concept more.
         with seeded(plan.seed, "concepts"):
-            found = method.find_concepts(plan.recipe, plan.task, run.fitting.training)
+            found = method.find_concepts(plan.recipe, plan.task, examples)
     return partial(method.learner, plan.recipe, plan.task, processes.from_leader(found))
 
 
@@ -206,6 +207,9 @@ def reshaped(
 def fit_folds(run: Run, make_each: Sequence[MakeLearner] = ()) -> list[Weights]:
     if not run.plan.has_multiple_classes:
         return []
+    if run.partition.cross_validated and not make_each:
+        with silenced():  # What a fold finds is of no interest to the user.
+            make_each = [_new_learner(run, fold.train) for fold in run.fitting.folds]
     learners = run.fit_folds(run.plan.learner, "fold", make_each)
     return list(map(run.plan.method.weights, learners))
 

@@ -471,10 +471,13 @@ def test_a_slider_shows_its_value_redraws_the_image_and_resets(open_workbench, i
 
 def test_without_a_generator_a_slider_finds_real_images(open_workbench, concept_model, photos):
     page = open_workbench(concept_model, tab="image")
-    page.set_input_files("#file", next((photos / "test/ring").iterdir()))
+    page.set_input_files("#file", image := next((photos / "test/ring").iterdir()))
     picture, slider = page.locator("#redrawn"), page.locator("#sliders input").first
     expect(page.locator(".with-sliders .note:visible")).to_contain_text("training image")
     expect(picture).to_have_js_property("naturalWidth", 28)
+    expect(page.locator("#nearest")).to_have_text(
+        partwise.load(concept_model).predict(image)[0].label
+    )
     ends = []
     for key in ("Home", "End"):
         source = picture.get_attribute("src")

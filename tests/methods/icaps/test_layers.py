@@ -92,6 +92,13 @@ def test_any_size_is_encoded_and_drawn(shape):
     assert network.draw(*network.encode(images)).shape == images.shape
 
 
+def test_weights_that_were_saved_without_a_flow_load():
+    old, new = (icaps.ICaps((1, 8, 8), 2, width=1) for _ in range(2))
+    new.load_state_dict({k: v for k, v in old.state_dict().items() if not k.startswith("flow.")})
+    codes = torch.rand(3, 4), torch.rand(3, 8)
+    assert_close(new.draw(*codes), old.generator(*codes))
+
+
 def test_the_margin_loss():
     lengths, labels = torch.tensor([[0.5, 0.3, 0.05], [0.2, 0.95, 0.0]]), torch.tensor([0, 1])
     each = [0.4**2 + 0.5 * 0.2**2, 0.5 * 0.1**2]

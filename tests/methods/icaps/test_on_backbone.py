@@ -2,7 +2,7 @@
 
 import pytest
 from runtimes import assert_portable
-from support import SHAPES, shapes
+from support import FIXTURES, SHAPES, shapes
 
 import partwise
 from partwise.core.method import DataProfile, RecipeOptions
@@ -77,6 +77,14 @@ def test_on_request_it_draws_small_images_from_large_ones(photos, backbone):
     (swapped,) = model.generate(1, concepts_from=IMAGES[0], style_from=IMAGES[-1])
     assert (swapped.image.size, swapped.label) == ((12, 16), model.predict(IMAGES[0])[0].label)
     assert "it would look like this" in model.explain(IMAGES[0]).to_html()
+
+
+def test_going_on_makes_room_for_more_classes_and_may_drop_a_generator():
+    old, settings = FIXTURES / "format-3/icaps-cells", {"draw": False}
+    labels = [f"{label} {at % 2}" for at, label in enumerate(shapes(8)[1])]
+    options = {"from_model": old, "settings": settings, "report": False}
+    info = partwise.train((shapes(8)[0], labels), **options).info
+    assert partwise.load(old).info.components < info.components == len(info.classes) - 1
 
 
 def test_the_bias_check_reads_altered_images_through_the_backbone(model, photos):

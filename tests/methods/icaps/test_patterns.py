@@ -52,6 +52,17 @@ def test_three_kinds_of_spot_give_three_concepts_that_tell_the_class(classifier)
     assert (classifier(cells).argmax(1) == labels).float().mean() > 0.95
 
 
+def test_a_group_that_copies_another_or_ignores_the_class_is_no_concept():
+    labels, (first, second, noise) = torch.arange(600) % 2, torch.randn(3, 600)
+    first, second = first + labels, second + labels
+    columns = [first, first + 0.4 * torch.randn(600), second, noise]
+    matches = torch.stack(columns, 1).repeat(1, 5) + 0.05 * torch.randn(600, 20)
+    matches -= matches.mean(0)
+    factors = matches @ concepts.find_factors(matches, labels, 10)
+    follows = torch.cat([first[:, None], second[:, None], factors], 1).T.corrcoef()[:2, 2:]
+    assert sorted(follows.argmax(1).tolist()) == list(range(factors.shape[1]))
+
+
 def test_a_concept_has_a_box_on_its_spot_and_none_without_one(classifier):
     cells, labels, spots, columns = leaves(60)
     terms = classifier.explain(cells, best_two, torch.float64)
@@ -80,6 +91,17 @@ def test_classes_that_never_vary_get_no_more_concepts_than_they_need():
     cells = F.one_hot(labels, DEPTH)[:, :, None, None].float().repeat(1, 1, SIDE, SIDE)
     classifier = fitted(cells, labels)
     assert classifier.concepts == 2
+    assert classifier(cells).argmax(1).equal(labels)
+
+
+@pytest.mark.parametrize("counts", [(40, 1), (1, 1), (2, 2), (20, 20, 1)])
+def test_a_class_of_an_image_or_two_is_found_and_takes_no_others(counts):
+    def images(labels):
+        cells = 0.15 * torch.randn(len(labels), DEPTH, SIDE, SIDE)
+        return cells + F.one_hot(labels, DEPTH)[:, :, None, None], labels
+
+    classifier = fitted(*images(torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))))
+    cells, labels = images(torch.arange(30) % len(counts))
     assert classifier(cells).argmax(1).equal(labels)
 
 

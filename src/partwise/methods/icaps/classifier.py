@@ -1,6 +1,7 @@
 """A trained iCaps, as the rest of partwise sees it."""
 
 import copy
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -14,7 +15,7 @@ from partwise.methods.icaps import bias, diagnostics, drawing_checks, pictures
 from partwise.methods.icaps.nn.network import ConceptNetwork, ICaps
 from partwise.methods.icaps.nn.patterns import PatternClassifier
 from partwise.methods.icaps.probes import Columns, probe_network
-from partwise.methods.icaps.statistics import CodeStatistics
+from partwise.methods.icaps.statistics import CodeStatistics, measure_detail
 
 
 class TrainedICaps:
@@ -67,7 +68,7 @@ class DrawingICaps(TrainedICaps):
         super().__init__(network, statistics, classes)
         self.encode, self.draw = network.encode, network.draw
         self.sample, self.nearest_class = statistics.sample, statistics.nearest_class
-        self.shows_drawings = insists or drawing_checks.is_sharp(statistics)
+        self.shows_drawings = insists or not drawing_checks.is_blurred(float(statistics.detail))
 
     def figures(self, inputs: Tensor, pixels: Tensor, label: int, rival: int) -> list[Figure]:
         if not self.shows_drawings:
@@ -90,5 +91,9 @@ class DrawingICaps(TrainedICaps):
         if self.shows_drawings:
             shown = checked if show_images else None
             figures[:0] = pictures.for_report(self.network, self.statistics, self.classes, shown)
-        of_drawing = drawing_checks.check(self.statistics, codes, self.classes, self.shows_drawings)
+        if math.isnan(detail := float(self.statistics.detail)):
+            detail = measure_detail(self.network, training)
+        of_drawing = drawing_checks.check(
+            self.statistics.class_means, codes, self.classes, detail, are_shown=self.shows_drawings
+        )
         return figures, [*notices, *of_drawing]

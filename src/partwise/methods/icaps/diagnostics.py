@@ -116,8 +116,8 @@ def _information_table(codes: Codes, labels: Tensor) -> Table:
     kinds = (("concept #", codes.concepts), ("residual ", codes.residuals))
     return Table(
         "Mutual information with the class",
-        "For each element on its own, in nats, over bins of equal count. 0 says nothing of the "
-        "class, as any element of a residual should.",
+        "For each element on its own, in nats, over bins of equal count. At 0, it says nothing of "
+        "the class." + " The residual's should be near that." * bool(codes.residuals.numel()),
         ["Element", "Nats"],
         [
             (f"{kind}{index}", f"{nats:.2f}")
@@ -132,7 +132,7 @@ def _maps(codes: Codes, labels: Tensor, classes: Sequence[str]) -> list[Scatter]
         return []
     caption = (
         "t-SNE places similar codes close together, and each dot is an image. The classes should "
-        "part in the concepts, and mix in any residual."
+        f"part in the concepts{', and mix in the residual' * bool(codes.residuals.numel())}."
     )
     kinds = {"concepts": codes.concepts, "residual": codes.residuals}
     panels = {kind: _embedded(values) for kind, values in kinds.items() if values.numel()}

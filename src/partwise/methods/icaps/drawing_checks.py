@@ -9,24 +9,23 @@ from partwise.core.notices import Notice
 from partwise.core.wording import percent
 from partwise.methods.icaps.nn.network import Codes
 from partwise.methods.icaps.probes import live_dimensions
-from partwise.methods.icaps.statistics import CodeStatistics
 
 COLLIDING_COSINE = 0.9
 FEWEST_LIVE = 4
 LEAST_DETAIL = 0.25
 
 
-def is_sharp(statistics: CodeStatistics) -> bool:
-    return float(statistics.detail) >= LEAST_DETAIL
+def is_blurred(detail: float) -> bool:
+    return detail < LEAST_DETAIL
 
 
 def check(
-    statistics: CodeStatistics, codes: Codes, classes: Sequence[str], are_shown: bool
+    class_means: Tensor, codes: Codes, classes: Sequence[str], detail: float, *, are_shown: bool
 ) -> list[Notice]:
     return [
-        *collisions(statistics.class_means, classes),
+        *collisions(class_means, classes),
         *dead_residual(live_dimensions(codes.residuals), codes.residuals.shape[1]),
-        *blurs(float(statistics.detail), are_shown=are_shown),
+        *blurs(detail, are_shown=are_shown),
     ]
 
 
@@ -56,7 +55,7 @@ def dead_residual(live: int, residuals: int) -> list[Notice]:
 
 
 def blurs(detail: float, *, are_shown: bool) -> list[Notice]:
-    if detail >= LEAST_DETAIL:
+    if not is_blurred(detail):
         return []
     advice = "Pages therefore show real images in place of drawings."
     if are_shown:

@@ -20,7 +20,6 @@ from partwise.methods.icaps.recipes.settings import ICapsRecipe
 from partwise.methods.icaps.statistics import CodeStatistics
 
 _CLASSIFIER = "icaps.classifier."
-_OPTIONAL = ("icaps.flow.", "atlas.detail")  # They start as a model that was saved without them.
 
 
 class SavedState(nn.Module):
@@ -54,8 +53,7 @@ class SavedState(nn.Module):
             grid = Grid.of_backbone(task.image_size, task.input_shape[1:])
             patterns = PatternClassifier.sized_for(own, grid)
         saved = cls(recipe, task, len(weights["atlas.ranges"]), patterns)
-        starts = {name: x for name, x in saved.state_dict().items() if name.startswith(_OPTIONAL)}
-        saved.load_state_dict({**starts, **weights})
+        saved.load_state_dict({"atlas.detail": saved.atlas.detail, **weights})
         return saved
 
     def weights(self) -> dict[str, Tensor]:

@@ -9,6 +9,7 @@ from partwise.methods.icaps.nn.network import Codes, ConceptNetwork, ICaps
 
 TAIL = 0.005  # A concept's range leaves out this share of images at each end.
 BATCH = 64
+DETAIL_IMAGES = 256
 
 
 @torch.no_grad()
@@ -31,6 +32,11 @@ def draw_all(network: ICaps, codes: Codes) -> Tensor:
 def reduced_all(network: ICaps, examples: Examples) -> Tensor:
     """The examples' pixels, at the size that the network draws."""
     return examples.collect(BATCH, lambda batch: [network.reduced(batch.pixels[batch.rows])])[0]
+
+
+def measure_detail(network: ICaps, examples: Examples) -> float:
+    sample = examples.sample(DETAIL_IMAGES)
+    return detail_kept(draw_all(network, encode_all(network, sample)), reduced_all(network, sample))
 
 
 def detail_kept(drawn: Tensor, images: Tensor) -> float:
@@ -63,7 +69,7 @@ class CodeStatistics(nn.Module):
         self.register_buffer("class_roots", torch.zeros(classes, concepts, concepts))
         self.register_buffer("residual_mean", torch.zeros(residuals))
         self.register_buffer("residual_root", torch.zeros(residuals, residuals))
-        self.register_buffer("detail", torch.ones(()))
+        self.register_buffer("detail", torch.tensor(torch.nan))  # Unknown in older models.
 
     def fit_(self, codes: Codes, labels: Tensor) -> None:
         self.ranges.copy_(codes.concepts.quantile(torch.tensor([TAIL, 1 - TAIL]), dim=0).T)

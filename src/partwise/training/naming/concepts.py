@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 from PIL.Image import Image
 from torch import Tensor
 
@@ -11,8 +12,8 @@ from partwise.store.bundle import ModelBundle
 from partwise.training.naming.siglip import Siglip
 from partwise.training.naming.words import ANY_LOOK, LOOKS, subject_of
 
-END_IMAGES = 5  # from the gallery, at each end
-LEAST_AGREEMENT = 0.85  # of the pairs of a high and a low image, in which a word must fit its end
+END_IMAGES = 6  # from the gallery, at each end
+LEAST_AGREEMENT = 0.9  # of the pairs of a high and a low image, in which a word must fit its end
 LEAST_DIFFERENCE = 0.01  # between the word's mean cosines at the two ends
 CHOICES = 4  # of each end's best words, from which a name that is still free is made
 
@@ -46,12 +47,16 @@ def telling_words(end: Tensor, other: Tensor) -> list[int]:
 
 
 def _ends(bundle: ModelBundle, concept: Part) -> tuple[list[Image], list[Image]]:
-    """The crops at the low and the high end, each with some whole images."""
-    crops = cells(bundle.crops[concept.id])
-    low, high = crops[: CROPS // 2], crops[CROPS // 2 :]
-    if (gallery := bundle.gallery) is not None:
-        order = gallery.concepts[:, concept.id].argsort().tolist()
-        count = min(END_IMAGES, len(order) // 2)
-        low += map(gallery.image, order[:count])
-        high += map(gallery.image, order[-count:])
-    return low, high
+    """As many images from the low end as from the high end.
+
+    Half of the low ones are of the high end's class, or the words would only tell classes apart.
+    """
+    if (gallery := bundle.gallery) is None:
+        crops = cells(bundle.crops[concept.id])
+        return crops[: CROPS // 2], crops[CROPS // 2 :]
+    order = gallery.concepts[:, concept.id].argsort()
+    count = min(END_IMAGES, len(order) // 2)
+    rest, high = order[:-count], order[-count:]
+    of_class = rest[gallery.labels[rest] == np.bincount(gallery.labels[high]).argmax()]
+    low = list(dict.fromkeys([*of_class[: count // 2], *rest]))[:count]
+    return [*map(gallery.image, low)], [*map(gallery.image, high)]

@@ -11,7 +11,14 @@ import numpy as np
 from partwise.backbones.preparation import PreparedData, encode, whiten_
 from partwise.core.console import log
 from partwise.core.errors import InputError, bad_setting
-from partwise.core.method import Continuable, PartChanges, RecipeOptions, Start, Weights
+from partwise.core.method import (
+    MOST_CONCEPTS,
+    Continuable,
+    PartChanges,
+    RecipeOptions,
+    Start,
+    Weights,
+)
 from partwise.core.seeding import seeded
 from partwise.core.settings import with_overrides
 from partwise.core.wording import argument
@@ -134,7 +141,8 @@ class WarmStart:
         rescaled = self._rescaled_settings(planner)
         recipe = with_overrides(recipe, rescaled, rescaled)
         try:
-            restore_classifier(parent.method, recipe, config.task, parent.weights)
+            if isinstance(parent.method, Continuable):  # Any other starts from new weights.
+                restore_classifier(parent.method, recipe, config.task, parent.weights)
         except (InputError, KeyError, RuntimeError, ValueError) as error:
             raise bad_setting(
                 f"That model's weights don't fit these {argument('settings')}. Leave out those "
@@ -159,6 +167,8 @@ class WarmStart:
             for key in SIZE_DEPENDENT
             if any(recipe[key] == config.settings[key] for recipe in former)
         }
+        if config.backbone and config.settings.get("concepts", now.classes) < now.classes - 1:
+            chosen["concepts"] = min(now.classes - 1, MOST_CONCEPTS)  # Fewer can't part them all.
         # Unless its features are whitened, nothing ties a parent without components to its inputs.
         if not (config.parts or self.parent.recipe.whiten) and now.classes > 1:
             chosen |= {key: present[key] for key in ("whiten", "mask_background", "on_residuals")}

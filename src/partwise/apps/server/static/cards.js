@@ -18,7 +18,7 @@ function preview({ name, picture, crops: strip, span }) {
   zoom.onclick = () => crops($("enlarged").querySelector(".four"), strip);
   return element("div", { className: "preview" },
     picture && element("img", { className: "crop itself", src: picture, alt: `The component ${name}` }),
-    strip && element("div", { className: span ? "examples ends" : "examples" }, crops(zoom, strip)));
+    strip && element("div", { className: span ? "examples ends" : "examples" }, crops(zoom, strip), span && element("small", {}, "From low to high")));
 }
 
 // `change` says what a new name is for. Staging the same name confirms a suggested one.

@@ -9,8 +9,15 @@ const nextTurn = turns();
 let file;
 let sliders = [];
 
+function nearestClass() {
+  const { parts, taught } = store.model;
+  const distances = taught.map((_, label) => Math.hypot(...sliders.map(({ input }, at) => input.value - parts[at].typical[label])));
+  return taught[distances.indexOf(Math.min(...distances))];
+}
+
 async function draw(moved) {
   const isLatest = nextTurn();
+  $("nearest").textContent = nearestClass();
   for (const { input, output } of sliders) output.textContent = input.valueAsNumber.toFixed(2).replace("-", "−");
   const fields = sliders.map(({ input }) => ["concepts", input.value]);
   if (moved !== undefined) fields.push(["moved", moved]);

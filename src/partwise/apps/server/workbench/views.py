@@ -213,5 +213,6 @@ def _part(preview: ComponentPreview, holds: list[dict[str, str]]) -> dict[str, A
         "picture": picture,
         "crops": preview.crops and data_uri(preview.crops),
         "span": preview.span,
+        "typical": preview.typical,
         "holds": holds,
     }

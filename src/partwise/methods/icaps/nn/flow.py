@@ -5,6 +5,8 @@ neural network reads the label. A normalising flow that is given c smooths that 
 invertible, so G is handed back the μ that it was trained on, and a reconstruction doesn't change.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -68,6 +70,12 @@ class ResidualFlow(nn.Module):
             (energy - log_determinant).mean().backward()
             optimizer.step()
         self.zero_grad()
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
+        """Networks that were saved without a flow leave it as it is."""
+        if not any(name.startswith(prefix) for name in state):
+            state |= self.state_dict(prefix=prefix)
+        super()._load_from_state_dict(state, prefix, *rest)
 
     def _whitened(self, values: Tensor) -> Tensor:
         return (values - self.mean) @ self.root.inverse()

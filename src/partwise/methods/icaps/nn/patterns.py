@@ -64,10 +64,6 @@ class PatternClassifier(nn.Module):
         classes, concepts = state["typical"].shape
         return cls(pooling, classes, concepts, grid)
 
-    @property
-    def has_place(self) -> list[bool]:
-        return list(self.marks.any(1).tolist())
-
     def concepts_of(self, cells: Tensor) -> Tensor:
         """c, from -1 to 1: N × L. It is 0 for the average training image."""
         concepts: Tensor = (self.pooling(cells) - self.centre) @ self.mixing
@@ -94,19 +90,22 @@ class PatternClassifier(nn.Module):
         larger = scores.gather(1, torch.stack([labels, rivals], 1)).amax(1, keepdim=True)
         contributions = leads * larger * (1 - (-log_odds).exp()) / log_odds
         kinds = torch.full_like(contributions, int(Kind.CONCEPT), dtype=torch.long)
-        is_there = (concepts > 0) & (concepts > (own + rival) / 2) & self.marks.any(1)
-        regions = places * is_there[:, :, None]
+        is_boxed = self._is_found(concepts) & (concepts > (own + rival) / 2)
+        regions = places * is_boxed[:, :, None]
         return Terms(scores, cells.mean((2, 3)), contributions, concepts, kinds, regions)
 
     def locate(self, cells: Tensor) -> tuple[Tensor, Tensor]:
-        """c, and a box around the cells that raise each concept most, or else the whole image."""
-        maps = self.marks @ cells.flatten(2)
+        """c, and a box where each concept is found, or else the whole image."""
+        concepts, maps = self.concepts_of(cells), self.marks @ cells.flatten(2)
         maps = maps - maps.mean(2, keepdim=True)
         spread = maps.square().mean(2, keepdim=True).clamp_min(1e-12).sqrt()
         attention = (FOCUS * maps / spread).softmax(2).unflatten(2, cells.shape[2:])
         whole = cells.new_tensor([0.0, 0.0, 1.0, 1.0])
-        regions = part_regions(attention, self.grid).where(self.marks.any(1)[:, None], whole)
-        return self.concepts_of(cells), regions
+        boxes = part_regions(attention, self.grid)
+        return concepts, boxes.where(self._is_found(concepts)[:, :, None], whole)
+
+    def _is_found(self, concepts: Tensor) -> Tensor:
+        return (concepts > 0) & self.marks.any(1)
 
     def _nearness(self, concepts: Tensor) -> Tensor:
         """Each concept's part of each class's logit: N × C × L."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from partwise.backbones.sizes import DEFAULT_BACKBONE, usual_size
 from partwise.core.errors import bad_setting
-from partwise.core.method import DataProfile, RecipeOptions
+from partwise.core.method import MOST_CONCEPTS, DataProfile, RecipeOptions
 from partwise.core.settings import settable_keys, size_within, with_overrides
 from partwise.core.wording import argument
 from partwise.methods.icaps.recipes.settings import ICapsRecipe
@@ -17,8 +17,9 @@ SMALLEST_SIDE = 8
 SMALL_SIDE = 32  # Above it, E, G and D_G gain a layer.
 DIGIT_VALUES = 28 * 28  # The losses were balanced on images of this many values.
 FEW_IMAGES, MANY_IMAGES = 1000, 10_000
+MOST_IMAGES_FOR_FOLDS = 2000  # With more, a tenth of them is enough to calibrate on.
 FEW_CLASSES = 10
-SPARE_CONCEPTS, MOST_CONCEPTS = 8, 64
+SPARE_CONCEPTS = 8
 
 SETTABLE = settable_keys(ICapsRecipe)
 FROM_SCRATCH, ON_A_BACKBONE = ("classifier",), ("depth", "drawing_side")
@@ -144,5 +145,6 @@ def _sized(profile: DataProfile, view: ICapsRecipe) -> Settings:
         "batch_size": 64 if profile.images >= MANY_IMAGES else 32,
         "augment_drawing": profile.images < FEW_IMAGES and not view.backbone,
         "validation_share": min(0.1, 3000 / profile.images),
+        "cross_validate": view.reads_patterns and profile.images <= MOST_IMAGES_FOR_FOLDS,
         **(FOR_LARGE_IMAGES if max(size) > SMALL_SIDE else {}),
     }

@@ -10,6 +10,8 @@ from partwise.core.augmentation import jitter
 from partwise.core.settings import Count, NonNegative, Positive, Share
 from partwise.methods.icaps.nn.objective import LossWeights
 
+FOLDS = 4
+
 Size = Annotated[int, Field(ge=1, le=128)]
 
 
@@ -19,7 +21,6 @@ class ICapsRecipe:
 
     whiten: ClassVar[bool] = False
     finetuning: ClassVar[None] = None
-    folds: ClassVar[int] = 1
 
     name: str
     image_size: tuple[int, int]
@@ -74,7 +75,13 @@ class ICapsRecipe:
     flip: bool = False
     augment_drawing: bool = False
     validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+    cross_validate: bool = False
     baseline: Literal["cnn", "capsules"] = "cnn"
+
+    @property
+    def folds(self) -> int:
+        """A generator is too slow to train for each fold."""
+        return FOLDS if self.cross_validate and not self.has_generator else 1
 
     @property
     def has_generator(self) -> bool:

@@ -20,11 +20,12 @@ from partwise.methods.icaps.probes import class_means, within_classes
 from partwise.methods.icaps.training.patterns import BATCH, find_patterns
 from partwise.methods.icaps.training.ridge import best_probe
 
-IMAGES, FEWEST_PER_CLASS = 5000, 10
+IMAGES, FEWEST_PER_CLASS = 5000, 5
 PARTS = 12
 LEAST_VARIANCE = 0.01  # of the patterns' matches, that a factor must hold
 # A factor is relevant if the class explains this share of its variance, and more than by chance.
-LEAST_BETWEEN, TIMES_CHANCE = 0.02, 4
+LEAST_BETWEEN, TIMES_CHANCE = 0.04, 4
+COPY_CORRELATION = 0.35  # within the classes, and after half of it has been whitened away
 VARIMAX_STEPS = 100
 # Weights in the probe for the matches, the mean cell and the parts' looks. The first mix suits
 # species, which differ subtly all over, and the second small marks.
@@ -32,6 +33,7 @@ MIXES = ((1, 1, 12), (3, 1, 1))
 # The most variance between classes for each unit within them. More would make the concepts copies.
 MOST_SEPARATION = 0.5
 LEAST_FROM_PATTERNS = 0.5  # of a concept's variance, or it has no place
+LEAST_REACH = 0.5
 TYPICAL_SCORE = 0.9  # of a class at its typical concepts, as the margin loss asks of a capsule
 
 
@@ -48,14 +50,13 @@ def fit_concepts(examples: Examples, task: Task, most: int) -> PatternClassifier
     factors = centred[:, :count] @ loadings
     targets = F.one_hot(labels, classes).float()
     probe, left_out, _ = best_probe(centred, targets, pooling.sizes, MIXES)
-    kept, shared = exchange(factors, left_out, labels)
+    kept, shared = exchange(factors, centred @ probe, labels)
     mixing = probe @ shared
     mixing[:count] += loadings @ kept
 
     concepts = centred @ mixing
     scale = concepts.abs().max().clamp_min(1e-9)
-    # A probe parts its own training images too well, so the borders come from left-out ones.
-    typical = class_means(factors @ kept + left_out @ shared, labels, classes) / scale
+    typical = _typical(concepts, factors @ kept + left_out @ shared, labels, classes) / scale
     from_patterns = F.cosine_similarity(concepts, factors, dim=0).square()
 
     grid = Grid.of_backbone(task.image_size, task.input_shape[1:])
@@ -77,21 +78,37 @@ def find_factors(matches: Tensor, labels: Tensor, most: int) -> Tensor:
     variances, axes = (part.flip(-1) for part in torch.linalg.eigh(matches.T @ matches))
     fewest = min(len(labels.unique()) - 1, most)  # to tell every class from every other
     count = int((variances > LEAST_VARIANCE * variances.sum()).sum().clamp(fewest, most))
-    weights = axes[:, :count] @ varimax(axes[:, :count])
-    # One cause, such as the subject's size, may raise all groups. Half of that is taken out.
-    within = within_classes(matches @ weights, labels)
-    spreads, basis = torch.linalg.eigh(within.T @ within)
-    weights = weights @ (basis * (spreads + 1e-3 * spreads.max() + 1e-12) ** -0.25 @ basis.T)
-    weights = weights * weights.pow(3).sum(0).sign()
+    groups = axes[:, :count] @ varimax(axes[:, :count])
+    within = within_classes(matches, labels)
+    order, useful = _useful_first(matches @ _loosened(groups, within), labels)
+    weights = _loosened(groups[:, order[: max(fewest, useful)]], within)
+    spreads = (within @ weights).std(0).maximum(0.01 * (matches @ weights).std(0) + 1e-9)
+    standardised: Tensor = weights * weights.pow(3).sum(0).sign() / spreads
+    return standardised
 
-    factors = matches @ weights
-    within, total = within_classes(factors, labels).var(0), factors.var(0) + 1e-12
-    between, order = (1 - within / total).sort(descending=True)
-    by_chance = (len(labels.unique()) - 1) / len(labels)
-    relevant = int((between > max(LEAST_BETWEEN, TIMES_CHANCE * by_chance)).sum())
-    weights = weights / within.maximum(1e-4 * total).sqrt()
-    chosen: Tensor = weights[:, order[: max(fewest, relevant)]]
-    return chosen
+
+def _loosened(weights: Tensor, within: Tensor) -> Tensor:
+    """Half whitened: one cause, such as the subject's size, may raise all groups together."""
+    factors = within @ weights
+    variances, axes = torch.linalg.eigh(factors.T @ factors)
+    floored = variances.clamp_min(0) + 1e-3 * variances.max() + 1e-12
+    loosened: Tensor = weights @ (axes * floored**-0.25 @ axes.T)
+    return loosened
+
+
+def _useful_first(factors: Tensor, labels: Tensor) -> tuple[list[int], int]:
+    """The columns in order, and how many go with the class without copying an earlier one."""
+    within = within_classes(factors, labels)
+    between = 1 - within.var(0) / (factors.var(0) + 1e-12)
+    least = max(LEAST_BETWEEN, TIMES_CHANCE * (len(labels.unique()) - 1) / len(labels))
+    directions = F.normalize(within, dim=0)
+    is_copy = (directions.T @ directions).abs() > COPY_CORRELATION
+    useful: list[int] = []
+    others: list[int] = []
+    for factor in between.argsort(descending=True).tolist():
+        is_useful = between[factor] > least and not is_copy[factor, useful].any()
+        (useful if is_useful else others).append(factor)
+    return useful + others, len(useful)
 
 
 def varimax(loadings: Tensor) -> Tensor:
@@ -123,6 +140,17 @@ def exchange(factors: Tensor, scores: Tensor, labels: Tensor) -> tuple[Tensor, T
         (score_means @ telling).T @ (factor_means - factor_means.mean(0)) @ deciding
     )
     return torch.eye(count) - deciding @ deciding.T, scale * telling @ rotation @ deciding.T
+
+
+def _typical(concepts: Tensor, left_out: Tensor, labels: Tensor, classes: int) -> Tensor:
+    """Each class's mean, drawn in towards 0 as far as its images are when the probe omits them.
+
+    A probe parts its own training images too well, which would move the border towards a rare
+    class. The left-out means can't serve as they are: that of a lone image lies in another class.
+    """
+    seen, unseen = (class_means(values, labels, classes) for values in (concepts, left_out))
+    reach = (seen * unseen).sum(1) / seen.square().sum(1).clamp_min(1e-12)
+    return seen * reach.clamp(LEAST_REACH, 1)[:, None]
 
 
 def _sharpness(typical: Tensor) -> float:

@@ -18,12 +18,12 @@ from partwise.methods.icaps.nn.objective import NETWORKS, Objective
 from partwise.methods.icaps.nn.patterns import PatternClassifier
 from partwise.methods.icaps.recipes.settings import ICapsRecipe
 from partwise.methods.icaps.saved import SavedState, drawing_shape
-from partwise.methods.icaps.statistics import detail_kept, draw_all, encode_all, reduced_all
+from partwise.methods.icaps.statistics import encode_all, measure_detail, reduced_all
 from partwise.methods.icaps.training.targets import ConceptTargets
 
 ALONE_FACTOR = 2.0  # The classifier's rate while it trains alone.
 RATE_FACTORS = {"critic": 0.5, "classifier": 0.25}
-DRAWN_IMAGES = 256
+COLOUR_IMAGES = 256
 STATISTICS_IMAGES = 5000
 FLOW_IMAGES = 60_000
 FEWEST_PER_CLASS = 20
@@ -63,7 +63,7 @@ class ICapsLearner:
         weights = examples.class_weights(len(self.task.classes), self.recipe.balance)
         self.network.objective.class_weights.copy_(weights)
         if isinstance(icaps := self.network.icaps, ICaps):
-            icaps.generator.start_at_(reduced_all(icaps, examples.sample(DRAWN_IMAGES)))
+            icaps.generator.start_at_(reduced_all(icaps, examples.sample(COLOUR_IMAGES)))
         elif self.is_classifier_fitted:  # No stage follows.
             self._finish(examples)
 
@@ -173,9 +173,7 @@ class ICapsLearner:
         sample = examples.sample_per_class(each)
         atlas.fit_(encode_all(icaps, sample), sample.labels)
         if isinstance(icaps, ICaps):
-            sample = sample.sample(DRAWN_IMAGES)
-            drawn = draw_all(icaps, encode_all(icaps, sample))
-            atlas.detail.fill_(detail_kept(drawn, reduced_all(icaps, sample)))
+            atlas.detail.fill_(measure_detail(icaps, sample))
         icaps.to(device)
 
 
