@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+import numpy as np
 from torch import Tensor
 
 from partwise.core.classifier import Classifier, Region
@@ -130,7 +131,10 @@ class SharesParts(Protocol):
 class FindsConcepts(Protocol):
     """A method whose network can be sized only once it has seen the training images."""
 
-    def find_concepts(self, recipe: Any, task: Task, training: Examples) -> Any: ...
+    def find_concepts(
+        self, recipe: Any, task: Task, training: Examples, clusters: np.ndarray
+    ) -> Any:
+        """`clusters` are indexed by rows, and join copies and photographs of one object."""
 
     def learner(self, recipe: Any, task: Task, found: Any = None) -> Learner: ...
 

@@ -169,7 +169,7 @@ def _new_learner(run: Run, examples: Examples) -> MakeLearner:
     found = None
     if processes.is_leader:  # Another processor might find one concept more.
         with seeded(plan.seed, "concepts"):
-            found = method.find_concepts(plan.recipe, plan.task, examples)
+            found = method.find_concepts(plan.recipe, plan.task, examples, run.data.survey.clusters)
     return partial(method.learner, plan.recipe, plan.task, processes.from_leader(found))
 
 

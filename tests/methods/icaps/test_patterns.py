@@ -5,7 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from torch import nn
 from torch.testing import assert_close
 
@@ -32,7 +32,7 @@ def fitted(cells, labels, most=10):
     classes = tuple(map(str, range(int(labels.max()) + 1)))
     task = Task(classes, (14 * SIDE, 14 * SIDE), cells.shape[1:], True)
     examples = Examples(cells, cells, nn.Identity(), np.arange(len(labels)), labels)
-    return concepts.fit_concepts(examples, task, most).requires_grad_(False)
+    return concepts.fit_concepts(examples, examples.rows, task, most).requires_grad_(False)
 
 
 @pytest.fixture(scope="module")
@@ -120,11 +120,13 @@ def test_after_the_exchange_the_nearest_class_is_the_probes(classes):
     assert (nearest(factors) != nearest(scores)).float().mean() > 0.1
 
 
-def test_left_out_scores_are_those_of_a_fit_without_the_image(monkeypatch):
+def test_left_out_scores_are_those_of_a_fit_without_the_images_cluster(monkeypatch):
     monkeypatch.setattr(ridge, "PENALTIES", (0.3,))
     inputs, targets = torch.randn(20, 30).double() / 5, torch.randn(20, 2).double()
     targets -= targets.mean(0)
-    expected = cross_val_predict(Ridge(0.3), inputs.numpy(), targets.numpy(), cv=LeaveOneOut())
-    probe = ridge.ridge(inputs, targets)
+    clusters = torch.randint(12, (20,))
+    folds = LeaveOneGroupOut().split(inputs, groups=clusters)
+    expected = cross_val_predict(Ridge(0.3), inputs.numpy(), targets.numpy(), cv=folds)
+    probe = ridge.ridge(inputs, targets, clusters)
     np.testing.assert_allclose(probe.left_out, expected, atol=1e-6)
     np.testing.assert_allclose(probe.weights.T, Ridge(0.3).fit(inputs, targets).coef_, atol=1e-6)

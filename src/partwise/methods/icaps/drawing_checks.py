@@ -12,7 +12,7 @@ from partwise.methods.icaps.probes import live_dimensions
 
 COLLIDING_COSINE = 0.9
 FEWEST_LIVE = 4
-LEAST_DETAIL = 0.25
+LEAST_DETAIL = 0.15
 
 
 def is_blurred(detail: float) -> bool:

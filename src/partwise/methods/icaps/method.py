@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -35,11 +36,13 @@ class ICapsMethod:
         # A model that was saved without this key was trained without its loss.
         return type_adapter(ICapsRecipe).validate_python({"factor_weight": 0.0, **stored})
 
-    def find_concepts(self, recipe: ICapsRecipe, task: Task, training: Examples) -> Found:
+    def find_concepts(
+        self, recipe: ICapsRecipe, task: Task, training: Examples, clusters: np.ndarray
+    ) -> Found:
         if not recipe.factor_weight:
             return None
         found = (
-            fit_concepts(training, task, recipe.concepts)
+            fit_concepts(training, clusters, task, recipe.concepts)
             if recipe.reads_patterns
             else fit_targets(training, task, recipe.concepts, recipe.factor_spread)
         )

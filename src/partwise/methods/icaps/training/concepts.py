@@ -7,6 +7,7 @@ replaced by a linear probe on all that is pooled, and each concept takes its sha
 
 import math
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -28,8 +29,8 @@ LEAST_BETWEEN, TIMES_CHANCE = 0.04, 4
 COPY_CORRELATION = 0.35  # within the classes, and after half of it has been whitened away
 VARIMAX_STEPS = 100
 # Weights in the probe for the matches, the mean cell and the parts' looks. The first mix suits
-# species, which differ subtly all over, and the second small marks.
-MIXES = ((1, 1, 12), (3, 1, 1))
+# species, which differ subtly all over, and the last small marks.
+MIXES = ((1, 1, 12), (3, 1, 1), (1, 0, 0))
 # The most variance between classes for each unit within them. More would make the concepts copies.
 MOST_SEPARATION = 0.5
 LEAST_FROM_PATTERNS = 0.5  # of a concept's variance, or it has no place
@@ -38,8 +39,13 @@ TYPICAL_SCORE = 0.9  # of a class at its typical concepts, as the margin loss as
 
 
 @torch.no_grad()
-def fit_concepts(examples: Examples, task: Task, most: int) -> PatternClassifier:
-    """A classifier with as many concepts as the images hold, up to `most`."""
+def fit_concepts(
+    examples: Examples, clusters: np.ndarray, task: Task, most: int
+) -> PatternClassifier:
+    """A classifier with as many concepts as the images hold, up to `most`.
+
+    `clusters` are indexed by rows, and join copies and photographs of one object.
+    """
     classes = len(task.classes)
     examples = examples.sample_per_class(max(FEWEST_PER_CLASS, IMAGES // classes))
     pooling = CellPooling(find_patterns(examples), find_parts(examples, PARTS))
@@ -49,7 +55,8 @@ def fit_concepts(examples: Examples, task: Task, most: int) -> PatternClassifier
     loadings = find_factors(centred[:, :count], labels, most)
     factors = centred[:, :count] @ loadings
     targets = F.one_hot(labels, classes).float()
-    probe, left_out, _ = best_probe(centred, targets, pooling.sizes, MIXES)
+    own_clusters = torch.from_numpy(clusters[examples.rows])
+    probe, left_out, _ = best_probe(centred, targets, own_clusters, pooling.sizes, MIXES)
     kept, shared = exchange(factors, centred @ probe, labels)
     mixing = probe @ shared
     mixing[:count] += loadings @ kept
