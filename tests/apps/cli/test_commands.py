@@ -67,7 +67,7 @@ def test_explain(run, patch_model, photos):
     extra = {"against", "margin", "sentence", "evidence", "per_label"}
     assert printed.keys() == PREDICT_FIELDS | extra
     fields = {"id", "name", "kind", "value", "contribution", "box", "whole_image"}
-    fields |= {"part", "owner", "named_by"}
+    fields |= {"part", "owner", "named_by", "typical"}
     assert printed["evidence"][0].keys() == fields
     assert printed["sentence"] in run("explain", patch_model, image).stdout
 

@@ -76,9 +76,16 @@ def gather(
     general = [figure for figure in figures if getattr(figure, "part", None) is None]
     reasoning = reasons(bundle.engine.classifier, exemplars)
     labels = range(0 if reasoning else len(decision.train_classes))
+    pairs = list(zip(bundle.config.parts, exemplars, strict=True))
     data = ReportData(
         reasons=reasoning,
-        typical=[[part.typical[label] for part in bundle.config.parts] for label in labels],
+        typical=[
+            [
+                part.typical[label] if part.typical else found.medians(label)[0]
+                for part, found in pairs
+            ]
+            for label in labels
+        ],
         charts=render("figure_list.html", shown=charts),
         figures=render("figure_list.html", shown=general, palette=Palette.of(decision)),
         beside=beside,
