@@ -2,12 +2,14 @@
 
 import os
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
+from partwise.core.errors import InputError
 from partwise.core.outputs import Outputs
 from partwise.decision.single_label import SingleLabel
 
@@ -34,6 +36,20 @@ def unavailable(reason):
     if os.environ.get("CI") == "true":
         pytest.fail(reason)
     pytest.skip(reason)
+
+
+@contextmanager
+def refused(kind, *facts, error=InputError):
+    """Expects an error of this kind whose message has each fact: a name, path, number or option."""
+    with pytest.raises(error) as caught:
+        yield caught
+    assert caught.value.kind == kind, caught.value
+    assert_mentions(str(caught.value), *facts)
+
+
+def assert_mentions(message, *facts):
+    missing = [fact for fact in facts if str(fact) not in message]
+    assert not missing, f"{missing} not in: {message}"
 
 
 def shapes(each, *, seed=0, side=28):

@@ -77,22 +77,22 @@ def train(
             and warnings, and reads the data as it did.
         corrections: A table or dict of paths and labels, which overrule `data` or add images.
         method: "cbc", the default, reasons over parts, and "icaps" over concepts.
-        backbone: A pretrained extractor's name, folder or module (docs/backbones.md), or "none".
-        image_size, recipe, epochs: By default, chosen from the images, as in docs/views.md.
+        backbone: A pretrained extractor's name, folder or module, or "none".
+        image_size, recipe, epochs: By default, chosen from the images.
         tile: Read large images in tiles: of this side, or height and width, or with True of the
-            usual size. By default tiles are tried where they may help, as in docs/large-images.md.
-        settings: Changes to the recipe, as in docs/settings.md.
+            usual size. By default tiles are tried where they may help.
+        settings: Changes to the recipe, as in docs/reference/settings.md.
         seed: The same seed gives the same model.
         baseline: From scratch, also train a black box to compare with.
         reject_rate, max_error: Abstain on this share of images, or enough to keep to this error.
         positive, min_recall: A class that must not be missed, and the share of it to catch.
-        multi_label: An image may have any number of labels, as in docs/labels.md.
+        multi_label: An image may have any number of labels, as in docs/guides/labels.md.
         normal: The class of good parts, which may be the only one. What is unlike it is `unusual`.
         false_alarms: The share of those that is expected to get another label; by default, 0.05.
         miss_cost: Instead, how many false alarms a missed defect, or `positive` image, is worth.
         defect_share: With `miss_cost`, the share of parts in use that are defective.
         masks: Where in the images their class shows: a folder, a table's column or a file of
-            annotations, as in docs/masks.md.
+            annotations, as in docs/guides/masks.md.
         roi: A mask's file, or left, top, right and bottom in pixels. Nothing outside it counts.
         mm_per_pixel: The side of a pixel, to give defects' areas in mm².
         finetune: Also train the backbone's last blocks.

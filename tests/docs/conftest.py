@@ -95,7 +95,7 @@ def workspace(page, quick_training, scene, tmp_path, monkeypatch, request):
 
     if page.stem == "python":
         write_shapes(Path("parts"), ("good", "crack"))
-    if page.stem in ("export", "runtimes"):
+    if page.stem in ("export", "onnx"):
         request.getfixturevalue("convert_once")
     if page.stem == "regions":
         write_shapes(Path("trays"), SHAPES, side=56, each=1)
@@ -132,7 +132,7 @@ def namespace(page, workspace, coarse_backbone):
     if starts_from_a_model(page):
         names["model"] = partwise.load("model")
     match page.stem:
-        case "runtimes":
+        case "onnx":
             names["model"].export("model.onnx")
         case "backbones":
             from transformers import AutoModel

@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 # Other fences hold output, formulas or folder trees. A flag gives away a misspelt program.
 SHELL = re.compile(r"^(\$|partwise|python|pip|cd|curl|torchrun) | --\w", re.MULTILINE)

@@ -38,7 +38,9 @@ def is_run(example):
         return True
     if example.page.name == "README.md" and example.words[:2] == ["partwise", "export"]:
         # An export takes ten seconds, so this one is left out while its own page has the same line.
-        return example.words not in [line.words for line in examples(ROOT / "docs/export.md")]
+        return example.words not in [
+            line.words for line in examples(ROOT / "docs/guides/export.md")
+        ]
     return not re.search("|".join(NOT_RUN), example.text)
 
 

@@ -53,7 +53,7 @@ def test_the_extras_exist():
 
 
 def test_the_table_of_commands_lists_them_all():
-    rows = table(ROOT / "docs/commands.md", "Command")
+    rows = table(ROOT / "docs/reference/outputs.md", "Command")
     assert {usage.split()[0] for (usage,), _ in rows} == set(COMMANDS)
 
 
@@ -85,7 +85,7 @@ def test_the_table_of_fields_matches_predict_and_explain(run, scratch_model, pho
         printed |= {*answer, *failure}
     item, error = answer["evidence"][0], failure["error"]
 
-    rows = table(ROOT / "docs/commands.md", "Field")
+    rows = table(ROOT / "docs/reference/outputs.md", "Field")
     assert {field for fields, _ in rows for field in fields} <= {*printed, *item}
     meanings = {fields[0]: set(named) for fields, named in rows}
     assert meanings["evidence"] - {"margin"} <= set(item)

@@ -114,7 +114,7 @@ def _copy_of(module: nn.Module, name: str) -> Backbone:
             f"The backbone can't be a {type(module).__name__}: a model folder holds no code, so it "
             "could not be opened again. Give a model of transformers or timm, with your weights "
             "loaded into it. Or train your module in a loop of your own, as the extractor of a "
-            "partwise.cbc.CBC (see docs/cbc.md).",
+            "partwise.cbc.CBC (see docs/how-it-works/cbc.md).",
             kind="backbone",
         )
     adapter = _adapter(library, name)

@@ -191,7 +191,7 @@ def test_mixed_precision_is_only_on_request(monkeypatch):
 
 @pytest.mark.parametrize(("method", "keys"), [("CBC", recipes.SETTABLE), ("iCaps", ICAPS_KEYS)])
 def test_the_documented_keys_are_the_settable_ones(method, keys):
-    page = (Path(__file__).parents[3] / "docs/settings.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/reference/settings.md").read_text(encoding="utf-8")
     first_cells = re.findall(
         r"^\| (`[^|]*) \|", page.split(f"## {method} keys")[1].split("\n## ")[0], re.M
     )

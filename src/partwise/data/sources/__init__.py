@@ -44,7 +44,7 @@ def open_dataset(
     opens too: `survey` says what would stop training.
 
     Args:
-        source: A path, or any of the Python objects in docs/data.md.
+        source: A path, or any of the Python objects in docs/reference/data.md.
         test: Replaces the source's own test split.
         options: How to read a table, or a folder that can be read in several ways.
         normal: The class of a source that gives none, such as a flat folder or a lone class

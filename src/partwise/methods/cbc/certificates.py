@@ -1,4 +1,7 @@
-"""Certified L2 radii, for a CBC with no extractor and distance detection. See docs/cbc.md."""
+"""Certified L2 radii, for a CBC with no extractor and distance detection.
+
+docs/how-it-works/cbc.md has the proof.
+"""
 
 import math
 from dataclasses import dataclass

@@ -32,7 +32,7 @@ FEATURE_NETWORK = "the plain CNN's last convolution, averaged over positions"
 
 @dataclass(frozen=True, kw_only=True)
 class Disentanglement(Probes):
-    """docs/icaps.md defines each figure. Those with a default need a generator."""
+    """docs/how-it-works/icaps.md defines each figure. Those with a default need a generator."""
 
     least_concept_information: float
     most_residual_information: float | None = None

@@ -135,7 +135,7 @@ def correlation(first: Tensor, second: Tensor) -> float:
 
 @dataclass(frozen=True)
 class ColumnFit(Result):
-    """docs/icaps.md defines each figure."""
+    """docs/how-it-works/icaps.md defines each figure."""
 
     name: str
     correlations: tuple[float, ...]  # These two have one for each concept.

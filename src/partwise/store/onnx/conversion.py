@@ -34,7 +34,7 @@ OPSET = 20  # GELU is one operation from 20.
 
 
 class Graph(nn.Module):
-    """RGB images (N × H × W × 3) to the outputs that docs/runtimes.md lists.
+    """RGB images (N × H × W × 3) to the outputs that docs/reference/onnx.md lists.
 
     With an `input_size` it takes one image of that size, and otherwise any number of any size.
     It never branches on a tensor's value, which tracing would freeze.

@@ -1,4 +1,4 @@
-"""Every setting of a CBC, and the combinations that are refused. See docs/settings.md."""
+"""Every setting of a CBC, and the combinations that are refused. See docs/reference/settings.md."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass

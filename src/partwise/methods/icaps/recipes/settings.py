@@ -1,4 +1,4 @@
-"""Every setting of iCaps. docs/settings.md explains each one."""
+"""Every setting of iCaps. docs/reference/settings.md explains each one."""
 
 from dataclasses import dataclass, fields
 from typing import Annotated, ClassVar, Literal
