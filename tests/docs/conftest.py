@@ -13,7 +13,7 @@ from support import SHAPES, shapes, write_classes, write_naming_model
 
 import partwise
 
-from .reading import examples
+from .reading import examples, name_of
 
 BACKBONES = ("facebook/dinov2-small", "facebook/dinov2-base")
 SIDE = 70  # Over 64 px, so that training picks a backbone.
@@ -93,24 +93,24 @@ def workspace(page, quick_training, scene, tmp_path, monkeypatch, request):
         write_shapes(Path(name), ("crack", "rust"))
     write_leaves(Path("leaves"))
 
-    if page.stem == "python":
+    if name_of(page) == "guides/python":
         write_shapes(Path("parts"), ("good", "crack"))
-    if page.stem in ("export", "onnx"):
+    if name_of(page) in ("guides/export", "reference/onnx"):
         request.getfixturevalue("convert_once")
-    if page.stem == "regions":
+    if name_of(page) == "guides/regions":
         write_shapes(Path("trays"), SHAPES, side=56, each=1)
         Image.fromarray(scene(size=(84, 56))).save("tray.jpg")
-    if page.stem == "masks":
+    if name_of(page) == "guides/masks":
         write_cvat_export(Path("cvat-export"))
-    if page.stem == "roi":
+    if name_of(page) == "guides/roi":
         write_shapes(Path("parts"), ("crack", "rust"))
         Image.fromarray(np.tri(SIDE, dtype=bool)).save("my-mask.png")
-    if page.stem == "reasons":
+    if name_of(page) == "how-it-works/reasons":
         shutil.copytree(request.getfixturevalue("parts_model"), "parts")
         Path("words.txt").write_text("head\nwing\ntail\n")
-    if page.stem in ("reasons", "icaps"):
+    if name_of(page) in ("how-it-works/reasons", "how-it-works/icaps"):
         monkeypatch.setenv("PARTWISE_NAMING_MODEL", str(write_naming_model(tmp_path / "siglip")))
-    if page.stem in ("editing", "review"):
+    if name_of(page) in ("guides/editing", "guides/review"):
         # They need six components and wrong labels, which no shared model has.
         write_shapes(Path("photos"), ("crack", "sparrow"), side=28, each=12)
         for name in ("0.png", "1.png", "2.png"):
@@ -131,25 +131,25 @@ def namespace(page, workspace, coarse_backbone):
     names = {"partwise": partwise}
     if starts_from_a_model(page):
         names["model"] = partwise.load("model")
-    match page.stem:
-        case "onnx":
+    match name_of(page):
+        case "reference/onnx":
             names["model"].export("model.onnx")
-        case "backbones":
+        case "reference/backbones":
             from transformers import AutoModel
 
             # timm is not among the tests' dependencies, and `backbone` takes either library.
             encoder = AutoModel.from_pretrained(coarse_backbone)
             names["timm"] = SimpleNamespace(create_model=lambda _name: encoder)
             names["my_weights"] = encoder.state_dict()
-        case "icaps":
+        case "how-it-works/icaps":
             import torch
 
             names |= {"images": torch.rand(4, 1, 28, 28), "labels": torch.arange(4)}
-        case "images":
+        case "reference/images":
             names["cv2"] = SimpleNamespace(imread=lambda path: np.array(Image.open(path)))
-        case "labels":
+        case "guides/labels":
             names["images"], _ = shapes(4, side=SIDE)
-        case "python":
+        case "guides/python":
             import pandas as pd
 
             paths = sorted(Path("photos").glob("*/*.png"))

@@ -15,6 +15,11 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 SHELL = re.compile(r"^(\$|partwise|python|pip|cd|curl|torchrun) | --\w", re.MULTILINE)
 
 
+def name_of(page):
+    """Such as guides/python. The stem alone would be reference/python's too."""
+    return page.relative_to(ROOT).with_suffix("").as_posix().removeprefix("docs/")
+
+
 @dataclass(frozen=True)
 class Example:
     """One command line, or one block of Python."""
@@ -25,7 +30,7 @@ class Example:
     is_python: bool = False
 
     def __str__(self):
-        return f"{self.page.name}:{self.line}"
+        return f"{name_of(self.page)}:{self.line}"
 
     @property
     def words(self):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from .reading import PAGES, ROOT, examples
+from .reading import PAGES, ROOT, examples, name_of
 
 # The only command lines that are not run. test_reference.py checks them as far as it can.
 NOT_RUN = (
@@ -48,7 +48,7 @@ def runnable(page):
     return list(filter(is_run, examples(page)))
 
 
-@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=name_of)
 def test_the_examples_of_a_page_work(page, namespace, run):
     for example in runnable(page):
         destinations = [Path(name) for name in DESTINATION.findall(example.text)]

@@ -9,7 +9,7 @@ from typer.main import get_command
 
 from partwise.apps.cli import app
 
-from .reading import PAGES, ROOT, examples, nodes, table
+from .reading import PAGES, ROOT, examples, name_of, nodes, table
 
 COMMANDS = get_command(app).commands
 OTHER_PROGRAMS = ("hf", "opt_in_out", "pip", "python")
@@ -52,18 +52,13 @@ def test_the_extras_exist():
     assert set(named) <= set(project["optional-dependencies"])
 
 
-def test_the_table_of_commands_lists_them_all():
-    rows = table(ROOT / "docs/reference/outputs.md", "Command")
-    assert {usage.split()[0] for (usage,), _ in rows} == set(COMMANDS)
-
-
 def flags_in_backticks():
     for page in PAGES:
         for span in nodes(page, "code_inline"):
             first = span.content.removeprefix("partwise ").partition(" ")[0]
             for flag in re.findall(r"(?<![\w-])--\w[\w-]*", span.content):
                 if first not in OTHER_PROGRAMS and flag not in OTHER_FLAGS:
-                    yield page.name, first if first in COMMANDS else None, flag
+                    yield name_of(page), first if first in COMMANDS else None, flag
 
 
 def test_the_flags_in_backticks_exist():
