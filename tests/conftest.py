@@ -21,6 +21,7 @@ from typer.testing import CliRunner
 
 import partwise
 from partwise.apps.cli import app
+from partwise.core.console import printable
 from partwise.core.telemetry import without_telemetry
 
 with without_telemetry():  # Tests and the manual's examples import the runtimes themselves.
@@ -251,10 +252,21 @@ def logged(caplog):
 
 @pytest.fixture
 def run():
-    """Runs the command in this process, and checks its exit status."""
+    """Runs the command in this process, and checks its exit status.
+
+    Unless `status` expects a failure, the error that the command reported is raised again, so
+    `with refused(kind, *facts): run(...)` checks a command as it does a call.
+    """
 
     def invoke(*arguments, status=0):
         result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        error = result.exception  # The exit's context leads back to what caused it.
+        while error and not isinstance(error, partwise.PartwiseError):
+            error = error.__context__
+        if error and not status:
+            assert result.exit_code == (2 if isinstance(error, partwise.InputError) else 1)
+            assert printable(error.lines[0]) in result.stderr
+            raise error
         assert result.exit_code == status, result.output
         return result
 

@@ -44,7 +44,8 @@ class _Handler(logging.Handler):
             _stderr.print(text)
 
 
-# Raising this logger's level above INFO silences notes and progress bars alike.
+# Raising this logger's level above INFO silences notes and progress bars alike. DEBUG adds the
+# details of each step, as --verbose does.
 log = logging.getLogger("partwise")
 log.addHandler(_Handler())
 log.propagate = False

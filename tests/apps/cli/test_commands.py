@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -8,8 +9,10 @@ import sys
 import pytest
 from PIL import Image
 from support import SHAPES, shapes, snapshot, write_classes
+from typer.main import get_command
 
 import partwise
+from partwise.apps.cli import app
 
 PREDICT_FIELDS = {"path", "model_id", "label", "confidence", "scores", "runner_up", "gap"}
 PREDICT_FIELDS |= {"class_probabilities", "rejected", "reject_reason", "certified_radius"}
@@ -29,6 +32,22 @@ def test_help_answers_without_torch():
     assert "explain" in done.stdout
     assert "typer" in done.stderr
     assert "torch" not in done.stderr
+
+
+@pytest.mark.parametrize("name", ["", *get_command(app).commands])
+def test_help_lists_everything_under_its_heading_within_80_columns(run, name):
+    program = get_command(app)
+    text = run(*name.split(), "--help").stdout
+    assert max(map(len, text.splitlines())) <= 80
+    sections = dict(re.findall(r"^(\w.*):\n((?: .*\n)+)", text, re.MULTILINE))
+    if name:
+        options = [x for x in program.commands[name].params if x.param_type_name == "option"]
+        entries = {" ".join(filter(None, [x.opts[0], x.metavar])): x for x in options}
+    else:
+        entries = program.commands
+    for words, entry in entries.items():
+        assert entry.help
+        assert f"  {words}" in sections[entry.rich_help_panel or "Options"]
 
 
 def test_train_and_info(run, photos, tmp_path):

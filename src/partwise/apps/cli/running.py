@@ -89,6 +89,14 @@ def _stop(status: Status, message: str, *more: str) -> NoReturn:
     raise typer.Exit(status)
 
 
+def show_details(context: typer.Context, asked: bool) -> bool:
+    """`--verbose`, until the command ends."""
+    if asked:
+        context.call_on_close(functools.partial(log.setLevel, log.level))
+        log.setLevel(logging.DEBUG)
+    return asked
+
+
 def is_leader() -> bool:
     """Under torchrun, all processes compute, and only the leader prints."""
     return os.environ.get("WORLD_SIZE", "1") == "1" or os.environ.get("RANK", "0") == "0"

@@ -16,19 +16,31 @@ def attack(
     model: options.ModelFolder,
     data: options.Data,
     limit: Annotated[
-        int | None, Option(metavar="N", help="Images to attack; by default, minutes' worth.")
+        int | None,
+        Option(
+            metavar="N", help="How many images to attack. By default, as many as take some minutes."
+        ),
     ] = None,
     effort: Annotated[
-        float | None, Option(metavar="X", help="A factor on every attack's number of steps.")
+        float | None,
+        Option(
+            metavar="X",
+            help="Multiplies every attack's number of steps. More effort finds smaller changes, "
+            "and takes longer.",
+        ),
     ] = None,
     out: options.Page = Path("attack.html"),
     seed: options.Seed = 0,
-    table: options.Table = None,
-    skip_bad: options.SkipBad = False,
     force: options.Force = False,
     json: options.Json = False,
+    table: options.Table = None,
+    skip_bad: options.SkipBad = False,
 ) -> None:
-    """Find the smallest changes that fool a model, with and without its reject rule."""
+    """Find the smallest changes to images that fool a model.
+
+    It runs adversarial attacks on test images, and also counts how many of the changed images the
+    model would hand to a person.
+    """
     require_page_replaceable(out, "attack", force=force)
     result = partwise.load(model).attack(
         data, limit=limit, effort=effort, seed=seed, table=table, skip_bad=skip_bad

@@ -16,18 +16,26 @@ STRICT_STATUS = {"pass": 0, "concerns": 4, "fail": 5}
 def audit(
     model: options.ModelFolder,
     data: options.Data,
-    masks: options.Masks = None,
     out: options.Page = Path("audit.html"),
     strict: Annotated[
-        bool, Option("--strict", help="Exit with status 4 for concerns, and 5 for a fail.")
+        bool,
+        Option(
+            "--strict",
+            help="Exit with status 4 if the verdict is `concerns`, and 5 if it is `fail`.",
+        ),
     ] = False,
     device: options.Device = "cpu",
-    table: options.Table = None,
-    skip_bad: options.SkipBad = False,
     force: options.Force = False,
     json: options.Json = False,
+    masks: options.Masks = None,
+    table: options.Table = None,
+    skip_bad: options.SkipBad = False,
 ) -> None:
-    """Give a verdict on a model, and write one page for the person who must sign it off."""
+    """Check a model before use, and give a verdict.
+
+    It tests the model's answers, confidence and explanations on DATA, and writes one page for the
+    person who must sign the model off.
+    """
     require_page_replaceable(out, "audit", force=force)
     loaded = partwise.load(model, device=device)
     result = loaded.audit(data, masks=masks, table=table, skip_bad=skip_bad)

@@ -10,10 +10,16 @@ from partwise.core.wording import counted
 
 
 def cache(
-    clear: Annotated[bool, Option("--clear", help="Delete the cached features.")] = False,
+    clear: Annotated[
+        bool, Option("--clear", help="Delete the cached features. Models are not affected.")
+    ] = False,
     json: options.Json = False,
 ) -> None:
-    """Show or clear the cache of backbone features."""
+    """Show or clear the cache of backbone features.
+
+    partwise keeps what the backbone computed for each image, so that training on the same images
+    again is faster.
+    """
     from partwise.backbones.cache import FeatureCache
 
     features = FeatureCache.from_environment()

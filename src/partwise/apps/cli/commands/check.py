@@ -13,15 +13,19 @@ PROBLEMS_PER_KIND = 10
 
 def check(
     data: options.Data,
+    json: options.Json = False,
     test: options.Test = None,
-    normal: options.Normal = None,
     multi_label: options.MultiLabel = False,
     masks: options.Masks = None,
     value_range: options.Range = None,
     table: options.Table = None,
-    json: options.Json = False,
+    normal: options.Normal = None,
 ) -> None:
-    """Read every image, and report what would spoil training."""
+    """Find problems in labelled images before training.
+
+    It reads every image, counts each class, and lists unreadable files, duplicates, and test images
+    that are also training images. It exits with status 3 if a problem would stop training.
+    """
     findings = partwise.check(
         data,
         test=test,

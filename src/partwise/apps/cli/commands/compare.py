@@ -16,17 +16,23 @@ MOST_LISTED = 5
 
 
 def compare(
-    old: Annotated[Path, Argument(metavar="OLD", help="A model's folder.")],
-    new: Annotated[Path, Argument(metavar="NEW", help="The model that would replace it.")],
+    old: Annotated[Path, Argument(metavar="OLD", help="The folder of the model in use.")],
+    new: Annotated[
+        Path, Argument(metavar="NEW", help="The folder of the model that would replace it.")
+    ],
     data: options.Data,
     out: options.OptionalPage = None,
     device: options.Device = "auto",
-    table: options.Table = None,
-    skip_bad: options.SkipBad = False,
     force: options.Force = False,
     json: options.Json = False,
+    table: options.Table = None,
+    skip_bad: options.SkipBad = False,
 ) -> None:
-    """Score two models on the same images, and say what the new one fixed and broke."""
+    """Show what a new model fixed and broke.
+
+    It scores both models on the same images, which are the test split if DATA has one, and says
+    whether the difference could be chance.
+    """
     if out:
         require_page_replaceable(out, "comparison", force=force)
     first, second = (partwise.load(folder, device=device) for folder in (old, new))

@@ -17,13 +17,21 @@ def drift(
     inputs: options.Inputs,
     out: options.OptionalPage = None,
     strict: Annotated[
-        bool, Option("--strict", help="Exit with status 4 if a difference bears on the answers.")
+        bool,
+        Option(
+            "--strict",
+            help="Exit with status 4 if the images differ in a way that affects the answers.",
+        ),
     ] = False,
     device: options.Device = "auto",
     force: options.Force = False,
     json: options.Json = False,
 ) -> None:
-    """Say whether a batch of images differs from the training images, and how."""
+    """Say whether new images differ from the training images.
+
+    It names how they differ, such as darker or blurred, and whether that affects the answers. It
+    needs no labels and no training data.
+    """
     if out:
         require_page_replaceable(out, "drift", force=force)
     result = partwise.load(model, device=device).drift(inputs, skip_bad=True)

@@ -13,37 +13,94 @@ from partwise.core.wording import some
 from partwise.report.operating_points import threshold_summary
 from partwise.training.retraining.summary import before_and_after, remarks
 
+NAMING, COMPONENTS = "Naming", "Changing the components"
+
 
 def edit(
     model: options.ModelFolder,
-    out: Annotated[Path, Option(metavar="NEW", help="The folder for the edited model.")],
+    out: Annotated[Path, Option(metavar="NEW", help="The folder to save the edited model in.")],
+    device: options.Device = "auto",
+    force: options.Force = False,
+    _verbose: options.Verbose = False,
+    json: options.Json = False,
     names: Annotated[
         list[str] | None,
-        Option("--name", metavar="ID=TEXT", help="Name a component, concept or shared part."),
+        Option(
+            "--name",
+            metavar="ID=TEXT",
+            help="Name a component or concept by its id, or a shared part by its present name. "
+            "Repeat it for several.",
+            rich_help_panel=NAMING,
+        ),
     ] = None,
     auto_name: Annotated[
-        bool, Option("--auto-name", help="Let SigLIP suggest names. The first use downloads it.")
+        bool,
+        Option(
+            "--auto-name",
+            help="Let the image-text model SigLIP suggest names for whatever you haven't named. "
+            "The first use downloads it (813 MB).",
+            rich_help_panel=NAMING,
+        ),
     ] = False,
     words: Annotated[
-        Path | None, Option(metavar="FILE", help="Suggest names from these, one on each line.")
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Suggest names from this file, which has one on each line.",
+            rich_help_panel=NAMING,
+        ),
     ] = None,
     ban: Annotated[
-        list[str] | None, Option(metavar="ID", help="Stop what it detects from deciding the class.")
+        list[str] | None,
+        Option(
+            metavar="ID",
+            help="Stop what this component detects, such as a watermark, from deciding the class. "
+            "Repeat it for several.",
+            rich_help_panel=COMPONENTS,
+        ),
     ] = None,
-    keep: Annotated[int | None, Option(metavar="N", help="Prune to N components in all.")] = None,
-    merge: Annotated[bool, Option("--merge", help="Merge duplicate components.")] = False,
+    keep: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help="Keep only N components in all, for shorter explanations.",
+            rich_help_panel=COMPONENTS,
+        ),
+    ] = None,
+    merge: Annotated[
+        bool,
+        Option(
+            "--merge",
+            help="Merge components that detect nearly the same thing.",
+            rich_help_panel=COMPONENTS,
+        ),
+    ] = False,
     hold: Annotated[
         list[str] | None,
         Option(
-            metavar="CLASS:ID=STATE", help="Hold it at present, absent or indefinite, or free it."
+            metavar="CLASS:ID=STATE",
+            help="Fix what a class expects of a component: present, absent, or indefinite for "
+            "neither. `free` lets training decide again.",
+            rich_help_panel=COMPONENTS,
         ),
     ] = None,
     add: Annotated[
         list[str] | None,
-        Option(metavar="CLASS=IMAGE@L,T,R,B", help="Make a component from a box on an image."),
+        Option(
+            metavar="CLASS=IMAGE@L,T,R,B",
+            help="Make a new component for a class from a box on an image: its left, top, right "
+            "and bottom in pixels.",
+            rich_help_panel=COMPONENTS,
+        ),
     ] = None,
     anchor: Annotated[
-        bool, Option("--anchor", help="Make each component a real training patch.")
+        bool,
+        Option(
+            "--anchor",
+            help="Replace each component by the most similar patch of a training image. It may "
+            "cost accuracy.",
+            rich_help_panel=COMPONENTS,
+        ),
     ] = False,
     reject_rate: options.RejectRate = None,
     max_error: options.MaxError = None,
@@ -52,17 +109,19 @@ def edit(
     false_alarms: options.FalseAlarms = None,
     miss_cost: options.MissCost = None,
     defect_share: options.DefectShare = None,
-    roi: options.Roi = None,
     mm_per_pixel: options.MmPerPixel = None,
     data: options.TrainingData = None,
     test: options.Test = None,
+    roi: options.Roi = None,
     table: options.Table = None,
     skip_bad: options.SkipBad = False,
-    device: options.Device = "auto",
-    force: options.Force = False,
-    json: options.Json = False,
 ) -> None:
-    """Correct a model, and write the result as a new one."""
+    """Correct a model's reasoning, names or thresholds.
+
+    The result is saved as a new model, and MODEL stays as it is. A component is something that the
+    model looks for; the report and `explain` show each one's id. Most edits read the training data
+    again, and print the figures before and after.
+    """
     holds, additions = list(map(_parse_hold, hold or ())), list(map(_parse_addition, add or ()))
     edited = partwise.load(model).edit(
         out,

@@ -27,20 +27,28 @@ def evaluate(
     model: options.ModelOrFile,
     data: options.Data,
     out: Annotated[
-        Path | None, typer.Option(metavar="TABLE.csv", help="Write each image's label and answer.")
+        Path | None,
+        typer.Option(
+            metavar="TABLE.csv",
+            help="Also write a table with each image's true label and the model's answer.",
+        ),
     ] = None,
+    device: options.Device = "cpu",
+    force: options.Force = False,
+    json: options.Json = False,
+    table: options.Table = None,
+    skip_bad: options.SkipBad = False,
     tile: options.Tile = None,
     overlap: options.Overlap = 0,
     normal: options.TileNormal = None,
     false_alarms: options.TileFalseAlarms = None,
     keep_blank: options.KeepBlank = False,
-    device: options.Device = "cpu",
-    table: options.Table = None,
-    skip_bad: options.SkipBad = False,
-    force: options.Force = False,
-    json: options.Json = False,
 ) -> None:
-    """Measure a model on labelled images: on their test split, if they have one."""
+    """Measure a model's accuracy on labelled images.
+
+    It uses the test split if DATA has one, else the validation split, else all images. It gives
+    figures for the whole, for each class and for each group.
+    """
     quieten_followers()
     loaded = partwise.load(model, device=device, distributed=True)
     metrics = loaded.evaluate(

@@ -18,33 +18,52 @@ from partwise.inference.tiles.results import TiledExplanation, TiledPrediction
 def explain(
     model: options.ModelOrFile,
     inputs: options.Inputs,
-    against: Annotated[
-        str | None, Option(metavar="CLASS", help="The class to compare with the label.")
-    ] = None,
-    label: Annotated[
-        str | None, Option(metavar="NAME", help="Of several labels, also explain this one.")
-    ] = None,
     out: Annotated[
         Path | None,
         Option(
             metavar="PAGE.html|FIGURE.pdf|.svg|DIR",
-            help="Write a page, a figure for a paper, or a folder of PNG overlays.",
+            help="Also write pictures: a web page, a PDF or SVG figure of one image, or a folder "
+            "with a PNG for each image.",
         ),
     ] = None,
+    against: Annotated[
+        str | None,
+        Option(
+            metavar="CLASS",
+            help="Say why the label won over this class, instead of over the runner-up.",
+        ),
+    ] = None,
+    label: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="With a multi-label model, also explain this label, even where an image doesn't "
+            "get it.",
+        ),
+    ] = None,
+    masks: Annotated[
+        bool,
+        Option(
+            "--masks",
+            help="With a folder as --out, also write a mask of each image's unusual regions. The "
+            "model needs a normal class.",
+        ),
+    ] = False,
+    device: options.Device = "cpu",
+    force: options.Force = False,
+    json: options.Json = False,
     tile: options.Tile = None,
     overlap: options.Overlap = 0,
     normal: options.TileNormal = None,
     false_alarms: options.TileFalseAlarms = None,
     keep_blank: options.KeepBlank = False,
     geojson: options.GeoJson = None,
-    masks: Annotated[
-        bool, Option("--masks", help="Into that folder, also write where each image is unusual.")
-    ] = False,
-    device: options.Device = "cpu",
-    force: options.Force = False,
-    json: options.Json = False,
 ) -> None:
-    """Say why each image gets its label, and not the runner-up."""
+    """Say why each image gets its label.
+
+    It lists the evidence for the label and against it, with the place of each piece in the image.
+    The pieces add up to the gap between the label's score and the runner-up's.
+    """
     if masks:
         require_mask_folder(out, tile)
     outputs: list[Output] = [GeoJsonFiles(geojson, inputs, tile)] if geojson else []

@@ -15,25 +15,45 @@ def export(
     out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
     input_size: Annotated[
         str | None,
-        Option(metavar="N|HxW", help="Take one image of this size, for runtimes that need that."),
+        Option(
+            metavar="N|HxW",
+            help="Make the file take one image of exactly this size in pixels, for runtimes that "
+            "need a fixed shape.",
+        ),
     ] = None,
     check: Annotated[
-        list[Path] | None, Option(metavar="INPUT", help="Also compare the two on these images.")
+        list[Path] | None,
+        Option(
+            metavar="INPUT", help="Also compare the file with the model on this image or folder."
+        ),
     ] = None,
     int8: Annotated[
-        bool, Option("--int8", help="Use 8-bit weights, if that costs at most a point of accuracy.")
+        bool,
+        Option(
+            "--int8",
+            help="Store 8-bit weights, for a smaller file. It is refused if that costs more than "
+            "a point of accuracy.",
+        ),
     ] = False,
+    force: options.Force = False,
+    json: options.Json = False,
     data: Annotated[
         Path | None,
         Option(
-            "--data", metavar="DATA", help="Labelled images for --int8, if not those of training."
+            "--data",
+            metavar="DATA",
+            help="Labelled images to measure --int8 on. By default, the data that the model was "
+            "trained with.",
+            rich_help_panel=options.READING,
         ),
     ] = None,
     table: options.Table = None,
-    force: options.Force = False,
-    json: options.Json = False,
 ) -> None:
-    """Write one ONNX file that preprocesses, predicts, rejects and explains."""
+    """Write a model as one ONNX file, to run without torch.
+
+    The file holds the preprocessing, the model, its rule for handing images to a person, and its
+    explanations. It is written only if its answers agree with the model's.
+    """
     size = options.parse_size(input_size, "--input-size")
     done = partwise.load(model).export(
         out, input_size=size, check=check or (), int8=int8, data=data, table=table, force=force

@@ -13,24 +13,49 @@ from partwise.core.wording import counted
 
 def generate(
     model: options.ModelFolder,
-    out: Annotated[Path, Option(metavar="DIR", help="A new folder, for a folder per class.")],
-    count: Annotated[int, Option(metavar="N", help="Images for each class or donor.")] = 10,
+    out: Annotated[
+        Path,
+        Option(metavar="DIR", help="A new folder, which gets a folder of images for each class."),
+    ],
+    count: Annotated[
+        int,
+        Option(
+            metavar="N",
+            help="How many images to draw for each class, or for each image in --concepts-from.",
+        ),
+    ] = 10,
     classes: Annotated[
-        list[str] | None, Option("--class", metavar="NAME", help="Only this class.")
+        list[str] | None,
+        Option("--class", metavar="NAME", help="Draw only this class. Repeat it for several."),
     ] = None,
     concepts: Annotated[
-        list[str] | None, Option("--concept", metavar="ID=VALUE", help="Hold a concept here.")
+        list[str] | None,
+        Option(
+            "--concept",
+            metavar="ID=VALUE",
+            help="Fix a concept, given by its id or name, at this value. Repeat it for several.",
+        ),
     ] = None,
     concepts_from: Annotated[
-        list[Path] | None, Option(metavar="INPUT", help="Take the concepts from these images.")
+        list[Path] | None,
+        Option(
+            metavar="INPUT", help="Copy the concepts, and so the class, from this image or folder."
+        ),
     ] = None,
     style_from: Annotated[
-        list[Path] | None, Option(metavar="INPUT", help="Take all the rest from these images.")
+        list[Path] | None,
+        Option(
+            metavar="INPUT",
+            help="Copy all but the concepts, such as slant or lighting, from this image or folder.",
+        ),
     ] = None,
     seed: options.Seed = 0,
     json: options.Json = False,
 ) -> None:
-    """Draw new labelled images with an iCaps model."""
+    """Draw new labelled images with an iCaps model.
+
+    The model must have a generator, as one that `train --method icaps` made from small images has.
+    """
     fixed = {}
     for part, value in options.parse_pairs(concepts, "--concept", "ID=VALUE"):
         try:

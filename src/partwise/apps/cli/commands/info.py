@@ -9,8 +9,14 @@ from partwise.apps.cli.printing import (
 from partwise.core.wording import counted, setting_text, some
 
 
-def info(model: options.ModelFolder, json: options.Json = False) -> None:
-    """Say what a model is and how it was made."""
+def info(
+    model: options.ModelFolder,
+    json: options.Json = False,
+) -> None:
+    """Show a model's classes, scores and settings.
+
+    It also says how the model was made, and repeats the warnings from its training.
+    """
     from partwise.store.description import describe
     from partwise.store.folder import read_files
 

@@ -24,21 +24,35 @@ def predict(
     model: options.ModelOrFile,
     inputs: options.Inputs,
     watch: Annotated[
-        bool, Option("--watch", help="Go on, with a row for each new image in the folders.")
+        bool,
+        Option(
+            "--watch",
+            help="Keep running, and print a row for each new image that arrives in the folders. "
+            "Ctrl-C stops it.",
+        ),
     ] = False,
+    raw_csv: Annotated[
+        bool,
+        Option(
+            "--raw-csv",
+            help="Write names exactly. Otherwise a cell that a spreadsheet would run as a formula "
+            "starts with an apostrophe.",
+        ),
+    ] = False,
+    device: options.Device = "cpu",
+    json: options.Json = False,
     tile: options.Tile = None,
     overlap: options.Overlap = 0,
     normal: options.TileNormal = None,
     false_alarms: options.TileFalseAlarms = None,
     keep_blank: options.KeepBlank = False,
     geojson: options.GeoJson = None,
-    device: options.Device = "cpu",
-    raw_csv: Annotated[
-        bool, Option("--raw-csv", help="Don't defuse cells that a spreadsheet would run.")
-    ] = False,
-    json: options.Json = False,
 ) -> None:
-    """Label images, as CSV with a row for each."""
+    """Label images, and print a row of CSV for each.
+
+    A row has the label, its confidence, and whether a person should decide instead (the column
+    `rejected`). An unreadable image gets a row with its error, and the exit status is then 3.
+    """
     quieten_followers()
     files = geojson and GeoJsonFiles(geojson, inputs, tile)
     loaded = partwise.load(model, device=device, distributed=True)

@@ -10,27 +10,43 @@ from partwise.apps.cli.printing import print_json, print_table, say
 
 def reproduce(
     experiment: Annotated[
-        str | None, Argument(metavar="[EXPERIMENT]", help="Leave it out to list them.")
+        str | None,
+        Argument(metavar="[EXPERIMENT]", help="The experiment to run. Leave it out to list them."),
     ] = None,
-    data: Annotated[Path | None, Option("--data", metavar="DATA", help="Its data set.")] = None,
+    data: Annotated[
+        Path | None,
+        Option("--data", metavar="DATA", help="The experiment's data set, which the list names."),
+    ] = None,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Keep the model and its report.")
+        Path | None,
+        Option(metavar="DIR", help="Keep the trained model and its report in this folder."),
     ] = None,
     paper_schedule: Annotated[
-        bool, Option("--paper-schedule", help="Train as the paper did: hours to days on a CPU.")
+        bool,
+        Option(
+            "--paper-schedule",
+            help="Train for as long as the paper did, which takes hours to days on a CPU.",
+        ),
     ] = False,
-    baseline: Annotated[bool, Option(help="Also train the paper's comparison.")] = True,
+    baseline: Annotated[
+        bool, Option(help="Also train the ordinary classifier that the paper compares with.")
+    ] = True,
     full_grid: Annotated[
-        bool, Option("--full-grid", help="In the ablation, try all 96 combinations.")
+        bool,
+        Option("--full-grid", help="In CBC's ablation study, try all 96 combinations of settings."),
     ] = False,
-    settings: options.Settings = None,
-    epochs: options.Epochs = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",
     force: options.Force = False,
+    _verbose: options.Verbose = False,
     json: options.Json = False,
+    settings: options.Settings = None,
+    epochs: options.Epochs = None,
 ) -> None:
-    """List the papers' experiments, or run one and compare."""
+    """Run an experiment of the CBC or iCaps paper.
+
+    It prints the result beside the paper's.
+    """
     from partwise.reproduce import catalogue
     from partwise.reproduce.run import Request
 

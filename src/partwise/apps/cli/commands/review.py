@@ -17,23 +17,37 @@ def review(
     model: options.ModelFolder,
     inputs: Annotated[
         list[Path] | None,
-        Argument(metavar="[INPUT...]", readable=False, help="New images, or folders of them."),
+        Argument(
+            metavar="[INPUT...]", readable=False, help="New, unlabelled images, or folders of them."
+        ),
     ] = None,
     limit: Annotated[
         int | None,
-        Option(metavar="N", help="How many to list: by default all in doubt, or 20 new images."),
+        Option(
+            metavar="N",
+            help="How many images to list. By default, all doubtful labels, or 20 new images.",
+        ),
     ] = None,
     out: Annotated[
-        Path | None, Option(metavar="TABLE.csv", help="A table to fill in, or a PAGE.html.")
+        Path | None,
+        Option(
+            metavar="TABLE.csv|PAGE.html",
+            help="Also write a table to fill in for `train --corrections`, or a web page with the "
+            "pictures.",
+        ),
     ] = None,
-    data: options.TrainingData = None,
     device: options.Device = "auto",
-    table: options.Table = None,
-    skip_bad: options.SkipBad = False,
     force: options.Force = False,
     json: options.Json = False,
+    data: options.TrainingData = None,
+    table: options.Table = None,
+    skip_bad: options.SkipBad = False,
 ) -> None:
-    """List the training labels in doubt or, given new images, those to label next."""
+    """Find wrong labels, or the images to label next.
+
+    Without INPUT, it lists the training images whose labels the model doubts. With INPUT, it lists
+    the new images that the model would learn most from.
+    """
     from partwise.analysis.review.tables import require_replaceable
 
     is_page = out is not None and out.suffix.lower() in PAGE_SUFFIXES

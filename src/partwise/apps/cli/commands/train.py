@@ -9,72 +9,140 @@ from partwise.apps.cli.printing import print_outcome
 from partwise.apps.cli.running import is_leader
 from partwise.inference.tiles.options import parse_tile
 
+CONTINUING = "Going on from earlier work"
+
 
 def train(
     data: options.Data,
     out: Annotated[Path, Option(metavar="MODEL", help="The folder to save the model in.")],
-    test: options.Test = None,
-    from_model: Annotated[
-        Path | None,
-        Option("--from", metavar="MODEL", help="Go on from this model, and keep its edits."),
-    ] = None,
-    corrections: Annotated[
-        Path | None,
-        Option(metavar="TABLE", help="Paths and labels that overrule DATA's, or add images."),
-    ] = None,
-    method: Annotated[
-        str | None,
-        Option(metavar="cbc|icaps", help="Reason over parts (the default), or over concepts."),
-    ] = None,
-    backbone: Annotated[
-        str | None,
-        Option(metavar="NAME|DIR|none", help="A pretrained extractor, or none to train one."),
-    ] = None,
-    image_size: Annotated[
-        str | None, Option(metavar="N|HxW", help="By default, chosen from the images.")
-    ] = None,
-    tile: Annotated[
-        str | None,
-        Option(metavar="[N|HxW]", help="Read large images in tiles. By default, if that helps."),
-    ] = None,
-    recipe: Annotated[
-        str | None, Option(metavar="NAME", help="By default, chosen from the images.")
-    ] = None,
-    settings: options.Settings = None,
-    epochs: options.Epochs = None,
-    seed: options.Seed = 0,
-    baseline: Annotated[
-        bool, Option("--baseline", help="From scratch, also train a black box to compare with.")
+    private: Annotated[
+        bool,
+        Option(
+            "--private", help="Keep crops and paths of your images out of the model and its report."
+        ),
     ] = False,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    force: options.Force = False,
+    _verbose: options.Verbose = False,
+    json: options.Json = False,
+    test: options.Test = None,
+    multi_label: options.MultiLabel = False,
+    masks: options.Masks = None,
+    roi: options.Roi = None,
+    value_range: options.Range = None,
+    table: options.Table = None,
+    skip_bad: options.SkipBad = False,
     reject_rate: options.RejectRate = None,
     max_error: options.MaxError = None,
     positive: options.Positive = None,
     min_recall: options.MinRecall = None,
-    multi_label: options.MultiLabel = False,
     normal: options.Normal = None,
     false_alarms: options.FalseAlarms = None,
     miss_cost: options.MissCost = None,
     defect_share: options.DefectShare = None,
-    roi: options.Roi = None,
     mm_per_pixel: options.MmPerPixel = None,
-    masks: options.Masks = None,
-    finetune: Annotated[
-        bool, Option("--finetune", help="Also train the backbone's last blocks.")
-    ] = False,
-    device: options.Device = "auto",
-    value_range: options.Range = None,
-    table: options.Table = None,
-    skip_bad: options.SkipBad = False,
-    private: Annotated[
-        bool, Option("--private", help="Keep crops and paths of your images out of the model.")
-    ] = False,
+    from_model: Annotated[
+        Path | None,
+        Option(
+            "--from",
+            metavar="MODEL",
+            help="Train this model further, and keep its edits and targets. DATA must hold its "
+            "old images as well as any new ones.",
+            rich_help_panel=CONTINUING,
+        ),
+    ] = None,
+    corrections: Annotated[
+        Path | None,
+        Option(
+            metavar="TABLE",
+            help="A table of paths and labels, such as a filled-in one from `review`. It "
+            "overrules DATA's labels, and may add images.",
+            rich_help_panel=CONTINUING,
+        ),
+    ] = None,
     resume: Annotated[
-        bool, Option("--resume", help="Go on with an unfinished run, or refuse if it differs.")
+        bool,
+        Option(
+            "--resume",
+            help="Go on with an interrupted run. If its data or options differ, stop instead of "
+            "starting again.",
+            rich_help_panel=CONTINUING,
+        ),
     ] = False,
-    force: options.Force = False,
-    json: options.Json = False,
+    method: Annotated[
+        str | None,
+        Option(
+            metavar="cbc|icaps",
+            help="How the model explains itself: by the parts of an image that it finds (cbc, the "
+            "default), or by concepts that it measures (icaps).",
+            rich_help_panel=options.MODEL,
+        ),
+    ] = None,
+    backbone: Annotated[
+        str | None,
+        Option(
+            metavar="NAME|DIR|none",
+            help="The pretrained network that reads the images: a transformers or timm model, by "
+            "name or folder. `none` trains from scratch. By default, facebook/dinov2-small for "
+            "all but tiny images.",
+            rich_help_panel=options.MODEL,
+        ),
+    ] = None,
+    image_size: Annotated[
+        str | None,
+        Option(
+            metavar="N|HxW",
+            help="The size in pixels at which images are read. A larger one shows finer detail, "
+            "and takes longer. By default, chosen from the images.",
+            rich_help_panel=options.MODEL,
+        ),
+    ] = None,
+    tile: Annotated[
+        str | None,
+        Option(
+            metavar="[N|HxW]",
+            help="Read large images in tiles of this size in pixels, instead of shrinking them. "
+            "Without a value, about 224. By default, tiles are tried where they may help.",
+            rich_help_panel=options.MODEL,
+        ),
+    ] = None,
+    finetune: Annotated[
+        bool,
+        Option(
+            "--finetune",
+            help="Also train the backbone's last blocks. It is much slower, and may help with "
+            "images unlike everyday photographs.",
+            rich_help_panel=options.MODEL,
+        ),
+    ] = False,
+    baseline: Annotated[
+        bool,
+        Option(
+            "--baseline",
+            help="When training from scratch, also train an ordinary classifier to compare with, "
+            "which doubles the time. A model on a backbone always gets one.",
+            rich_help_panel=options.MODEL,
+        ),
+    ] = False,
+    recipe: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="A named set of training settings, such as parts, patches or scratch. By "
+            "default, chosen from the images.",
+            rich_help_panel=options.MODEL,
+        ),
+    ] = None,
+    settings: options.Settings = None,
+    epochs: options.Epochs = None,
 ) -> None:
-    """Train a classifier, and write it with its report."""
+    """Train a classifier, and save it with a report.
+
+    Only DATA and --out are needed. partwise chooses how to look at the images, trains, and measures
+    the model on the test split or, without one, on images held out of training. Open report.html in
+    the model's folder to see how it did.
+    """
     size = options.parse_size(image_size, "--image-size")
     overrides = options.parse_settings(settings)
     model = partwise.train(
