@@ -15,14 +15,22 @@ if TYPE_CHECKING:
 def load(
     folder: str | os.PathLike[str], *, device: str = "cpu", distributed: bool = False
 ) -> "Model":
-    """Open a model, offline. This runs no code from it, and follows no link out of it.
+    """Open a saved model. This needs no network, and runs no code from the model's files.
 
     Args:
-        folder: A folder that `train` wrote, or an ONNX file that `export` wrote. A file gives a
-            model that can only predict, explain and evaluate.
+        folder: A folder that `train` wrote, or an ONNX file that `export` wrote. A model from an
+            ONNX file can only predict, explain and evaluate.
         device: Where to compute: "cpu", "cuda", "cuda:1", "mps" or "auto".
-        distributed: Share the images of `predict`, `explain` and `evaluate` with the others that
-            `torchrun` started. All must make the same calls, and each gets every answer.
+        distributed: Share the images of `predict`, `explain` and `evaluate` with the other
+            processes that `torchrun` started. All must make the same calls, and each gets every
+            answer.
+
+    Returns:
+        The model.
+
+    Raises:
+        ModelError: The model is missing, damaged or from a newer release, or has a link that leads
+            out of its folder.
     """
     path = Path(folder).expanduser()
     shared = distributed and int(os.environ.get("WORLD_SIZE") or 1) > 1

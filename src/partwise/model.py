@@ -43,10 +43,10 @@ if TYPE_CHECKING:  # Predicting imports no torch.
 
 
 class Model(Predictor):
-    """Get one from `partwise.train` or `partwise.load`.
+    """A trained classifier. Get one from `partwise.train` or `partwise.load`.
 
-    Methods that read labelled images take the `data`, `table` and `skip_bad` of `partwise.train`.
-    They read them as training did, so `table` need only hold what differs.
+    Methods that take labelled images read them as training did, so their `table` need only hold
+    what differs.
     """
 
     def __init__(self, stored: "ModelBundle | SavedModel", folder: Path | None) -> None:
@@ -59,6 +59,7 @@ class Model(Predictor):
 
     @property
     def info(self) -> Info:
+        """What the model is, how it was made and how it scored, as `partwise info` prints it."""
         return describe(self._stored.config, self._stored.scorecard, self._folder)
 
     @property
@@ -116,10 +117,15 @@ class Model(Predictor):
         Args:
             data: Labelled images, in any form that `train` takes.
             table: How to read a table of labels, where that differs from training.
-            skip_bad: Leave out unreadable images.
+            skip_bad: Leave out unreadable images, instead of stopping.
             out: A CSV file to write, with each image's label and answer.
-            force: Replace a file at `out` that is no such table.
-            tile: Score the answers that `predict` gives whole images with this and its options.
+            force: Replace any file at `out`. Otherwise only an earlier such table is replaced.
+            tile: Answer each image tile by tile, as in `predict`, and score the whole images'
+                answers.
+            **tiling: The options that go with `tile`.
+
+        Returns:
+            The accuracy and the other figures, overall and for each class.
         """
         from partwise.inference.answer_table import AnswerTable
         from partwise.inference.evaluation import evaluate
@@ -147,11 +153,17 @@ class Model(Predictor):
         table: TableOptions | None = None,
         skip_bad: bool = False,
     ) -> Audit:
-        """A verdict on the model, its explanations and these data, for whoever must sign it off.
+        """Check the model, its explanations and the data, for whoever must sign the model off.
 
         Args:
-            data, table, skip_bad: As for `evaluate`.
-            masks: Where the objects are, as in `train`. By default, the data's own masks.
+            data: Labelled images that the model has not trained on, or data with a test split.
+            masks: Where the objects are, as in `train`, to check that the model's boxes point at
+                them. By default, the data's own masks.
+            table: How to read a table of labels, where that differs from training.
+            skip_bad: Leave out unreadable images, instead of stopping.
+
+        Returns:
+            The verdict and each check. Its `to_html()` gives the page to sign.
         """
         from partwise.analysis.audit.audit import audit
 
@@ -169,13 +181,17 @@ class Model(Predictor):
         table: TableOptions | None = None,
         skip_bad: bool = False,
     ) -> Review:
-        """The training labels that are in doubt or, given new images, those to label next.
+        """List the training labels that are in doubt or, given new images, those to label next.
 
         Args:
-            images: Unlabelled ones, as for `predict`.
+            images: New, unlabelled images, in any form that `predict` takes.
             limit: How many to list. By default, all labels in doubt, or 20 new images.
-            data: The training images, if they have moved or the model keeps nothing about them.
-            table, skip_bad: As for `evaluate`.
+            data: The training images, if they have moved or the model is private.
+            table: How to read a table of labels, where that differs from training.
+            skip_bad: Leave out unreadable images, instead of stopping.
+
+        Returns:
+            The images to look at, most urgent first.
         """
         from partwise.analysis.review.review import review_images, review_labels
 
@@ -193,22 +209,30 @@ class Model(Predictor):
         table: TableOptions | None = None,
         skip_bad: bool = False,
     ) -> Comparison:
-        """What another model fixes and breaks, on the data's test split if they have one.
+        """Find what another model fixes and breaks, on the data's test split if they have one.
 
         Args:
-            new: The model that would replace this one. The data are read as it was trained.
-            data, table, skip_bad: As for `evaluate`.
+            new: The model that would replace this one.
+            data: Labelled images. They are read as the training images of `new` were.
+            table: How to read a table of labels, where that differs from training.
+            skip_bad: Leave out unreadable images, instead of stopping.
+
+        Returns:
+            Both accuracies, and the images on which the models differ.
         """
         from partwise.analysis.compare.compare import compare
 
         return compare(self._bundle, new._bundle, DataRequest(data, table, skip_bad))
 
     def drift(self, images: ImageInput, *, skip_bad: bool = False) -> Drift:
-        """Whether a batch of unlabelled images differs from the training images, and how.
+        """Test whether a batch of images differs from the training images, and say how.
 
         Args:
-            images: As for `predict`.
-            skip_bad: Leave out unreadable images.
+            images: Unlabelled images, in any form that `predict` takes.
+            skip_bad: Leave out unreadable images, instead of stopping.
+
+        Returns:
+            The verdict, and each difference that was found.
         """
         from partwise.analysis.drift.drift import drift
 
@@ -225,13 +249,18 @@ class Model(Predictor):
         table: TableOptions | None = None,
         skip_bad: bool = False,
     ) -> Robustness:
-        """Find the smallest changes that fool the model.
+        """Find the smallest changes to images that fool the model. It needs the `attack` extra.
 
         Args:
-            data, table, skip_bad: As for `evaluate`.
-            limit: How many test images to attack; by default, minutes' worth.
+            data: Labelled images, in any form that `train` takes.
+            limit: How many test images to attack. By default, as many as take a few minutes.
             effort: A factor on every attack's number of steps.
             seed: Chooses the images and the attacks' random steps.
+            table: How to read a table of labels, where that differs from training.
+            skip_bad: Leave out unreadable images, instead of stopping.
+
+        Returns:
+            How large a change each attack needed, and how many changed images were rejected.
         """
         from partwise.analysis.attack.attack import attack, checked_budget
         from partwise.core.seeding import seeded
@@ -254,15 +283,19 @@ class Model(Predictor):
         style_from: "ImageInput | None" = None,
         seed: int = 0,
     ) -> list[Generated]:
-        """Draw new labelled images with an iCaps model.
+        """Draw new labelled images, with an iCaps model that has a generator.
 
         Args:
-            count: Images for each class, or for each image in `concepts_from`.
-            out: A new folder, which gets a folder for each class.
-            classes: Only these.
-            concepts: Holds some concepts, by id or name, at a value.
-            concepts_from, style_from: Images that give the concepts, and all the rest.
-            seed: Draws whatever isn't given.
+            count: How many to draw for each class, or for each image in `concepts_from`.
+            out: A new folder to write them to, with a subfolder for each class.
+            classes: Draw only these classes.
+            concepts: Values at which to hold some concepts, by each concept's id or name.
+            concepts_from: Images whose concepts the drawings get.
+            style_from: Images that give the drawings all but their concepts, such as the slant.
+            seed: Chooses whatever isn't given.
+
+        Returns:
+            The drawings.
         """
         from partwise.analysis.generation.generate import generate, write_class_folders
 
@@ -301,28 +334,42 @@ class Model(Predictor):
         device: str = "auto",
         force: bool = False,
     ) -> "Model":
-        """A corrected model, whose `edits[-1]` says how it went. This one stays as it is.
+        """Make a corrected copy of the model. This one stays as it is.
+
+        A component is given by its id or its name. See docs/guides/editing.md.
 
         Args:
-            out: A folder to save it in. `force` replaces a model there.
+            out: A folder to save the new model in.
             names: New names, by id or old name. A shared part's name holds for every class.
-            auto_name: Let SigLIP suggest a word for whatever the user hasn't named. The first use
-                downloads it.
+            auto_name: Suggest a name for everything that you haven't named. The first use downloads
+                SigLIP, a model that matches images with words.
             words: The words to choose from, or a file with one on each line. Implies `auto_name`.
             ban: Components or shared parts that must no longer decide the class.
-            keep: Prune to this many components.
+            keep: Prune the model to this many components.
             merge: Merge duplicate components.
-            hold: (class, component, "present", "absent", "indefinite" or "free").
-            add: (class, image, box), each of which becomes a component.
-            anchor: Make each component a real training patch.
-            reject_rate, max_error, positive, min_recall: New targets for the reject rule, as in
-                `train`. Those that aren't given stay, and `min_recall=0` drops that promise.
-            false_alarms, miss_cost, defect_share: A new threshold, likewise.
+            hold: Rules that fix a class's reasoning, each as (class, component, state). The state
+                is "present", "absent", "indefinite", or "free" to lift the rule.
+            add: New components, each as (class, image, box).
+            anchor: Replace each component with a real patch of a training image.
+            reject_rate: A new share of images to hand to a person, as in `train`. Of this target
+                and the next six, those that you leave out stay as they are.
+            max_error: A new limit on the error rate of the accepted answers.
+            positive: A class that must not be missed.
+            min_recall: The share of that class to find or hand to a person. 0 drops this target.
+            false_alarms: A new share of good parts to flag.
+            miss_cost: Instead, how many false alarms cost as much as one missed defect.
+            defect_share: With `miss_cost`, the share of parts in production that are defective.
             roi: A new region of interest, as in `train`, or "none". The model trains again.
-            mm_per_pixel: As in `train`.
-            data, test: The training and test images, if they have moved.
-            table, skip_bad: As for `evaluate`.
-            device: Where to compute features and train again, as in `train`.
+            mm_per_pixel: The side of a pixel in mm, so that defects get an area in mm².
+            data: The training images, if they have moved.
+            test: The test images, if they have moved.
+            table: How to read a table of labels, where that differs from training.
+            skip_bad: Leave out unreadable images, instead of stopping.
+            device: Where to compute: "cpu", "cuda", "cuda:1", "mps" or "auto".
+            force: Replace a model that is already in `out`.
+
+        Returns:
+            The new model. Its `edits[-1]` has the figures before and after.
         """
         from partwise.training.devices import join_processes
         from partwise.training.job import Job
@@ -372,16 +419,22 @@ class Model(Predictor):
         table: TableOptions | None = None,
         force: bool = False,
     ) -> Export:
-        """Write one ONNX file, if it agrees with this model.
+        """Write the model as one ONNX file, after checking that both give the same answers.
+
+        It needs the `export` extra.
 
         Args:
-            out: The file. `force` replaces one that exists.
+            out: The file to write.
             input_size: One side, or height and width. The file then takes one image of just this
                 size, for runtimes that need a fixed shape.
-            check: Images on which to compare the two, besides some made-up ones.
-            int8: Use 8-bit weights, if that costs at most a point of accuracy.
-            data: Labelled images to measure that on; by default, those given to `train`.
-            table: As for `evaluate`.
+            check: Images on which to compare the file with the model, besides some synthetic ones.
+            int8: Use 8-bit weights, unless that costs more than a point of accuracy.
+            data: Labelled images to measure that cost on. By default, those given to `train`.
+            table: How to read a table of labels, where that differs from training.
+            force: Replace a file that is already at `out`.
+
+        Returns:
+            The file's size, and its largest differences from the model.
         """
         with requiring_extra("export", "Exporting"):
             import_module("onnxscript")  # torch.onnx needs it, and would say so only much later.
@@ -391,7 +444,7 @@ class Model(Predictor):
         return export(self._bundle, path, input_size, check, request, int8=int8, force=force)
 
     def save(self, out: str | os.PathLike[str], *, force: bool = False) -> None:
-        """Write the model, whole or not at all.
+        """Write the model to a folder. If that fails, no partial model is left there.
 
         Args:
             out: The folder.

@@ -38,22 +38,35 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     """An image classifier that explains itself.
 
     `X` is a list, an array, a Series or a one-column DataFrame of paths or images, or one array of
-    N × H × W (× channels). A backbone reads each image once, for all folds and candidates.
+    N × H × W (× channels). The backbone's features are cached, so cross-validation and grid search
+    read each image only once.
 
     Args:
-        method, backbone, image_size, recipe, settings, epochs, finetune, value_range, device:
-            As in `partwise.train`.
+        method: "cbc" reasons over parts of the image, and "icaps" over concepts.
+        backbone: The pretrained network: a Hugging Face name, a folder or a module. "none" trains
+            from scratch.
+        image_size: The side, or the height and width, to which images are resized. By default, it
+            is chosen from the images.
+        recipe: The name of a set of settings. By default, it is chosen from the images.
+        settings: Changes to the recipe, with the keys in docs/reference/settings.md.
+        epochs: The number of passes over the training images. By default, the recipe's.
         normal: The label of good parts, which may be the only one. `classes_` then also has
-            'unusual' or, for numeric labels, -1: a defect that is like none in `y`.
-        positive, false_alarms, miss_cost, defect_share: Move the threshold, as in `partwise.train`.
+            "unusual" or, for numeric labels, -1: a defect that is like none in `y`.
+        positive: A label that must not be missed, for `false_alarms` or `miss_cost`.
+        false_alarms: The share of good parts that you expect to be flagged.
+        miss_cost: Instead, how many false alarms cost as much as one missed defect.
+        defect_share: With `miss_cost`, the share of parts in production that are defective.
+        finetune: Also train the backbone's last blocks, which takes much longer.
+        value_range: The values of black and white, in images of more than 8 bits.
+        device: "cpu", "cuda", "cuda:1", "mps" or "auto".
         random_state: A number is the `seed` of `partwise.train`.
-        report: Also draw the report, which `model_.save` then writes.
+        report: Also make the report, which `model_.save` then writes.
         verbose: Print notes and progress. Warnings are always printed.
 
     Attributes:
-        classes_: The labels, sorted, in the order of `predict_proba`'s columns. With several
-            labels to an image, the numbers of `y`'s columns.
-        model_: The `partwise.Model`, with which to explain, audit, save and export.
+        classes_ (np.ndarray): The labels, sorted, in the order of `predict_proba`'s columns. With
+            several labels to an image, the numbers of `y`'s columns.
+        model_ (partwise.Model): The trained model, with which to explain, audit, save and export.
     """
 
     def __init__(
@@ -102,7 +115,11 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             X: The images.
             y: A label for each: numbers, text or booleans. For several labels to an image, a matrix
                 of 0 and 1 with a column for each.
-            groups: Such as each image's patient. Calibration keeps a group's images together.
+            groups: Each image's group, such as its patient. The folds that calibrate the model keep
+                a group's images together.
+
+        Returns:
+            The fitted estimator.
         """
         if isinstance(y, list) and any(
             isinstance(row, list) and len(row) != len(y[0]) for row in y
@@ -145,7 +162,14 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """Each image's label, in the form that `fit` was given, even if the model would abstain."""
+        """Classify images. This never abstains, but `model_.predict` does.
+
+        Args:
+            X: The images.
+
+        Returns:
+            Each image's label, in the form that `fit` was given.
+        """
         scores, decision = self._scores(X), bundle_of(self.model_).decision
         answers = decision.answers(scores) @ self._columns
         return np.asarray(
@@ -153,20 +177,41 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         )
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Images × `classes_`. They are calibrated, unless `y` had only the normal class."""
+        """Give each class's probability, which is calibrated unless `y` had only good parts.
+
+        Args:
+            X: The images.
+
+        Returns:
+            A row for each image, and a column for each of `classes_`.
+        """
         scores = self._scores(X)
         chances = bundle_of(self.model_).decision.probabilities(scores) @ self._columns
         return np.array(chances, np.float32)  # The precision in which the scores were computed.
 
     @torch.no_grad()
     def transform(self, X: Any) -> np.ndarray:
-        """Each component's strongest detection, or each concept's value: images × parts."""
+        """Describe images by each component's strongest detection, or each concept's value.
+
+        Args:
+            X: The images.
+
+        Returns:
+            A row for each image, and a column for each component or concept.
+        """
         with self._encoded(X) as data:
             locate = bundle_of(self.model_).engine.classifier.locate
             return data.everything.collect(BATCH, lambda batch: locate(batch.read()))[0].numpy()
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
-        """The parts' names, in the order of `transform`'s columns."""
+        """Name the columns of `transform`. They differ from fit to fit.
+
+        Args:
+            input_features: Ignored.
+
+        Returns:
+            The names of the components or concepts.
+        """
         check_is_fitted(self)
         return np.array([part.name for part in bundle_of(self.model_).config.parts], object)
 

@@ -67,44 +67,64 @@ def train(
     resume: bool = False,
     force: bool = False,
 ) -> Model:
-    """Train a classifier that explains itself.
+    """Train a classifier that explains itself. Only `data` is needed.
 
     Args:
-        data: Class folders, a table, IDX files, an .npz, `(images, labels)` or a torch Dataset.
+        data: The labelled images: a folder with one subfolder for each class, a table of paths and
+            labels, `(images, labels)`, a DataFrame, or anything else in docs/reference/data.md.
         out: The folder to save the model in. Without it, the model is only in memory.
-        test: Test images in any of those forms, if `data` has none.
-        from_model: A model or its folder to start from. The new one keeps its view, edits, targets
-            and warnings, and reads the data as it did.
-        corrections: A table or dict of paths and labels, which overrule `data` or add images.
-        method: "cbc", the default, reasons over parts, and "icaps" over concepts.
-        backbone: A pretrained extractor's name, folder or module, or "none".
-        image_size, recipe, epochs: By default, chosen from the images.
-        tile: Read large images in tiles: of this side, or height and width, or with True of the
-            usual size. By default tiles are tried where they may help.
-        settings: Changes to the recipe, as in docs/reference/settings.md.
-        seed: The same seed gives the same model.
-        baseline: From scratch, also train a black box to compare with.
-        reject_rate, max_error: Abstain on this share of images, or enough to keep to this error.
-        positive, min_recall: A class that must not be missed, and the share of it to catch.
-        multi_label: An image may have any number of labels, as in docs/guides/labels.md.
-        normal: The class of good parts, which may be the only one. What is unlike it is `unusual`.
-        false_alarms: The share of those that is expected to get another label; by default, 0.05.
-        miss_cost: Instead, how many false alarms a missed defect, or `positive` image, is worth.
-        defect_share: With `miss_cost`, the share of parts in use that are defective.
-        masks: Where in the images their class shows: a folder, a table's column or a file of
-            annotations, as in docs/guides/masks.md.
-        roi: A mask's file, or left, top, right and bottom in pixels. Nothing outside it counts.
-        mm_per_pixel: The side of a pixel, to give defects' areas in mm².
-        finetune: Also train the backbone's last blocks.
-        device: "cpu", "cuda", "cuda:1" or "mps".
-        distributed: Train with the others that `torchrun` started. All must make this same call.
-        value_range: Black and white in images deeper than 8 bits.
-        table: How to read a table of labels.
-        skip_bad: Leave out unreadable images.
+        test: Test images in any of those forms, if `data` has none. They only score the model.
+        from_model: A model, or its folder, to continue from. The new model keeps its backbone,
+            image size, edits and targets, and reads the data in the same way.
+        corrections: A table or dict of paths and labels, which overrule those of `data` or add
+            images. See docs/guides/review.md.
+        method: "cbc", the default, reasons over parts of the image. "icaps" reasons over concepts.
+        backbone: The pretrained network: a Hugging Face name, a folder or a module. "none" trains
+            from scratch. By default, DINOv2-small reads all but very small images.
+        image_size: The side, or the height and width, to which images are resized. By default, it
+            is chosen from the images.
+        tile: Read large images in tiles of this side, or height and width. True takes the usual
+            size. By default, tiles are tried where they may help.
+        recipe: The name of a set of settings. By default, it is chosen from the images.
+        settings: Changes to the recipe, with the keys in docs/reference/settings.md.
+        epochs: The number of passes over the training images. By default, the recipe's.
+        seed: The same seed gives the same model on the same CPU, versions and number of threads.
+        baseline: When training from scratch, also train a black box to compare with. A model on a
+            backbone always gets one.
+        reject_rate: The share of familiar images to hand to a person. By default, about 0.05.
+        max_error: Instead, hand over enough images to keep the error rate of the rest under this.
+        positive: A class that must not be missed, for `min_recall`, `false_alarms` or `miss_cost`.
+        min_recall: The share of `positive` images that must be found or handed to a person.
+        multi_label: An image may have any number of labels. See docs/guides/labels.md.
+        normal: The class of good parts, which may be the only class. An image that is unlike all
+            classes gets the label `unusual`.
+        false_alarms: The share of good parts that you expect to be flagged. By default, 0.05.
+        miss_cost: Instead, set the threshold by cost: one missed defect, or `positive` image, costs
+            as much as this many false alarms.
+        defect_share: With `miss_cost`, the share of parts in production that are defective.
+        masks: Masks or boxes that show where each image's class is: a folder, a table's column or a
+            file of annotations. See docs/guides/masks.md.
+        roi: The region of interest: a mask's file, or left, top, right and bottom in pixels. The
+            model ignores everything outside it.
+        mm_per_pixel: The side of a pixel in mm, so that defects get an area in mm².
+        finetune: Also train the backbone's last blocks, which takes much longer.
+        device: "cpu", "cuda", "cuda:1", "mps" or "auto".
+        distributed: Train together with the other processes that `torchrun` started. All must make
+            this same call.
+        value_range: The values of black and white, in images of more than 8 bits.
+        table: How to read a table of labels, such as which column holds the paths.
+        skip_bad: Leave out unreadable images, instead of stopping.
         private: Keep crops and paths of the images out of the model.
-        report: Draw report.html.
-        resume: Go on with an unfinished run, or refuse if it differs.
+        report: Write report.html into the model's folder.
+        resume: Continue an unfinished run into `out`, and refuse if its data or options differ.
         force: Replace a model that is already in `out`.
+
+    Returns:
+        The trained model.
+
+    Raises:
+        InputError: The data or the arguments can't be used.
+        TrainingError: Training started and failed.
     """
     settings = {**(settings or {}), **({} if epochs is None else {"epochs": epochs})}
     named, module = given_backbone(backbone)

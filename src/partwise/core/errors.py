@@ -7,9 +7,12 @@ from contextlib import contextmanager
 
 
 class PartwiseError(Exception):
-    """Base of them all. `kind` is a short, stable name for programs to match on.
+    """The base of all errors that partwise raises on purpose.
 
-    A message of several lines is given as several, so that a line break in a name isn't one.
+    Attributes:
+        kind (str): A short, stable name for programs to match on.
+        lines (tuple[str, ...]): The message's lines. A line break in a file's name starts no new
+            one.
     """
 
     def __init__(self, message: str, *more: str, kind: str) -> None:

@@ -25,7 +25,7 @@ NOT_IN_JSON = {"exclude": True}  # pydantic reads a field's metadata
 
 
 class Result:
-    """Base of the frozen dataclasses below."""
+    """The base of all results, which are frozen dataclasses."""
 
     __pydantic_config__ = ConfigDict(
         arbitrary_types_allowed=True, json_schema_serialization_defaults_required=True
@@ -61,9 +61,15 @@ class ResultWithLazyPage(Result):
 
 @dataclass(frozen=True)
 class Defect(Result):
-    """One separate defect, in pixels of the upright image. `outline` is a polygon of (x, y).
+    """One separate defect. Positions are in pixels of the upright image.
 
-    `strength` runs from 0 to 1. `area_mm2` is None unless the model knows a pixel's size.
+    Attributes:
+        label: The kind of defect, or `unusual`.
+        box: Left, top, right and bottom.
+        outline: A polygon of (x, y) points.
+        area: The area in pixels.
+        area_mm2: The area in mm², if the model was given `mm_per_pixel`.
+        strength: From 0 to 1, where about ½ is enough to flag the image. It is no probability.
     """
 
     label: str
@@ -82,10 +88,14 @@ class Defect(Result):
 
 @dataclass(frozen=True)
 class Rarity(Result):
-    """Of the `normal_images` that set the threshold, how many were at least `as_unusual`.
+    """How rare it is for a good part to look as unusual as this image.
 
-    `share` is that of new good parts which are expected to be: a conformal p-value. If none was as
-    unusual, it is only an upper bound, and the same for a faint defect as for a picture of a cat.
+    Attributes:
+        as_unusual: How many of the good parts that set the threshold were at least as unusual.
+        normal_images: How many good parts set the threshold.
+        share: The share of new good parts that are expected to be as unusual: a conformal p-value.
+            If `as_unusual` is 0, this is only an upper bound, and the same for a faint defect as
+            for a picture of a cat.
     """
 
     as_unusual: int
@@ -95,27 +105,41 @@ class Rarity(Result):
 
 @dataclass(frozen=True)
 class Prediction(Result):
-    """One image's label.
+    """The model's answer for one image.
 
-    If `calibrated`, `confidence` is the chance that the label is right. No model can know that
-    chance for the label `unusual`, nor for any label until it has seen defects. `confidence` and
-    `probabilities` then only follow the scores, so go by `rarity` instead.
-    `scores` are the method's own probabilities and need not sum to 1; `gap` is the label's score
-    minus the runner-up's.
-    `class_probabilities` are the scores scaled to sum to 1 (Eq. 5 of the CBC paper).
-    A `rejected` image still has its best label; `reject_reason` is `ambiguous` or `unfamiliar`.
-    With a certified model, no change within `certified_radius` (L2) alters the label.
-    `probabilities` sum to 1. `plausible` lists the classes, likeliest first,
-    that hold the right one for 95% of familiar images. `familiarity` is the cosine to the nearest
-    of a sample of training images. Those two are None for a model that was saved without them.
-    `unusualness` is how far the image is past the threshold of a model with a normal class: above
-    0, it gets another label. `rarity` says how rare that is among good parts. A model with a
-    threshold also gives a `decision` (`pass`, `fail` or `review`) and `defects`, strongest first.
-    `warnings` are about this image, such as that it is far larger than the training images.
-
-    `labels` has just the label, unless the model was trained for several. Then `label` is all of
-    them as in `dent|rust`, or `none`, and `runner_up` the same with the closest call turned round.
-    `probabilities` needn't sum to 1, and `uncertain` has the labels that are too close to call.
+    Attributes:
+        path: The image's file, if it came from one.
+        model_id: The id of the model that answered.
+        label: The best class, even if the image is `rejected`. A multi-label model joins its
+            labels, as in `dent|rust`, or gives `none`.
+        confidence: The chance that the label is right, if `calibrated`.
+        scores: How well the image agrees with each class, from 0 to 1. They need not sum to 1.
+        class_probabilities: The scores scaled to sum to 1 (Eq. 5 of the CBC paper). They are not
+            calibrated, so prefer `probabilities`.
+        runner_up: The second best class. For a multi-label model, the labels with the closest call
+            reversed.
+        gap: The label's score minus the runner-up's.
+        rejected: Whether the model abstains, and hands the image to a person. None for a model that
+            was saved without a reject rule.
+        reject_reason: `ambiguous` for a close call, or `unfamiliar` for an image that is unlike the
+            training images.
+        certified_radius: For a certified model, no change smaller than this (L2) alters the label.
+        probabilities: Each class's chance, if `calibrated`. They sum to 1, unless the model is
+            multi-label.
+        plausible: The likeliest classes, in order: a conformal set that holds the right class for
+            95% of familiar images. None for a model that was saved without it.
+        familiarity: The cosine similarity to the nearest of a sample of training images. None for a
+            model that was saved without them.
+        unusualness: With a normal class, how far the image is past the threshold. Above 0, the
+            image is flagged.
+        labels: Each of the labels. Unless the model is multi-label, that is just `label`.
+        uncertain: For a multi-label model, the labels that are too close to call.
+        decision: For a model with a threshold, `pass`, `fail` or `review`.
+        defects: For a model with a threshold, each separate defect, strongest first.
+        rarity: With a normal class, how rare the image's `unusualness` is among good parts.
+        calibrated: False for the label `unusual`, and for a model that has seen no defects. Then
+            `confidence` and `probabilities` only follow the scores, so go by `rarity`.
+        warnings: About this image, such as that it is far larger than the training images.
     """
 
     path: str | None
@@ -146,22 +170,31 @@ class Prediction(Result):
 class Evidence(Result):
     """One component's or concept's share of a decision.
 
-    A component's `value` is its detection probability, and `kind` says whether that makes it
-    `present` or `absent`. A `concept` lies from −1 to 1. A positive `contribution` speaks for the
-    label. `box` is left, top, right, bottom in pixels of the upright image, right and bottom
-    exclusive. A free patch has one if it is present, unless it depends on the `whole_image`.
-    The look of a shared `part` has one even if it is absent, unless the part is `hidden`.
-    `owner` is the class of which a component is evidence. `named_by` is `default`, `user`, or
-    `model` if its name or its part's is a suggestion.
-    A concept has a box where the cells that raise it are found. Its `typical` values are those of
-    the label and of the rival, unless the model was saved without them.
-    Two items have negative ids: a region that is `unusual` or `absent`, and the `threshold`.
+    Attributes:
+        id: The component's or concept's id. It is negative for the two items that are neither: the
+            most unusual region, and the threshold.
+        name: Its name.
+        kind: `present` or `absent` for a component, or `hidden` if its shared part can't be seen.
+            Otherwise `concept`, `unusual` or `threshold`.
+        value: A component's detection probability, or a concept's value from −1 to 1. None from an
+            ONNX file of format 1.
+        contribution: What it adds to the explanation's `margin`. Above 0 it speaks for the label,
+            and below 0 for the rival class.
+        box: Where it was found: left, top, right and bottom in pixels of the upright image, with
+            right and bottom exclusive. An absent component has none, unless it belongs to a shared
+            part that can be seen.
+        whole_image: Whether the component depends on the whole image, and so has no box.
+        part: The shared part that the component looks at, such as the wing.
+        owner: The class for which the component is evidence.
+        named_by: `default`, `user`, or `model` if its name or its part's is only a suggestion.
+        typical: A concept's usual values in the label and in the rival class, unless the model was
+            saved without them.
     """
 
     id: int
     name: str
     kind: str
-    value: float | None  # None from an ONNX file of format 1
+    value: float | None
     contribution: float
     box: Box | None
     whole_image: bool = field(default=False, kw_only=True)
@@ -221,10 +254,18 @@ class Illustrator(ABC):
 
 @dataclass(frozen=True)
 class Explanation(Prediction):
-    """Why `label` and not `against`. All of `evidence`, largest first, sums to `margin`.
+    """A prediction with its reasons: why `label`, and not the rival class `against`.
 
-    With several labels, `per_label` has a yes-or-no explanation for each that is there, uncertain
-    or asked about. The other fields are about the one asked about, or else the closest of those.
+    It has all the fields of a `Prediction`, and draws itself in a notebook.
+
+    Attributes:
+        against: The rival class.
+        margin: The label's score minus the rival's.
+        sentence: The main reasons, in words.
+        evidence: Every item, largest first. Their contributions sum to `margin`.
+        per_label: For a multi-label model, a yes-or-no explanation of each label that is present,
+            uncertain or asked about. The other fields then explain the label that was asked about,
+            or else the closest call among those.
     """
 
     against: str
@@ -253,7 +294,10 @@ class Explanation(Prediction):
         return illustrator_of(self).figure(self, items)
 
     def to_mask(self) -> Image:
-        """How unusual each pixel is, in grey. From 128 up, it is more so than good parts are."""
+        """A grey image of how unusual each pixel is, for a model with a normal class.
+
+        From 128 up, a pixel is more unusual than those of good parts.
+        """
         return illustrator_of(self).mask()
 
     def _repr_html_(self) -> str:
@@ -268,9 +312,14 @@ def illustrator_of(explanation: Explanation) -> Illustrator:
 
 @dataclass(frozen=True)
 class Generated(Result):
-    """A drawn image. It has a `path` if it was written, and otherwise the `image` itself.
+    """An image that `Model.generate` drew.
 
-    `label` is the class whose concepts it has, and `read_as` the class that the model gives it.
+    Attributes:
+        path: Its file, if it was written.
+        label: The class whose concepts it has.
+        read_as: The class that the model gives it.
+        concepts: Each concept's value.
+        image: The image itself, if it was not written.
     """
 
     path: str | None
@@ -282,7 +331,12 @@ class Generated(Result):
 
 @dataclass(frozen=True)
 class Failure(Result):
-    """Stands in for the result of an image that couldn't be read."""
+    """Stands in for the result of an image that couldn't be read.
+
+    Attributes:
+        path: The image's file, if it came from one.
+        error: What went wrong.
+    """
 
     path: str | None
     error: Notice
@@ -290,7 +344,13 @@ class Failure(Result):
 
 @dataclass(frozen=True)
 class Count(Result):
-    """Some `images`, their `share` of all that were counted, and its 95% `interval`."""
+    """A number of images, and the rate that it stands for.
+
+    Attributes:
+        images: How many there were.
+        share: Their share of all that were counted.
+        interval: The 95% confidence interval of that share.
+    """
 
     images: int
     share: float
@@ -301,7 +361,20 @@ class Count(Result):
 class ClassMetrics(Result):
     """One class against all others. A figure that the data leave undefined is None.
 
-    Each of its images is `found`, `missed` (given another label) or `handed_over` to a person.
+    Attributes:
+        images: The number of images of this class.
+        sensitivity: The share of them that got this label: the recall.
+        specificity: The share of the other images that did not get it.
+        precision: The share of the images with this label that are of this class.
+        f1: The harmonic mean of precision and recall.
+        auroc: The area under the ROC curve, with images ranked by this class's score minus its best
+            rival's.
+        rejected_share: The share of this class's images that were handed to a person.
+        missed_share: The share that got another label, and were not handed to a person.
+        found: The images that got this label, and were not handed to a person.
+        missed: The images that got another label, and were not handed to a person.
+        handed_over: The images that were handed to a person.
+        average_precision: For a multi-label model, the area under the precision-recall curve.
     """
 
     images: int
@@ -311,15 +384,24 @@ class ClassMetrics(Result):
     f1: float | None
     auroc: float | None
     rejected_share: float | None = None
-    missed_share: float | None = None  # given another label, and not rejected
+    missed_share: float | None = None
     found: Count | None = None
     missed: Count | None = None
     handed_over: Count | None = None
-    average_precision: float | None = None  # of one of several labels
+    average_precision: float | None = None
 
 
 @dataclass(frozen=True)
 class GroupMetrics(Result):
+    """How a model did on one group, such as a patient.
+
+    Attributes:
+        images: The number of the group's images.
+        accuracy: The share of them that got the right label.
+        rejected_share: The share that were handed to a person.
+        accuracy_when_accepted: The accuracy on the rest.
+    """
+
     images: int
     accuracy: float
     rejected_share: float
@@ -328,11 +410,24 @@ class GroupMetrics(Result):
 
 @dataclass(frozen=True)
 class DetectionMetrics(Result):
-    """How well the labels tell `defects` from `normal` images, whatever name a defect gets.
+    """How well a model tells defects from good parts, whatever name it gives a defect.
 
-    A defect is `missed` if its label raises no alarm, even if it is handed to a person. A count
-    is None if there is no image to take it from. With no real defect to test on, `made_up_found`
-    estimates `found` from `made_up` ones that were pasted into good parts.
+    A `Count` is None if there is no image to take it from.
+
+    Attributes:
+        defects: The number of defective images.
+        normal: The number of good images.
+        found: The defects that were flagged.
+        missed: The defects that were not flagged, even if they were handed to a person.
+        false_alarms: The good parts that were flagged.
+        auroc: The area under the ROC curve of defects against good parts.
+        per_kind: For each kind of defect, how many were found and how many there were.
+        missed_handed_over: How many of the missed defects were handed to a person.
+        named: Of the found defects whose kind the model knows, how many got the right name and how
+            many there were.
+        made_up: With no real defect to test on, how many synthetic ones were pasted into good
+            parts.
+        made_up_found: The synthetic defects that were flagged.
     """
 
     defects: int
@@ -341,20 +436,26 @@ class DetectionMetrics(Result):
     missed: Count | None
     false_alarms: Count | None
     auroc: float | None
-    per_kind: dict[str, tuple[int, int]]  # found, and of how many
+    per_kind: dict[str, tuple[int, int]]
     missed_handed_over: int = 0
-    named: tuple[int, int] | None = None  # with their own name, of the found that have one
+    named: tuple[int, int] | None = None
     made_up: int = 0
     made_up_found: Count | None = None
 
 
 @dataclass(frozen=True)
 class OperatingPoint(Result):
-    """What the model would do with its threshold at this unusualness. The `current` one is at 0.
+    """What the model would do with another threshold.
 
-    `false_alarms` and `found` are shares of the tested good parts and defects, or None if there
-    are none. If `made_up`, so are the defects. `expected_false_alarms` is the rate that sets this
-    threshold, by the good parts of training, and the true rate lies in `expected_interval`.
+    Attributes:
+        threshold: The `unusualness` above which a part would be flagged.
+        false_alarms: The share of the tested good parts that would be flagged, if there are any.
+        found: The share of the tested defects that would be flagged, if there are any.
+        expected_false_alarms: The false alarm rate to expect, from the good parts of training. Give
+            this as `false_alarms` to get this threshold.
+        expected_interval: The 95% interval of the true false alarm rate.
+        current: Whether this is the model's own threshold, which is at 0.
+        made_up: Whether `found` counts synthetic defects, for lack of real ones.
     """
 
     threshold: float
@@ -370,18 +471,41 @@ class OperatingPoint(Result):
 class Metrics(Result):
     """How well a model did on labelled images.
 
-    `accuracy_interval` is the 95% Wilson interval, widened for groups. `confusion[i][j]` counts
-    images of `classes[i]` that were given `classes[j]`. `mean_gap` is over the right answers.
-    `brier_score` is the mean squared distance of the confidence from being right (1) or wrong (0).
-    `certified_accuracy` is the share that is right and certified, for each of some radii.
+    With a normal class, a defect that is flagged under any name is right. Only `confusion` and the
+    figures of confidence and of plausible classes go by its name. For a multi-label model, an
+    answer is right if all its labels are.
 
-    With a normal class, a defect that is flagged under any name is right. Only `confusion`, the
-    `plausible` classes and the figures of confidence go by its name. Those of confidence mean
-    nothing unless `calibrated`, which a model that has seen no defect is not.
-
-    With several labels, an answer is right if all of them are, `balanced_accuracy` is their mean,
-    and there is no `confusion` or `top5_accuracy`. `mean_average_precision` and `macro_f1` are
-    means over the labels that have images.
+    Attributes:
+        images: The number of images that were scored.
+        accuracy: The share that got the right label, including those handed to a person.
+        accuracy_interval: Its 95% Wilson interval, widened if the images come in groups.
+        balanced_accuracy: The mean of the classes' recalls. For a multi-label model, the mean of
+            the labels' balanced accuracies.
+        top5_accuracy: The share whose class is among the best five. None for a multi-label model.
+        mean_gap: The mean `gap` of the right answers.
+        classes: The class names, in the order of `confusion`.
+        per_class: Each class's figures.
+        confusion: `confusion[i][j]` counts the images of `classes[i]` that got the label
+            `classes[j]`. It is empty for a multi-label model.
+        calibration_error: The mean distance between confidence and accuracy, over ten equal bins.
+        rejected_share: The share of images that were handed to a person.
+        accuracy_when_accepted: The accuracy on the rest.
+        skipped: The images that couldn't be read.
+        unfamiliar_share: The share of images that were handed to a person as unfamiliar.
+        brier_score: The mean squared distance of the confidence from 1 for a right answer, and from
+            0 for a wrong one. Lower is better.
+        constant_brier_score: The score to beat: that of always giving the accuracy as confidence.
+        per_group: Each group's figures, if the data name groups.
+        certified_accuracy: For a certified model, the share that is both right and certified, at
+            each of some radii.
+        plausible_coverage: The images whose class is among their `plausible` classes.
+        mean_plausible: The mean number of `plausible` classes.
+        detection: For a model with a threshold, the defects found and the false alarms.
+        mean_average_precision: For a multi-label model, the mean over the labels that have images.
+        macro_f1: For a multi-label model, the mean F1 of the labels that have images.
+        operating_points: What other thresholds would do, from the highest down.
+        calibrated: False for a model that has seen no defect. Its calibration error and Brier score
+            then mean nothing.
     """
 
     images: int
@@ -402,12 +526,12 @@ class Metrics(Result):
     constant_brier_score: float | None = None
     per_group: dict[str, GroupMetrics] = field(default_factory=dict)
     certified_accuracy: dict[str, float] | None = None
-    plausible_coverage: Count | None = None  # the images whose class is among the `plausible`
-    mean_plausible: float | None = None  # classes for each image
-    detection: DetectionMetrics | None = None  # for a model with a threshold
+    plausible_coverage: Count | None = None
+    mean_plausible: float | None = None
+    detection: DetectionMetrics | None = None
     mean_average_precision: float | None = None
     macro_f1: float | None = None
-    operating_points: tuple[OperatingPoint, ...] = ()  # from the highest threshold down
+    operating_points: tuple[OperatingPoint, ...] = ()
     calibrated: bool = True
 
     @property
@@ -419,7 +543,59 @@ class Metrics(Result):
 class Info(Result):
     """What a model is, how it was made and how it scored.
 
-    The figures are None only if the data were too few to hold any image out.
+    The accuracies are None only if the data were too few to hold any image out.
+
+    Attributes:
+        model: The model's folder, if it has been saved.
+        model_id: The id that each of its answers carries.
+        format_version: The version of the folder's format.
+        partwise_version: The release that trained it.
+        method: `cbc` or `icaps`.
+        classes: The class names.
+        components: The number of components or concepts.
+        backbone: The pretrained network, or None for a model that was trained from scratch.
+        image_size: The height and width to which images are resized.
+        channels: The number of channels that the network takes.
+        value_range: The values of black and white, in images of more than 8 bits.
+        recipe: The recipe's name.
+        settings: The value of each key in docs/reference/settings.md.
+        epochs: The number of passes over the training images.
+        seed: The seed of training.
+        data: The path of the training data, if the model keeps it.
+        training_images: The number of training images.
+        created: When the model was trained.
+        scored_on: The split that the figures come from: `test` or `validation`.
+        scored_images: The number of images behind the figures.
+        accuracy: The share of them that got the right label.
+        accuracy_interval: Its 95% confidence interval.
+        balanced_accuracy: The mean of the classes' recalls.
+        baseline: The black box that the model was compared with, if any.
+        baseline_accuracy: The black box's accuracy on the same images.
+        rejected_share: The share of images that were handed to a person.
+        accuracy_when_accepted: The accuracy on the rest.
+        part: What the method reasons over: `component` or `concept`.
+        caveats: The warnings about the model and its training data.
+        view: How the model reads an image.
+        candidates: The views that training compared.
+        view_reason: Why training chose this view, in words.
+        grey: Whether the training images were grey. A backbone has three `channels` even so.
+        max_error: The limit on the error rate of accepted answers, if one was given.
+        positive: The class that must not be missed, if one was given.
+        min_recall: The share of that class to find or hand to a person.
+        normal: The class of good parts, if there is one.
+        false_alarms: The false alarm rate that the threshold was set for.
+        miss_cost: Instead, the cost of a missed defect that it was set for, in false alarms.
+        detection: For a model with a threshold, the defects found and the false alarms.
+        multi_label: Whether an image may get any number of labels.
+        mean_average_precision: For a multi-label model, the mean over its labels.
+        macro_f1: For a multi-label model, the mean F1 of its labels.
+        baseline_mean_average_precision: The black box's mean average precision.
+        baseline_macro_f1: The black box's mean F1.
+        shared_parts: The names of the parts that all classes share, if the model has any.
+        operating_points: What other thresholds would do.
+        defect_share: The share of parts in production that are defective, if it was given.
+        mm_per_pixel: The side of a pixel in mm, if it was given.
+        roi: The bounds of the region of interest, as shares of the image's sides.
     """
 
     model: str | None
@@ -449,17 +625,17 @@ class Info(Result):
     baseline_accuracy: float | None
     rejected_share: float | None = None
     accuracy_when_accepted: float | None = None
-    part: str = "component"  # what the method calls one of its parts
+    part: str = "component"
     caveats: tuple[Notice, ...] = ()
     view: View | None = None
-    candidates: tuple[Candidate, ...] = ()  # the views that training compared
+    candidates: tuple[Candidate, ...] = ()
     view_reason: str = ""
-    grey: bool = False  # whether the images were. A backbone has three `channels` even so.
+    grey: bool = False
     max_error: float | None = None
-    positive: str | None = None  # the class for which `min_recall` is promised
+    positive: str | None = None
     min_recall: float | None = None
     normal: str | None = None
-    false_alarms: float | None = None  # What the threshold was set for is this, or `miss_cost`.
+    false_alarms: float | None = None
     miss_cost: float | None = None
     detection: DetectionMetrics | None = None
     multi_label: bool = False
@@ -467,16 +643,27 @@ class Info(Result):
     macro_f1: float | None = None
     baseline_mean_average_precision: float | None = None
     baseline_macro_f1: float | None = None
-    shared_parts: tuple[str, ...] = ()  # their names
+    shared_parts: tuple[str, ...] = ()
     operating_points: tuple[OperatingPoint, ...] = ()
-    defect_share: float | None = None  # among the parts in use, if the user gave it
+    defect_share: float | None = None
     mm_per_pixel: float | None = None
-    roi: tuple[float, float, float, float] | None = None  # its bounds, as shares of the image
+    roi: tuple[float, float, float, float] | None = None
 
 
 @dataclass(frozen=True)
 class Suspect(Result):
-    """A component that may detect a shortcut. `weight` is its largest share in any class."""
+    """A component that may detect a shortcut, such as a sticker or a background.
+
+    Attributes:
+        id: The component's id, which `Model.edit` takes in `ban`.
+        name: Its name.
+        reason: Why it is suspect, in words.
+        signs: Where it fires: on `identical_pixels` in different images, at a `fixed_place`, on the
+            `border`, in `one_group`, or on `blank` areas.
+        strong: Whether the signs are strong enough for a warning.
+        score: The signs' total strength, by which suspects are ranked.
+        weight: Its largest share in any class's reasoning.
+    """
 
     id: int
     name: str
@@ -489,25 +676,39 @@ class Suspect(Result):
 
 @dataclass(frozen=True)
 class Bias(Result):
-    """How far one property of the images, measured from `pixels` or read from the `table`, is
-    `tied` to the class: the shares of its variance that follow the concepts and the residual.
+    """Whether an iCaps model ties one property of the images, such as brightness, to the class.
 
-    `accuracy_shuffled` is the accuracy once each image has another's value of the property.
+    Attributes:
+        property: The property's name.
+        source: `pixels` if it was measured in the images, or `table` if it is a column.
+        tied: Whether it is tied to the class.
+        from_concepts: The share of its variance that the concepts predict.
+        from_residual: The share that the residual predicts, if the model has one.
+        accuracy: The model's accuracy, to compare with `accuracy_shuffled`.
+        accuracy_shuffled: The accuracy once each image has another's value of the property.
     """
 
     property: str
     source: str
     tied: bool
     from_concepts: float
-    from_residual: float | None  # None if the model has no residual
+    from_residual: float | None
     accuracy: float | None
     accuracy_shuffled: float | None
 
 
 @dataclass(frozen=True)
 class Repair(Result):
-    """A flip rate is the share of other classes' images that get a shortcut's class once the
-    shortcut is pasted into them."""
+    """Whether banning a component removed its shortcut.
+
+    The flip rate is the share of other classes' images that get the shortcut's class once the
+    shortcut is pasted into them.
+
+    Attributes:
+        worked: Whether the flip rate is now low enough.
+        flip_rate_before: The flip rate of the old model.
+        flip_rate_after: The flip rate of the edited model.
+    """
 
     worked: bool
     flip_rate_before: float
@@ -516,9 +717,13 @@ class Repair(Result):
 
 @dataclass(frozen=True)
 class ClassSummary(Result):
-    """Those of a class's `images` that are neither `missed` nor `handed_over` were found.
+    """How a model did on one class, before or after an edit.
 
-    `wrong` counts wrong answers even if they are handed over. Earlier releases' edits log 0.
+    Attributes:
+        images: The number of the class's images.
+        missed: How many got another label, and were not handed to a person.
+        handed_over: How many were handed to a person.
+        wrong: How many got another label, handed over or not. Earlier releases' edits log 0.
     """
 
     images: int
@@ -529,7 +734,17 @@ class ClassSummary(Result):
 
 @dataclass(frozen=True)
 class EvaluationSummary(Result):
-    """How a model did on one side of an edit. Edits of format 2 logged only the accuracy."""
+    """How a model did before or after an edit. Edits of format 2 logged only the accuracy.
+
+    Attributes:
+        accuracy: The share of images that got the right label.
+        images: The number of images that were scored.
+        rejected_share: The share that were handed to a person.
+        worst_class: The class on which the model did worst.
+        per_class: Each class's counts.
+        detection: For a model with a threshold, the defects found and the false alarms.
+        mean_average_precision: For a multi-label model, the mean over its labels.
+    """
 
     accuracy: float
     images: int | None = None
@@ -542,11 +757,23 @@ class EvaluationSummary(Result):
 
 @dataclass(frozen=True)
 class Edit(Result):
-    """An entry of a model's edit log. `repair` is None unless a local component was banned.
+    """An entry of a model's edit log.
 
-    `before` and `after` count the same images. `lost_names` are those that the user had given to
-    removed components. `unlearnt_images` is how many more training images the data had than the
-    model has trained on.
+    Attributes:
+        made: When the edit was made, in ISO 8601.
+        parent_id: The id of the model that was edited.
+        model_id: The id of the model that came of it.
+        changes: Each change, in words.
+        removed: The ids of the components that were removed.
+        added: The ids of the components that were added.
+        scored_on: The split that `before` and `after` come from.
+        repair: Whether the shortcut is gone, if a component with a box was banned.
+        before: The old model's figures.
+        after: The new model's figures, on the same images.
+        named: The ids of the components that got a name.
+        banned: The ids of the components that were banned.
+        lost_names: The names that you had given to components that were removed.
+        unlearnt_images: How many more training images the data had than the model has trained on.
     """
 
     made: str
@@ -567,10 +794,20 @@ class Edit(Result):
 
 @dataclass(frozen=True)
 class Export(Result):
-    """An ONNX file, and its largest differences from the model on the images checked.
+    """An ONNX file, and how it differed from the model on the images that were checked.
 
-    With `int8`, the model's `accuracy` and the file's `int8_accuracy` are measured on
-    `scored_images` of the split `scored_on`.
+    Attributes:
+        path: The file.
+        bytes: Its size.
+        images_checked: The number of images that both answered.
+        score_difference: The largest difference in a score.
+        contribution_difference: The largest difference in a contribution.
+        labels_changed: How many images got another label.
+        rejections_changed: How many were handed to a person by only one of the two.
+        scored_on: With `int8`, the split on which both accuracies were measured.
+        scored_images: With `int8`, the number of those images.
+        accuracy: With `int8`, the model's accuracy.
+        int8_accuracy: With `int8`, the file's accuracy.
     """
 
     path: str

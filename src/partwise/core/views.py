@@ -5,11 +5,16 @@ from dataclasses import dataclass, field, replace
 
 @dataclass(frozen=True)
 class View:
-    """`depth` is the block of the `backbone` that is read. From scratch, both are None.
+    """How a model reads an image. See docs/how-it-works/views.md.
 
-    Without `shared_parts`, components are matched anywhere in the image: with one cell or, for
-    textures, with the mean of a square of `smoothing` cells a side. With a `tile`, each part of the
-    image that has this height and width is read at `image_size`.
+    Attributes:
+        backbone: The pretrained network, or None for a model that was trained from scratch.
+        depth: The block of the backbone whose features are read.
+        image_size: The height and width to which an image, or a tile, is resized.
+        shared_parts: The number of parts that all classes share. With 0, components are matched
+            anywhere in the image.
+        smoothing: For textures, features are averaged over a square of this many cells a side.
+        tile: The height and width of a tile, if the model reads large images in tiles.
     """
 
     backbone: str | None
@@ -33,9 +38,14 @@ class View:
 
 @dataclass(frozen=True)
 class Candidate(View):
-    """A view's out-of-fold figures on some training `images`: a quick probe's, not a model's.
+    """A view that training tried. Its figures are a quick probe's, and not a model's.
 
-    With a normal class it has no `log_loss`, and `accuracy` is the share of made-up defects found.
+    Attributes:
+        log_loss: The probe's cross-validated log loss. None with a normal class.
+        accuracy: Its cross-validated accuracy or, with a normal class, the share of synthetic
+            defects that it found.
+        images: The number of training images that it was tried on.
+        chosen: Whether the model uses this view.
     """
 
     log_loss: float | None

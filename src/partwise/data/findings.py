@@ -16,9 +16,18 @@ from partwise.data.surveying import survey
 
 @dataclass(frozen=True)
 class Findings(Result):
-    """`classes` and `splits` count the readable images; `sizes` are width x height.
+    """What `check` found in a data set.
 
-    `marked` counts each class's images that have a mask or box, if any has.
+    Attributes:
+        layout: How the images and their labels are arranged, in words.
+        images: The number of readable images.
+        classes: The number of readable images in each class.
+        splits: The same for each split, such as `train` and `test`.
+        sizes: The number of images of each size, as width x height.
+        modes: The number of images of each colour mode.
+        value_range: The values taken as black and white, in images of more than 8 bits.
+        problems: The warnings, and the errors that would stop training.
+        marked: How many of each class's images have a mask or box, if any has.
     """
 
     layout: str
@@ -42,16 +51,19 @@ def check(
     multi_label: bool = False,
     masks: str | os.PathLike[str] | None = None,
 ) -> Findings:
-    """Decode every image, and run the checks that `train` runs.
+    """Decode every image and run the checks that `train` runs, without training.
 
     Args:
         data: Labelled images, in any form that `train` takes.
         test: Test images, if `data` has none.
         table: How to read a table of labels.
-        value_range: Black and white in images deeper than 8 bits.
-        normal: The class of good parts, which may be the only one.
+        value_range: The values of black and white, in images of more than 8 bits.
+        normal: The class of good parts, which may be the only class.
         multi_label: An image may have any number of labels.
-        masks: Where in the images their class shows, as in `train`.
+        masks: Masks or boxes that show where each image's class is, as in `train`.
+
+    Returns:
+        What the data hold, and their problems.
     """
     table = table_options(table, multi_label=multi_label)
     request = DataRequest(data, table, test=test, normal=normal, masks=masks, needs_marks=True)

@@ -94,16 +94,16 @@ class Predictor(ABC):
         """Classify images.
 
         Args:
-            images: Paths, folders, PIL images or arrays, one or many.
-            on_error: An unreadable image raises ImageError or, with "keep", gets a Failure.
-            tile: Answer each tile, and give a TiledPrediction. It is a side in pixels,
+            images: Paths, folders, PIL images, arrays, tensors or a file's bytes: one or many.
+            on_error: With "raise", an unreadable image raises an `ImageError`. With "keep", it gets
+                a `Failure` in place of its prediction.
+            tile: Map a large image by answering each of its tiles. Give the tile's side in pixels,
                 (height, width), or True for the size of the training images.
-            overlap: Between tiles, in pixels or, below 1, as a share of a tile's shorter side.
-            normal: A tile of any class but this is bad, and can give the whole image its label.
-            keep_blank: Answer the tiles of blank background too.
-            false_alarms: The share of good whole images that may come out bad. By default, it is
-                the model's own rate, or else 0.05. With 1, every bad tile counts.
-            max_tiles: An image with more tiles than this counts as unreadable.
+            **tiling: The options that go with `tile`: `overlap`, `normal`, `keep_blank`,
+                `false_alarms` and `max_tiles`.
+
+        Returns:
+            A `Prediction` for each image, in order. With `tile`, each is a `TiledPrediction`.
         """
         return list(self.predict_each(images, on_error=on_error, tile=tile, **tiling))
 
@@ -116,13 +116,14 @@ class Predictor(ABC):
         tile: Tile | None = None,
         **tiling: Unpack[TileOptions],
     ) -> Iterator[Prediction | Failure]:
-        """`predict`, yielding each result as soon as it is known.
+        """Classify images, and yield each result as soon as it is known.
 
         Args:
             images: As in `predict`.
             on_error: As in `predict`.
-            watch: Take `images` as folders, and go on for ever with each new image in them.
-            tile: As in `predict`, with the same options for tiles.
+            watch: Take `images` as folders, and keep answering each new image that arrives there.
+            tile: As in `predict`.
+            **tiling: The options that go with `tile`.
         """
         engine, tiler = self._engine, self._tiler(tile, tiling)
         limit = IN_TILES if tiler else engine.reduce_above
@@ -164,14 +165,18 @@ class Predictor(ABC):
         tile: Tile | None = None,
         **tiling: Unpack[TileOptions],
     ) -> Explanation:
-        """Say why an image gets its label.
+        """Say why one image gets its label.
 
         Args:
-            image: A path, a PIL image or an array.
-            against: The class to compare the label with; by default, the model's normal class, or
+            image: A path, a PIL image, an array, a tensor or a file's bytes.
+            against: The class to compare the label with. By default, the model's normal class, or
                 else the runner-up.
-            label: With several labels, one to explain even if the image doesn't have it.
-            tile: Explain each tile, with the options of `predict`, and give a TiledExplanation.
+            label: For a multi-label model, a label to explain even if the image doesn't have it.
+            tile: Explain each tile of a large image, as in `predict`.
+            **tiling: The options that go with `tile`.
+
+        Returns:
+            The prediction with its evidence. With `tile`, it is a `TiledExplanation`.
         """
         if isinstance(image, str | os.PathLike) and Path(image).is_dir():
             raise InputError(f"{image} is a folder. Use explain_each.", kind="not_an_image")
@@ -195,15 +200,16 @@ class Predictor(ABC):
         tile: Tile | None = None,
         **tiling: Unpack[TileOptions],
     ) -> Iterator[Explanation | Failure]:
-        """`explain` for many images, yielding each result as soon as it is known.
+        """Explain many images, and yield each result as soon as it is known.
 
         Args:
             images: As in `predict`.
             against: As in `explain`.
             label: As in `explain`.
             on_error: As in `predict`.
-            pictures: Without them, the results use less memory but can't be drawn.
-            tile: As in `explain`, with the same options for tiles.
+            pictures: With False, the results use less memory but can't be drawn.
+            tile: As in `predict`.
+            **tiling: The options that go with `tile`.
         """
         if None not in (against, label):
             both = f"{argument('against')} and {argument('label')}"

@@ -7,7 +7,18 @@ from partwise.core.results import Result, ResultWithPage
 
 @dataclass(frozen=True)
 class AttackScore(Result):
-    """A row of the CBC paper's Table 1. The median is None if half of the attempts failed."""
+    """How one attack did: a row of the CBC paper's Table 1.
+
+    Attributes:
+        attack: The attack's name, or `worst-case` for each image's best attack in this norm.
+        norm: How a change is measured: `l2`, `linf` or `l0`.
+        median_distance: The median size of a change that fools the model. None if half of the
+            attempts failed.
+        threshold: The size of change at which `threshold_accuracy` is measured.
+        threshold_accuracy: The share of images that stay right under changes up to that size.
+        success: The share of images for which the attack ended with a wrong answer.
+        algorithm: The stronger attack that stands in for the paper's, if one does.
+    """
 
     attack: str
     norm: str
@@ -15,7 +26,7 @@ class AttackScore(Result):
     threshold: float
     threshold_accuracy: float
     success: float
-    algorithm: str | None = None  # where a stronger attack of its kind stands in for the paper's
+    algorithm: str | None = None
 
     @property
     def title(self) -> str:
@@ -24,7 +35,14 @@ class AttackScore(Result):
 
 @dataclass(frozen=True)
 class RuleScore(Result):
-    """A column of the paper's Table 2: the share of each kind of answer that a rule rejects."""
+    """What one reject rule hands to a person: a column of the CBC paper's Table 2.
+
+    Attributes:
+        rule: The rule's name.
+        right: The share of right answers that it rejects.
+        wrong: The share of wrong answers that it rejects.
+        adversarial: The share of adversarial images that it rejects.
+    """
 
     rule: str
     right: float | None
@@ -34,7 +52,13 @@ class RuleScore(Result):
 
 @dataclass(frozen=True)
 class StickerScore(Result):
-    """Counts: the right answers attacked, those made wrong, and the wrong ones then rejected."""
+    """How an attack with black and white stickers did.
+
+    Attributes:
+        images: The number of right answers that were attacked.
+        fooled: How many of them became wrong.
+        rejected: How many of those were then handed to a person.
+    """
 
     images: int
     fooled: int
@@ -43,7 +67,23 @@ class StickerScore(Result):
 
 @dataclass(frozen=True)
 class Robustness(ResultWithPage):
-    """`certificates_broken` is None unless the model certifies its predictions."""
+    """What `Model.attack` found.
+
+    Attributes:
+        model_id: The id of the model that was attacked.
+        scored_on: The split that the images come from.
+        images: The number of images that were attacked.
+        effort: The factor on every attack's number of steps.
+        accuracy: The accuracy on those images before any attack.
+        attacks: Each attack's figures.
+        against_reject_rule: The same for attacks whose wrong answer must also be accepted.
+        score_threshold: The paper's probability rule rejects a best score under this.
+        gap_threshold: The paper's gap rule rejects a gap under this.
+        rules: What those rules, and the model's own, reject.
+        stickers: The figures of the attack with stickers.
+        certificates_broken: For a certified model, how often an attack succeeded within the
+            certified radius. It should be 0.
+    """
 
     model_id: str
     scored_on: str

@@ -11,9 +11,15 @@ Verdict = Literal["pass", "concerns", "fail"]
 
 @dataclass(frozen=True)
 class Check(Result):
-    """`name` is stable, for programs to match on, and `message` is the result.
+    """One check of an audit. docs/reference/checks.md lists them.
 
-    `meaning` says what follows for the model's use, and `remedy` what to do unless it passed.
+    Attributes:
+        name: A stable name for programs to match on.
+        verdict: `pass`, `concerns` or `fail`.
+        message: What the check found.
+        title: The check's name for people.
+        meaning: What follows for the model's use.
+        remedy: What to do, unless the check passed.
     """
 
     name: str
@@ -26,11 +32,18 @@ class Check(Result):
 
 @dataclass(frozen=True)
 class Faithfulness(Result):
-    """The share of the gap that is lost when the top boxes are hidden, and when random ones are.
+    """Whether the boxes hold the evidence: hiding them should hurt more than hiding random ones.
 
-    The figures are None for a model whose explanations have no local boxes. `per_class` has the
-    same for each label that the model gave. There, `passed` is None for a class with nothing to
-    point at, such as good parts. Those classes are left out of the overall figures.
+    The figures are None for a model whose explanations have no local boxes.
+
+    Attributes:
+        images: The number of images that were tested.
+        evidence_drop: The share of the gap that is lost when the top boxes are hidden.
+        random_drop: The share that is lost when random boxes are hidden.
+        box_side: The boxes' mean side, as a share of the image's.
+        passed: Whether the first drop is clearly the larger. None for a class with nothing to point
+            at, such as good parts, which is left out of the overall figures.
+        per_class: The same for each label that the model gave.
     """
 
     images: int
@@ -43,10 +56,16 @@ class Faithfulness(Result):
 
 @dataclass(frozen=True)
 class Pointing(Result):
-    """The `share` of right answers whose top box has its centre on the mask.
+    """Whether the top box of a right answer points at the object, as its mask shows it.
 
-    `near` counts those with the centre within half a cell of it, and `overlap` those whose box
-    touches it. `chance` and `overlap_chance` are what a box at a random place would get.
+    Attributes:
+        images: The number of right answers that were tested.
+        share: The share whose box has its centre on the mask.
+        chance: The share that a box at a random place would get.
+        near: The answers whose box has its centre within half a cell of the mask.
+        overlap: The answers whose box touches the mask.
+        overlap_chance: The share of boxes at random places that would touch it.
+        per_class: The same for each class.
     """
 
     images: int
@@ -60,6 +79,16 @@ class Pointing(Result):
 
 @dataclass(frozen=True)
 class DoubtfulLabel(Result):
+    """An image whose label may be wrong.
+
+    Attributes:
+        path: The image's file.
+        split: Its split, such as `test`.
+        label: The label that the data give it.
+        read_as: The label that the model gives it.
+        confidence: The model's confidence in that.
+    """
+
     path: str
     split: str
     label: str
@@ -69,11 +98,25 @@ class DoubtfulLabel(Result):
 
 @dataclass(frozen=True)
 class Audit(ResultWithPage):
-    """`verdict` is the worst of the `checks`, and `summary` gives it in words.
+    """What `Model.audit` found.
 
-    `caveats` are the warnings about these data and from the model's training. `data_id` names the
-    tested images with their labels. `pointing` is None without masks, and `bias` is None unless
-    the model can draw.
+    Attributes:
+        model_id: The id of the model that was audited.
+        scored_on: The split that the figures come from.
+        metrics: The accuracy and the other figures.
+        doubtful_labels: The images whose labels may be wrong.
+        faithfulness: Whether the explanations' boxes hold their evidence.
+        pointing: Whether the boxes point at the objects. None without masks.
+        suspects: The components that may detect shortcuts.
+        bias: For an iCaps model that can draw, whether it ties properties of the images to the
+            class.
+        verdict: The worst verdict of the `checks`: `pass`, `concerns` or `fail`.
+        summary: The verdict, in words.
+        checks: Each check.
+        caveats: The warnings about these data, and those from the model's training.
+        date: When the audit was made.
+        data: The path of the data, if they have one.
+        data_id: A fingerprint of the tested images and their labels.
     """
 
     model_id: str

@@ -11,10 +11,16 @@ from partwise.data.sources.corrections import full_name
 
 @dataclass(frozen=True)
 class ReviewItem(Result):
-    """An image to look at. `message` gives the `reason` in words.
+    """An image for a person to look at.
 
-    A training image has its `label`, and is `disputed` or `unsure`. A new one has none, and is
-    `unusual`, `unfamiliar`, `uncertain` or `varied`. `confidence` is in the `suggested` class.
+    Attributes:
+        path: The image's file.
+        reason: `disputed` or `unsure` for a training image. `unusual`, `unfamiliar`, `uncertain` or
+            `varied` for a new one. See docs/guides/review.md.
+        label: A training image's present label.
+        suggested: The label that the model suggests.
+        confidence: The model's confidence in that.
+        message: The reason, in words.
     """
 
     path: str
@@ -27,7 +33,15 @@ class ReviewItem(Result):
 
 @dataclass(frozen=True)
 class Review(ResultWithLazyPage):
-    """The most urgent `items` first, from this many `images`."""
+    """What `Model.review` found.
+
+    Attributes:
+        model_id: The id of the model.
+        images: The number of images that were considered.
+        summary: The outcome, in words.
+        items: The images to look at, most urgent first.
+        skipped: The images that couldn't be read.
+    """
 
     model_id: str
     images: int

@@ -19,7 +19,17 @@ Tile: TypeAlias = TileSize | Literal[True]
 
 
 class TileOptions(TypedDict, total=False):
-    """The keywords that go with `tile`."""
+    """The keywords that go with `tile`, in `predict`, `explain` and `evaluate`.
+
+    Attributes:
+        overlap: Between tiles, in pixels or, below 1, as a share of a tile's shorter side.
+        normal: The good class. A tile of any other class is bad, and can give the whole image its
+            label.
+        keep_blank: Also answer the tiles of blank background.
+        false_alarms: The share of good whole images that may come out bad. By default, it is the
+            model's own rate, or else 0.05. With 1, every bad tile counts.
+        max_tiles: An image with more tiles than this counts as unreadable.
+    """
 
     overlap: float
     normal: str | None

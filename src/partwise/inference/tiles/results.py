@@ -23,10 +23,12 @@ E = TypeVar("E", bound=Explanation)
 
 @dataclass(frozen=True, kw_only=True)
 class Region(Prediction):
-    """The answer that one tile would get as an image of its own.
+    """One tile of a large image, with the `Prediction` that it would get as an image of its own.
 
-    `discounted` has any bad label of it that the whole image doesn't count, since a good image
-    with this many regions is likely to have such a region by chance.
+    Attributes:
+        box: The tile's left, top, right and bottom.
+        discounted: Its bad labels that don't count for the whole image, since a good image with
+            this many regions is likely to have such a region by chance.
     """
 
     box: Box
@@ -40,19 +42,28 @@ class Region(Prediction):
 
 @dataclass(frozen=True, kw_only=True)
 class ExplainedRegion(Explanation, Region):
-    """A region with its evidence."""
+    """A `Region` that also has the fields of an `Explanation`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class TiledPrediction(Prediction):
-    """A large image. Its answer is that of `regions[decided_by]`, and `summary` says why.
+    """The `Prediction` for a large image that was answered tile by tile.
 
-    `shares` are the classes' shares of the area that isn't blank, in which a region that is handed
-    over counts for none. `blank_tiles` counts the tiles that were skipped.
-    One region of the `bad_classes` decides, unless it is `discounted`. `p_value` is the share of
-    good images with this many regions that are expected to look as bad, if the model can tell.
-    `size` is width and height. `tile` is a square's side, or else height and width. Both are in
-    pixels, as `overlap` is. `defects` are those of the regions that count.
+    Its `defects` are those of the regions that count.
+
+    Attributes:
+        summary: Why the whole image gets its label, in words.
+        decided_by: The index of the region whose answer the whole image takes.
+        shares: Each class's share of the area that isn't blank. A region that is handed to a person
+            counts for no class.
+        bad_classes: The classes of which one region decides the label, unless it is `discounted`.
+        blank_tiles: The number of tiles that were skipped as blank.
+        size: The image's width and height, in pixels.
+        tile: A tile's side, or its height and width, in pixels.
+        overlap: Between tiles, in pixels.
+        p_value: The share of good images with this many regions that are expected to look as bad,
+            if the model can tell.
+        regions: Each tile's answer.
     """
 
     summary: str
@@ -78,7 +89,11 @@ class TiledPrediction(Prediction):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class TiledExplanation(TiledPrediction, Explanation):
-    """A large image with each region's evidence. `to_html` and `to_image` draw its map."""
+    """A `TiledPrediction` that is also an `Explanation`. `to_html` and `to_image` draw its map.
+
+    Attributes:
+        regions: Each tile's answer, with its evidence.
+    """
 
     regions: tuple[ExplainedRegion, ...]
 

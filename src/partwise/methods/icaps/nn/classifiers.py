@@ -72,7 +72,8 @@ class CapsuleClassifier(ConceptClassifier):
         stem: The convolutions that come first.
         image_shape: Channels, height and width.
         cells: The shape of each `CapsuleCell`. The last one has 3D routing.
-        classes, concepts: The number of class capsules, and the size of each.
+        classes: The number of class capsules.
+        concepts: The size of each.
         routed_cells: How many of the last cells are routed to the classes.
         batch_norm: Normalise inside the cells.
     """

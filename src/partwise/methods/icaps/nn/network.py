@@ -48,7 +48,8 @@ class ICaps(ConceptNetwork):
     Args:
         image_shape: The channels, height and width that E reads and G draws.
         classes: Their number, C.
-        concepts, residuals: The sizes of c and r.
+        concepts: The size of c.
+        residuals: The size of r.
         classifier: By default `CapsuleClassifier.small`. With a `CellClassifier`, calling the
             network takes a backbone's features.
         width: Scales the other networks' layers.
