@@ -10,7 +10,7 @@ INSTALLED := $(VENV)/.installed
 
 DATA ?= ../shared/data
 
-.PHONY: bench bench-shipping demo test test-engine test-timm lint
+.PHONY: bench bench-shipping demo figures test test-engine test-timm lint
 
 demo: $(INSTALLED)
 	$(BIN)/partwise demo --force
@@ -28,10 +28,13 @@ test-timm:
 	$(VENV)/timm/$(notdir $(BIN))/pip install --quiet --editable ".[dev,timm]"
 	$(VENV)/timm/$(notdir $(BIN))/pytest tests/backbones/test_timm.py
 
+# TABLES names some of those in docs/reference/results.md, which this measures and rewrites.
+figures: $(INSTALLED)
+	$(BIN)/python benchmarks/figures.py $(DATA) $(TABLES) $(if $(KEEP),--keep $(KEEP))
+
 # ROWS picks some of the rows that `benchmarks/speed.py --help` lists.
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/speed.py $(DATA) $(ROWS)
-	$(if $(ROWS),,$(BIN)/python benchmarks/inspection.py $(DATA) speed)
 	$(if $(ROWS),,$(MAKE) bench-shipping)
 
 bench-shipping: $(INSTALLED)

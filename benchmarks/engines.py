@@ -3,8 +3,7 @@
 Run it on an otherwise idle machine. MODEL is a folder that was trained on DATA.
 
 speed    Throughput of `predict` on test files, beside the bare backbone on pixels that are ready.
-answers  Every test image in the default precision, against float32.
-errors   The same on training images, from which the margins of a close call were chosen.
+errors   The low precision's errors on training images, which set the margins of a close call.
 """
 
 import argparse
@@ -16,7 +15,7 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
-from speed import show, take_turns
+from timing import show, take_turns
 from torch.utils.flop_counter import FlopCounterMode
 
 import partwise
@@ -29,7 +28,6 @@ from partwise.data.files import find_images
 from partwise.inference.onnx_engine import onnxruntime
 from partwise.model import bundle_of
 
-ANSWER = ("label", "labels", "rejected", "reject_reason", "decision")
 PEAK_LAYERS = 16
 
 
@@ -129,20 +127,6 @@ def speed(model, data, count, rounds):
             print(f"{name}: {reached / 1e9:.0f} GFLOP/s, {reached / most:.0%} of {most / 1e9:.0f}")
 
 
-def answers(model, data, count, rounds):
-    paths = spread(data / "test", count)
-    default, exact = (in_precision(name)(model.predict)(paths) for name in ("auto", "float32"))
-    pairs = list(zip(default, exact, strict=True))
-    changed = sum(any(getattr(a, key) != getattr(b, key) for key in ANSWER) for a, b in pairs)
-    again = np.mean([a.scores == b.scores for a, b in pairs])
-    moved = max(abs(a.scores[name] - b.scores[name]) for a, b in pairs for name in a.scores)
-    surer = max(abs(a.confidence - b.confidence) for a, b in pairs)
-    print(
-        f"{data.name}: {changed} of {len(paths)} answers changed, and {again:.0%} were close "
-        f"calls. Scores moved by at most {moved:.3f}, and confidence by {surer:.3f}"
-    )
-
-
 def errors(model, data, count, rounds):
     engine, found = model._engine, []
     for path in spread(data / "train", count or 100):
@@ -162,7 +146,7 @@ def errors(model, data, count, rounds):
 
 
 def main():
-    rows = {row.__name__: row for row in (speed, answers, errors)}
+    rows = {row.__name__: row for row in (speed, errors)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

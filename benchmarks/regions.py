@@ -1,10 +1,7 @@
-"""Regions of large images: python benchmarks/regions.py mosaic|rates|slide MODEL ...
+"""Regions of large images: python benchmarks/regions.py mosaic|slide MODEL ...
 
 mosaic MODEL FOLDER  lays a folder's images of one size side by side, and compares each region's
                      answer with that of its image alone.
-rates MODEL... --good FOLDER --bad FOLDER
-                     answers each image once, draws large images of those answers, and counts
-                     what the whole image's rule makes of them. The figures are means over models.
 slide MODEL          writes tiled TIFFs that are mostly blank, and runs the command on each.
 """
 
@@ -15,7 +12,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from math import isqrt
 from pathlib import Path
 
@@ -23,11 +19,8 @@ import numpy as np
 from PIL import Image
 
 import partwise
-from partwise.core.tile_grid import TileGrid
 from partwise.data.decoding import decode
 from partwise.data.files import find_images
-from partwise.inference.tiles.results import Region
-from partwise.inference.tiles.rule import WholeImageRule, area_shares
 
 TILE, GLASS = 256, 240
 
@@ -52,42 +45,6 @@ def mosaic(options):
         f"{same} of {len(paths)} regions have their image's answer (aim: all), {whole.blank_tiles} "
         f"were taken for blank, and the scores differ by {gap:.1g} at most"
     )
-
-
-def rates(options):
-    pools = []
-    for model in map(partwise.load, options.models):
-        good, bad = model.predict(options.good), model.predict(options.bad)
-        pools.append((model._decision, good, bad))
-    print_rates(pools, options.tiles, options.faults, options.draws, options.false_alarms)
-
-
-def print_rates(pools, sizes, faults, draws, rate=None):
-    print("tiles  bad tiles  comes out bad  handed over  comes out bad, by model")
-    for tiles in sizes:
-        for count in (count for count in faults if count <= tiles):
-            each = np.array([outcomes(*pool, tiles, count, draws, rate) for pool in pools])
-            bad, handed_over = each.mean(axis=0)
-            by_model = ", ".join(f"{share:.1%}" for share in each[:, 0])
-            print(f"{tiles:5}  {count:9}  {bad:13.1%}  {handed_over:11.1%}  {by_model}", flush=True)
-
-
-def outcomes(decision, good, bad, tiles, faults, draws, rate):
-    """The shares of large images that come out bad, and that are handed over."""
-    rule, grid = WholeImageRule.of(decision, None, rate), TileGrid((tiles, 1), 1)
-    generator, found = np.random.default_rng(0), []
-    for _ in range(draws):
-        answers = [
-            pool[index]
-            for pool, count in ((good, tiles - faults), (bad, faults))
-            for index in generator.choice(len(pool), count, replace=count > len(pool))
-        ]
-        regions = [Region(**vars(x), box=box) for x, box in zip(answers, grid.boxes, strict=True)]
-        verdict = rule.verdict(regions, area_shares(regions, grid))
-        whole = replace(regions[verdict.ranking[0]], **verdict.changes)
-        is_bad = not set(whole.labels).isdisjoint(rule.bad)
-        found.append((is_bad and not whole.rejected, whole.rejected))
-    return np.mean(found, axis=0)
 
 
 def write_slide(path, side, share):
@@ -170,15 +127,6 @@ def main():
     second.add_argument("--share", type=float, default=0.05, help="of tiles that aren't blank")
     second.add_argument("--commands", nargs="*", default=["predict", "explain"])
     second.add_argument("--cpu-time", action="store_true", help="for the ratio, on a busy machine")
-    third = commands.add_parser("rates")
-    third.set_defaults(function=rates)
-    third.add_argument("models", nargs="+")
-    third.add_argument("--good", required=True, help="a folder of good test images")
-    third.add_argument("--bad", required=True, help="a folder of bad ones")
-    third.add_argument("--tiles", type=int, nargs="+", default=[1, 12, 500])
-    third.add_argument("--faults", type=int, nargs="+", default=[0, 1, 10, 50], help="bad tiles")
-    third.add_argument("--draws", type=int, default=1000)
-    third.add_argument("--false-alarms", type=float)
     options = parser.parse_args()
     options.function(options)
 

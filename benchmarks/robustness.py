@@ -1,4 +1,4 @@
-"""Tables 1 and 2 of the CBC paper: python benchmarks/robustness.py MNIST NAME [--golden CBC_10.npz]
+"""Tables 1 and 2 of the CBC paper: python benchmarks/robustness.py MNIST NAME... [--golden FILE]
 
 CBC-0 and the CNNs train as the default model does, for `--epochs`. With `--paper-schedule` a CNN
 trains as in Sec. E.1 instead, and is attacked after each of several `--epochs`.
@@ -101,7 +101,7 @@ def print_tables(options, test, network, **notes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
-    parser.add_argument("name", help="golden, cbc-0, cnn-0, cnn-4, or a model's folder")
+    parser.add_argument("names", nargs="+", help="golden, cbc-0, cnn-0, cnn-4, or a model's folder")
     parser.add_argument("--golden")
     parser.add_argument("--epochs", type=int, nargs="+", default=[3])
     parser.add_argument("--width", type=float, default=0.5)
@@ -110,6 +110,12 @@ def main():
     parser.add_argument("--images", type=int, default=200)
     options = parser.parse_args()
     dataset = open_dataset(options.data)
+    for name in options.names:
+        print(name)
+        attack(argparse.Namespace(name=name, **vars(options)), dataset)
+
+
+def attack(options, dataset):
     report = partial(print_tables, options, split(dataset, "test"))
 
     if options.name == "golden":

@@ -14,7 +14,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from speed import show, take_turns
+from timing import show, take_turns
 
 import partwise
 from partwise.backbones.sizes import DEFAULT_BACKBONE

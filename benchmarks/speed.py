@@ -12,10 +12,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from functools import cached_property
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 import onnxruntime
@@ -23,6 +21,7 @@ import torch
 import transformers
 from PIL import Image
 from robustness import split
+from timing import show, take_turns
 
 import partwise
 from partwise import cbc
@@ -43,26 +42,6 @@ WHOLE = ("--recipe", "patches")  # No search, and the last block.
 SHALLOW = (*WHOLE, "--set", "depth=9")
 PREDICTED = 64
 MEAN, STD = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[:, :, None, None]
-
-
-def take_turns(rounds, *sides):
-    """Each side's seconds in each round."""
-
-    def seconds(side):
-        start = time.perf_counter()
-        side()
-        return time.perf_counter() - start
-
-    return np.array([[seconds(side) for side in sides] for _ in range(rounds)]).T
-
-
-def show(title, above, below, aim=""):
-    ratios = above / below
-    print(
-        f"{title}: {median(ratios):.2f}x ({ratios.min():.2f} to {ratios.max():.2f} in "
-        f"{len(ratios)} rounds; {median(above):.3g} s over {median(below):.3g} s) {aim}",
-        flush=True,
-    )
 
 
 def read_photos(paths, size=(224, 224)):

@@ -1,0 +1,42 @@
+"""Each table of docs/reference/results.md: a function from a `Lab` to its rows."""
+
+from results import (
+    abstaining,
+    accuracy,
+    backbones,
+    concepts,
+    export,
+    inspection,
+    large_images,
+    outlines,
+    papers,
+    reasons,
+    review,
+    shortcuts,
+    size,
+    speed,
+)
+
+TABLES = {
+    "accuracy": accuracy.single_label,
+    "labels": accuracy.several_labels,
+    "reasons": reasons.readability,
+    "parts": reasons.shared_parts,
+    "boxes": reasons.boxes_of_defects,
+    "abstaining": abstaining.hand_overs,
+    "inspection": inspection.detection,
+    "outlines": outlines.overlap,
+    "mosaics": large_images.mosaics,
+    "regions": large_images.regions,
+    "shortcuts": shortcuts.bans,
+    "wrong-labels": review.wrong_labels,
+    "next-labels": review.next_labels,
+    "drift": review.drift,
+    "backbones": backbones.comparison,
+    "concepts": concepts.photographs,
+    "export": export.differences,
+    "speed": speed.throughput,
+    "precision": speed.close_calls,
+    "size": size.growth,
+    "cbc": papers.cbc,
+}

@@ -1,0 +1,43 @@
+"""Other backbones and fine-tuning, on the set that the default finds hardest."""
+
+import time
+
+import torch
+
+from partwise.backbones.loading import fetch_backbone
+from partwise.backbones.sizes import DEFAULT_BACKBONE
+
+LARGER, CONVOLUTIONAL = "facebook/dinov2-base", "microsoft/resnet-50"
+TIMED_IMAGES = 4
+
+
+def comparison(lab):
+    default = lab.model("tiles").info
+    size, data = default.view.image_size, lab.data / "tiles"
+    variants = {"None": default}
+    variants["`--finetune`"] = lab.model("tiles-finetuned", data=data, finetune=True).info
+    for name in (LARGER, CONVOLUTIONAL):
+        model = lab.model(f"tiles-{name.split('/')[1]}", data=data, backbone=name, image_size=size)
+        variants[f"`--backbone {name}`"] = model.info
+    usual = cpu_seconds(DEFAULT_BACKBONE, size)
+    for title, info in variants.items():
+        name = info.view.backbone
+        cost = 1 if name == DEFAULT_BACKBONE else cpu_seconds(name, size) / usual
+        yield {
+            "Option": title,
+            "Accuracy": f"{info.accuracy:.1%}",
+            "95% interval": "{:.0%} to {:.0%}".format(*info.accuracy_interval),
+            "Baseline": f"{info.baseline_accuracy:.1%}",
+            "Backbone's time": f"{cost:.1f}×",
+        }
+
+
+@torch.no_grad()
+def cpu_seconds(name, size):
+    backbone = fetch_backbone(name)
+    first, *images = torch.rand(1 + TIMED_IMAGES, 1, backbone.channels, *backbone.fit_size(size))
+    backbone(first)
+    started = time.process_time()
+    for image in images:
+        backbone(image)
+    return time.process_time() - started
