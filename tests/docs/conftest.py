@@ -102,6 +102,9 @@ def workspace(page, quick_training, scene, tmp_path, monkeypatch, request):
         Image.fromarray(scene(size=(84, 56))).save("tray.jpg")
     if name_of(page) == "guides/masks":
         write_cvat_export(Path("cvat-export"))
+    if name_of(page) == "guides/inspection":
+        write_shapes(Path("parts"), ("good",), each=8)
+        write_shapes(Path("checked"), ("good", "crack"), each=2)
     if name_of(page) == "guides/roi":
         write_shapes(Path("parts"), ("crack", "rust"))
         Image.fromarray(np.tri(SIDE, dtype=bool)).save("my-mask.png")
@@ -110,8 +113,13 @@ def workspace(page, quick_training, scene, tmp_path, monkeypatch, request):
         Path("words.txt").write_text("head\nwing\ntail\n")
     if name_of(page) in ("how-it-works/reasons", "how-it-works/icaps"):
         monkeypatch.setenv("PARTWISE_NAMING_MODEL", str(write_naming_model(tmp_path / "siglip")))
-    if name_of(page) in ("guides/editing", "guides/review"):
-        # They need six components and wrong labels, which no shared model has.
+    if name_of(page) == "guides/editing":
+        shutil.copytree(request.getfixturevalue("parts_model"), "birds")
+        monkeypatch.setenv("PARTWISE_NAMING_MODEL", str(write_naming_model(tmp_path / "siglip")))
+    if name_of(page) == "guides/threshold":
+        shutil.copytree(request.getfixturevalue("defect_model"), "model")
+    elif name_of(page) in ("guides/abstaining", "guides/editing", "guides/review"):
+        # They need a class "crack", six components and wrong labels, which no shared model has.
         write_shapes(Path("photos"), ("crack", "sparrow"), side=28, each=12)
         for name in ("0.png", "1.png", "2.png"):
             Path("photos/crack", name).rename(Path("photos/sparrow", name))

@@ -1,4 +1,7 @@
-"""The region of interest: the only part of an image that a model sees."""
+"""The region of interest: the only part of an image that a model sees.
+
+The checks for copies, and the choice of images to hold out, still go by whole files.
+"""
 
 import math
 import re

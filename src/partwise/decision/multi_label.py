@@ -235,7 +235,10 @@ class MultiLabel(Decision):
 
 
 def _against_threshold(outputs: Outputs, label: int, threshold: np.float32) -> Outputs:
-    """One label's outputs, with its threshold as a second class and as the last term."""
+    """One label's outputs, with its threshold as a second class and as the last term.
+
+    The terms then add up: score − threshold = Σ weight × (detection − ½) + (½ − threshold).
+    """
 
     def appended(columns: np.ndarray | None, last: object) -> np.ndarray:
         assert columns is not None

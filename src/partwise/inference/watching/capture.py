@@ -1,4 +1,9 @@
-"""Taking each frame from its file once it is whole, and noticing those that were missed."""
+"""Taking each frame from its file once it is whole, and noticing those that were missed.
+
+A file that is written again, or given a later time, is a new frame even with the same bytes. One
+that is only renamed is not. A writer that closes one frame several times in quick succession looks
+like one that overwrites frames, so its losses are counted too high.
+"""
 
 from collections import OrderedDict, deque
 from collections.abc import Callable

@@ -96,7 +96,10 @@ _UNSAVED = TypeAdapter(Unsaved)
 
 
 class Journal:
-    """A server on a read-only disk still works, so trouble with the file is only a warning."""
+    """A server on a read-only disk still works, so trouble with the file is only a warning.
+
+    Of two servers on one model, the file keeps the draft of the one that changed last.
+    """
 
     def __init__(self, path: Path, model_id: str) -> None:
         self._path, self._written = path, Unsaved(model_id)
