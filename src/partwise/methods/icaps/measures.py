@@ -32,7 +32,26 @@ FEATURE_NETWORK = "the plain CNN's last convolution, averaged over positions"
 
 @dataclass(frozen=True, kw_only=True)
 class Disentanglement(Probes):
-    """docs/how-it-works/icaps.md defines each figure. Those with a default need a generator."""
+    """Figures on unseen images. Those with a default need a generator.
+
+    A swap is drawn from an image's c and another class's r. The judge is a plain CNN that was
+    trained on real images.
+
+    Attributes:
+        least_concept_information: The least mutual information of a concept with the label.
+        most_residual_information: The most of any element of r. Both are in nats.
+        concept_correlation: The mean absolute correlation of two concepts.
+        variance_within_classes: The share of c's variance that the class means leave over.
+        live_dimensions: The directions in which r varies.
+        detail: The share of the variance of the images' edges that reconstructions explain.
+        swap_accuracy: The share of swaps to which the judge gives c's class.
+        slant_correlation: Within classes, between a swap's slant and that of its r's donor.
+        ink_correlation: Likewise, for brightness.
+        overlap: The mean absolute cosine between the image changes that two concepts cause.
+        watermarked: The share of traversal images with a pixel far outside real images' range.
+        frechet_swaps: The Fréchet distance from real images in the judge's features, like the other
+            two. It can't be compared with published FID, which uses Inception.
+    """
 
     least_concept_information: float
     most_residual_information: float | None = None

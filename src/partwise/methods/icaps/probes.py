@@ -135,7 +135,16 @@ def correlation(first: Tensor, second: Tensor) -> float:
 
 @dataclass(frozen=True)
 class ColumnFit(Result):
-    """docs/how-it-works/icaps.md defines each figure."""
+    """How well the codes follow one extra column of the user's table.
+
+    Attributes:
+        correlations: Spearman's, as an absolute value. For a column of categories, the correlation
+            ratio of the concept's ranks.
+        correlations_within_classes: The same, once each class's mean rank is taken away.
+        from_concepts: The share of the column's variance that neighbours in c predict, out of fold.
+        from_residual: Likewise, in r.
+        accuracy_from_concepts: The accuracy of the neighbours' vote.
+    """
 
     name: str
     correlations: tuple[float, ...]  # These two have one for each concept.
