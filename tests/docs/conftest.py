@@ -93,8 +93,8 @@ def workspace(page, quick_training, scene, tmp_path, monkeypatch, request):
         write_shapes(Path(name), ("crack", "rust"))
     write_leaves(Path("leaves"))
 
-    if name_of(page) == "guides/python":
-        write_shapes(Path("parts"), ("good", "crack"))
+    if name_of(page) == "guides/concepts":
+        shutil.copytree(request.getfixturevalue("icaps_model"), "digit-model")
     if name_of(page) in ("guides/export", "reference/onnx"):
         request.getfixturevalue("convert_once")
     if name_of(page) == "guides/regions":
@@ -149,10 +149,6 @@ def namespace(page, workspace, coarse_backbone):
             encoder = AutoModel.from_pretrained(coarse_backbone)
             names["timm"] = SimpleNamespace(create_model=lambda _name: encoder)
             names["my_weights"] = encoder.state_dict()
-        case "how-it-works/icaps":
-            import torch
-
-            names |= {"images": torch.rand(4, 1, 28, 28), "labels": torch.arange(4)}
         case "reference/images":
             names["cv2"] = SimpleNamespace(imread=lambda path: np.array(Image.open(path)))
         case "guides/labels":
