@@ -80,8 +80,9 @@ def test_the_table_of_fields_matches_predict_and_explain(run, scratch_model, pho
         printed |= {*answer, *failure}
     item, error = answer["evidence"][0], failure["error"]
 
-    rows = table(ROOT / "docs/reference/outputs.md", "Field")
-    assert {field for fields, _ in rows for field in fields} <= {*printed, *item}
+    page = ROOT / "docs/reference/outputs.md"
+    rows = table(page, "Field")
+    assert {field for fields, _ in rows for field in fields} == printed
+    assert {field for fields, _ in table(page, "Item's field") for field in fields} == set(item)
     meanings = {fields[0]: set(named) for fields, named in rows}
-    assert meanings["evidence"] - {"margin"} <= set(item)
     assert meanings["error"] <= set(error)
