@@ -108,11 +108,6 @@ def workspace(page, quick_training, scene, tmp_path, monkeypatch, request):
     if name_of(page) == "guides/roi":
         write_shapes(Path("parts"), ("crack", "rust"))
         Image.fromarray(np.tri(SIDE, dtype=bool)).save("my-mask.png")
-    if name_of(page) == "how-it-works/reasons":
-        shutil.copytree(request.getfixturevalue("parts_model"), "parts")
-        Path("words.txt").write_text("head\nwing\ntail\n")
-    if name_of(page) in ("how-it-works/reasons", "how-it-works/icaps"):
-        monkeypatch.setenv("PARTWISE_NAMING_MODEL", str(write_naming_model(tmp_path / "siglip")))
     if name_of(page) == "guides/editing":
         shutil.copytree(request.getfixturevalue("parts_model"), "birds")
         monkeypatch.setenv("PARTWISE_NAMING_MODEL", str(write_naming_model(tmp_path / "siglip")))
