@@ -251,6 +251,13 @@ def logged(caplog):
 
 
 @pytest.fixture
+def details(logged):
+    """`logged`, with what --verbose adds."""
+    logged.set_level(logging.DEBUG, "partwise")
+    return logged
+
+
+@pytest.fixture
 def run():
     """Runs the command in this process, and checks its exit status.
 

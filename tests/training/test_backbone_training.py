@@ -57,12 +57,12 @@ def test_refusals(photos, options, cause):
 
 
 def test_bfloat16_features_are_close_and_cached_apart(
-    photos, backbone, patch_model, monkeypatch, logged
+    photos, backbone, patch_model, monkeypatch, details
 ):
     partwise.train(photos, backbone=backbone, image_size=84, epochs=1, report=False)
     monkeypatch.setenv("PARTWISE_PRECISION", "bfloat16")
     mixed = partwise.train(photos, backbone=backbone, image_size=84, epochs=5)
-    computed = re.findall(r"(\d+) to compute", logged.text.partition("with bfloat16")[2])
+    computed = re.findall(r"(\d+) to compute", details.text.partition("with bfloat16")[2])
     assert sum(map(int, computed)) == 96
     full = partwise.load(patch_model)
     assert mixed.info.model_id != full.info.model_id

@@ -159,11 +159,11 @@ def test_a_second_run_aimed_at_the_same_folder_is_refused(start, photos, tmp_pat
     assert weights(tmp_path / "model") == weights(unbroken)
 
 
-def test_two_runs_share_one_cache(start, photos, backbone, tmp_path, monkeypatch, logged):
+def test_two_runs_share_one_cache(start, photos, backbone, tmp_path, monkeypatch, details):
     monkeypatch.setenv("PARTWISE_CACHE", str(tmp_path / "cache"))
     options = ("--backbone", backbone, "--image-size", 56, "--epochs", 2, "--set", "folds=1")
     runs = [start(photos, "--out", tmp_path / name, *options) for name in "ab"]
     assert [run.wait() for run in runs] == [0, 0]
     assert weights(tmp_path / "a") == weights(tmp_path / "b")
     partwise.train(photos, backbone=backbone, image_size=56, epochs=2, settings={"folds": 1})
-    assert "96 cached, 0 to compute" in logged.text
+    assert "96 cached, 0 to compute" in details.text

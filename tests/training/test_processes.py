@@ -70,7 +70,7 @@ def _on_loopback(monkeypatch):
 def watched_training(folder, *options):
     (script := folder / "watched.py").write_text(WATCHED)
     command = (script, folder, "train", *options, "--device", "cpu", "--out", folder / "model")
-    return [*map(str, command), "--json"]
+    return [*map(str, command), "--json", "--verbose"]
 
 
 @pytest.fixture

@@ -118,7 +118,7 @@ def extract_features(
         # Processes on other machines have other caches.
         missing = {key: rows for part in processes.from_all(missing) for key, rows in part.items()}
         to_compute = sum(map(len, missing.values()))
-        log.info("Features: %d cached, %d to compute", len(keys) - to_compute, to_compute)
+        log.debug("Features: %d cached, %d to compute", len(keys) - to_compute, to_compute)
 
         firsts = [rows[0] for rows in missing.values()]
         computed = _records(backbones, pixels, firsts, processes)

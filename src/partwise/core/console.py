@@ -97,7 +97,7 @@ def progress(description: str, total: int, *, done: int = 0) -> Iterator[Callabl
             BarColumn(),
             MofNCompleteColumn(),
             TimeRemainingColumn(),
-            TextColumn("left"),
+            TextColumn("left of this step"),
         )
         with Progress(*columns, console=_stderr, transient=True, redirect_stdout=False) as bars:
             task = bars.add_task(printable(description), total=total, completed=done)
@@ -121,12 +121,17 @@ class _LoggedProgress:
         self.description, self.total = description, total
         self.done = self.done_at_start = done
         self.started = self.last_line = time.monotonic()
+        self.is_warm = False
 
     def __call__(self, steps: int) -> None:
         self.done += steps
         now = time.monotonic()
-        if steps and now - self.last_line >= SECONDS_BETWEEN_LOG_LINES:
+        if not self.is_warm:  # The first step may compile, and would spoil the pace.
+            self.is_warm, self.started, self.done_at_start = True, now, self.done
+        elif steps and now - self.last_line >= SECONDS_BETWEEN_LOG_LINES:
             self.last_line = now
             pace = (now - self.started) / (self.done - self.done_at_start)
             left = timedelta(seconds=round(pace * max(self.total - self.done, 0)))
-            log.info("%s: %d/%d, %s left", self.description, self.done, self.total, left)
+            log.info(
+                "%s: %d/%d, %s left of this step", self.description, self.done, self.total, left
+            )

@@ -9,6 +9,7 @@ from enum import Enum
 from typing import Literal
 
 from partwise.core.console import log
+from partwise.core.wording import counted
 
 Severity = Literal["minor", "warning", "serious", "error"]
 LOGGED_PER_KIND = 3
@@ -87,8 +88,9 @@ def warnings_by_kind(notices: Iterable[Notice]) -> dict[str, list[Notice]]:
 
 def log_notices(notices: Iterable[Notice]) -> None:
     """Warn of a few of each kind, and count the rest."""
-    for kind, alike in warnings_by_kind(notices).items():
+    for alike in warnings_by_kind(notices).values():
         for notice in alike[:LOGGED_PER_KIND]:
             log.warning("%s", notice.message)
         if rest := len(alike[LOGGED_PER_KIND:]):
-            log.warning("%d more of kind '%s'; `check` lists all.", rest, kind)
+            more = counted(rest, "more problem")
+            log.warning("%s like that. `partwise check` lists them all.", more)

@@ -105,8 +105,8 @@ class Run:
             self.marked, inputs=self.residuals, encode=lambda x: residuals_of(features_of(x))
         )
 
-    def fit(self, make: MakeLearner, stage: str) -> Learner:
-        return self._fit(make, self.fitting.training, stage, TITLES[stage])
+    def fit(self, make: MakeLearner, stage: str, later_fits: float | None = None) -> Learner:
+        return self._fit(make, self.fitting.training, stage, TITLES[stage], later_fits)
 
     def fit_folds(
         self, make: MakeLearner, stage: str, make_each: Sequence[MakeLearner] = ()
@@ -132,7 +132,14 @@ class Run:
         final, *folds = map(self.plan.restore, (fit.weights, *fit.fold_weights))
         return self.validate(final.module, [fold.module for fold in folds])
 
-    def _fit(self, make: MakeLearner, examples: Examples, name: str, title: str) -> Learner:
+    def _fit(
+        self,
+        make: MakeLearner,
+        examples: Examples,
+        name: str,
+        title: str,
+        later_fits: float | None = None,
+    ) -> Learner:
         # In cross-validation the schedule follows the training loss, so that no fold's validation
         # images influence its fit.
         held_out = () if self.partition.cross_validated else self.fitting.folds
@@ -144,14 +151,25 @@ class Run:
             seed=(self.plan.seed, title),
             processes=self.data.workspace.processes,
             checkpoint=self.checkpoints[name],
+            later_fits=later_fits if self.plan.is_timed_by_steps else None,
         )
 
 
-def fit_model(run: Run, final: MakeLearner | None = None, folds: Sequence[MakeLearner] = ()) -> Fit:
+def fit_model(
+    run: Run,
+    final: MakeLearner | None = None,
+    folds: Sequence[MakeLearner] = (),
+    *,
+    baseline_follows: bool = False,
+) -> Fit:
     """`final` and `folds` make learners that start from other weights than the plan's."""
     if not run.plan.has_multiple_classes:
         return Fit({}, [])
-    learner = run.fit(final or _new_learner(run, run.fitting.training), "final")
+    # Together, the folds train on each image once less than there are folds.
+    later_fits = (len(run.partition.folds) - 1) * run.partition.cross_validated
+    if baseline_follows and not isinstance(run.plan.method, FindsConcepts):
+        later_fits += 1  # Beside iCaps' generator, a baseline costs little.
+    learner = run.fit(final or _new_learner(run, run.fitting.training), "final", later_fits)
     classes = run.plan.task.classes
     with seeded(run.plan.seed):
         sample = run.fitting.training.sample_per_class(max(2, COLLAPSE_SAMPLE // len(classes)))

@@ -18,6 +18,7 @@ from partwise.core.notices import log_notices
 from partwise.core.processes import SINGLE_PROCESS, ProcessGroup, Workspace
 from partwise.core.wording import argument, counted, some
 from partwise.data.dataset import Dataset
+from partwise.data.names import TEST, TRAIN, VALIDATION
 from partwise.data.roi import Roi, RoiLike, read_roi
 from partwise.data.spec import DataRequest, DataSpec
 from partwise.data.surveying import typical_shape
@@ -106,6 +107,7 @@ def opened(
     with _destination(job) as destination, Workspace(job.processes, destination.scratch) as space:
         dataset, spec = saved.open(request, classes, as_training=True)
         log.info("Data: %s", dataset.layout)
+        log.info("%s", _found(dataset))
         decision = new_decision(
             dataset.classes if classes is None or dataset.normal else tuple(classes),
             multi_label=dataset.multi_label,
@@ -132,13 +134,23 @@ def _destination(job: Job) -> Iterator[Destination]:
             destination = stack.enter_context(assist(out, processes.rank))
             stack.enter_context(silenced())
         if processes != SINGLE_PROCESS:
-            log.info("Training on %s", processes)
+            log.debug("Training on %s", processes)
         try:
             yield destination
         except TrainingError as error:
             if processes.is_leader and error.kind != "process_lost":
                 destination.discard_checkpoints()  # Resuming would only diverge again.
             raise
+
+
+def _found(dataset: Dataset) -> str:
+    splits = {"training": TRAIN, "validation": VALIDATION, "test": TEST}
+    counts = {name: len(dataset.rows(split)) for name, split in splits.items()}
+    images = " and ".join(counted(count, f"{x} image") for x, count in counts.items() if count)
+    classes = dataset.train_classes
+    kinds = counted(len(classes), "label" if dataset.multi_label else "class")
+    normal = f" The good parts are '{dataset.normal}'." * (dataset.normal is not None)
+    return f"Found {images or 'no images'}, with {kinds}: {some(classes, 6)}.{normal}"
 
 
 def _warn_of_misfits(roi: Roi, data: PreparedData) -> None:

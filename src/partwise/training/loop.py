@@ -16,6 +16,7 @@ from partwise.core.processes import SINGLE_PROCESS, ProcessGroup
 from partwise.core.seeding import seeded
 from partwise.core.wording import argument
 from partwise.training.checkpoints import Checkpoint, Position
+from partwise.training.time_left import StepTimer
 
 WARM_UP_SHARE = 0.25
 PLATEAU_PATIENCE = 5
@@ -32,10 +33,12 @@ def fit(
     watched: Examples | None = None,
     processes: ProcessGroup = SINGLE_PROCESS,
     checkpoint: Checkpoint | None = None,
+    later_fits: float | None = None,
 ) -> Learner:
     """Train a new learner, or resume it from its checkpoint, and return it on the CPU.
 
-    The loss on the `watched` examples drives the plateau schedule.
+    The loss on the `watched` examples drives the plateau schedule. Given how many fits of this size
+    will follow, it announces the time that the run has left.
     """
     with seeded(*seed):
         learner = make_learner()
@@ -52,6 +55,9 @@ def fit(
     steps = [stage.epochs * _steps_per_epoch(stage, examples) for stage in stages]
     done = sum(steps[: position.stage])
     done += position.epoch * _steps_per_epoch(stages[position.stage], examples)
+    longest = max(range(position.stage, len(stages)), key=steps.__getitem__)
+    before_longest = max(done, sum(steps[:longest]))
+    timer = StepTimer((1 + (later_fits or 0)) * sum(steps) - before_longest)
     with progress(title, sum(steps), done=done) as advance:
         for index, stage in list(enumerate(stages))[position.stage :]:
             peak_lrs = [group["lr"] for group in stage.optimizer.param_groups]
@@ -66,6 +72,8 @@ def fit(
                 with seeded(*seed, index, position.epoch):
                     for _ in _run_epoch(network, stage, examples, position, peak_lrs, processes):
                         advance(1)
+                        if later_fits is not None and index == longest:
+                            timer.step()
                     stage.after_epoch(position.epoch)
                 processes.follow_leader_(network)  # Batch norm statistics differ by process.
                 if stage.schedule == "plateau":

@@ -72,6 +72,11 @@ class Plan:
     def smoothing(self) -> int:
         return getattr(self.recipe, "smoothing", 1)
 
+    @property
+    def is_timed_by_steps(self) -> bool:
+        """Whether the training loop takes most of the time, and not a backbone's features."""
+        return not self.task.pretrained or getattr(self.recipe, "has_generator", False)
+
     def learner(self) -> Learner:
         return self.method.learner(self.recipe, self.task)
 
@@ -121,9 +126,7 @@ class Planner:
             backbone = backbone.truncated(getattr(recipe, "depth", None))
             size = backbone.fit_size(recipe.image_size)
             if size != recipe.image_size:
-                log.info(
-                    "The backbone takes whole patches, so images are stretched to %dx%d.", *size
-                )
+                log.debug("The backbone takes whole patches, so the size becomes %dx%d.", *size)
             recipe = with_overrides(recipe, {"image_size": size}, ["image_size"])
             channels, shape = backbone.channels, backbone.feature_shape(size)
         pretrained, multi_label = backbone is not None, self.profile.multi_label

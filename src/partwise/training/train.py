@@ -73,7 +73,7 @@ def train_afresh(job: Job, options: TrainingOptions) -> ModelBundle:
         if plan.recipe.whiten:
             whiten_(data, fit_to=folds.training, smoothing=plan.smoothing)
         run = with_normality(run)
-        fit = fit_model(run)
+        fit = fit_model(run, baseline_follows=options.baseline)
         baseline = fit_baseline(run, from_scratch=options.baseline, depths=view.depths)
         if plan.recipe.finetuning:
             run, fit = finetune_backbone(run, fit, plan.recipe.finetuning)

@@ -166,7 +166,7 @@ def test_under_bfloat16_all_agree_and_nothing_is_computed_twice(
     monkeypatch.setenv("PARTWISE_PRECISION", "bfloat16")
     model = partwise.train(photos, backbone=backbone, image_size=56, epochs=3)
     logged.clear()
-    with logged.at_level("INFO", "partwise"):
+    with logged.at_level("DEBUG", "partwise"):
         audited = model.audit(photos).metrics
     assert re.findall(r"(\d+) to compute", logged.text) == ["0"]
     for metrics in (audited, model.evaluate(photos)):

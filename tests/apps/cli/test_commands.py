@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import logging
 import re
 import shutil
 import subprocess
@@ -8,11 +9,12 @@ import sys
 
 import pytest
 from PIL import Image
-from support import SHAPES, shapes, snapshot, write_classes
+from support import SHAPES, assert_mentions, refused, shapes, snapshot, write_classes
 from typer.main import get_command
 
 import partwise
 from partwise.apps.cli import app
+from partwise.core.console import log
 
 PREDICT_FIELDS = {"path", "model_id", "label", "confidence", "scores", "runner_up", "gap"}
 PREDICT_FIELDS |= {"class_probabilities", "rejected", "reject_reason", "certified_radius"}
@@ -57,10 +59,26 @@ def test_train_and_info(run, photos, tmp_path):
     assert printed["model"] == str(tmp_path / "m")
     assert (printed["classes"], printed["epochs"]) == (list(SHAPES), 4)
     assert (printed["scored_on"], printed["baseline_accuracy"]) == ("test", None)
-    assert "Recipe scratch" in result.stderr
-    assert "stretched to 30x40 px" in run("info", tmp_path / "m").stdout
-    assert "--force" in run(*arguments, status=2).stderr
-    assert "95% interval" in run(*arguments, "--force").stdout
+    assert_mentions(result.stderr, 72, 24, *SHAPES, "30x40")
+    assert printed["recipe"] not in result.stderr
+    assert "30x40" in run("info", tmp_path / "m").stdout
+    with refused("destination", "--force"):
+        run(*arguments)
+    result = run(*arguments, "--force", "--verbose")
+    assert_mentions(result.stdout, "95%", tmp_path / "m/report.html", "partwise predict")
+    assert printed["recipe"] in result.stderr
+    assert not log.isEnabledFor(logging.DEBUG)
+
+
+def test_a_poor_model_gives_each_warning_once(run, tmp_path):
+    images, labels = shapes(12)
+    write_classes(tmp_path / "data/train", images, labels)
+    write_classes(tmp_path / "data/test", shapes(12, seed=1)[0], labels[12:] + labels[:12])
+    options = ("--epochs", 6, "--set", "width=0.25", "--out", tmp_path / "m")
+    said = run("train", tmp_path / "data", *options).output
+    caveats = partwise.load(tmp_path / "m").info.caveats
+    assert "near_chance" in {notice.kind for notice in caveats}
+    assert [said.count(notice.message) for notice in caveats] == [1] * len(caveats)
 
 
 def test_predict(run, scratch_model, photos):

@@ -5,7 +5,15 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from support import FIXTURES, scores, shapes, snapshot, training_images, write_classes
+from support import (
+    FIXTURES,
+    assert_mentions,
+    scores,
+    shapes,
+    snapshot,
+    training_images,
+    write_classes,
+)
 
 import partwise
 from partwise.core.examples import Examples
@@ -231,7 +239,7 @@ def test_pruning_spares_named_components_or_says_that_it_could_not(patch_model):
     assert set(doomed) < set(ids(named.edit(keep=3)))
     (lost,) = (edit := named.edit(keep=1).edits[-1]).lost_names
     assert lost in ("stem", "leaf")
-    assert f"went with their components: '{lost}'" in " ".join(remarks(edit))
+    assert f"'{lost}'" in " ".join(remarks(edit))
 
 
 def test_a_new_component_never_gets_an_old_name():
@@ -251,7 +259,7 @@ def test_a_new_component_never_gets_an_old_name():
 )
 def test_every_ban_has_a_verdict_and_claims_no_more_than_it_shows(repair, verdict):
     edit = partwise.Edit("", "a", "b", (), (4,), (), "test", repair, banned=(4,))
-    assert verdict in next(remarks(edit))
+    assert verdict in remarks(edit)[0]
 
 
 def test_a_new_rule_shows_what_it_hands_to_a_person(run, scratch_model, photos, tmp_path):
@@ -310,8 +318,8 @@ def test_more_data_are_compared_on_the_same_images_and_not_said_to_be_learnt(
     assert edit.before.accuracy == edit.after.accuracy
     assert edit.before.rejected_share < edit.after.rejected_share
     assert edit.unlearnt_images == 6
-    assert "didn't train on them" in next(remarks(edit))
-    assert "doesn't train on new images" in logged.text
+    assert_mentions(remarks(edit)[0], 6, "from_model")
+    assert logged.messages.count(remarks(edit)[0]) == 1
     assert edited.info.training_images == model.info.training_images
 
 

@@ -83,7 +83,18 @@ def test_it_says_what_went_with_a_missing_class_and_what_it_has_seen(scratch_mod
     assert set(names(new).values()) == {"bar pattern", "cross pattern"}
     assert "no training images of 'ring'" in not_kept(new)
     assert "'ring pattern'" in not_kept(new)
-    assert any("that now score this one" in notice.message for notice in new.info.caveats)
+    (leak,) = (notice for notice in new.info.caveats if notice.kind == "leak")
+    assert "from_model" not in leak.message  # These data leak too, so training afresh is no help.
+
+
+def test_a_leak_is_told_once_however_often_a_model_goes_on(scratch_model):
+    images, labels = shapes(24)
+    model = partwise.load(scratch_model)
+    for tested in (5, 9):
+        data, test = (images[tested:], labels[tested:]), (images[:tested], labels[:tested])
+        model = partwise.train(data, test=test, from_model=model, epochs=1, report=False)
+        (leak,) = (notice for notice in model.info.caveats if notice.kind == "leak")
+        assert "from_model" in leak.message
 
 
 def test_good_parts_then_defects_keep_the_threshold(backbone):

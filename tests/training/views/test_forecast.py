@@ -1,26 +1,48 @@
-import re
+import itertools
 
 import pytest
 from support import shapes
 
 import partwise
+from partwise.training import time_left
 from partwise.training.views import forecast
 
 
-def test_the_time_is_told_before_any_features_and_only_for_a_cold_run(
-    backbone, tmp_path, monkeypatch, logged
-):
+@pytest.fixture
+def announced(monkeypatch):
+    """The least seconds of each estimate, as it is made."""
+    seconds = []
+    for module in (forecast, time_left):
+        monkeypatch.setattr(module, "announce_time_left", lambda least, _: seconds.append(least))
+    return seconds
+
+
+def test_only_features_that_are_not_cached_count(backbone, tmp_path, monkeypatch, announced):
     monkeypatch.setenv("PARTWISE_CACHE", str(tmp_path))
-    monkeypatch.setattr(forecast, "_seconds_an_image", lambda *_: 60 / forecast.OVERHEAD)
+    monkeypatch.setattr(forecast, "_seconds_a_pass", lambda *_: 60)
+    monkeypatch.setattr(forecast, "_seconds_a_matching", lambda *_: 0)
     for _ in range(2):
         partwise.train(shapes(6), backbone=backbone, image_size=56, epochs=1, report=False)
-    assert re.findall("Training should take (.*)\\.", logged.text) == ["about 18 minutes"]
-    assert logged.text.index("should take") < logged.text.index("to compute")
+    assert announced == [18 * 60, 0]
+
+
+def test_from_scratch_the_first_steps_are_timed_for_all_fits(monkeypatch, announced):
+    """By a clock on which each step takes a second, the estimate is what the steps then take."""
+    clock = itertools.count()
+    monkeypatch.setattr(time_left, "time", type("Clock", (), {"monotonic": clock.__next__}))
+    options = {"epochs": 4, "settings": {"width": 0.25, "batch_size": 8}, "report": False}
+    partwise.train(shapes(12), baseline=True, **options)
+    steps, timed = next(clock), 1 + time_left.TIMED_SECONDS
+    assert announced == [pytest.approx((1 + time_left.SCORING_SHARE) * (2 * steps - timed))]
 
 
 @pytest.mark.parametrize(
     ("least", "most", "start"),
-    [(5, 50, "under a minute"), (20, 300, "1 to 5 minutes"), (9000, 9500, "2 to 3 hours")],
+    [
+        (5, 45, "under a minute"),
+        (20, 300, "about 1 minute, or up to 5 minutes"),
+        (9000, 9500, "about 2 hours, or up to 3 hours"),
+    ],
 )
 def test_durations_are_rounded(least, most, start):
-    assert forecast._duration(least, most).startswith(start)
+    assert time_left._duration(least, most).startswith(start)

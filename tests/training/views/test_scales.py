@@ -32,7 +32,7 @@ def test_a_whole_number_of_tiles_covers_the_image(image, shrink, tile, read_at):
 
 
 @pytest.mark.parametrize(("is_fine", "tile"), [(True, (56, 56)), (False, None)])
-def test_tiles_win_only_where_shrinking_hides_the_class(backbone, is_fine, tile, logged):
+def test_tiles_win_only_where_shrinking_hides_the_class(backbone, is_fine, tile, details):
     images, labels = panels(24), ["good", "marked"] * 12
     checks = np.indices((14, 14)).sum(0)[..., None] % 2 * 120 - 60  # Shrunk, they are nothing.
     for index, image in enumerate(images[1::2]):
@@ -44,7 +44,7 @@ def test_tiles_win_only_where_shrinking_hides_the_class(backbone, is_fine, tile,
     model = partwise.train((images, labels), backbone=backbone, epochs=2, report=False)
     assert model.info.view.tile == tile
     assert any(view.tile for view in model.info.candidates) == is_fine
-    assert logged.text.index("GB of disk") < logged.text.index("to compute")
+    assert details.text.index("GB") < details.text.index("to compute")
 
 
 def test_good_parts_get_the_scale_at_which_small_defects_are_found(backbone):

@@ -3,6 +3,9 @@
 import csv
 import io
 import json
+import os
+import shlex
+import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -85,7 +88,10 @@ def accuracy_rows(scored: Info | Metrics, images: str) -> list[tuple[str, str]]:
     accuracy = _with_interval(scored.accuracy, scored.accuracy_interval)
     rows = [
         ("Accuracy", f"{accuracy} on {images}"),
-        ("Balanced accuracy", percent(scored.balanced_accuracy)),
+        (
+            "Balanced accuracy",
+            f"{percent(scored.balanced_accuracy)}, with each class counting the same",
+        ),
     ]
     if scored.multi_label:
         rows = [
@@ -94,9 +100,12 @@ def accuracy_rows(scored: Info | Metrics, images: str) -> list[tuple[str, str]]:
             ("Every label right", accuracy),
         ]
     if scored.rejected_share is not None:
-        rest = f", and {percent(scored.accuracy_when_accepted)} of the rest are right"
-        share = percent(scored.rejected_share)
-        rows.append(("Handed to a person", share + rest if scored.rejected_share < 1 else share))
+        handed = f"{percent(scored.rejected_share)} of images"
+        if 0 < scored.rejected_share < 1:
+            handed += (
+                f"; the model is right on {percent(scored.accuracy_when_accepted)} of the rest"
+            )
+        rows.append(("Handed to a person", handed))
     return rows
 
 
@@ -111,19 +120,22 @@ def metric_rows(metrics: Metrics) -> list[tuple[str, str]]:
     return rows
 
 
+def _baseline_rows(info: Info) -> list[tuple[str, str]]:
+    if info.baseline is None:
+        return []
+    figures = percent(info.baseline_accuracy)
+    if info.multi_label:
+        means = (info.baseline_mean_average_precision, info.baseline_macro_f1)
+        figures = "{} and {} macro F1".format(*map(percent, means))
+    return [("Black-box baseline", f"{figures}, by an ordinary classifier that gives no reasons")]
+
+
 def score_rows(info: Info) -> list[tuple[str, str]]:
-    baseline = "not fitted; --baseline trains one, which doubles the time"
-    if info.baseline is not None:
-        figures = percent(info.baseline_accuracy)
-        if info.multi_label:
-            means = (info.baseline_mean_average_precision, info.baseline_macro_f1)
-            figures = " and ".join(map(percent, means))
-        baseline = f"{figures} by {info.baseline}"
     images = f"{info.scored_images:,} {info.scored_on} images"
     scores = accuracy_rows(info, images)
-    rows = [*scores[:2], ("Black-box baseline", baseline), *scores[2:]]
+    rows = [*scores[:2], *_baseline_rows(info), *scores[2:]]
     if info.max_error is not None:
-        rows.append(("Target", f"at most {percent(info.max_error)} wrong of what it decides alone"))
+        rows.append(("Target", f"at most {percent(info.max_error)} of its own answers are wrong"))
     if info.min_recall is not None:
         rows.append(("Target", recall_text(info.positive, info.min_recall)))
     if info.detection is None:
@@ -136,14 +148,22 @@ def score_rows(info: Info) -> list[tuple[str, str]]:
 
 
 def print_outcome(info: Info, json: bool, **more_paths: Path) -> None:
+    """The summary of a run, whose warnings have been logged."""
     paths = {"model": info.model, "report": Path(str(info.model), "report.html"), **more_paths}
     places = {name: str(path) for name, path in paths.items()}
     if json:
         print_json(info.to_dict() | places)
     else:
         rows = [(name.capitalize(), place) for name, place in places.items()]
-        for notice in info.caveats:
-            if notice.severity == "serious":
-                say(notice.message)
-        print_table([*score_rows(info), ("View", str(info.view)), *rows], text_columns=2)
+        say()
+        print_table([*score_rows(info), *rows], text_columns=2)
         print_operating_points(info.operating_points)
+
+
+def print_next_steps(model: Path) -> None:
+    folder = subprocess.list2cmdline([model]) if os.name == "nt" else shlex.quote(str(model))
+    say()
+    say(f"Next, open {model / 'report.html'} in a browser to see what the model learned.")
+    say("To label new images, and to see why one gets its label:")
+    say(f"  partwise predict {folder} FOLDER")
+    say(f"  partwise explain {folder} IMAGE --out why.html")

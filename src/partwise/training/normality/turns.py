@@ -39,7 +39,7 @@ def turned_copies(data: PreparedData, normal: Examples) -> list[Examples]:
     """
     if (room := MOST_IMAGES - len(normal)) < TRIED_IMAGES * 7:
         return []
-    log.info("Trying turned and mirrored copies of the good parts")
+    log.debug("Trying turned and mirrored copies of the good parts")
     turns = _harmless_turns(data, normal)
     each = min(len(normal), room // max(1, len(turns)))
     # Each turn goes on through the images from where the last one stopped.

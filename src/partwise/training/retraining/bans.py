@@ -14,7 +14,6 @@ from torch import Tensor
 
 from partwise.backbones.grid import region_index
 from partwise.core.classifier import Classifier
-from partwise.core.console import log
 from partwise.core.examples import Examples, Mapped, Rows
 from partwise.core.results import Repair
 from partwise.data.splits import strata
@@ -113,11 +112,7 @@ def extend_pastes(pastes: Sequence[Paste], examples: Examples, is_new: np.ndarra
 
 def judge_repair(shortcut: Shortcut, old: ModelBundle, new: ModelBundle) -> Repair:
     before, after = flip_rates(shortcut, [old, new])
-    if not (worked := after <= max(HARMLESS_FLIP_RATE, before / 5)):
-        log.warning(
-            "The ban didn't work: what it detected still decides the class. Ban more of it."
-        )
-    return Repair(worked, before, after)
+    return Repair(after <= max(HARMLESS_FLIP_RATE, before / 5), before, after)
 
 
 @torch.no_grad()

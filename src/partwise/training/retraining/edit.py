@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from partwise.backbones.preparation import PreparedData, encode, prepare
+from partwise.backbones.preparation import PreparedData, encode, in_tiles, prepare
 from partwise.backbones.preprocessing import Preprocessing
 from partwise.core.console import log
 from partwise.core.errors import bad_edit
@@ -36,8 +36,9 @@ from partwise.training.report.page import with_report
 from partwise.training.retraining.bans import Shortcut, judge_repair, plan_repair, with_pastes
 from partwise.training.retraining.changes import Changes
 from partwise.training.retraining.retrain import Restored, Updated, retrain
-from partwise.training.retraining.summary import summarised
+from partwise.training.retraining.summary import setbacks, summarised
 from partwise.training.threshold import add_threshold
+from partwise.training.views.forecast import announce_duration
 
 
 def edit(parent: ModelBundle, changes: Changes, job: Job) -> ModelBundle:
@@ -78,6 +79,9 @@ class Editing:
             raise bad_edit(
                 f"These aren't the images that the model trained on. Give {argument('data')} those."
             )
+        data = in_tiles(data)
+        trains_again = self.changes.parts.bans or work.job.roi is not None
+        announce_duration(plan, data, epochs_share=1 if trains_again else 0)
         return plan, encode(data)
 
     def fit(self, restored: Restored) -> Updated:
@@ -111,9 +115,7 @@ class Editing:
     def logged(self, child: ModelBundle) -> ModelBundle:
         with seeded(child.config.provenance.seed, "repair"):
             repair = judge_repair(self.shortcut, self.parent, child) if self.shortcut else None
-        if unlearnt := max(0, self.available_images - child.config.provenance.training_images):
-            option = argument("from_model")
-            log.warning("An edit doesn't train on new images. Train with %s.", option)
+        unlearnt = max(0, self.available_images - child.config.provenance.training_images)
         parent, changes, after = self.parent, self.changes, child.scorecard.metrics
         old_ids, new_ids = ({part.id for part in model.config.parts} for model in (parent, child))
         if not self._keeps_parts(child.config.preprocessing):  # The ids are now other parts'.
@@ -136,6 +138,8 @@ class Editing:
             lost_names=tuple(names[part] for part in removed if part in named),
             unlearnt_images=unlearnt,
         )
+        for setback in setbacks(entry):
+            log.warning("%s", setback)
         return replace(child, edits=(*child.edits, entry))
 
     def _fit_new_roi(self, restored: Restored) -> Updated:

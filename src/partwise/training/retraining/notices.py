@@ -1,6 +1,6 @@
 """Notices of what a new model lost of its parent, and of test images that the parent has seen."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,9 +21,14 @@ FORGETS_FROM = 0.1  # The share of the parent's images that must be missing to b
 SAME_PART = 0.7  # The cosine below which a component may no longer show what its name says.
 
 
-def lasting_notices(parent: ModelBundle, *, private: bool, is_edit: bool) -> Iterator[Notice]:
-    """Those of the parent that no later run could find out again."""
+def lasting_notices(
+    parent: ModelBundle, found: Sequence[Notice], *, private: bool, is_edit: bool
+) -> Iterator[Notice]:
+    """Those of the parent that a later run may not find again, and this one hasn't `found`."""
+    leaks_found = {notice.kind for notice in found if notice.is_about(Subject.LEAK)}
     for notice in parent.config.notices:
+        if notice.kind in leaks_found:
+            continue
         if notice.is_about(Subject.LEAK) and private and not parent.is_private:
             message = "An earlier model was tested on images like those that it trained on."
             yield replace(notice, message=message)  # The parent's message may name files.
@@ -94,7 +99,10 @@ def leaks(parent: ModelBundle, run: Run) -> Iterator[Notice]:
     held_out = None if partition.cross_validated else partition.validation
     rows = np.concatenate([partition.test.rows, *([held_out.rows] if held_out else [])])
     remedy = f"Train afresh, without {argument('from_model')}, for figures that can be trusted."
-    if seen := np.isin(image_keys(data.survey.digests[rows]), parent.history.all_trained).sum():
+    keys = image_keys(data.survey.digests)
+    # A copy of a training image has the data's own warning, and training afresh wouldn't help.
+    only_earlier = np.setdiff1d(parent.history.all_trained, keys[partition.training.rows])
+    if seen := np.isin(keys[rows], only_earlier).sum():
         message = f"The old model trained on {seen:,} of the images that now score this one."
         yield Notice("leak", f"{message} {remedy}")
     # An older parent lists no images, but the same count and seed suggest the same split.

@@ -118,11 +118,13 @@ def _inherited(parent: ModelBundle, work: OpenJob, restored: Restored, updated: 
         pastes=pastes,
         anchored=parent.history.anchored or updated.anchored,
     )
+    leaked = list(leaks(parent, run))
+    found = [*leaked, *run.data.survey.problems]
     notices = [
-        *lasting_notices(parent, private=private, is_edit=run.plan.parent_id is None),
+        *lasting_notices(parent, found, private=private, is_edit=run.plan.parent_id is None),
         *lost_data(parent, run, work.spec, len(restored.pastes), has_trained=updated.has_trained),
         *updated.notices,
-        *leaks(parent, run),
+        *leaked,
     ]
     view = config.provenance.view
     if run.plan.parent_id is not None:

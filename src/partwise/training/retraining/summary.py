@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import astuple
 
 from partwise.core.results import ClassSummary, DetectionMetrics, Edit, EvaluationSummary, Metrics
-from partwise.core.wording import counted, percent, quoted, some
+from partwise.core.wording import argument, counted, percent, quoted, some
 
 HARMLESS_FLIP_RATE = 0.1
 MOST_CLASSES = 5  # with a row each in the table of before and after
@@ -111,19 +111,29 @@ def _alarms(old: DetectionMetrics, new: DetectionMetrics) -> Iterator[Row]:
         yield "Found defects given their own name", before, after
 
 
-def remarks(edit: Edit) -> Iterator[str]:
+def remarks(edit: Edit) -> list[str]:
     """What the figures don't show, bad news first."""
+    return [*setbacks(edit), *notes(edit)]
+
+
+def setbacks(edit: Edit) -> Iterator[str]:
     if edit.unlearnt_images:
         yield (
             f"The data have {counted(edit.unlearnt_images, 'training image')} more than the model "
-            "trained on. This edit didn't train on them: `partwise train --from` does."
+            "trained on, and an edit doesn't learn from new images. To do that, train with "
+            f"{argument('from_model')}."
         )
-    if verdict := ban_verdict(edit):
+    if edit.repair and not edit.repair.worked:
+        yield f"{ban_verdict(edit)} Ban the other components that detect it too."
+
+
+def notes(edit: Edit) -> Iterator[str]:
+    if (verdict := ban_verdict(edit)) and (edit.repair is None or edit.repair.worked):
         yield verdict
     if edit.lost_names:
-        yield f"These names went with their components: {quoted(edit.lost_names)}."
+        yield f"These named components were removed: {quoted(edit.lost_names)}."
     if edit.removed or edit.added:
-        yield f"Components: {len(edit.removed)} gone, {len(edit.added)} new."
+        yield f"Components: {len(edit.removed)} removed, {len(edit.added)} added."
 
 
 def ban_verdict(edit: Edit) -> str | None:
@@ -133,12 +143,13 @@ def ban_verdict(edit: Edit) -> str | None:
     ban = f"The ban of {parts}" if parts else "The ban"
     if repair is None:
         return (
-            f"{ban} is untested. With shared parts, or for what covers most of an image, nothing "
-            "is pasted into other images, so it was only removed."
+            f"{ban} is untested: it only removed the component. A ban is tested by pasting what "
+            "it detected into other images, which can't be done for a shared part, or for "
+            "something that covers most of an image."
         )
     is_moot = repair.worked and repair.flip_rate_before <= HARMLESS_FLIP_RATE
     verdict = "had little to undo" if is_moot else "worked" if repair.worked else "did not work"
     return (
-        f"{ban} {verdict}: pasted into other classes' images, what it detected won "
-        f"{repair.flip_rate_before:.0%} of them before, and wins {repair.flip_rate_after:.0%} now."
+        f"{ban} {verdict}. Pasting what it detected into images of other classes fooled the model "
+        f"on {repair.flip_rate_before:.0%} of them before, and on {repair.flip_rate_after:.0%} now."
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from partwise.backbones.preparation import PreparedData, encode, whiten_
+from partwise.backbones.preparation import PreparedData, encode, in_tiles, whiten_
 from partwise.core.console import log
 from partwise.core.errors import InputError, bad_setting
 from partwise.core.method import (
@@ -37,6 +37,7 @@ from partwise.training.retraining.bans import extend_pastes, with_pastes
 from partwise.training.retraining.notices import lost_parts
 from partwise.training.retraining.retrain import Restored, Updated
 from partwise.training.train import TrainingOptions
+from partwise.training.views.forecast import announce_duration
 
 SIZE_DEPENDENT = ("epochs", "batch_size", "learning_rate")
 VIEW_SETTINGS = (
@@ -52,6 +53,7 @@ VIEW_SETTINGS = (
     "smoothing",
 )
 LEAST_SHARE = 0.2  # of the recipe's epochs
+TYPICAL_SHARE = 0.4  # for the estimate of the time, which comes before the share is known
 ERROR_SAMPLE = 200
 
 
@@ -82,7 +84,9 @@ class WarmStart:
     def prepare(self, work: OpenJob) -> tuple[Plan, PreparedData]:
         """The features keep the parent's whitening, in which its components were learned."""
         plan = self._plan(work.dataset)
-        data = work.prepare(plan, self.parent.engine.encoder)
+        data = in_tiles(work.prepare(plan, self.parent.engine.encoder))
+        log.info("Going on from model %s, and looking at the images as it does.", plan.parent_id)
+        announce_duration(plan, data, epochs_share=TYPICAL_SHARE)
         # A parent that knew only good parts had no components, and so no whitening.
         needs_whitening = plan.recipe.whiten and not self.parent.recipe.whiten
         if needs_whitening:
@@ -113,7 +117,7 @@ class WarmStart:
         else:
             run = replace(run, partition=partition(run.data, plan.recipe, plan.seed))
             run = with_normality(run)
-            fit = fit_model(run)
+            fit = fit_model(run, baseline_follows=self.options.baseline)
         baseline = fit_baseline(run, from_scratch=self.options.baseline)
         notices = list(lost_parts(parent, fit, keeps_parts=keeps_parts))
         return Updated(
@@ -182,11 +186,11 @@ class WarmStart:
         if "epochs" not in self.options.recipe.settings:
             new = is_new[run.partition.training.rows].mean()
             share = min(share, LEAST_SHARE + float(new + self._parent_error_rate(run)))
-        log.info("Going on from model %s, for %.0f%% of the epochs", config.model_id, 100 * share)
+        log.debug("Training for %.0f%% of the epochs", 100 * share)
         each = (without_threshold(self.parent.weights), *fold_weights)
         starts = (Start(task, weights, config.next_id, share) for weights in each)
         final, *folds = (partial(method.continued, plan.recipe, plan.task, s) for s in starts)
-        return fit_model(run, final, folds)
+        return fit_model(run, final, folds, baseline_follows=self.options.baseline)
 
     def _parent_error_rate(self, run: Run) -> float:
         """The parent's error rate on a sample of the training images."""

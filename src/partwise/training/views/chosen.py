@@ -18,6 +18,8 @@ from partwise.training.views.probe_cv import SEED
 
 Outcome = TypeVar("Outcome")
 
+SEARCHING = "Trying several ways of looking at the images, to find the best."
+
 
 @dataclass(frozen=True)
 class ChosenView:

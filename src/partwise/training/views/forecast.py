@@ -1,11 +1,15 @@
 """Telling the user, before the long steps, what time and disk training on a backbone will take."""
 
+import logging
 import math
 import shutil
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from timeit import timeit
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 
 from partwise.backbones.backbone import Backbone
 from partwise.backbones.encoder import Encoder
@@ -17,55 +21,99 @@ from partwise.core.console import log
 from partwise.core.wording import counted
 from partwise.training.normality import turns
 from partwise.training.plan import Plan, Planner
+from partwise.training.time_left import announce_time_left
 
-# Whole runs over their passes through the backbone, as measured. The rest is fitting and testing.
-OVERHEAD = 2.5
-FINETUNING_PASSES = 16  # what the epochs cost for each training image, in passes with overhead
+# Most stages match an image's cells with some patches, so their work is counted in such matchings.
+# The counts are fitted to whole runs, and one matching is timed on this machine.
+SEARCH_MATCHINGS = 30  # for each image and block that is compared
+STARTING_MATCHINGS = 16  # for each training image and fit, before its epochs
+EPOCH_MATCHINGS = 1.5
+SCORING_MATCHINGS = 12  # for each image
+BOX_TEST_MATCHINGS = 2000  # for each class
+BANK_MATCHINGS = 200  # for each good part
+FINETUNING_PASSES = 40  # through the backbone, for each training image
 PIXEL_EXPONENT = 1.2  # Attention makes a pass grow faster than its pixels.
 COPIES = 4  # of the tiles' features: in the cache, for the search, to train on, and as residuals
+CACHE_SAMPLE = 16
 
 
 def announce_duration(
     plan: Plan,
     data: PreparedData,
-    encoder: Encoder,
-    backbones: Sequence[Backbone],
+    backbones: Sequence[Backbone] = (),
     *,
-    larger: tuple[int, int] | None = None,
     compared: int = 0,
+    larger: tuple[int, int] | None = None,
     finest: Planner | None = None,
+    epochs_share: float = 1,
 ) -> None:
-    """From a pass timed on this machine. It says nothing if the features are cached.
+    """The time until the model is saved, from a little of the work that is timed now.
 
     Args:
-        backbones: The truncations that will be read, deepest last.
-        larger: Another size, at which `compared` images may be tried, and which may win.
+        backbones: The truncations that a search will read, deepest last.
+        compared: On how many images it will compare them.
+        larger: Another size that it may try, and which may win.
         finest: The most tiles that the images may be read in.
+        epochs_share: How much of the recipe's training will be done.
     """
-    row, processes = data.training.rows[0], data.workspace.processes
+    encoder, processes = data.encoder, data.workspace.processes
     if finest is not None:
         gigabytes = max(0.1, bytes_for_tiles(finest, plan, data) / 1e9)
-        lead = "The images make" if plan.task.is_tiled else "At their finest, the images would make"
-        tiles = counted(count_tiles(finest, data), "tile")
-        log.info("%s up to %s, which need up to %.1f GB of disk.", lead, tiles, gigabytes)
-    elif encoder.has_cached(backbones[-1], data.survey.digests[row].tobytes(), processes.bfloat16):
+        lead = "The images make" if plan.task.is_tiled else "If read in tiles, the images make"
+        count = counted(count_tiles(finest, data), "tile")
+        log.info("%s up to %s, which need up to %.1f GB of disk.", lead, count, gigabytes)
+    # A GPU's pace says little about the stages that stay on the CPU.
+    if encoder.backbone is None or plan.is_timed_by_steps or processes.device.type != "cpu":
         return
-    if processes.device.type != "cpu":  # There, the backbone's passes no longer set the time.
+    if not log.isEnabledFor(logging.INFO):
         return
-    images = count_tiles(encoder, data)
-    passes = images + FINETUNING_PASSES * len(data.training) * bool(plan.recipe.finetuning)
-    if data.dataset.normal is not None:
-        passes += max(0, turns.MOST_IMAGES - images * len(data.training) // len(data.readable))
+    backbones = backbones or [encoder.backbone]
+    tiles = count_tiles(encoder, data)
+    passes, matchings = _work(plan, data, _cached_share(data, backbones[-1]), epochs_share)
+    matchings += compared * len(backbones) * SEARCH_MATCHINGS
+    reading = passes and passes * _seconds_a_pass(encoder, backbones, processes.bfloat16)
+    reading *= tiles / len(data.readable) / processes.size
+    learning = matchings * _seconds_a_matching(plan) * tiles / len(data.readable)
+    least = most = reading + learning
     area = math.prod(plan.task.image_size)
-    most = (
-        passes
-        if larger is None
-        else compared + passes * (math.prod(larger) / area) ** PIXEL_EXPONENT
-    )
+    if larger is not None:
+        growth = math.prod(larger) / area
+        # About half of the work is done before the larger size is tried.
+        most = least / 2 + reading * growth**PIXEL_EXPONENT + learning * growth
     if finest is not None:
-        most = max(most, count_tiles(finest, data) * math.prod(finest.recipe().image_size) / area)
-    each = OVERHEAD * _seconds_an_image(encoder, backbones, processes.bfloat16) / processes.size
-    log.info("Training should take %s.", _duration(passes * each, most * each))
+        pixels = count_tiles(finest, data) * math.prod(finest.recipe().image_size)
+        most = max(most, least * pixels / (tiles * area))
+    announce_time_left(least, most)
+
+
+def _work(
+    plan: Plan, data: PreparedData, cached: float, epochs_share: float
+) -> tuple[float, float]:
+    """The passes through the backbone, and the matchings, if each image is one tile."""
+    images, training, recipe = len(data.readable), len(data.training), plan.recipe
+    passes, matchings = (1 - cached) * images, float(SCORING_MATCHINGS * images)
+    if not epochs_share:
+        return passes, matchings
+    if plan.has_multiple_classes:
+        each_fit = STARTING_MATCHINGS + EPOCH_MATCHINGS * recipe.epochs * epochs_share
+        matchings += training * max(1, recipe.folds) * each_fit
+        if getattr(recipe, "test_boxes", False) and not plan.task.is_tiled:
+            matchings += BOX_TEST_MATCHINGS * len(plan.task.classes)
+    if recipe.finetuning and plan.parent_id is None:
+        passes += FINETUNING_PASSES * training
+    if plan.task.normal is not None:
+        matchings += BANK_MATCHINGS * training
+        passes += (1 - cached) * max(0, turns.MOST_IMAGES - training) * (not plan.task.is_tiled)
+    return passes, matchings
+
+
+def _cached_share(data: PreparedData, backbone: Backbone) -> float:
+    """By a sample of the images or, once those are cut, of their tiles."""
+    of_images = map(np.ndarray.tobytes, data.survey.digests[data.readable.rows])
+    digests = list(data.tile_digests.values() or of_images)
+    sample = digests[:: math.ceil(len(digests) / CACHE_SAMPLE)]
+    bfloat16 = data.workspace.processes.bfloat16
+    return fmean(data.encoder.has_cached(backbone, digest, bfloat16) for digest in sample)
 
 
 def count_tiles(reader: Planner | Encoder, data: PreparedData) -> int:
@@ -98,23 +146,21 @@ def has_room_for_tiles(planner: Planner, plan: Plan, data: PreparedData) -> bool
     return all(data.workspace.processes.from_all(bytes_for_tiles(planner, plan, data) <= free))
 
 
-def _seconds_an_image(encoder: Encoder, backbones: Sequence[Backbone], bfloat16: bool) -> float:
+def _seconds_a_pass(encoder: Encoder, backbones: Sequence[Backbone], bfloat16: bool) -> float:
     to, depths = encoder.preprocessing, [backbone.depth for backbone in backbones]
     images = torch.zeros(runtime.streams(), to.channels, to.height, to.width)
-
-    def timed() -> float:
-        start = time.perf_counter()
-        backbones[-1].frozen(images, depths, bfloat16=bfloat16)
-        return (time.perf_counter() - start) / len(images)
-
-    return min(timed() for _ in range(3))  # The first also compiles the backbone.
+    return _seconds(lambda: backbones[-1].frozen(images, depths, bfloat16=bfloat16), 2) / len(
+        images
+    )
 
 
-def _duration(least: float, most: float) -> str:
-    if most < 60:
-        return "under a minute"
-    unit, seconds = ("hour", 3600) if least >= 2 * 3600 else ("minute", 60)
-    low, high = (max(1, round(amount / seconds)) for amount in (least, most))
-    if low == high:
-        return f"about {counted(high, unit)}"
-    return f"{low} to {counted(high, unit)}: longer if a larger size does better"
+def _seconds_a_matching(plan: Plan) -> float:
+    features, height, width = plan.task.input_shape
+    cells, patches = torch.ones(8, height * width, features).half(), torch.ones(features, 64)
+    return _seconds(lambda: (F.normalize(cells.float(), dim=2) @ patches).amax(1), 40) / len(cells)
+
+
+def _seconds(work: Callable[[], object], times: int) -> float:
+    """The mean, and not the best, since other programs will slow the real work too."""
+    work()  # The first time compiles and allocates.
+    return timeit(work, number=times) / times

@@ -13,13 +13,14 @@ from partwise.backbones.backbone import Backbone
 from partwise.backbones.loading import fetch_backbone
 from partwise.backbones.preparation import PreparedData, in_tiles
 from partwise.backbones.sizes import larger_size
+from partwise.core.console import log
 from partwise.core.errors import bad_setting
 from partwise.core.method import Editable
 from partwise.core.views import Candidate, View, ViewChoice
 from partwise.core.wording import argument
 from partwise.methods import method_named
 from partwise.training.plan import Planner
-from partwise.training.views.chosen import ChosenView, seen_through, view_of
+from partwise.training.views.chosen import SEARCHING, ChosenView, seen_through, view_of
 from partwise.training.views.forecast import announce_duration, has_room_for_tiles
 from partwise.training.views.kinds import Pretrainable
 from partwise.training.views.scales import finer_planners
@@ -82,11 +83,12 @@ def choose_inspection_view(
             : 1 + sum(bool(parts and not parts.are_resolved_at(x.shrink)) for x in scales)
         ]
     finest = scales[-1] if scales[-1].tiles else None
-    announce_duration(default.plan, data, data.encoder, [backbone], finest=finest)
     if finest is None or parts is None:
         reason = "With a normal class, the options and the images fix it."
         return replace(default, choice=ViewChoice(backbone.depth, reason=reason))
 
+    log.info(SEARCHING)
+    announce_duration(default.plan, data, finest=finest)
     cuts, shallow = [backbone], math.ceil(backbone.depth * SHALLOW_SHARE / DEPTH_SHARE)
     if may_cut and backbone.patch_size is not None and shallow < backbone.depth:
         cuts.insert(0, backbone.truncated(shallow))

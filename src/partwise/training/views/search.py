@@ -13,13 +13,14 @@ from partwise.backbones.cache import FeatureCache
 from partwise.backbones.encoder import Encoder
 from partwise.backbones.features import STORED_TYPE
 from partwise.backbones.sizes import larger_size, usual_size
+from partwise.core.console import log
 from partwise.core.errors import InputError
 from partwise.core.method import FindsConcepts
 from partwise.core.notices import Notice
 from partwise.core.views import View, ViewChoice
 from partwise.core.wording import argument, percent
 from partwise.training.plan import Plan, Planner
-from partwise.training.views.chosen import ChosenView, as_prepared, seen_through, view_of
+from partwise.training.views.chosen import SEARCHING, ChosenView, as_prepared, seen_through, view_of
 from partwise.training.views.forecast import announce_duration, has_room_for_tiles
 from partwise.training.views.kinds import SMOOTHING, Pretrainable, may_smooth, with_shared_parts
 from partwise.training.views.probe_cv import ProbeCV, Score
@@ -71,7 +72,9 @@ class ViewSearch:
 
     def _among_tiles(self, trials: Trials) -> ChosenView:
         cuts, finest = self._cuts(TILE_DEPTH_SHARES), [self.planner, *self.finer][-1]
-        announce_duration(self.default.plan, self.data, self.data.encoder, cuts, finest=finest)
+        log.info(SEARCHING)
+        compared = len(trials.probe.rows)
+        announce_duration(self.default.plan, self.data, cuts, compared=compared, finest=finest)
         trials.try_tiles(self.planner, cuts)
         reason = f"{CHEAPEST} {self._try_finer(trials, helped=True)}".strip()
         return self._switch_to(trials, trials.winner.view, reason)
@@ -101,9 +104,11 @@ class ViewSearch:
         return self._among_depths_and_sizes(trials, *planned)
 
     def _among_depths_and_sizes(self, trials: Trials, plan: Plan, encoder: Encoder) -> ChosenView:
-        prepared = as_prepared(encoder, self.data)
+        log.info(SEARCHING)
         announce_duration(
-            *(plan, self.data, prepared, self.truncations),
+            plan,
+            replace(self.data, encoder=as_prepared(encoder, self.data)),
+            self.truncations,
             larger=self.larger,
             compared=len(trials.probe.rows),
             finest=self.finer[-1] if self.finer else None,

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 from partwise.backbones.backbone import Backbone
 from partwise.core.console import log
-from partwise.core.views import ViewChoice
+from partwise.core.method import FindsConcepts
+from partwise.core.views import View, ViewChoice
+from partwise.core.wording import counted
 from partwise.training.job import OpenJob
-from partwise.training.plan import Planner
+from partwise.training.plan import Plan, Planner
 from partwise.training.views.chosen import ChosenView, as_prepared, view_of
 from partwise.training.views.forecast import announce_duration
 from partwise.training.views.inspection import choose_inspection_view, inspecting
@@ -32,12 +34,34 @@ def choose_view(
         chosen = choose_inspection_view(planner, default, may_tile=may_tile, may_cut=may_cut)
     else:
         chosen = ViewSearch(planner, default, may_tile=may_tile).run()
-        if not chosen.choice.candidates and encoder.backbone:  # A search announces its own.
-            finest = planner if planner.tiles else None
-            announce_duration(plan, data, data.encoder, [encoder.backbone], finest=finest)
+    plan, view = chosen.plan, view_of(chosen.plan, chosen.data.encoder)
     for candidate in chosen.choice.candidates:
-        log.info("Tried %s", candidate)
-    log.info("View: %s. %s", view_of(chosen.plan, chosen.data.encoder), chosen.choice.reason)
-    if chosen.plan.has_multiple_classes:
-        log.info("Recipe %s", chosen.plan.recipe.describe())
+        log.debug("Tried %s", candidate)
+    log.debug("View: %s. %s", view, chosen.choice.reason)
+    if plan.has_multiple_classes:
+        log.debug("Recipe %s", plan.recipe.describe())
+    log.info("The model will %s, and %s.", _reading(view), _looking_for(plan))
+    has_told_of_tiles = bool(chosen.choice.candidates)  # A search does, before it cuts any.
+    finest = planner if planner.tiles and not has_told_of_tiles else None
+    announce_duration(plan, chosen.data, finest=finest)
     return chosen
+
+
+def _reading(view: View) -> str:
+    size = "in tiles of {}x{} px".format(*view.tile) if view.tile else None
+    size = size or "at {}x{} px".format(*view.image_size)
+    if view.backbone is None:
+        return f"learn from the images' pixels {size}, with no pretrained network"
+    return f"read each image {size} with the pretrained network {view.backbone}"
+
+
+def _looking_for(plan: Plan) -> str:
+    if not plan.has_multiple_classes:
+        return "look for regions that are unlike any in the good parts"
+    if isinstance(plan.method, FindsConcepts):
+        return "find the concepts in which the classes differ"
+    if not plan.task.pretrained:
+        return "compare each image with typical pictures of each class"
+    if plan.shared_parts:
+        return f"compare how {counted(plan.shared_parts, 'recurring part')} look in each class"
+    return f"look for {'textures' if plan.smoothing > 1 else 'details'} that are typical of a class"

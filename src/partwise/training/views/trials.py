@@ -90,7 +90,7 @@ class Trials:
         encoder = as_prepared(encoder, self.data)
         pixels = _Decoded(self.data.dataset.images, rows, encoder.preprocessing)
         digests = dict(enumerate(map(np.ndarray.tobytes, self.data.survey.digests[rows])))
-        log.info("Comparing views at %dx%d px on %d images", *plan.task.image_size, len(rows))
+        log.debug("Comparing views at %dx%d px on %d images", *plan.task.image_size, len(rows))
         found = encoder.cached_depths(cuts, pixels, digests, self.data.workspace)
         background, view = None, view_of(plan, encoder)
         if getattr(plan.recipe, "mask_background", False):
@@ -110,7 +110,7 @@ class Trials:
         """Each depth with single cells, and with areas: a texture may be lost without them."""
         (plan, encoder), rows = planner.plan(cuts[-1]), self.probe.rows
         data, view = in_tiles(seen_through(encoder, self.data)), view_of(plan, encoder)
-        log.info("Comparing views in tiles of %dx%d px on %d images", *view.tile or (), len(rows))
+        log.debug("Comparing views in tiles of %dx%d px on %d images", *view.tile or (), len(rows))
         for cut, features in zip(cuts, data.features_of(cuts, data.everything[rows]), strict=True):
             images = data.reading(features)[rows]
             for smoothing in (1, SMOOTHING) if may_smooth(planner) else (view.smoothing,):

@@ -11,7 +11,7 @@ from partwise.core.errors import bad_edit
 from partwise.core.results import Box, Edit, Info
 from partwise.core.wording import some
 from partwise.report.operating_points import threshold_summary
-from partwise.training.retraining.summary import before_and_after, remarks
+from partwise.training.retraining.summary import before_and_after, notes
 
 NAMING, COMPONENTS = "Naming", "Changing the components"
 
@@ -179,7 +179,7 @@ def _print_summary(entry: Edit, info: Info, out: Path) -> None:
         say()
         print_table(before_and_after(entry.before, entry.after, entry.scored_on))
     print_operating_points(info.operating_points)
-    if lines := list(remarks(entry)):
+    if lines := list(notes(entry)):  # Its setbacks have been logged as warnings.
         say()
         for line in lines:
             say(line)

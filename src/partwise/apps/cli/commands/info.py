@@ -46,6 +46,7 @@ def info(
         ("Data", counted(about.training_images, "training image") + source),
         ("Made", f"{about.created}, by partwise {about.partwise_version}"),
         *score_rows(about),
+        *([("The baseline is", about.baseline)] if about.baseline else []),
         *(("Warning", notice.message) for notice in about.caveats),
     ]
     print_table(rows, text_columns=2)

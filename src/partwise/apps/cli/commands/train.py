@@ -5,7 +5,7 @@ from typer import Option
 
 import partwise
 from partwise.apps.cli import options
-from partwise.apps.cli.printing import print_outcome
+from partwise.apps.cli.printing import print_next_steps, print_outcome
 from partwise.apps.cli.running import is_leader
 from partwise.inference.tiles.options import parse_tile
 
@@ -184,3 +184,5 @@ def train(
     )
     if is_leader():
         print_outcome(model.info, json)
+        if not json:
+            print_next_steps(out)
