@@ -10,10 +10,15 @@ INSTALLED := $(VENV)/.installed
 
 DATA ?= ../shared/data
 
-.PHONY: bench bench-shipping demo figures test test-engine test-timm lint
+.PHONY: bench bench-shipping demo docs figures test test-engine test-timm lint
 
 demo: $(INSTALLED)
 	$(BIN)/partwise demo --force
+
+# Strict: a broken link or anchor fails, and so does a page that mkdocs.yml leaves out.
+docs: $(INSTALLED)
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+	@echo Open site/index.html
 
 # Reordered, the few but slow tests on real photographs would come last, and leave a core idle.
 test: $(INSTALLED)

@@ -1,8 +1,6 @@
 """Whatever trains also saves, predicts and explains exactly; the rest is refused with a reason."""
 
-import re
 from collections import Counter
-from pathlib import Path
 
 import pytest
 import torch
@@ -17,7 +15,6 @@ from partwise.core.method import DataProfile, RecipeOptions
 from partwise.methods.cbc.recipes import defaults as recipes
 from partwise.methods.cbc.recipes.paper import PAPER_RECIPES
 from partwise.methods.cbc.training.starts import start_reasoning
-from partwise.methods.icaps.recipes.defaults import SETTABLE as ICAPS_KEYS
 
 DATA = shapes(10)
 UNSEEN = shapes(1, seed=1)[0]
@@ -187,12 +184,3 @@ def test_mixed_precision_is_only_on_request(monkeypatch):
     plain = components("float32")
     assert torch.equal(components("bfloat16"), plain)
     assert not torch.equal(components("bfloat16", mixed_precision=True), plain)
-
-
-@pytest.mark.parametrize(("method", "keys"), [("CBC", recipes.SETTABLE), ("iCaps", ICAPS_KEYS)])
-def test_the_documented_keys_are_the_settable_ones(method, keys):
-    page = (Path(__file__).parents[3] / "docs/reference/settings.md").read_text(encoding="utf-8")
-    first_cells = re.findall(
-        r"^\| (`[^|]*) \|", page.split(f"## {method} keys")[1].split("\n## ")[0], re.M
-    )
-    assert set(re.findall(r"`(\w+)`", " ".join(first_cells))) == set(keys)

@@ -47,7 +47,11 @@ def choose(profile: DataProfile, options: RecipeOptions) -> CBCRecipe:
 
 
 def scratch(profile: DataProfile) -> dict[str, Any]:
-    """A Siamese CBC whose components are pictures, on a schedule of minutes."""
+    """For small images, unless a backbone is clearly better.
+
+    A small network trains from scratch, in minutes. Each class has one component: a whole picture,
+    which starts as the class's mean.
+    """
     return {
         "extractor": "deep",
         "width": 0.5 if profile.channels == 1 else 1.0,
@@ -71,7 +75,11 @@ def scratch(profile: DataProfile) -> dict[str, Any]:
 
 
 def patches(profile: DataProfile) -> dict[str, Any]:
-    """A few local components for each class, in a frozen backbone's whitened features."""
+    """For images without shared parts, such as textures and defects.
+
+    Each class has up to ten components: patches that may lie anywhere, matched in a frozen
+    backbone's whitened features.
+    """
     # Many classes need a higher learning rate, which overfits when there are few.
     many_classes = profile.classes > 10
     return {
@@ -108,7 +116,11 @@ def patches(profile: DataProfile) -> dict[str, Any]:
 
 
 def parts(profile: DataProfile) -> dict[str, Any]:
-    """Each class's look of each part that all classes share. Epochs train only the reasoning."""
+    """For subjects whose parts all classes share, such as a bird's head and wing.
+
+    Each class has one component for each part, in a frozen backbone's features. The components are
+    fitted in closed form, so the epochs train only the reasoning.
+    """
     return {
         **ON_A_BACKBONE,
         "backbone": DEFAULT_BACKBONE,
@@ -133,7 +145,10 @@ def parts(profile: DataProfile) -> dict[str, Any]:
 
 
 def certified(profile: DataProfile) -> dict[str, Any]:
-    """No extractor, and distances to components, so that each prediction has a proven radius."""
+    """Only on request: each prediction has a proven radius, within which its label can't change.
+
+    There is no extractor, and components are compared with the pixels by their distance.
+    """
     return {
         "extractor": "identity",
         "detection": "squared-distance",

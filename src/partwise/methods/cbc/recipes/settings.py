@@ -1,4 +1,7 @@
-"""Every setting of a CBC, and the combinations that are refused. See docs/reference/settings.md."""
+"""Every setting of a CBC, and the combinations that are refused.
+
+The comments and docstrings among the fields become docs/reference/settings.md.
+"""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -33,76 +36,165 @@ class CBCRecipe:
     name: str
     image_size: tuple[int, int]
     backbone: str | None = None
+
+    # The view
     depth: Count | None = None
+    """The transformer block whose features are read. The model keeps no later block. By default,
+    training chooses it: see docs/how-it-works/views.md."""
 
+    # The extractor
     extractor: ExtractorName = "four-layer"
+    """The network that trains from scratch. The first three are the paper's, for MNIST, patches and
+    GTSRB. `six-layer` sees 32 px as one position, `deep` adds layers to `four-layer` for large
+    images, and `identity` compares pixels or a backbone's features."""
     width: Annotated[float, Field(gt=0, le=16)] = 1.0
+    """A factor on each layer's number of filters."""
     activation: Activation = "swish"
+    """The activation function."""
     unit_filters: bool = True
+    """Keep each filter at a norm of 1."""
     batch_norm: BatchNorm = False
+    """`true` adds one batch norm after the first pooling, and `every` one to each layer."""
     pool_first: bool = False
+    """Pool before the activation, which is faster."""
     standardize: bool = False
+    """Standardise each image, as the paper does for GTSRB."""
     whiten: bool = False
+    """Decorrelate a backbone's features."""
     smoothing: Annotated[int, Field(ge=1, le=15)] = 1
+    """After whitening, average the features over a square of this many cells a side. It must be
+    odd. By default, training chooses 5 for textures."""
     mask_background: bool = False
+    """Keep components off a plain background."""
     on_residuals: bool = False
+    """Match how each cell differs from good parts, and not its features. With a normal class,
+    `patches` uses this in place of `whiten` and `mask_background`."""
 
+    # Components
     shared_parts: Annotated[int, Field(ge=0, le=26)] = 0
+    """How many parts to find that all classes share. Each class gets one component for each part.
+    See docs/how-it-works/reasons.md."""
     components: Count | None = None
+    """The number of components in all. It overrules `components_per_class`."""
     components_per_class: Count = 1
+    """The number of components for each class."""
     component_size: Count | Literal["full"] = "full"
+    """A patch's side in pixels, or `full` for the whole image. On a backbone it is rounded to whole
+    cells, at least one."""
     component_space: Space = "input"
+    """Whether components are pictures (`input`) or feature vectors (`feature`)."""
     component_start: ComponentStart = "noise"
+    """Start from noise, class means, random crops of training images (`samples`), their central
+    crops, or patches that tell the classes apart (`contrast`)."""
     component_files: str | None = None
+    """A folder of images to start from: one component each, in the order of their names."""
     train_components: bool = True
+    """`false` keeps the components as they start."""
     gradient_stop: bool = True
+    """Keep the components' path through the extractor from training the extractor."""
 
+    # Detection and reasoning
     detection: DetectionName = "cosine"
+    """How a component is compared with an image. See docs/how-it-works/cbc.md."""
     fit_thresholds: bool = False
+    """Move all of `sigmoid-cosine`'s thresholds by the amount that suits unseen images best."""
     fine_boxes: bool = False
+    """Let a box lie between cells, at the centre of the detections around the best one."""
     test_boxes: bool = False
+    """Give a component no box if it is still detected when that box is hidden."""
     pooling: Count | Literal["global"] = 1
+    """The size of the detections' max pooling. Any map that is left above 1 × 1 gives spatial
+    reasoning."""
     reasoning_size: Count | Literal["full"] = "full"
+    """The side of a reasoning stack. A smaller one slides over the detections, which is partial
+    spatial reasoning."""
     stacks: Count = 1
+    """The number of reasoning stacks for each class, of which the best counts."""
     pixel_probabilities: bool = False
+    """Train the weight of each position (α-CBC), instead of keeping it uniform (Ø-CBC)."""
     priors: bool = False
+    """Train the component priors."""
     reasoning_start: Literal["random", "identity", "biased"] = "random"
+    """`identity` asks only for a class's own components. `biased` is the paper's start for
+    ImageNet."""
     prune_below: Share = 0.0
+    """Drop the components whose prior is under this share of the uniform prior."""
     max_per_class: Count | None = None
+    """Keep only this many of each class's components, the most important. After this or
+    `prune_below`, the last 15% of the epochs refit the model."""
     merge_above: Share = 0.0
+    """Before that refit, merge a class's components that are found in each other's places this
+    share of the time. 0 merges none."""
 
+    # The loss
     loss: LossName = "margin"
+    """The loss function. `smooth` is ours, and the others are the paper's."""
     margins: Annotated[tuple[Margin, ...], Field(min_length=1)] = (0.3,)
+    """The margin β. Several, as in `0.1,0.2,0.3`, share the epochs in turn."""
     temperature: Positive = 0.05
+    """The temperature of the `smooth` loss."""
     smooth_margin: Margin = 0.0
+    """The margin of the `smooth` loss."""
     warmup: Share = 0.0
+    """The share of the epochs that come first, with another loss."""
     warmup_loss: LossName = "squared-error"
+    """The loss of those epochs."""
     warmup_factor: Positive = 1.0
+    """A factor on their learning rate."""
     balance: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """At 0 every image weighs the same, and at 1 every class does."""
     repulsion: NonNegative = 0.0
+    """The weight of a penalty on components whose cosine exceeds 0.7."""
 
+    # Training
     epochs: Count = 150
+    """The number of passes over the training images."""
     batch_size: Annotated[int, Field(ge=2)] = 128
+    """The number of images in a step."""
     learning_rate: Positive = 0.003
+    """Adam's learning rate."""
     head_factor: Positive = 1.0
+    """A factor on the learning rate of the components, detection and reasoning."""
     schedule: Schedule = "plateau"
+    """`plateau` multiplies the rate by 0.9 after five epochs with no better validation loss.
+    `late-decay` falls to 0 over the second half of training."""
     shift: NonNegative = 2.0
+    """Augment by random shifts of up to this many pixels."""
     rotation: NonNegative = 15.0
+    """Augment by random rotations of up to this many degrees."""
     zoom: Share = 0.0
+    """Augment by random zooms of up to this share of each side."""
     flip: bool = False
+    """Augment by mirroring."""
     patch_dropout: Share | Literal["auto"] = 0.0
+    """The share of a backbone's cells that is hidden at each step. `auto` hides fewer when the
+    parts are small."""
     clean_finish: bool = False
+    """Leave out augmentation in the last epoch and in the refit."""
     mixed_precision: bool = False
+    """Train the extractor in bfloat16, on a CPU that has it. That is faster, but the weights then
+    depend on the processor."""
 
+    # Fine-tuning
     finetune_blocks: Annotated[int, Field(ge=0)] = 0
+    """How many of the backbone's last blocks train. `--finetune` sets 3, with one fold."""
     finetune_epochs: Count = 5
+    """Their number of epochs."""
     finetune_rate: Positive = 1e-4
+    """Their peak learning rate."""
     finetune_flip: bool = True
+    """Mirror images while they train."""
 
+    # Validation
     folds: Annotated[int, Field(ge=1, le=20)] = 1
+    """Above 1, calibrate by cross-validation with this many folds, so that the model trains on
+    every image. A validation split in the data takes the place of the folds."""
     validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+    """With one fold and no validation split, hold out this share of the images."""
     baseline: Literal["softmax", "cnn", "glvq"] = "cnn"
+    """The black box that `--baseline` trains from scratch."""
     baseline_rate: Positive | None = None
+    """Its learning rate. By default, that follows from the model's."""
 
     @property
     def prunes(self) -> bool:

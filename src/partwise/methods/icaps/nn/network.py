@@ -12,8 +12,10 @@ from partwise.methods.icaps.nn.patterns import PatternClassifier
 
 
 class Codes(NamedTuple):
-    concepts: Tensor  # c: N × L
-    residuals: Tensor  # r: N × R
+    """The `concepts` c (N × L) and the `residuals` r (N × R) of some images."""
+
+    concepts: Tensor
+    residuals: Tensor
 
 
 class ConceptNetwork(nn.Module):
