@@ -10,6 +10,11 @@ INSTALLED := $(VENV)/.installed
 
 DATA ?= ../shared/data
 
+# On Linux, PyPI's torch brings gigabytes of CUDA libraries. `make TORCH_INDEX=` takes it anyway.
+ifeq ($(shell uname -s)$(shell command -v nvidia-smi),Linux)
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
+endif
+
 .PHONY: bench bench-shipping demo docs figures test test-engine test-timm lint
 
 demo: $(INSTALLED)
@@ -53,5 +58,9 @@ lint: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
+ifneq ($(TORCH_INDEX),)
+	$(BIN)/pip install --quiet --no-deps --retries 0 --timeout 15 --constraint constraints.txt \
+		--index-url $(TORCH_INDEX) torch || echo "Taking torch from the default index instead."
+endif
 	$(BIN)/pip install --quiet $(PIP_OPTIONS) --constraint constraints.txt --editable ".[dev]"
 	touch $@

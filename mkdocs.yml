@@ -116,7 +116,7 @@ plugins:
             extensions: [tools/site/page_links.py]
             docstring_options: {warn_missing_types: false}
             docstring_section_style: list
-            filters: ["!^_"]
+            filters: ["!^_", "!^(is_about|named_as)$"]
             heading_level: 3
             members_order: source
             merge_init_into_class: true

@@ -95,6 +95,8 @@ def workspace(page, quick_training, scene, tmp_path, monkeypatch, request):
 
     if name_of(page) == "guides/concepts":
         shutil.copytree(request.getfixturevalue("icaps_model"), "digit-model")
+    if name_of(page) == "README":
+        write_shapes(Path("test-photos"), ("crack", "sparrow"), side=SIDE + 2, each=3)
     if name_of(page) in ("guides/export", "reference/onnx"):
         request.getfixturevalue("convert_once")
     if name_of(page) == "guides/regions":

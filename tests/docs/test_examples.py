@@ -18,7 +18,8 @@ from .reading import PAGES, ROOT, examples, name_of
 
 # The only command lines that are not run. test_reference.py checks them as far as it can.
 NOT_RUN = (
-    r"^(pip|curl) ",  # They need a network.
+    r"^(pip|curl|hf) ",  # They need a network.
+    r"^python3 -m venv |^source ",  # The tests have their environment.
     r"^cmake |^build/predict ",  # store/onnx/test_export.py compiles and runs that example.
     r"^torchrun ",  # It starts several processes.
     r"^python benchmarks/|^partwise reproduce .*--data ",  # Long runs on real data sets.
@@ -36,11 +37,10 @@ FILE_IN_COMMENT = re.compile(r"\w[\w/.]*\.(?:html|png|geojson)\b")
 def is_run(example):
     if example.is_python:
         return True
-    if example.page.name == "README.md" and example.words[:2] == ["partwise", "export"]:
-        # An export takes ten seconds, so this one is left out while its own page has the same line.
-        return example.words not in [
-            line.words for line in examples(ROOT / "docs/guides/export.md")
-        ]
+    if name_of(example.page) == "README" and example.words[1] in ("demo", "export"):
+        # Each takes ten seconds, so it is left out while another page has the same line.
+        others = (line for page in PAGES if page != example.page for line in examples(page))
+        return example.words not in (line.words for line in others if not line.is_python)
     return not re.search("|".join(NOT_RUN), example.text)
 
 

@@ -13,8 +13,10 @@ def with_links(text: str) -> str:
     """For a page in docs/reference. Each link's text is the title of the page that it leads to."""
 
     def link(mention: re.Match[str]) -> str:
-        title = (ROOT / mention[0]).read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")
-        return f"[{title}](../{mention[1]})"
+        page = ROOT / mention[0]
+        # griffe would swallow an error, so a missing page is left for MkDocs to report.
+        title = page.read_text(encoding="utf-8").partition("\n")[0] if page.exists() else page.name
+        return f"[{title.lstrip('# ')}](../{mention[1]})"
 
     return re.sub(r"\bdocs/([\w/-]+\.md)", link, text)
 
