@@ -118,8 +118,10 @@ plugins:
             docstring_section_style: list
             filters: ["!^_", "!^(is_about|named_as)$"]
             heading_level: 3
+            line_length: 10000  # A signature wraps as text does.
             members_order: source
             merge_init_into_class: true
             separate_signature: true
+            show_bases: false
             show_root_heading: true
             show_source: false

@@ -9,7 +9,11 @@ from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    *sorted(ROOT.glob("docs/**/*.md")),
+    ROOT / "tools/site/templates/reference/settings.md",  # The only template with an example.
+]
 
 # Other fences hold output, formulas or folder trees. A flag gives away a misspelt program.
 SHELL = re.compile(r"^(\$|partwise|python|pip|cd|curl|torchrun) | --\w", re.MULTILINE)
