@@ -59,22 +59,22 @@ class Model(Predictor):
 
     @property
     def info(self) -> Info:
-        """What the model is, how it was made and how it scored, as `partwise info` prints it."""
+        """The `Info` that `partwise info` prints: what the model is, and how it scored."""
         return describe(self._stored.config, self._stored.scorecard, self._folder)
 
     @property
     def metrics(self) -> Metrics | None:
-        """How the model scored at the end of training, if any image could be held out."""
+        """The `Metrics` from the end of training, or None if no image could be held out."""
         return self._stored.scorecard.metrics
 
     @property
     def suspects(self) -> tuple[Suspect, ...]:
-        """The components that looked like shortcuts at the end of training, worst first."""
+        """A `Suspect` for each component that looked like a shortcut in training, worst first."""
         return self._stored.scorecard.suspects
 
     @property
     def edits(self) -> tuple[Edit, ...]:
-        """The edit log, oldest first."""
+        """Each `Edit` that led to this model, oldest first."""
         return self._bundle.edits
 
     @property
@@ -84,7 +84,10 @@ class Model(Predictor):
 
     @cached_property
     def module(self) -> "nn.Module":
-        """Maps images in [0, 1] (N × channels × H × W, of any size) to scores (N × classes)."""
+        """A torch module from images to scores (N × classes).
+
+        It takes N × channels × H × W, of any size, with values in [0, 1].
+        """
         from torch import nn
 
         # A copy, so that moving or converting it leaves the model's own predictions as they are.

@@ -10,6 +10,7 @@ from typing import get_args, get_type_hints
 import pytest
 
 import partwise
+from partwise import cbc, icaps
 from partwise.core.settings import settable_keys
 from partwise.methods.cbc.recipes.settings import CBCRecipe
 from partwise.methods.icaps.recipes.settings import ICapsRecipe
@@ -39,7 +40,13 @@ def results():
 
 
 def functions():
-    found = [*filter(inspect.isfunction, PUBLIC), PartwiseClassifier]
+    layers = [getattr(module, name) for module in (cbc, icaps) for name in module.__all__]
+    pictures = [
+        value
+        for name, value in vars(cbc.pictures).items()
+        if name[0] != "_" and getattr(value, "__module__", None) == cbc.pictures.__name__
+    ]
+    found = [*filter(inspect.isfunction, [*PUBLIC, *layers, *pictures]), PartwiseClassifier]
     # A result's other methods are for partwise itself, and mkdocs.yml hides them.
     owners = {partwise.Model: "", PartwiseClassifier: ""} | dict.fromkeys(results(), "to_")
     for owner, prefix in owners.items():

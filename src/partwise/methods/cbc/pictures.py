@@ -36,7 +36,12 @@ class Match(NamedTuple):
 
 @torch.no_grad()
 def reasoning_matrices(network: CBC, stack: int = 0) -> Tensor:
-    """Fig. 4: r⁺, r⁰ and r⁻ as C × 3 × K. Spatial reasoning is averaged with α."""
+    """Fig. 4: r⁺, r⁰ and r⁻ as C × 3 × K. Spatial reasoning is averaged with α.
+
+    Args:
+        network: The CBC.
+        stack: Which of each class's reasoning stacks.
+    """
     reasoning = network.reasoning
     kinds = torch.stack([reasoning.positive, reasoning.indefinite, reasoning.negative], 2)
     return (kinds * reasoning.pixel_probabilities[:, :, None, None]).sum((4, 5))[:, stack]
@@ -70,7 +75,13 @@ class BackProjection(NamedTuple):
 
 @torch.no_grad()
 def back_project(network: CBC, images: Tensor, count: int = 4) -> BackProjection:
-    """Fig. 6: for each component, the `count` images of a batch that show it best, and where."""
+    """Fig. 6: for each component, the `count` images of a batch that show it best, and where.
+
+    Args:
+        network: The CBC.
+        images: A batch, N × channels × H × W.
+        count: How many images to give for each component.
+    """
     strongest, positions = peaks(network.detect(images).transpose(0, 1))
     best = strongest.topk(min(count, len(images)))
     rows, columns = (place.gather(1, best.indices) for place in positions.unbind(2))
@@ -79,14 +90,25 @@ def back_project(network: CBC, images: Tensor, count: int = 4) -> BackProjection
 
 @torch.no_grad()
 def shared_components(network: CBC, above: float = 0.75) -> dict[int, list[int]]:
-    """Sec. 4.2: each component with r⁺ `above` this in several classes, and those classes."""
+    """Sec. 4.2: each component that several classes use, and those classes.
+
+    Args:
+        network: The CBC.
+        above: The least r⁺ at which a class counts as using a component.
+    """
     needed = (network.reasoning.positive.amax((1, 3, 4)) > above).T
     users = {k: classes.nonzero().flatten().tolist() for k, classes in enumerate(needed)}
     return {k: classes for k, classes in users.items() if len(classes) > 1}
 
 
 def gap_histograms(hypotheses: Tensor, labels: Tensor, bins: int = 25) -> tuple[Tensor, Tensor]:
-    """The gaps of `hypotheses` (N × C) in `bins` on [0, 1]: for right answers, and wrong ones."""
+    """Histograms of the gap: one for the right answers, and one for the wrong ones.
+
+    Args:
+        hypotheses: The network's output p, N × C.
+        labels: The right classes' indices, N.
+        bins: The number of equal bins from 0 to 1.
+    """
     best = hypotheses.detach().topk(2)
     gaps, right = best.values[:, 0] - best.values[:, 1], best.indices[:, 0] == labels
     return gaps[right].histc(bins, 0, 1), gaps[~right].histc(bins, 0, 1)
@@ -94,7 +116,13 @@ def gap_histograms(hypotheses: Tensor, labels: Tensor, bins: int = 25) -> tuple[
 
 @torch.no_grad()
 def detection_heatmaps(network: CBC, image: Tensor, size: tuple[int, int]) -> Tensor:
-    """Fig. 20: each component's d at every position, as K × `size`."""
+    """Fig. 20: each component's d at every position, as K × `size`.
+
+    Args:
+        network: The CBC.
+        image: One image, channels × H × W.
+        size: The result's height and width.
+    """
     return upsample(network.detect(image[None])[0], size)
 
 
@@ -104,6 +132,12 @@ def match(network: CBC, label: int, image: Tensor | None = None, stack: int = 0)
 
     With no image, this is input-independent: `stack` meets the ideal detections, and there is no
     disagreement.
+
+    Args:
+        network: The CBC.
+        label: The class's index.
+        image: One image, channels × H × W.
+        stack: Which of each class's reasoning stacks.
     """
     positive, negative = (part[label] for part in network.reasoning.effective())
     alpha = network.reasoning.pixel_probabilities[label]
@@ -123,14 +157,25 @@ def match(network: CBC, label: int, image: Tensor | None = None, stack: int = 0)
 
 
 def heatmaps(matched: Match, size: tuple[int, int]) -> Events:
-    """Figs. 21 and 22: each event's probability at each pixel, weighted by importance."""
+    """Figs. 21 and 22: each event's probability at each pixel, weighted by importance.
+
+    Args:
+        matched: What `match` gave.
+        size: The result's height and width.
+    """
     importance = upsample(matched.importance[None], size)[0]
     return Events(*(upsample(event.sum(0)[None], size)[0] * importance for event in matched.events))
 
 
 @torch.no_grad()
 def reconstructions(network: CBC, matched: Match, size: tuple[int, int]) -> Events:
-    """Figs. 23 and 24: the components, drawn where and as strongly as each event has them."""
+    """Figs. 23 and 24: the components, drawn where and as strongly as each event has them.
+
+    Args:
+        network: The CBC.
+        matched: What `match` gave.
+        size: The result's height and width.
+    """
     if network.components.space != "input":
         raise ValueError("reconstructions need components in input space")
     patches = network.components.values
@@ -142,29 +187,57 @@ def reconstructions(network: CBC, matched: Match, size: tuple[int, int]) -> Even
 
 
 def worth(network: CBC, image: Tensor, label: int, size: tuple[int, int]) -> Tensor:
-    """How much each pixel matters to a class: its importance, doubled where a part is needed."""
+    """How much each pixel matters to a class: its importance, doubled where a part is needed.
+
+    Args:
+        network: The CBC.
+        image: One image, channels × H × W.
+        label: The class's index.
+        size: The result's height and width.
+    """
     maps = heatmaps(match(network, label, image), size)
     return torch.stack(maps).sum(0) + maps.positive_agreement + maps.positive_disagreement
 
 
 def cut_off(pixels: Tensor, worth: Tensor, keep: float = 0.5) -> Tensor:
-    """Fig. 25: blacken all but the share `keep` of pixels with the highest `worth` (H × W)."""
+    """Fig. 25: blacken all but the pixels that are worth most.
+
+    Args:
+        pixels: The image, channels × H × W.
+        worth: Each pixel's worth, H × W.
+        keep: The share of pixels to keep.
+    """
     return pixels * (worth >= worth.flatten().quantile(1 - keep))
 
 
 @torch.no_grad()
 def activations(network: CBC, images: Tensor) -> Tensor:
-    """Fig. 13: all the values that reach the detection, flattened."""
+    """Fig. 13: all the values that reach the detection, flattened.
+
+    Args:
+        network: The CBC.
+        images: A batch, N × channels × H × W.
+    """
     return network.features(images).flatten()
 
 
 @torch.no_grad()
 def activation_pattern(network: CBC, component: int) -> Tensor:
-    """Fig. 14: a component's features at unit norm, as feature maps × positions."""
+    """Fig. 14: a component's features at unit norm, as feature maps × positions.
+
+    Args:
+        network: The CBC.
+        component: The component's index.
+    """
     features = network.component_features()[component]
     return F.normalize(features.flatten(), dim=0).view(len(features), -1)
 
 
 def upsample(maps: Tensor, size: tuple[int, int]) -> Tensor:
-    """Bicubic, as in the paper: K × h × w to K × `size`, kept in [0, 1]."""
+    """Resize maps bicubically, as in the paper, and keep them in [0, 1].
+
+    Args:
+        maps: K × h × w.
+        size: The result's height and width.
+    """
     return F.interpolate(maps[None], size, mode="bicubic", align_corners=False)[0].clamp(0, 1)

@@ -25,9 +25,9 @@ class Conv(NamedTuple):
 FOUR_LAYER = (Conv(32, 3), Conv(64, 3, pool=True), Conv(64, 3), Conv(128, 3, pool=True))
 """The paper's extractor for MNIST (Sec. E.2.2)."""
 TWO_LAYER = (Conv(32, 5), Conv(64, 3))
-"""Its extractor for patch components (Sec. E.2.5)."""
+"""The paper's extractor for patch components (Sec. E.2.5)."""
 TRAFFIC_SIGNS = (Conv(32, 7), Conv(64, 3, pool=True), Conv(64, 5), Conv(128, 3))
-"""Its extractor for GTSRB (Sec. E.3)."""
+"""The paper's extractor for GTSRB (Sec. E.3)."""
 # Not in the paper. It sees 32 px as one position, so a sign may lie anywhere in its frame.
 SIX_LAYER = (
     Conv(16, 3),

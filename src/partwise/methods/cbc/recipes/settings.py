@@ -101,7 +101,7 @@ class CBCRecipe:
     fine_boxes: bool = False
     """Let a box lie between cells, at the centre of the detections around the best one."""
     test_boxes: bool = False
-    """Give a component no box if it is still detected when that box is hidden."""
+    """Give a component a box only if hiding that box lowers its detection."""
     pooling: Count | Literal["global"] = 1
     """The size of the detections' max pooling. Any map that is left above 1 × 1 gives spatial
     reasoning."""
@@ -179,11 +179,11 @@ class CBCRecipe:
     finetune_blocks: Annotated[int, Field(ge=0)] = 0
     """How many of the backbone's last blocks train. `--finetune` sets 3, with one fold."""
     finetune_epochs: Count = 5
-    """Their number of epochs."""
+    """The number of epochs in which those blocks train."""
     finetune_rate: Positive = 1e-4
-    """Their peak learning rate."""
+    """The peak learning rate of those blocks."""
     finetune_flip: bool = True
-    """Mirror images while they train."""
+    """Mirror images while those blocks train."""
 
     # Validation
     folds: Annotated[int, Field(ge=1, le=20)] = 1
@@ -194,7 +194,7 @@ class CBCRecipe:
     baseline: Literal["softmax", "cnn", "glvq"] = "cnn"
     """The black box that `--baseline` trains from scratch."""
     baseline_rate: Positive | None = None
-    """Its learning rate. By default, that follows from the model's."""
+    """The black box's learning rate. By default, that follows from the model's."""
 
     @property
     def prunes(self) -> bool:

@@ -32,7 +32,12 @@ def length(capsules: Tensor, dim: int = -1, *, keepdim: bool = False) -> Tensor:
 
 
 def squash(capsules: Tensor, dim: int = -1) -> Tensor:
-    """s·‖s‖/(1 + ‖s‖²) for `capsules` that lie along `dim`: the same direction, shorter than 1."""
+    """s·‖s‖/(1 + ‖s‖²): the same direction, shorter than 1.
+
+    Args:
+        capsules: The vectors s.
+        dim: The axis along which each lies.
+    """
     norm = length(capsules, dim, keepdim=True)
     return capsules * (norm / (1 + norm * norm))
 
