@@ -121,7 +121,7 @@ def test_the_test_images_are_remembered(photos, tmp_path, logged):
     assert model.edit(reject_rate=0.1).info.scored_on == "test"
     shutil.rmtree(test)
     assert model.edit(reject_rate=0.1).info.scored_on == "validation"
-    assert "are gone" in logged.text
+    assert str(test) in logged.text
 
 
 def test_a_leak_outlasts_edits_and_further_training(patch_model, photos, tmp_path):
@@ -243,4 +243,4 @@ def test_evaluating_on_training_images_warns(scratch_model, photos, logged):
     model.evaluate(photos)
     assert "flatter" not in logged.text
     model.evaluate(photos / "train")
-    assert f"trained on at least {model.info.training_images} of these" in logged.text
+    assert f"at least {model.info.training_images} " in logged.text

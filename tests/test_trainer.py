@@ -70,7 +70,7 @@ def test_tiny_and_lopsided_classes_train_with_a_warning(counts, on_backbone, bac
     model = partwise.train((images[rows], [labels[row] for row in rows]), **options)
     assert model.classes == SHAPES
     assert model.info.caveats
-    firsts = (re.sub(r" [0-9]+ more of this kind.*", "", one.message) for one in model.info.caveats)
+    firsts = (re.sub(r" `check` .*", "", one.message) for one in model.info.caveats)
     assert all(warning in logged.text for warning in firsts)
 
 

@@ -50,9 +50,10 @@ class ExportedModel(Predictor):
         return f"<partwise.Model {model_id}, as ONNX: {len(self.classes)} classes>"
 
     def __getattr__(self, name: str) -> NoReturn:
+        wanted = "this" if name.startswith("_") else f"`{name}`"
         raise FolderNeededError(
-            f"An ONNX file has no `{name}`: it only predicts, explains and evaluates. "
-            "Give the model's folder instead.",
+            f"An ONNX file can only predict, explain and evaluate. For {wanted}, give the model's "
+            "folder instead.",
             kind="folder_needed",
         )
 

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 from PIL import Image
-from support import shapes, write_backbone, write_classes
+from support import refused, shapes, write_backbone, write_classes
 
 import partwise
 from partwise.backbones.cache import FeatureCache, cache_key
@@ -23,14 +23,14 @@ def data(tmp_path):
 
 
 @pytest.fixture
-def train(cache, data, backbone, logged):
+def train(cache, data, backbone, details):
     """Trains, and returns how many images went through the backbone, and the model's id."""
 
     def run(**changes):
-        logged.clear()
+        details.clear()
         options = {"backbone": backbone, "image_size": 56, "epochs": 1, "report": False} | changes
         model = partwise.train(data, **options)
-        (note,) = (record for record in logged.records if record.msg.startswith("Features:"))
+        (note,) = (record for record in details.records if record.funcName == "extract_features")
         return note.args[1], model.info.model_id
 
     return run
@@ -70,7 +70,7 @@ def test_damaged_entries_are_recomputed(train, cache):
 
 def test_a_run_that_cant_fit_says_so_before_computing(train, cache, monkeypatch):
     monkeypatch.setenv("PARTWISE_CACHE_SIZE", "2kB")
-    with pytest.raises(partwise.InputError, match=r"capped at 2 kB\. Raise PARTWISE_CACHE_SIZE"):
+    with refused("cache_size", "2 kB", "PARTWISE_CACHE_SIZE"):
         train()
     assert cache.usage().entries == 0
 

@@ -1,7 +1,7 @@
 import pytest
 import safetensors.torch
 import torch
-from support import write_backbone
+from support import refused, write_backbone
 
 import partwise
 from partwise.backbones.adapters.transformers import TRANSFORMERS
@@ -30,8 +30,8 @@ def test_a_model_keeps_only_the_blocks_that_it_reads(photos, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "depth", "cause"), [("dinov2", 2, "has 1 blocks"), ("resnet", 1, "Only a plain")]
+    ("kind", "depth", "fact"), [("dinov2", 2, "1 block"), ("resnet", 1, "DINOv2")]
 )
-def test_a_depth_that_the_backbone_lacks_is_refused(kind, depth, cause, tmp_path):
-    with pytest.raises(partwise.InputError, match=cause):
+def test_a_depth_that_the_backbone_lacks_is_refused(kind, depth, fact, tmp_path):
+    with refused("bad_setting", f"depth={depth}", fact):
         fetch_backbone(str(write_backbone(tmp_path, kind))).truncated(depth)

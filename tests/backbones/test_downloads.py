@@ -7,9 +7,8 @@ from threading import Thread
 
 import pytest
 from huggingface_hub import constants
-from support import write_backbone, write_naming_model
+from support import refused, write_backbone, write_naming_model
 
-import partwise
 from partwise.backbones.backbone import CONFIG, PREPROCESSOR, PROCESSOR, WEIGHTS
 from partwise.backbones.loading import _download, fetch_backbone
 from partwise.training.naming.siglip import MODEL_VARIABLE, Siglip
@@ -96,9 +95,7 @@ def cached_pages(tmp_path):
 def test_a_web_page_is_named_and_trying_again_works(hub, tmp_path, obstacle, file):
     hub.obstacle, hub.blocked = obstacle, file
     for _ in range(2):
-        with pytest.raises(
-            partwise.InputError, match=r"(?s)web page.*proxy.*try again.*hf download"
-        ):
+        with refused("backbone", NAME, "proxy", "hf download"):
             fetch_backbone(NAME)
         assert not cached_pages(tmp_path)
     hub.blocked = None
@@ -109,7 +106,7 @@ def test_the_naming_model_recovers_from_a_web_page_too(hub, tmp_path, monkeypatc
     monkeypatch.setenv(MODEL_VARIABLE, NAME)
     hub.folder = write_naming_model(tmp_path / "siglip")
     hub.obstacle, hub.blocked = rewriting_proxy, "tokenizer.json"
-    with pytest.raises(partwise.InputError, match=r"web page came in place of tokenizer\.json"):
+    with refused("naming_model", "tokenizer.json", "proxy"):
         Siglip()
     hub.blocked = None
     assert len(Siglip().of_texts(["wing"])) == 1
@@ -118,7 +115,7 @@ def test_the_naming_model_recovers_from_a_web_page_too(hub, tmp_path, monkeypatc
 @pytest.mark.parametrize("file", [CONFIG, WEIGHTS])
 def test_a_web_page_in_the_users_folder_is_named_and_left_there(tmp_path, file):
     (write_backbone(tmp_path) / file).write_bytes(PAGE)
-    with pytest.raises(partwise.InputError, match=f"a web page in place of {file}"):
+    with refused("backbone", tmp_path, file, "proxy"):
         fetch_backbone(str(tmp_path))
     assert (tmp_path / file).read_bytes() == PAGE
 

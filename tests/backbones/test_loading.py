@@ -7,7 +7,7 @@ import pytest
 import safetensors.torch
 import torch
 import transformers
-from support import scores, shapes, unavailable, write_backbone
+from support import refused, scores, shapes, unavailable, write_backbone
 
 import partwise
 from partwise.backbones.adapters.transformers import CONVOLUTIONAL, TRANSFORMERS, TWO_TOWERS
@@ -57,19 +57,19 @@ def test_a_model_of_transformers_is_copied_into_the_model(photos, backbone, tmp_
 
 
 def test_a_module_that_would_not_open_again_is_refused(photos, backbone):
-    with pytest.raises(partwise.InputError, match=r"can't be a Conv2d.*transformers or timm"):
+    with refused("backbone", "Conv2d", "transformers", "timm"):
         partwise.train(photos, backbone=torch.nn.Conv2d(3, 8, 3))
-    with pytest.raises(partwise.InputError, match="is a name, a folder"):
+    with refused("bad_setting", "`backbone`", "bool"):
         partwise.train(photos, backbone=False)
     altered = transformers.AutoModel.from_pretrained(backbone)
     altered.layernorm.eps = 1.0
-    with pytest.raises(partwise.InputError, match="computes something else"):
+    with refused("backbone", type(altered).__name__):
         given_backbone(altered)
 
 
 def test_pickled_weights_are_refused_with_the_way_to_convert_them(tmp_path):
     (write_backbone(tmp_path) / WEIGHTS).rename(tmp_path / "pytorch_model.bin")
-    with pytest.raises(partwise.InputError, match=r"no model.safetensors.*save_pretrained"):
+    with refused("backbone", WEIGHTS, "save_pretrained"):
         fetch_backbone(str(tmp_path))
 
 
@@ -79,7 +79,7 @@ def test_without_timm_its_models_name_the_extra(monkeypatch, tmp_path):
     (tmp_path / "config.json").write_text('{"architecture": "resnet18"}')
     (tmp_path / WEIGHTS).touch()
     for name in ("timm/resnet18", str(tmp_path)):
-        with pytest.raises(partwise.InputError, match="needs the 'timm' extra"):
+        with refused("missing_extra", name, "[timm]"):
             fetch_backbone(name)
 
 
@@ -92,27 +92,25 @@ def test_a_failed_download_names_both_ways_out(monkeypatch):
         raise OSError("no route")
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
-    with pytest.raises(
-        partwise.InputError, match=r"(?s)no route.*pass it as `backbone`.*backbone='none'"
-    ):
+    with refused("backbone", "no route", "hf download", "backbone='none'"):
         partwise.train(shapes(3, side=80))
 
 
 @pytest.mark.parametrize(
-    ("kind", "cause"),
+    ("kind", "facts"),
     [
-        ("GatedRepoError", "is gated. Accept its terms.*hf auth login"),
-        ("RepositoryNotFoundError", "Check its name"),
-        ("HfHubHTTPError", "401 Client Error. The token has expired"),
+        ("GatedRepoError", ("gated", "hf auth login")),
+        ("RepositoryNotFoundError", ("private", "hf auth login")),
+        ("HfHubHTTPError", ("401 Client Error. The token has expired",)),
     ],
 )
-def test_the_hubs_refusal_keeps_its_cause(monkeypatch, kind, cause):
+def test_the_hubs_refusal_keeps_its_cause(monkeypatch, kind, facts):
     def refuse(*_, **__):
         message = "401 Client Error.\n\nThe token has expired."
         raise getattr(huggingface_hub.errors, kind)(message, response=Mock(headers={}))
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
-    with pytest.raises(partwise.InputError, match=cause):
+    with refused("backbone", "someone/model", *facts):
         fetch_backbone("someone/model")
 
 
@@ -131,7 +129,7 @@ def test_missing_tensors_are_not_made_up(tmp_path):
     tensors = safetensors.torch.load(path.read_bytes())
     del tensors["layernorm.weight"]
     safetensors.torch.save_file(tensors, path)
-    with pytest.raises(partwise.InputError, match="lack 1 tensors"):
+    with refused("backbone", "layernorm.weight"):
         fetch_backbone(str(tmp_path))
 
 
@@ -142,7 +140,7 @@ def test_code_in_the_folder_is_never_run(tmp_path):
     path.write_text(json.dumps(config))
     assert fetch_backbone(str(tmp_path)).patch_size == 14
     path.write_text(json.dumps(config | {"model_type": "custom"}))
-    with pytest.raises(partwise.InputError, match="its type is 'custom', not one of"):
+    with refused("backbone", "'custom'", "dinov2"):
         fetch_backbone(str(tmp_path))
 
 

@@ -5,9 +5,8 @@ import json
 import numpy as np
 import pytest
 import transformers
-from support import write_backbone, write_naming_model
+from support import refused, write_backbone, write_naming_model
 
-import partwise
 from partwise.backbones.adapters.transformers import published_normalisation
 from partwise.backbones.backbone import PREPROCESSOR, PROCESSOR
 from partwise.backbones.loading import fetch_backbone
@@ -50,7 +49,7 @@ def test_a_processor_that_transformers_saved_wins_over_an_older_file(tmp_path):
     (tmp_path / PROCESSOR).write_text('{"processor_class": "SiglipProcessor"}')  # as before 5
     assert published_normalisation(tmp_path, "vit", 3).mean == (0.9, 0.9, 0.9)
     (tmp_path / PROCESSOR).write_text('{"image_processor": []}')
-    with pytest.raises(ValueError, match=f"valid {PROCESSOR}"):
+    with pytest.raises(ValueError, match=rf"\b{PROCESSOR}"):
         published_normalisation(tmp_path, "vit", 3)
 
 
@@ -66,5 +65,5 @@ def test_other_kinds_default_to_imagenet_and_grey_takes_one_value(tmp_path):
 )
 def test_a_senseless_file_is_named(text, tmp_path):
     (write_backbone(tmp_path) / PREPROCESSOR).write_text(text)
-    with pytest.raises(partwise.InputError, match=PREPROCESSOR):
+    with refused("backbone", PREPROCESSOR):
         fetch_backbone(str(tmp_path))

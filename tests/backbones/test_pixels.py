@@ -4,11 +4,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from support import refused
 
 import partwise
 from partwise.backbones.pixels import load_pixels
 from partwise.backbones.preprocessing import Preprocessing
-from partwise.core.errors import InputError
 from partwise.data.sources import open_dataset
 
 
@@ -43,7 +43,7 @@ def test_12_bit_images_share_one_announced_range(load, logged):
     images = np.stack([np.full((24, 20), level, np.uint16) for level in (819, 4095)])
     *_, pixels, _ = load(open_dataset((images, ["dim", "bright"])))
     assert pixels[np.arange(2)].mean((1, 2, 3)).tolist() == pytest.approx([0.2, 1])
-    assert "0 as black and 4095 as white" in logged.text
+    assert [record.args for record in logged.records] == [(0, 4095)]
 
 
 def test_twins_of_every_depth_agree_within_one_set(load, scene):
@@ -70,16 +70,16 @@ def test_each_image_is_decoded_once_and_the_data_is_untouched(load, tmp_path, wr
     assert len(pixels[np.flatnonzero(found.readable)]) == 3
     assert sorted(reads) == [0, 1, 2, 3]
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
-    with pytest.raises(IndexError, match="row 3 is an unreadable image"):
+    with pytest.raises(IndexError, match="row 3"):
         pixels[np.arange(4)]
 
 
 def test_too_little_space_is_refused(load, scene, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _folder: SimpleNamespace(free=1000))
-    with pytest.raises(InputError, match=r"needs 17.3 kB.*Make room"):
+    with refused("no_space", "17.3 kB", "`image_size`"):
         load(open_dataset(([scene()] * 3, [0, 1, 2])))
 
 
 def test_a_backwards_range_is_refused(scene):
-    with pytest.raises(InputError, match="from low to high"):
+    with refused("bad_setting", "9", "1"):
         partwise.train(([scene(0), scene(1)], [0, 1]), value_range=(9, 1), recipe="scratch")

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 import torch
+from support import assert_mentions
 
 from partwise.backbones.encoder import Encoder
 from partwise.backbones.preprocessing import Preprocessing
+from partwise.core.notices import collecting
 from partwise.data.decoding import decode
 
 
@@ -53,17 +55,19 @@ def test_the_edge_of_a_long_picture_survives(turns):
 @pytest.mark.parametrize(
     ("values", "value_range", "effect"),
     [
-        (np.array([[0, 4095]], np.uint16), None, "turns almost black"),
-        (np.array([[0, 999]], np.float32), None, "is clipped"),
-        (np.array([[0, 60000]], np.uint16), (0, 4095), "is clipped"),
-        (np.array([[0, 1]], np.float32), (0, 4095), "turns almost black"),
+        (np.array([[0, 4095]], np.uint16), None, "almost black"),
+        (np.array([[0, 999]], np.float32), None, "clipped"),
+        (np.array([[0, 60000]], np.uint16), (0, 4095), "clipped"),
+        (np.array([[0, 1]], np.float32), (0, 4095), "almost black"),
     ],
 )
-def test_a_range_that_spoils_the_image_gets_a_warning(logged, values, value_range, effect):
-    result = Preprocessing(1, 2, 1, value_range)(decode(values))
+def test_a_range_that_spoils_the_image_gets_a_warning(values, value_range, effect):
+    with collecting() as notices:
+        result = Preprocessing(1, 2, 1, value_range)(decode(values))
     assert 0 <= result.min() <= result.max() <= 1
-    (message,) = logged.messages
-    assert effect in message
+    (notice,) = notices
+    assert notice.kind == "out_of_range"
+    assert_mentions(notice.message, f"{values.max():g}", effect, "`value_range`")
 
 
 def test_display_keeps_the_aspect_ratio_and_uses_the_range():
@@ -84,5 +88,5 @@ def test_display_keeps_the_aspect_ratio_and_uses_the_range():
     ],
 )
 def test_nonsense_is_rejected(nonsense):
-    with pytest.raises(ValueError, match=r"must|not a known"):
+    with pytest.raises(ValueError, match=r"height|channels|range|crop"):
         Preprocessing(**{"height": 8, "width": 8, "channels": 3} | nonsense)

@@ -7,7 +7,7 @@ import pytest
 import safetensors.torch
 import timm
 import torch
-from support import scores, shapes, unavailable
+from support import refused, scores, shapes, unavailable
 
 import partwise
 from partwise.backbones.loading import fetch_backbone, given_backbone, save_backbone
@@ -90,7 +90,7 @@ def test_a_model_chooses_its_view_opens_and_exports(name, views, photos, tmp_pat
 def test_a_truncation_that_would_not_open_again_is_refused():
     model = timm.create_model("vit_small_patch16_rope_mixed_224", patch_size=14, **_PLAIN)
     _, backbone = given_backbone(model)
-    with pytest.raises(partwise.InputError, match="depth=4"):
+    with refused("bad_setting", "depth=4"):
         backbone.truncated(2)
 
 
@@ -99,7 +99,7 @@ def test_a_module_is_copied_unless_it_would_not_open_again(tmp_path):
     _, copied = given_backbone(model)
     assert (copied.channels, copied.digest) == (1, fetch_backbone(str(tmp_path)).digest)
     model.act1 = torch.nn.Tanh()
-    with pytest.raises(partwise.InputError, match="computes something else"):
+    with refused("backbone", type(model).__name__):
         given_backbone(model)
 
 
@@ -108,10 +108,10 @@ def test_missing_tensors_and_unknown_architectures_are_refused(tmp_path):
     tensors = safetensors.torch.load((tmp_path / "model.safetensors").read_bytes())
     del tensors["bn1.weight"]
     safetensors.torch.save_file(tensors, tmp_path / "model.safetensors")
-    with pytest.raises(partwise.InputError, match=r"Missing key.*bn1\.weight"):
+    with refused("backbone", "bn1.weight"):
         fetch_backbone(str(tmp_path))
     (tmp_path / "config.json").write_text(json.dumps({"architecture": "from_the_future"}))
-    with pytest.raises(partwise.InputError, match=r"Unknown model \(from_the_future"):
+    with refused("backbone", "from_the_future"):
         fetch_backbone(str(tmp_path))
 
 

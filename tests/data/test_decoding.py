@@ -9,8 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from image_files import distance, encoded, png, tiff
 from PIL import ExifTags, Image, ImageFile, ImageOps
+from support import refused
 
-from partwise.core.errors import ImageError, InputError
+from partwise.core.errors import ImageError
+from partwise.core.notices import collecting
 from partwise.data.decoding import count_pixels, decode, read_shape
 
 # What a camera does to the upright picture before it stores it under each EXIF orientation.
@@ -90,11 +92,12 @@ def test_the_transparent_colour_of_a_png_is_white(data, expected):
 
 
 @pytest.mark.parametrize("format", ["TIFF", "GIF", "PNG", "WEBP", "MPO"])
-def test_several_frames_give_the_first_and_one_warning(scene, logged, format):
+def test_several_frames_give_the_first_and_one_warning(scene, format):
     first, second = Image.fromarray(scene(0)), Image.fromarray(scene(1))
-    picture = decode(encoded(first, format, save_all=True, append_images=[second]))
+    with collecting() as notices:
+        picture = decode(encoded(first, format, save_all=True, append_images=[second]))
     assert distance(picture.pixels, scene(0)) < 10
-    assert logged.messages == ["the image has several frames; only the first is used."]
+    assert [notice.kind for notice in notices] == ["several_frames"]
 
 
 @pytest.mark.parametrize(
@@ -108,7 +111,7 @@ def test_several_frames_give_the_first_and_one_warning(scene, logged, format):
 )
 def test_a_missing_extra_is_named(monkeypatch, module, extra, data):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(ImageError, match=f"needs the '{extra}' extra"):
+    with refused("missing_extra", f"[{extra}]", error=ImageError):
         decode(data)
 
 
@@ -137,17 +140,17 @@ def test_reduction_keeps_the_whole_picture_and_its_size(scene, form):
 
 
 def test_a_whole_slide_is_refused_from_its_header(monkeypatch, scene):
-    with pytest.raises(ImageError, match=r"too large.*PARTWISE_MAX_PIXELS.*tiles"):
+    with refused("too_large", "PARTWISE_MAX_PIXELS", "`tile`", error=ImageError):
         decode(png([np.zeros(1)] * 1000, 1_000_000, 8, 0))
     monkeypatch.setenv("PARTWISE_MAX_PIXELS", "1000")
-    with pytest.raises(ImageError, match="48 × 32 pixels; the limit is 1,000"):
+    with refused("too_large", "48 × 32", "1,000", error=ImageError):
         decode(encoded(Image.fromarray(scene()), "PNG"))
 
 
 @pytest.mark.parametrize("value", ["lots", "0", "-1", "1.5"])
 def test_a_limit_that_is_no_count_is_refused(monkeypatch, scene, value):
     monkeypatch.setenv("PARTWISE_MAX_PIXELS", value)
-    with pytest.raises(InputError, match=f"PARTWISE_MAX_PIXELS is '{value}'"):
+    with refused("bad_setting", "PARTWISE_MAX_PIXELS", f"'{value}'"):
         decode(scene())
 
 
@@ -156,7 +159,7 @@ def test_half_a_file_is_refused_even_if_pillow_is_lenient(tmp_path, monkeypatch,
     monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
     data = encoded(Image.fromarray(scene(size=(200, 200))), format)
     (tmp_path / "half").write_bytes(data[: len(data) // 2])
-    with pytest.raises(ImageError, match="half: it is truncated or damaged"):
+    with refused("damaged", tmp_path / "half", error=ImageError):
         decode(tmp_path / "half")
 
 
@@ -244,12 +247,12 @@ def test_pixels_are_counted_without_decoding_them(monkeypatch, scene, format):
 
 def test_a_header_alone_gives_the_count_or_the_refusal():
     assert count_pixels(png([np.zeros(1)] * 6000, 8000, 8, 2)) == 48_000_000
-    with pytest.raises(ImageError, match="too large"):
+    with refused("too_large", error=ImageError):
         count_pixels(png([np.zeros(1)] * 1000, 1_000_000, 8, 0))
 
 
 @pytest.mark.parametrize("form", ["PNG", "WEBP", "TIFF", "PIL", "array", "float", "16-bit PNG"])
-def test_a_fourth_band_with_no_opaque_pixel_is_left_out(scene, logged, form):
+def test_a_fourth_band_with_no_opaque_pixel_is_left_out(scene, form):
     bands = np.dstack([scene(), scene(1)[..., 0] // 2 + 1])
     image = {
         "PIL": Image.fromarray(bands),
@@ -259,9 +262,9 @@ def test_a_fourth_band_with_no_opaque_pixel_is_left_out(scene, logged, form):
     }.get(form)
     if image is None:
         image = encoded(Image.fromarray(bands), form, lossless=True)
-    np.testing.assert_array_equal(decode(image).pixels, scene())
-    (message,) = logged.messages
-    assert "extra band" in message
+    with collecting() as notices:
+        np.testing.assert_array_equal(decode(image).pixels, scene())
+    assert [notice.kind for notice in notices] == ["extra_band"]
 
 
 def test_a_faint_drawing_keeps_its_transparency(logged):

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
+from support import refused
 
-from partwise.core.errors import InputError
 from partwise.data.roi import Roi, read_roi
 
 MASK = np.zeros((4, 8), bool)
@@ -49,21 +49,25 @@ def test_what_leaves_nothing_out_is_no_region(given):
 
 
 @pytest.mark.parametrize(
-    ("given", "cause"),
+    ("given", "fact"),
     [
-        ("", "whole pixels"),
-        ("1,2,3", "whole pixels"),
-        ((0.1, 0.1, 0.9, 0.9), "whole pixels"),
-        ((4, 2, 2, 1), "is empty"),
-        ((0, 0, 4, 8), "8 pixels wide and 4 high"),
-        ("-1,0,4,4", "outside the images"),
-        ("missing.png", "no such file"),
-        (MASK.T, "4 pixels wide and 8 high, but the images are 8 by 4"),
+        ("", "''"),
+        ("1,2,3", "'1,2,3'"),
+        ((0.1, 0.1, 0.9, 0.9), "0.1,0.1,0.9,0.9"),
+        ((4, 2, 2, 1), "empty"),
+        ((0, 0, 4, 8), "8 pixels"),
+        ("-1,0,4,4", "outside"),
+        (MASK.T, "8 by 4"),
         (np.zeros_like(MASK), "all black"),
-        (np.arange(32, dtype=np.uint8).reshape(4, 8), "many shades"),
+        (np.arange(32, dtype=np.uint8).reshape(4, 8), "shades"),
         (Image.fromarray(np.multiply.outer(MASK, np.uint8([255] * 4))), "transparent"),
     ],
 )
-def test_a_bad_region_is_refused_with_its_cause(given, cause):
-    with pytest.raises(InputError, match=cause):
+def test_a_bad_region_is_refused_with_its_cause(given, fact):
+    with refused("bad_roi", "`roi`", fact):
         read_roi(given, 4, 8)
+
+
+def test_a_missing_mask_is_named():
+    with refused("not_found", "missing.png"):
+        read_roi("missing.png", 4, 8)

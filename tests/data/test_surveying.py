@@ -3,9 +3,10 @@ import io
 import numpy as np
 import pytest
 from PIL import Image, ImageFile
+from support import assert_mentions, refused
 
-from partwise.core.errors import InputError
 from partwise.core.notices import Notice, log_notices
+from partwise.data.notices import require_usable
 from partwise.data.sources import open_dataset
 from partwise.data.sources.options import TableOptions
 from partwise.data.surveying import survey, typical_shape
@@ -46,7 +47,7 @@ def test_files_with_several_frames_share_one_warning(folder, scene, logged):
         first.save(folder / f"train/a/{seed}.tif", save_all=True, append_images=[second])
     log_notices(survey(open_dataset(folder)).problems)
     (message,) = logged.messages
-    assert "first frame is used of 2 files" in message
+    assert_mentions(message, "0.tif", "1.tif")
 
 
 @pytest.mark.parametrize(
@@ -111,7 +112,7 @@ def test_extra_bands_share_one_warning_that_names_the_composited_too(scene):
     images[2][0, 0, 3] = 255
     (problem,) = of_kind(survey(open_dataset((images, [0, 1, 1]))), "extra_band")
     assert problem.paths == ("images[0]", "images[1]")
-    assert "applied to 1 other (images[2])" in problem.message
+    assert "images[2]" in problem.message
 
 
 def test_groups_and_copies_join_into_clusters(tmp_path, write, scene):
@@ -120,7 +121,7 @@ def test_groups_and_copies_join_into_clusters(tmp_path, write, scene):
     found = survey(open_dataset(tmp_path, options=TableOptions(group_pattern=r"p\d")))
     assert found.clusters.tolist() == [0, 0, 0, 0, 1, 1]
     (leak,) = of_kind(found, "group_leak")
-    assert "'p3' is in the test and train splits" in leak.message
+    assert_mentions(leak.message, "'p3'", "p3-0.png", "p3-1.png")
 
 
 @pytest.mark.parametrize(
@@ -129,7 +130,7 @@ def test_groups_and_copies_join_into_clusters(tmp_path, write, scene):
         (["a/1.png", "b/1.png", "c/notes.txt"], "empty_class", "'c'"),
         (["a/1.png"], "one_class", "'a'"),
         (["train/a/1.png", "train/b/1.png", "test/c/1.png"], "unknown_class", "'c'"),
-        (["test/a/1.png"], "no_training_images", "two classes"),
+        (["test/a/1.png"], "no_training_images", "test"),
     ],
 )
 def test_what_would_stop_training_is_fatal(tmp_path, write, files, kind, named):
@@ -178,7 +179,7 @@ def test_typical_shape_reads_only_training_headers(tmp_path, write, monkeypatch)
     (tmp_path / "train/a/empty.png").touch()
     monkeypatch.delattr(ImageFile.ImageFile, "load_prepare")
     assert typical_shape(open_dataset(tmp_path)) == (30, 40, 1)
-    with pytest.raises(InputError, match=r"no readable training images.*empty\.png"):
+    with refused("no_training_images", "empty.png"):
         typical_shape(open_dataset(([tmp_path / "train/a/empty.png"], ["a"])))
 
 
@@ -186,7 +187,20 @@ def test_warnings_are_a_few_per_kind_and_then_a_count(logged):
     problems = [Notice("leak", f"leak {i}") for i in range(10)]
     log_notices([*problems, Notice("unreadable", "fatal", severity="error")])
     assert logged.messages[:3] == ["leak 0", "leak 1", "leak 2"]
-    assert [message[:6] for message in logged.messages[3:]] == ["7 more"]
+    (rest,) = logged.messages[3:]
+    assert "7" in rest
+
+
+@pytest.mark.parametrize("skip_bad", [False, True])
+@pytest.mark.parametrize("any_readable", [False, True])
+def test_skipping_is_suggested_only_where_it_would_help(skip_bad, any_readable):
+    problems = [Notice("unreadable", "a.png", severity="error")]
+    if skip_bad and any_readable:
+        require_usable(problems, skip_bad=True)
+        return
+    with refused("unreadable", "a.png") as caught:
+        require_usable(problems, skip_bad=skip_bad, any_readable=any_readable)
+    assert ("skip_bad" in str(caught.value)) == any_readable
 
 
 def test_digits_are_not_taken_for_copies(shared):

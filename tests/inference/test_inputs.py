@@ -59,7 +59,7 @@ def test_another_camera_is_logged_once_and_named_on_each_answer(scratch_model, l
     model, wide = partwise.load(scratch_model), np.pad(IMAGES, ((0, 0), (0, 0), (11, 11)))
     assert not any(answer.warnings for answer in model.predict(IMAGES))
     model.evaluate((wide, LABELS))
-    assert logged.text.count("is 16:9, and every training image was square") == 1
+    assert logged.text.count("16:9") == logged.text.count("square") == 1
     for answer in (*model.predict(wide), model.explain(wide[0])):
         assert [warning.kind for warning in answer.warnings] == ["other_shape"]
     assert logged.text.count("16:9") == 1

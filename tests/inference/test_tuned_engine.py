@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import FIXTURES, plates, snapshot, write_backbone
+from support import FIXTURES, plates, refused, snapshot, write_backbone
 
 import partwise
 from partwise.backbones.tuned import runtime
@@ -148,7 +148,7 @@ def test_a_damaged_report_stops_only_what_needs_it(tmp_path):
     (folder / "report.json").write_text("{")
     model = partwise.load(folder)
     assert model.predict(PATHS[0])
-    with pytest.raises(partwise.ModelError, match=r"report\.json was cut short"):
+    with refused("damaged_model", "report.json", error=partwise.ModelError):
         model.save(tmp_path / "copy")
 
 

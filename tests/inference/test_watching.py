@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support import FIXTURES
+from support import FIXTURES, assert_mentions
 
 import partwise
 from partwise.data.picture import REDUCE_ABOVE
@@ -103,9 +102,8 @@ class Line:
 
     def lost(self):
         self.look(4, every=1)
-        return sum(
-            map(int, re.findall(r"(\d+) frames? w\w+ replaced or removed", self.logged.text))
-        )
+        warnings = (record for record in self.logged.records if record.module == "losses")
+        return sum(int(record.args[0].split()[0]) for record in warnings)
 
 
 @pytest.fixture
@@ -316,9 +314,8 @@ def test_an_image_that_is_removed_too_soon_is_named_though_its_inode_is_reused(l
     (line.folder / "next.png").write_bytes(frame(3))
     assert sorted(line.answers()) == ["next.png", "whole.png"]
     assert line.lost() == 1
-    assert line.logged.messages == [
-        f"1 frame was replaced or removed unread: {line.folder / 'lost.png'}."
-    ]
+    (message,) = line.logged.messages
+    assert str(line.folder / "lost.png") in message
 
 
 @without_events
@@ -370,7 +367,8 @@ def test_a_share_that_drops_out_repeats_and_loses_nothing(line, leaves_mount_poi
     shutil.copytree(away, line.folder)  # Mounted again, it may have other inodes.
     assert line.answers() == ["slow.png"]
     assert line.lost() == 0
-    assert len(line.logged.messages) == line.logged.text.count("dropped out") == 1
+    (message,) = line.logged.messages
+    assert str(line.folder) in message
 
 
 def test_a_file_that_is_too_large_to_copy_is_read_in_its_turn(line, monkeypatch):
@@ -388,7 +386,8 @@ def test_stopping_says_what_is_left(line):
     line.shoot(overwrite, 1)
     line.look()
     line.watcher.close()
-    assert line.logged.messages == ["Watching stopped with 1 frame not yet answered."]
+    (message,) = line.logged.messages
+    assert "1 frame" in message
     line.watcher.buffer.pop(timeout=0)
 
 
@@ -408,7 +407,7 @@ def test_frames_are_captured_while_the_caller_holds_a_result(folder, monkeypatch
 
 def test_it_follows_only_folders(run):
     refusal = run("predict", MODEL, FIXTURES / "images/ring.png", "--watch", status=2)
-    assert "--watch follows folders" in refusal.stderr
+    assert_mentions(refusal.stderr, "--watch", "ring.png")
     assert not refusal.stdout
 
 

@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from support import snapshot
+from support import refused, snapshot
 
 import partwise
 from partwise.store.destination import claim
@@ -24,7 +24,7 @@ def occupied(patch_model, tmp_path):
 
 def test_a_model_is_replaced_only_by_force(model, occupied):
     before = snapshot(occupied)
-    with pytest.raises(partwise.InputError, match="Pass `force=True`"):
+    with refused("destination", occupied, "`force=True`"):
         model.save(occupied)
     assert snapshot(occupied) == before
     model.save(occupied, force=True)
@@ -36,7 +36,7 @@ def test_a_model_is_replaced_only_by_force(model, occupied):
 def test_not_even_force_deletes_other_files_in_a_model(model, occupied, name):
     (occupied / name).write_text("mine")
     before = snapshot(occupied)
-    with pytest.raises(partwise.InputError, match=f"not part of a model.*{name}"):
+    with refused("destination", name):
         model.save(occupied, force=True)
     assert snapshot(occupied) == before
 
@@ -51,7 +51,7 @@ def test_a_file_or_a_look_alike_is_not_a_model(model, tmp_path, name):
 
 
 def test_a_folder_in_use_by_another_run_is_refused(model, tmp_path):
-    with claim(tmp_path / "m", force=False), pytest.raises(partwise.InputError, match="Another"):
+    with claim(tmp_path / "m", force=False), refused("destination", tmp_path / "m"):
         model.save(tmp_path / "m")
     model.save(tmp_path / "m")
     assert partwise.load(tmp_path / "m").classes == model.classes

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import link, shapes
+from support import link, refused, shapes
 
 import partwise
 from partwise.store.config import fingerprint, parse_config
@@ -43,10 +43,11 @@ def edit_config(folder, change, *, sign=False):
 def test_a_truncated_or_missing_file_is_named(folder, name):
     content = (folder / name).read_bytes()
     (folder / name).write_bytes(content[: len(content) // 2])
-    with pytest.raises(partwise.ModelError, match=name):
+    with refused("damaged_model", name, error=partwise.ModelError):
         partwise.load(folder)
     (folder / name).unlink()
-    with pytest.raises(partwise.ModelError, match=name):
+    kind = "not_a_model" if name == "config.json" else "damaged_model"
+    with refused(kind, name, error=partwise.ModelError):
         partwise.load(folder)
 
 
@@ -61,23 +62,23 @@ def test_an_edit_by_hand_is_noticed_and_a_reformatting_is_not(folder):
     (folder / "report.html").unlink()
     assert partwise.load(folder).classes[0] == "bar"
     edit_config(folder, lambda document: document["classes"].reverse())
-    with pytest.raises(partwise.ModelError, match="edited after it was saved"):
+    with refused("damaged_model", "config.json", error=partwise.ModelError):
         partwise.load(folder)
 
 
 def test_a_newer_format_asks_for_an_upgrade(folder):
     edit_config(folder, lambda document: document.update(format_version=99))
-    with pytest.raises(partwise.ModelError, match=r"format 99.*Upgrade partwise"):
+    with refused("newer_format", 99, error=partwise.ModelError):
         partwise.load(folder)
 
 
 def test_nothing_outside_the_folder_is_read(folder, tmp_path):
     (folder / "weights.safetensors").rename(tmp_path / "outside")
     link(folder / "weights.safetensors", tmp_path / "outside")
-    with pytest.raises(partwise.ModelError, match="outside the folder"):
+    with refused("damaged_model", "weights.safetensors", "link", error=partwise.ModelError):
         partwise.load(folder)
     edit_config(folder, lambda document: document["files"].update({"../outside": ""}), sign=True)
-    with pytest.raises(partwise.ModelError, match="no part of a model"):
+    with refused("damaged_model", "'../outside'", error=partwise.ModelError):
         partwise.load(folder)
 
 

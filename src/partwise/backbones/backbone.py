@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from partwise.backbones.frozen import BackboneOutput, FrozenBackbone
 from partwise.backbones.preprocessing import Normalisation
 from partwise.core.errors import bad_setting
-from partwise.core.wording import argument
+from partwise.core.wording import argument, counted
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 PREPROCESSOR = "preprocessor_config.json"
@@ -90,9 +90,13 @@ class Backbone(nn.Module, ABC):
         if depth is None or depth == self.depth:
             return self
         if depth > self.depth:
-            raise bad_setting(f"The backbone has {self.depth} blocks, so depth can't be {depth}.")
+            blocks = counted(self.depth, "block")
+            raise bad_setting(f"The backbone has only {blocks}. Lower the setting depth={depth}.")
         if self.patch_size is None:
-            raise bad_setting("Only a plain transformer can be read before its end: omit depth.")
+            raise bad_setting(
+                f"This backbone must be used whole. Leave out the setting depth={depth}, which is "
+                "for vision transformers such as DINOv2."
+            )
         shorter = type(self)(copy.deepcopy(self.model), self.normalisation)
         shorter.cut_(depth)
         return shorter

@@ -86,8 +86,8 @@ class FeatureCache:
         if needed > self.cap:
             raise InputError(
                 f"The features of these {len(wanted):,} images take {human_size(needed)}, but the "
-                f"cache is capped at {human_size(self.cap)}. Raise PARTWISE_CACHE_SIZE, or use a "
-                f"smaller {argument('image_size')}.",
+                f"cache is capped at {human_size(self.cap)}. Set PARTWISE_CACHE_SIZE higher, or "
+                f"train with a smaller {argument('image_size')}.",
                 kind="cache_size",
             )
         missing = sum(not path.exists() for path in wanted)
@@ -107,7 +107,7 @@ class FeatureCache:
             _remove(path)
             excess -= size
         if missing:
-            remedy = "Free some space, or move the cache with PARTWISE_CACHE."
+            remedy = "Free some space, or set PARTWISE_CACHE to a folder on another disk."
             require_space(self.folder, missing * entry_size, "The feature cache", remedy)
 
     def usage(self) -> CacheUsage:
@@ -144,7 +144,8 @@ class FeatureCache:
             probe.unlink(missing_ok=True)
         except OSError as error:
             cause = f"The cache {self.folder} can't be written to ({error.strerror})."
-            raise InputError(f"{cause} Move it with PARTWISE_CACHE.", kind="cache") from error
+            remedy = "Set PARTWISE_CACHE to a folder that can."
+            raise InputError(f"{cause} {remedy}", kind="cache") from error
 
 
 def _checksum(key: str, content: bytes) -> bytes:

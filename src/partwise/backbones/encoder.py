@@ -32,7 +32,7 @@ class Encoder(nn.Module):
         try:
             return Encoder(replace(self.preprocessing, roi=roi), self.backbone)
         except ValueError as error:
-            raise bad_roi(f"{error}. Make it larger.") from error
+            raise bad_roi(f"{error}. Make the region larger.") from error
 
     def forward(self, images: Tensor) -> Tensor:
         return self.encode_whole(images)[0]

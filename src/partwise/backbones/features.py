@@ -185,13 +185,19 @@ def parallel_map(work: Callable[[Job], Outcome], jobs: Iterable[Job]) -> Iterato
 def _as_record(features: Tensor, embedding: Tensor) -> bytes:
     record = torch.cat([features.movedim(0, -1).flatten(), embedding]).half()
     if not record.isfinite().all():
-        message = "The backbone gave features that are NaN or too large to store. Try another one."
+        message = (
+            "The backbone computed features that are NaN or too large to store, so its weights may "
+            f"be damaged. Train with another {argument('backbone')}."
+        )
         raise TrainingError(message, kind="backbone")
     return record.cpu().numpy().astype(STORED_TYPE).tobytes()
 
 
 def _remedy() -> str:
-    return f"Free some space, or choose an {argument('out')} on another disk."
+    return (
+        f"Free some space, or use another disk: training keeps this copy beside {argument('out')}, "
+        "and everything else keeps it in the folder that TMPDIR names."
+    )
 
 
 def _record_length(shape: tuple[int, int, int]) -> int:

@@ -41,7 +41,7 @@ def given_backbone(given: object) -> tuple[str | None, Backbone | None]:
         return name, _copy_of(given, name)
     if not isinstance(given, str | os.PathLike | None):
         raise bad_setting(
-            f"{argument('backbone')} is a name, a folder, or a model of transformers or timm, "
+            f"{argument('backbone')} must be a name, a folder, or a transformers or timm model, "
             f"not a {type(given).__name__}."
         )
     return None if given is None else os.fspath(given), None
@@ -67,8 +67,9 @@ def open_backbone(folder: Path, normalisation: Normalisation | None, *, name: st
         shards = library == "transformers" and (folder / f"{WEIGHTS}.index.json").exists()
         if not (shards or (folder / WEIGHTS).exists()):
             raise ValueError(
-                f"it has no {WEIGHTS}, and pickled weights are never read. If you trust them, "
-                f"load them with {library}, run {_SAFETENSORS_BY[library]} and pass DIR"
+                f"it has no {WEIGHTS}, and pickled weights are never read, since they can run "
+                f"code. If you trust them, load them with {library}, run "
+                f"{_SAFETENSORS_BY[library]} and give DIR as the backbone"
             )
         backbone = _adapter(library, name).open(folder, normalisation)
         if backbone.channels not in (1, 3):
@@ -111,10 +112,10 @@ def _copy_of(module: nn.Module, name: str) -> Backbone:
     libraries = {kind.__module__.partition(".")[0] for kind in type(module).__mro__}
     if (library := next(filter(libraries.__contains__, _SAFETENSORS_BY), None)) is None:
         raise InputError(
-            f"The backbone can't be a {type(module).__name__}: a model folder holds no code, so it "
-            "could not be opened again. Give a model of transformers or timm, with your weights "
-            "loaded into it. Or train your module in a loop of your own, as the extractor of a "
-            "partwise.cbc.CBC (see docs/how-it-works/cbc.md).",
+            f"The backbone can't be a {type(module).__name__}: a saved model holds no code, so it "
+            "could not rebuild that module. Load your weights into a transformers or timm model, "
+            "and give that. Or write your own training loop, with the module as the extractor of "
+            "a partwise.cbc.CBC (see docs/how-it-works/cbc.md).",
             kind="backbone",
         )
     adapter = _adapter(library, name)
@@ -125,8 +126,8 @@ def _copy_of(module: nn.Module, name: str) -> Backbone:
         image = torch.rand(1, reopened.channels, *original.fit_size(_TRIAL_SIZE))
         if not torch.allclose(original(image), reopened(image), rtol=1e-3, atol=1e-3):
             raise ValueError(
-                f"once saved by {library} it computes something else, so it must have been changed "
-                "in a way that its config doesn't record"
+                f"it gives other results after {library} has saved and reloaded it. Undo any "
+                "change to its layers that its config doesn't record"
             )
     return reopened
 
@@ -208,9 +209,9 @@ def _explaining_failure(name: str) -> Iterator[None]:
         if isinstance(error, PartwiseError) or exhausted_memory(error):
             raise
         raise InputError(
-            f"The backbone '{name}' can't be used: {_cause(error).rstrip('.')}. A backbone is a "
-            "model of transformers or timm, with config.json and safetensors weights; "
-            f"{argument('backbone', 'none')} trains without one.",
+            f"The backbone '{name}' can't be used: {_cause(error).rstrip('.')}. A backbone must be "
+            "a transformers or timm model, with config.json and safetensors weights. To train "
+            f"without one, pass {argument('backbone', 'none')}.",
             kind="backbone",
         ) from error
 

@@ -52,7 +52,7 @@ class PixelWriter:
         with self._lock:
             if not self.layouts:
                 needed = layout.size * len(self.offsets)
-                remedy = f"Make room, or use a smaller {argument('image_size')}."
+                remedy = f"Free some space, or train with a smaller {argument('image_size')}."
                 require_space(self.path.parent, needed, "A copy of the decoded images", remedy)
             self.layout_of[rows] = self.layouts.setdefault(layout, len(self.layouts))
             self.offsets[rows] = self._file.tell() + layout.size * np.arange(len(rows))
@@ -142,8 +142,8 @@ def load_pixels(
         found = replace(found, value_range=value_range)
     if found.value_range and value_range is None:
         log.info(
-            "Images deeper than 8 bits are read with %g as black and %g as white "
-            f"(change this with {argument('value_range')}).",
+            "Images deeper than 8 bits are read with %g as black and %g as white. "
+            f"To change that, train with {argument('value_range')}.",
             *found.value_range,
         )
     # The range is known only now. Resizing is linear, so it can be applied on reading.
@@ -155,7 +155,9 @@ def load_pixels(
 def _scan_together(scan: Scan, images: int, processes: ProcessGroup) -> None:
     """Each process decodes a share of the images, and learns what the others found in theirs."""
     if len(set(processes.from_all(images))) > 1:
-        raise bad_setting("The processes were given different data. Give each the same.")
+        raise bad_setting(
+            "The processes of this run found different numbers of images. Give each the same data."
+        )
     shares = [slice(rank, None, processes.size) for rank in range(processes.size)]
     scan.run(shares[processes.rank])
     for rank, results in enumerate(processes.from_all(scan.results(shares[processes.rank]))):

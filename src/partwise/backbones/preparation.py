@@ -117,7 +117,7 @@ def prepare(
         dataset, encoder.preprocessing, folder, workspace.processes, choose_range=is_new
     )
     problems = [found for found in survey.problems if is_new or not found.is_about(Subject.CLASSES)]
-    require_usable(problems, skip_bad=skip_bad and bool(survey.readable.any()))
+    require_usable(problems, skip_bad=skip_bad, any_readable=bool(survey.readable.any()))
     everything = Examples(pixels, pixels, nn.Identity(), rows, torch.from_numpy(labels))
     encoder = Encoder(preprocessing, encoder.backbone)
     return PreparedData(dataset, survey, encoder, everything, workspace)

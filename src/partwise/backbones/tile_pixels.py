@@ -64,8 +64,9 @@ class _WholesThenTiles:
 def _require_room(name: str, tiles: int, preprocessing: Preprocessing) -> None:
     if tiles > (most := MOST_PIXELS // (preprocessing.height * preprocessing.width)):
         raise InputError(
-            f"{name} has {tiles:,} tiles that aren't blank. Only `predict`, `explain` and "
-            f"`evaluate` take more than {most:,}. Split it, or train on a coarser scale: with a "
-            f"larger {argument('tile')}, and {argument('image_size', 224)}.",
+            f"{name} has {tiles:,} tiles that aren't blank, and at most {most:,} fit in memory at "
+            "once. Only `predict`, `explain` and `evaluate` have no such limit. Cut the image into "
+            f"smaller ones, or train at a lower resolution, with a larger {argument('tile')} and "
+            f"{argument('image_size', 224)}.",
             kind="too_many_tiles",
         )

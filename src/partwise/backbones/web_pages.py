@@ -30,12 +30,12 @@ def naming_web_pages(name: str, *, kind: str, other_way: str) -> Iterator[None]:
             raise InputError(f"{message} {_CAUSE} {advice}", kind=kind) from error
         cause = _foreign_answer(error)
         if removed := _remove_cached_pages(name):
-            cause = f"a web page came in place of {some(removed)}. It is now out of the cache"
+            cause = f"a web page came in place of {some(removed)}, and was discarded"
         if cause is None:
             raise
         raise InputError(
-            f"'{name}' could not be downloaded: {cause}. {_CAUSE} Sign in with a browser, or have "
-            "Hugging Face allowed, and try again.",
+            f"'{name}' could not be downloaded: {cause}. {_CAUSE} Sign in to the network with a "
+            "browser, or ask its administrator to allow Hugging Face, and try again.",
             other_way,
             kind=kind,
         ) from error

@@ -7,7 +7,7 @@ import numpy as np
 from partwise.core.notices import Notice
 from partwise.core.wording import argument, counted, quoted, some
 from partwise.data.dataset import Dataset
-from partwise.data.decoding import EXTRA_BAND
+from partwise.data.decoding import BAND_ADVICE, EXTRA_BAND, FRAMES_ADVICE
 from partwise.data.duplicates import Copies
 from partwise.data.names import TRAIN, is_normal_name
 from partwise.data.picture import ValueRange
@@ -23,28 +23,33 @@ def image_problems(
     for row, message in sorted(scan.errors.items()):
         yield Notice("unreadable", message, _paths(dataset, [row]), severity="error")
     if paths := _paths(dataset, np.flatnonzero(scan.has_more_frames)):
-        message = f"Only the first frame is used of {counted(len(paths), 'file')}: {some(paths)}."
+        message = (
+            f"Only the first frame is used in {counted(len(paths), 'file')} with several: "
+            f"{some(paths)}. {FRAMES_ADVICE}"
+        )
         yield Notice("several_frames", message, paths)
     if paths := _paths(dataset, np.flatnonzero(scan.has_extra_band)):
         images = counted(len(paths), "image")
-        message = f"{EXTRA_BAND.capitalize()} is left out of {images}: {some(paths)}."
+        message = f"{EXTRA_BAND} is ignored in {images}: {some(paths)}. {BAND_ADVICE}"
         if blended := _paths(dataset, np.flatnonzero(scan.is_composited)):
             message += (
-                f" Transparency is applied to {counted(len(blended), 'other')} ({some(blended)}). "
-                "If theirs is the same band, save them without it."
+                f" In {counted(len(blended), 'other image')} ({some(blended)}), the last channel "
+                "is read as transparency. If it isn't that, save those images without it."
             )
         yield Notice("extra_band", message, paths)
     for row, levels in scan.deep_levels():
         if effect := levels.misfit(value_range):
             paths = _paths(dataset, [row])
-            yield Notice("out_of_range", f"{paths[0]} {effect}", paths)
+            yield Notice("out_of_range", f"In {paths[0]}, {effect}", paths)
 
 
 def class_problems(dataset: Dataset, readable: np.ndarray) -> Iterator[Notice]:
     training = dataset.splits == TRAIN
     counts = dataset.counts(training & readable)
     if not (training & readable).any():
-        message = "There are no readable training images. Training needs two classes or more."
+        message = (
+            "There are no readable training images. Add some, outside any validation or test split."
+        )
         yield Notice("no_training_images", message, severity="error")
         return
     if dataset.multi_label:
@@ -55,20 +60,24 @@ def class_problems(dataset: Dataset, readable: np.ndarray) -> Iterator[Notice]:
     trained = {name: n for name, n in zip(dataset.classes, counts.tolist(), strict=True) if n}
     if len(trained) == 1 and dataset.normal is None:
         message = (
-            f"The only class to train on is {quoted(trained)}. At least two are needed, unless "
-            f"these are good parts: then pass {argument('normal', *trained)}."
+            f"The only class to train on is {quoted(trained)}. Add images of another class. Or, if "
+            "these are good parts and you want to find defects, pass "
+            f"{argument('normal', *trained)}."
         )
         yield Notice("one_class", message, severity="error")
     for name, count in trained.items():
         if count < FEW_IMAGES:
             images = counted(count, "training image")
-            message = f"The class '{name}' has only {images}, so its figures can't be trusted."
+            message = (
+                f"The class '{name}' has only {images}, too few to learn or measure it reliably. "
+                "Add more if you can."
+            )
             yield Notice("tiny_class", message)
     rare, common = min(trained, key=trained.__getitem__), max(trained, key=trained.__getitem__)
     if trained[common] >= IMBALANCE * trained[rare] and common != dataset.normal:
         message = (
             f"'{common}' has {trained[common]:,} training images and '{rare}' has "
-            f"{trained[rare]:,}, so accuracy can mislead. Go by balanced accuracy."
+            f"{trained[rare]:,}, so accuracy can mislead. Judge the model by balanced accuracy."
         )
         yield Notice("imbalance", message, severity="minor")
 
@@ -78,14 +87,15 @@ def _label_problems(names: Sequence[str], labels: np.ndarray) -> Iterator[Notice
     if len(names) < 2:
         message = (
             f"The data have {counted(len(names), 'label')}, and {argument('multi_label')} needs "
-            "two or more. Without it, give the images that lack the label a class of their own."
+            "two or more. Train without it, and give the images that lack the label a class of "
+            "their own."
         )
         yield Notice("one_class", message, severity="error")
     elif labels.sum(axis=1).max() < 2:
         message = (
-            f"No training image has more than one of the labels {quoted(names)}. If they exclude "
-            f"each other, leave out {argument('multi_label')}. If they are lists, put '|' between "
-            "their items."
+            f"No training image has more than one of the labels {quoted(names)}. If an image can "
+            f"have only one, train without {argument('multi_label')}. If these are lists of "
+            "labels, put '|' between the labels."
         )
         yield Notice("single_labels", message)
     for name, positives in zip(names, labels.sum(axis=0).tolist(), strict=True):
@@ -96,7 +106,7 @@ def _label_problems(names: Sequence[str], labels: np.ndarray) -> Iterator[Notice
         elif count < FEW_IMAGES:
             message = (
                 f"There {'is' if count == 1 else 'are'} only {counted(count, 'training image')} "
-                f"{verb} '{name}', so that label's figures can't be trusted."
+                f"{verb} '{name}', too few to learn or measure that label reliably. Add more."
             )
             yield Notice("tiny_class", message)
 
@@ -109,7 +119,8 @@ def _untrained_class(dataset: Dataset, label: int) -> Notice:
             "Add some, correct its name, or remove it."
         )
         if normal := next(filter(is_normal_name, dataset.classes), None):
-            message += f" If it is a defect to be found unseen, pass {argument('normal', normal)}."
+            option = argument("normal", normal)
+            message += f" If it is a defect to be found without training on it, pass {option}."
         return Notice("unknown_class", message, _paths(dataset, rows), severity="error")
     message = f"The class '{name}' has no readable training images. Add some, or remove it."
     return Notice("empty_class", message, severity="error")
@@ -120,8 +131,10 @@ def copy_problems(dataset: Dataset, copies: Copies) -> Iterator[Notice]:
         yield from _problems_of_copies(dataset, rows, copies.exact)
     if paths := _paths(dataset, copies.look_alikes):
         message = (
-            f"{len(paths):,} images look nearly the same as many others ({some(paths)}), so they "
-            "aren't treated as copies. If they are frames of the same objects, give them groups."
+            f"{len(paths):,} images look nearly the same as many others ({some(paths)}). That is "
+            "usual with a fixed camera, so they aren't treated as copies. If several show the same "
+            "object, the score may be too optimistic: name each image's object in a table's column "
+            f"'group', or with {argument('group_pattern')}."
         )
         yield Notice("look_alikes", message, paths)
 
@@ -139,17 +152,25 @@ def _problems_of_copies(dataset: Dataset, rows: np.ndarray, exact: np.ndarray) -
     problems = []
     if (other := unlike_first(dataset.splits)) is not None:
         splits = f"the {dataset.splits[first]} and {dataset.splits[other]} splits"
-        message = f"{both(other)}, in {splits}, which flatters the score."
+        message = f"{both(other)}, in {splits}. That makes the score too optimistic: remove one."
         problems.append(Notice("leak", message, paths))
     if (other := unlike_first(dataset.labels)) is not None:
         label, other_label = map(dataset.label_of, (first, other))
-        message = f"{both(other)}, labelled '{label}' and '{other_label}'."
+        message = (
+            f"{both(other)}, but are labelled '{label}' and '{other_label}'. Correct the wrong "
+            "label, or remove that image."
+        )
         problems.append(Notice("conflicting_labels", message, paths))
     if not problems:
         other = unlike_first(exact)
         kind = "duplicate" if other is None else "near_duplicate"
         total = f" ({len(rows):,} copies in all)" if len(rows) > 2 else ""
-        problems.append(Notice(kind, f"{both(other or rows[1])}{total}.", paths, "minor"))
+        effect = (
+            "You can keep them: copies are never divided between training and validation."
+            if dataset.splits[first] == TRAIN
+            else "Each copy counts in the score, so keep only one if you can."
+        )
+        problems.append(Notice(kind, f"{both(other or rows[1])}{total}. {effect}", paths, "minor"))
     return problems
 
 
@@ -162,7 +183,8 @@ def group_problems(dataset: Dataset) -> Iterator[Notice]:
         if group and len(splits) > 1:
             message = (
                 f"The group '{group}' is in the {' and '.join(splits)} splits "
-                f"({some(_paths(dataset, rows[firsts]))}), which flatters the score."
+                f"({some(_paths(dataset, rows[firsts]))}). That makes the score too optimistic: "
+                "move the whole group into one split."
             )
             yield Notice("group_leak", message, _paths(dataset, rows))
 
@@ -176,9 +198,9 @@ def ungrouped_tests(dataset: Dataset) -> Iterator[Notice]:
         which = f"{tested - grouped:,} of the" if grouped else "the"
         images = counted(tested, "tested image" if split == TRAIN else f"{split} image")
         message = (
-            f"The training images have groups, but there is none for {which} {images}. Intervals "
-            "count each of those as independent, so they are too narrow if several show one part "
-            f"or patient. Name their groups too, in a table or with {argument('group_pattern')}."
+            f"The training images have groups, but there is none for {which} {images}. If several "
+            "of those show the same part or patient, the confidence intervals are too narrow. "
+            f"Name their groups too, in a table or with {argument('group_pattern')}."
         )
         yield Notice("ungrouped_tests", message)
 

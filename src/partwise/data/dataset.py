@@ -109,7 +109,7 @@ class Dataset:
         if unknown := list(compress(self.classes, (self.counts(rows) > 0) & (translated < 0))):
             raise InputError(
                 f"The model doesn't know {quoted(unknown)}; its classes are {quoted(classes, 10)}. "
-                "Rename or remove those images' class, or train with it.",
+                "Correct those labels, remove those images, or train a model that includes them.",
                 kind="unknown_class",
             )
         labels = self.labels[rows]

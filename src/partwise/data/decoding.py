@@ -37,7 +37,9 @@ class NDArray(Protocol):
 
 ImageLike: TypeAlias = "str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | NDArray"
 
-EXTRA_BAND = "an extra band (such as infrared, or an alpha with no opaque pixel)"
+EXTRA_BAND = "An extra channel (such as infrared, or an alpha channel with no opaque pixel)"
+BAND_ADVICE = "If it matters, save it as one of three RGB channels."
+FRAMES_ADVICE = "If the other frames matter, save each as a file of its own."
 
 # How Pillow and libheif word a feature that they lack. They raise the same types for damage.
 _LACKING = re.compile(r"unsupported|not supported|cannot handle|no decod|MAX_TEXT", re.IGNORECASE)
@@ -66,9 +68,9 @@ def count_pixels(image: ImageLike) -> int:
 def warn_of_frames(picture: Picture) -> Picture:
     """Warn of the frames and bands that were left out."""
     if picture.has_more_frames:
-        warn("several_frames", f"{picture.name} has several frames; only the first is used.")
+        warn("several_frames", f"Only the first frame of {picture.name} is used. {FRAMES_ADVICE}")
     if picture.has_extra_band:
-        warn("extra_band", f"{picture.name} has {EXTRA_BAND}; it is left out.")
+        warn("extra_band", f"{EXTRA_BAND} is ignored in {picture.name}. {BAND_ADVICE}")
     return picture
 
 
@@ -125,9 +127,9 @@ def _explained(error: Exception) -> ImageError:
     if isinstance(error, PermissionError):
         return refusal("permission was denied. Make the file readable.", "no_permission")
     if isinstance(error, Image.DecompressionBombError):
-        return too_large("more than twice the pixels allowed")
+        return too_large("over twice as many pixels as allowed")
     if isinstance(error, MemoryError):
-        return refusal("it is too large for the free memory. Cut it into tiles.", "too_large")
+        return refusal("it is too large for the free memory. Cut it into pieces.", "too_large")
     # Codecs answer a damaged file with any kind of exception.
     detail = "bad header" if isinstance(error, UnidentifiedImageError) else str(error).strip()
     if isinstance(error, NotImplementedError) or _LACKING.search(detail):

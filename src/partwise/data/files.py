@@ -72,7 +72,7 @@ class Folder:
     def _contents(self) -> FolderEntries:
         if self._depth > (limits := Limits.from_environment()).max_folder_depth:
             limit = limits.describe("max_folder_depth")
-            message = f"{self.path} lies {self._depth} folders deep; {limit}."
+            message = f"{self.path} is nested {self._depth} folders deep; {limit}."
             raise InputError(message, kind="too_deep")
         return contents(self.path)
 

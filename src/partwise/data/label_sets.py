@@ -19,7 +19,9 @@ _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 def joined(labels: Iterable[str]) -> str:
     labels = list(labels)
     if odd := [label for label in labels if SEPARATOR in label]:
-        message = f"The label {quoted(odd)} holds the separator '{SEPARATOR}'. Rename it."
+        message = (
+            f"The label {quoted(odd)} contains '{SEPARATOR}', which separates labels. Rename it."
+        )
         raise InputError(message, kind="bad_labels")
     return SEPARATOR.join(labels) or NO_LABEL
 

@@ -63,18 +63,19 @@ def relabelled(dataset: Dataset, train_classes: Sequence[str], normal: str) -> D
     if namesakes := [name for name in others if casefold(name) in names.PLAIN_NORMAL_NAMES]:
         raise InputError(
             f"The class {quoted(namesakes)} would count as a defect, since the normal class is "
-            f"'{normal}'. Rename it.",
+            f"'{normal}'. If those images are good parts, label them '{normal}'. If they are "
+            "defects, give the class another name.",
             kind="unknown_class",
         )
     if others:
-        message = "Training has no image of %s, so the right label is '%s'."
+        message = "No training image shows %s, so '%s' counts as the right answer for those."
         log.info(message, quoted(others), UNUSUAL)
     new = np.array([position.get(casefold(name), len(train_classes)) for name in dataset.classes])
     labels, splits, problems = new[dataset.labels], dataset.splits, dataset.problems
     if (moved := (splits == VALIDATION) & (labels == len(train_classes))).any():
         message = (
-            f"{counted(int(moved.sum()), 'validation image')} of classes that training never shows "
-            "can't calibrate the model, so they test it."
+            f"Moved {counted(int(moved.sum()), 'validation image')} to the test split: a class "
+            "with no training images can test the model, but can't calibrate it."
         )
         splits, problems = np.where(moved, TEST, splits), (*problems, Notice("moved", message))
     return replace(

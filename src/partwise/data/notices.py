@@ -16,8 +16,11 @@ from partwise.data.surveying import Survey
 ERRORS_SHOWN = 10
 
 
-def require_usable(problems: Sequence[Notice], *, skip_bad: bool) -> None:
+def require_usable(
+    problems: Sequence[Notice], *, skip_bad: bool, any_readable: bool = True
+) -> None:
     """Refuse the data if any problem is an error, and name the first few."""
+    skip_bad = skip_bad and any_readable
     unreadable = [problem for problem in problems if problem.kind == "unreadable"]
     errors = [p for p in problems if p.is_error and not (skip_bad and p.kind == "unreadable")]
     if not errors:
@@ -26,8 +29,10 @@ def require_usable(problems: Sequence[Notice], *, skip_bad: bool) -> None:
         return
     lines = [problem.message for problem in errors[:ERRORS_SHOWN]]
     if len(errors) > ERRORS_SHOWN:
-        lines.append(f"{len(errors) - ERRORS_SHOWN} more; `check` lists them all.")
-    if unreadable and not skip_bad:
+        lines.append(f"And {len(errors) - ERRORS_SHOWN:,} more. `check` lists them all.")
+    if unreadable and not any_readable:
+        lines.append("None of the images can be read. Repair or replace them.")
+    elif unreadable and not skip_bad:
         lines.append(
             f"Repair or remove the unreadable files, or pass {argument('skip_bad', True)} to "
             "leave them out."
@@ -69,8 +74,10 @@ def data_notices(dataset: Dataset, survey: Survey, *, private: bool = False) -> 
     for kind, (first, *rest) in warnings_by_kind(survey.problems).items():
         message = first.message
         if private and not first.is_about(Subject.CLASSES):
-            found = counted(1 + len(rest), "problem")
-            message = f"The data have {found} of kind '{kind}'; `check` lists all."
+            message = (
+                f"The data had {counted(1 + len(rest), 'warning')} of the kind '{kind}'. A private "
+                "model keeps no details, so run `check` on the data to see them."
+            )
         elif rest:
-            message += f" {len(rest):,} more of this kind; `check` lists all."
+            message += f" `check` lists {len(rest):,} more like this."
         yield replace(first, message=message, paths=())

@@ -90,10 +90,16 @@ def check_size(width: int, height: int) -> None:
 def too_large(how_large: str) -> ImageError:
     limit = Limits.from_environment().describe("max_pixels")
     return refusal(
-        f"it is too large, with {how_large}; {limit}. Give it as a tiled TIFF or a whole "
-        f"slide. `train` reads those in tiles, and a model of small images does with "
-        f"{argument('tile')}.",
+        f"it is too large, with {how_large}; {limit}. Only a tiled TIFF or a whole slide may be "
+        f"larger, since it can be read in tiles. {tiles_advice()}",
         "too_large",
+    )
+
+
+def tiles_advice() -> str:
+    return (
+        "`train` does that by itself. For a model that was trained on small images, pass "
+        f"{argument('tile')} to `predict`, `explain` or `evaluate`."
     )
 
 

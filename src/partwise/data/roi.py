@@ -112,7 +112,7 @@ def bad_roi(cause: str) -> InputError:
 def _box_mask(box: Any, height: int, width: int) -> np.ndarray:
     written = ",".join(map(str, np.asarray(box).tolist()))
     if not re.fullmatch(",".join([r"-?\d{1,9}(\.0*)?"] * 4), written):
-        raise bad_roi(f"a box is left, top, right and bottom in whole pixels, not '{written}'.")
+        raise bad_roi(f"'{written}' isn't a box. Give left, top, right and bottom in whole pixels.")
     left, top, right, bottom = (int(float(side)) for side in written.split(","))
     if right <= left or bottom <= top:
         raise bad_roi(
@@ -122,7 +122,7 @@ def _box_mask(box: Any, height: int, width: int) -> np.ndarray:
     if min(left, top) < 0 or right > width or bottom > height:
         raise bad_roi(
             f"the box {written} reaches outside the images, which are {width} pixels wide and "
-            f"{height} high."
+            f"{height} high. Keep it within them."
         )
     mask = np.zeros((height, width), bool)
     mask[top:bottom, left:right] = True
@@ -136,7 +136,7 @@ def _image_mask(image: Any, height: int, width: int) -> np.ndarray:
     if picture.size != (width, height):
         raise bad_roi(
             f"{name} is {picture.size[0]} pixels wide and {picture.size[1]} high, but the images "
-            f"are {width} by {height}. Draw it on one of them."
+            f"are {width} by {height}. Draw the mask on one of the images."
         )
     if picture.is_composited:
         raise bad_roi(f"{name} has transparent pixels, which could be inside or outside. {remedy}")

@@ -53,7 +53,11 @@ class MaskFile:
             return np.asarray(values > low)
         brightness = (values - low) / (high - low)
         if (abs(brightness - 0.5) < 0.3).mean() > _MOST_GREY:
-            raise ImageError(f"{self.path} has many shades, so it isn't a mask.", kind="not_a_mask")
+            raise ImageError(
+                f"{self.path} has many shades, so it can't be used as a mask. Paint what it marks "
+                "white, and all else black.",
+                kind="not_a_mask",
+            )
         return np.asarray(brightness > 0.5)
 
 

@@ -79,8 +79,12 @@ class DataSpec:
             return given
         if self.source is not None and self.is_at_hand:
             return self.source
-        where = f"{self.source} is gone" if self.source else "the model doesn't say where they are"
-        message = f"This needs the training images, and {where}. Give them with {argument('data')}."
+        where = (
+            f"they are no longer at {self.source}"
+            if self.source
+            else "the model has no path to them"
+        )
+        message = f"This needs the training images, but {where}. Give them with {argument('data')}."
         raise InputError(message, kind="data_needed")
 
     def open(
@@ -184,7 +188,10 @@ class DataSpec:
             return None
         if Path(self.test).exists():
             return list_source(self.test, self.table, None, "test ")
-        message = f"The test images {self.test} are gone, so these data are read without them."
+        message = (
+            f"The test images are no longer at {self.test}, so they are left out. Put them back, "
+            "or add them to the data as a test split."
+        )
         data.problems.append(Notice("no_test_images", message))
         return None
 
@@ -199,7 +206,7 @@ def _listing(
     for name in dropped:
         message = (
             f"The model was trained with {argument(name, vars(table)[name])}, which doesn't "
-            f"fit these data. They are read without it, unless you give {argument(name)}."
+            f"fit these data, so it is ignored. If they need another, pass {argument(name)}."
         )
         listing.problems.append(Notice("unused_option", message))
     return listing, _without(table, dropped)

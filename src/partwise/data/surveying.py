@@ -83,7 +83,7 @@ def typical_shape(dataset: Dataset) -> tuple[int, int, int]:
     """The training images' median height and width, and 1 channel only if all are grey."""
     rows = dataset.rows(TRAIN).tolist()
     shapes, example = [], ""
-    for row in track(rows, "Reading headers", len(rows)):
+    for row in track(rows, "Reading image sizes", len(rows)):
         try:
             shapes.append(slide_shape(dataset.images.name(row)) or dataset.images.shape(row))
         except ImageError as error:  # The survey reports each of them.

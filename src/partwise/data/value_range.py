@@ -74,7 +74,7 @@ def checked_range(picture: Picture, chosen: ValueRange | None, roi: Roi | None) 
         return picture.fixed_range
     levels = Levels.of(picture, roi)
     if effect := levels.misfit(chosen):
-        warn("out_of_range", f"{picture.name} {effect}")
+        warn("out_of_range", f"In {picture.name}, {effect}")
     return levels.range(chosen)
 
 
@@ -123,6 +123,7 @@ def misfit(
     else:
         return None
     return (
-        f"has values from {darkest:g} to {brightest:g}, so it {effect} in the range {black:g} to "
-        f"{white:g}. Convert it to that range, or train with {argument('value_range')}."
+        f"the values go from {darkest:g} to {brightest:g}. With {black:g} read as black and "
+        f"{white:g} as white, the image {effect}, and detail is lost. Rescale it, or train with a "
+        f"{argument('value_range')} that fits it."
     )

@@ -31,8 +31,8 @@ class AnswerTable:
             with self._out.open(encoding="utf-8-sig", errors="replace") as file:
                 if not file.readline().startswith(",".join(COLUMNS)):
                     raise bad_destination(
-                        f"{out} exists and is not a table of answers. Choose another name, or "
-                        f"pass {argument('force', True)}."
+                        f"{out} exists, and `evaluate` didn't write it. Choose another name, or "
+                        f"pass {argument('force', True)} to replace it."
                     )
         self._columns = (*COLUMNS, *TILED_COLUMNS * tiled)
         self._writer = csv.writer(self._text)

@@ -13,14 +13,14 @@ from partwise.inference.postprocessor import Postprocessor
 TIMES_TYPICAL, TIMES_LARGEST = 3, 1.5
 
 ADVICE = {
-    "other_shape": "The model stretches it and reads any borders, so the answer may be wrong. "
-    "Crop it to the training images' view, or train on images of this shape.",
-    "other_size": "That alters fine detail, and can change a close answer. Keep to their size, or "
-    "add such images to training.",
-    "other_compression": "That may alter fine detail, and change a close answer. Keep to their "
-    "format, or add such images to training.",
-    "other_colour": "The model reads colour, so the answer may be wrong. Give images like those, "
-    "or add such images to training.",
+    "other_shape": "The model stretches it to fit, borders included, so the answer may be wrong. "
+    "Crop it to show what the training images show, or train on images of this shape.",
+    "other_size": "That alters fine detail, and can change a borderline answer. Use the training "
+    "images' size, or add images like this one to training.",
+    "other_compression": "That may alter fine detail, and change a borderline answer. Save images "
+    "as the training images were saved, or add images like this one to training.",
+    "other_colour": "The model is sensitive to colour, so the answer may be wrong. Use the "
+    "training images' colour mode, or add images like this one to training.",
 }
 
 
@@ -38,7 +38,7 @@ class CameraCheck:
         # Their advice to crop or resize would contradict that to tile.
         changes.pop("other_size", None)
         if shape := changes.pop("other_shape", None):
-            oversize += f" It is also {shape.now}, and every training image was {shape.before}."
+            oversize += f" It is also {shape.now}, but every training image was {shape.before}."
         return self._log([Notice("oversize", oversize), *_notices(path, changes.values())])
 
     def of_regions(self, path: str | None, camera: Camera) -> tuple[Notice, ...]:
@@ -61,20 +61,22 @@ class CameraCheck:
         if side < max(TIMES_TYPICAL * typical, TIMES_LARGEST * self._size.largest):
             return None
         effect = (
-            "It has more places to look odd than they had, so false alarms are likelier."
+            "A larger image has more places that can look odd, so false alarms are likelier. Crop "
+            "it, or train on images of this size."
             if self._usual and self._usual.is_tiled
-            else "It is shrunk whole, so what is in one part of it may be lost. If it shows more "
-            f"than they do, and not the same in more detail, pass {argument('tile', True)}."
+            else "The model shrinks it to fit, so small details may be lost. That is fine if it is "
+            "the same kind of picture at a higher resolution. If it covers a larger area, pass "
+            f"{argument('tile', True)}."
         )
         return (
             f"{path or 'The image'} is {size[0]:,} pixels wide and {size[1]:,} high, "
-            f"{side / typical:.0f} times as large a side as the training images. {effect}"
+            f"about {side / typical:.0f} times as large across as the training images. {effect}"
         )
 
 
 def _notices(path: str | None, changes: Iterable[CameraChange]) -> list[Notice]:
     name = path or "The image"
     return [
-        Notice(kind, f"{name} is {now}, and every training image was {before}. {ADVICE[kind]}")
+        Notice(kind, f"{name} is {now}, but every training image was {before}. {ADVICE[kind]}")
         for kind, now, before in changes
     ]

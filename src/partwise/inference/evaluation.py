@@ -44,7 +44,7 @@ def evaluate(
     rows = dataset.rows(split)
     labels = dataset.labels_for(decision.classes, rows)
     which = f"{len(rows):,} images" if split == "train" else f"the {len(rows):,} {split} images"
-    log.info("Evaluating on %s of the %s", which, dataset.layout)
+    log.info("Evaluating on %s from the %s", which, dataset.layout)
     require_usable(dataset.problems, skip_bad=False)
     log_notices(dataset.problems)
 
@@ -72,12 +72,14 @@ def evaluate(
     keys = image_keys(np.frombuffer(b"".join(digests), np.uint8).reshape(-1, 16))
     if trained is not None and (seen := np.isin(keys, trained).sum()):
         log.warning(
-            "The model trained on at least %d of these images, so these figures flatter it.", seen
+            "The model was trained on at least %d of these images, so the figures are too "
+            "optimistic. Evaluate on images that it has never seen.",
+            seen,
         )
     read = np.array([not isinstance(result, Failure) for result in results])
     failures = tuple(_those(Failure, results))
     problems = [replace(failure.error, kind="unreadable") for failure in failures]
-    require_usable(problems, skip_bad=skip_bad and bool(read.any()))
+    require_usable(problems, skip_bad=skip_bad, any_readable=bool(read.any()))
     known = (labels[read], *dataset.groups_and_kinds(rows[read]))
     if tiler:
         metrics = measure_whole_images(decision, _those(WholeImage, results), *known)

@@ -39,7 +39,8 @@ def pending_images(images: ImageInput, reduce_above: int, *, grey: bool = False)
     for given in _listed(images, grey=grey):
         found = list(find_images([given])) if isinstance(given, str | os.PathLike) else [given]
         if not found:
-            raise InputError(f"There are no images in {name_of(given)}.", kind="no_images")
+            message = f"There are no images in {name_of(given)} or its subfolders. Check the path."
+            raise InputError(message, kind="no_images")
         pending += [Pending(name_of(x), partial(read_input, x, reduce_above)) for x in found]
     return pending
 

@@ -124,7 +124,10 @@ def open_session(content: bytes, device: str = "cpu") -> Any:
     if gpu is not None:
         if device != "auto":
             raise _unusable(device, "ONNX Runtime could not start CUDA")
-        log.warning("ONNX Runtime could not start CUDA, so the model runs on the CPU.")
+        log.warning(
+            "ONNX Runtime could not start CUDA, so the model runs on the CPU. Check the GPU's "
+            f"driver, or pass {argument('device', 'cpu')} to skip this attempt."
+        )
     return session
 
 
@@ -173,8 +176,8 @@ def _wrong_size(path: str | None, picture: Picture, wanted: tuple[int, int]) -> 
     width, height = picture.size
     return ImageError(
         f"{path or 'The image'} is {height}x{width} pixels (height x width), but the ONNX file "
-        f"takes only {wanted[0]}x{wanted[1]}. Export it without {argument('input_size')} to take "
-        "any size.",
+        f"takes only {wanted[0]}x{wanted[1]}. Resize the image, or export the model without "
+        f"{argument('input_size')} to take any size.",
         kind="wrong_size",
     )
 

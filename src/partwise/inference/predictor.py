@@ -179,9 +179,10 @@ class Predictor(ABC):
             The prediction with its evidence. With `tile`, it is a `TiledExplanation`.
         """
         if isinstance(image, str | os.PathLike) and Path(image).is_dir():
-            raise InputError(f"{image} is a folder. Use explain_each.", kind="not_an_image")
+            message = f"{image} is a folder. Give one image, or use `explain_each` for all of them."
+            raise InputError(message, kind="not_an_image")
         if is_stack(image, grey=self._postprocessor.expects_grey):
-            message = "This is a stack of images. Use explain_each, or give one of them."
+            message = "This is a stack of images. Give one, or use `explain_each` for all of them."
             raise InputError(message, kind="not_an_image")
         (explanation,) = self.explain_each(
             [image], against=against, label=label, tile=tile, **tiling
@@ -248,8 +249,8 @@ class Predictor(ABC):
             return None
         if isinstance(engine := self._engine, TiledEngine):
             raise bad_setting(
-                "This model was trained on large images, and reads them in tiles by itself. It "
-                f"answers for a whole image, and has no regions. Leave out {argument('tile')}."
+                "This model was trained on large images, so it already reads them in tiles, and "
+                f"gives one answer for each image. Leave out {argument('tile')}."
             )
         return Tiler(self._postprocessor, engine, tiling, self._camera_check)
 

@@ -37,7 +37,7 @@ def stream(
     size = min(_from_all(peers, engine.batch_size)) * processes  # Machines may differ in cores.
     paths = [image.path for image in pending]
     if any(other != paths for other in _from_all(peers, paths)):
-        raise bad_setting("The processes found different images. Give each the same.")
+        raise bad_setting("The processes of this run found different images. Give each the same.")
 
     def prepared(image: Pending) -> InputImage | ImageError:
         try:
@@ -87,7 +87,7 @@ def failure(path: str | None, error: ImageError, *, keep: bool) -> Failure:
 
 def keeps_failures(on_error: OnError) -> bool:
     if on_error not in ("raise", "keep"):
-        raise bad_setting(f"on_error is 'raise' or 'keep', not {on_error!r}.")
+        raise bad_setting(f"`on_error` must be 'raise' or 'keep', not {on_error!r}.")
     return on_error == "keep"
 
 
@@ -95,7 +95,10 @@ def _from_all(peers: Peers | None, value: Any) -> list[Any]:
     try:
         return peers.from_all(value) if peers else [value]
     except TrainingError as error:  # Its advice to resume is for training.
-        message = "Another process of this run stopped, so the remaining images have no answer."
+        message = (
+            "Another process of this run stopped, so the remaining images have no answer. See that "
+            "process's error, and run again."
+        )
         raise PartwiseError(message, kind=error.kind) from error
 
 

@@ -54,15 +54,16 @@ class TiledEngine:
         if self.layout.microns_per_pixel and not picture.microns_per_pixel:
             warn(
                 "no_scale",
-                f"{path or 'The image'} doesn't give its scale, so it is taken to have the "
-                f"training images' {self.layout.microns_per_pixel:.3g} microns per pixel.",
+                f"{path or 'The image'} doesn't record its scale, so it is assumed to have the "
+                f"training images' {self.layout.microns_per_pixel:.3g} microns per pixel. If it "
+                "has another, the answer may be wrong: resize it to that scale.",
             )
         zoom = self.layout.zoom(picture.microns_per_pixel)
         if (np.multiply(picture.size[::-1], MOST_STRETCH / zoom) < self.layout.size).any():
             warn(
                 "undersize",
                 f"{path or 'The image'} is much smaller than one of the model's tiles, so it is "
-                "enlarged, and looks unlike the training images. Give more of its surroundings.",
+                "enlarged, and the answer may be wrong. Give an image that covers a larger area.",
             )
         shown = Preprocessing(1, 1, 3, self.value_range)
         display = shown.display(picture, DISPLAY_GAIN * display_side) if display_side else None

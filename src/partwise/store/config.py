@@ -94,7 +94,7 @@ class Config(Postprocessor):
         for part in by_id or [part for part in self.parts if part.name == key]:
             return part
         ids = some([str(part.id) for part in self.parts], 12)
-        known = f"Its ids are {ids}" if ids else "It has seen only its normal class, so it has none"
+        known = f"Its ids are {ids}" if ids else "It was trained on good parts only, so has none"
         if shared := [part.name for part in shared_parts_of(self.parts)]:
             known += f", and its shared parts are {quoted(shared)}"
         message = f"The model has no component or concept '{key}'. {known}."
@@ -127,7 +127,8 @@ def parse_config(content: bytes) -> tuple[Config, dict[str, str]]:
         raise damaged(f"config.json is not valid JSON ({error})") from error
     version = document.get("format_version") if isinstance(document, dict) else None
     if type(version) is not int or version < 1:
-        raise ModelError("config.json is not that of a partwise model.", kind="not_a_model")
+        message = "config.json isn't from a partwise model. Give the folder that `train` wrote."
+        raise ModelError(message, kind="not_a_model")
     if version > FORMAT_VERSION:
         raise ModelError(
             f"The model has format {version}, but this release of partwise reads formats up to "

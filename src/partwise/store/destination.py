@@ -93,9 +93,8 @@ def claim(out: Path, *, force: bool) -> Iterator[Destination]:
     # Before Python 3.12, Path.is_mount fails on Windows.
     if os.path.ismount(out) or is_inside(Path.cwd(), out):
         raise bad_destination(
-            f"A model appears by renaming its folder, and {out} is a mount point or in use as the "
-            f"working directory. Give {argument('out')} a folder inside it, such as "
-            f"{out / 'model'}."
+            f"{out} is a mount point or holds the working directory, so it can't be replaced by a "
+            f"model. Give {argument('out')} a folder inside it, such as {out / 'model'}."
         )
     destination = Destination(out, force=force)
     with _exclusive(out):
@@ -138,8 +137,10 @@ def _exclusive(out: Path) -> Iterator[None]:
             "folder."
         ) from None
     except OSError as error:
-        message = f"Nothing can be written in {out.parent} ({error.strerror})."
-        raise bad_destination(message) from error
+        raise bad_destination(
+            f"Nothing can be written in {out.parent} ({error.strerror}). Give {argument('out')} a "
+            "folder elsewhere."
+        ) from error
     try:
         yield
     finally:
@@ -154,6 +155,6 @@ def require_outside(out: Path | None, *sources: object) -> None:
     for folder in filter(None, map(source_path, named)):
         if out is not None and is_inside(out, folder):
             raise bad_destination(
-                f"{out} lies inside the data {folder}, which is never written to: the model would "
-                f"be read as a class next time. Give {argument('out')} a folder elsewhere."
+                f"{out} is inside the data folder {folder}, where the model would be read as a "
+                f"class next time. Give {argument('out')} a folder elsewhere."
             )

@@ -56,14 +56,14 @@ class SavedModel:
         """For the tuned engine. None if the model is left to torch."""
         if self.ready_networks or not runtime.is_enabled():
             return self.ready_networks
-        log.info("Preparing this model for the fast engine")
+        log.info("Converting this model for OpenVINO, to make it run faster")
         if networks := self.bundle.networks:
             graphs = dump_graphs(networks, stored_tensors(self.files.contents))
             try:
                 FeatureCache.from_environment().put(self._cache_key, graphs)
             except OSError as error:
                 log.warning(
-                    "The cache can't be written to (%s), so each run will prepare this model "
+                    "The cache can't be written to (%s), so each run will convert this model "
                     "again. Set PARTWISE_CACHE to a folder that can.",
                     error.strerror,
                 )

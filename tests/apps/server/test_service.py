@@ -78,7 +78,7 @@ def test_predictions_go_on_during_a_refit(workbench, image, monkeypatch):
         ({"files": {"file": ("a.png", b"")}, "data": {"against": "x"}}, 422, "takes only 'file'"),
         ({"files": {"file": ("a.png", b"")}, "params": {"tiles": 9}}, 422, "parameter 'tiles'"),
         ({"files": {"file": ("a.png", b"")}, "data": {"tile": "big"}}, 422, "HEIGHTxWIDTH"),
-        ({"files": {"file": ("a.png", b"")}, "data": {"overlap": 4}}, 422, "is for tiles"),
+        ({"files": {"file": ("a.png", b"")}, "data": {"overlap": 4}}, 422, "`overlap`"),
         ({"files": {"file": ("a", b"")}, "data": {"tile": 9}, "params": {"tile": 8}}, 422, "once"),
         ({"files": [("file", ("a.png", b""))] * 2}, 422, "'file' only once"),
         ({"files": {"file": ("a.png", bytes(3000))}}, 413, "--max-upload"),

@@ -1,14 +1,13 @@
 import numpy as np
 import pytest
 import torch
-from support import write_backbone
+from support import assert_mentions, refused, write_backbone
 from torch import nn
 
 from partwise.backbones import frozen
 from partwise.backbones.loading import fetch_backbone
 from partwise.backbones.tuned import runtime, tracing
 from partwise.backbones.tuned.tracing import trace
-from partwise.core.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("tuned")
 
@@ -38,7 +37,7 @@ def test_the_first_of_equal_scores_wins_as_in_torch():
 
 def test_a_network_that_cannot_be_traced_is_left_to_torch(logged):
     assert trace(Calling(lambda x: x if x.sum() > 0 else -x), {"x": torch.rand(3)}) is None
-    assert "torch will" in logged.text
+    assert_mentions(logged.text, "WARNING", "PARTWISE_ENGINE")
 
 
 def test_a_graph_that_computes_something_else_is_never_used(monkeypatch):
@@ -78,5 +77,5 @@ def test_threads_keep_to_the_limit_and_to_the_cores(monkeypatch):
 
 def test_an_unknown_engine_is_refused(monkeypatch):
     monkeypatch.setenv("PARTWISE_ENGINE", "steam")
-    with pytest.raises(InputError, match="PARTWISE_ENGINE is 'steam'"):
+    with refused("bad_setting", "PARTWISE_ENGINE", "'steam'"):
         runtime.is_enabled()

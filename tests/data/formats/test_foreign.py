@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from image_files import encoded
 from PIL import Image, PngImagePlugin
+from support import refused
 
 from partwise.core.errors import ImageError
 from partwise.data.decoding import decode
@@ -34,7 +35,6 @@ FILES = {
 
 @pytest.mark.parametrize("named", FILES)
 def test_a_valid_file_that_is_not_read_is_named_and_never_damaged(named):
-    with pytest.raises(ImageError, match=named) as caught:
+    kind = "not_an_image" if named in ("video", "Git LFS", "PDF") else "unsupported"
+    with refused(kind, named, error=ImageError):
         decode(FILES[named])
-    assert caught.value.kind in ("unsupported", "not_an_image")
-    assert "damaged" not in str(caught.value)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from image_files import tiff
 from PIL import Image
+from support import refused
 
 from partwise.core.errors import ImageError
 from partwise.data.decoding import decode
@@ -51,12 +52,12 @@ def test_a_pipe_in_a_data_set_can_be_read_again(scene):
 
 def test_a_file_that_cannot_be_read_says_why(tmp_path, data):
     (path := tmp_path / "x").write_bytes(data)
-    for mode, cause in (("r", "open as text"), ("ab", "only for writing")):
-        with path.open(mode) as file, pytest.raises(ImageError, match=cause):
+    for mode, cause in (("r", "text"), ("ab", "writing")):
+        with path.open(mode) as file, refused("not_an_image", cause, "'rb'", error=ImageError):
             decode(file)
-    with pytest.raises(ImageError, match="is closed"):
+    with refused("not_an_image", "closed", error=ImageError):
         decode(file)
     with Image.open(path) as unloaded:
         pass
-    with pytest.raises(ImageError, match="closed before Pillow had loaded it"):
+    with refused("not_an_image", "load()", error=ImageError):
         decode(unloaded)

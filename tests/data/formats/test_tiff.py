@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 from image_files import distance, tiff
+from support import refused
 
 from partwise.core.errors import ImageError
 from partwise.data.decoding import decode, read_shape
@@ -34,7 +35,7 @@ def test_16_bit_tiff_with_white_as_zero_is_inverted():
 
 def test_a_fourth_fluorescence_channel_is_not_taken_for_alpha():
     data = tiff(np.ones((5, 7, 4), np.uint16), photometric="minisblack", planarconfig="contig")
-    with pytest.raises(ImageError, match="4 channels"):
+    with refused("unsupported", "4 channels", error=ImageError):
         decode(data)
 
 
@@ -151,7 +152,7 @@ def test_camera_raw_is_never_read_as_its_preview(scene, tags, named):
         file.write(scene(size=(12, 8)), subfiletype=1, subifds=1, extratags=tags)
         file.write(scene()[..., 0].astype("u2"), photometric="cfa", extratags=pattern)
     for read in (decode, lambda image: read_shape(image, "x")):
-        with pytest.raises(ImageError, match=rf"camera raw \({named}\)"):
+        with refused("unsupported", named, error=ImageError):
             read(buffer)
 
 
@@ -172,22 +173,21 @@ def test_other_depths_and_colour_models(scene):
 def test_what_is_not_supported_is_named(scene):
     plain = tiff(scene())
     cases = {
-        "compression 60000": plain.replace(b"\3\1\3\0\1\0\0\0\1\0", b"\3\1\3\0\1\0\0\0\x60\xea"),
-        "colour space CIELAB": tiff(scene().astype("u2"), photometric="cielab"),
+        "60000": plain.replace(b"\3\1\3\0\1\0\0\0\1\0", b"\3\1\3\0\1\0\0\0\x60\xea"),
+        "CIELAB": tiff(scene().astype("u2"), photometric="cielab"),
         "5 channels": laid_out(
             np.ones((8, 8, 5), "u1"), True, photometric="minisblack", compression="lzw"
         ),
     }
     for named, data in cases.items():
-        with pytest.raises(ImageError, match=named) as caught:
+        with refused("unsupported", named, error=ImageError):
             decode(data)
-        assert caught.value.kind == "unsupported"
 
 
 @pytest.mark.parametrize("compression", [None, "lzw"])
 def test_half_a_scientific_tiff_is_refused(scene, compression):
     data = tiff(scene().astype("f8"), photometric="rgb", compression=compression, rowsperstrip=4)
-    with pytest.raises(ImageError, match="truncated"):
+    with refused("damaged", error=ImageError):
         decode(data[: len(data) // 2])
 
 
@@ -197,4 +197,4 @@ def test_missing_codecs_name_the_extra(tmp_path, scene):
     program = "import sys; sys.modules['imagecodecs'] = None; import partwise.data.decoding as d"
     command = [sys.executable, "-c", f"{program}; d.decode(sys.argv[1])", tmp_path / "x.tif"]
     error = subprocess.run(command, capture_output=True, text=True).stderr
-    assert "needs the 'tiff' extra" in error.splitlines()[-1]
+    assert "[tiff]" in error.splitlines()[-1]

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import tifffile
+from support import assert_mentions
 
 from partwise.core.console import listening
 from partwise.data.decoding import decode
@@ -112,4 +113,5 @@ def test_a_deep_image_has_one_range_and_one_warning(logged):
     assert source.read((0, 0, 16, 16)).pixels.max() == 250 / 4000
     assert not logged.text
     surveyed(pixels, 16, None)
-    assert logged.text.count("values from 250 to 4000") == 1
+    (message,) = logged.messages
+    assert_mentions(message, 250, 4000, "`value_range`")

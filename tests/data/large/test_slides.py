@@ -6,6 +6,7 @@ import tifffile
 from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
+from support import refused
 
 from partwise import ImageError
 from partwise.data.decoding import count_pixels, decode
@@ -99,9 +100,8 @@ def test_a_whole_slide_is_read_by_region_and_level(slide, pixels):
 
 def test_a_slide_names_the_extra_that_it_needs(slide, monkeypatch):
     monkeypatch.setitem(sys.modules, "openslide", None)
-    with pytest.raises(ImageError, match=r"slide\.tif.*'slides' extra") as caught, source_of(slide):
+    with refused("missing_extra", "slide.tif", "[slides]", error=ImageError), source_of(slide):
         pass
-    assert caught.value.kind == "missing_extra"
 
 
 @pytest.mark.parametrize("write", [write_philips, write_dicom])
@@ -109,9 +109,8 @@ def test_a_slide_names_the_extra_that_it_needs(slide, monkeypatch):
 def test_a_slide_is_never_judged_by_its_first_picture(write, read, pixels, tmp_path):
     write(path := tmp_path / "slide", pixels)
     for given in (path, path.read_bytes()):
-        with pytest.raises(ImageError, match="`tile`") as caught:
+        with refused("too_large", "`tile`", error=ImageError):
             read(given)
-        assert caught.value.kind == "too_large"
 
 
 def test_a_folder_lists_each_dicom_slide_once(pixels, tmp_path):

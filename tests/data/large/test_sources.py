@@ -3,6 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import tifffile
+from support import refused
 
 from partwise import ImageError
 from partwise.core.tile_grid import TileGrid
@@ -74,7 +75,7 @@ def test_a_tiff_far_past_the_limit_is_never_in_memory(scene, tmp_path):
     tiles = (piece if index in (0, count - 1) else None for index in range(count))
     layout = {"shape": (40_960, 40_960, 3), "dtype": np.uint8, "tile": (512, 512)}
     tifffile.imwrite(path := tmp_path / "a.tif", tiles, **layout)
-    with pytest.raises(ImageError, match=r"too large.*`tile`"):
+    with refused("too_large", "`tile`", error=ImageError):
         decode(path)
     tracemalloc.start()
     with source_of(path) as source:
@@ -91,7 +92,7 @@ def test_a_cut_or_damaged_tiff_is_named(scene, tmp_path):
     content = path.read_bytes()
     for broken in (content[:-200], content[:-200] + bytes(200)):
         path.write_bytes(broken)
-        with pytest.raises(ImageError, match=r"a\.tif.*damaged"), source_of(path) as source:
+        with refused("damaged", "a.tif", error=ImageError), source_of(path) as source:
             source.read((0, 0, 130, 75))
 
 

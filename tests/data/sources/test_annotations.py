@@ -6,9 +6,9 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
+from support import assert_mentions, refused
 
 import partwise
-from partwise.core.errors import InputError
 from partwise.data.sources.options import TableOptions
 from partwise.data.spec import DataRequest, DataSpec
 
@@ -155,7 +155,7 @@ def test_compressed_runs(make):
     dataset = opened(make("1.png 2.png", {"a.json": coco({"segmentation": runs})}))
     assert np.array_equal(dataset.marks[0].draw(), SCRATCH)
     make("", {"a.json": coco({"segmentation": runs | {"size": [2, 4]}})})
-    with pytest.raises(InputError, match="annotation 1"):
+    with refused("bad_annotations", "annotation 1"):
         opened(make(""))
 
 
@@ -182,7 +182,7 @@ def test_a_label_map_names_a_mask_s_colours(make, names):
     root = make("JPEGImages/1.png JPEGImages/2.png", files)
     assert (labels(opened(root)), areas(opened(root))) == (["pit", "good"], [148, 0])
     assert np.array_equal(opened(root, multi_label=True).marks[0].of("scratch").draw(), SCRATCH)
-    with pytest.raises(InputError, match=r"labelmap\.txt, 'pit:green'"):
+    with refused("bad_annotations", "labelmap.txt", "'pit:green'"):
         opened(make("", {"labelmap.txt": "pit:green"}))
 
 
@@ -305,9 +305,9 @@ def test_masks_that_do_not_fit_are_named(make):
     dataset = opened(root / "d", root / "m", normal="ok")
     assert [mark is not None for mark in dataset.marks] == [True, False, True, False, False]
     found = messages(dataset)
-    assert "1.png is 20 × 10 pixels" in found["scaled_mask"]
-    assert "2.png is 30 × 20 pixels" in found["mask_size"]
-    assert "3.png marks 94%" in found["inverted_mask"]
+    assert_mentions(found["scaled_mask"], "1.png", "20 × 10")
+    assert_mentions(found["mask_size"], "2.png", "30 × 20")
+    assert_mentions(found["inverted_mask"], "3.png", "94%")
     assert "4.txt" in found["mask_outside"]
     assert "4.png" in found["unreadable_mask"]
     assert "5.png" in found["masked_normal"]
@@ -318,8 +318,9 @@ def test_masks_that_teach_nothing_are_named(make):
     root = make(images, {"m/2.png": BLANK, "m/3.png": MASK, "m/4.png": BLANK})
     found = messages(opened(root / "d", root / "m"))
     assert found.keys() == {"empty_mask", "no_training_masks"}
-    assert found["empty_mask"] == f"Left out 1 empty mask: {root / 'm/4.png'}."
-    with pytest.raises(InputError, match=r"1\.png has many shades"):
+    assert str(root / "m/4.png") in found["empty_mask"]
+    assert "2.png" not in found["empty_mask"]
+    with refused("not_found", root / "photos/1.png", "shades"):
         opened(root / "d", root / "photos")
 
 
@@ -334,31 +335,39 @@ def test_a_mask_is_upright_whether_or_not_its_tool_followed_exif(make, ignores_e
 
 
 @pytest.mark.parametrize(
-    ("files", "message"),
+    ("files", "facts"),
     [
-        ({"a.json": BOXED[:-5]}, r"a\.json: this isn't valid COCO"),
-        ({"a.json": coco({"image_id": 5})}, "annotation 1: no image has the id 5"),
-        ({"a.json": coco({"bbox": [4, 2, "x", 6]})}, "annotation 1"),
-        ({"a.json": coco({"segmentation": {"size": [20, 40], "counts": [3]}})}, "run lengths"),
-        ({"a.json": coco(images=["9.png"])}, "(?s)matches an image.*9.png"),
-        ({"1.xml": voc(), "2.xml": ""}, r"2\.xml: this isn't valid XML"),
-        ({"1.xml": voc("<bndbox/>")}, "'xmin' is missing"),
-        ({"1.txt": BOX + "0 4 2 8 6"}, r"1\.txt, line 2: .*from 0 to 1"),
-        ({"1.txt": "2" + BOX[1:], **NAMES}, "no name for class 2"),
-        ({"1.txt": BOX, "data.yaml": "names: [a"}, r"data\.yaml: this isn't valid YAML"),
-        ({"a.xml": "<annotations><track/></annotations>"}, "CVAT for images"),
+        ({"a.json": BOXED[:-5]}, ("a.json", "COCO")),
+        ({"a.json": coco({"image_id": 5})}, ("annotation 1", "id 5")),
+        ({"a.json": coco({"bbox": [4, 2, "x", 6]})}, ("annotation 1", "'x'")),
+        (
+            {"a.json": coco({"segmentation": {"size": [20, 40], "counts": [3]}})},
+            ("annotation 1", "run lengths"),
+        ),
+        ({"1.xml": voc(), "2.xml": ""}, ("2.xml", "XML")),
+        ({"1.xml": voc("<bndbox/>")}, ("1.xml", "'xmin'")),
+        ({"1.txt": BOX + "0 4 2 8 6"}, ("1.txt, line 2", "0 to 1")),
+        ({"1.txt": "2" + BOX[1:], **NAMES}, ("1.txt, line 1", "class 2")),
+        ({"1.txt": BOX, "data.yaml": "names: [a"}, ("data.yaml", "YAML")),
+        ({"a.xml": "<annotations><track/></annotations>"}, ("a.xml", "CVAT for images")),
     ],
 )
-def test_damaged_annotations_are_named(make, files, message):
-    with pytest.raises(InputError, match=message):
+def test_damaged_annotations_are_named(make, files, facts):
+    with refused("bad_annotations", *facts):
         opened(make("1.png 2.png", files))
+
+
+def test_annotations_of_other_images_are_refused(make):
+    with refused("not_found", "9.png", "`images`"):
+        opened(make("1.png 2.png", {"a.json": coco(images=["9.png"])}))
 
 
 def test_damaged_annotations_that_nobody_asked_for_are_only_a_warning(make):
     root = make("a/1.png b/2.png", {"a.json": BOXED[:-5], "other.json": "{}"})
     assert "a.json" in messages(opened(root))["ignored_annotations"]
-    for masks, message in [("a.json", "valid"), ("other.json", "isn't read"), ("x", "no folder")]:
-        with pytest.raises(InputError, match=message):
+    kinds = {"a.json": "bad_annotations", "other.json": "unknown_layout", "x": "not_found"}
+    for masks, kind in kinds.items():
+        with refused(kind, root / masks):
             opened(root, root / masks)
 
 
@@ -384,7 +393,7 @@ def test_a_table_of_masks_needs_no_labels_but_all_its_masks(make):
     columns = {"image": [root / "1.png", root / "2.png"], "mask": [root / "m/1.png", None]}
     assert labels(opened(columns)) == ["defect", "good"]
     (root / "m/1.png").unlink()
-    with pytest.raises(InputError, match=r"row 2: there is no mask 'm/1\.png'"):
+    with refused("not_found", "row 2", "'m/1.png'"):
         opened(root / "t.csv")
 
 

@@ -9,6 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from support import refused
 
 from partwise.core.errors import InputError
 from partwise.data.sources import open_dataset
@@ -55,23 +56,23 @@ def test_idx_files(tmp_path, name, pack):
 
 
 @pytest.mark.parametrize(
-    ("images", "labels", "message"),
+    ("images", "labels", "kind", "fact"),
     [
-        (idx(DIGITS, (2**31, 2**15, 2**15)), idx(LABELS), "header promises"),
-        (gzip.compress(idx(DIGITS, (5, 6, 5))), idx(LABELS), "header promises"),
-        (gzip.compress(idx(DIGITS))[:-20], idx(LABELS), "truncated"),
-        (idx(DIGITS, (3, 6, 5)), idx(LABELS), "more than its header says"),
-        (idx(DIGITS), idx(LABELS[:3]), "4 images but 3 labels"),
-        (idx(DIGITS), None, "labels are missing"),
-        (b"<html>", idx(LABELS), "IDX header"),
+        (idx(DIGITS, (2**31, 2**15, 2**15)), idx(LABELS), "bad_array", f"{2**61:,} bytes"),
+        (gzip.compress(idx(DIGITS, (5, 6, 5))), idx(LABELS), "bad_array", "150 bytes"),
+        (gzip.compress(idx(DIGITS))[:-20], idx(LABELS), "bad_array", "train-images"),
+        (idx(DIGITS, (3, 6, 5)), idx(LABELS), "bad_array", "header"),
+        (idx(DIGITS), idx(LABELS[:3]), "bad_labels", "3 labels"),
+        (idx(DIGITS), None, "bad_array", "train-labels-idx1-ubyte"),
+        (b"<html>", idx(LABELS), "bad_array", "IDX"),
     ],
     ids=["huge", "short", "cut", "long", "few labels", "no labels", "not IDX"],
 )
-def test_bad_idx_files_are_refused(tmp_path, images, labels, message):
+def test_bad_idx_files_are_refused(tmp_path, images, labels, kind, fact):
     (tmp_path / "train-images-idx3-ubyte").write_bytes(images)
     if labels:
         (tmp_path / "train-labels-idx1-ubyte").write_bytes(labels)
-    with pytest.raises(InputError, match=message):
+    with refused(kind, fact):
         open_dataset(tmp_path)
 
 
@@ -103,26 +104,26 @@ def overpromising_npz():
 
 
 @pytest.mark.parametrize(
-    ("content", "message"),
+    ("content", "kind", "fact"),
     [
-        (npz(x_train=DIGITS, y_train=LABELS.astype(object)), "pickled"),
-        (npz(x_train=DIGITS), "no 'y_train'"),
-        (npz(pictures=DIGITS), "holds 'pictures'"),
-        (npz(x_train=DIGITS.reshape(4, -1), y_train=LABELS), "Reshape it"),
-        (overpromising_npz(), "header promises"),
+        (npz(x_train=DIGITS, y_train=LABELS.astype(object)), "bad_array", "y_train.npy"),
+        (npz(x_train=DIGITS), "bad_array", "'y_train'"),
+        (npz(pictures=DIGITS), "bad_array", "'pictures'"),
+        (npz(x_train=DIGITS.reshape(4, -1), y_train=LABELS), "not_an_image", "(4, 30)"),
+        (overpromising_npz(), "bad_array", "bytes"),
     ],
     ids=["pickle", "no labels", "other names", "flat", "huge"],
 )
-def test_bad_npz_files_are_refused(tmp_path, content, message):
+def test_bad_npz_files_are_refused(tmp_path, content, kind, fact):
     (tmp_path / "a.npz").write_bytes(content)
-    with pytest.raises(InputError, match=message):
+    with refused(kind, fact):
         open_dataset(tmp_path / "a.npz")
 
 
 def test_an_array_over_the_limit_names_it(tmp_path, monkeypatch):
     monkeypatch.setenv("PARTWISE_MAX_ARRAY_BYTES", "100")
     np.savez(tmp_path / "a.npz", x_train=DIGITS, y_train=LABELS)
-    with pytest.raises(InputError, match="PARTWISE_MAX_ARRAY_BYTES"):
+    with refused("too_large", "PARTWISE_MAX_ARRAY_BYTES"):
         open_dataset(tmp_path / "a.npz")
 
 
@@ -189,7 +190,7 @@ def test_labels_from_python(labels):
 
 @pytest.mark.parametrize("bad", [None, float("nan"), " ", [1, 1, 0]])
 def test_a_label_that_is_no_class_is_named(bad):
-    with pytest.raises(InputError, match=r"label of images\[2\]"):
+    with refused("bad_labels", "images[2]"):
         open_dataset((DIGITS, [1, 2, bad, 1]))
 
 
@@ -202,11 +203,11 @@ def test_a_torch_dataset_lends_its_class_names():
     assert [problem.kind for problem in dataset.problems] == ["unused_class"]
     np.testing.assert_array_equal(pixels_of(dataset)[..., 0], DIGITS)
     pairs.classes = ["zebra"]
-    with pytest.raises(InputError, match="labels '1'"):
+    with refused("bad_labels", "'1'", "`classes`"):
         open_dataset(pairs)
 
 
 @pytest.mark.parametrize("source", [DIGITS, 7, {"a": 1}, ("a.png", "cat"), list(DIGITS)])
 def test_other_objects_are_refused(source):
-    with pytest.raises(InputError, match="isn't a data set"):
+    with refused("unknown_layout"):
         open_dataset(source)

@@ -1,6 +1,7 @@
 import pytest
+from support import assert_mentions, refused
 
-from partwise import InputError, TableOptions
+from partwise import TableOptions
 from partwise.data.sources import open_dataset
 from partwise.data.sources.corrections import given_corrections
 
@@ -42,27 +43,32 @@ def test_a_table_relabels_and_adds_however_a_spreadsheet_saved_it(data, text, en
 def test_a_new_label_for_a_test_image_is_said_to_teach_nothing(write, tmp_path, logged):
     write("data/train/a/1.png", "data/train/b/2.png", "data/test/a/3.png")
     corrected(tmp_path / "data", "path,label\ntrain/a/1.png,b\n")
-    assert "test image" not in logged.text
+    assert "WARNING" not in logged.text
     corrected(tmp_path / "data", "path,label\ntest/a/3.png,b\n")
-    assert "relabel 1 test image" in logged.text
+    assert_mentions(logged.text, "WARNING", "1 test image")
 
 
 def test_a_class_can_be_renamed_and_a_slip_is_pointed_out(data):
     dataset = corrected(data, "path,label\ncrack/p2-c.png,carck\ncrack/p3-d.png,carck\n")
     assert dataset.classes == ("007", "carck")
-    assert dataset.problems[-1].message.endswith("'carck', with 2 images. Did you mean 'crack'?")
+    assert dataset.problems[-1].kind == "new_class"
+    assert_mentions(dataset.problems[-1].message, "'carck'", "2 images", "'crack'")
 
 
 @pytest.mark.parametrize(
-    ("rows", "cause"),
+    ("rows", "kind", "facts"),
     [
-        ("new/p4-f.png,\n", "has no label yet"),
-        ("new/p4-f.png,Unlabeled\n", "has no label yet"),
-        ("new/p4-f.png,007\nnew/gone.png,007\n", "row 3: there is no image at"),
-        ("007/p1-a.png,007\ndata/007/p1-a.png,crack\n", "both '007' and 'crack'"),
-        ("images[3],007\n", "is no file, and isn't in the data"),
+        ("new/p4-f.png,\n", "bad_table", ("fixes.csv", "'label'")),
+        ("new/p4-f.png,Unlabeled\n", "bad_table", ("fixes.csv", "'label'")),
+        ("new/p4-f.png,007\nnew/gone.png,007\n", "not_found", ("row 3", "gone.png")),
+        (
+            "007/p1-a.png,007\ndata/007/p1-a.png,crack\n",
+            "bad_table",
+            ("p1-a.png", "'007'", "'crack'"),
+        ),
+        ("images[3],007\n", "not_found", ("images[3]",)),
     ],
 )
-def test_a_bad_table_is_refused_with_its_cause(data, rows, cause):
-    with pytest.raises(InputError, match=cause):
+def test_a_bad_table_is_refused_with_its_cause(data, rows, kind, facts):
+    with refused(kind, *facts):
         corrected(data, "path,label\n" + rows)

@@ -1,9 +1,8 @@
 import unicodedata
 
 import pytest
-from support import link
+from support import assert_mentions, link, refused
 
-from partwise.core.errors import InputError
 from partwise.data.files import find_images
 from partwise.data.sources import open_dataset
 from partwise.data.sources.options import TableOptions
@@ -25,7 +24,7 @@ def test_whatever_else_is_left_out_is_counted(tmp_path, write):
     write("train/a/1.png", "train/a/1.txt", "train/a/2.txt", "test/1.png", "masks/1.png")
     problems = {problem.kind: problem for problem in open_dataset(tmp_path).problems}
     assert problems.keys() == {"not_images", "unlabelled", "ignored_folder"}
-    assert "Skipped 2 files" in problems["not_images"].message
+    assert len(problems["not_images"].paths) == 2
 
 
 @pytest.mark.parametrize(
@@ -74,7 +73,7 @@ def test_classes_are_matched_by_name(tmp_path, write):
     dataset = open_dataset(tmp_path)
     assert dataset.labels[dataset.rows("test")].tolist() == [1]
     assert dataset.labels_for(["x", "y", "B"], dataset.rows("test")).tolist() == [2]
-    with pytest.raises(InputError, match="doesn't know 'a'"):
+    with refused("unknown_class", "'a'"):
         dataset.labels_for(["x", "B"], dataset.rows("train"))
 
 
@@ -109,30 +108,30 @@ def test_test_data_replaces_the_test_split(tmp_path, write, listed, other):
 
 
 @pytest.mark.parametrize(
-    ("files", "source", "message"),
+    ("files", "source", "kind", "fact"),
     [
-        ([], "", "holds no images"),
-        ([], "gone", "gone doesn't exist"),
-        (["1.png"], "", "1 image but no class folders"),
-        (["1.png", "a.npz"], "", r"give the path of .*a\.npz"),
-        (["1.png", "labels.csv"], "", r"labels\.csv: this isn't text"),
-        (["a/1.dng", "b/1.NEF"], "", r"Camera raw \(DNG, NEF\) isn't read"),
-        (["1.dng"], "", "Camera raw"),
-        (["a/1.txt", "b/1.txt"], "", "no labelled images"),
-        (["1.png"], "1.png", "isn't a data set"),
+        ([], "", "no_images", "no images"),
+        ([], "gone", "not_found", "gone"),
+        (["1.png"], "", "no_images", "1 image"),
+        (["1.png", "a.npz"], "", "no_images", "a.npz"),
+        (["1.png", "labels.csv"], "", "bad_table", "labels.csv"),
+        (["a/1.dng", "b/1.NEF"], "", "no_images", "DNG, NEF"),
+        (["1.dng"], "", "no_images", "DNG"),
+        (["a/1.txt", "b/1.txt"], "", "no_images", ".txt: 2"),
+        (["1.png"], "1.png", "unknown_layout", "1.png"),
     ],
 )
-def test_no_data_gets_a_message(tmp_path, write, files, source, message):
+def test_no_data_gets_a_message(tmp_path, write, files, source, kind, fact):
     for file in files:
         write(file)
-    with pytest.raises(InputError, match=message):
+    with refused(kind, fact):
         open_dataset(tmp_path / source)
 
 
 def test_too_many_classes_names_the_limit(tmp_path, write, monkeypatch):
     write("a/1.png", "b/1.png", "c/1.png")
     monkeypatch.setenv("PARTWISE_MAX_CLASSES", "2")
-    with pytest.raises(InputError, match=r"3 classes; the limit is 2 \(set PARTWISE_MAX_CLASSES"):
+    with refused("too_many_classes", "3 classes", "PARTWISE_MAX_CLASSES"):
         open_dataset(tmp_path)
 
 
@@ -141,7 +140,7 @@ def test_groups_come_from_a_pattern(tmp_path, write):
     dataset = open_dataset(tmp_path, options=TableOptions(group_pattern=r"p(\d+)_"))
     assert (dataset.groups.tolist(), kinds(dataset)) == (["1", "1", "", "2"], ["ungrouped"])
     for pattern in ("(", "nowhere"):
-        with pytest.raises(InputError, match="group_pattern"):
+        with refused("bad_group_pattern", "group_pattern", f"'{pattern}'"):
             open_dataset(tmp_path, options=TableOptions(group_pattern=pattern))
 
 
@@ -159,11 +158,12 @@ def test_a_table_that_disagrees_with_the_folders_is_reported(tmp_path, write):
     dataset = open_dataset(tmp_path)
     assert kinds(dataset) == ["label_mismatch", "ungrouped", "stray_rows"]
     assert dataset.problems[0].is_error
-    assert "row 2: the label is 'b'" in dataset.problems[0].message
+    assert_mentions(dataset.problems[0].message, "row 2", "'b'", "'a'")
 
 
 def test_find_images_walks_folders_and_passes_files_on(tmp_path, write, logged):
     write("10.png", "2.png", "deep/er/1.png", "._2.png", "notes.txt", "deep/notes.txt")
     found = list(find_images([tmp_path / "gone.png", str(tmp_path)]))
     assert found == [tmp_path / name for name in ("gone.png", "2.png", "10.png", "deep/er/1.png")]
-    assert logged.messages == ["Skipped 2 files not in a known image format (.txt: 2)."]
+    (message,) = logged.messages
+    assert_mentions(message, "2 files", ".txt")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import PIL.Image
 import pytest
+from support import refused
 from torch.utils.data import ConcatDataset, Subset
 
 from partwise.core.errors import InputError
@@ -79,7 +80,7 @@ def test_a_frame_has_splits_groups_and_options_as_a_file_does(paths, tmp_path):
 
 @pytest.mark.parametrize("gap", [None, np.nan, pd.NA])
 def test_a_gap_in_a_frame_is_named(paths, gap):
-    with pytest.raises(InputError, match="DataFrame, row 1: the label is empty"):
+    with refused("bad_table", "DataFrame, row 1", "label"):
         open_dataset(pd.DataFrame({"path": paths, "label": ["a", gap]}))
 
 
@@ -155,7 +156,8 @@ def test_hugging_face_data_sets(paths):
     dataset = open_dataset({"test": split(-1, -1), "val": split(1, 1), "train": split(0, 1)})
     assert names_of(dataset) == ["b", "a", "a", "a"]
     assert dataset.splits.tolist() == ["train", "train", "validation", "validation"]
-    assert "Left out 'test'" in dataset.problems[0].message
+    assert dataset.problems[0].kind == "ignored_split"
+    assert "'test'" in dataset.problems[0].message
     np.testing.assert_array_equal(pixels_of(dataset)[:2], PIXELS)
-    with pytest.raises(InputError, match="row 1: the label is empty"):
+    with refused("bad_table", "row 1", "label"):
         open_dataset(split(0, -1))

@@ -1,13 +1,15 @@
 """Folders as Kaggle, Roboflow, Hugging Face, Label Studio and MVTec ship them."""
 
 import json
+import os
 
 import numpy as np
 import pytest
+from support import assert_mentions, refused
 
 from partwise.core.errors import InputError
 from partwise.data.sources import open_dataset
-from partwise.data.sources.options import TableOptions
+from partwise.data.sources.options import KINDS_READ, TableOptions
 
 MASK = np.pad(np.full((8, 8), 255, np.uint8), 12)
 
@@ -244,27 +246,26 @@ def test_classes_that_only_resemble_something_else_get_no_warning(folder, classe
 
 
 @pytest.mark.parametrize(
-    ("images", "texts", "kind", "remedy"),
+    ("images", "texts", "kind", "fact"),
     [
-        ("part1/1.png part2/1.png", {}, "doubtful_classes", "give a table"),
+        ("part1/1.png part2/1.png", {}, "doubtful_classes", "'part1', 'part2'"),
         ("x/a/1.png x/b/1.png y/a/1.png y/b/1.png", {}, "doubtful_classes", "='subfolders'"),
-        ("train/1.png test/1.png car/1.png", {}, "splits_as_classes", "give a table"),
-        ("x/p.png x/q.png y/r.png", {"t.csv": "p,a\nq,b\nr,a\n"}, "ignored_table", "t.csv as the"),
-        ("x/p.png x/q.png y/r.png", {"x/t.csv": "p,a\nq,b\nq,b\n"}, "ignored_table", "differently"),
+        ("train/1.png test/1.png car/1.png", {}, "splits_as_classes", "'train'"),
+        ("x/p.png x/q.png y/r.png", {"t.csv": "p,a\nq,b\nr,a\n"}, "ignored_table", "t.csv"),
+        ("x/p.png x/q.png y/r.png", {"x/t.csv": "p,a\nq,b\nq,b\n"}, "ignored_table", "t.csv"),
         (
             "x/p.png y/q.png",
             {"t.csv": "shift,id,result\nx,p,a\ny,q,b\n"},
             "ignored_table",
-            "t.csv as",
+            "t.csv",
         ),
         ("x/p.png y/q.png", {"t.csv": "id,label,group\np,x,1\nq,y,1\n"}, "ignored_table", "groups"),
     ],
 )
-def test_folders_that_may_be_classes_warn_of_the_other_reading(folder, images, texts, kind, remedy):
+def test_folders_that_may_be_classes_warn_of_the_other_reading(folder, images, texts, kind, fact):
     dataset = folder(images, texts)
     assert set(dataset.classes) == {image.split("/")[0] for image in images.split()}
-    assert remedy in messages(dataset)[kind]
-    assert "labels_from='folders'" in messages(dataset)[kind]
+    assert_mentions(messages(dataset)[kind], fact, "labels_from='folders'")
     confirmed = folder(labels_from="folders")
     assert (confirmed.classes, kind in messages(confirmed)) == (dataset.classes, False)
 
@@ -287,20 +288,45 @@ def test_predictions_never_overrule_the_folders(folder, summary):
 
 
 @pytest.mark.parametrize(
-    ("images", "texts", "message"),
+    ("images", "texts", "kind", "facts"),
     [
-        ("train/1.png test/1.png", {}, "taken for splits.*labels_from='folders'"),
-        ("images/1.png masks/1.png", {}, "images holds 1 image but no class folders.*`normal`"),
-        ("train/images/1.png val/images/1.png", {"train/labels/1.txt": ""}, "no class folders"),
-        ("x/train/a/1.png x/test/a/1.png y/train/a/1.png", {}, "Give one of them as the data"),
-        ("p.png q.png", {"one.csv": "p,a\nq,b\n", "two.csv": "p,b\n"}, r"one\.csv, .*two\.csv"),
-        ("part1/p.png part2/q.png", {"t.csv": "id,x,y\np,a,b\nq,c,d\n"}, "label_column.*'folders'"),
-        ("train/p.png test/q.png", {"train.csv": 'p,"a\n', "test.csv": "q,a\n"}, "never closed"),
-        ("", {"data/train-0.parquet": ""}, "Hugging Face"),
+        ("train/1.png test/1.png", {}, "no_images", ("'train'", "labels_from='folders'")),
+        ("images/1.png masks/1.png", {}, "no_images", ("1 image", "`normal`")),
+        (
+            "train/images/1.png val/images/1.png",
+            {"train/labels/1.txt": ""},
+            "no_images",
+            ("1 image",),
+        ),
+        (
+            "x/train/a/1.png x/test/a/1.png y/train/a/1.png",
+            {},
+            "ambiguous_layout",
+            (f"{os.sep}x", "labels_from='folders'"),
+        ),
+        (
+            "p.png q.png",
+            {"one.csv": "p,a\nq,b\n", "two.csv": "p,b\n"},
+            "ambiguous_layout",
+            ("one.csv", "two.csv"),
+        ),
+        (
+            "part1/p.png part2/q.png",
+            {"t.csv": "id,x,y\np,a,b\nq,c,d\n"},
+            "ambiguous_columns",
+            ("label_column", "labels_from='folders'"),
+        ),
+        (
+            "train/p.png test/q.png",
+            {"train.csv": 'p,"a\n', "test.csv": "q,a\n"},
+            "bad_table",
+            ("train.csv, row 1", "quote"),
+        ),
+        ("", {"data/train-0.parquet": ""}, "no_images", ("`datasets`",)),
     ],
 )
-def test_folders_that_are_no_classes_are_refused_with_a_way_out(folder, images, texts, message):
-    with pytest.raises(InputError, match=message):
+def test_folders_that_are_no_classes_are_refused_with_a_way_out(folder, images, texts, kind, facts):
+    with refused(kind, *facts):
         folder(images, texts)
 
 
@@ -320,34 +346,36 @@ BOXES = [{"image": "p.png", "annotations": [{"label": "a", "coordinates": {"x": 
 )
 @pytest.mark.parametrize("is_named", [False, True])
 def test_other_tools_files_are_refused_as_a_kind_that_is_not_read(folder, name, text, is_named):
-    with pytest.raises(InputError, match="a kind that isn't read"):
+    with pytest.raises(InputError) as caught:
         folder("images/p.png", {name: text}, at=name * is_named)
+    assert caught.value.kind in ("no_images", "unknown_layout", "ambiguous_columns")
+    assert_mentions(str(caught.value), name, KINDS_READ)
 
 
 def test_a_flat_folder_points_to_the_table_beside_it(folder):
-    with pytest.raises(InputError, match=r"give the path of .*train\.csv"):
+    with refused("no_images", "train.csv"):
         folder("train_images/p.png", {"train.csv": "p,a\n"}, at="train_images")
 
 
 def test_an_image_missing_from_its_split_is_not_taken_from_another(folder):
     dataset = folder("train/p.png test/q.png", {"train/labels.csv": "p.png,a\nq.png,b\n"})
-    with pytest.raises(InputError, match="row 2: there is no image"):
+    with refused("not_found", "row 2", "q.png"):
         dataset.images.read(1)
 
 
 def test_labels_in_names_are_offered_and_read(folder, listed):
     names = "train/cat.1.jpg train/cat.2.jpg train/old_dog_1.jpg train/2_old_dog.jpg test1/1.jpg"
-    with pytest.raises(InputError, match=r"'cat'.*labels_from='names'"):
+    with refused("no_images", "'cat'", "labels_from='names'"):
         folder(names)
     dataset = folder(labels_from="names")
     assert [row[1] for row in listed(dataset)] == ["old_dog", "cat", "cat", "old_dog"]
-    assert "1 image in" in messages(dataset)["unlabelled"]
+    assert_mentions(messages(dataset)["unlabelled"], "1 image", "test1")
 
 
 def test_an_unsorted_validation_folder_is_no_class(folder):
     dataset = folder("train/a/1.png train/b/1.png val/images/1.png")
     assert dataset.classes == ("a", "b")
-    assert "images, unsorted" in messages(dataset)["unlabelled"]
+    assert f"val{os.sep}images" in messages(dataset)["unlabelled"]
 
 
 @pytest.mark.parametrize(
@@ -357,14 +385,14 @@ def test_masks_are_left_out_and_counted(folder, write, summary, mask):
     write(mask.format("a"), mask.format("b"), pixels=MASK)
     dataset = folder("a/1.jpg b/1.jpg")
     assert (summary(dataset), dataset.classes) == ("a/1.jpg a train, b/1.jpg b train", ("a", "b"))
-    assert "Found 2 masks among the images" in messages(dataset)["masks"]
+    assert "2 masks" in messages(dataset)["masks"]
 
 
 def test_what_may_be_masks_is_kept_with_a_warning(folder, write):
     write("b/mask_7.png", pixels=MASK)
     dataset = folder("a/ann.jpg b/ann_mask.jpg")
     assert len(dataset) == 3
-    assert "2 files named like masks" in messages(dataset)["possible_masks"]
+    assert "2 files" in messages(dataset)["possible_masks"]
 
 
 @pytest.mark.parametrize("normal", [None, "good"])
@@ -402,14 +430,14 @@ def test_the_normal_class_never_labels_other_images(folder, summary, write, tmp_
     dataset = folder("d/train/1.png d/test/bent/1.png", at="d", normal="ok")
     assert summary(dataset) == "d/train/1.png ok train, d/test/bent/1.png bent test"
     assert folder("e/a/1.png e/b/1.png", at="e", normal="ok").classes == ("a", "b")
-    with pytest.raises(InputError, match="no class folders"):
+    with refused("no_images", tmp_path / "new"):
         open_dataset(tmp_path / "d", test=write("new/1.png").parent, normal="ok")
 
 
 def test_folders_too_deep_name_the_limit(folder, monkeypatch):
     monkeypatch.setenv("PARTWISE_MAX_FOLDER_DEPTH", "3")
     assert len(folder("a/x/x/1.png b/1.png")) == 2
-    with pytest.raises(InputError, match=r"4 folders deep.*PARTWISE_MAX_FOLDER_DEPTH"):
+    with refused("too_deep", "4 folders", "PARTWISE_MAX_FOLDER_DEPTH"):
         folder("a/x/x/x/1.png")
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from scipy.sparse import csr_array
+from support import refused
 
 import partwise
 from partwise.data.sources import open_dataset
@@ -103,15 +104,15 @@ def test_frames_and_pairs_hold_lists(scene):
 
 
 def test_a_cell_that_is_neither_yes_nor_no_is_named(table, scene):
-    with pytest.raises(partwise.InputError, match=r"row 3.*'rust' is '-1'"):
+    with refused("bad_table", "row 3", "'rust'", "'-1'"):
         read(table("path,dent,rust\na.png,1,1\nb.png,0,-1\nc.png,0,0\nd.png,1,0\n"))
-    with pytest.raises(partwise.InputError, match=r"images\[1\] hold 'nothing'"):
+    with refused("bad_labels", "images[1]"):
         read(([scene(0), scene(1)], np.array([[1, 0], [np.nan, 1]])))
 
 
 def test_without_the_flag_each_form_names_it(table, run):
     flags = table("path,dent,rust\na.png,1,1\nb.png,0,1\nc.png,0,0\nd.png,1,0\n")
-    with pytest.raises(partwise.InputError, match="multi_label=True"):
+    with refused("ambiguous_columns", "multi_label=True"):
         partwise.check(flags)
     pairs = "path,label\na.png,dent\na.png,rust\nb.png,rust\n"
     for text in (column("dent|rust", "rust", "rust", "dent"), pairs):
@@ -122,8 +123,10 @@ def test_check_counts_each_label_and_names_one_that_cant_be_learnt(table):
     path = table("path,dent,rust,hole\na.png,1,1,0\nb.png,0,1,0\nc.png,0,1,0\nd.png,1,1,0\n")
     found = partwise.check(path, multi_label=True)
     assert found.classes == {"dent": 2, "hole": 0, "rust": 4}
-    fatal = [problem.message.split(".")[0] for problem in found.problems if problem.is_error]
-    assert fatal == [f"There is no training image {x}" for x in ("with 'hole'", "without 'rust'")]
+    never, always = (problem for problem in found.problems if problem.is_error)
+    assert never.kind == always.kind == "empty_class"
+    assert "with 'hole'" in never.message
+    assert "without 'rust'" in always.message
 
 
 def test_one_column_of_flags_is_one_label_and_too_few(table):
@@ -136,7 +139,7 @@ def test_a_models_labels_are_matched_by_name(table):
     dataset = open_dataset(table(column("Dent|rust", "rust", "", "Dent")), options=SEVERAL)
     labels = dataset.labels_for(["rust", "hole", "dent"], np.arange(2))
     assert labels.tolist() == [[True, False, True], [True, False, False]]
-    with pytest.raises(partwise.InputError, match="doesn't know 'Dent'"):
+    with refused("unknown_class", "'Dent'"):
         dataset.labels_for(["rust", "hole"], np.arange(2))
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from scipy.io import savemat
-from support import shapes
+from support import refused, shapes
 
 import partwise
 from partwise.data.sources import open_dataset
@@ -48,10 +48,10 @@ def test_svhn_calls_zero_ten_and_keeps_images_last(svhn):
 def test_a_cut_or_foreign_mat_file_is_refused(svhn):
     path = svhn / "train_32x32.mat"
     path.write_bytes(path.read_bytes()[:5000])
-    with pytest.raises(partwise.InputError, match=r"train_32x32\.mat: it"):
+    with refused("bad_array", path):
         open_dataset(svhn)
     savemat(path, {"other": np.zeros(3)})
-    with pytest.raises(partwise.InputError, match="needs SVHN's X"):
+    with refused("bad_array", path, "height × width × 3"):
         open_dataset(svhn)
 
 
@@ -65,17 +65,17 @@ def test_celeba_has_one_attribute_as_its_label_and_the_rest_as_columns(celeba):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "cause"),
+    ("old", "new", "fact"),
     [
-        (b"36\r", b"40\r", "promises 40"),
+        (b"36\r", b"40\r", "40 images"),
         (b"02.jpg -1", b"02.jpg", "line 4"),
-        (b"Male", b"Tall", "no 'Male'"),
+        (b"Male", b"Tall", "'Male'"),
     ],
 )
-def test_a_damaged_attribute_list_is_refused(celeba, old, new, cause):
+def test_a_damaged_attribute_list_is_refused(celeba, old, new, fact):
     path = celeba / "list_attr_celeba.txt"
     path.write_bytes(path.read_bytes().replace(old, new))
-    with pytest.raises(partwise.InputError, match=cause):
+    with refused("bad_table", path, fact):
         open_dataset(celeba)
 
 

@@ -5,6 +5,7 @@ import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import assert_mentions, refused
 
 from partwise.core.errors import InputError
 from partwise.data.sources import open_dataset
@@ -137,66 +138,83 @@ def test_splits_groups_and_other_columns_are_kept(table):
     ],
 )
 def test_ambiguous_columns_are_listed_and_can_be_named(table, listed, header, row, options):
-    with pytest.raises(InputError, match=r"The columns are '.*`path_column` and `label_column`"):
+    with refused(
+        "ambiguous_columns", f"'{header.split(',')[-1] or 3}'", "`path_column`", "`label_column`"
+    ):
         table(f"{header}\n{row}\n")
     assert listed(table(f"{header}\n{row}\n", **options)) == [("img/a.png", "x", "train")]
 
 
 @pytest.mark.parametrize(
-    ("content", "message"),
+    ("content", "facts"),
     [
-        (CLEAN.replace("b.png,dog", "b.png, "), "row 3: the label is empty"),
-        ("Title\n\n" + CLEAN.replace("img/b.png", ""), "row 5: the path is empty"),
-        (CLEAN.replace("café", "cat, wild"), "row 2: it has 3 cells"),
-        (CLEAN.replace("café", '"café'), "row 2: a quote is opened and never closed"),
-        ("path,label,split\nimg/a.png,x,later\n", "row 2: the split is 'later'"),
-        (CLEAN.replace("img/", "gone-"), r"row 2: there is no image at .*a\.png.*`images`"),
-        (with_column("set", "", "train", "test"), "row 2: the split is empty"),
-        (with_column("fold", "train", "tset", "test"), "row 3: the split is 'tset'"),
-        (with_column("note", '"blurry', "ok", 'about 5"'), "row 2: a quote swallows the row of"),
-        ('note,path,label\n"x,img/a.png,a\n5",img/b.png,b\n', "row 2: a quote swallows the row of"),
-        ("path,a,b\nimg/a.png,1,0\nimg/b.png,1,1\n", "row 3: it has several labels, 'a', 'b'"),
-        ("path,a,b\nimg/a.png,1,0\nimg/b.png,0,0\n", "row 3: it has no label"),
-        ('{"path": "img/a.png", "label": 1}\n{"path": }\n', "line 2: this isn't valid JSON"),
-        ('{"path": "img/a.png", "label": 1}\n\n{"path": "b"}\n', "row 3: the label is empty"),
-        ("path,a,b\nimg/a,1,0\nimg/b,?,1\nimg/c,0,1\n", "row 3: it has '.' instead of 0 or 1"),
-        ("path,notes\nimg/a.png,dark\n", "can't tell which column holds the labels"),
-        ("path,label\n", "lists no images"),
-        ("", "lists no images"),
-        (CLEAN.replace("café", "ca\0fé"), "in a known encoding, or it has NUL characters"),
-        (b"\xd0\xcf\x11\xe0", r"Save it as \.xlsx"),
+        (CLEAN.replace("b.png,dog", "b.png, "), ("row 3", "label", "multi_label")),
+        ("Title\n\n" + CLEAN.replace("img/b.png", ""), ("row 5", "path")),
+        (CLEAN.replace("café", "cat, wild"), ("row 2", "3 cells")),
+        (CLEAN.replace("café", '"café'), ("row 2", "quote")),
+        ("path,label,split\nimg/a.png,x,later\n", ("row 2", "'later'")),
+        (with_column("set", "", "train", "test"), ("row 2", "split")),
+        (with_column("fold", "train", "tset", "test"), ("row 3", "'tset'")),
+        (with_column("note", '"blurry', "ok", 'about 5"'), ("row 2", "quote", "img/b.png")),
+        ('note,path,label\n"x,img/a.png,a\n5",img/b.png,b\n', ("row 2", "quote", "img/a.png")),
+        ('{"path": "img/a.png", "label": 1}\n{"path": }\n', ("line 2", "JSON")),
+        ('{"path": "img/a.png", "label": 1}\n\n{"path": "b"}\n', ("row 3", "label")),
+        ("path,label\n", ("no images",)),
+        ("", ("no images",)),
+        (CLEAN.replace("café", "ca\0fé"), ("NUL", "`encoding`")),
+        (b"\xd0\xcf\x11\xe0", (".xlsx",)),
     ],
 )
-def test_a_mistake_is_named_with_its_row(table, content, message):
-    with pytest.raises(InputError, match=message):
+def test_a_mistake_is_named_with_its_row(table, content, facts):
+    with refused("bad_table", *facts):
+        table(content)
+
+
+def test_a_table_whose_images_are_all_missing_is_refused(table):
+    with refused("not_found", "row 2", "gone-a.png", "`images`"):
+        table(CLEAN.replace("img/", "gone-"))
+
+
+@pytest.mark.parametrize(
+    ("content", "facts"),
+    [
+        ("path,a,b\nimg/a.png,1,0\nimg/b.png,1,1\n", ("row 3", "several labels, 'a', 'b'")),
+        ("path,a,b\nimg/a.png,1,0\nimg/b.png,0,0\n", ("row 3", "no label")),
+        ("path,a,b\nimg/a,1,0\nimg/b,?,1\nimg/c,0,1\n", ("row 3", "'?'")),
+        ("path,notes\nimg/a.png,dark\n", ("'notes'",)),
+    ],
+)
+def test_columns_that_give_no_single_label_are_refused(table, content, facts):
+    with refused("ambiguous_columns", "`label_column`", *facts):
         table(content)
 
 
 @pytest.mark.parametrize(
-    ("content", "kind", "message"),
+    ("content", "kind", "fact"),
     [
-        (with_column("Patient ID", "p1", "p1", "p2"), "unused_column", "title it 'group'"),
-        (with_column("is_valid", "0", "0", "1"), "unused_column", "add a column 'split'"),
-        (with_column("note", "", "", "test"), "unused_column", "add a column 'split'"),
+        (with_column("Patient ID", "p1", "p1", "p2"), "unused_column", "'group'"),
+        (with_column("is_valid", "0", "0", "1"), "unused_column", "'split'"),
+        (with_column("note", "", "", "test"), "unused_column", "'split'"),
         ("path,dx,l,r\nimg/a,x,0,1\nimg/b,x,1,0\nimg/c,y,1,0\n", "unused_column", "='dx'"),
         (with_column("final_label", "dog", "dog", "dog"), "unused_column", "='final_label'"),
         (with_column("Ann", "café", "dog", "café"), "unused_column", "='Ann'"),
         (with_column("object", "nut", "nut", "cable"), "unused_column", "'nut', 'cable'"),
         ("img/a,1\nimg/b,1.0\nimg/c,2\n", "similar_classes", "'1', '1.0'"),
         ("img/a,no dent\nimg/b,no_dent\nimg/c,x\n", "similar_classes", "'no dent', 'no_dent'"),
-        (CLEAN.replace("café", "Unlabeled"), "unlabelled", "1 image marked 'Unlabeled'"),
+        (CLEAN.replace("café", "Unlabeled"), "unlabelled", "'Unlabeled'"),
         ("img/a,ok\nimg/b,?\nimg/c,TBD\n", "unlabelled", "2 images"),
         ("path,a,b,Unlabeled\nimg/a,1,0,0\nimg/b,0,1,0\nimg/c,0,0,1\n", "unlabelled", "1 image"),
         (CLEAN.replace("img/", "D:\\scans\\"), "guessed_paths", "img/a.png"),
-        (CLEAN.replace("café", "#N/A"), "odd_label", "row 2: '#N/A'"),
-        (CLEAN.replace("café", "dent|rust"), "several_labels", "row 2: labels such as 'dent|rust'"),
+        (CLEAN.replace("café", "#N/A"), "odd_label", "'#N/A'"),
+        (CLEAN.replace("café", "dent|rust"), "several_labels", "'dent|rust'"),
         (CLEAN.replace("café", '"cat, dog"'), "several_labels", "'cat, dog'"),
         (CLEAN.replace("café", "брак").encode("cp1251"), "assumed_encoding", "'áðàê'"),
     ],
 )
-def test_what_may_not_be_meant_gets_a_warning(table, content, kind, message):
+def test_what_may_not_be_meant_gets_a_warning(table, content, kind, fact):
     (problem,) = table(content).problems
-    assert (problem.kind, message in problem.message) == (kind, True)
+    assert problem.kind == kind
+    assert_mentions(problem.message, fact)
 
 
 @pytest.mark.parametrize("space", ["\xa0", "\u3000", "\u202f", "  ", " \u200b", "\u200e "])
@@ -234,7 +252,7 @@ def test_a_named_encoding_is_used(table, encoding, label):
 
 @pytest.mark.parametrize("encoding", ["klingon", "hex"])
 def test_a_wrong_encoding_is_refused(table, encoding):
-    with pytest.raises(InputError, match="`encoding`"):
+    with refused("bad_setting", "`encoding`", encoding):
         table(CLEAN, encoding=encoding)
 
 
@@ -279,7 +297,7 @@ def test_rows_are_counted_before_any_is_parsed(table, monkeypatch, encoding, end
     assert len(table(content)) == 3
     monkeypatch.setenv("PARTWISE_MAX_TABLE_ROWS", "2")
     monkeypatch.delattr("partwise.data.sources.tables.reading._decoded")
-    with pytest.raises(InputError, match="too many rows"):
+    with refused("too_large", "PARTWISE_MAX_TABLE_ROWS"):
         table(content)
 
 
@@ -287,14 +305,14 @@ def test_a_missing_or_ambiguous_file_is_unreadable_and_names_its_row(table, writ
     write("img/b.jpg")
     found = survey(table("img/gone,dog\nimg/b,dog\nimg/c,dog\n"))
     missing, ambiguous = (p.message for p in found.problems if p.kind == "unreadable")
-    assert f"row 1: there is no image at {tmp_path / 'img/gone'}" in missing
-    assert "row 2: 'img/b' could be" in ambiguous
+    assert_mentions(missing, "row 1", tmp_path / "img/gone")
+    assert_mentions(ambiguous, "row 2", "b.png", "b.jpg")
 
 
 @pytest.mark.parametrize("variable", ["PARTWISE_MAX_TABLE_ROWS", "PARTWISE_MAX_TABLE_BYTES"])
 def test_a_table_over_a_limit_names_it(table, monkeypatch, variable):
     monkeypatch.setenv(variable, "2")
-    with pytest.raises(InputError, match=variable):
+    with refused("too_large", variable):
         table(CLEAN)
 
 

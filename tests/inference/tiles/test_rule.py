@@ -5,6 +5,7 @@ import pytest
 import torch
 from scipy.special import expit
 from scipy.stats import norm
+from support import assert_mentions
 
 from partwise.core.outputs import Outputs
 from partwise.core.tile_grid import TileGrid
@@ -234,7 +235,7 @@ def test_which_classes_are_bad(model, normal, bad):
 
 def test_a_normal_class_that_is_taken_from_its_name_is_announced(logged):
     WholeImageRule.of(postprocessor("good", "bad").decision, None)
-    assert "Taking 'good' as the normal class" in logged.text
+    assert_mentions(logged.text, "'good'", "`normal`")
 
 
 def test_an_overlap_counts_once_in_the_shares():

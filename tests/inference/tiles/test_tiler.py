@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
-from support import FIXTURES, plates
+from support import FIXTURES, plates, refused
 
 import partwise
 from partwise.report.regions import pictures
@@ -126,7 +126,7 @@ def test_a_blank_or_broken_image_fails_alone(model, mosaic):
         "not_an_image",
         11,
     )
-    with pytest.raises(partwise.ImageError, match=r"4 tiles.*keep_blank"):
+    with refused("blank", "4 tiles", "keep_blank", error=partwise.ImageError):
         model.predict(white, tile=28)
     assert len(model.predict(white, tile=28, keep_blank=True)[0].regions) == 4
 
@@ -140,7 +140,7 @@ def test_a_large_image_answered_whole_gets_one_warning(run, scratch_model, mosai
         assert [warning.kind for warning in result.warnings] == ["oversize"]
     assert logged.text.count("`tile=True`") == 1
     run("explain", scratch_model, mosaic)
-    assert "pass --tile." in logged.text
+    assert "--tile" in logged.text
 
 
 def test_the_command_prints_the_whole_and_then_each_region(run, scratch_model, model, mosaic):
@@ -172,7 +172,7 @@ def test_tile_takes_two_sides_or_no_value_and_swallows_no_path(
     run("predict", scratch_model, mosaic, "--tile", "28x", status=2)
     monkeypatch.setattr("os.path.lexists", "56".__eq__)
     assert tiled("--tile", "56", mosaic)[0] == 56
-    assert "write ./56" in logged.text
+    assert "./56" in logged.text
 
 
 @pytest.mark.parametrize("tile", [["--tile"], []])

@@ -18,7 +18,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from PIL import Image
 from runtimes import assert_portable
-from support import FIXTURES, plates, shapes, unavailable, write_backbone
+from support import FIXTURES, assert_mentions, plates, refused, shapes, unavailable, write_backbone
 
 import partwise
 from partwise.methods.cbc import certificates
@@ -148,7 +148,7 @@ def test_a_line_pc_needs_no_torch_and_the_example_no_partwise(patch_model, photo
     command = [sys.executable, "-c", WITHOUT_TORCH, *arguments]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "This needs openvino, which is not installed" in done.stderr
+    assert_mentions(done.stderr, "openvino", "pip install")
     printed = done.stdout
     (label,), why = model.predict(image), model.explain(image)
     assert printed.startswith(f"{why.label} rather than {why.runner_up}")
@@ -197,7 +197,7 @@ def test_deep_images_sliding_stacks_and_a_positive_class(tmp_path):
     assert_portable(path, deep[::5])
     described = onnxruntime.InferenceSession(path).get_modelmeta().custom_metadata_map
     assert json.loads(described["value_range"]) == [0, 4095]
-    with pytest.raises(partwise.InputError, match="Give them with `data`"):
+    with refused("data_needed", "`data`"):
         model.export(tmp_path / "small.onnx", int8=True)
 
 
@@ -224,7 +224,7 @@ def test_a_file_of_one_size_answers_that_size_and_refuses_others(
     first, other = file.predict([images[0], rgb(IMAGES[0], (480, 640))], on_error="keep")
     assert (first.label, other.error.kind) == (model.predict(images[0])[0].label, "wrong_size")
     refusal = run("predict", path, photos / "test/bar/0.png", status=3).stdout
-    assert "28x28 pixels (height x width), but the ONNX file takes only 480x640" in refusal
+    assert_mentions(refusal, "28x28", "480x640", "--input-size")
 
 
 def test_a_convolutional_backbone_and_a_region_of_interest(good_parts, tmp_path):
@@ -236,7 +236,7 @@ def test_a_convolutional_backbone_and_a_region_of_interest(good_parts, tmp_path)
 
 @pytest.mark.parametrize("size", [0, (5, -1), (1, 2, 3), (), 2.5, "224", (10**5, 10**5)])
 def test_an_impossible_input_size_is_refused(size, scratch_model, tmp_path):
-    with pytest.raises(partwise.InputError, match="input_size"):
+    with refused("bad_setting", "input_size"):
         partwise.load(scratch_model).export(tmp_path / "model.onnx", input_size=size)
 
 
@@ -265,7 +265,7 @@ def test_the_cpp_example_compiles_and_answers_as_the_model(inspection_model, tmp
 
 def test_a_file_that_disagrees_is_not_written(run, scratch_model, tmp_path, monkeypatch):
     (path := tmp_path / "model.onnx").write_text("mine")
-    assert "Pass --force" in run("export", scratch_model, "--out", path, status=2).stderr
+    assert "--force" in run("export", scratch_model, "--out", path, status=2).stderr
     wrong = exporting.to_onnx(bundle_of(partwise.load(scratch_model)), None)
     monkeypatch.setattr("partwise.store.onnx.export.to_onnx", lambda *_: wrong)
     references = max(wrong.graph.initializer, key=lambda tensor: len(tensor.raw_data))
@@ -274,9 +274,11 @@ def test_a_file_that_disagrees_is_not_written(run, scratch_model, tmp_path, monk
         for tensor in wrong.graph.initializer
         if len(tensor.dims) == 4 and tensor.dims[2] == 3
     )
-    for weights, fault in ((references, "in familiarity, where"), (kernel, "in scores and")):
+    for weights, spoils_scores in ((references, False), (kernel, True)):
         weights.raw_data = onnx.numpy_helper.to_array(weights)[::-1].tobytes()
-        assert fault in run("export", scratch_model, "--out", path, "--force", status=1).stderr
+        refusal = run("export", scratch_model, "--out", path, "--force", status=1).stderr
+        assert "familiarity" in refusal
+        assert ("scores" in refusal) == spoils_scores
     assert path.read_text() == "mine"
 
 
@@ -300,7 +302,9 @@ def test_int8_is_measured_on_real_images_and_answers_each_alone(run, any_model, 
 def test_int8_that_costs_over_a_point_is_not_written(run, scratch_model, tmp_path, monkeypatch):
     monkeypatch.setattr(quantisation, "LEVELS", np.float32(0.4))
     refusal = run("export", scratch_model, "--out", tmp_path / "a.onnx", "--int8", status=1).stderr
-    assert f"falls from {partwise.load(scratch_model).info.accuracy:.1%} to" in refusal
+    assert_mentions(
+        refusal, "accuracy", f"{partwise.load(scratch_model).info.accuracy:.1%}", "--int8"
+    )
     assert not list(tmp_path.iterdir())
 
 
@@ -313,5 +317,6 @@ def test_int8_that_finds_everything_unfamiliar_is_not_written(
 
     monkeypatch.setattr("partwise.store.onnx.export.quantise_", forget_references)
     refusal = run("export", scratch_model, "--out", tmp_path / "a.onnx", "--int8", status=1).stderr
-    assert re.search(r"handed to a person goes from .* to 100\.0%", refusal)
+    assert_mentions(refusal, "100.0%", "--int8")
+    assert "accuracy" not in refusal
     assert not list(tmp_path.iterdir())

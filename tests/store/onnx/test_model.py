@@ -13,9 +13,10 @@ import onnx
 import onnxruntime
 import pytest
 from PIL import Image
-from support import FIXTURES
+from support import FIXTURES, assert_mentions, refused
 
 import partwise
+from partwise.core.wording import rejection_text
 from partwise.data.decoding import decode
 from partwise.inference.onnx_engine import AGAINST_AS_INPUT, CPU, CUDA, open_session
 from partwise.store.onnx.metadata import open_onnx
@@ -56,12 +57,15 @@ def test_a_released_file_answers_as_its_model_with_what_it_lacks_null(name):
 
 def test_the_commands_take_a_released_file_and_say_what_it_cannot_do(run, photos):
     assert run("predict", RELEASED, RING).stdout.splitlines()[1].startswith(f"{RING},cross,0.4168")
-    assert "Handed to a person" in run("explain", RELEASED, RING).stdout
-    refusal = run("explain", RELEASED, RING, "--against", "bar", status=2).stderr
-    assert "too little to take --against. Export the model again." in refusal
-    assert "Export the model again" in run("evaluate", RELEASED, photos, status=2).stderr
-    assert "Give the model's folder" in run("attack", RELEASED, photos, status=2).stderr
-    assert not hasattr(partwise.load(RELEASED), "edit")
+    assert rejection_text(None) in run("explain", RELEASED, RING).stdout
+    assert "--against" in run("explain", RELEASED, RING, "--against", "bar", status=2).stderr
+    assert "`attack`" in run("attack", RELEASED, photos, status=2).stderr
+    file = partwise.load(RELEASED)
+    with refused("older_format"):
+        file.evaluate(photos)
+    with refused("folder_needed", "`edit`"):
+        file.edit()
+    assert not hasattr(file, "edit")
 
 
 def test_boxes_are_in_the_users_pixels_after_the_decoder_reduced_the_image():
@@ -93,22 +97,22 @@ def test_other_metadata_is_refused_by_name(metadata, kind, tmp_path):
     model = onnx.load(RELEASED)
     onnx.helper.set_model_props(model, metadata)
     onnx.save(model, tmp_path / "other.onnx")
-    with pytest.raises(partwise.ModelError, match=r"other\.onnx: ") as raised:
+    with refused(kind, "other.onnx", error=partwise.ModelError):
         partwise.load(tmp_path / "other.onnx")
-    assert raised.value.kind == kind
 
 
 @pytest.mark.parametrize("length", [None, 0, 5000])
 def test_a_missing_or_cut_file_is_refused_by_name(length, tmp_path):
     if length is not None:
         (tmp_path / "cut.onnx").write_bytes(RELEASED.read_bytes()[:length])
-    with pytest.raises(partwise.ModelError, match=r"cut\.onnx: It can't be .*`export` wrote"):
+    kind = "not_a_model" if length is None else "damaged_model"
+    with refused(kind, "cut.onnx", "`export`", error=partwise.ModelError):
         partwise.load(tmp_path / "cut.onnx")
 
 
 @pytest.mark.parametrize("device", ["mps", "cuda:x", "cuda:99"])
 def test_a_device_that_cannot_run_it_is_refused(device):
-    with pytest.raises(partwise.InputError, match=f"The device '{device}' can't be used"):
+    with refused("bad_setting", f"'{device}'"):
         partwise.load(RELEASED, device=device)
 
 
@@ -138,11 +142,11 @@ def test_auto_takes_the_cpu_when_cuda_cannot_start(broken_cuda, run, tmp_path):
     done = run("predict", RELEASED, RING, "--device", "auto")
     assert broken_cuda == ["cpu", "preload", "cuda", "cpu"]
     assert done.stdout == expected
-    assert "could not start CUDA, so the model runs on the CPU" in done.stderr
-    with pytest.raises(partwise.InputError, match=r"'cuda' can't be used .*could not start CUDA"):
+    assert_mentions(done.stderr, "Warning", "CUDA", "--device cpu")
+    with refused("bad_setting", "'cuda'", "ONNX Runtime"):
         partwise.load(RELEASED, device="cuda")
     (tmp_path / "cut.onnx").write_bytes(RELEASED.read_bytes()[:5000])
-    with pytest.raises(partwise.ModelError, match="can't be opened as an ONNX file"):
+    with refused("damaged_model", "cut.onnx", error=partwise.ModelError):
         partwise.load(tmp_path / "cut.onnx", device="cuda")
 
 

@@ -179,7 +179,7 @@ def test_moved_data_are_asked_for(run, photos, tmp_path):
     partwise.train(data, tmp_path / "m", epochs=6, settings={"width": 0.25})
     data.rename(tmp_path / "moved")
     command = ("edit", tmp_path / "m", "--out", tmp_path / "new", "--hold", "bar:1=absent")
-    assert "is gone. Give them with --data" in run(*command, status=2).stderr
+    assert "--data" in run(*command, status=2).stderr
     with pytest.raises(partwise.InputError, match="aren't the images"):
         partwise.load(tmp_path / "m").edit(keep=2, data=shapes(5, seed=77))
     assert "On the same 24 test images" in run(*command, "--data", tmp_path / "moved").stdout

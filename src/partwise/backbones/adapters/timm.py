@@ -92,8 +92,8 @@ class TimmBackbone(Backbone):
             if _shapes(rebuilt) == _shapes(self.model):
                 return
         raise bad_setting(
-            "timm could not open this backbone again with fewer blocks. Read all of them, with "
-            f"depth={whole} among the settings."
+            f"This timm backbone can't be cut to {depth} blocks, because the saved model would not "
+            f"open again. Use all its blocks, with the setting depth={whole}."
         )
 
     def unfuse_attention_(self) -> None:

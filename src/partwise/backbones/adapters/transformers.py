@@ -72,7 +72,7 @@ class TransformersBackbone(Backbone):
         if normalisation is None:
             normalisation = published_normalisation(folder, config.model_type, channels)
         if len(normalisation.mean) != channels:
-            raise ValueError(f"it takes {channels} channels, with no mean for each")
+            raise ValueError(f"it takes {channels} channels, but doesn't give a mean for each")
         return cls(model, normalisation)
 
     @classmethod

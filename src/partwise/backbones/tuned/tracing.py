@@ -33,12 +33,16 @@ def trace(module: nn.Module, example: Mapping[str, Tensor]) -> Network | None:
             raise
         cause = textwrap.shorten(str(error), 200)
     else:
-        first, cause = network.outputs[0], "it gave other results than torch"
+        first, cause = network.outputs[0], "it gave other results than PyTorch"
         with torch.autocast("cpu", enabled=False):
             exact = module(**example)[first].numpy()
         if np.linalg.norm(found[first] - exact) <= TOLERANCE * np.linalg.norm(exact):
             return network
-    log.warning("The fast engine can't run this model (%s), so torch will, more slowly.", cause)
+    log.warning(
+        "OpenVINO can't run this model (%s). PyTorch runs it instead, which is only slower. "
+        "Set PARTWISE_ENGINE=torch to skip this attempt.",
+        cause,
+    )
     return None
 
 

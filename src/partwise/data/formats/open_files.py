@@ -28,7 +28,8 @@ def contents_of(file: IO[Any]) -> bytes:
             file.seek(0)
             return bytes(file.read())
         except io.UnsupportedOperation:
-            raise refusal("the file is open only for writing.", "not_an_image") from None
+            cause = "the file is open only for writing. Open it with the mode 'rb'."
+            raise refusal(cause, "not_an_image") from None
         finally:
             file.seek(position)
 

@@ -38,7 +38,8 @@ def with_known_type(samples: np.ndarray) -> np.ndarray:
     if samples.dtype.kind == "b":
         return samples.astype(np.uint8) * np.uint8(255)
     if samples.dtype.kind not in "uif":
-        raise refusal(f"it holds {samples.dtype} values, not real numbers.", "not_an_image")
+        cause = f"it holds {samples.dtype} values. Convert them to integers or floats."
+        raise refusal(cause, "not_an_image")
     if samples.dtype in (np.uint8, np.uint16, np.float32):
         return samples
     if samples.dtype.kind in "ui" and samples.min() >= 0:

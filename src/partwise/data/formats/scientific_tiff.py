@@ -67,7 +67,7 @@ def as_picture(stored: np.ndarray, page: "TiffPage", reduce_above: int) -> Pictu
 
 
 def open_file(
-    stream: BinaryIO, what: str = "unless it is damaged, this kind of TIFF"
+    stream: BinaryIO, what: str = "it is either damaged, or a kind of TIFF that"
 ) -> "TiffFile":
     with needing_extra("tiff", what):
         import tifffile

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 from PIL.ExifTags import Base as Tag
 
 from partwise.core.errors import ImageError
-from partwise.core.wording import argument
-from partwise.data.picture import refusal
+from partwise.data.picture import refusal, tiles_advice
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -81,7 +80,7 @@ def _dicom_slide_header(path: Path) -> "Dataset | None":
 def needs_tiles(vendor: str) -> ImageError:
     """For a slide whose first picture is only one tile of it, or its label, or has gaps."""
     return refusal(
-        f"it is a whole slide ({vendor}), which is only read a region at a time. "
-        f"Give its path, with {argument('tile')}.",
+        f"it is a whole slide ({vendor}), which must be given by its path and read in tiles. "
+        f"{tiles_advice()}",
         "too_large",
     )

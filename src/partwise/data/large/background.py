@@ -79,7 +79,7 @@ def find_blank(
         whole = max(levels, key=lambda tile: tile.brightest)
         whole = whole._replace(darkest=min(tile.darkest for tile in levels))
         if effect := whole.misfit(chosen):
-            warn("out_of_range", f"{picture.name} {effect}")
+            warn("out_of_range", f"In {picture.name}, {effect}")
         source = Windowed(source, value_range := whole.range(chosen))
     tiles, corners = TileStatistics.of(rows, *value_range), np.array(boxes)[:, :2]
     at_edge = ((corners == corners.min(axis=0)) | (corners == corners.max(axis=0))).any(axis=1)

@@ -19,7 +19,7 @@ from partwise.data.sources.annotations.coco import is_coco
 from partwise.data.sources.annotations.folder import list_annotation_file
 from partwise.data.sources.corrections import corrected
 from partwise.data.sources.layout import list_folder
-from partwise.data.sources.options import KINDS_READ, TableOptions
+from partwise.data.sources.options import KINDS_READ, UNGROUPED, TableOptions
 from partwise.data.sources.tables.columns import Expectation
 from partwise.data.sources.tables.reading import TABLE_SUFFIXES, TableFile
 from partwise.data.sources.unlabelled import without_unlabelled
@@ -121,7 +121,8 @@ def _list_path(path: Path, options: TableOptions, normal: str | None) -> Listing
         if suffix in (*TABLE_SUFFIXES, ".xls") or error.kind in ("not_found", "too_large"):
             raise
         message = (
-            f"{path} is of a kind that isn't read. {KINDS_READ} Name a text table .csv or .txt."
+            f"{path} is in a format that partwise doesn't read. {KINDS_READ} If it is a text "
+            "table already, rename it to end in .csv or .txt."
         )
         raise InputError(message, kind="unknown_layout") from error
 
@@ -143,16 +144,19 @@ def _group_by_name(listing: Listing, pattern: str) -> None:
     try:
         expression = re.compile(pattern)
     except re.error as error:
-        message = f"{option} '{pattern}' isn't a regular expression: {error}."
+        message = f"{option} '{pattern}' isn't a valid regular expression ({error})."
         raise InputError(message, kind="bad_group_pattern") from error
     paths = listing.names()
     matches = [expression.search(Path(path).name) for path in paths]
     listing.groups = [(match and match[min(expression.groups, 1)]) or "" for match in matches]
     unmatched = [path for path, group in zip(paths, listing.groups, strict=True) if not group]
     if len(unmatched) == len(paths):
-        message = f"{option} '{pattern}' matches no file name, such as '{Path(paths[0]).name}'."
+        message = (
+            f"{option} '{pattern}' matches none of the file names. Write a regular expression "
+            f"that matches the group in a name such as '{Path(paths[0]).name}'."
+        )
         raise InputError(message, kind="bad_group_pattern")
     if unmatched:
         images = counted(len(unmatched), "image")
-        message = f"{option} finds no group for {images}: {some(unmatched)}."
+        message = f"{option} finds no group for {images}: {some(unmatched)}. {UNGROUPED}"
         listing.problems.append(Notice("ungrouped", message, tuple(unmatched)))

@@ -57,8 +57,8 @@ def label_names(labels: Any, title: str) -> list[str]:
     if "" in names:
         raise InputError(
             f"The label of {title}[{names.index('')}] is empty or isn't a single class. "
-            "Give each image one name, one number or one one-hot row. For any number of "
-            f"labels to an image, pass {argument('multi_label', True)}.",
+            "Give each image one name, one number or one one-hot row. If an image may have "
+            f"several labels, or none, train with {argument('multi_label', True)}.",
             kind="bad_labels",
         )
     return names
@@ -84,7 +84,7 @@ def label_lists(labels: Any, title: str, classes: Sequence[str] = ()) -> list[st
         return [joined(named.get(name, name) for name in row if name) for row in lists]
     for index, row in enumerate(lists):
         if odd := [cell or "nothing" for cell in row if cell not in _FLAGS]:
-            message = f"The labels of {title}[{index}] hold {quoted(odd)} instead of 0 or 1."
+            message = f"The labels of {title}[{index}] hold {quoted(odd)}. Write 0 or 1."
             raise InputError(message, kind="bad_labels")
     names = classes if len(classes) == len(lists[0]) else list(map(str, range(len(lists[0]))))
     return [marked(names, map(_FLAGS.get, row)) for row in lists]

@@ -27,18 +27,21 @@ def list_celeba(path: Path, options: TableOptions) -> Listing:
     if lines and len(lines[0][1]) == 1 and lines[0][1][0].isdigit():
         count = int(lines.pop(0)[1][0])
         if count > len(lines) - 1:
-            raise bad_table(path, f"it promises {count:,} images, and lists fewer. Copy it again.")
+            raise bad_table(
+                path, f"it should list {count:,} images, but is cut short. Copy it again."
+            )
     if not lines:
         raise bad_table(path, "it is empty. Copy it again.")
     (_, titles), *rows = lines
     for number, cells in rows:
         if len(cells) != len(titles) + 1 or not set(cells[1:]) <= {"1", "-1"}:
-            raise bad_table(path, f"line {number} isn't a file name and {len(titles)} of 1 or -1.")
+            cause = f"line {number} must hold a file name and {len(titles)} values, each 1 or -1."
+            raise bad_table(path, f"{cause} Correct it, or copy the file again.")
     wanted = options.label_column or DEFAULT_LABEL
     label = next((title for title in titles if casefold(title) == casefold(wanted)), None)
     if label is None:
         remedy = f"Give {argument('label_column')} one of {quoted(titles, 40)}."
-        raise bad_table(path, f"it has no '{wanted}'. {remedy}")
+        raise bad_table(path, f"it has no attribute '{wanted}'. {remedy}")
 
     names = [cells[0] for _, cells in rows]
     columns = {title: [cells[i] for _, cells in rows] for i, title in enumerate(titles, 1)}

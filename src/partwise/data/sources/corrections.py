@@ -15,7 +15,7 @@ from partwise.core.console import log
 from partwise.core.errors import InputError
 from partwise.core.notices import Notice, log_notices
 from partwise.core.spreadsheets import restored
-from partwise.core.wording import argument, counted, quoted
+from partwise.core.wording import counted, quoted
 from partwise.data.dataset import Correction, Listing
 from partwise.data.images import ListedImages, NotFound
 from partwise.data.label_sets import NO_LABEL, SEPARATOR, joined, labels_in, read_lists
@@ -37,7 +37,9 @@ def read_table(
 ) -> list[Correction]:
     """The rows that have a label. Their paths may start from the table, or from the `data`."""
     if not table.is_file():
-        raise InputError(f"The corrections {table} don't exist. Check the path.", kind="not_found")
+        raise InputError(
+            f"There is no table of corrections at {table}. Check the path.", kind="not_found"
+        )
     options = TableOptions(images=data and data_folder(data), encoding=encoding)
     listing, rows, files, _ = TableFile(table, options).read(Expectation(is_partial=True))
     log_notices(p for p in listing.problems if p.kind in ("assumed_encoding", "guessed_paths"))
@@ -126,7 +128,10 @@ def corrected(listing: Listing, corrections: Sequence[Correction], *, multi_labe
             added.append(correction)
     for path, _, _ in added:
         if not Path(path).is_file():
-            message = f"{argument('corrections')}: {path} is no file, and isn't in the data."
+            message = (
+                f"The corrections name {path}, which is neither a file nor an image in the data. "
+                "Correct that path, or remove it."
+            )
             raise InputError(message, kind="not_found")
     counts = counted(changed.total(), "label"), counted(len(added), "image")
     log.info("Corrections: %s changed, %s added", *counts)

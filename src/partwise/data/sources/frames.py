@@ -25,7 +25,7 @@ from partwise.data.sources.unlabelled import without_unlabelled
 def frame_columns(frame: Any) -> dict[str, list[object]]:
     """An index of anything but row numbers counts as a column."""
     if len(set(titles := list(frame.columns))) < len(titles):
-        raise bad_table("DataFrame", "several columns have one title. Rename them.")
+        raise bad_table("DataFrame", "several columns have the same name. Rename them.")
     if hasattr(frame, "reset_index") and frame.index.dtype.kind not in "iu":
         frame = frame.reset_index(drop=frame.index.name in titles)
     return {str(title): list(frame[title]) for title in frame.columns}
@@ -51,7 +51,9 @@ def list_columns(
         texts |= {name: label_lists(columns[name], f"{title}['{name}']") for name in lists}
     texts |= {name: [name] * len(images) for name, images in embedded.items()}
     if len(lengths := {len(cells) for cells in texts.values()}) != 1 or 0 in lengths:
-        raise bad_table(title, "it needs a cell in every column for each image, and some images.")
+        raise bad_table(
+            title, "it is empty, or its columns differ in length. Give one row per image."
+        )
     rows = [Row(n, list(cells)) for n, cells in enumerate(zip(*texts.values(), strict=True))]
     raw = RawTable(title, list(texts), rows)
     if options.path_column is None and len(embedded) == 1:

@@ -208,20 +208,20 @@ class _LayoutDetector:
             self.tables_read.add(path)
             message = (
                 f"The folders {quoted(self.names)} are read as the classes, but {path} {cause}. "
-                f"To go by the table, give {path} as the data. {self._classes_hint()}"
+                f"To use the table instead, give {path} as the data. {self._classes_hint()}"
             )
             yield Notice("ignored_table", message, (str(path),))
 
     def _name_warnings(self, listing: Listing, with_splits: Collection[str]) -> Iterator[Notice]:
         if with_splits:
             message = (
-                f"The folders {quoted(with_splits)} are read as a class and a split each, and not "
-                f"as classes of their own. {self._classes_hint()}"
+                f"The folders {quoted(with_splits)} are each read as a class plus a split, so "
+                f"'cat_test' would hold test images of 'cat'. {self._classes_hint()}"
             )
             yield Notice("split_in_name", message, (str(self.tree.root.path),))
             return
         names, kind = self.names, "doubtful_classes"
-        otherwise = "If they aren't, give a table of paths and labels."
+        otherwise = "If they aren't classes, give a table of paths and labels."
         if len(names) < 2 or listing.masks:
             return
         if len(shared := self._shared_subfolders()) > 1:
@@ -230,7 +230,7 @@ class _LayoutDetector:
         elif all(map(split_named, names)) or has_train_and_more(splits_named(names)):
             cause, kind = "they are named like splits", "splits_as_classes"
         elif are_storage_names(names):
-            cause = "they are named like parts of one collection"
+            cause = "their names suggest that they only store the images"
         else:
             return
         message = (
@@ -269,7 +269,7 @@ class _LayoutDetector:
         if others and not images:
             sentences.append(describe_skipped(others))
         elif unread := [path.name for path in others if path.suffix in _STRUCTURED]:
-            sentences.append(f"{some(unread)} is of a kind that isn't read. {KINDS_READ}")
+            sentences.append(f"partwise doesn't read the format of {some(unread)}. {KINDS_READ}")
         nearby, labels = self._files_to_try(), Counter(label_in(image.stem) for image in images)
         if "" not in labels and 1 < len(labels) <= len(images) / 2:
             option = argument("labels_from", "names")
@@ -284,10 +284,10 @@ class _LayoutDetector:
             )
             if images:
                 option = argument("normal")
-                sentences.append(f"If all are good parts, name that class with {option}.")
+                sentences.append(f"To train on good parts alone, name their class with {option}.")
         if tree.splits:
             splits = quoted([folder.name for folder in tree.splits])
-            sentences.append(f"The folders {splits} are taken for splits. {self._classes_hint()}")
+            sentences.append(f"The folders {splits} are read as splits. {self._classes_hint()}")
         return InputError(" ".join(sentences), kind="no_images")
 
     def _files_to_try(self) -> list[Path]:

@@ -43,12 +43,15 @@ def find_masks(paths: list[Path], root: Path) -> tuple[set[Path], list[Notice]]:
         doubtful += orphans
     problems = []
     if names := tuple(map(str, masks)):
-        message = f"Found {counted(len(names), 'mask')} among the images: {some(names)}."
+        message = (
+            f"Found {counted(len(names), 'mask')} among the images: {some(names)}. A mask marks "
+            "where a class shows, and isn't classified itself."
+        )
         problems.append(Notice("masks", message, names, severity="minor"))
     if names := tuple(map(str, doubtful)):
         message = (
-            f"{counted(len(names), 'file')} named like masks are read as images: "
-            f"{some(names)}. If they are masks, move them to a folder outside the data."
+            f"Read {counted(len(names), 'file')} as images although the names suggest masks: "
+            f"{some(names)}. Move any masks to a folder outside the data."
         )
         problems.append(Notice("possible_masks", message, names))
     return set(masks), problems

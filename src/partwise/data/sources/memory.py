@@ -75,7 +75,10 @@ def _list_mapping(
         raise not_data("A mapping of splits without labels")
     listing = Listing.chain(list(parts.values()), "; ".join(p.layout for p in parts.values()))
     if unused := [str(name) for name in source if name not in parts]:
-        message = f"Left out {quoted(unused)}: only labelled train, validation and test are read."
+        message = (
+            f"Left out {quoted(unused)}. A split is read only if it has labels, and is named "
+            "train, validation or test."
+        )
         listing.problems.append(Notice("ignored_split", message))
     return listing
 

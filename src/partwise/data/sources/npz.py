@@ -25,7 +25,9 @@ def list_npz(path: Path, options: TableOptions) -> Listing:
         except InputError:
             raise
         except Exception as error:  # zipfile, zlib and NumPy each raise other types.
-            cause = f"it isn't a whole .npz file ({error}). Save it again with numpy.savez."
+            cause = (
+                f"it is damaged, or isn't an .npz file ({error}). Save it again with numpy.savez."
+            )
             raise bad_array(path, cause) from error
 
 

@@ -8,6 +8,10 @@ from partwise.core.errors import InputError, bad_setting
 from partwise.core.wording import argument, quoted
 
 LabelsFrom = Literal["folders", "subfolders", "names", "annotations"]
+UNGROUPED = (
+    "An image without a group counts as unrelated to all others. If it isn't, the score may be "
+    "too optimistic, so give it its group."
+)
 KINDS_READ = "Export the labels as a CSV table, or as COCO JSON, Pascal VOC, YOLO or CVAT XML."
 
 

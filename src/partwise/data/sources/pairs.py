@@ -57,7 +57,10 @@ def _named(labels: list[str], classes: list[str], title: str) -> tuple[list[str]
     if by_index.keys() >= set(labels):
         labels = [by_index[label] for label in labels]
     elif classes and (unknown := sorted(set(labels) - set(classes) - by_index.keys())):
-        message = f"{title} has the labels {quoted(unknown)}, which its `classes` doesn't cover."
+        message = (
+            f"{title} has the labels {quoted(unknown)}, but its `classes` has no names for them. "
+            "Add those names, or correct the labels."
+        )
         raise InputError(message, kind="bad_labels")
     if unused := sorted(set(classes) - set(labels)):
         message = f"{title} has no image of {quoted(unused)}, so those classes are left out."

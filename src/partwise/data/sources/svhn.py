@@ -26,7 +26,8 @@ def list_mat(files: list[Path]) -> Listing:
     parts = [list_arrays(*_read(file), str(file), _split_of(file)) for file in used]
     listing = Listing.chain(parts, f"SVHN files in {files[0].parent}")
     for file in extra:
-        listing.problems.append(Notice("ignored_array", f"Left out {file}.", (str(file),)))
+        message = f"Left out {file}, which is very large. To use it, give it alone as the data."
+        listing.problems.append(Notice("ignored_array", message, (str(file),)))
     return listing
 
 
@@ -40,7 +41,11 @@ def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
     try:
         shapes = {name: shape for name, shape, _ in whosmat(path)}
         if len(shapes.get("X", ())) not in (3, 4) or "y" not in shapes:
-            raise bad_array(path, "it needs SVHN's X (height × width × 3 × images) and y.")
+            raise bad_array(
+                path,
+                "it lacks SVHN's arrays X (height × width × 3 × images) and y. If it was cut "
+                "short, copy it again. Otherwise save the images and labels under those names.",
+            )
         limits = Limits.from_environment()
         if np.prod(shapes["X"], dtype=float) > limits.max_array_bytes:
             message = f"{path} is too large; {limits.describe('max_array_bytes')}."
@@ -50,7 +55,7 @@ def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
     except (InputError, PermissionError):
         raise
     except Exception as error:  # SciPy's parser raises a dozen kinds.
-        cause = f"it isn't a whole MATLAB 5 file ({error}). Copy or download it again."
+        cause = f"it is damaged, or isn't a MATLAB 5 file ({error}). Copy or download it again."
         raise bad_array(path, cause) from error
     # MATLAB drops a last axis of 1, and SVHN stores the digit 0 as 10.
     stack = np.moveaxis(images.reshape(*images.shape[:3], -1), 3, 0)

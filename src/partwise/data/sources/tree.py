@@ -102,8 +102,9 @@ def left_out(listing: Listing, tree: FolderTree, read: Collection[Path]) -> list
     if unlabelled:
         homes = dict.fromkeys(str(Path(name).parent) for name in unlabelled)
         message = (
-            f"Left out {counted(len(unlabelled), 'image')} in {some(homes)}, unsorted: in no class "
-            f"folder and no table of labels ({some([Path(name).name for name in unlabelled])})."
+            f"Left out {counted(len(unlabelled), 'image')} with no label in {some(homes)} "
+            f"({some([Path(name).name for name in unlabelled])}). To use an image, put it in a "
+            "class folder, or list it in a table of labels."
         )
         problems.append(Notice("unlabelled", message, tuple(unlabelled)))
     beside = (folder.others for folder in excluded if not folder.is_unreadable())
@@ -111,14 +112,17 @@ def left_out(listing: Listing, tree: FolderTree, read: Collection[Path]) -> list
     if len(set(listing.splits)) == 1 and (paths := tuple(map(str, filter(_lists_splits, notes)))):
         message = (
             f"Splits aren't read from {some(paths)}, so any image may be trained on. To keep "
-            "them, give a table with the columns path, label and split."
+            "those splits, give a table with the columns path, label and split."
         )
         problems.append(Notice("ignored_split", message, paths))
     if paths := tuple(map(str, skipped)):
         problems.append(Notice("not_images", describe_skipped(skipped), paths, severity="minor"))
     visited = {above for home in {file.parent for file in read} for above in (home, *home.parents)}
     if paths := tuple(str(folder.path) for folder in excluded if folder.path not in visited):
-        message = f"Left out {counted(len(paths), 'folder')} beside the data: {some(paths)}."
+        message = (
+            f"Left out {counted(len(paths), 'folder')} beside the data: {some(paths)}. To use the "
+            "images in one, move them into the class folders."
+        )
         problems.append(Notice("ignored_folder", message, paths))
     return problems
 

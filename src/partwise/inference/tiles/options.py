@@ -64,19 +64,21 @@ class Tiling:
             given = {"overlap": overlap, "keep_blank": keep_blank}
             given |= {"normal": normal is not None, "false_alarms": false_alarms is not None}
             for name in filter(given.get, given):
-                raise bad_setting(f"{argument(name)} is for tiles. Give {argument('tile')} too.")
+                raise bad_setting(
+                    f"{argument(name)} only applies with {argument('tile')}. Give both, or neither."
+                )
             return None
         size = _checked(_training_shape(trained_on) if tile is True else tile)
         side = min(height_and_width(size))
         if not (isinstance(overlap, Real) and 0 <= overlap <= side - 1):
             raise bad_setting(
-                f"{argument('overlap')} is from 0 to {side - 1} pixels, or a share of the tile "
+                f"{argument('overlap')} must be 0 to {side - 1} pixels, or a share of the tile "
                 f"such as 0.25, not {overlap!r}."
             )
         if not (false_alarms is None or (isinstance(false_alarms, Real) and 0 < false_alarms <= 1)):
             raise bad_setting(
-                f"{argument('false_alarms')} is the share of good whole images that may come out "
-                f"bad, above 0 and up to 1, such as 0.05, not {false_alarms!r}."
+                f"{argument('false_alarms')} must be above 0 and at most 1, not {false_alarms!r}. "
+                "It is the share of good whole images that may be flagged, such as 0.05."
             )
         pixels = int(overlap * side if overlap < 1 else overlap)
         return cls(size, pixels, normal, keep_blank, false_alarms, max_tiles)
@@ -91,7 +93,7 @@ def parse_tile(text: str | None) -> Tile | None:
     if size := size_in(text):
         return _checked(size[0] if size[0] == size[1] else size)
     raise bad_setting(
-        f"{argument('tile')} is one number or HEIGHTxWIDTH, such as 256 or 256x1024, or "
+        f"{argument('tile')} must be one number or HEIGHTxWIDTH, such as 256 or 256x1024, or "
         f"{AS_IN_TRAINING} for the training images' size, not '{text}'."
     )
 
@@ -99,8 +101,8 @@ def parse_tile(text: str | None) -> Tile | None:
 def _training_shape(trained_on: "TrainingSize | None") -> TileSize:
     if trained_on is None:
         raise bad_setting(
-            "This model is too old to know the size of its training images. Give that size, as "
-            f"in {argument('tile', 256)}."
+            "This model was saved by an earlier release, without the size of its training images. "
+            f"Give that size, as in {argument('tile', 256)}."
         )
     return trained_on.shape or trained_on.typical
 
@@ -109,8 +111,8 @@ def _checked(tile: object) -> TileSize:
     sides: Any = tile if isinstance(tile, tuple | list) and len(tile) == 2 else (tile, tile)
     if not all(isinstance(side, Integral) and int(side) >= SMALLEST_TILE for side in sides):
         raise bad_setting(
-            f"{argument('tile')} is the side of a tile, or its height and width, in whole pixels "
-            f"from {SMALLEST_TILE}, not {tile!r}."
+            f"{argument('tile')} must be a tile's side, or its height and width, as whole numbers "
+            f"of at least {SMALLEST_TILE} pixels, not {tile!r}."
         )
     height, width = map(int, sides)
     return height if height == width else (height, width)

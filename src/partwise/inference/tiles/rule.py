@@ -77,9 +77,9 @@ class WholeImageRule(ABC):
         if self.rate == 1 or all(alarm.null for alarm in self.alarms):
             return ()
         message = (
-            "This model doesn't know how good images score, so every bad region counts, and the "
-            "more tiles a good image has, the likelier it comes out bad. Train it again, with "
-            f"enough good images to hold {FEWEST_GOOD} out."
+            "This model has no record of how good images score, so it can't allow for chance: one "
+            "wrongly flagged tile flags the whole image. Expect more false alarms on larger "
+            f"images, or train again with at least {FEWEST_GOOD} good images for validation."
         )
         return (Notice("errors_add_up", message),)
 
@@ -187,7 +187,8 @@ def _alarm_of(decision: Decision, normal: str | None) -> Alarm | None:
     elif len(named := list(filter(is_normal_name, decision.classes))) == 1:
         name, is_bad = named[0], False
         log.info(
-            "Taking '%s' as the normal class, so a region of another is bad. %s changes that.",
+            "Taking '%s' as the normal class, so regions of other classes count as bad. To choose "
+            "another, pass %s.",
             *(name, argument("normal")),
         )
     else:

@@ -21,7 +21,8 @@ def mixed_text(label: str, alike: int, regions: int, share: float) -> str:
 
 def discounted_text(labels: Iterable[str]) -> str:
     counts = _counts(labels)
-    return counts and f"Not counted, since a good image this large has such regions: {counts}."
+    reason = "a good image this large has such regions by chance"
+    return counts and f"Not counted, since {reason}: {counts}."
 
 
 def doubts_text(handed_over: np.ndarray, suspect: np.ndarray, doubted: np.ndarray) -> str:
@@ -30,7 +31,7 @@ def doubts_text(handed_over: np.ndarray, suspect: np.ndarray, doubted: np.ndarra
     if handed_over.any():
         remark = ", which is usual in an image this large"
         if count := (suspect & handed_over).sum():
-            remark = f", of which {count:,} {'stands' if count == 1 else 'stand'} out"
+            remark = f", of which {count:,} may be bad"
         unsure = f"{handed_over.sum():,} of {counted(len(handed_over), 'region')}"
         sentences.append(f"The model is unsure of {unsure}{'' if doubted.any() else remark}.")
     if count := (suspect & ~handed_over).sum():

@@ -142,8 +142,8 @@ class Tiler:
             return Tiles(path, source, grid, boxes)
         if is_blank.all():
             raise ImageError(
-                f"{path or 'The image'} has only blank background, in {counted(len(boxes), 'tile')}"
-                f". To label those too, pass {argument('keep_blank', True)}.",
+                f"{path or 'The image'} has {counted(len(boxes), 'tile')}, with nothing but blank "
+                f"background. To label blank tiles too, pass {argument('keep_blank', True)}.",
                 kind="blank",
             )
         kept = [box for box, blank in zip(boxes, is_blank, strict=True) if not blank]

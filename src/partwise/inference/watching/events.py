@@ -61,7 +61,10 @@ class Events:
         events = []
         for watch, mask, cookie, name in self._inotify.read(timeout=0) if self._inotify else ():
             if mask & self._overflow:
-                log.warning("Files changed too fast to count, so more frames may have been lost.")
+                log.warning(
+                    "Files changed too fast to follow, so some frames may have been missed without "
+                    "being counted. Save frames less often, each under a new name."
+                )
                 events.append(FileEvent("overflow", Path()))
             elif mask in self._kinds and watch in self._folders and not is_ignored(name):
                 kind, path = self._kinds[mask], self._folders[watch] / name

@@ -72,7 +72,7 @@ class Listing:
         if names or folder.identity in (None, identity):
             folder.identity, folder.is_away = identity, False
         elif path in self._roots:
-            _drop_out(folder, f"{path} has become another folder, which is empty.")
+            _drop_out(folder, f"{path} was replaced by an empty folder.")
         for name in folder.files - names:
             folder.files.remove(name)
             yield path / name
@@ -105,5 +105,7 @@ def _added(parent: Path, folder: _Folder, entry: os.DirEntry[str]) -> Path | Non
 
 def _drop_out(folder: _Folder, cause: str) -> None:
     if not folder.is_away:
-        log.warning("%s If a share has dropped out, watching goes on when it is back.", cause)
+        log.warning(
+            "%s If a network share is disconnected, watching resumes when it is back.", cause
+        )
     folder.is_away = True

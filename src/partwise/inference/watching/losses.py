@@ -26,5 +26,8 @@ class Losses:
             return
         with self._lock:
             frames, self._frames, self._warned = self._frames, Counter(), now
-        count, verb = counted(frames.total(), "frame"), "was" if frames.total() == 1 else "were"
-        log.warning("%s %s replaced or removed unread: %s.", count, verb, some(frames))
+        log.warning(
+            "Missed %s, overwritten or removed too soon: %s. Save each frame under a new name, "
+            "and keep it until it has an answer.",
+            *(counted(frames.total(), "frame"), some(frames)),
+        )

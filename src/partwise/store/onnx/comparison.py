@@ -15,6 +15,7 @@ from partwise.core.console import log, track
 from partwise.core.errors import ImageError
 from partwise.core.notices import log_notices
 from partwise.core.outputs import Outputs
+from partwise.core.wording import argument, counted
 from partwise.data.dataset import Dataset
 from partwise.data.decoding import decode
 from partwise.data.picture import Picture
@@ -73,9 +74,16 @@ def labelled_sample(config: Config, request: DataRequest) -> LabelledSample:
     split, reduce_above = dataset.evaluation_split, config.preprocessing.reduce_above
     rows = np.sort(np.random.default_rng(0).permutation(dataset.rows(split))[:MOST_LABELLED])
     if split == "train":
-        log.warning("The data have no test split. Images that were trained on can hide a loss.")
+        log.warning(
+            "The data have no test split, so the 8-bit file may be checked on training images, "
+            f"which can hide a loss of accuracy. Give data with one, with {argument('data')}."
+        )
     if len(rows) < FEWEST_LABELLED:
-        log.warning("With only %d images, a single one is over a point of accuracy.", len(rows))
+        log.warning(
+            "The 8-bit file is checked on only %s, so its accuracy is a rough estimate. Use at "
+            "least %d.",
+            *(counted(len(rows), "image"), FEWEST_LABELLED),
+        )
     others = dataset.rows("train") if "train" in dataset.splits else rows
     others = others[_interleaved_by_class(strata(dataset.labels[others]))[:RANGE_IMAGES]]
     if spec.skip_bad:  # Training left those images out, so they mustn't stop the export.

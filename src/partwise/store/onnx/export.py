@@ -45,15 +45,20 @@ def export(
     force: bool,
 ) -> Export:
     if out.is_dir():
-        raise bad_destination(f"{out} is a folder. Give {argument('out')} a FILE.onnx.")
+        raise bad_destination(
+            f"{out} is a folder. Give {argument('out')} a file name ending in .onnx."
+        )
     if out.exists() and not force:
         raise bad_destination(f"{out} exists. Pass {argument('force', True)} to replace it.")
     if data.source is not None and not int8:
-        raise bad_setting(f"{argument('data')} is for {argument('int8')}. Use {argument('check')}.")
+        raise bad_setting(
+            f"{argument('data')} only applies with {argument('int8')}. To compare the file with "
+            f"the model on your images, give them with {argument('check')}."
+        )
     if bundle.engine.tiles and (int8 or input_size is not None):
         raise bad_setting(
-            "A model that reads tiles is exported as a loop over them, in float32 and for any size "
-            f"of image. Leave out {argument('int8') if int8 else argument('input_size')}."
+            "A model that was trained on large images can only be exported in float32, and for any "
+            f"size of image. Leave out {argument('int8') if int8 else argument('input_size')}."
         )
     size = None if input_size is None else _checked_size(input_size)
     checked = pending_images(check, bundle.engine.reduce_above, grey=bundle.config.expects_grey)
@@ -66,7 +71,7 @@ def export(
     inputs = chain(made_up, as_inputs(file, () if sample else checked))
     _require_agreement(outputs := compare(bundle.engine, file, inputs))
     if sample:
-        quantise_(model, as_inputs(file, sample.for_ranges, "Measuring ranges"))
+        quantise_(model, as_inputs(file, sample.for_ranges, "Calibrating 8-bit ranges"))
         file, _ = open_onnx(content := serialised(model))
         outputs = compare(bundle.engine, file, as_inputs(file, [*sample.images, *checked]))
     differences = outputs.differences()
@@ -90,7 +95,7 @@ def _checked_size(size: int | Size) -> Size:
     sides, limits = np.atleast_1d(size), Limits.from_environment()
     if sides.dtype.kind != "i" or sides.shape not in ((1,), (2,)) or sides.min() < 1:
         raise bad_setting(
-            f"{argument('input_size')} is one side, or height and width, each of at least 1 "
+            f"{argument('input_size')} must be one side, or height and width, each at least 1 "
             f"pixel, not {size}."
         )
     height, width = int(sides[0]), int(sides[-1])
@@ -122,14 +127,14 @@ def _with_accuracies(
     if _points(before.accuracy - after.accuracy) > MOST_POINTS_LOST:
         raise _too_coarse(
             f"the accuracy falls from {percent(before.accuracy)} to {percent(after.accuracy)} on "
-            f"{images}, where a loss of {MOST_POINTS_LOST} point is allowed"
+            f"{images}, and may fall by at most {MOST_POINTS_LOST} percentage point"
         )
     # If every image becomes unfamiliar, and so is rejected, the accuracy doesn't show it.
     old, new = before.rejected_share, after.rejected_share
     if _points(abs(new - old)) > MOST_POINTS_HANDED_OVER:
         raise _too_coarse(
             f"the share of {images} that is handed to a person goes from {percent(old)} to "
-            f"{percent(new)}, where a change of {MOST_POINTS_HANDED_OVER} points is allowed"
+            f"{percent(new)}, and may change by at most {MOST_POINTS_HANDED_OVER} percentage points"
         )
     return replace(
         result,

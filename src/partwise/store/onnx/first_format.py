@@ -54,8 +54,8 @@ def first_postprocessor(metadata: Mapping[str, str]) -> Postprocessor:
 
 def too_old(purpose: str) -> InputError:
     return InputError(
-        f"This file was exported by an earlier release, and holds too little to {purpose}. "
-        "Export the model again.",
+        f"This file was exported by an earlier release, so it can't {purpose}. Export the model "
+        "again.",
         kind="older_format",
     )
 

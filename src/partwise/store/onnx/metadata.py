@@ -75,7 +75,8 @@ def open_onnx(
 def parse_metadata(metadata: Mapping[str, str], *, takes_floats: bool) -> Description:
     """The reverse of `dump_metadata`. Whatever the text, the only error is ModelError."""
     if "model_id" not in metadata:
-        raise ModelError("It isn't a file that `partwise export` wrote.", kind="not_a_model")
+        message = "It isn't a partwise model. Give a file that `export` wrote."
+        raise ModelError(message, kind="not_a_model")
     try:
         if (version := int(metadata.get("format_version", 1))) > FORMAT_VERSION:
             raise ModelError(

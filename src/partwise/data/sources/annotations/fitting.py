@@ -57,20 +57,28 @@ def _fitted(annotation: Annotation, image: str, size: Size) -> Iterator[Region |
             sizes = f"is {frame[1]} × {frame[0]} pixels, but {image} is {size[1]} × {size[0]}."
             # Resizing rounds each side by up to a pixel.
             if abs(frame[0] * size[1] - frame[1] * size[0]) >= max(*frame, *size):
-                yield notice("mask_size", f"{sizes} It is left out: draw it on that image.")
+                yield notice("mask_size", f"{sizes} The mask is left out. Draw it on that image.")
                 return
-            yield replace(notice("scaled_mask", f"{sizes} It is scaled to fit."), severity="minor")
+            yield replace(
+                notice("scaled_mask", f"{sizes} The mask is scaled to fit."), severity="minor"
+            )
         for region in annotation.regions:
             region = replace(region, frame=frame, orientation=orientation)
             if isinstance(region.shape, Polygon) and region.shape.is_outside(frame):
-                yield notice("mask_outside", f"has a shape outside {image}. Draw it again.")
+                yield notice(
+                    "mask_outside",
+                    f"has a shape outside {image}, which is left out. Draw it again.",
+                )
             elif not annotation.is_mask:
                 yield region
             elif share := region.draw().mean():
                 yield region
                 if _NEARLY_ALL < share < 1:
                     remedy = "A mask must be bright on what it marks, and dark elsewhere."
-                    yield notice("inverted_mask", f"marks {share:.0%} of its image. {remedy}")
+                    yield notice(
+                        "inverted_mask",
+                        f"marks {share:.0%} of its image, so it may be inverted. {remedy}",
+                    )
     except ImageError as error:
         yield Notice("unreadable_mask", str(error), (str(annotation.file),))
 

@@ -100,7 +100,8 @@ class AnnotatedFolder:
             return self.labelled(own, root)
         if self._given is None:
             message = f"{root} holds no masks, and no {reading.FORMATS}."
-            raise InputError(f"{message} Give them with {argument('masks')}.", kind="no_images")
+            remedy = f"Put them there, or give them to `train` with {argument('masks')}."
+            raise InputError(f"{message} {remedy}", kind="no_images")
         return self.labelled(reading.read_annotations(self._given, self.images), self._given)
 
     def labelled(
@@ -109,7 +110,7 @@ class AnnotatedFolder:
         """With `has_all`, an image that none of them mentions may be a good part."""
         pairing = pair(annotations, root, self.images)
         if not pairing.by_image:
-            remedy = f"Name each after its image, or give their folder with {argument('images')}."
+            remedy = f"Name each after its image, or point {argument('images')} at the images."
             summary = f"No mask or annotation in {root} matches an image in {self._top.path}."
             causes = [problem.message for problem in pairing.problems()]
             raise InputError(summary, *causes[:3], remedy, kind="not_found")
@@ -139,7 +140,7 @@ class AnnotatedFolder:
             try:
                 found = reading.read_files(self.files) + reading.read_masks(masks, self._top.path)
             except InputError as error:
-                message = f"Left out the annotations. {error}"
+                message = f"The annotations can't be read, so only the labels are used. {error}"
                 listing.problems.append(Notice("ignored_annotations", message))
                 return set()
             # In MVTec's layout, ground_truth/ holds the masks of the test images alone.
@@ -209,8 +210,8 @@ def _without_annotation(images: list[str], kept: list[str], pairing: Pairing) ->
     problems, is_kept = [], set(kept).__contains__
     if paths := tuple(image for image in kept if image not in pairing.by_image):
         message = (
-            f"Nothing is marked in {counted(len(paths), 'image')} with no annotation, which count "
-            f"as good parts: {some(paths)}. Move away any that nobody has looked at yet."
+            f"Images without an annotation count as good parts. That applies to {len(paths):,}: "
+            f"{some(paths)}. If any of them hasn't been inspected yet, move it out of the data."
         )
         problems.append(Notice("unannotated", message, paths, "minor"))
     if paths := tuple(image for image in images if not is_kept(image)):

@@ -45,8 +45,9 @@ def labels_from(
     if not mixed:
         return labels, []
     message = (
-        f"Several classes are marked in {counted(len(mixed), 'image')}: {some(mixed)}. Each gets "
-        f"the one with the largest area. To learn them all, pass {argument('multi_label', True)}."
+        f"Several classes are marked in {counted(len(mixed), 'image')}: {some(mixed)}. Each is "
+        "labelled with the class that covers the largest area. To learn all of them, train with "
+        f"{argument('multi_label', True)}."
     )
     return labels, [Notice("several_labels", message, tuple(mixed))]
 

@@ -41,14 +41,14 @@ def marked(
             dataset, masks = _annotated_by(dataset, source, is_audit), str(source.resolve())
         elif is_new:
             columns = (
-                f" Its other columns are {quoted(dataset.columns)}." if dataset.columns else ""
+                f" The unused columns are {quoted(dataset.columns)}." if dataset.columns else ""
             )
-            message = f"{argument('masks')} {masks} is no folder, file or column of the data."
+            message = f"{argument('masks')} {masks} isn't a folder, a file or a column of the data."
             raise InputError(f"{message}{columns} Check the name.", kind="not_found")
         else:
             message = (
                 f"The model was trained with {argument('masks', masks)}, which can't be found, "
-                f"so these data are read without those masks, unless you give {argument('masks')}."
+                f"so those are left out. If they have moved, give them with {argument('masks')}."
             )
             problems = (*dataset.problems, Notice("unused_option", message))
             dataset, masks = replace(dataset, problems=problems), None
@@ -100,8 +100,8 @@ def _of_its_class(mark: Mark, dataset: Dataset, row: int) -> Mark | None:
 def _only_held_out(dataset: Dataset) -> Iterator[Notice]:
     if dataset.marks and not any(dataset.marks[row] for row in dataset.rows(TRAIN)):
         message = (
-            "Only held-out images have masks, so training learns nothing from them. Mark some "
-            "training images too."
+            "Only validation or test images have masks, so training learns nothing from the masks. "
+            "Mark some training images too."
         )
         yield Notice("no_training_masks", message, severity="minor")
 
@@ -119,7 +119,10 @@ def _empty_masks(
         for annotation in dataset.annotations.get(dataset.images.name(row), ())
         if annotation.is_mask and str(annotation.file) not in known
     ):
-        message = f"Left out {counted(len(paths), 'empty mask')}: {some(paths)}."
+        message = (
+            f"Left out {counted(len(paths), 'empty mask')}: {some(paths)}. The images keep their "
+            "labels. Check whether something should be marked on them."
+        )
         yield Notice("empty_mask", message, paths, "minor")
 
 

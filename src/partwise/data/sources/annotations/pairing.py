@@ -36,7 +36,7 @@ class Pairing:
         if strays := tuple(map(str, self.strays)):
             message = (
                 f"Left out {counted(len(strays), 'mask')} with no image in the data: "
-                f"{some(strays)}."
+                f"{some(strays)}. To use a mask, name it after its image."
             )
             yield Notice("mask_without_image", message, strays, "minor")
 

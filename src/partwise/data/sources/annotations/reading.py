@@ -39,7 +39,8 @@ def require_annotation_file(file: Path) -> None:
     with parsing(file, "text"):
         if not ((recognises := _RECOGNISERS.get(file.suffix.lower())) and recognises(file)):
             message = (
-                f"{file} is of a kind that isn't read. Export {FORMATS}, or a folder of masks."
+                f"{file} is in a format that partwise doesn't read. Export {FORMATS}, or a folder "
+                "of masks."
             )
             raise InputError(message, kind="unknown_layout")
 

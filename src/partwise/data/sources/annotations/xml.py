@@ -33,7 +33,7 @@ def read_xml(file: Path) -> list[Annotation]:
         with parsing(file, "Pascal VOC"):
             return [_voc_image(file, root)]
     if root.find("track") is not None:
-        raise bad_annotations(file, "tracks in a video aren't read. Export 'CVAT for images'.")
+        raise bad_annotations(file, "video tracks aren't supported. Export 'CVAT for images'.")
     return [_cvat_image(file, image) for image in root.iterfind("image")]
 
 

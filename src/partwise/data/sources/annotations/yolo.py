@@ -51,7 +51,7 @@ def _region(place: str, line: str, classes: _Classes | None) -> Region:
     if len(numbers) < 4:
         raise ValueError("a line needs a class, then x, y, width and height")
     if max(map(abs, numbers)) > 1.5:
-        cause = "YOLO's numbers are shares from 0 to 1. Divide pixels by the width and height."
+        cause = "YOLO coordinates go from 0 to 1. Divide pixels by the image's width and height."
         raise bad_annotations(place, cause)
     if classes and label not in classes.names:
         raise bad_annotations(place, f"{classes.file} has no name for class {label:g}. Add one.")

@@ -8,7 +8,7 @@ from partwise.core.notices import Notice
 from partwise.core.wording import argument, quoted, some
 from partwise.data.dataset import Listing
 from partwise.data.names import TEST, TRAIN, casefold, split_named, words_in
-from partwise.data.sources.options import TableOptions
+from partwise.data.sources.options import UNGROUPED, TableOptions
 from partwise.data.sources.tables.columns import ColumnRoles, is_split_flag
 from partwise.data.sources.tables.rows import RawTable, title_key
 
@@ -39,13 +39,13 @@ def column_advice(
             )
         elif not is_grouped and repeats and _GROUP_TITLE.fullmatch(title_key(title)):
             advice = (
-                ", so images that share a value may land on both sides of a validation split. To "
-                "keep them together, title it 'group'."
+                ", so images that share a value may be divided between training and validation, "
+                "which makes the score too optimistic. To keep them together, rename it 'group'."
             )
         elif repeats and title_key(title) in _PRODUCT_TITLES:
             advice = (
-                f", so {quoted(counts)} are learnt as one. If they are unrelated, train a model "
-                "for each, from a table of its rows."
+                f", so {quoted(counts)} all go into one model. If they are unrelated products, "
+                "train a model for each, from a table of only its rows."
             )
         elif options.label_column is None and (
             (repeats and len(roles.labels) > 1) or _may_be_labels(title, cells, listing.labels)
@@ -61,7 +61,7 @@ def column_advice(
     if roles.group is not None:
         empty = [str(row.number) for row in raw.rows if not row.cell(roles.group)]
         if empty:
-            cause = f"gives no group in row {some(empty)}, so each of those images stands alone."
+            cause = f"gives no group in row {some(empty)}. {UNGROUPED}"
             yield Notice("ungrouped", f"{raw.name} {cause}", (raw.name,))
 
 
@@ -84,7 +84,8 @@ def _may_be_splits(title: str, counts: Counter[str]) -> bool:
 
 
 def several_labels_advice() -> str:
-    return f"If an image may have several labels, or none, pass {argument('multi_label', True)}."
+    option = argument("multi_label", True)
+    return f"If an image may have several labels, or none, train with {option}."
 
 
 def label_advice(

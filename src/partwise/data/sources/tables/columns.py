@@ -104,9 +104,12 @@ def find_roles(
             f"Name them with {both}."
         )
         if nested:
-            message = f"{raw.name} has nested records, a kind that isn't read. {KINDS_READ}"
+            message = f"{raw.name} has nested records, which partwise doesn't read. {KINDS_READ}"
             if len(plain) > 1:
-                message += f" If two of {quoted(plain, 30)} will do, name them with {both}."
+                message += (
+                    f" If the paths and labels are among the columns {quoted(plain, 30)}, name "
+                    f"them with {both}."
+                )
         raise InputError(message, kind="ambiguous_columns")
 
     labels = []
@@ -209,7 +212,7 @@ def _folder_column(raw: RawTable, roles: ColumnRoles, places: Places) -> int | N
     if len({tuple(map(casefold, raw.column(column))) for column in best}) > 1:
         raise InputError(
             f"{raw.name}: each of the columns {quoted([raw.titles[c] for c in best])} may name the "
-            "image's folder. Title that one 'folder', or write whole paths.",
+            "image's folder. Rename the right one 'folder', or write full paths.",
             kind="ambiguous_columns",
         )
     return best[0] if best and set(best).isdisjoint(roles.labels) else None

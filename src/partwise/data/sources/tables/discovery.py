@@ -131,7 +131,7 @@ def held_out(table: TableFile, classes: frozenset[str], *, strict: bool) -> List
         listing = table.listing(Expectation(classes=classes))
         if not classes.isdisjoint(_names(listing)):
             return listing
-        cause = f"{table.path} gives none of the training classes."
+        cause = f"None of the labels in {table.path} is a training class. Check their spelling."
     except InputError as error:
         if strict and error.kind != "ambiguous_columns":
             raise

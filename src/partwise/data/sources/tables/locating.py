@@ -59,8 +59,9 @@ def locate(
     for row, file in zip(rows, files, strict=True):
         if isinstance(file, str) and is_guess(row, matches[row]):
             message = (
-                f"{table}, row {row.number}: '{row.path}' is read as {file}, which is a guess. If "
-                f"that is another image, {_remedy(is_partial)} Other rows may be guesses too."
+                f"{table}, row {row.number}: '{row.path}' wasn't found as expected, so {file} is "
+                f"used. Other rows may be guessed too. If that is the wrong image, "
+                f"{_remedy(is_partial)}"
             )
             return files, [Notice("guessed_paths", message, (table,))]
     return files, []
@@ -131,11 +132,11 @@ def _not_found(
     else:
         namesakes = list(map(str, places.namesakes(path)))
         hint = "" if is_folder(Path(tried).parent) else " Its folder is missing."
-        hint += f" Only its name matches {some(namesakes)}." if namesakes else ""
+        hint += f" The same name occurs at {some(namesakes)}." if namesakes else ""
         cause = f"there is no image at {tried}.{hint} To use this row, {_remedy(is_partial)}"
     return NotFound(tried, f"{place}: {cause}")
 
 
 def _remedy(is_partial: bool) -> str:
-    option = "" if is_partial else f", or name the folder of images with {argument('images')}"
+    option = "" if is_partial else f", or point {argument('images')} at the folder of images"
     return f"correct the path{option}."

@@ -100,7 +100,10 @@ class TableFile:
         listing.problems += encoding_advice(raw.name, sheet.assumed_encoding, names)
         if others:
             unread = quoted([other.name for other, _, _ in others])
-            message = f"{self.path}: only the sheet '{sheet.name}' is read, not {unread}."
+            message = (
+                f"{self.path}: only the sheet '{sheet.name}' is read, not {unread}. Copy any rows "
+                "that you need into that sheet."
+            )
             listing.problems.append(Notice("ignored_sheet", message, (raw.name,)))
         return table
 
@@ -140,7 +143,7 @@ class TableFile:
                     continue
                 pieces = {piece.strip(' "') for piece in _BREAKS.split(cell)} - listed
                 if lost := sorted(filter(self._places.is_file_name, pieces)):
-                    cause = f"a quote swallows the row of {quoted(lost, 3)}. Close or remove it."
+                    cause = f"a stray quote hides the row of {quoted(lost, 3)}. Close or remove it."
                     raise bad_table(self.path, cause, row.number)
 
     def _splits_in_paths(self, listing: Listing) -> list[str] | None:
@@ -200,5 +203,5 @@ def _decoded(path: Path, encoding: str | None) -> tuple[str, str]:
     raise bad_table(
         path,
         f"this isn't text in {encoding or 'a known encoding'}{padding}. "
-        f"Name its encoding with {argument('encoding')}, or save it as CSV in UTF-8.",
+        f"Name the right encoding with {argument('encoding')}, or save it as CSV in UTF-8.",
     )

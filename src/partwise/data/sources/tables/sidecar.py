@@ -7,6 +7,7 @@ from partwise.core.wording import counted, some
 from partwise.data.dataset import Listing
 from partwise.data.files import absolute
 from partwise.data.names import casefold
+from partwise.data.sources.options import UNGROUPED
 from partwise.data.sources.tables.columns import Expectation
 from partwise.data.sources.tables.reading import TableFile
 
@@ -28,8 +29,8 @@ def apply_sidecar(listing: Listing, sidecar: TableFile) -> None:
         if label and casefold(label) != casefold(listing.labels[row]):
             message = (
                 f"{path}, row {number}: the label is '{label}', but {file} is in the folder "
-                f"'{listing.labels[row]}'. Correct one of them, or give {path} as the data to go "
-                "by the table."
+                f"'{listing.labels[row]}'. Correct one of them, or give {path} as the data to use "
+                "the table's labels."
             )
             listing.problems.append(Notice("label_mismatch", message, (file,), severity="error"))
 
@@ -47,10 +48,14 @@ def apply_sidecar(listing: Listing, sidecar: TableFile) -> None:
         folder = _comparable(str(path.with_suffix(""))) + os.sep
         below = (row for name, row in row_of.items() if name.startswith(folder))
         if absent := tuple(names[row] for row in below if row not in entry_of):
-            message = f"{path} gives no group for {counted(len(absent), 'image')}: {some(absent)}."
+            images = counted(len(absent), "image")
+            message = f"{path} gives no group for {images}: {some(absent)}. {UNGROUPED}"
             listing.problems.append(Notice("ungrouped", message, absent))
     if strays:
-        message = f"{path} names images that aren't in the class folders, in row {some(strays)}."
+        message = (
+            f"{path}, row {some(strays)}: the image isn't in the class folders, so the row is "
+            "ignored. Correct its path, or delete the row."
+        )
         listing.problems.append(Notice("stray_rows", message, (str(path),)))
     listing.mask_column = listing.mask_column or listed.mask_column
     listing.problems += listed.problems
