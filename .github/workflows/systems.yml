@@ -29,8 +29,8 @@ jobs:
       - run: python -m pip install --constraint constraints.txt --editable ".[dev]"
       - name: Train, save, replace and predict, as a user would
         run: |
-          partwise demo --epochs 1
-          partwise demo --epochs 1 --force
+          partwise demo
+          partwise demo --digits --epochs 1 --force
           partwise predict partwise-demo/model partwise-demo/digits/test/4
       # A fork has no reference data, and CI=true would make the tests that need them fail.
       - run: CI=false python -m pytest --numprocesses 2 --dist loadfile

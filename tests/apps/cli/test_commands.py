@@ -154,8 +154,8 @@ def test_cache(run, photos, backbone, tmp_path, monkeypatch):
     assert "0 files" in run("cache", "--clear").stdout
 
 
-def test_demo(run, tmp_path):
-    (printed,) = lines(run("demo", "--out", tmp_path, "--epochs", 1, "--json"))
+def test_demo_of_digits(run, tmp_path):
+    (printed,) = lines(run("demo", "--digits", "--out", tmp_path, "--epochs", 1, "--json"))
     assert printed["accuracy"] > 0.85
     assert printed["scored_images"] == 1000
     assert (tmp_path / "explanation.html").exists()

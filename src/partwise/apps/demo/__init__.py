@@ -1,1 +1,1 @@
-"""`partwise demo`: the whole job, on data that need no download."""
+"""`partwise demo`: the whole job, on images that it makes or unpacks itself."""

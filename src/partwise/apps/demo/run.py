@@ -1,34 +1,69 @@
 """Write a demo's images, train on them as on a user's, and explain one."""
 
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from partwise.apps.demo.digits import load_digits, write_digits
+import partwise
+from partwise.apps.demo.birds import part_names, write_birds
+from partwise.apps.demo.digits import write_digits
+from partwise.apps.demo.tissue import write_tissue
 from partwise.apps.demo.washers import write_washers
 from partwise.core.files import write_atomically
+from partwise.data.sources.options import TableOptions
 from partwise.model import Model
 from partwise.store.destination import claim
-from partwise.trainer import train
 from partwise.training.devices import device_named
 
 
-def run_demo(
-    out: Path, *, washers: bool, epochs: int | None, device: str, force: bool
-) -> tuple[Model, dict[str, Path]]:
-    """Returns the model, and the paths of the explanation and of the images.
+@dataclass(frozen=True)
+class Demo:
+    """`write` fills a folder, in which `data` is trained on and `example` matches what to explain.
 
-    Of the washers, it learns only day 1's good parts, and explains a fault that it never saw.
+    `training` overrules the command's options. `names` gives the parts' names for `Model.edit`.
     """
-    digits = None if washers else load_digits()
-    device, data = str(device_named(device)), out / ("day-1" if washers else "digits")
-    with claim(out / "model", force=force):  # Refuse before anything is written.
-        if digits is None:
-            write_washers(data, out / "day-30")
-        else:
-            write_digits(data, *digits)
-    model = train(
-        data, out / "model", epochs=None if washers else epochs, device=device, force=force
-    )
-    example = min((data / "test" / ("stain" if washers else "4")).iterdir())
-    page = out / "explanation.html"
-    write_atomically(page, model.explain(example).to_html().encode())
-    return model, {"explanation": page, "washers" if washers else "digits": data}
+
+    write: Callable[[Path], None]
+    data: str
+    example: str
+    training: Mapping[str, Any] = field(default_factory=dict)
+    names: Callable[[Model], dict[str, str]] | None = None
+    tile: bool | None = None
+
+
+DEMOS = {
+    "birds": Demo(write_birds, "birds", "new/bird-1.jpg", names=part_names),
+    # It learns only day 1's good parts, which takes no epochs, and explains a fault it never saw.
+    "washers": Demo(
+        lambda out: write_washers(out / "day-1", out / "day-30"),
+        "day-1",
+        "day-1/test/stain/*",
+        {"epochs": None},
+    ),
+    "tissue": Demo(
+        write_tissue,
+        "patches",
+        "slides/p41.tif",
+        {"table": TableOptions(group_pattern=r"(p\d+)_")},
+        tile=True,
+    ),
+    "digits": Demo(write_digits, "digits", "digits/test/4/*"),
+}
+
+
+def run_demo(
+    name: str, out: Path, *, epochs: int | None, device: str, force: bool
+) -> tuple[Model, dict[str, Path]]:
+    """Returns the model, and the paths of the images and of the explanation."""
+    demo, folder, page = DEMOS[name], out / "model", out / "explanation.html"
+    options = {"epochs": epochs, "device": str(device_named(device)), **demo.training}
+    with claim(folder, force=force):  # Refuse before anything is written.
+        demo.write(out)
+    model = partwise.train(out / demo.data, folder, force=force, **options)
+    if names := demo.names and demo.names(model):
+        model = model.edit(names=names)
+        model.save(folder, force=True)
+    why = model.explain(min(out.glob(demo.example)), tile=demo.tile)
+    write_atomically(page, why.to_html().encode())
+    return model, {name: out / demo.data, "explanation": page}

@@ -4,21 +4,36 @@ from typing import Annotated
 from typer import Option
 
 from partwise.apps.cli import options
-from partwise.apps.cli.printing import print_outcome
+from partwise.apps.cli.printing import print_outcome, say
+from partwise.core.errors import bad_setting
 
 
 def demo(
     out: Annotated[Path, Option(metavar="DIR", help="Where to write.")] = Path("partwise-demo"),
     washers: Annotated[
-        bool, Option("--washers", help="Instead, learn from good parts alone. Needs a download.")
+        bool, Option("--washers", help="Instead, learn from good washers, and outline a defect.")
+    ] = False,
+    slides: Annotated[
+        bool, Option("--slides", help="Instead, learn from patches of tissue, and map a slide.")
+    ] = False,
+    digits: Annotated[
+        bool,
+        Option("--digits", help="Instead, learn handwritten digits. Needs the demo extra."),
     ] = False,
     epochs: options.Epochs = None,
     device: options.Device = "auto",
     force: options.Force = False,
     json: options.Json = False,
 ) -> None:
-    """Train on 5,000 handwritten digits, and explain one of them."""
+    """Draw birds of four species, train on them, and explain a new one."""
     from partwise.apps.demo.run import run_demo
 
-    model, paths = run_demo(out, washers=washers, epochs=epochs, device=device, force=force)
+    flags = {"washers": washers, "tissue": slides, "digits": digits}
+    name, *others = [name for name, is_given in flags.items() if is_given] or ["birds"]
+    if others:
+        raise bad_setting("--washers, --slides and --digits are separate demos. Give only one.")
+    model, paths = run_demo(name, out, epochs=epochs, device=device, force=force)
     print_outcome(model.info, json, **paths)
+    if not json:
+        say()
+        say(f"Open {paths['explanation']} in a browser.")
