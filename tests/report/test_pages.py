@@ -1,5 +1,6 @@
 """The pages, in a real browser."""
 
+import re
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image, ImageColor
-from support import plates, shapes
+from support import assert_mentions, plates, shapes
 
 import partwise
 from partwise.core.colours import GREEN, MAGENTA, ORANGE
@@ -76,6 +77,10 @@ def report_of(folder):
     return (folder / "report.html").read_text(encoding="utf-8")
 
 
+def numbers(text):
+    return [int(digits) for digits in re.findall(r"\d+", text)]
+
+
 def with_boxes(folder):
     """An explanation of the tall image, whatever the model finds in it."""
     explanation = partwise.load(folder).explain(TALL)
@@ -92,10 +97,9 @@ def rectangles(page, selector):
 
 def test_the_report_puts_outcomes_then_reasons_then_charts(show, any_model):
     page = show(report_of(any_model), 360)
-    text = page.inner_text("main")
-    by_method = "Traversals" if any_model.name == "icaps" else "How each class is recognised"
-    headings = ("Missed", "Confusion matrix", "The worst mistakes", by_method, "Reliability")
-    assert sorted(headings, key=text.index) == list(headings)
+    sections = page.eval_on_selector_all("section", "all => all.map(node => node.id)")
+    order = ["results", "mistakes", "concepts" if any_model.name == "icaps" else "reasoning"]
+    assert [name for name in sections if name in (*order, "confidence")] == [*order, "confidence"]
     assert "reject" not in page.inner_text("#results").lower()
     metrics = partwise.load(any_model).metrics.per_class
     rows = page.locator(".outcomes tbody tr").all()
@@ -105,6 +109,11 @@ def test_the_report_puts_outcomes_then_reasons_then_charts(show, any_model):
         for name, row in metrics.items()
     }
     assert list(shown) == sorted(shown, key=lambda name: -metrics[name].missed.images)
+    totals = np.array(list(shown.values()), int).sum(0)
+    assert numbers(" ".join(page.locator(".lead b").all_inner_texts())) == [
+        *totals[:2],
+        *filter(None, totals[2:]),
+    ]
     edges = rectangles(page, ".examples .crop")
     assert (edges[:, 2:] - edges[:, :2]).min() >= 128
 
@@ -129,20 +138,22 @@ def test_paper_is_light_and_cuts_no_card_or_row(show, patch_model):
 
 
 @pytest.mark.parametrize(
-    ("handed", "unfamiliar", "words"),
-    [
-        (0, 0, "the model decided every image"),
-        (3, 3, "3 images, unlike the training images"),
-        (1, 0, "1 image, too close to call"),
-        (3, 1, "1 image unlike the training images, and 2 too close to call"),
-    ],
+    ("handed", "unfamiliar", "counts"), [(0, 0, []), (3, 3, [3]), (1, 0, [1]), (3, 1, [1, 2])]
 )
-def test_only_the_causes_that_occurred_are_named(patch_model, handed, unfamiliar, words):
+def test_only_the_causes_that_occurred_are_counted(patch_model, handed, unfamiliar, counts):
     model = partwise.load(patch_model)
     shares = {"rejected_share": handed / 24, "unfamiliar_share": unfamiliar / 24}
     context = {"metrics": replace(model.metrics, **shares), "info": model.info}
     page = render("training/report/results.html", data={"reasons": []}, **context)
-    assert f"<small> {words} </small>" in " ".join(page.replace("</small>", " </small>").split())
+    causes = re.search(r'class="cards">.*?<small>(.*?)</small>', page, re.DOTALL)[1]
+    assert numbers(causes) == counts
+    assert ("training" in causes) == bool(unfamiliar)
+
+
+def test_the_report_says_how_the_model_was_made(show, any_model):
+    facts = show(report_of(any_model)).inner_text("#making .facts")
+    info = partwise.load(any_model).info
+    assert_mentions(facts, info.recipe, info.view, info.training_images, "CPU", "float")
 
 
 def test_a_reliability_chart_of_one_dot_has_its_diagonal(show):
@@ -161,6 +172,8 @@ def test_the_rows_of_an_explanation_add_up(show, any_model):
     assert len(rows) <= 11
     assert sum(rows) == pytest.approx(gap, abs=0.006)
     assert gap == pytest.approx(explanation.margin, abs=0.0005)
+    first, *_, last = page.get_by_role("table").get_by_role("columnheader").all_inner_texts()
+    assert {first, last, "Gap"} <= set(page.locator(".glossary dt").all_inner_texts())
 
 
 def test_boxes_and_heat_maps_lie_on_the_image_in_its_own_shape(show, patch_model):
@@ -219,8 +232,8 @@ def test_a_good_parts_report_shows_parts_and_their_defects(show, inspection_mode
     assert folders[:8] == [("train", "good")] * 8
     assert len(set(paths)) == 12
     assert set(folders[8:]) <= {("test", "crack"), ("test", "rust")}
-    found = page.locator("#examples figure:has(.zoom .defect) figcaption").all_inner_texts()
-    assert [text.split(",")[0] for text in found] == [f"Labelled {kind}" for _, kind in folders[8:]]
+    found = page.locator("#examples figure:has(.zoom .defect) b:first-of-type").all_inner_texts()
+    assert found == [kind for _, kind in folders[8:]]
 
 
 def test_a_report_shows_or_lists_every_mistake_and_what_was_handed_over(show, patch_model):
@@ -289,7 +302,7 @@ def test_evidence_needs_no_crops_box_or_value(show, patch_model):
 def test_a_component_without_a_box_says_why(show, patch_model):
     evidence = (Evidence(900, "tint", "present", 0.9, 0.2, None, whole_image=True),)
     page = show(replace(partwise.load(patch_model).explain(IMAGE), evidence=evidence).to_html())
-    assert "depends on the whole image" in page.inner_text(".rows")
+    assert page.locator(".rows .boxless").count() == 1
     assert "#900" in page.inner_text(".subject .legend")
 
 
@@ -318,7 +331,7 @@ def test_many_images_get_an_index_and_a_bounded_page(
     page = show((tmp_path / "why.html").read_text(encoding="utf-8"), 360)
     assert [page.locator(kind).count() for kind in (".tiles", "article")] == [2, 5]
     assert page.locator("#index tbody tr").count() == 3
-    assert "give --out a folder" in logged.text
+    assert "--out" in logged.text
     link = page.locator("#index a").last
     assert link.get_attribute("title") == page.text_content(f"{link.get_attribute('href')} .path")
 

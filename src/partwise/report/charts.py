@@ -25,8 +25,8 @@ def trust_charts(decision: Decision, scores: np.ndarray, labels: np.ndarray) -> 
     calibration = reliability(decision.confidences(scores), decision.is_exact(scores, labels))
     gap_chart = histograms(
         "The gap of right and wrong answers",
-        "The gap is the winner's lead over the next answer. The further apart the two "
-        "histograms lie, the better a small gap warns of a mistake.",
+        "Wrong answers should have small gaps, and right answers large ones. The less the two "
+        "histograms overlap, the better the model can tell when it is wrong.",
         "gap",
         {"right answers": gaps[right], "wrong answers": gaps[~right]},
     )
@@ -53,7 +53,9 @@ def trade_off(
         axes, at = ("false alarms, in %", "defects found, in %"), now.false_alarms
     series = {"at each threshold": 100 * reached}
     mark = Mark(f"current: {percent(now.found)} at {percent(at)}", 100 * at, 100 * now.found)
-    return [Chart("The trade-off", caption, *axes, 100 * rates, series, mark=mark)]
+    return [
+        Chart("Defects found against false alarms", caption, *axes, 100 * rates, series, mark=mark)
+    ]
 
 
 def histograms(title: str, caption: str, axis: str, groups: Mapping[str, np.ndarray]) -> Chart:
@@ -74,8 +76,8 @@ def risk_coverage(gaps: np.ndarray, right: np.ndarray) -> Chart:
     accepted = np.ceil(coverage * len(right) - 1e-9).astype(int)
     return Chart(
         "Risk and coverage",
-        "The error on the images that the model decides alone, if the closest calls are handed to "
-        "a person first. The faster it falls towards the left, the more that buys.",
+        "The error rate on the images that the model decides alone. Towards the left, more of the "
+        "closest calls are handed to a person, and the error rate should fall.",
         "images decided alone, in %",
         "error, in %",
         100 * coverage,

@@ -47,6 +47,13 @@ class ShortExplanation:
         return headline(self.explanation)
 
     @property
+    def is_against_runner_up(self) -> bool:
+        """Whether, of several other classes, the label is compared with the next best."""
+        why = self.explanation
+        others = [score for name, score in why.scores.items() if name != why.label]
+        return len(others) > 1 and why.scores[why.against] == max(others)
+
+    @property
     def each_label(self) -> list["ShortExplanation"]:
         """The explanations to draw: one per label for a multi-label model, and otherwise this."""
         whys = self.explanation.per_label.values()
@@ -107,12 +114,13 @@ class ShortExplanation:
         label = self.explanation.label
         hidden = any(item.kind == "hidden" for item in self.shown)
         whole = [f"#{item.id}" for item in self.shown if item.whole_image and item.kind != "absent"]
+        depend = "depend" if whole[1:] else "depends"
         return [
-            *["What is absent has no box."] * absent,
-            *[f"Alike or unlike the look of {label}."] * any(x.part for x in self.shown),
+            *["An absent component has no box."] * absent,
+            *[f"“Alike” means like the same part of {label}."] * any(x.part for x in self.shown),
             *["A part that is out of sight counts for no class."] * hidden,
-            *[f"No box, as the whole image counts: {some(whole, 4)}."] * bool(whole),
-            *["Names include a model's suggestions."]
+            *[f"No box for {some(whole, 4)}, which {depend} on the whole image."] * bool(whole),
+            *["Some names were suggested by a model, and may be wrong."]
             * any(x.named_by == "model" for x in self.shown),
         ]
 

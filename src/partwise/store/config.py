@@ -45,6 +45,7 @@ class Provenance:
     seed: int
     training_images: int
     view: ViewChoice = field(default_factory=ViewChoice)
+    hardware: str = ""  # the device and precision, in words
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -185,8 +185,16 @@ def _config(run: Run, model: Calibrated, packing: Packing) -> Config:
             seed=plan.seed,
             training_images=packing.training_images or len(run.partition.training),
             view=packing.view.naming(settings.get("backbone")),
+            hardware=_hardware(run),
         ),
     )
+
+
+def _hardware(run: Run) -> str:
+    processes = run.data.workspace.processes
+    precision = "mixed precision (bfloat16)" if processes.bfloat16 else "full precision (float32)"
+    shared = f", by {processes.size} processes" * (processes.size > 1)
+    return f"{processes.device.type.upper()}, in {precision}{shared}"
 
 
 def _cameras(run: Run) -> CameraRange:

@@ -46,6 +46,8 @@ def with_report(bundle: ModelBundle, data: ReportData) -> ModelBundle:
         info=info,
         threshold=threshold_summary(info),
         method=bundle.method.title,
+        recipe=bundle.recipe.describe(),
+        hardware=config.provenance.hardware,
         metrics=scorecard.metrics,
         suspects=scorecard.suspects,
         calibrated_on=config.decision.fitted_on,
