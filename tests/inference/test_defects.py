@@ -76,7 +76,7 @@ def test_every_picture_has_the_outline_and_claims_no_chance(measuring, passing):
         shapes = [type(patch).__name__ for patch in why.to_figure().axes[0].patches]
         assert ("Polygon" in shapes) == is_outlined
         assert "good parts" in page
-        assert "Confidence is the chance" not in page
+        assert "<dt>Confidence" not in page
 
 
 @pytest.mark.parametrize("overlap", [0, 28])

@@ -72,5 +72,5 @@ def _of_tile(figure: Figure, box: Box) -> Figure:
     if not isinstance(figure, ImageGrid):
         return figure
     place = "x {0:,} to {2:,}, and y {1:,} to {3:,}".format(*box)
-    caption = f"This shows only the tile with the largest contribution: {place}. "
+    caption = f"This shows only the tile with the largest contribution, from {place}. "
     return titled_for_tile(replace(figure, caption=caption + figure.caption))
