@@ -317,6 +317,6 @@ def test_int8_that_finds_everything_unfamiliar_is_not_written(
 
     monkeypatch.setattr("partwise.store.onnx.export.quantise_", forget_references)
     refusal = run("export", scratch_model, "--out", tmp_path / "a.onnx", "--int8", status=1).stderr
-    assert_mentions(refusal, "100.0%", "--int8")
-    assert "accuracy" not in refusal
+    assert_mentions(refusal.splitlines()[-1], "100.0%", "--int8")
+    assert "accuracy" not in refusal.splitlines()[-1]
     assert not list(tmp_path.iterdir())
