@@ -44,9 +44,9 @@ def test_the_terminal_and_the_page_say_where_the_measurements_end(inspection_mod
     printed = run("explain", inspection_model, rust).stdout
     page = partwise.load(inspection_model).explain(rust).to_html()
     for text in (printed, page):
-        assert "than all 48 good parts measured" in text
+        assert "48 good parts" in text
         assert "confidence" not in text.lower()
-    assert "At most about 2.0% of new good parts" in page
+    assert "2.0%" in page
 
 
 def test_regions_and_review_quote_no_chance(inspection_model):

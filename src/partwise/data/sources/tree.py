@@ -120,8 +120,8 @@ def left_out(listing: Listing, tree: FolderTree, read: Collection[Path]) -> list
     visited = {above for home in {file.parent for file in read} for above in (home, *home.parents)}
     if paths := tuple(str(folder.path) for folder in excluded if folder.path not in visited):
         message = (
-            f"Left out {counted(len(paths), 'folder')} beside the data: {some(paths)}. If one holds "
-            "images that you want to use, move them into the class folders."
+            f"Left out {counted(len(paths), 'folder')} beside the data: {some(paths)}. If one "
+            "holds images that you want to use, move them into the class folders."
         )
         problems.append(Notice("ignored_folder", message, paths))
     return problems
