@@ -46,7 +46,7 @@ def test_the_terminal_and_the_page_say_where_the_measurements_end(inspection_mod
     for text in (printed, page):
         assert "48 good parts" in text
         assert "confidence" not in text.lower()
-    assert "2.0%" in page
+    assert " 2.0% " in page
 
 
 def test_regions_and_review_quote_no_chance(inspection_model):
