@@ -6,6 +6,7 @@ import torch
 
 from partwise.backbones.loading import fetch_backbone
 from partwise.backbones.sizes import DEFAULT_BACKBONE
+from results.lab import with_interval
 
 LARGER, CONVOLUTIONAL = "facebook/dinov2-base", "microsoft/resnet-50"
 TIMED_IMAGES = 4
@@ -25,8 +26,7 @@ def comparison(lab):
         cost = 1 if name == DEFAULT_BACKBONE else cpu_seconds(name, size) / usual
         yield {
             "Option": title,
-            "Accuracy": f"{info.accuracy:.1%}",
-            "95% interval": "{:.0%} to {:.0%}".format(*info.accuracy_interval),
+            "Accuracy": with_interval(info.accuracy, info.accuracy_interval),
             "Baseline": f"{info.baseline_accuracy:.1%}",
             "Backbone's time": f"{cost:.1f}×",
         }

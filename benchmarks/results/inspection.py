@@ -6,13 +6,11 @@ didn't train on.
 
 import random
 from pathlib import Path
-from statistics import mean
 from typing import NamedTuple
 
 from PIL import Image
 
 from partwise.data.sources import open_dataset
-from results.lab import SEEDS, with_range
 
 NORMAL = {"screws": "good", "pcb": "good", "tiles": "free", "fabric": "good"}
 QUICK = {"settings": {"test_boxes": False}, "report": False}  # Neither changes a label.
@@ -36,18 +34,16 @@ CASES = (
 
 def detection(lab):
     for case in CASES:
-        runs = [trained(lab, case, seed).info.detection for seed in SEEDS]
+        found = trained(lab, case).info.detection
         yield {
             "Trained on": case,
-            "AUROC": f"{mean(run.auroc for run in runs):.3f}",
-            "Defects found": with_range((run.found.share for run in runs), 0),
-            "False alarms": with_range((run.false_alarms.share for run in runs), 0),
-            "Tested: defects / good": f"{runs[0].defects} / {runs[0].normal}",
+            "AUROC": f"{found.auroc:.3f}",
+            "Defects found": f"{found.found.share:.0%} of {found.defects}",
+            "False alarms": f"{found.false_alarms.share:.0%} of {found.normal}",
         }
 
 
-def trained(lab, case, seed):
-    """The seed also draws the defects that the model learns from."""
+def trained(lab, case):
     root, normal = lab.data / case.data, NORMAL[case.data]
     listed = open_dataset(root / "train.csv" if case.data == "tiles" else root / "train")
     paths = [Path(listed.images.name(row)) for row in range(len(listed))]
@@ -60,10 +56,10 @@ def trained(lab, case, seed):
     good = [path for path in paths if path.parent.name == normal]
     defects = [path for path in paths if path.parent.name != normal]
     candidates = list(filter(mask_of, defects)) if case.masks else defects
-    known = random.Random(seed).sample(candidates, case.defects)
+    known = random.Random(0).sample(candidates, case.defects)
     tested = lab.images(case.data) + [path for path in defects if path not in known]
     rows = [(x, x.parent.name, groups.get(x, ""), "train", mask_of(x)) for x in good + known]
     rows += [(x, x.parent.name, groups.get(x, ""), "test", "") for x in tested]
     name = f"{case.data}-with-{case.defects}"
-    table = lab.table(f"{name}-{seed}", ("path", "label", "group", "split", "mask"), rows)
-    return lab.model(name, seed, table, normal=normal, **QUICK)
+    table = lab.table(name, ("path", "label", "group", "split", "mask"), rows)
+    return lab.model(name, data=table, normal=normal, **QUICK)

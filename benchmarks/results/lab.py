@@ -38,10 +38,8 @@ def mean_percent(shares, digits=1):
     return f"{mean(shares):.{digits}%}"
 
 
-def with_range(shares, digits=1):
-    shares = list(shares)
-    low, high = (f"{100 * share:.{digits}f}" for share in (min(shares), max(shares)))
-    return mean_percent(shares, digits) + f" ({low} to {high})" * (low != high)
+def with_interval(share, interval):
+    return "{:.1%} ({:.0f} to {:.0f})".format(share, *(100 * end for end in interval))
 
 
 def spread(items, count):

@@ -12,7 +12,7 @@ from partwise.inference.inputs import pending_images
 from partwise.model import bundle_of
 from partwise.training.diagnostics.appearance import appearance
 from partwise.training.diagnostics.profile import Profile
-from results.lab import SEEDS, mean_percent
+from results.lab import SEEDS
 
 FLIPPED = 0.1
 FIRST_LABELS, ROUNDS, EACH_ROUND = 5, 3, 30
@@ -81,8 +81,8 @@ class Study:
 def wrong_labels(lab):
     columns = ("Found", "Accuracy with them", "Once those found are corrected")
     for name in ("pets", "eurosat"):
-        runs = zip(*map(Study(lab, name).flip_and_correct, SEEDS), strict=True)
-        yield {"Data": name} | dict(zip(columns, map(mean_percent, runs), strict=True))
+        shares = zip(columns, Study(lab, name).flip_and_correct(seed=0), strict=True)
+        yield {"Data": name} | {column: f"{share:.1%}" for column, share in shares}
 
 
 def next_labels(lab):
