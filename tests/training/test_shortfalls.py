@@ -1,14 +1,17 @@
+from unittest.mock import Mock
+
 import numpy as np
 from support import measured
 
+from partwise.decision.targets import Targets
 from partwise.training.diagnostics.shortfalls import shortfalls
+from partwise.training.remedies import Remedies
 
 
 def warned(labels, given, baseline=None):
     metrics = measured(np.eye(2)[given], np.array(labels), ["good", "crack"], 0.1)
-    return {
-        notice.kind: notice.message for notice in shortfalls(metrics, baseline, pretrained=True)
-    }
+    found = shortfalls(metrics, baseline, Mock(Remedies), Targets())
+    return {notice.kind: notice.message for notice in found}
 
 
 def test_a_good_model_has_none():

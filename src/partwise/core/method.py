@@ -84,6 +84,11 @@ def reads_residuals(recipe: Recipe) -> bool:
     return getattr(recipe, "on_residuals", False)
 
 
+def has_epochs(recipe: Recipe) -> bool:
+    """False if its network is fitted outright, so that `epochs` and the like have no effect."""
+    return getattr(recipe, "has_epochs", True)
+
+
 @dataclass(frozen=True)
 class RecipeOptions:
     """What the user asked for. The method fills in the rest."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from partwise.core.results import Info, Result
-from partwise.core.wording import percent
+from partwise.core.wording import counted, percent
 from partwise.data.sources import Source
 
 Block = str | list[tuple[str, ...]]  # a line, or a table
@@ -39,16 +39,17 @@ class Request:
 class Reproduction(Result):
     experiment: str
     schedule: str
-    epochs: int
+    epochs: int  # 0 for a model that is fitted outright
     seed: int
     seconds: float
     scored_on: str
     page: str | None
 
     def comparison(self) -> Iterator[Block]:
+        schedule = f"{self.schedule} schedule, {counted(self.epochs, 'epoch')}, "
         yield (
-            f"{self.experiment}: {self.schedule} schedule, {self.epochs} epochs, seed "
-            f"{self.seed}, {self.seconds:.0f} s, scored on {self.scored_on} images"
+            f"{self.experiment}: {schedule * bool(self.epochs)}seed {self.seed}, "
+            f"{self.seconds:.0f} s, scored on {self.scored_on} images"
         )
 
 

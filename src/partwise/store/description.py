@@ -10,8 +10,10 @@ from partwise.store.scorecard import Scorecard
 
 
 def describe(config: Config, scorecard: Scorecard, folder: Path | None) -> Info:
-    from partwise.methods import method_named  # It imports torch.
+    from partwise.core.method import has_epochs  # These import torch.
+    from partwise.methods import method_named
 
+    method = method_named(config.method)
     metrics, provenance, preprocessing = scorecard.metrics, config.provenance, config.preprocessing
     backbone = config.backbone.name if config.backbone else None
     targets, apart = config.decision.targets, ("name", "image_size", "backbone")
@@ -38,7 +40,7 @@ def describe(config: Config, scorecard: Scorecard, folder: Path | None) -> Info:
         value_range=preprocessing.value_range,
         recipe=config.settings["name"],
         settings={key: value for key, value in config.settings.items() if key not in apart},
-        epochs=config.settings["epochs"],
+        epochs=config.settings["epochs"] * has_epochs(method.parse_recipe(config.settings)),
         seed=provenance.seed,
         data=config.data.source,
         training_images=provenance.training_images,
@@ -71,7 +73,7 @@ def describe(config: Config, scorecard: Scorecard, folder: Path | None) -> Info:
         macro_f1=metrics.macro_f1 if metrics else None,
         baseline_mean_average_precision=scorecard.baseline_mean_average_precision,
         baseline_macro_f1=scorecard.baseline_macro_f1,
-        part=method_named(config.method).part,
+        part=method.part,
         rejected_share=metrics.rejected_share if metrics else None,
         accuracy_when_accepted=metrics.accuracy_when_accepted if metrics else None,
     )

@@ -12,11 +12,19 @@ from partwise.core.console import silenced
 from partwise.core.errors import TrainingError
 from partwise.core.examples import Examples, Rows
 from partwise.core.learner import Learner
-from partwise.core.method import Editable, FindsConcepts, PartChanges, Refinable, Weights
+from partwise.core.method import (
+    DataProfile,
+    Editable,
+    FindsConcepts,
+    PartChanges,
+    Refinable,
+    Weights,
+)
 from partwise.core.notices import Notice
 from partwise.core.seeding import seeded
-from partwise.core.wording import argument
+from partwise.core.views import View
 from partwise.decision.base import Decision
+from partwise.inference.postprocessor import TrainingSize
 from partwise.methods.anomaly.network import Novelty
 from partwise.training import loop
 from partwise.training.checkpoints import Checkpoints
@@ -25,6 +33,7 @@ from partwise.training.loop import score
 from partwise.training.marks import MarkedCells, learns_from_marks, marked_rows
 from partwise.training.partition import Partition
 from partwise.training.plan import Plan
+from partwise.training.remedies import CHECK_THE_DATA, Remedies
 
 MakeLearner = Callable[[], Learner]
 
@@ -105,6 +114,21 @@ class Run:
             self.marked, inputs=self.residuals, encode=lambda x: residuals_of(features_of(x))
         )
 
+    def remedies(self, tried: Sequence[View] = ()) -> Remedies:
+        data, task = self.data, self.plan.task
+        height, width = TrainingSize.of(data.survey.sizes).shape or task.image_size
+        profile = DataProfile(
+            len(data.training),
+            len(task.classes),
+            height,
+            width,
+            data.encoder.preprocessing.channels,
+            multi_label=task.multi_label,
+            has_normal_class=task.normal is not None,
+            has_marks=bool(marked_rows(data.dataset)),
+        )
+        return Remedies(self.plan, profile, tried)
+
     def fit(self, make: MakeLearner, stage: str, later_fits: float | None = None) -> Learner:
         return self._fit(make, self.fitting.training, stage, TITLES[stage], later_fits)
 
@@ -176,7 +200,8 @@ def fit_model(
         sample = sample.sample(COLLAPSE_SAMPLE)
     predicted = np.unique(scored(learner.network, sample, "Checking").scores.argmax(axis=1))
     if len(predicted) == 1 and not run.plan.task.multi_label:
-        raise _diverged(f"it gives every image the class '{classes[predicted[0]]}'")
+        symptom = f"the model gives every image the class '{classes[predicted[0]]}'"
+        raise _diverged(symptom, run.remedies().for_collapse())
     return refined(run, Fit(run.plan.method.weights(learner), fit_folds(run, folds), learner))
 
 
@@ -235,14 +260,10 @@ def fit_folds(run: Run, make_each: Sequence[MakeLearner] = ()) -> list[Weights]:
 def scored(network: nn.Module, examples: Examples, description: str) -> Scored:
     scores = score(network, examples, description)
     if not scores.isfinite().all():
-        raise _diverged("its scores are NaN")
+        raise _diverged("the model's scores are NaN")
     return Scored(examples, scores.numpy())
 
 
-def _diverged(symptom: str) -> TrainingError:
-    return TrainingError(
-        f"Training diverged: {symptom}. No model was saved. Check that the classes differ in the "
-        f"images, then try more {argument('epochs')} or a lower learning_rate with "
-        f"{argument('settings')}.",
-        kind="diverged",
-    )
+def _diverged(symptom: str, remedies: str = "") -> TrainingError:
+    message = f"Training failed: {symptom}. No model was saved. {CHECK_THE_DATA} {remedies}"
+    return TrainingError(message.strip(), kind="diverged")

@@ -45,8 +45,8 @@ from partwise.training.threshold import add_threshold
 
 PRIVATE_CORRECTIONS = Notice(
     "private_corrections",
-    "A private model keeps no paths, so it doesn't remember its corrections. An edit would go back "
-    "to the data's own labels, and training on from it needs all of them again.",
+    "A private model keeps no paths, so it doesn't remember your corrections. An edit would use "
+    "the uncorrected labels. When you train this model further, give all corrections again.",
     severity="minor",
 )
 
@@ -133,8 +133,9 @@ def _notices(
     run: Run, outcome: Outcome, packing: Packing, found: list[Notice]
 ) -> tuple[Notice, ...]:
     """The notices that are saved with the model: each once, and the most serious first."""
-    pretrained, data = run.plan.task.pretrained, run.data
-    weaknesses = shortfalls(outcome.metrics, packing.baseline.accuracy, pretrained=pretrained)
+    data, remedies = run.data, run.remedies(packing.view.candidates)
+    baseline = packing.baseline.accuracy
+    weaknesses = shortfalls(outcome.metrics, baseline, remedies, run.decision.targets)
     forgets = [PRIVATE_CORRECTIONS] if packing.private and packing.data.corrections else []
     data_problems = list(data_notices(data.dataset, data.survey, private=packing.private))
     notices = dict.fromkeys([*weaknesses, *packing.notices, *found, *forgets, *data_problems])

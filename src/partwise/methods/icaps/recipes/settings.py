@@ -162,6 +162,10 @@ class ICapsRecipe:
         return bool(self.backbone and self.factor_weight)
 
     @property
+    def has_epochs(self) -> bool:
+        return self.has_generator or not self.reads_patterns
+
+    @property
     def loss_weights(self) -> LossWeights:
         names = (field.name for field in fields(LossWeights))
         return LossWeights(**{name: getattr(self, f"{name}_weight") for name in names})
@@ -187,6 +191,4 @@ class ICapsRecipe:
         text += " at {}x{} px".format(*self.image_size)
         if self.backbone and self.has_generator:
             text += ", drawing at {}x{} px".format(*self.drawing_size)
-        return text + f", for {self.epochs} epochs" * (
-            self.has_generator or not self.reads_patterns
-        )
+        return text + f", for {self.epochs} epochs" * self.has_epochs
