@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
-from support import plates, shapes, snapshot, write_classes
+from support import assert_mentions, plates, refused, shapes, snapshot, write_classes
 
 import partwise
 from partwise.decision.targets import Targets
@@ -98,8 +98,7 @@ def test_other_data_are_read_without_the_options_that_dont_fit(second, tmp_path,
     (tmp_path / "t.csv").write_text("path,label\nstraight/0.png,straight\nstraight/1.png,straight")
     metrics = partwise.load(second).evaluate(tmp_path / "t.csv")
     assert (metrics.images, metrics.per_group) == (2, {})
-    assert "trained with `label_column='second'`, which doesn't fit" in logged.text
-    assert "trained with `group_pattern=" in logged.text
+    assert_mentions(logged.text, "`label_column='second'`", "`group_pattern=")
 
 
 def test_a_saved_option_can_be_unset(second, table, run):
@@ -151,7 +150,8 @@ def test_a_flat_folder_of_good_parts_is_read_again(backbone, tmp_path):
 
 def test_going_on_refuses_another_method(icaps_model, photos, run, tmp_path):
     options = ("--from", icaps_model, "--method", "cbc", "--out", tmp_path / "m")
-    assert "Leave out --method" in run("train", photos, *options, status=2).stderr
+    with refused("bad_setting", "--from", "--method"):
+        run("train", photos, *options)
 
 
 def test_intervals_say_when_only_the_training_images_have_groups(photos, tmp_path, logged):
@@ -163,7 +163,8 @@ def test_intervals_say_when_only_the_training_images_have_groups(photos, tmp_pat
     assert "ungrouped_tests" in kinds(model)
     logged.clear()
     model.evaluate(photos / "test")
-    assert "none for the 24 tested images" in logged.text
+    (warning,) = (x.getMessage() for x in logged.records if x.levelname == "WARNING")
+    assert_mentions(warning, 24, "group")
 
 
 def test_a_healthy_class_is_normal_for_the_audit_as_for_tiles(backbone, tmp_path):
@@ -241,6 +242,7 @@ def test_what_an_earlier_run_could_not_keep_stops_being_a_concern(scratch_model)
 def test_evaluating_on_training_images_warns(scratch_model, photos, logged):
     model = partwise.load(scratch_model)
     model.evaluate(photos)
-    assert "flatter" not in logged.text
+    assert "WARNING" not in logged.text
     model.evaluate(photos / "train")
-    assert f"at least {model.info.training_images} " in logged.text
+    (warning,) = (x.getMessage() for x in logged.records if x.levelname == "WARNING")
+    assert f" {model.info.training_images} " in warning

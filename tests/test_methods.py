@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pytest
 import torch
 import torch.nn.functional as F
-from support import scores
+from support import refused, scores
 from torch import nn
 
 import partwise
@@ -108,6 +108,6 @@ def test_a_third_method_trains_predicts_explains_saves_and_loads(
     assert sum(item.contribution for item in why.evidence) == pytest.approx(why.margin, abs=1e-5)
     assert "middle" in why.to_html()
     assert loaded.audit(photos).metrics.accuracy == model.info.accuracy
-    assert "with 7 bands" in run("info", tmp_path / "model").stdout
-    with pytest.raises(partwise.InputError, match="bands can be named, but not banned"):
+    assert "7 bands" in run("info", tmp_path / "model").stdout
+    with refused("bad_edit", "bands"):
         loaded.edit(ban=[0])

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import SHAPES, scores, shapes, write_classes
+from support import SHAPES, refused, scores, shapes, write_classes
 
 import partwise
 
@@ -83,7 +83,7 @@ def test_boxes_are_in_pixels_of_the_upright_image(patch_model):
 
 
 def test_an_unknown_rival_is_refused(model):
-    with pytest.raises(partwise.InputError, match="The classes are: bar, cross"):
+    with refused("unknown_class", "'star'", "bar", "cross"):
         model.explain(IMAGES[0], against="star")
 
 
@@ -106,14 +106,14 @@ def test_evaluation_matches_classes_by_name(scratch_model, tmp_path):
     write_classes(tmp_path, IMAGES[3:], [label.upper() for label in LABELS[3:]])
     assert model.evaluate(tmp_path).confusion == ((0, 0, 0), (0, 3, 0), (0, 0, 3))
     write_classes(tmp_path, IMAGES[:1], ["star"])
-    with pytest.raises(partwise.InputError, match="doesn't know 'star'"):
+    with refused("unknown_class", "'star'"):
         model.evaluate(tmp_path)
 
 
 def test_evaluation_refuses_labels_that_contradict_each_other(scratch_model, tmp_path):
     write_classes(tmp_path / "train", IMAGES, LABELS)
     (tmp_path / "train.csv").write_text("path,label\ntrain/bar/0.png,ring\ntrain/bar/1.png,bar\n")
-    with pytest.raises(partwise.InputError, match="row 2: the label is 'ring'"):
+    with refused("label_mismatch", "row 2", "'ring'"):
         partwise.load(scratch_model).evaluate(tmp_path)
 
 

@@ -9,7 +9,7 @@ import pytest
 from fastapi.testclient import TestClient
 from PIL import Image
 from runtimes import assert_portable
-from support import FAULTS, faulty_plates
+from support import FAULTS, faulty_plates, refused
 
 import partwise
 from partwise.apps.server.guards import Access
@@ -160,27 +160,27 @@ def test_a_model_from_scratch_has_a_baseline_and_an_onnx_file_that_agrees(marked
 
 
 @pytest.mark.parametrize(
-    ("options", "message"),
+    ("options", "facts"),
     [
-        ({"method": "icaps"}, "iCaps gives each image exactly one class"),
-        ({"normal": "rust"}, "there is no normal class"),
-        ({"positive": "rust", "false_alarms": 0.1}, "can't take .*false_alarms"),
-        ({"recipe": "certified"}, "one plain plan"),
+        ({"method": "icaps"}, ("iCaps", "multi_label", "`method`")),
+        ({"normal": "rust"}, ("normal",)),
+        ({"positive": "rust", "false_alarms": 0.1}, ("false_alarms", "min_recall")),
+        ({"recipe": "certified"}, ("multi_label", "stacks=1")),
     ],
 )
-def test_training_refuses_what_needs_one_label(marked_plates, options, message):
-    with pytest.raises(partwise.InputError, match=message):
+def test_training_refuses_what_needs_one_label(marked_plates, options, facts):
+    with refused("bad_setting", *facts):
         partwise.train(marked_plates, multi_label=True, **options)
 
 
 def test_what_needs_one_label_says_so(model, marked_plates, patch_model):
-    with pytest.raises(partwise.InputError, match="one label to an image"):
+    with refused("multi_label", "attack"):
         model.attack(marked_plates)
-    with pytest.raises(partwise.InputError, match="one label and the other several"):
+    with refused("multi_label", "evaluate"):
         partwise.load(patch_model).compare(model, marked_plates)
-    with pytest.raises(partwise.InputError, match="one label to an image"):
+    with refused("bad_setting", "from_model", "multi_label"):
         partwise.train(marked_plates, from_model=patch_model, multi_label=True)
-    with pytest.raises(partwise.InputError, match=r"can't take .*miss_cost"):
+    with refused("bad_setting", "miss_cost", "min_recall"):
         model.edit(miss_cost=3)
 
 
@@ -239,7 +239,7 @@ def test_new_images_to_label_show_both_close_answers(model):
     items = model.edit(reject_rate=0.6).review(batch, limit=12).items
     close = [item for item in items if item.reason == "uncertain"]
     assert close
-    assert all(item.message.startswith(f"It may be '{item.suggested}' (") for item in close)
+    assert all(f"'{item.suggested}'" in item.message for item in close)
 
 
 def test_compare_blames_the_label_that_went_wrong(model, marked_plates):

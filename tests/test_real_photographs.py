@@ -14,6 +14,7 @@ from partwise.model import bundle_of
 from partwise.training.naming import suggestions
 from partwise.training.naming.words import VOCABULARY
 from partwise.training.normality import turns
+from partwise.training.parts.verification import NO_RECURRING_PARTS
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +75,8 @@ def test_it_finds_no_shared_parts_in_tissue(data):
     training = first_images(data / "tissue/train", tumor=10, stroma=10, mucosa=10)
     settings = {"depth": 12, "test_boxes": False}
     model = partwise.train(training, image_size=168, epochs=2, settings=settings, report=False)
-    assert "free patches, since no parts recur" in model.info.view_reason
+    assert not model.info.shared_parts
+    assert NO_RECURRING_PARTS in model.info.view_reason
     assert {part.owner for part in bundle_of(model).parts} == set(model.classes)
 
 

@@ -131,18 +131,18 @@ def test_it_is_quiet_and_makes_no_report_unless_asked(quick, logged, tmp_path):
     for asked in (False, True):
         estimator = clone(quick).set_params(report=asked, verbose=asked).fit(IMAGES, NAMES)
         estimator.model_.save(folder := tmp_path / str(asked))
-        assert (folder / "report.html").exists() == asked == ("Recipe" in logged.text)
+        assert (folder / "report.html").exists() == asked == ("INFO" in logged.text)
         assert partwise.load(folder).edit(names={estimator.get_feature_names_out()[0]: "a"}).edits
 
 
 @pytest.mark.parametrize(
     ("images", "labels", "error", "cause"),
     [
-        (IMAGES.reshape(24, -1), NAMES, ValueError, "Reshape your data"),
-        ("photos", NAMES, TypeError, "not str"),
-        (IMAGES, NAMES[1:], partwise.InputError, "24 images but 23 labels"),
-        (IMAGES, ["Bar", *NAMES[1:]], ValueError, "'Bar' and 'bar' differ only in case"),
-        (IMAGES, ["good"] * 24, ValueError, "one class"),
+        (IMAGES.reshape(24, -1), NAMES, ValueError, r"\(24, 784\)"),
+        ("photos", NAMES, TypeError, r"\bstr\b"),
+        (IMAGES, NAMES[1:], partwise.InputError, "24 .* 23 "),
+        (IMAGES, ["Bar", *NAMES[1:]], ValueError, "'Bar' .* 'bar'"),
+        (IMAGES, ["good"] * 24, ValueError, "`normal`"),
         (IMAGES, np.linspace(0, 1, 24), ValueError, "continuous"),
         (IMAGES, [np.nan] + [0, 1] * 11 + [1], ValueError, "NaN"),
         (IMAGES, None, ValueError, "y should be a 1d array"),

@@ -10,11 +10,10 @@ import pytest
 import tifffile
 import torch
 from PIL import Image
-from support import plates, write_classes
+from support import plates, refused, write_classes
 
 import partwise
 from partwise.core.classifier import unwrapped
-from partwise.core.errors import InputError
 from partwise.data.decoding import decode
 from partwise.data.large.overview import IN_TILES, read_image
 from partwise.data.value_range import Levels
@@ -183,9 +182,8 @@ def test_the_onnx_file_cuts_its_own_tiles_within_the_region(train, panels, tmp_p
             assert holds(found["boxes"][0, found["contributions"][0].argmax()], (70, 70))
             assert top_box(from_file) == pytest.approx(top_box(why), abs=1)
             assert len(from_file.defects) == len(why.defects) >= 1
-    with pytest.raises(InputError) as error:
+    with refused("bad_setting"):
         model.export(tmp_path / "small.onnx", int8=True)
-    assert error.value.kind == "bad_setting"
 
 
 def test_masks_and_several_labels(train, panels, tmp_path):
@@ -242,9 +240,8 @@ def test_slides_are_read_by_regions_at_one_scale_without_their_glass(train, tmp_
 def test_says_when_an_image_or_option_does_not_fit_the_tiles(classifier):
     (small,) = classifier.predict(panel(1, 1, seed=17)[:30])
     assert [notice.kind for notice in small.warnings] == ["undersize"]
-    with pytest.raises(InputError) as error:
+    with refused("bad_setting", "tile"):
         classifier.predict(panel(2, 2, seed=17), tile=True)
-    assert error.value.kind == "bad_setting"
 
 
 def test_an_inspection_skips_no_tile_that_looks_blank(inspector):
@@ -286,7 +283,5 @@ def test_can_be_corrected(classifier, panels):
     "options", [{"method": "icaps"}, {"finetune": True}, {"backbone": "none"}, {"tile": 3}]
 )
 def test_refuses_what_cannot_read_tiles(train, panels, options):
-    with pytest.raises(InputError) as error:
+    with refused("bad_setting", "`tile`", *options):
         train(panels, **{"settings": {}, **options})
-    assert error.value.kind == "bad_setting"
-    assert "tile" in str(error.value)

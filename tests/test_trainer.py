@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import SHAPES, shapes, snapshot, write_classes
+from support import SHAPES, refused, shapes, snapshot, write_classes
 
 import partwise
 
@@ -77,7 +77,7 @@ def test_tiny_and_lopsided_classes_train_with_a_warning(counts, on_backbone, bac
 def test_a_truncated_image_is_named_before_training_unless_skipped(tmp_path):
     data = write_classes(tmp_path / "data", *DATA)
     (data / "bar/0.png").write_bytes((data / "bar/0.png").read_bytes()[:200])
-    with pytest.raises(partwise.InputError, match=r"(?s)0\.png.*skip_bad=True"):
+    with refused("unreadable", "0.png", "skip_bad=True"):
         partwise.train(data, tmp_path / "model", **QUICK)
     assert [path.name for path in tmp_path.iterdir()] == ["data"]
     info = partwise.train(data, skip_bad=True, **QUICK).info
@@ -95,13 +95,13 @@ def test_the_range_of_deep_images_is_saved_with_the_model(tmp_path):
 
 def test_nan_is_reported_as_divergence(tmp_path):
     wild = {"learning_rate": 1e30, "unit_filters": False}
-    with pytest.raises(partwise.TrainingError, match="diverged: the loss became nan"):
+    with refused("diverged", "nan", "learning_rate", error=partwise.TrainingError):
         partwise.train(DATA, tmp_path / "model", epochs=3, settings=wild)
     assert not list(tmp_path.iterdir())
 
 
 def test_one_class_for_every_image_is_reported_as_divergence(tmp_path):
-    with pytest.raises(partwise.TrainingError, match="gives every image the class"):
+    with refused("diverged", "class '", "learning_rate", error=partwise.TrainingError):
         partwise.train((np.zeros_like(DATA[0]), DATA[1]), tmp_path / "model", **QUICK)
     assert not list(tmp_path.iterdir())
 
@@ -116,20 +116,24 @@ def test_a_private_model_holds_no_crops_or_paths(photos, backbone, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("options", "reason"),
+    ("options", "facts"),
     [
-        ({"method": "svm"}, "no method 'svm'"),
-        ({"recipe": "fast"}, "no recipe 'fast'"),
-        ({"image_size": 0}, "from 1 to 4096"),
-        ({"device": "abacus"}, "Try `device='cpu'`"),
-        ({"recipe": "patches", "backbone": "none"}, "needs a backbone"),
+        ({"recipe": "fast"}, ("'fast'", "patches")),
+        ({"image_size": 0}, (4096,)),
+        ({"device": "abacus"}, ("'abacus'", "device='cpu'")),
+        ({"recipe": "patches", "backbone": "none"}, ("patches", "backbone='none'")),
     ],
 )
-def test_bad_options_are_refused(options, reason):
-    with pytest.raises(partwise.InputError, match=reason):
+def test_bad_options_are_refused(options, facts):
+    with refused("bad_setting", *facts):
         partwise.train(DATA, **options)
 
 
+def test_an_unknown_method_is_refused():
+    with refused("unknown_method", "'svm'", "icaps"):
+        partwise.train(DATA, method="svm")
+
+
 def test_a_model_is_not_written_into_its_data(photos):
-    with pytest.raises(partwise.InputError, match="inside the data"):
+    with refused("destination", photos / "model"):
         partwise.train(photos, photos / "model")

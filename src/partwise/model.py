@@ -270,7 +270,7 @@ class Model(Predictor):
 
         self._decision.require_one_label("`attack`")
         if self._stored.config.preprocessing.tiles:
-            raise bad_setting("`attack` is for models that read an image whole, and not in tiles.")
+            raise bad_setting("`attack` can't test a model that reads its images in tiles.")
         budget = checked_budget(self._bundle.config, limit, effort)
         with self._bundle.encoded(DataRequest(data, table, skip_bad)) as encoded, seeded(seed):
             return attack(self._bundle, encoded, *budget)
@@ -390,7 +390,10 @@ class Model(Predictor):
         )
         folder = None if out is None else Path(out)
         if folder and self._folder and is_inside(folder, self._folder):
-            message = f"An edit leaves the old model whole. Give {argument('out')} another folder."
+            message = (
+                f"An edit never replaces the model that it starts from. Give {argument('out')} "
+                "another folder."
+            )
             raise bad_destination(message)
         request = DataRequest(data, table, skip_bad, test)
         job = Job(request, targets, join_processes(device), folder, force, resumable=False)

@@ -68,7 +68,7 @@ def test_a_file_that_is_open_for_a_moment_is_waited_for(tmp_path, monkeypatch):
 def test_a_file_that_stays_open_is_named_and_kept(tmp_path, monkeypatch):
     (tmp_path / "page.html").write_bytes(b"old")
     hold_open(monkeypatch, 100)
-    with pytest.raises(PermissionError, match=r"open in another program.*page\.html"):
+    with pytest.raises(PermissionError, match=r"page\.html"):
         write_atomically(tmp_path / "page.html", b"new")
     assert snapshot(tmp_path) == {"page.html": b"old"}
 

@@ -2,7 +2,7 @@ import sys
 from dataclasses import replace
 
 import pytest
-from support import shapes
+from support import refused, shapes
 
 import partwise
 
@@ -61,10 +61,10 @@ def test_no_results_make_an_empty_frame():
 
 
 def test_mistakes_name_their_remedy(model, monkeypatch):
-    with pytest.raises(partwise.InputError, match="Use explain_each"):
+    with refused("bad_setting", "explain_each"):
         partwise.to_frame(model.predict(IMAGES[1]), rows="evidence")
-    with pytest.raises(partwise.InputError, match="not a str"):
+    with refused("bad_setting", " str"):
         partwise.to_frame(["a.jpg"])
     monkeypatch.setitem(sys.modules, "pandas", None)
-    with pytest.raises(partwise.InputError, match="needs the 'pandas' extra"):
+    with refused("missing_extra", "[pandas]"):
         partwise.to_frame([])

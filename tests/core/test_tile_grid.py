@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import refused
 
-from partwise import InputError
 from partwise.core.boxes import size_of
 from partwise.core.tile_grid import TileGrid
 from partwise.inference.postprocessor import TrainingSize
@@ -62,5 +62,5 @@ def test_an_overlap_is_pixels_or_a_share(overlap, pixels):
     ],
 )
 def test_a_tiling_that_cannot_be_is_refused(tile, options, named):
-    with pytest.raises(InputError, match=named):
+    with refused("bad_setting", named):
         Tiling.of(tile, **options)

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
-from support import shapes, write_classes
+from support import assert_mentions, refused, shapes, write_classes
 
 import partwise
 from partwise.core.outputs import Outputs
@@ -74,7 +74,7 @@ def test_a_promised_error_holds_however_the_calibration_images_fall():
 )
 def test_too_little_data_is_said_plainly(targets, needed):
     (warning,) = on_new_images(targets, 60)[1]
-    assert f"too little data: that takes {needed} unseen images" in warning
+    assert f" {needed} " in warning
 
 
 def test_a_rejected_image_keeps_its_label(any_model):
@@ -102,7 +102,9 @@ def test_test_images_do_not_steer_the_rule():
 def test_the_command_line(run, photos, tmp_path):
     options = ("--epochs", 6, "--set", "width=0.25", "--positive", "RING", "--min-recall", 0.9)
     trained = run("train", photos, "--out", tmp_path / "m", "--max-error", 0.01, *options)
-    assert trained.stderr.count("can't be promised") == 2
+    broken = [x for x in partwise.load(tmp_path / "m").info.caveats if x.kind == "broken_promise"]
+    assert [trained.stderr.count(notice.message) for notice in broken] == [1, 1]
+    assert_mentions(trained.stderr, "--max-error", "--min-recall")
     Image.new("L", (28, 28), 255).save(tmp_path / "blank.png")
     printed = run("predict", tmp_path / "m", tmp_path / "blank.png").stdout
     (row,) = csv.DictReader(io.StringIO(printed))
@@ -116,19 +118,20 @@ def test_evaluate_reports_each_group(run, scratch_model, tmp_path):
         "per_group"
     ]
     assert [one["images"] for one in groups.values()] == [2, 2, *[1] * 8]
-    assert "when accepted" in run("evaluate", scratch_model, data, *options).stdout
+    rows = run("evaluate", scratch_model, data, *options).stdout.splitlines()
+    assert [row.split()[0] for row in rows[-len(groups) :]] == list(groups)
 
 
 @pytest.mark.parametrize(
-    ("options", "cause"),
+    ("options", "kind", "facts"),
     [
-        ({"reject_rate": 5}, "between 0 and 1"),
-        ({"max_error": float("nan")}, "between 0 and 1"),
-        ({"reject_rate": 0.1, "max_error": 0.1}, "only one"),
-        ({"positive": "ring"}, "go together"),
-        ({"positive": "dog", "min_recall": 0.9}, "no class 'dog'"),
+        ({"reject_rate": 5}, "bad_setting", ("reject_rate", "not 5")),
+        ({"max_error": float("nan")}, "bad_setting", ("max_error", "nan")),
+        ({"reject_rate": 0.1, "max_error": 0.1}, "bad_setting", ("reject_rate", "max_error")),
+        ({"positive": "ring"}, "bad_setting", ("positive", "min_recall")),
+        ({"positive": "dog", "min_recall": 0.9}, "unknown_class", ("'dog'",)),
     ],
 )
-def test_refusals(options, cause):
-    with pytest.raises(partwise.InputError, match=cause):
+def test_refusals(options, kind, facts):
+    with refused(kind, *facts):
         partwise.train(shapes(3), **options)

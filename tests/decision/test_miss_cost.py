@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 from scipy.stats import norm
+from support import refused
 
-from partwise.core.errors import InputError
 from partwise.decision.targets import Targets
 from partwise.decision.thresholds import fit_alarm_threshold
 
@@ -31,12 +31,11 @@ def test_a_few_clear_defects_and_a_high_cost_let_good_parts_pass():
     assert good.max() < low < high < 9
 
 
-@pytest.mark.parametrize(
-    ("share", "remedy"), [(None, "defect_share=0.01"), (0.3, "Lower `miss_cost`")]
-)
-def test_a_rule_that_fails_most_good_parts_is_refused(share, remedy):
-    with pytest.raises(InputError, match=f"would fail .* of good parts.*{remedy}"):
+@pytest.mark.parametrize("share", [None, 0.3])
+def test_a_rule_that_fails_most_good_parts_is_refused(share):
+    with refused("bad_setting", "miss_cost", 50) as caught:
         fitted(bell(40), [-1, 1, 2, 3, 4], 50, share)
+    assert ("defect_share" in str(caught.value)) == (share is None)
 
 
 def test_the_remedy_of_that_refusal_works():
@@ -45,5 +44,5 @@ def test_the_remedy_of_that_refusal_works():
 
 
 def test_a_cost_needs_defects():
-    with pytest.raises(InputError, match="no defect could be held out"):
+    with refused("bad_setting", "miss_cost", "false_alarms"):
         fitted(bell(50), [], 10)

@@ -71,8 +71,8 @@ def test_the_plausible_classes_hold_the_right_one(groups, size, truth):
 @pytest.mark.parametrize("targets", [Targets(max_error=0.02), Targets(None, None, "b", 0.95)])
 def test_many_images_of_few_patients_promise_nothing(targets):
     (notice,) = fitted(*world(20, 100, seed=0), targets)[1]
-    assert "too little data" in notice.message
-    assert "unseen groups" in notice.message
+    assert notice.kind == "broken_promise"
+    assert "groups" in notice.message  # It counts patients, and not their 2,000 images.
 
 
 def test_too_few_images_rule_out_no_class():

@@ -97,6 +97,20 @@ def test_a_concept_is_high_or_low_beside_what_is_typical_of_the_two_classes():
     )
 
 
+@pytest.mark.parametrize(
+    ("value", "named_by", "said"),
+    [
+        (0.8, "model", "it tends towards “spotted”"),
+        (-0.8, "model", "it tends towards “smooth”"),
+        (0.8, "user", "“smooth to spotted” is high"),
+    ],
+)
+def test_a_suggested_name_is_quoted_by_the_end_that_applies(value, named_by, said):
+    fields = {"typical": (value, -value), "named_by": named_by}
+    concept = Evidence(0, "smooth to spotted", "concept", value, 0.4, None, **fields)
+    assert sentence(why(concept)).startswith(f"a rather than b: {said}, as is typical of a.")
+
+
 def test_components_without_names_are_counted_by_class():
     rows = [(3, "present", 0.3, "a"), (5, "present", 0.2, "a"), (9, "absent", 0.4, "b")]
     items = [Evidence(id, "x", kind, 0.5, share, None, owner=of) for id, kind, share, of in rows]

@@ -1,6 +1,6 @@
 import pytest
+from support import refused
 
-from partwise.core.errors import InputError
 from partwise.decision.targets import Targets
 
 CLASSES = ("bad", "good", "worse")
@@ -36,17 +36,17 @@ def test_a_normal_class_brings_a_threshold():
 
 
 @pytest.mark.parametrize(
-    ("asked", "cause"),
+    ("asked", "facts"),
     [
-        ({"min_recall": 0.9}, "go together"),
-        ({"positive": "bad", "reject_rate": 0.1}, "go together"),
-        ({"miss_cost": 3}, "needs to know what a defect is"),
-        ({"positive": "bad", "miss_cost": 3, "false_alarms": 0.1}, "only one"),
-        ({"defect_share": 0.01}, "Give `miss_cost` too"),
-        ({"positive": "bad", "miss_cost": 3, "defect_share": 2}, "between 0 and 1"),
-        ({"positive": "bad", "false_alarms": 0.95}, "nearly every good part"),
+        ({"min_recall": 0.9}, ("positive", "min_recall")),
+        ({"positive": "bad", "reject_rate": 0.1}, ("positive", "min_recall")),
+        ({"miss_cost": 3}, ("miss_cost", "`normal`")),
+        ({"positive": "bad", "miss_cost": 3, "false_alarms": 0.1}, ("miss_cost", "false_alarms")),
+        ({"defect_share": 0.01}, ("defect_share", "miss_cost")),
+        ({"positive": "bad", "miss_cost": 3, "defect_share": 2}, ("defect_share", 2)),
+        ({"positive": "bad", "false_alarms": 0.95}, ("false_alarms=0.95",)),
     ],
 )
-def test_an_incomplete_promise_is_refused(asked, cause):
-    with pytest.raises(InputError, match=cause):
+def test_an_incomplete_promise_is_refused(asked, facts):
+    with refused("bad_setting", *facts):
         Targets(**asked).resolved(CLASSES, None)

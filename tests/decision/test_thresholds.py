@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from support import assert_mentions
 
 from partwise.decision.anomaly import Anomaly
 from partwise.decision.targets import Targets
@@ -17,14 +18,14 @@ def fitted_for(rate, groups):
 @pytest.mark.parametrize(
     ("groups", "facts"),
     [
-        (np.arange(20), ("20 normal images", "about 40")),
-        (np.arange(60) // 6, ("10 separate normal parts", "about 40")),
+        (np.arange(20), (" 20 ", " 40 ")),
+        (np.arange(60) // 6, (" 10 ", " 40 ")),
     ],
 )
 def test_too_few_normal_images_say_how_many_it_takes(groups, facts):
     _, (notice,) = fitted_for(0.05, groups)
     assert notice.kind == "too_few_normal"
-    assert all(fact in notice.message for fact in facts)
+    assert_mentions(notice.message, *facts)
 
 
 @pytest.mark.parametrize("rate", [0.001, 0.01, 0.05, 0.2])

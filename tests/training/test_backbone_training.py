@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from runtimes import assert_portable
-from support import scores, shapes, write_backbone
+from support import refused, scores, shapes, write_backbone
 
 import partwise
 from partwise.backbones.loading import fetch_backbone
@@ -43,16 +43,16 @@ def test_a_fine_tuned_model_keeps_its_backbone_and_reports_on_it(photos, backbon
 
 
 @pytest.mark.parametrize(
-    ("options", "cause"),
+    ("options", "fact"),
     [
-        ({"finetune": True, "backbone": "none"}, "needs a backbone"),
-        ({"finetune": True, "method": "icaps"}, "Leave out `finetune"),
-        ({"finetune": True, "settings": {"folds": 4}}, "folds must be 1"),
-        ({"settings": {"finetune_epochs": 2}}, "only with `finetune"),
+        ({"finetune": True, "backbone": "none"}, "backbone"),
+        ({"finetune": True, "method": "icaps"}, "iCaps"),
+        ({"finetune": True, "settings": {"folds": 4}}, "folds"),
+        ({"settings": {"finetune_epochs": 2}}, "finetune_epochs"),
     ],
 )
-def test_refusals(photos, options, cause):
-    with pytest.raises(partwise.InputError, match=cause):
+def test_refusals(photos, options, fact):
+    with refused("bad_setting", "finetune=True", fact):
         partwise.train(photos, **options)
 
 

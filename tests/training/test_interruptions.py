@@ -1,5 +1,7 @@
 """Real processes that are killed, interrupted or out of room, and then resumed."""
 
+import errno
+import os
 import shutil
 import signal
 import subprocess
@@ -8,9 +10,10 @@ from functools import partial
 
 import numpy as np
 import pytest
-from support import posix_only, shapes, snapshot, write_classes
+from support import assert_mentions, posix_only, refused, shapes, snapshot, write_classes
 
 import partwise
+from partwise.training.checkpoints import RESUMING
 
 pytestmark = posix_only("sends POSIX signals")
 
@@ -87,7 +90,7 @@ def test_a_stopped_run_keeps_the_old_model_and_resumes(start, photos, out, unbro
 
     resumed = start(*arguments, "--resume")
     assert resumed.wait() == 0
-    assert "Resuming" in resumed.stderr
+    assert RESUMING in resumed.stderr
     assert weights(out) == weights(unbroken)
     assert list(out.parent.iterdir()) == [out]
 
@@ -98,7 +101,7 @@ def test_a_kill_between_the_two_renames_leaves_no_half_model(killed_at, photos, 
         "partwise.store.destination", "move", 2, photos, "--out", out, "--force", "--epochs", 3
     )
     assert not out.exists()
-    with pytest.raises(partwise.InputError, match="already holds a model"):
+    with refused("destination", out, "force"):
         partwise.load(scratch_model).save(out)
     assert snapshot(out) == before
 
@@ -107,7 +110,7 @@ def test_a_full_disk_fails_cleanly(python, photos, out):
     before = snapshot(out)
     child = python("-c", CRAMPED, "train", photos, "--out", out, "--force")
     assert child.wait() == 1
-    assert "Free some space" in child.stderr
+    assert_mentions(child.stderr, os.strerror(errno.EFBIG), "--resume")
     assert "Traceback" not in child.stderr
     assert snapshot(out) == before
 
@@ -132,16 +135,16 @@ def test_kills_in_extraction_and_in_a_fold_resume_to_the_same_model(
 def test_resuming_with_other_data_or_settings_is_refused(killed_at, write, tmp_path):
     data, out = write_classes(tmp_path / "data", *shapes(6)), tmp_path / "model"
     killed_at("partwise.training.checkpoints:Checkpoint", "save", 3, data, "--out", out)
-    with pytest.raises(partwise.InputError, match="epochs was 60 and is now 5"):
+    with refused("resume", "epochs", 60, 5):
         partwise.train(data, out, epochs=5, resume=True)
-    with pytest.raises(partwise.InputError, match="seed was 0 and is now 1"):
+    with refused("resume", "seed", 0, 1):
         partwise.train(data, out, seed=1, resume=True)
     write(f"data/masks/bar/{next(data.glob('bar/*')).name}", pixels=np.eye(28, dtype=bool))
-    with pytest.raises(partwise.InputError, match="checksum of masks was"):
+    with refused("resume", "masks"):
         partwise.train(data, out, backbone="none", resume=True)
     shutil.rmtree(data / "masks")
     write_classes(data, shapes(1, seed=9)[0][:1], ["bar"])
-    with pytest.raises(partwise.InputError, match="checksum of images was"):
+    with refused("resume", "images"):
         partwise.train(data, out, resume=True)
     assert list(tmp_path.glob(".model.partwise/checkpoints/*.checkpoint"))
 
@@ -151,7 +154,7 @@ def test_a_second_run_aimed_at_the_same_folder_is_refused(start, photos, tmp_pat
     await_checkpoint(first, tmp_path / "model")
     first.send_signal(signal.SIGSTOP)
     try:
-        with pytest.raises(partwise.InputError, match="Another run is writing"):
+        with refused("destination", tmp_path / "model"):
             partwise.train(photos, tmp_path / "model", force=True)
     finally:
         first.send_signal(signal.SIGCONT)

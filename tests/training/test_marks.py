@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import plates
+from support import plates, refused
 
 import partwise
 from partwise.core.examples import Examples
@@ -64,7 +64,7 @@ def test_components_start_and_stay_on_what_is_marked(normal, marked, backbone, t
 @pytest.mark.parametrize("options", [{"method": "icaps"}, {"backbone": "none"}])
 def test_masks_that_a_model_cannot_use_are_refused(options, tmp_path):
     images, masks = write(tmp_path, FAULTS, 4)
-    with pytest.raises(partwise.InputError, match="Learning from masks needs"):
+    with refused("bad_setting", "`masks`", *options):
         partwise.train(images, masks=masks, **{"backbone": "none"} | options)
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 import torch
-from support import shapes
+from support import refused, shapes
 
 import partwise
 from partwise.model import bundle_of
@@ -107,11 +107,11 @@ def test_the_command_takes_a_file_as_notepad_saves_it(model, parts_model, run, t
 
 @pytest.mark.parametrize("words", [["tip", "tip"], ["tip", "x" * 81], "missing.txt"])
 def test_bad_words_are_refused(words):
-    with pytest.raises(partwise.InputError, match="word"):
+    with refused("bad_edit", "word"):
         read_words(words)
 
 
 def test_a_missing_model_says_how_to_bring_it(parts_model, tmp_path, monkeypatch):
     monkeypatch.setenv("PARTWISE_NAMING_MODEL", str(tmp_path))
-    with pytest.raises(partwise.InputError, match="hf download"):
+    with refused("naming_model", "hf download", "PARTWISE_NAMING_MODEL"):
         partwise.load(parts_model).edit(auto_name=True)

@@ -61,4 +61,4 @@ def test_a_damaged_checkpoint_starts_that_fit_again(unbroken, tmp_path, logged):
     path.write_bytes(path.read_bytes()[:-50])
     resumed = partwise.train(DATA, tmp_path / "model", resume=True, **STAGED).info
     assert resumed.model_id == unbroken.model_id
-    assert "is damaged" in logged.text
+    assert str(path) in logged.text

@@ -8,7 +8,7 @@ import pytest
 from fastapi.testclient import TestClient
 from PIL import Image
 from runtimes import assert_portable
-from support import plates, scores, shapes
+from support import assert_mentions, plates, refused, scores, shapes
 
 import partwise
 from partwise.apps.server.guards import Access
@@ -87,15 +87,14 @@ def test_each_tile_has_the_region_and_a_blank_one_stays_blank(roi_model, good):
 
 def test_a_defect_that_lies_outside_is_named(good_parts, backbone, logged):
     partwise.train(good_parts, backbone=backbone, image_size=56, roi=BOX, report=False)
-    (warning,) = (line for line in logged.messages if "outside the region" in line)
+    (warning,) = (line for line in logged.messages if ".png" in line)
     boxes = [box for fault in ("crack", "rust") for _, box in plates(5, fault, seed=1)]
-    assert f" in {sum(box[0] == 42 for box in boxes)} images " in warning
+    assert f" {sum(box[0] == 42 for box in boxes)} images" in warning
 
 
 def test_info_shows_both(run, roi_model):
     shown = " ".join(run("info", roi_model).stdout.split())
-    assert "0% to 75% of the width" in shown
-    assert "0.5 mm a side" in shown
+    assert_mentions(shown, "0% to 75%", "0.5 mm")
     about = json.loads(run("info", roi_model, "--json").stdout)
     assert (about["roi"], about["mm_per_pixel"]) == ([0, 0, 0.75, 1], 0.5)
 
@@ -128,8 +127,8 @@ def test_a_pixels_size_is_edited_without_the_data(roi_model, tmp_path):
 
 @pytest.mark.parametrize("size", ["0", "-1", "nan", "inf"])
 def test_a_pixel_has_a_size(run, roi_model, tmp_path, size):
-    failed = run("edit", roi_model, "--mm-per-pixel", size, "--out", tmp_path / "new", status=2)
-    assert "--mm-per-pixel is the side of one pixel" in failed.output
+    with refused("bad_setting", "--mm-per-pixel", size):
+        run("edit", roi_model, "--mm-per-pixel", size, "--out", tmp_path / "new")
 
 
 def test_a_new_region_unlearns_a_shortcut_and_keeps_names():
@@ -144,7 +143,7 @@ def test_a_new_region_unlearns_a_shortcut_and_keeps_names():
     accuracy, fresh_accuracy = (x.evaluate((clean, truth)).accuracy for x in (edited, fresh))
     assert accuracy >= fresh_accuracy - 0.04 > 0.8
     assert "upright" in [part.name for part in bundle_of(edited).parts]
-    with pytest.raises(partwise.InputError, match="an edit of its own"):
+    with refused("bad_edit", "`roi`"):
         named.edit(roi=AROUND_SHAPES, ban=[0])
 
 

@@ -9,6 +9,7 @@ from partwise.backbones.grid import Grid
 from partwise.backbones.part_discovery import find_parts
 from partwise.backbones.parts import part_regions
 from partwise.core.examples import Examples
+from partwise.training.parts import verification
 from partwise.training.parts.verification import verify_parts
 
 SIDE, DEPTH, PARTS, CLASSES = 16, 64, 5, 3
@@ -68,7 +69,7 @@ def test_a_covered_part_is_out_of_sight():
 
 def test_a_texture_has_no_parts():
     verdict = verdict_on(lambda c: CLASS_AXES[c, :, None, None] + torch.randn(DEPTH, SIDE, SIDE))
-    assert verdict == (None, "no parts recur at one place in each image")
+    assert verdict == (None, verification.NO_RECURRING_PARTS)
 
 
 def test_parts_that_stay_behind_when_the_image_moves_are_refused():
@@ -76,9 +77,9 @@ def test_parts_that_stay_behind_when_the_image_moves_are_refused():
         return read(torch.stack([creature(0)[0] for _ in pixels]).flip(2))
 
     verdict = verdict_on(lambda label: creature(label)[0], by_position)
-    assert verdict == (None, "the parts that were found don't move with the image")
+    assert verdict == (None, verification.PARTS_STAY_PUT)
 
 
 def test_parts_are_refused_if_the_class_lies_elsewhere():
     verdict = verdict_on(lambda label: creature(label, class_in="background")[0])
-    assert verdict == (None, "the class still shows when the parts that were found are hidden")
+    assert verdict == (None, verification.CLASS_SHOWS_ELSEWHERE)

@@ -70,7 +70,7 @@ def test_a_race_is_out_of_fold():
     assert probe.score(torch.from_numpy(rows % 2 - 0.5)[:, None]).error == 0
 
 
-def test_more_pixels_win_where_the_evidence_shrinks_away(deep_backbone, tmp_path, run, logged):
+def test_more_pixels_win_where_the_evidence_shrinks_away(deep_backbone, tmp_path, run, details):
     data = fine_checks(12, 448)
     model = partwise.train(data, tmp_path / "model", backbone=deep_backbone, **QUICKLY)
     info = json.loads(run("info", tmp_path / "model", "--json").stdout)
@@ -79,8 +79,8 @@ def test_more_pixels_win_where_the_evidence_shrinks_away(deep_backbone, tmp_path
     view = {"backbone": str(deep_backbone), "depth": 2, "image_size": [448, 448]}
     assert info["view"] == view | {"shared_parts": 0, "smoothing": 1, "tile": None}
     assert [view["chosen"] for view in info["candidates"]].index(True) == 3
-    assert model.info.view_reason in logged.text
-    assert "(chosen)" in run("info", tmp_path / "model").stdout
+    assert model.info.view_reason in details.text
+    assert str(model.info.candidates[3]) in run("info", tmp_path / "model").stdout
     assert partwise.load(tmp_path / "model").evaluate(data).accuracy == 1
     edited = model.edit(data=data, merge=True)
     assert edited.info.candidates == model.info.candidates
@@ -91,7 +91,7 @@ def test_no_more_pixels_are_tried_once_no_errors_remain(deep_backbone):
     images[:12] //= 4
     info = partwise.train((images, labels), backbone=deep_backbone, private=True, **QUICKLY).info
     assert {view.image_size for view in info.candidates} == {(224, 224)}
-    assert "Hardly any errors" in info.view_reason
+    assert search.FEW_ERRORS in info.view_reason
     assert str(deep_backbone.parent) not in json.dumps(info.to_dict())
 
 

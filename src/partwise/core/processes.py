@@ -112,8 +112,8 @@ def _together() -> Iterator[None]:
         if exhausted_memory(error):
             raise
         raise TrainingError(
-            "Another process of this run stopped or can't be reached. Run it again with "
-            f"{argument('resume', True)} to go on. torch reports:",
+            "Another process of this run stopped or can't be reached. To go on, start the run "
+            f"again with {argument('resume', True)}. torch reports:",
             *str(error).strip().splitlines()[:LINES_OF_CAUSE],
             kind="process_lost",
         ) from error

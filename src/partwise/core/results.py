@@ -247,7 +247,8 @@ class Illustrator(ABC):
 
     def mask(self) -> Image:
         message = (
-            f"Only a model that was trained with {argument('normal')} has masks, of whole images."
+            f"There is no mask. Only a model that was trained with {argument('normal')} gives "
+            "one, and only for an image that isn't cut into tiles."
         )
         raise InputError(message, kind="no_masks")
 
@@ -559,7 +560,7 @@ class Info(Result):
         value_range: The values of black and white, in images of more than 8 bits.
         recipe: The recipe's name.
         settings: The value of each key in docs/reference/settings.md.
-        epochs: The number of passes over the training images.
+        epochs: The number of passes over the training images, or 0 if it was fitted without any.
         seed: The seed of training.
         data: The path of the training data, if the model keeps it.
         training_images: The number of training images.

@@ -82,7 +82,10 @@ class Decision(ABC):
 
     def require_one_label(self, what: str) -> None:
         if self.multi_label:
-            message = f"{what} needs a model with one label to an image, and this one has several."
+            message = (
+                f"{what} works only with a model that gives each image one label, and this one is "
+                "multi-label."
+            )
             raise InputError(message, kind="multi_label")
 
     # Answers

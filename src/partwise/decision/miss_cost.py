@@ -29,8 +29,8 @@ def rate_for_cost(
     """
     if not len(defects):
         raise bad_setting(
-            f"{argument('miss_cost')} weighs missed defects, and no defect could be held out to "
-            f"measure them. Add some, or use {argument('false_alarms')}."
+            f"{argument('miss_cost')} needs defective images that are held out of training, and "
+            f"there are too few. Add more, or use {argument('false_alarms')} instead."
         )
     used = share or len(defects) / (len(defects) + len(normal.scores))
     missed = _missed(normal, defects)
@@ -57,11 +57,15 @@ def _fails_most_parts(rate: float, cost: float, share: float, *, is_known: bool)
     remedy = "Lower"
     if not is_known:
         premise += ", as in training"
-        remedy = f"If fewer are in use, say so, as in {argument('defect_share', 0.01)}. Else lower"
+        remedy = (
+            "If defects are rarer in production, give their share, as in "
+            f"{argument('defect_share', 0.01)}. Otherwise lower"
+        )
     return bad_setting(
-        f"That threshold would fail {percent(rate)} of good parts: some defects score like them, "
-        f"and {premise}. {remedy} {argument('miss_cost')}, train with more defects, or choose "
-        f"the rate yourself with {argument('false_alarms')}."
+        f"The threshold with the least cost would flag {percent(rate)} of good parts. That is "
+        f"because some defects look like good parts to the model, and because {premise}. {remedy} "
+        f"{argument('miss_cost')}, train with more defects, or choose the rate yourself with "
+        f"{argument('false_alarms')}."
     )
 
 
@@ -69,13 +73,13 @@ def _doubts(defects: int, assumed_share: float | None) -> Iterator[Notice]:
     if assumed_share is not None:
         yield Notice(
             "assumed_defect_share",
-            f"The threshold takes {percent(assumed_share)} of parts to be defective, as in "
-            f"training. If fewer are in use, it fails too many good parts: give "
-            f"{argument('defect_share')}.",
+            f"The threshold assumes that {percent(assumed_share)} of parts are defective, as in "
+            "the training data. If defects are rarer in production, it flags too many good "
+            f"parts. Give the real share as {argument('defect_share')}.",
         )
     if defects < FEW_DEFECTS:
         yield Notice(
             "few_defects",
-            f"The threshold weighs the cost of a miss from only {counted(defects, 'defect')}, so "
-            "fainter ones may be more common than it assumes.",
+            f"The threshold was set from only {counted(defects, 'defect')}, so the model may miss "
+            "more faint ones than expected. More defective images would make it more reliable.",
         )

@@ -139,8 +139,9 @@ class MultiLabel(Decision):
         fitted, notices = super().fit(outputs, labels, groups, fitted_on, allowance)
         if unfitted := self._names((labels == labels[0]).all(axis=0)):
             message = (
-                f"The held-out images all have or all lack {quoted(unfitted)}, so those thresholds "
-                "and probabilities are not fitted. Add images of both kinds."
+                f"The validation images either all have or all lack {quoted(unfitted)}, so the "
+                "model's probabilities for that can't be trusted. Add images with the label and "
+                "images without it."
             )
             notices.insert(0, Notice("uncalibrated", message))
         return fitted, notices

@@ -191,14 +191,25 @@ def _doubt(why: Explanation, item: Evidence, after: Evidence) -> str:
 
 
 def _directions(concepts: Sequence[Evidence], name: str) -> str:
-    """'“rust” is high and “gloss” is low, as is typical of stressed'."""
+    """'“rust” is high and it tends towards “dull”, as is typical of stressed'."""
+    ends = [end for item in concepts if (end := _end(item))]
+    others = [item for item in concepts if not _end(item)]
     said = [
         f"{_listed(names)} {'are' if names[1:] else 'is'} {state}"
         for state in ("high", "low", "high or low")
-        if (names := [_quoted(item) for item in concepts if item.state == state])
+        if (names := [_quoted(item) for item in others if item.state == state])
     ]
+    said += [f"it tends towards {_listed(ends)}"] if ends else []
     is_compared = all(item.typical for item in concepts)
     return " and ".join(said) + f", as is typical of {_spoken(name)}" * is_compared
+
+
+def _end(concept: Evidence) -> str | None:
+    """Of a suggested name such as 'glossy to dull', the end that applies. A user's has no form."""
+    ends = concept.name.split(" to ")
+    if concept.named_by != "model" or len(ends) != 2 or concept.value is None:
+        return None
+    return f"“{ends[concept.state == 'high']}”"
 
 
 def _resemblance(parts: Sequence[Evidence], degree: str, name: str) -> str:

@@ -109,7 +109,7 @@ class Targets:
         for first, second in (("reject_rate", "max_error"), ("false_alarms", "miss_cost")):
             if None not in (vars(self)[first], vars(self)[second]):
                 both = f"{argument(first)} and {argument(second)}"
-                raise bad_setting(f"{both} each decide the other. Give only one.")
+                raise bad_setting(f"{both} are two ways to set the same thing. Give only one.")
         for name in ("reject_rate", "max_error", "min_recall", "false_alarms", "defect_share"):
             share = vars(self)[name]
             is_off = share == 0 and name in ("reject_rate", "min_recall")
@@ -119,8 +119,9 @@ class Targets:
                 )
         if (self.false_alarms or 0) > MOST_FALSE_ALARMS:
             raise bad_setting(
-                f"{argument('false_alarms', self.false_alarms)} would fail nearly every good part. "
-                "It is the share of them to flag, such as 0.05, and not the share to pass."
+                f"{argument('false_alarms', self.false_alarms)} would flag nearly every good "
+                "part. Give the share of good parts to flag, such as 0.05, and not the share to "
+                "pass."
             )
         if self.miss_cost is not None and not 0 < self.miss_cost < math.inf:
             raise bad_setting(

@@ -14,7 +14,7 @@ from partwise.core.intervals import (
     upper_bound,
 )
 from partwise.core.notices import Notice
-from partwise.core.wording import counted, percent
+from partwise.core.wording import argument, counted, percent
 from partwise.decision.abstention import NEVER, Abstention, Margins
 from partwise.decision.false_alarms import normal_scores, rate_interval, threshold_at
 from partwise.decision.miss_cost import rate_for_cost
@@ -116,13 +116,15 @@ def _gap_for_error(
     cause = "the model makes too many confident mistakes, or there is too little data"
     if count_groups(groups) < needed:
         cause = (
-            f"there is too little data: that takes {_unseen(needed, groups)} even with no mistake"
+            f"there is too little data: it would take {_unseen(needed, groups)}, all answered "
+            "correctly"
         )
     return safest, [
         Notice(
             "broken_promise",
-            f"An error of at most {wanted:.1%} can't be promised, because {cause}. On "
-            f"{_unseen(count_groups(groups), groups)}, the rule can promise {bounds[safest]:.1%}.",
+            f"An error rate of at most {wanted:.1%} can't be promised, because {cause}. With "
+            f"{_unseen(count_groups(groups), groups)}, the best promise is {bounds[safest]:.1%}. "
+            f"Add more images, or ask for a higher {argument('max_error')}.",
         )
     ]
 
@@ -135,20 +137,23 @@ def _lead_for_recall(
         return limit + AT_THE_LIMIT, []
     reached = 1 - upper_bound(np.zeros(len(deficits), bool), groups)
     needed, held = fewest_needed(1 - recall), count_groups(groups)
-    lack = f"that takes {_unseen(needed, groups)} of the positive class, and there are {held:,}"
+    lack = f"it would take {_unseen(needed, groups)} of the positive class, and there are {held:,}"
     if held >= needed:
         lack = "a few large groups hold most images of the positive class"
     return float(deficits.max(initial=0)) + AT_THE_LIMIT, [
         Notice(
             "broken_promise",
             f"A recall of {recall:.1%} can't be promised, because there is too little data: "
-            f"{lack}. The rule misses none of those, but may catch only {reached:.1%} of new ones.",
+            f"{lack}. The model catches all of those, but may catch only {reached:.1%} of new "
+            f"ones. Add more images of that class, or ask for a lower {argument('min_recall')}.",
         )
     ]
 
 
 def _unseen(number: int, groups: np.ndarray) -> str:
-    return counted(number, "unseen group" if count_groups(groups) < len(groups) else "unseen image")
+    return counted(
+        number, "validation group" if count_groups(groups) < len(groups) else "validation image"
+    )
 
 
 def fit_alarm_threshold(
@@ -165,16 +170,16 @@ def fit_alarm_threshold(
 
 
 def _rough_rate(normal: NormalScores, groups: np.ndarray, rate: float) -> Iterator[Notice]:
-    low, high = rate_interval(normal, rate)
+    _, high = rate_interval(normal, rate)
     if high <= ROUGH_RATE * rate:
         return
     held = count_groups(groups)
-    unit = "normal image" if held == len(groups) else "separate normal part"
+    unit = "good part" if held == len(groups) else "separate good part"
     needed = math.ceil(ALARMS_NEEDED / rate)
-    remedy = f"Use about {needed:,}" if needed > held else "Use groups of more even size"
+    remedy = f"Train with about {needed:,}" if needed > held else "Use groups of more even size"
     yield Notice(
         "too_few_normal",
-        f"The threshold is set for {percent(rate)} false alarms, but on only "
-        f"{counted(held, unit)}, so the true rate may be anywhere from {percent(low)} to "
-        f"{percent(high)}. {remedy} to keep it under {percent(ROUGH_RATE * rate)}.",
+        f"With only {counted(held, unit)}, the false alarm rate may be as high as "
+        f"{percent(high)}, although the threshold is set for {percent(rate)}. {remedy} to keep it "
+        f"under {percent(ROUGH_RATE * rate)}.",
     )

@@ -86,11 +86,14 @@ def _calibration_notices(decision: Decision) -> Iterator[Notice]:
     if decision.fitted_on == "training":
         yield Notice(
             "uncalibrated",
-            "No image could be held out, so confidence and the reject rule were fitted on the "
-            "training images. Confidence will be too high.",
+            "There are too few images to hold any out of training, so this model is untested and "
+            "its confidence will be too high. Add more images of each class.",
         )
     elif decision.is_calibrated and decision.images < FEW_TO_CALIBRATE:
-        message = f"Confidence rests on only {decision.images} unseen images, so it is rough."
+        message = (
+            "The model's confidence is only a rough guide, since it was calibrated on just "
+            f"{decision.images} validation images."
+        )
         yield Notice("rough_confidence", message, severity="minor")
 
 
@@ -110,8 +113,8 @@ class Outcome:
         if few := [name for name, figures in classes.items() if figures.images < FEW_TO_SCORE]:
             yield Notice(
                 "few_images",
-                f"Fewer than {FEW_TO_SCORE} {self.scored_on} images stand behind the figures "
-                f"for {quoted(few)}, so those can't be trusted.",
+                f"The figures for {quoted(few)} can't be trusted, since each comes from fewer "
+                f"than {FEW_TO_SCORE} {self.scored_on} images.",
                 severity="minor",
             )
 

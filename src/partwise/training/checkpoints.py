@@ -21,6 +21,7 @@ from partwise.core.processes import SINGLE_PROCESS, ProcessGroup
 from partwise.core.wording import argument
 from partwise.store.sparse import packed, unpacked
 
+RESUMING = "Resuming the unfinished run, which had the same data and settings."
 _IDENTITY = "run.json"
 
 
@@ -66,7 +67,7 @@ class Checkpoint:
                 raise SafetensorError("wrong checksum")
             tensors = unpacked(safetensors.torch.load(stored[:-4]))
         except SafetensorError:
-            log.warning("The checkpoint %s is damaged, so that fit starts again.", self.path)
+            log.warning("The checkpoint %s is damaged, so that step starts again.", self.path)
             return None
         position = Position(**json.loads(bytes(tensors.pop("position").tolist())))
         weights = {}
@@ -78,7 +79,9 @@ class Checkpoint:
                 index, name = name.split("/")
                 self._optimizer_state[int(index)][name] = value
         if _shapes(weights) != _shapes(network.state_dict()):
-            log.warning("The network's size has changed since %s, so it starts again.", self.path)
+            log.warning(
+                "The checkpoint %s is of another network, so that step starts again.", self.path
+            )
             self._optimizer_state.clear()
             return None
         network.load_state_dict(weights)
@@ -127,9 +130,12 @@ class Checkpoints:
             if resume:
                 log.info("There is no unfinished run to resume, so this one starts afresh.")
         elif differences := self._differences(identity):
-            log.warning("Discarding an unfinished run: %s.", "; ".join(differences))
+            log.warning(
+                "Starting again, since the unfinished run was different: %s.",
+                "; ".join(differences),
+            )
         else:
-            log.info("Resuming the unfinished run, which had the same data and settings.")
+            log.info(RESUMING)
             return
         # The identity goes first, so that a kill can't pair it with only some of its checkpoints.
         (self.folder / _IDENTITY).unlink(missing_ok=True)

@@ -24,7 +24,7 @@ def join_processes(device_name: str, *, distributed: bool = False) -> ProcessGro
         device = device_named(device_name)
         if device.type == "mps" and device_name != "auto" and (fault := mps_fault()):
             safe = argument("device", "cpu")
-            log.warning("MPS may give wrong results, since %s. %s is safe.", fault, safe)
+            log.warning("MPS may give wrong results, since %s. To be safe, use %s.", fault, safe)
         return ProcessGroup(device, uses_bfloat16(device))
     device = device_named(_device_of_process(device_name))
     from accelerate import PartialState
@@ -51,7 +51,11 @@ def _device_of_process(name: str) -> str:
             f"{argument('device', 'cpu')}."
         )
     if ":" in name:
-        log.warning("Each process takes its own GPU, not %s. CUDA_VISIBLE_DEVICES picks.", name)
+        log.warning(
+            "Each process takes its own GPU, so %s is ignored. To choose the GPUs, set "
+            "CUDA_VISIBLE_DEVICES.",
+            name,
+        )
     return f"cuda:{int(os.environ.get('LOCAL_RANK') or 0) % gpus}"
 
 

@@ -149,7 +149,7 @@ def _found(dataset: Dataset) -> str:
     images = " and ".join(counted(count, f"{x} image") for x, count in counts.items() if count)
     classes = dataset.train_classes
     kinds = counted(len(classes), "label" if dataset.multi_label else "class")
-    normal = f" The good parts are '{dataset.normal}'." * (dataset.normal is not None)
+    normal = f" The good parts are '{dataset.normal}'." * bool(dataset.normal and classes[1:])
     return f"Found {images or 'no images'}, with {kinds}: {some(classes, 6)}.{normal}"
 
 
@@ -159,7 +159,7 @@ def _warn_of_misfits(roi: Roi, data: PreparedData) -> None:
     marks = ((row, mark.draw()) for row, mark in enumerate(data.dataset.marks or ()) if mark)
     if rows := [row for row, mask in marks if not mask[roi.stretched(*mask.shape)].any()]:
         log.warning(
-            "All that is marked in %s lies outside the region of interest, where the model doesn't "
+            "In %s, the whole mask lies outside the region of interest, where the model doesn't "
             "look: %s. Widen the region, or leave those images out.",
             counted(len(rows), "image"),
             some([data.dataset.images.name(row) for row in rows]),

@@ -136,8 +136,8 @@ def _run_epoch(
 def _require_finite(loss: Tensor, position: Position) -> None:
     if not loss.isfinite():
         raise TrainingError(
-            f"Training diverged: the loss became {loss.item()} in epoch {position.epoch + 1}. "
-            f"No model was saved. Try a lower learning_rate with {argument('settings')}.",
+            f"Training failed: the loss became {loss.item()} in epoch {position.epoch + 1}. No "
+            f"model was saved. Train again with a lower learning_rate in {argument('settings')}.",
             kind="diverged",
         )
 

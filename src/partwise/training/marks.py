@@ -32,12 +32,13 @@ def announce_marks(dataset: Dataset, recipe: Recipe) -> None:
     """Refuse masks that the user gave and the recipe can't use."""
     if not (rows := marked_rows(dataset)):
         return
-    needs = "Learning from masks needs CBC's free patches on a frozen backbone"
+    needs = "Only the recipe `patches`, without fine-tuning, can learn from masks"
     if learns_from_marks(recipe):
-        log.info("Components learn from what is marked on %s.", counted(len(rows), "image"))
+        log.info("The model will learn from the masks or boxes on %s.", counted(len(rows), "image"))
     elif dataset.masks_given:
         raise bad_setting(
-            f"{needs}. Leave out {argument('masks')}, or the options that ask for another model."
+            f"{needs}. Leave out either {argument('masks')} or what asks for another model, such "
+            f"as {argument('method')}, {argument('backbone')} or {argument('finetune')}."
         )
     else:
         log.warning("%s, so this model learns from the labels alone.", needs)

@@ -117,8 +117,9 @@ class Planner:
         recipe, channels = self.recipe(), self.profile.channels
         if self.tiles and not self.reads_tiles:
             raise bad_setting(
-                "Large images are read in tiles by CBC's free patches on a frozen backbone. Leave "
-                f"out {argument('tile')}, or the options that ask for another model."
+                "Only the recipe `patches`, without fine-tuning, can read images in tiles. Leave "
+                f"out what asks for another model, such as {argument('method')}, "
+                f"{argument('backbone')} or {argument('finetune')}, or else {argument('tile')}."
             )
         shape = (channels, *recipe.image_size)
         if recipe.backbone is not None:

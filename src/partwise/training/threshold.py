@@ -19,8 +19,9 @@ from partwise.training.loop import score
 from partwise.training.normality.stage import too_few_normal
 
 PRIVATE_BANK = (
-    "This private model has no picture or path. It does keep the backbone's features of %d small "
-    "regions of the normal images, from which their look could be roughly recovered."
+    "This private model keeps no picture or path. It does keep the backbone's features of %d "
+    "small regions of the good parts, from which someone could roughly reconstruct how those "
+    "look."
 )
 # Of the gap between good parts and faint known defects. The folds measure it, and the final
 # model's components respond a little differently.

@@ -133,12 +133,14 @@ def test_evaluate(run, scratch_model, photos, tmp_path):
     assert printed["per_class"]["bar"].keys() > {"sensitivity", "specificity", "f1", "auroc"}
     data = shutil.copytree(photos / "test", tmp_path / "data")
     (data / "bar/0.png").write_bytes(b"")
-    assert "--skip-bad" in run("evaluate", scratch_model, data, status=2).stderr
-    assert "on 23 images" in run("evaluate", scratch_model, data, "--skip-bad", status=3).stdout
+    with refused("unreadable", "0.png", "--skip-bad"):
+        run("evaluate", scratch_model, data)
+    assert " 23 " in run("evaluate", scratch_model, data, "--skip-bad", status=3).stdout
 
 
 def test_check(run, photos, tmp_path):
-    assert "No problems found" in run("check", photos).stdout
+    assert_mentions(run("check", photos).stdout, 96, *SHAPES)
+    assert not lines(run("check", photos, "--json"))[0]["problems"]
     data = shutil.copytree(photos, tmp_path / "data")
     shutil.copy(data / "train/bar/1.png", data / "test/bar/copy.png")
     (data / "train/ring/empty.jpg").touch()
@@ -151,7 +153,8 @@ def test_cache(run, photos, backbone, tmp_path, monkeypatch):
     monkeypatch.setenv("PARTWISE_CACHE", str(tmp_path))
     partwise.train(photos / "test", backbone=backbone, image_size=56, epochs=1)
     assert lines(run("cache", "--json"))[0]["entries"] == 24 + 8  # Four are saved again, twice.
-    assert "0 files" in run("cache", "--clear").stdout
+    assert str(tmp_path) in run("cache", "--clear").stdout
+    assert lines(run("cache", "--json"))[0]["entries"] == 0
 
 
 def test_demo_of_digits(run, tmp_path):
@@ -162,24 +165,24 @@ def test_demo_of_digits(run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "reason"),
+    ("arguments", "kind", "fact"),
     [
-        ("train nowhere --out m", "nowhere"),
-        ("train . --out ../m --set width", "KEY=VALUE"),
-        ("train . --out ../m --image-size big", "HEIGHTxWIDTH"),
-        ("predict nowhere a.png", "no such folder"),
-        ("info .", "no config.json"),
-        ("reproduce cbc-mnist-100", "Did you mean cbc-mnist-10"),
-        ("reproduce cbc-gtsrb", "needs --data"),
+        ("train nowhere --out m", "not_found", "nowhere"),
+        ("train . --out ../m --set width", "bad_setting", "KEY=VALUE"),
+        ("train . --out ../m --image-size big", "bad_setting", "--image-size"),
+        ("predict nowhere a.png", "not_a_model", "nowhere"),
+        ("info .", "not_a_model", "config.json"),
+        ("reproduce cbc-mnist-11", "unknown_experiment", "cbc-mnist-10"),
+        ("reproduce cbc-gtsrb", "no_images", "--data"),
     ],
 )
 def test_a_mistake_gets_one_message_and_changes_nothing(
-    run, tmp_path, monkeypatch, arguments, reason
+    run, tmp_path, monkeypatch, arguments, kind, fact
 ):
     monkeypatch.chdir(tmp_path)
-    result = run(*arguments.split(), status=2)
-    assert reason in result.stderr
-    assert not result.stdout
+    with refused(kind, fact):
+        run(*arguments.split())
+    assert not run(*arguments.split(), status=2).stdout
     assert not list(tmp_path.iterdir())
 
 

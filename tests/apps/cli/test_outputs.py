@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from support import snapshot
+from support import refused, snapshot
 
 
 @pytest.mark.parametrize("name", ["why.html", "why.pdf", "why.svg", "overlays"])
@@ -15,7 +15,8 @@ def test_a_mistyped_path_writes_nothing(run, scratch_model, photos, tmp_path, na
     before = snapshot(tmp_path)
     run("explain", scratch_model, tmp_path / "typo.png", "--out", tmp_path / name, status=3)
     assert snapshot(tmp_path) == before != {}
-    assert "nothing was written" in logged.text
+    last = logged.records[-1]
+    assert (last.levelname, last.args) == ("WARNING", (tmp_path / name,))
 
 
 @pytest.mark.parametrize(("name", "mark"), [("why.pdf", b"/FontFile2"), ("why.SVG", b"<svg")])
@@ -26,12 +27,14 @@ def test_a_figure_replaces_only_a_figure(run, scratch_model, photos, tmp_path, n
     run(*arguments)
     assert mark in out.read_bytes()
     out.write_text("my thesis")
-    run(*arguments, status=2)
+    with refused("destination", out, "--force"):
+        run(*arguments)
     assert out.read_text() == "my thesis"
 
 
 def test_a_figure_of_several_images_is_refused(run, scratch_model, photos, tmp_path):
-    run("explain", scratch_model, photos / "test/bar", "--out", tmp_path / "why.pdf", status=2)
+    with refused("destination", "why.pdf", ".html"):
+        run("explain", scratch_model, photos / "test/bar", "--out", tmp_path / "why.pdf")
     assert not list(tmp_path.iterdir())
 
 

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from support import posix_only
+from support import assert_mentions, posix_only
 
 import partwise
 from partwise.apps.cli.printing import print_csv_row
@@ -50,7 +50,9 @@ def test_a_line_break_in_a_name_forges_no_line(run, photos, scratch_model, tmp_p
         assert sum("a\\nForged.png" in line for line in lines)
         assert not any(line.strip().startswith("Forged") for line in lines)
         if command[0] == "train":  # The message's own line breaks stay.
-            assert lines[-1].startswith("  Repair or remove")
+            assert lines[-1].startswith("  ")
+            assert "--skip-bad" in lines[-1]
+            assert "Forged" not in lines[-1]
 
 
 def test_a_row_of_csv_stays_one_row(capsys):
@@ -79,8 +81,7 @@ def test_running_out_of_memory_names_the_commands_own_remedies(run, monkeypatch,
     for name in ("train", "load"):
         monkeypatch.setattr(partwise, name, lambda *_, **__: fail())
     said = run("train", "data", "--out", "model", status=1).stderr
-    assert f"Out of {memory}." in said
-    assert "--image-size" in said
+    assert_mentions(said, memory, "--image-size")
     assert ("--device cpu" in said) == (memory == "GPU memory")
     assert "--image-size" not in run("evaluate", "model", "data", status=1).stderr
 

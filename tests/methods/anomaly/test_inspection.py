@@ -6,7 +6,15 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import FIXTURES, faulty_plates, plates, write_classes, write_plates
+from support import (
+    FIXTURES,
+    assert_mentions,
+    faulty_plates,
+    plates,
+    refused,
+    write_classes,
+    write_plates,
+)
 
 import partwise
 from partwise.data.decoding import decode
@@ -119,8 +127,8 @@ def test_the_page_shows_a_good_part_and_the_mask_has_the_images_shape(
 
 
 def test_only_a_model_with_a_normal_class_has_masks(patch_model, photos, run, tmp_path):
-    result = run("explain", patch_model, photos / "test", "--out", tmp_path, "--masks", status=2)
-    assert "--normal" in result.output
+    with refused("no_masks", "--normal"):
+        run("explain", patch_model, photos / "test", "--out", tmp_path, "--masks")
 
 
 def test_a_flat_folder_trains_and_says_what_it_cannot_know(good_parts, backbone, run, tmp_path):
@@ -129,10 +137,10 @@ def test_a_flat_folder_trains_and_says_what_it_cannot_know(good_parts, backbone,
         shutil.copy(good_parts / "train" / "good" / f"{index}.png", flat)
     options = ["--backbone", backbone, "--image-size", 56, "--normal", "fine", "--private"]
     printed = run("train", flat, "--out", tmp_path / "m", *options).output
-    assert "unmeasured" in printed
-    assert "only 20 normal images" in printed
-    assert "keep the backbone's features of 2560 small regions" in printed
-    assert "set for 5.0% false alarms (95% interval 0." in printed
+    said = {x.kind: x.message for x in partwise.load(tmp_path / "m").info.caveats}
+    regions_kept = 2560
+    assert_mentions(printed, said["unmeasured"], said["too_few_normal"], regions_kept, "5.0%")
+    assert " 20 " in said["too_few_normal"]
     report = (tmp_path / "m" / "report.html").read_text("utf-8")
     assert "Untested" in report
     assert all("Made-up defects found" in summary for summary in (printed, report))
@@ -162,7 +170,8 @@ def test_an_edit_of_the_components_keeps_the_alarm(defect_model):
 
 def test_an_edit_of_the_threshold_prints_what_to_expect(inspection_model, run, tmp_path):
     printed = run("edit", inspection_model, "--false-alarms", 0.2, "--out", tmp_path / "new").stdout
-    assert "20.0% false alarms (95% interval" in printed
+    (threshold,) = (line for line in printed.splitlines() if line.startswith("Threshold"))
+    assert_mentions(threshold, "20.0%", "95%")
     (current,) = (line for line in printed.splitlines() if line.startswith("current"))
     assert current.split()[1] == "20.0%"
 
@@ -178,7 +187,7 @@ def test_the_cost_of_a_miss_changes_the_label_of_any_class(patch_model, photos):
     why = wary.explain(photos / "test" / "bar" / "0.png", against="ring")
     assert sum(item.contribution for item in why.evidence) == pytest.approx(why.margin, abs=1e-6)
     assert (why.unusualness, wary.classes) == (None, model.classes)
-    with pytest.raises(partwise.InputError, match=r"would fail .* `defect_share"):
+    with refused("bad_setting", "miss_cost", "defect_share"):
         wary.edit(miss_cost=1e6)
     assert wary.edit(miss_cost=1e6, defect_share=1e-6).info.defect_share == 1e-6
 
@@ -192,27 +201,27 @@ def test_the_audit_judges_defects_false_alarms_and_boxes(model):
 
 
 @pytest.mark.parametrize(
-    ("classes", "options", "message"),
+    ("classes", "options", "kind", "facts"),
     [
-        (["fine"], {}, "`normal='fine'`"),
-        (["good", "crack"], {"normal": "ok"}, "no class 'ok'"),
-        (["good", "unusual"], {"normal": "good"}, "the model's own label"),
-        (["good", "crack"], {"miss_cost": 5}, "needs to know what a defect is"),
-        (["good"], {"miss_cost": 5, "false_alarms": 0.1}, "only one"),
-        (["good"], {"false_alarms": 5}, "between 0 and 1"),
-        (["good"], {"method": "icaps"}, "default `method`"),
-        (["good"], {"backbone": "none"}, "pretrained backbone"),
+        (["fine"], {}, "one_class", ("`normal='fine'`",)),
+        (["good", "crack"], {"normal": "ok"}, "unknown_class", ("'ok'",)),
+        (["good", "unusual"], {"normal": "good"}, "bad_labels", ("unusual",)),
+        (["good", "crack"], {"miss_cost": 5}, "bad_setting", ("miss_cost", "`normal`")),
+        (["good"], {"miss_cost": 5, "false_alarms": 0.1}, "bad_setting", ("`false_alarms`",)),
+        (["good"], {"false_alarms": 5}, "bad_setting", ("false_alarms", "not 5")),
+        (["good"], {"method": "icaps"}, "bad_setting", ("iCaps", "`method`")),
+        (["good"], {"backbone": "none"}, "bad_setting", ("backbone='none'",)),
     ],
 )
-def test_what_cannot_work_is_refused(classes, options, message, tmp_path):
+def test_what_cannot_work_is_refused(classes, options, kind, facts, tmp_path):
     images = [pixels for pixels, _ in plates(4 * len(classes))]
-    with pytest.raises(partwise.InputError, match=message):
+    with refused(kind, *facts):
         partwise.train(write_classes(tmp_path, images, classes * 4), **options)
 
 
 def test_another_name_for_good_parts_is_not_taken_for_a_defect(inspection_model, tmp_path):
     (write_plates(tmp_path) / "test" / "good").rename(tmp_path / "test" / "OK")
-    with pytest.raises(partwise.InputError, match="'OK' would count as a defect"):
+    with refused("unknown_class", "'OK'"):
         partwise.load(inspection_model).evaluate(tmp_path / "test")
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from runtimes import assert_portable
-from support import scores, shapes, write_classes
+from support import refused, scores, shapes, write_classes
 
 import partwise
 from partwise.backbones.parts import PartLocator
@@ -96,11 +96,11 @@ def test_a_shared_parts_name_holds_for_every_class_but_spares_a_looks_own(model)
     assert [part.name for part in parts] == ["thin middle", "middle of cross", "middle of ring"]
     assert named.edits[-1].changes == ("named “part B” “middle”",)
     assert "middle" in {item.part for item in named.explain(IMAGES[0]).evidence}
-    with pytest.raises(partwise.InputError, match="already names a shared part"):
+    with refused("bad_edit", "'Middle'"):
         named.edit(names={"part A": "Middle"})
-    with pytest.raises(partwise.InputError, match="component's id"):
+    with refused("bad_edit", "'3'"):
         named.edit(names={"part A": "3"})
-    with pytest.raises(partwise.InputError, match="Two components"):
+    with refused("bad_edit", "'tip of ring'"):
         named.edit(names={own: "tip of ring", "part A": "tip"})
 
 
@@ -160,11 +160,11 @@ def test_the_audit_tests_the_parts_boxes(model, photos):
 
 
 def test_good_parts_alone_have_no_shared_parts(good_parts, backbone):
-    with pytest.raises(partwise.InputError, match="at least two classes"):
+    with refused("bad_setting", "recipe", "shared_parts"):
         partwise.train(good_parts, backbone=backbone, recipe="parts")
 
 
 @pytest.mark.parametrize("options", [{"finetune": True}, {"settings": {"components_per_class": 2}}])
 def test_options_of_free_patches_are_refused(photos, backbone, options):
-    with pytest.raises(partwise.InputError, match="don't fit together"):
+    with refused("bad_setting", *options.get("settings", options)):
         partwise.train(photos, backbone=backbone, recipe="parts", **options)

@@ -7,7 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from support import scores, shapes
+from support import refused, scores, shapes
 
 import partwise
 from partwise.cbc import Reasoning
@@ -108,24 +108,24 @@ def test_any_combination_is_whole_or_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("changes", "reason"),
+    ("changes", "facts"),
     [
-        ("pixel_probabilities=true", "this reasoning has only one"),
-        ("component_size=7", "needs at least 16 px"),
-        ("component_size=40", "larger than the 28x28 px images"),
-        ("pooling=2", "exceeds the 1x1 detections"),
-        ("prune_below=0.5", "needs priors=true"),
-        ("whiten=true", "needs a frozen backbone"),
-        ("component_start=noise train_components=false", "all look alike"),
-        ("margins=0.2", "only with loss=margin"),
-        ("extractor=identity width=2", "only with a convolutional extractor"),
-        ("stack=2", "Did you mean stacks"),
-        ("stacks=0", "greater than or equal to 1"),
-        ("learning_rate=nan", "learning_rate=nan is not valid"),
+        ("pixel_probabilities=true", ("pixel_probabilities",)),
+        ("component_size=7", ("component_size", 16, "7x7")),
+        ("component_size=40", ("component_size=40", "28x28")),
+        ("pooling=2", ("1x1",)),
+        ("prune_below=0.5", ("prune_below", "priors=true")),
+        ("whiten=true", ("whiten", "backbone")),
+        ("component_start=noise train_components=false", ("noise", "component_start")),
+        ("margins=0.2", ("margins", "loss=margin")),
+        ("extractor=identity width=2", ("width", "extractor")),
+        ("stack=2", ("'stack'", "stacks")),
+        ("stacks=0", ("stacks=0", 1)),
+        ("learning_rate=nan", ("learning_rate=nan",)),
     ],
 )
-def test_nonsense_is_refused_with_the_reason(changes, reason):
-    with pytest.raises(partwise.InputError, match=reason):
+def test_nonsense_is_refused_with_the_reason(changes, facts):
+    with refused("bad_setting", *facts):
         partwise.train(DATA, settings=parsed(changes))
 
 

@@ -5,6 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from scipy.stats import spearmanr
+from support import assert_mentions
 from torch import nn
 
 from partwise.core.examples import Examples
@@ -43,8 +44,8 @@ def test_copies_and_constants_are_not_live():
 def test_the_warnings():
     apart, collided = torch.eye(3), torch.tensor([[1, 0, 0], [0, 0.9, 0.1], [0, 0.8, 0]])
     assert collisions(apart, "abc") == dead_residual(6, 8) == dead_residual(2, 2) == []
-    assert "'b' and 'c'" in collisions(collided, "abc")[0].message
-    assert "only 3 of its 8" in dead_residual(3, 8)[0].message
+    assert_mentions(collisions(collided, "abc")[0].message, "'b'", "'c'")
+    assert_mentions(dead_residual(3, 8)[0].message, 3, 8)
 
 
 def test_a_blur_with_the_right_colours_is_no_drawing():
@@ -64,8 +65,10 @@ def test_distinctness_and_its_warnings():
     assert found.mean_correlation == pytest.approx(0.5, abs=0.06)
     assert [*found.within, found.within_overall] == pytest.approx([0.5] * 4, abs=0.06)
     assert copies(found) == []
-    assert "only repeat the class" in copies(distinctness(code + noise / 20, labels))[0]
-    assert ": #0 and #2 correlate" in copies(distinctness(code + noise[:, [0, 1, 0]], labels))[0]
+    (only_the_class,) = copies(distinctness(code + noise / 20, labels))
+    (two_alike,) = copies(distinctness(code + noise[:, [0, 1, 0]], labels))
+    assert [f"#{part}" in only_the_class for part in range(3)] == [False] * 3
+    assert [f"#{part}" in two_alike for part in range(3)] == [True, False, True]
 
 
 def test_which_concept_follows_a_column():

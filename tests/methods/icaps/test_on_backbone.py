@@ -2,7 +2,7 @@
 
 import pytest
 from runtimes import assert_portable
-from support import FIXTURES, SHAPES, shapes
+from support import FIXTURES, SHAPES, refused, shapes
 
 import partwise
 from partwise.core.method import DataProfile, RecipeOptions
@@ -53,9 +53,13 @@ def test_its_report_has_real_traversals_and_it_cannot_generate(model, concept_mo
     assert page.count('class="tiles grid') == model.info.components
     assert "real training images" in page
     assert "Reconstructions" not in page
-    with pytest.raises(partwise.InputError) as refused:
+    with refused("no_generator"):
         model.generate(1)
-    assert refused.value.kind == "no_generator"
+
+
+def test_it_is_fitted_outright_and_so_has_no_epochs(model, concept_model, run):
+    assert model.info.epochs == 0
+    assert "epoch" not in run("info", concept_model).stdout.partition("Settings:")[0]
 
 
 def test_the_gallery_survives_a_name_and_is_left_out_of_a_private_model(

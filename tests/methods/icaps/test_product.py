@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from support import SHAPES, shapes, snapshot, write_classes
+from support import SHAPES, refused, shapes, snapshot, write_classes
 
 import partwise
 from partwise.analysis.generation.generate import folder_names
@@ -64,9 +64,9 @@ def test_a_private_report_shows_no_image_and_warns_of_a_dead_residual(tmp_path):
     model = partwise.train(shapes(24), tmp_path / "m", private=True, **options)
     page = (tmp_path / "m/report.html").read_text(encoding="utf-8")
     assert "<h3>Swaps" not in page
-    assert "The residual has died" in page
     assert not (tmp_path / "m/examples").exists()
-    assert any("has died" in notice.message for notice in model.info.caveats)
+    assert "dead_residual" in {notice.kind for notice in model.info.caveats}
+    assert page.count("kl_weight") > 1  # in the warning, as well as among the settings
 
 
 def test_blurs_give_way_to_real_images(photos, tmp_path):
@@ -89,17 +89,17 @@ def test_the_papers_recipe_has_no_departure_and_trains():
 
 
 @pytest.mark.parametrize(
-    ("options", "cause"),
+    ("options", "facts"),
     [
-        ({"backbone": "facebook/dinov2-small", "recipe": "paper"}, "Leave out one of them"),
-        ({"backbone": "none", "settings": {"depth": 6}}, "with that depth it reads a backbone"),
-        ({"recipe": "patches"}, "no recipe 'patches'"),
-        ({"image_size": 4}, "at least 8 px"),
-        ({"settings": {"concepts": 0}}, "concepts=0 is not valid"),
+        ({"backbone": "facebook/dinov2-small", "recipe": "paper"}, ("`backbone`", "`recipe`")),
+        ({"backbone": "none", "settings": {"depth": 6}}, ("`backbone`", "depth")),
+        ({"recipe": "patches"}, ("'patches'", "paper")),
+        ({"image_size": 4}, ("image_size", 8)),
+        ({"settings": {"concepts": 0}}, ("concepts=0",)),
     ],
 )
-def test_refusals(options, cause):
-    with pytest.raises(partwise.InputError, match=cause):
+def test_refusals(options, facts):
+    with refused("bad_setting", *facts):
         partwise.train(shapes(4), method="icaps", **options)
 
 
@@ -109,9 +109,8 @@ def test_generated_folders_can_be_trained_on(run, icaps_model, tmp_path):
     assert partwise.check(tmp_path / "a").classes == dict.fromkeys(SHAPES, 3)
     run("generate", icaps_model, "--out", tmp_path / "b", "--count", 3)
     assert snapshot(tmp_path / "a") == snapshot(tmp_path / "b")
-    assert (
-        "already exists" in run("generate", icaps_model, "--out", tmp_path / "a", status=2).stderr
-    )
+    with refused("destination", tmp_path / "a"):
+        run("generate", icaps_model, "--out", tmp_path / "a")
 
 
 def test_chosen_and_swapped_concepts(icaps_model):
@@ -125,22 +124,23 @@ def test_chosen_and_swapped_concepts(icaps_model):
 
 
 @pytest.mark.parametrize(
-    ("options", "cause"),
+    ("options", "kind", "fact"),
     [
-        (("--concept", "9=0"), "no component or concept '9'"),
-        (("--concept", "0=nan"), "from -1 to 1"),
-        (("--concept", "0=high"), "needs a number"),
-        (("--class", "dog"), "no class 'dog'"),
-        (("--count", 0), "from 1 to"),
+        (("--concept", "9=0"), "unknown_part", "'9'"),
+        (("--concept", "0=nan"), "bad_setting", "-1"),
+        (("--concept", "0=high"), "bad_setting", "'high'"),
+        (("--class", "dog"), "unknown_class", "'dog'"),
+        (("--count", 0), "bad_setting", "count"),
     ],
 )
-def test_generate_refuses_and_writes_nothing(run, icaps_model, tmp_path, options, cause):
-    assert cause in run("generate", icaps_model, "--out", tmp_path / "a", *options, status=2).stderr
+def test_generate_refuses_and_writes_nothing(run, icaps_model, tmp_path, options, kind, fact):
+    with refused(kind, fact):
+        run("generate", icaps_model, "--out", tmp_path / "a", *options)
     assert not list(tmp_path.iterdir())
 
 
 def test_only_icaps_generates(scratch_model):
-    with pytest.raises(partwise.InputError, match="method='icaps'"):
+    with refused("wrong_method", "method='icaps'"):
         partwise.load(scratch_model).generate()
 
 
@@ -163,7 +163,8 @@ def test_the_factors_need_no_data_and_reach_the_report(run, monkeypatch, tmp_pat
     printed = run("reproduce", "icaps-factors", *options, "--out", tmp_path / "m").stdout
     assert "beard: best rank correlation" in printed
     assert "<td>beard</td>" in (tmp_path / "m/report.html").read_text(encoding="utf-8")
-    assert "its own images" in run("reproduce", "icaps-factors", "--data", ".", status=2).stderr
+    with refused("bad_setting", "icaps-factors", "--data"):
+        run("reproduce", "icaps-factors", "--data", ".")
 
 
 def test_parity_keeps_the_digit_as_a_column(run, thumbnails, tmp_path):
@@ -183,7 +184,8 @@ def test_parity_keeps_the_digit_as_a_column(run, thumbnails, tmp_path):
     printed = run("reproduce", "icaps-parity", "--data", tmp_path / "d.npz", *options).stdout
     (column,) = (measures := json.loads(printed)["measures"])["columns"]
     assert (column["name"], len(column["correlations"])) == ("digit", measures["concepts"])
-    assert "needs digits" in run("reproduce", "icaps-parity", "--data", thumbnails, status=2).stderr
+    with refused("no_images", thumbnails, "'ring'"):
+        run("reproduce", "icaps-parity", "--data", thumbnails)
 
 
 def test_the_ablation_trains_each_variant(run, thumbnails, monkeypatch):

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from support import (
     FIXTURES,
     assert_mentions,
+    refused,
     scores,
     shapes,
     snapshot,
@@ -119,7 +120,7 @@ def test_a_sticker_is_found_and_its_ban_works():
     model = model.edit(add=[("bar", data[0][0], (0, 0, 7, 7))], data=data, test=reverse)
     (sticker,) = model.edits[-1].added
     assert sticker in [suspect.id for suspect in model.suspects if suspect.strong]
-    assert any("shortcut" in notice.message for notice in model.info.caveats)
+    assert any(x.kind == "shortcut" and f"#{sticker}" in x.message for x in model.info.caveats)
 
     repaired = model.edit(ban=[suspect.id for suspect in model.suspects], data=data, test=reverse)
     edit = repaired.edits[-1]
@@ -179,38 +180,40 @@ def test_moved_data_are_asked_for(run, photos, tmp_path):
     partwise.train(data, tmp_path / "m", epochs=6, settings={"width": 0.25})
     data.rename(tmp_path / "moved")
     command = ("edit", tmp_path / "m", "--out", tmp_path / "new", "--hold", "bar:1=absent")
-    assert "--data" in run(*command, status=2).stderr
-    with pytest.raises(partwise.InputError, match="aren't the images"):
+    with refused("data_needed", "--data"):
+        run(*command)
+    with refused("bad_edit", "`data`"):
         partwise.load(tmp_path / "m").edit(keep=2, data=shapes(5, seed=77))
-    assert "On the same 24 test images" in run(*command, "--data", tmp_path / "moved").stdout
+    assert " 24 test " in run(*command, "--data", tmp_path / "moved").stdout
 
 
 @pytest.mark.parametrize(
-    ("options", "cause"),
+    ("options", "kind", "facts"),
     [
-        ((), "nothing to change"),
-        (("--ban", 99), "no component or concept '99'"),
-        (("--ban", 0, "--ban", 1, "--ban", 2), "leave no component"),
-        (("--keep", 0), "at least 1"),
-        (("--name", "0="), "one line"),
-        (("--name", "0=x", "--name", "1=X"), "already names #0"),
-        (("--hold", "bar:0=maybe"), "not 'maybe'"),
-        (("--hold", "bar:0=absent", "--ban", 0), "both banned and held"),
-        (("--add", "bar=a.png"), "CLASS=IMAGE@"),
+        ((), "bad_edit", ("--ban", "--keep")),
+        (("--ban", 99), "unknown_part", ("'99'",)),
+        (("--ban", 0, "--ban", 1, "--ban", 2), "bad_edit", ("component",)),
+        (("--keep", 0), "bad_edit", ("--keep", 0)),
+        (("--name", "0="), "bad_edit", ("#0", 80)),
+        (("--name", "0=x", "--name", "1=X"), "bad_edit", ("'X'", "#0")),
+        (("--hold", "bar:0=maybe"), "bad_edit", ("'maybe'",)),
+        (("--hold", "bar:0=absent", "--ban", 0), "bad_edit", ("#0",)),
+        (("--add", "bar=a.png"), "bad_edit", ("--add", "bar=a.png")),
     ],
 )
-def test_refusals_write_nothing(run, scratch_model, tmp_path, options, cause):
-    assert cause in run("edit", scratch_model, "--out", tmp_path / "n", *options, status=2).stderr
+def test_refusals_write_nothing(run, scratch_model, tmp_path, options, kind, facts):
+    with refused(kind, *facts):
+        run("edit", scratch_model, "--out", tmp_path / "n", *options)
     assert not list(tmp_path.iterdir())
 
 
 def test_more_refusals(scratch_model, icaps_model):
     model = partwise.load(scratch_model)
-    with pytest.raises(partwise.InputError, match="leaves the old model whole"):
+    with refused("destination", "`out`"):
         model.edit(scratch_model, names={0: "x"}, force=True)
-    with pytest.raises(partwise.InputError, match="28 by 28"):
+    with refused("bad_edit", "0,0,29,5", 28):
         model.edit(add=[("bar", IMAGES[0], (0, 0, 29, 5))])
-    with pytest.raises(partwise.InputError, match="can be named"):
+    with refused("bad_edit", "concepts"):
         partwise.load(icaps_model).edit(ban=[0])
 
 
@@ -274,7 +277,7 @@ def test_a_new_rule_shows_what_it_hands_to_a_person(run, scratch_model, photos, 
     for name, row in new.per_class.items():
         counts = row.missed.images, row.handed_over.images
         assert after.per_class[name] == ClassSummary(8, *counts, round(8 - 8 * row.sensitivity))
-    assert f"“{after.worst_class}”: missed of 8" in printed
+    assert f"“{after.worst_class}”" in printed
 
 
 def test_the_worst_class_is_the_one_that_misses_most(scratch_model):
@@ -291,9 +294,9 @@ def test_no_class_that_got_worse_is_left_out_of_the_table(worse):
         return EvaluationSummary(0.9, 200, 0, "hard", classes | {"hard": ClassSummary(20, 9, 0)})
 
     *rows, worst = before_and_after(summary(0), summary(2), "test")[3:]
-    assert rows[0] == ("Got worse, “c0”: missed of 20", "0", "2")
+    assert rows[0] == ("Got worse, “c0” (20 images): missed", "0", "2")
     assert sum(int(after) for _, _, after in rows) == 2 * worse
-    assert worst == ("Worst class, “hard”: missed of 20", "9", "9")
+    assert worst == ("Worst class, “hard” (20 images): missed", "9", "9")
 
 
 def test_a_class_got_worse_even_if_its_new_mistakes_are_handed_over():
@@ -301,7 +304,7 @@ def test_a_class_got_worse_even_if_its_new_mistakes_are_handed_over():
         EvaluationSummary(0.9, 20, 0.2, "a", {"a": ClassSummary(20, 0, 4, wrong)})
         for wrong in (1, 3)
     )
-    assert before_and_after(old, new, "test")[3] == ("Got worse, “a”: wrong of 20", "1", "3")
+    assert before_and_after(old, new, "test")[3] == ("Got worse, “a” (20 images): wrong", "1", "3")
 
 
 def test_more_data_are_compared_on_the_same_images_and_not_said_to_be_learnt(

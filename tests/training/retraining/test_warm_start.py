@@ -5,7 +5,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import FIXTURES, shapes, snapshot, training_images, write_classes
+from support import (
+    FIXTURES,
+    assert_mentions,
+    refused,
+    shapes,
+    snapshot,
+    training_images,
+    write_classes,
+)
 
 import partwise
 from partwise.core.examples import Examples
@@ -67,7 +75,7 @@ def test_corrections_add_up_over_rounds_and_leave_the_data_alone(
         arguments = ("--from", model, "--corrections", table, "--out", tmp_path / str(number))
         result = run("train", photos, *arguments, "--json")
         model = json.loads(result.stdout)["model"]
-    assert "Corrections: 1 label changed, 6 images added" in result.stderr
+    assert_mentions(result.stderr, "1 label", "6 images")
     assert snapshot(photos) == before
     new, moved = partwise.load(model), shutil.copytree(photos, tmp_path / "moved")
     assert checks(partwise.load(scratch_model))[0] <= checks(new)[0]
@@ -81,8 +89,7 @@ def test_it_says_what_went_with_a_missing_class_and_what_it_has_seen(scratch_mod
     old, seen = partwise.load(scratch_model), (images[:5], labels[:5])
     new = partwise.train((images[:48], labels[:48]), test=seen, from_model=old)
     assert set(names(new).values()) == {"bar pattern", "cross pattern"}
-    assert "no training images of 'ring'" in not_kept(new)
-    assert "'ring pattern'" in not_kept(new)
+    assert_mentions(not_kept(new), "'ring'", "'ring pattern'")
     (leak,) = (notice for notice in new.info.caveats if notice.kind == "leak")
     assert "from_model" not in leak.message  # These data leak too, so training afresh is no help.
 
@@ -122,19 +129,19 @@ def test_a_released_model_goes_on_and_gains_what_it_lacked(name):
 
 def test_concepts_are_learned_afresh_and_it_says_so(icaps_model, photos):
     new = partwise.train(photos, from_model=icaps_model, epochs=4, report=False)
-    assert "concepts were learned afresh" in not_kept(new)
+    assert "concepts" in not_kept(new)
 
 
 @pytest.mark.parametrize(
-    ("options", "cause"),
+    ("options", "option"),
     [
-        ({"image_size": 56}, "Leave out `image_size`"),
-        ({"settings": {"width": 2}}, "don't fit these `settings`"),
-        ({"normal": "bar"}, "that model has none"),
+        ({"image_size": 56}, "`image_size`"),
+        ({"settings": {"width": 2}}, "`settings`"),
+        ({"normal": "bar"}, "`normal`"),
     ],
 )
-def test_another_view_or_network_is_refused(scratch_model, photos, options, cause):
-    with pytest.raises(partwise.InputError, match=cause):
+def test_another_view_or_network_is_refused(scratch_model, photos, options, option):
+    with refused("bad_setting", option):
         partwise.train(photos, from_model=scratch_model, **options)
 
 

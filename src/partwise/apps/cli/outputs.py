@@ -16,6 +16,7 @@ from partwise.core.results import Explanation, Failure, Prediction
 from partwise.inference.tiles.results import CREATOR, TiledPrediction
 
 PAGE_SUFFIXES, FIGURE_SUFFIXES = (".html", ".htm"), (".pdf", ".svg")
+_FORCE = "Give --out another name, or replace it with --force."
 _LONGEST_STEM = 50  # In characters, of up to four bytes each, within a limit of 255 bytes.
 
 
@@ -99,7 +100,7 @@ class _Figure:
                 "in .html, or a folder."
             )
         if out.exists() and not force and paper_figure.CREATOR.encode() not in out.read_bytes():
-            raise bad_destination(f"{out} exists and is not an explanation. Pass --force.")
+            raise bad_destination(f"{out} exists, and isn't an explanation. {_FORCE}")
         self._out, self._content = out, b""
 
     def add(self, result: Explanation | Failure) -> None:
@@ -172,7 +173,7 @@ def require_page_replaceable(out: Path, kind: str, *, force: bool) -> None:
         raise bad_destination(f"{out} is a folder. Give --out a page ending in .html.")
     heading = f'class="brand">partwise {kind}'.encode()
     if out.exists() and not force and heading not in out.read_bytes():
-        raise bad_destination(f"{out} exists and is not a page of {kind}s. Pass --force.")
+        raise bad_destination(f"{out} exists, and partwise didn't write it as this page. {_FORCE}")
 
 
 def write_file(out: Path, content: str | bytes) -> None:

@@ -39,6 +39,8 @@ def print_table(rows: Iterable[Sequence[object]], *, text_columns: int = 1) -> N
     table = rich.table.Table.grid(padding=(0, 2))
     for row in rows:
         table.add_row(*(Text(printable(str(cell))) for cell in row))
+    if not table.rows:
+        return
     for column in table.columns[text_columns:]:
         column.justify = "right"
     for line in Console(width=100_000).render_lines(table, pad=False):
@@ -113,7 +115,8 @@ def metric_rows(metrics: Metrics) -> list[tuple[str, str]]:
     rows = detection_rows(metrics.detection)
     rows += accuracy_rows(metrics, counted(metrics.images, "image"))
     if metrics.calibrated:
-        rows.append(("Calibration error", percent(metrics.calibration_error)))
+        meaning = "the mean distance between confidence and accuracy"
+        rows.append(("Calibration error", f"{percent(metrics.calibration_error)}, {meaning}"))
     if metrics.certified_accuracy:
         shares = metrics.certified_accuracy.items()
         rows.append(("Certified", ", ".join(f"{percent(v)} at radius {k}" for k, v in shares)))

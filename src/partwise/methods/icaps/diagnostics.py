@@ -9,7 +9,7 @@ from torch import Tensor
 from partwise.core.examples import Examples
 from partwise.core.figures import Figure, Scatter, Table
 from partwise.core.notices import Notice
-from partwise.core.wording import percent, some
+from partwise.core.wording import argument, percent, some
 from partwise.methods.icaps import probes
 from partwise.methods.icaps.nn.network import Codes
 from partwise.methods.icaps.probes import (
@@ -46,17 +46,17 @@ def copies(found: Distinctness) -> list[str]:
     """Accuracy, swaps and probes all look fine when c is only a code for the label."""
     if found.within_overall < LEAST_WITHIN:
         return [
-            f"The concepts only repeat the class: {percent(found.within_overall)} of their "
-            "variance lies within classes, so every image of a class gets the same explanation. "
-            "The images of a class may really be that alike. If they aren't, train on more."
+            "The concepts only repeat the class, so every image of a class gets nearly the same "
+            f"explanation: just {percent(found.within_overall)} of their variance lies within "
+            "classes. If your images of one class really do differ, train on more of them."
         ]
     pairs = (found.correlations.triu() > COPY_CORRELATION).nonzero().tolist()
-    if not pairs:
+    if not (copied := [f"#{first} and #{second}" for first, second in pairs]):
         return []
     return [
-        f"Some concepts are copies of each other: {some([f'#{a} and #{b}' for a, b in pairs])} "
-        f"correlate above {COPY_CORRELATION}, so an explanation counts one reason twice. Lower the "
-        "setting concepts, or train on more images."
+        "Some concepts measure nearly the same thing, so an explanation counts one reason twice: "
+        f"{some(copied)}. Train on more images, or with a lower `concepts` in "
+        f"{argument('settings')}."
     ]
 
 

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from partwise.core.notices import Notice
-from partwise.core.wording import percent
+from partwise.core.wording import argument, percent
 from partwise.methods.icaps.nn.network import Codes
 from partwise.methods.icaps.probes import live_dimensions
 
@@ -37,9 +37,9 @@ def collisions(class_means: Tensor, classes: Sequence[str]) -> list[Notice]:
         return []
     first, second = divmod(int(cosines.argmax()), len(classes))
     message = (
-        f"Classes collide in the concepts: '{classes[first]}' and '{classes[second]}' have nearly "
-        "the same values, so swaps and counterfactuals will confuse them. Raise the setting "
-        "concepts or factor_weight."
+        f"'{classes[first]}' and '{classes[second]}' have nearly the same concept values, so the "
+        "generated pictures may confuse them. Predictions can still be right. Train again with a "
+        f"higher `concepts` or `factor_weight` in {argument('settings')}."
     )
     return [Notice("colliding_classes", message)]
 
@@ -48,8 +48,9 @@ def dead_residual(live: int, residuals: int) -> list[Notice]:
     if live >= min(FEWEST_LIVE, residuals):
         return []
     message = (
-        f"The residual has died: it varies in only {live} of its {residuals} dimensions, so style "
-        "may have moved into the concepts. Train for more epochs, or lower the setting kl_weight."
+        f"The residual, which should hold style such as slant or lighting, varies in only {live} "
+        f"of its {residuals} dimensions. The concepts may therefore hold some style too. Train "
+        f"again with a lower `kl_weight` in {argument('settings')}."
     )
     return [Notice("dead_residual", message)]
 
@@ -59,7 +60,7 @@ def blurs(detail: float, *, are_shown: bool) -> list[Notice]:
         return []
     advice = "Pages therefore show real images in place of drawings."
     if are_shown:
-        advice = "Read a concept from the real images at its two ends, or train for more epochs."
+        advice = "Read a concept from the real images at its two ends instead."
     message = (
         f"The generator draws only blurs: they keep {percent(max(0, detail))} of the images' "
         f"detail. {advice} Predictions don't depend on the drawings."

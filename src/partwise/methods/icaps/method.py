@@ -48,7 +48,7 @@ class ICapsMethod:
         )
         if found.concepts < recipe.concepts:
             count = counted(found.concepts, "concept")
-            log.info("These images hold %s, so the model has no more than that.", count)
+            log.info("Found only %s in these images.", count)
         return found
 
     def learner(self, recipe: ICapsRecipe, task: Task, found: Found = None) -> ICapsLearner:

@@ -53,7 +53,11 @@ class Opinion:
 
     @property
     def message(self) -> str:
-        judge = "Its nearest images say" if self.by_neighbours else "Out of training, it is read as"
+        judge = (
+            "The nearest images are labelled"
+            if self.by_neighbours
+            else "A model that never saw it says"
+        )
         if not self.calibrated:
             return f"{judge} '{self.suggested}'."
         doubt = f"; '{self.label}' gets {percent(self.support)}" if self.disputes else ""

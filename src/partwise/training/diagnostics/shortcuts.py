@@ -70,19 +70,23 @@ def find_suspects(
 
 def blank_areas(suspects: Sequence[Suspect]) -> str | None:
     blank = sum("blank" in suspect.signs for suspect in suspects)
-    return f"Most of the model's components ({blank}) fire on blank areas." if blank else None
+    return f"Most of the model's components ({blank}) respond to blank areas." if blank else None
 
 
 def shortcut_notices(suspects: Sequence[Suspect]) -> Iterator[Notice]:
     if blank := blank_areas(suspects):
-        yield Notice("shortcut", f"{blank} It may go by the lighting or the background.")
+        yield Notice(
+            "shortcut",
+            f"{blank} The model may rely on the lighting or the background, and fail when those "
+            "change. Look at the components in the report.",
+        )
     if strong := [suspect for suspect in suspects if suspect.strong]:
         ids = some([f"#{suspect.id}" for suspect in strong], 6)
         yield Notice(
             "shortcut",
-            f"The model may take a shortcut, through {ids}. "
-            f"The worst is #{strong[0].id}. {strong[0].reason} `audit` shows them, and "
-            f"`edit` with {argument('ban')} repairs the model.",
+            "The model may rely on a shortcut, such as a watermark, instead of the subject. Look "
+            f"at {ids} in the report. The most suspect is #{strong[0].id}. {strong[0].reason} If "
+            f"that is no real sign of the class, remove it by `edit` with {argument('ban')}.",
         )
 
 

@@ -50,7 +50,8 @@ def suggest_names(bundle: ModelBundle, parts: Sequence[Part], words: Words | Non
         return _without_clashes(_for_concepts(bundle, parts, given), parts)
     if not (things := list(_nameables(bundle, parts))):
         raise bad_edit(
-            "Names are suggested from the training crops that a model keeps, and this has none."
+            "Names are suggested from crops of the training images, and this model keeps none: "
+            "it is private, or has no components. Give names yourself instead."
         )
     siglip, suggestions = Siglip(), Suggestions({}, {})
     every = [crop for thing in things for crop in thing.crops]

@@ -60,9 +60,9 @@ def with_normality(run: Run, earlier: Weights | None = None) -> Run:
 
 def too_few_normal(count: int) -> InputError:
     return InputError(
-        "A threshold is set on normal images that the model never trained on. That takes at least "
-        f"{FEWEST_NORMAL} separate ones, and {count} could be held out. Copies of an image, and "
-        "the images of a group, count as one.",
+        f"There are too few good parts. Setting the threshold takes at least {FEWEST_NORMAL} that "
+        f"are held out of training, and only {count} could be. Add more images of good parts. "
+        "Copies of an image, and the images of one group, count as one.",
         kind="too_few_normal",
     )
 

@@ -24,6 +24,10 @@ MOST_LEFT = 1 / 3  # of the evidence for the class, once the subject is hidden
 PENALTY = 0.3  # of the probe that measures that evidence, for each feature
 
 Read = Callable[[Tensor], BackboneOutput]  # from pixels
+# Why a model gets no shared parts.
+NO_RECURRING_PARTS = "no parts recur at one place in each image"
+PARTS_STAY_PUT = "the parts that were found don't move with the image"
+CLASS_SHOWS_ELSEWHERE = "the class still shows when the parts that were found are hidden"
 
 
 class Verdict(NamedTuple):
@@ -45,16 +49,16 @@ def verify_parts(locator: PartLocator, examples: Examples, read: Read, grid: Gri
     regions = part_regions(attention, grid)
     passes = _share_in_boxes(attention, regions).median(0).values >= LEAST_IN_BOX
     if passes.sum() < FEWEST_PARTS:
-        return Verdict(None, "no parts recur at one place in each image")
+        return Verdict(None, NO_RECURRING_PARTS)
     pixels = tested.pixels[tested.rows]
     moved = part_regions(locator(read(_moved(pixels))[0]).attention, grid)
     passes &= _share_followed(regions, moved, visibility > 0) >= LEAST_FOLLOWED
     if passes.sum() < FEWEST_PARTS:
-        return Verdict(None, "the parts that were found don't move with the image")
+        return Verdict(None, PARTS_STAY_PUT)
     subject = F.interpolate((locator.subject(features) > 0)[:, None].float(), pixels.shape[2:])
     _, hidden = read(pixels.lerp(pixels.mean((2, 3), keepdim=True), subject))
     if not _loses_its_class(tested, hidden, others):
-        return Verdict(None, "the class still shows when the parts that were found are hidden")
+        return Verdict(None, CLASS_SHOWS_ELSEWHERE)
     return Verdict(locator.only(passes.nonzero().flatten().tolist()))
 
 

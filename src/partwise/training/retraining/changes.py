@@ -78,20 +78,24 @@ def checked_changes(
         raise bad_edit(f"This model's {method.part}s can be named, but not banned, held or pruned.")
     if parts and not config.parts:
         raise bad_edit(
-            "This model has seen only its normal class, so it has no components. Train again "
-            "with some defects."
+            "This model has seen only good parts, so it has no components to edit. It gets some "
+            "if you train it again with defective images."
         )
     if job.roi is not None and (bans or additions or (given and not isinstance(method, Editable))):
         raise bad_edit(
-            f"A new region of interest has the {method.part}s learned again. Change it in "
-            "an edit of its own, and look at the new ones before you name, ban or add any."
+            f"With a new region of interest, the model learns its {method.part}s again, and their "
+            f"ids may change. Change {argument('roi')} in an edit of its own, and then name, ban "
+            f"or add {method.part}s."
         )
     labels = [label for label, _, _ in holds] + [drawn.label for drawn in additions]
     if len(decision.train_classes) in labels:
-        raise bad_edit(f"'{UNUSUAL}' is whatever is unlike the normal class. It has no components.")
+        raise bad_edit(
+            f"'{UNUSUAL}' is the label for anything unlike the good parts, so it has no "
+            "components to hold or add."
+        )
     for _, part, state in holds:
         if state not in (*STATES, "free"):
-            raise bad_edit(f"A hold is {', '.join(STATES)} or free, not '{state}'.")
+            raise bad_edit(f"A hold's state is {', '.join(STATES)} or free, not '{state}'.")
         if part in bans:
             raise bad_edit(f"#{part} can't be both banned and held.")
     named = renamed(bundle.parts, given, shared, "user")
@@ -145,7 +149,7 @@ def _target_lines(decision: Decision, asked: Targets) -> Iterator[str]:
     names_class = asked.names_class_alone
     if asked.sets_rate or asked.min_recall is not None or (names_class and new.positive):
         recall = f", so that {recall_text(new.positive, new.min_recall)}" if new.positive else ""
-        yield f"changed the reject rule{recall}"
+        yield f"changed which images are handed to a person{recall}"
     if asked.sets_threshold or asked.defect_share or (names_class and new.alarm_class):
         now = threshold_text(new.false_alarms, new.miss_cost, new.defect_share)
         yield f"moved the threshold, now {now}"

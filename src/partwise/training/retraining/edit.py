@@ -72,12 +72,14 @@ class Editing:
         if missing := set(range(len(plan.task.classes))) - set(data.training.classes()):
             absent = quoted([config.classes[label] for label in sorted(missing)])
             raise bad_edit(
-                f"These data have no training images of {absent}. Give {argument('data')} them all."
+                f"These data have no training images of {absent}. An edit needs all of the "
+                f"model's training data, so give those as {argument('data')}."
             )
         keys = image_keys(data.survey.digests[data.dataset.splits != TEST])
         if not all(np.isin(fold, keys).any() for fold in history.validated):
             raise bad_edit(
-                f"These aren't the images that the model trained on. Give {argument('data')} those."
+                "These aren't the images that the model trained on. An edit needs those, so give "
+                f"them as {argument('data')}."
             )
         data = in_tiles(data)
         trains_again = self.changes.parts.bans or work.job.roi is not None

@@ -30,7 +30,10 @@ def lasting_notices(
         if notice.kind in leaks_found:
             continue
         if notice.is_about(Subject.LEAK) and private and not parent.is_private:
-            message = "An earlier model was tested on images like those that it trained on."
+            message = (
+                "Some test images were too like the training images of an earlier version of "
+                "this model, so its scores may be too high."
+            )
             yield replace(notice, message=message)  # The parent's message may name files.
         elif notice.kind == "not_kept" and notice.severity != "minor" and not is_edit:
             # Training again is the remedy for most of these, and warns anew if it isn't.
@@ -46,30 +49,30 @@ def lost_data(
     config, trained, classes = parent.config, parent.history.trained, run.plan.task.classes
     if gone := [name for name in config.task.classes if find_class(name, classes) is None]:
         yield _not_kept(
-            f"The data have no training images of {quoted(gone)}, so the model no longer knows "
-            "that class, nor any hold or target that named it."
+            f"The data have no training images of {quoted(gone)}, so the new model doesn't know "
+            "that class, and drops any hold or target that named it."
         )
     elif trained is not None and has_trained:
         missing = np.count_nonzero(~np.isin(trained, image_keys(run.data.survey.digests)))
         if missing >= FORGETS_FROM * len(trained):
             yield _not_kept(
-                f"{missing:,} of the old model's {counted(len(trained), 'training image')} "
-                "aren't in these data, so it may forget them. Give the old images with the new."
+                f"{missing:,} of the old model's {counted(len(trained), 'training image')} aren't "
+                "in these data, so the new model may forget them. Train on the old and the new "
+                "images together."
             )
     kept = carried_over(config.data.corrections, config.data.source, source_path(spec.source))
     if lost := len(config.data.corrections) - len(list(kept)):
-        yield _not_kept(
-            f"The images of {counted(lost, 'earlier correction')} are gone, so those are dropped."
-        )
+        yield _not_kept(f"Dropped {counted(lost, 'earlier correction')}, whose images are gone.")
     was_corrected = any(notice.kind == PRIVATE_CORRECTIONS.kind for notice in config.notices)
     if was_corrected and not spec.corrections:
         yield _not_kept(
-            f"The old model is private, and kept no {argument('corrections')}. Give them again."
+            "The old model is private, so it doesn't remember your corrections, and the new one "
+            f"used the uncorrected labels. Train again with {argument('corrections')}."
         )
     if pastes < (1 - FORGETS_FROM) * len(parent.history.pastes):
         yield _not_kept(
-            "A ban works by pasting its shortcut into other images, and some of those are gone. "
-            "Look for it among the suspects, and ban it again if it is back."
+            "An earlier ban may no longer hold, because some of the images that it relied on are "
+            "gone. Look for the shortcut in the report, and ban it again if it is back."
         )
 
 
@@ -78,19 +81,19 @@ def lost_parts(parent: ModelBundle, fit: Fit, *, keeps_parts: bool) -> Iterator[
     if not (keeps_parts and isinstance(method, Continuable)):
         if parts:
             yield _not_kept(
-                f"The {method.part}s were learned afresh, so their ids and names aren't kept. The "
-                "view, the settings and the targets are."
+                f"The {method.part}s were learned afresh, so they have new ids, and any names "
+                "that you gave them are lost."
             )
         return
     likeness = method.likeness(parent.weights, fit.weights)
     called = {part.id: f"#{part.id} '{part.name}'" for part in parts}
     if lost := [name for part, name in called.items() if part not in likeness]:
-        yield _not_kept(f"These {method.part}s went with their class: {some(lost, 5)}.")
+        yield _not_kept(f"These {method.part}s were removed with their class: {some(lost, 5)}.")
     named = sorted(parent.named_parts & likeness.keys())
     if changed := [called[part] for part in named if likeness[part] < SAME_PART]:
         yield _not_kept(
-            f"These {method.part}s have changed much, so check that their names fit: "
-            f"{some(changed, 5)}."
+            f"These {method.part}s have changed a lot, so check in the report that their names "
+            f"still fit: {some(changed, 5)}."
         )
 
 
@@ -103,13 +106,19 @@ def leaks(parent: ModelBundle, run: Run) -> Iterator[Notice]:
     # A copy of a training image has the data's own warning, and training afresh wouldn't help.
     only_earlier = np.setdiff1d(parent.history.all_trained, keys[partition.training.rows])
     if seen := np.isin(keys[rows], only_earlier).sum():
-        message = f"The old model trained on {seen:,} of the images that now score this one."
+        message = (
+            f"The old model trained on {seen:,} of the images that now test the new one, so the "
+            "scores may be too high."
+        )
         yield Notice("leak", f"{message} {remedy}")
     # An older parent lists no images, but the same count and seed suggest the same split.
     made = parent.config.provenance
     is_same = len(partition.training) == made.training_images and run.plan.seed == made.seed
     if held_out and not (parent.history.validated or is_same or data.split(VALIDATION)):
-        cause = "The old model doesn't say which images it trained on, so some may now be held out."
+        cause = (
+            "The old model doesn't record its training images. Some of them may now test the new "
+            "one, so the scores may be too high."
+        )
         yield Notice("leak", f"{cause} {remedy}")
 
 

@@ -128,7 +128,7 @@ def _inherited(parent: ModelBundle, work: OpenJob, restored: Restored, updated: 
     ]
     view = config.provenance.view
     if run.plan.parent_id is not None:
-        view = replace(view, candidates=(), reason=f"It is that of model {config.model_id}.")
+        view = replace(view, candidates=(), reason=f"It was kept from model {config.model_id}.")
     return Packing(
         work.spec,
         private=private,

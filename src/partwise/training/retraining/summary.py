@@ -81,16 +81,16 @@ def _losses(
             ("handed to a person", was.handed_over, now.handed_over),
         )
         what, before, after = next((x for x in counts if x[2] > x[1]), counts[1])
-        yield f"{title}: {what} of {now.images:,}", f"{before:,}", f"{after:,}"
+        yield f"{title} ({counted(now.images, 'image')}): {what}", f"{before:,}", f"{after:,}"
 
 
 def _worst_class(old: EvaluationSummary, new: EvaluationSummary) -> Iterator[Row]:
     if name := new.worst_class:
         was, now = old.per_class[name], new.per_class[name]
-        title = f"Worst class, “{name}”: missed of {now.images:,}"
-        yield title, f"{was.missed:,}", f"{now.missed:,}"
+        title = f"Worst class, “{name}” ({counted(now.images, 'image')})"
+        yield f"{title}: missed", f"{was.missed:,}", f"{now.missed:,}"
         if was.handed_over or now.handed_over:
-            yield f"“{name}”: handed to a person", f"{was.handed_over:,}", f"{now.handed_over:,}"
+            yield f"{title}: handed to a person", f"{was.handed_over:,}", f"{now.handed_over:,}"
 
 
 def _summed(summary: EvaluationSummary, names: Sequence[str]) -> ClassSummary:
@@ -100,9 +100,13 @@ def _summed(summary: EvaluationSummary, names: Sequence[str]) -> ClassSummary:
 
 def _alarms(old: DetectionMetrics, new: DetectionMetrics) -> Iterator[Row]:
     for title, was, now in (
-        (f"Defects missed of {new.defects:,}", old.missed, new.missed),
-        (f"Made-up defects found of {new.made_up:,}", old.made_up_found, new.made_up_found),
-        (f"False alarms among {new.normal:,}", old.false_alarms, new.false_alarms),
+        (f"Defects missed, of {new.defects:,}", old.missed, new.missed),
+        (f"Made-up defects found, of {new.made_up:,}", old.made_up_found, new.made_up_found),
+        (
+            f"False alarms, of {counted(new.normal, 'good part')}",
+            old.false_alarms,
+            new.false_alarms,
+        ),
     ):
         if was and now:
             yield title, f"{was.images:,}", f"{now.images:,}"

@@ -131,13 +131,14 @@ class WarmStart:
         parent, config = self.parent, self.parent.config
         if dataset.multi_label != parent.decision.multi_label:
             raise bad_setting(
-                "That model has one label to an image, and so must the new one. Leave out "
-                f"{argument('from_model')}."
+                "The old model gives each image exactly one label, so it can't go on with "
+                f"{argument('multi_label', True)}. Leave out {argument('from_model')} to train "
+                "afresh."
             )
         if dataset.normal and parent.backbone is None:
             raise bad_setting(
-                "Unusual regions are found in a pretrained backbone's features, and that model has "
-                f"none. Leave out {argument('from_model')}."
+                f"{argument('normal')} needs a pretrained backbone, and the old model has none. "
+                f"Leave out {argument('from_model')} to train afresh."
             )
         planner = self.options.planner(dataset, config.method)
         settable = [key for key in vars(parent.recipe) if key not in VIEW_SETTINGS]

@@ -31,6 +31,8 @@ EPOCH_MATCHINGS = 1.5
 SCORING_MATCHINGS = 12  # for each image
 BOX_TEST_MATCHINGS = 2000  # for each class
 BANK_MATCHINGS = 200  # for each good part
+BANK_CELLS = 15_000_000  # Building the bank is like matching this many, whatever the data.
+BANK_PASSES = 60  # to test turned copies, and copies that were saved again
 FINETUNING_PASSES = 40  # through the backbone, for each training image
 PIXEL_EXPONENT = 1.2  # Attention makes a pass grow faster than its pixels.
 COPIES = 4  # of the tiles' features: in the cache, for the search, to train on, and as residuals
@@ -103,7 +105,9 @@ def _work(
         passes += FINETUNING_PASSES * training
     if plan.task.normal is not None:
         matchings += BANK_MATCHINGS * training
-        passes += (1 - cached) * max(0, turns.MOST_IMAGES - training) * (not plan.task.is_tiled)
+        if not plan.task.is_tiled:  # Beside thousands of tiles, the rest is nothing.
+            matchings += BANK_CELLS / math.prod(plan.task.input_shape[1:])
+            passes += (1 - cached) * (BANK_PASSES + max(0, turns.MOST_IMAGES - training))
     return passes, matchings
 
 

@@ -46,19 +46,24 @@ def inspecting(planner: Planner, opened: Backbone | None) -> tuple[Planner, Back
     method, settings = method_named(planner.method_name), dict(options.settings)
     if options.backbone == "none" or not isinstance(method, Pretrainable):
         raise bad_setting(
-            "Unusual regions are found in a pretrained backbone's features. Leave out "
+            "Learning from a normal class needs a pretrained backbone. Leave out "
             f"{argument('backbone', 'none')}."
         )
     if profile.classes == 1:
         if not isinstance(method, Editable):
             raise bad_setting(
-                f"{method.title} needs some defects to learn from. For good parts alone, use the "
-                f"default {argument('method')}."
+                f"{method.title} can't learn from good parts alone. Add some defective images, or "
+                f"leave out {argument('method')}."
             )
         if options.finetune:
-            raise bad_setting(f"{argument('finetune', True)} needs some defects to learn from.")
+            raise bad_setting(
+                f"Fine-tuning needs defective images. Leave out {argument('finetune', True)}."
+            )
         if options.recipe == getattr(method, "parts_recipe", "") or "shared_parts" in settings:
-            raise bad_setting("Shared parts need at least two classes. Train with free patches.")
+            raise bad_setting(
+                "Shared parts need at least two classes, and these data have only good parts. "
+                f"Leave out {argument('recipe')} and the setting shared_parts."
+            )
     size = options.image_size or larger_size((profile.height, profile.width))
     name = options.backbone or method.default_backbone
     planner = planner.with_options(backbone=name, image_size=size, settings=settings)
@@ -84,7 +89,10 @@ def choose_inspection_view(
         ]
     finest = scales[-1] if scales[-1].tiles else None
     if finest is None or parts is None:
-        reason = "With a normal class, the options and the images fix it."
+        reason = (
+            "No other view was tried, since a model with a normal class compares views only for "
+            "large images."
+        )
         return replace(default, choice=ViewChoice(backbone.depth, reason=reason))
 
     log.info(SEARCHING)
@@ -111,7 +119,10 @@ def choose_inspection_view(
         )
         for entry in tried
     )
-    reason = "No other found clearly more of some small made-up defects."
+    reason = (
+        "Small made-up defects were drawn on good parts, and no other view found clearly more of "
+        "them."
+    )
     settings = {**planner.options.settings, "depth": winner.view.depth} if len(cuts) > 1 else None
     plan, encoder = winner.planner.with_options(settings=settings or planner.options.settings).plan(
         backbone

@@ -34,7 +34,7 @@ def with_shared_parts(planner: Planner) -> tuple[Planner | None, str]:
         sharing = planner.with_options(recipe=method.parts_recipe)
         if getattr(sharing.recipe(), "shared_parts", 0):
             return sharing, ""
-    return None, "the options ask for them"
+    return None, "the options rule out shared parts"
 
 
 def may_smooth(planner: Planner) -> bool:

@@ -36,7 +36,7 @@ def starting_planner(planner: Planner, asked: AskedTile, dataset: Dataset) -> Pl
     """In tiles if the user asked for them, or if the images can't be read whole."""
     image, read_at = _size(planner), planner.options.image_size
     if asked is None and has_slides(dataset):
-        log.info("The images are slides, or as large, so they are read in tiles.")
+        log.info("The images are too large to read whole, so they are read in tiles.")
         shrink = max(_shrinks(image), default=1)
     elif not asked:
         return planner

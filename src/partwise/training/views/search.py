@@ -36,9 +36,10 @@ PIXELS_SUFFICE = {1: 0.5, 3: 0.1}
 MANY_IMAGES = 5000
 ERRORS_REMAIN = 0.01
 STILL_POOR = 0.25  # of a guess's errors
+FEW_ERRORS = "Hardly any errors remained"
 TOO_FEW = "There are too few images to compare views."
-CHEAPEST = "It is the cheapest that no other clearly beat."
-DEEPEST = "It is the deepest block, at the smallest size, that no other view clearly beat."
+CHEAPEST = "No slower view was clearly more accurate."
+DEEPEST = "Later blocks give more meaningful concepts, and no other view was clearly more accurate."
 
 
 class ViewSearch:
@@ -60,12 +61,12 @@ class ViewSearch:
         if self.planner.tiles:
             return self._among_tiles(self.trials) if self.trials else self._keep(TOO_FEW)
         if is_named or options.backbone == "none" or not isinstance(method, Pretrainable):
-            return self._keep("The recipe fixes it.")
+            return self._keep("The options left no other view to try.")
         if self.backbone is None:
             return self._from_small_images(method.default_backbone)
         is_fixed = len(self.truncations) == 1 and self.larger is None
         if is_fixed and with_shared_parts(self.planner)[0] is None:
-            return self._keep("The options and the backbone leave no other.")
+            return self._keep("The options and the backbone left no other view to try.")
         if self.trials is None:
             return self._keep(TOO_FEW)
         return self._among_depths_and_sizes(self.trials, self.default.plan, self.data.encoder)
@@ -97,9 +98,11 @@ class ViewSearch:
             obstacle = error.kind
         obstacles = self.processes.from_all(obstacle)
         if "backbone" in obstacles:
-            return self._keep("The backbone could not be had.", _offline(name, scratch))
+            return self._keep("The backbone could not be downloaded.", _offline(name, scratch))
         if planned is None:
-            return self._keep("The settings are those of a model from scratch.")
+            return self._keep(
+                "The settings apply only to training from scratch, so no backbone was tried."
+            )
         self.backbone = planned[1].backbone
         return self._among_depths_and_sizes(trials, *planned)
 
@@ -128,12 +131,15 @@ class ViewSearch:
             return self._keep("With this many images, training from scratch should catch up.")
         reason = DEEPEST if trials.deepest_first else CHEAPEST
         if winner is first or winner.locator:
-            reason = "No other was clearly better."
+            reason = "No other view was clearly more accurate."
         if why_not_larger:
             reason += f" {why_not_larger}, so no larger size was tried."
         reason = " ".join(filter(None, [reason, why_not_finer, _kind_reason(trials)]))
         if may_smooth(self.planner) and trials.is_texture(winner):
-            reason += " Each matches an area, which did clearly better than one cell."
+            reason += (
+                " They match small areas, which was clearly more accurate than matching single "
+                "spots."
+            )
             return self._switch_to(trials, replace(winner.view, smoothing=SMOOTHING), reason)
         return self._switch_to(trials, winner.view, reason)
 
@@ -179,9 +185,9 @@ class ViewSearch:
 
     def _why_not_larger(self, trials: Trials, plan: Plan) -> str | None:
         if self.larger is None:
-            return "The size is fixed" if self.is_size_fixed else "The images have few more pixels"
+            return "The size is fixed" if self.is_size_fixed else "The images are not much larger"
         if min(entry.score.error for entry in trials.entries) <= ERRORS_REMAIN:
-            return "Hardly any errors remained"
+            return FEW_ERRORS
         growth = math.prod(self.larger) / math.prod(plan.task.image_size)
         features = growth * math.prod(plan.task.input_shape) * STORED_TYPE.itemsize
         pixels = math.prod(self.larger) * self.planner.profile.channels * torch.float32.itemsize
@@ -222,18 +228,20 @@ class ViewSearch:
 
 def _kind_reason(trials: Trials) -> str:
     if trials.winner.locator is not None:
-        return "Components are the classes' looks of shared parts, which passed their tests."
+        return (
+            "The images have parts that recur in every class, so the model compares how those look."
+        )
     cause = trials.why_no_parts
     if any(entry.locator is not None for entry in trials.entries):
-        cause = "they were clearly more accurate than shared parts"
-    return f"Components are free patches, since {cause}." if cause else ""
+        cause = "that was clearly more accurate than shared parts"
+    return f"Components may match anywhere in an image, since {cause}." if cause else ""
 
 
 def _offline(name: str, scratch: Score) -> Notice:
     return Notice(
         "no_backbone",
-        f"The backbone {name} could not be downloaded, so this model was trained from scratch. A "
-        f"probe on the pixels gets {percent(scratch.error)} of these images wrong, and a backbone "
-        "often removes most such errors. Train again online, or pass a copy of it as "
-        f"{argument('backbone')}.",
+        f"The backbone {name} could not be downloaded, so this model was trained from scratch, "
+        "and is probably less accurate: a quick test on the pixels alone got "
+        f"{percent(scratch.error)} of the images wrong. Train again online, or give a copy of the "
+        f"backbone's folder as {argument('backbone')}.",
     )

@@ -9,7 +9,7 @@ from partwise.analysis.attack.results import AttackScore, Robustness
 from partwise.apps.cli import options
 from partwise.apps.cli.outputs import require_page_replaceable, write_file
 from partwise.apps.cli.printing import print_json, print_table, say
-from partwise.core.wording import percent
+from partwise.core.wording import counted, percent
 
 
 def attack(
@@ -53,30 +53,32 @@ def attack(
 
 
 def _print_robustness(result: Robustness) -> None:
-    say(f"{result.images:,} {result.scored_on} images, {percent(result.accuracy)} right at first")
+    images = counted(result.images, f"{result.scored_on} image")
+    say(f"Attacked {images}, of which the model got {percent(result.accuracy)} right before.")
     _print_attacks("attack", result.attacks)
     if result.against_reject_rule:
-        _print_attacks("against the reject rule", result.against_reject_rule)
+        _print_attacks("attack that also avoids being handed over", result.against_reject_rule)
     say()
     rules = [
         (row.rule, *map(percent, (row.right, row.wrong, row.adversarial))) for row in result.rules
     ]
-    print_table([("rejected by rule", "right", "wrong", "adversarial"), *rules])
+    say("The share that each rule hands to a person:")
+    print_table([("rule", "right answers", "wrong answers", "attacked images"), *rules])
     stickers = result.stickers
     say()
     say(
         f"Stickers turned {stickers.fooled} of {stickers.images} right answers wrong, and "
-        f"{stickers.rejected} of those are rejected."
+        f"{stickers.rejected} of those are handed to a person."
     )
     if result.certificates_broken is not None:
         say(f"{result.certificates_broken} adversarial images lie inside a certified radius.")
 
 
 def _print_attacks(title: str, scores: Sequence[AttackScore]) -> None:
-    rows = [(title, "norm", "succeeded", "median", "accuracy")]
+    rows = [(title, "norm", "succeeded", "median change", "accuracy")]
     for score in scores:
         median = "none found" if score.median_distance is None else f"{score.median_distance:.3g}"
-        accuracy = f"{percent(score.threshold_accuracy)} at {score.threshold:g}"
+        accuracy = f"{percent(score.threshold_accuracy)} up to {score.threshold:g}"
         rows.append((score.title, score.norm, percent(score.success), median, accuracy))
     say()
     print_table(rows, text_columns=2)

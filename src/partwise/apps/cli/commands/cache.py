@@ -32,8 +32,8 @@ def cache(
         print_json(usage.to_dict())
         return
     rows = [
-        ("Place", f"{usage.path} (PARTWISE_CACHE moves it)"),
-        ("Holds", f"{human_size(usage.bytes)} in {counted(usage.entries, 'file')}"),
-        ("Cap", f"{human_size(usage.cap_bytes)} (PARTWISE_CACHE_SIZE changes it)"),
+        ("Folder", f"{usage.path} (PARTWISE_CACHE moves it)"),
+        ("Size", f"{human_size(usage.bytes)} in {counted(usage.entries, 'file')}"),
+        ("Limit", f"{human_size(usage.cap_bytes)} (PARTWISE_CACHE_SIZE changes it)"),
     ]
     print_table(rows, text_columns=2)

@@ -71,6 +71,6 @@ def _print_findings(findings: "partwise.Findings") -> None:
             say(f"{'Stops training' if problem.is_error else 'Warning'}: {problem.message}")
     for kind, count in seen.items():
         if count > PROBLEMS_PER_KIND:
-            say(f"{count - PROBLEMS_PER_KIND:,} more of kind '{kind}'; --json lists them all.")
+            say(f"{count - PROBLEMS_PER_KIND:,} more of the kind '{kind}'. --json lists them all.")
     if not findings.problems:
         say("No problems found.")

@@ -23,6 +23,7 @@ def demo(
     epochs: options.Epochs = None,
     device: options.Device = "auto",
     force: options.Force = False,
+    _verbose: options.Verbose = False,
     json: options.Json = False,
 ) -> None:
     """Draw birds of four species, train on them, and explain a new one."""

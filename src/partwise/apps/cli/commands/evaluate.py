@@ -20,7 +20,7 @@ from partwise.inference.tiles.options import parse_tile
 COUNT_TITLES = ("images", "found", "missed (95% interval)", "handed to a person")
 CLASS_TITLES = ("class", *COUNT_TITLES, "sensitivity", "specificity", "precision", "F1", "AUROC")
 LABEL_TITLES = ("label", *COUNT_TITLES, "precision", "recall", "F1", "average precision")
-GROUP_TITLES = ("group", "images", "accuracy", "handed to a person", "when accepted")
+GROUP_TITLES = ("group", "images", "accuracy", "handed to a person", "accuracy on the rest")
 
 
 def evaluate(

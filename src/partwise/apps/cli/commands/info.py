@@ -32,25 +32,31 @@ def info(
         images += "; deep images run from {:g} to {:g}".format(*about.value_range)
     source = f" from {about.data}" if about.data else ""
     classes = f"{len(about.classes)}: {some(about.classes, 12)}"
+    epochs = f", {counted(about.epochs, 'epoch')}" * bool(about.epochs)
     rows = [
         ("Model", f"{about.model_id}, in format {about.format_version}"),
-        ("Method", f"{about.method}, with {counted(about.components, about.part)}"),
         ("Labels" if about.multi_label else "Classes", classes),
-        *[("Shared parts", ", ".join(about.shared_parts))] * bool(about.shared_parts),
-        ("View", f"{about.view}. {about.view_reason}".strip()),
-        *(("Tried", str(candidate)) for candidate in about.candidates),
-        ("Images", images),
-        *([("Region", _region_text(about.roi))] if about.roi else []),
-        *([("Pixel", f"{about.mm_per_pixel:g} mm a side")] if about.mm_per_pixel else []),
-        ("Recipe", f"{about.recipe}, {counted(about.epochs, 'epoch')}, seed {about.seed}"),
-        ("Data", counted(about.training_images, "training image") + source),
-        ("Made", f"{about.created}, by partwise {about.partwise_version}"),
         *score_rows(about),
-        *([("The baseline is", about.baseline)] if about.baseline else []),
         *(("Warning", notice.message) for notice in about.caveats),
     ]
     print_table(rows, text_columns=2)
     print_operating_points(about.operating_points)
+    rows = [
+        ("Made", f"{about.created}, by partwise {about.partwise_version}"),
+        ("Data", counted(about.training_images, "training image") + source),
+        ("Images", images),
+        *([("Region", _region_text(about.roi))] if about.roi else []),
+        *([("Pixel", f"{about.mm_per_pixel:g} mm a side")] if about.mm_per_pixel else []),
+        ("Method", f"{about.method}, with {counted(about.components, about.part)}"),
+        ("Shared parts", ", ".join(about.shared_parts)),
+        ("Recipe", f"{about.recipe}{epochs}, seed {about.seed}"),
+        ("Baseline", about.baseline or ""),
+        ("View", str(about.view)),
+        ("Why this view", about.view_reason),
+        *(("Tried", str(candidate)) for candidate in about.candidates),
+    ]
+    say()
+    print_table([row for row in rows if row[1]], text_columns=2)
     say()
     say("Settings: " + " ".join(f"{k}={setting_text(v)}" for k, v in about.settings.items()))
 

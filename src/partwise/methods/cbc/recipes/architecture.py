@@ -65,9 +65,8 @@ def measure(recipe: CBCRecipe, task: Task) -> Geometry:
     is_plain = pooled == (1, 1) and recipe.stacks == 1
     if task.multi_label and (not is_plain or recipe.fit_thresholds or recipe.baseline == "glvq"):
         raise conflict(
-            f"{argument('multi_label', True)} gives each label one plain plan and a threshold, "
-            "so it needs stacks=1, pooling=global or full-size components, fit_thresholds=false "
-            "and a baseline other than glvq"
+            f"{argument('multi_label', True)} needs stacks=1, pooling=global or full-size "
+            "components, fit_thresholds=false and a baseline other than glvq"
         )
     if task.multi_label and recipe.shared_parts:
         raise conflict(f"{argument('multi_label', True)} needs free patches, not shared parts")

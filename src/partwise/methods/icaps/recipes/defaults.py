@@ -71,7 +71,9 @@ def choose(profile: DataProfile, options: RecipeOptions) -> ICapsRecipe:
     if name not in NAMED:
         raise bad_setting(f"iCaps has no recipe '{name}'. It has: {', '.join(NAMED)}.")
     if options.finetune:
-        raise bad_setting(f"iCaps keeps a backbone frozen. Leave out {argument('finetune', True)}.")
+        raise bad_setting(
+            f"iCaps can't fine-tune a backbone. Leave out {argument('finetune', True)}."
+        )
     backbone = _backbone(name, profile, options)
     actual = (profile.height, profile.width)
     usual = usual_size(actual) if backbone else size_within(profile, *SIDES)
@@ -95,8 +97,8 @@ def _backbone(name: str, profile: DataProfile, options: RecipeOptions) -> str | 
         (for_pixels if options.backbone == "none" else for_cells).append(argument("backbone"))
     if for_pixels and for_cells:
         raise bad_setting(
-            f"With that {for_pixels[0]}, iCaps trains from scratch, and with that {for_cells[0]} "
-            "it reads a backbone. Leave out one of them."
+            f"{for_pixels[0]} asks iCaps to train from scratch, but {for_cells[0]} asks for a "
+            "pretrained backbone. Leave out one of them."
         )
     size = (profile.height, profile.width)
     side = min(max(size), max(options.image_size or size))
