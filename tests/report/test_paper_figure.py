@@ -2,7 +2,7 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
-from support import shapes
+from support import refused, shapes
 
 import partwise
 from partwise.report.paper_figure import figure_file
@@ -32,5 +32,5 @@ def test_names_stay_text_and_on_the_sheet(patch_model):
 
 @pytest.mark.parametrize("items", [0, 11])
 def test_the_number_of_items_is_checked(patch_model, items):
-    with pytest.raises(partwise.InputError, match="items"):
+    with refused("bad_setting", "`items`", items):
         partwise.load(patch_model).explain(IMAGE).to_figure(items)

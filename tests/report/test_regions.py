@@ -40,12 +40,10 @@ def test_a_region_that_is_handed_over_counts_for_no_class(whole):
     ]
     shares = area_shares(regions, grid_of(whole))
     result = replace(whole, regions=tuple(regions), shares=shares, bad_classes=(bad, other))
-    assert [(row.name, row.tiles, row.share) for row in legend(result)] == [
-        (good, "3", "25.0%"),
-        (bad, "2", "16.7%"),
-        ("Of these, put down to chance", "1", ""),
-        ("Handed to a person", "7", "58.3%"),
-    ]
+    rows = legend(result)  # The last two are the discounted tiles, and those handed to a person.
+    assert [row.name for row in rows[:2]] == [good, bad]
+    assert [row.tiles for row in rows] == ["3", "2", "1", "7"]
+    assert [row.share for row in rows] == ["25.0%", "16.7%", "", "58.3%"]
     assert [Paint.of(region, result) for region in regions[2:7]] == [
         (GREEN, FAINT),
         (ORANGE, FULL),

@@ -93,8 +93,8 @@ def neighbours(gallery: Gallery, why: Explanation, classes: Sequence[str]) -> li
         nearest = order[gallery.labels[order] == classes.index(name)][:NEIGHBOURS].tolist()
         rows += [(name, [_tile(gallery, position) for position in nearest])] * bool(nearest)
     caption = (
-        "Of the training images that the model keeps, these have the concepts that are most like "
-        "this image's. They play no part in the decision."
+        "These training images have the concept values closest to this image's. They are only "
+        "shown for comparison, and play no part in the decision."
     )
     columns = ["nearest", *[""] * (NEIGHBOURS - 1)]
     return [ImageGrid("The most similar images of each class", caption, columns, rows)]

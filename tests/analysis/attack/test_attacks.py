@@ -4,7 +4,7 @@ import sys
 
 import pytest
 import torch
-from support import shapes
+from support import refused, shapes
 
 import partwise
 from partwise.analysis.attack import decision_based, robustness, stickers
@@ -97,7 +97,7 @@ def test_the_command(run, any_model, photos, tmp_path):
     worst = next(row for row in printed["attacks"] if row["attack"] == "worst-case")
     assert worst["success"] == 1
     assert len(printed["rules"]) == 5
-    assert "at an L2 distance of" in page
+    assert page.count("<article") >= 2  # before and after an attack
 
 
 def test_no_attack_succeeds_inside_a_certified_radius(run, photos, tmp_path):
@@ -107,14 +107,15 @@ def test_no_attack_succeeds_inside_a_certified_radius(run, photos, tmp_path):
     )
     assert model.evaluate(photos).certified_accuracy["0.5"] > 0.5
     options = ("--limit", 8, "--effort", 0.2, "--out", tmp_path / "attack.html")
-    printed = run("attack", tmp_path / "m", photos, *options).stdout
-    assert "\n0 adversarial images lie inside a certified radius" in printed
+    printed = run("attack", tmp_path / "m", photos, *options, "--json").stdout
+    assert json.loads(printed)["certificates_broken"] == 0
     assert "certified_radius" in run("predict", tmp_path / "m", photos / "test").stdout
 
 
 @pytest.mark.parametrize("option", [("--limit", 0), ("--effort", "nan")])
 def test_refusals(run, scratch_model, photos, option):
-    assert option[0] in run("attack", scratch_model, photos, *option, status=2).stderr
+    with refused("bad_setting", option[0]):
+        run("attack", scratch_model, photos, *option)
 
 
 def test_foolbox_needs_no_git_program(monkeypatch):

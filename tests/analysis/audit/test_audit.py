@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import MARKUP_IN_FILE_NAME, shapes, write_classes
+from support import FIXTURES, MARKUP_IN_FILE_NAME, assert_mentions, refused, shapes, write_classes
 
 import partwise
 from partwise.analysis.audit.boxes import top_boxes
@@ -71,7 +71,7 @@ def test_the_page_names_leaks_and_wrong_labels(run, any_model, photos, tmp_path)
     assert (printed["faithfulness"]["evidence_drop"] is None) == (any_model.name != "patches")
     page = (tmp_path / "a.html").read_text(encoding="utf-8")
     assert "leaked.png" in page
-    assert f"{MARKUP_IN_FILE_NAME}4" not in page.split("Labels that may be wrong")[1]
+    assert f"{MARKUP_IN_FILE_NAME}4" not in page.split('id="doubts"')[1]
     verdicts = {check["name"]: check["verdict"] for check in printed["checks"]}
     assert verdicts["unseen"] != "pass"
     assert printed["verdict"] == printed["checks"][0]["verdict"] != "pass"
@@ -81,12 +81,14 @@ def test_the_page_names_leaks_and_wrong_labels(run, any_model, photos, tmp_path)
 def test_masks(run, patch_model, photos, tmp_path):
     options = ("--out", tmp_path / "a.html", "--masks", tmp_path / "masks")
     (tmp_path / "masks/ring").mkdir(parents=True)
-    assert "No mask" in run("audit", patch_model, photos, *options, status=2).stderr
+    with refused("not_found", tmp_path / "masks"):
+        run("audit", patch_model, photos, *options)
     for image in (photos / "test/ring").iterdir():
         Image.new("L", (50, 50), 1).save(tmp_path / "masks/ring" / image.name)
-    done = run("audit", patch_model, photos, *options)
-    assert "16 of 24 images have no mask" in done.stderr
-    assert "a random box would in 100.0%" in done.stdout
+    printed = json.loads(run("audit", patch_model, photos, *options, "--json").stdout)
+    (unmasked,) = (notice for notice in printed["caveats"] if notice["kind"] == "no_mask")
+    assert_mentions(unmasked["message"], 16, 24)
+    assert printed["pointing"]["overlap_chance"] == 1
 
 
 def test_true_boxes_pass_and_those_of_other_images_do_not(defect_model, monkeypatch):
@@ -130,18 +132,24 @@ def test_strict_gives_each_verdict_a_status(run, scratch_model, photos, tmp_path
         image.write_bytes(image.read_bytes()[:40])
     printed = audited(data, 0, "--skip-bad")
     assert printed["verdict"] == "fail"
-    assert "36 of the 60 test images of 'ring'" in printed["summary"]
+    assert_mentions(printed["summary"], 36, 60, "'ring'")
     audited(data, 5, "--skip-bad", "--strict")
 
 
-def test_training_images_are_no_test(patch_model, photos, tmp_path):
-    model = partwise.load(patch_model)
+@pytest.mark.parametrize("name", ["patch_model", "scratch_model"])  # with folds, and without
+def test_training_images_are_no_test(name, request, photos, tmp_path):
+    model = partwise.load(request.getfixturevalue(name))
     data = shutil.copytree(photos / "test", tmp_path / "new")
     (data / "bar/0.png").rename(data / "ring/wrong.png")
     seen, new = map(model.audit, (photos / "train", data))
     checks = (*seen.checks, *new.checks)
     assert [check.verdict for check in checks if check.name == "unseen"] == ["fail", "pass"]
     assert re.search(r"<br><span [^>]*>wrong.png", new.to_html())  # It has no split to name.
+
+
+def test_leaks_stay_a_concern_for_a_model_that_kept_no_record_of_its_images(photos):
+    checks = partwise.load(FIXTURES / "format-1/scratch").audit(photos / "test").checks
+    assert [check.verdict for check in checks if check.name == "unseen"] == ["concerns"]
 
 
 @pytest.mark.parametrize("private", [False, True])
@@ -154,7 +162,7 @@ def test_a_model_keeps_the_warnings_about_its_data(run, photos, tmp_path, privat
     assert {"leak", "unreadable"} <= {notice.kind for notice in model.info.caveats}
     report = (out / "report.html").read_text(encoding="utf-8")
     for text in (run("info", out).stdout, report, model.audit(photos).to_html()):
-        assert "1 of the 24 train images of" in text
+        assert re.search(r"\b1 of [\w ]*24\b[^.]*ring", text)
         assert ("leaked.png" in text) != private
     moved = model.audit(data.rename(tmp_path / "moved data"), skip_bad=True)
     assert set(Counter(notice.kind for notice in moved.caveats).values()) == {1}

@@ -4,6 +4,7 @@ import torch
 
 from partwise.analysis.audit import faithfulness, pointing
 from partwise.analysis.audit.boxes import Boxed, other_defects
+from partwise.analysis.audit.checks.answers import MORE_IMAGES
 from partwise.analysis.audit.checks.reasons import check_hiding, check_pointing
 from partwise.analysis.audit.filling import NormalPatches, mean_colour
 from partwise.analysis.audit.objects import boxless_classes, classes_without_object
@@ -57,7 +58,7 @@ def test_good_parts_do_not_drown_a_rare_class():
     assert next(check_hiding(found, CLASSES)).verdict == "pass"
     (check,) = check_hiding(hidden(images), CLASSES)
     assert check.verdict == "concerns"
-    assert "The boxes of 'crack' pass" in check.message
+    assert check.message.index("'good'") < check.message.index("'crack'")  # The weak ones first.
 
 
 def test_boxes_of_a_few_answers_are_unproven():
@@ -87,7 +88,7 @@ def test_more_images_are_not_advised_for_a_class_that_gets_no_boxes():
     assert boxless_classes(answers, CLASSES) == ["crack"]
     (check,) = check_hiding(hidden([boxed(0, SPOT)] * 2), ["crack"], ["crack"])
     assert check.verdict == "concerns"
-    assert "more" not in check.remedy
+    assert MORE_IMAGES not in check.remedy
 
 
 @pytest.mark.parametrize("box", [SPOT, (0, 0.8, 0.2, 1)])

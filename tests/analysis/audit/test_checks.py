@@ -1,17 +1,19 @@
+import re
 from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
-from support import measured
+from support import assert_mentions, measured
 
 from partwise.analysis.audit.checks import answers
 from partwise.analysis.audit.checks.confidence import check_confidence
 from partwise.analysis.audit.checks.data import check_labels, check_warnings
 from partwise.analysis.audit.checks.promises import check_promises
-from partwise.analysis.audit.checks.verdict import summary, worst_first
+from partwise.analysis.audit.checks.verdict import OPENINGS, summary, worst_first
 from partwise.analysis.audit.results import DoubtfulLabel
 from partwise.core.notices import Notice
 from partwise.core.outputs import Outputs
+from partwise.core.wording import percent
 from partwise.decision.abstention import Abstention
 from partwise.decision.anomaly import Anomaly
 from partwise.decision.single_label import SingleLabel
@@ -36,22 +38,23 @@ def metrics_of(*cracks, groups=None):
 
 
 @pytest.mark.parametrize(
-    ("cracks", "verdict", "words"),
+    ("cracks", "verdict", "counts", "needs_more_tests"),
     [
-        ((0, 9), "fail", "missed 9 of 9 'crack'"),
-        ((7, 15), "fail", "missed 15 of 22 'crack'"),
-        ((18, 4), "concerns", "missed 4 of 22 'crack'"),
-        ((3, 0), "concerns", "too few separate images to judge 'crack' (missed on 0 of 3)"),
-        ((0, 0), "concerns", "'crack' (no image)"),
-        ((0, 0, 30), "concerns", "mostly wrong for 'crack' (right on 0 of 30)"),
-        ((39, 1), "pass", "missed 1 of 40 'crack'"),
+        ((0, 9), "fail", "9 of 9", False),
+        ((7, 15), "fail", "15 of 22", False),
+        ((18, 4), "concerns", "4 of 22", False),
+        ((3, 0), "concerns", "0 of 3", True),
+        ((0, 0), "concerns", "", True),
+        ((0, 0, 30), "concerns", "0 of 30", False),
+        ((39, 1), "pass", "1 of 40", False),
     ],
 )
-def test_a_rare_class_is_judged_on_its_own(cracks, verdict, words):
+def test_a_rare_class_is_judged_on_its_own(cracks, verdict, counts, needs_more_tests):
     check = answers.check_classes(metrics_of(*cracks))
     assert check.verdict == verdict
-    assert words in check.message
+    assert_mentions(check.message, "'crack'", counts)
     assert (check.remedy is None) == (verdict == "pass")
+    assert (check.remedy == answers.MORE_IMAGES) == needs_more_tests
 
 
 def test_many_images_of_two_parts_are_too_little_evidence():
@@ -63,7 +66,7 @@ def test_a_small_group_that_is_always_wrong_is_named():
     groups = np.array(["a", "b"] * 110 + ["odd"] * 6)
     (check,) = answers.check_groups(metrics_of(20, 6, groups=groups))
     assert check.verdict == "concerns"
-    assert "'odd' (right on 0 of 6)" in check.message
+    assert_mentions(check.message, "'odd'", "0 of 6")
 
 
 @pytest.mark.parametrize(("temperature", "verdict"), [(0.1, "concerns"), (0.8, "pass")])
@@ -90,6 +93,9 @@ def test_confidence_is_judged_where_the_model_claims_it(answer, familiarity, ver
     outputs = Outputs(np.eye(3)[given], np.repeat([1.0, familiarity], [40, 10]))
     check = check_confidence(decision, outputs, labels, None)
     assert (check.verdict, "10 defects" in check.message) == (verdict, verdict == "concerns")
+    if verdict == "pass":  # Its figure leaves ten out, so it also gives that of `evaluate`.
+        of_all = decision.metrics(outputs, labels).calibration_error
+        assert_mentions(check.message, "10 ", percent(of_all))
 
 
 def test_good_parts_decide_the_work_left_to_a_person():
@@ -105,18 +111,19 @@ def test_good_parts_decide_the_work_left_to_a_person():
 def test_a_weak_doubt_among_the_tested_labels_gives_no_negative_count():
     data = MagicMock(unseen_split="train", unseen=range(100))
     check = check_labels([DoubtfulLabel("a.png", "train", "good", "crack", 0.6)], data)
-    assert check.message.endswith("1 of the 100 tested labels.")
+    assert re.findall(r"-?\d+", check.message) == ["1", "100"]
 
 
 def test_the_summary_gives_the_bad_news_first():
     metrics = metrics_of(0, 9, 11)
     checks = [answers.check_handing_over(metrics), check_warnings([Notice("odd", "Odd.")])]
-    words = summary(worst_first(*checks, answers.check_classes(metrics)), metrics)
-    assert words.startswith("Do not put this model into use as it is. It missed 9 of 20 'crack'.")
-    assert "200 right and 9 wrong, and handed 11 to a person" in words
-    assert "It fails 1 check: misses in each class." in words
-    for text in (words, summary(checks, metrics)):
-        assert "concerns in 2 checks: work left to a person; other warnings." in text
+    failed = answers.check_classes(metrics)
+    words = summary(worst_first(*checks, failed), metrics)
+    assert words.startswith(f"{OPENINGS['fail']} {failed.message}")
+    assert re.findall(r"\d+", words)[-4:] == ["220", "200", "9", "11"]
+    titles = [check.title.lower() for check in (failed, *checks)]
+    assert sorted(titles, key=words.index) == titles
+    assert_mentions(summary(checks, metrics), *titles[1:])
 
 
 @pytest.mark.parametrize(

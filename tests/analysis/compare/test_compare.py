@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pytest
 from scipy.stats import binomtest
-from support import FIXTURES
+from support import FIXTURES, assert_mentions
 
 import partwise
 from partwise.analysis.compare.compare import paired_p_value
@@ -57,4 +57,4 @@ def test_fixed_and_broken_are_where_the_two_predictions_differ(patch_model, phot
 def test_comparing_on_training_images_is_called_out(patch_model, scratch_model, photos):
     found = partwise.load(scratch_model).compare(partwise.load(patch_model), photos / "train")
     assert [notice.kind for notice in found.caveats] == ["leak", "leak"]
-    assert "At least 72 of these images" in found.caveats[0].message
+    assert_mentions(found.caveats[0].message, 72, "old")

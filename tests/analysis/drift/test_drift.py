@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from PIL import Image
 from scipy.ndimage import gaussian_filter
-from support import FIXTURES, plates, shapes, write_classes
+from support import FIXTURES, assert_mentions, plates, refused, shapes, write_classes
 
 import partwise
 from partwise.analysis.drift.differences import FALSE_ALARMS, Difference, find_differences
+from partwise.analysis.drift.drift import HEADLINES
 from partwise.analysis.drift.effects import Sign, Signs
 from partwise.training.diagnostics.profile import Profile, Sample
 
@@ -33,7 +34,7 @@ def test_each_change_is_named_and_an_untouched_batch_passes(name, request):
 def test_another_mix_names_the_class_that_grew_and_raises_no_alarm(patch_model):
     found = partwise.load(patch_model).drift(list(shapes(24, seed=8)[0][:24]))
     (mix,) = (cause for cause in found.causes if cause.kind == "class_mix")
-    assert "read as 'bar'" in mix.message
+    assert_mentions(mix.message, "'bar'")
     assert (found.verdict, found.drifted, mix.affects_answers) == ("harmless", False, False)
 
 
@@ -50,7 +51,7 @@ def test_a_small_batch_is_too_few_or_all_unfamiliar(patch_model):
     assert (few.verdict, few.drifted) == ("too_few", False)
     assert (strangers.verdict, strangers.drifted) == ("all_unfamiliar", True)
     for found in (few, strangers):
-        assert "No drift" not in found.to_html()
+        assert f"<h1>{HEADLINES[found.verdict]}</h1>" in found.to_html()
 
 
 def test_another_shape_size_or_format_is_named(scratch_model):
@@ -82,7 +83,7 @@ def test_close_figures_are_printed_apart():
         return Profile(*(Sample(values, 30) for values in columns))
 
     (cause,) = find_differences(profile(1.0003), profile(0.9982), "ab")
-    assert "typically 0.998, against 1.000" in cause.message
+    assert_mentions(cause.message, "0.998", "1.000")
 
 
 def test_a_few_strangers_in_a_batch_are_found_and_shown(scratch_model, run, tmp_path):
@@ -111,5 +112,5 @@ def test_batches_like_the_training_images_are_rarely_flagged():
 
 
 def test_an_older_model_says_how_to_get_a_reference(run, photos):
-    result = run("drift", FIXTURES / "format-2/scratch", photos, status=2)
-    assert "Train on its data with --from" in result.stderr
+    with refused("no_reference", "--from"):
+        run("drift", FIXTURES / "format-2/scratch", photos)

@@ -9,7 +9,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import FIXTURES, MARKUP_IN_FILE_NAME, shapes, snapshot, write_classes
+from support import (
+    FIXTURES,
+    MARKUP_IN_FILE_NAME,
+    assert_mentions,
+    refused,
+    shapes,
+    snapshot,
+    write_classes,
+)
 
 import partwise
 from partwise.analysis.review.selection import _greedy_picks, choose
@@ -59,7 +67,7 @@ def test_neighbours_judge_the_labels_that_no_fold_did(scratch_model, mislabelled
 def test_a_model_that_keeps_no_predictions_asks_for_the_data(name, photos):
     model = partwise.load(FIXTURES / name)
     assert bundle_of(model).opinions is None
-    with pytest.raises(partwise.InputError, match="Give the training images with `data`"):
+    with refused("data_needed", "`data`"):
         model.review()
     assert len(model.review(photos / "test", limit=3).items) == 3
 
@@ -74,7 +82,8 @@ def test_the_table_is_left_to_fill_in_and_then_never_replaced(misled_model, run,
         (line["path"], "", line["label"], line["suggested"]) for line in lines
     ]
     table.write_bytes(filled := table.read_bytes().replace(b".png,,", b".png,bar,", 1))
-    assert "may hold labels" in run("review", misled_model, "--out", table, status=2).stderr
+    with refused("destination", table, "--force"):
+        run("review", misled_model, "--out", table)
     assert table.read_bytes() == filled
 
 
@@ -123,7 +132,7 @@ def test_a_class_that_neighbours_cannot_tell_apart_is_left_unchecked(scratch_mod
     rows = [*range(24), *range(48, 72)]
     review = partwise.load(scratch_model).review(data=(images[rows], [labels[r] for r in rows]))
     assert review.images == 42
-    assert "6 labels can't be checked" in logged.text
+    assert_mentions(logged.text, "6 labels")
 
 
 def test_a_close_call_gets_the_answer_of_predict(patch_model, monkeypatch):

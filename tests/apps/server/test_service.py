@@ -73,14 +73,18 @@ def test_predictions_go_on_during_a_refit(workbench, image, monkeypatch):
     [
         ({"files": {"file": ("a.png", b"text")}}, 422, "image"),
         ({"files": {"file": ("a.png", b"")}}, 422, "empty"),
-        ({"files": {"photo": ("a.png", b"text")}}, 422, "Unknown field 'photo'"),
-        ({}, 422, "file: Field required"),
-        ({"files": {"file": ("a.png", b"")}, "data": {"against": "x"}}, 422, "takes only 'file'"),
-        ({"files": {"file": ("a.png", b"")}, "params": {"tiles": 9}}, 422, "parameter 'tiles'"),
+        ({"files": {"photo": ("a.png", b"text")}}, 422, "'photo'"),
+        ({}, 422, "file"),
+        ({"files": {"file": ("a.png", b"")}, "data": {"against": "x"}}, 422, "'against'"),
+        ({"files": {"file": ("a.png", b"")}, "params": {"tiles": 9}}, 422, "'tiles'"),
         ({"files": {"file": ("a.png", b"")}, "data": {"tile": "big"}}, 422, "HEIGHTxWIDTH"),
         ({"files": {"file": ("a.png", b"")}, "data": {"overlap": 4}}, 422, "`overlap`"),
-        ({"files": {"file": ("a", b"")}, "data": {"tile": 9}, "params": {"tile": 8}}, 422, "once"),
-        ({"files": [("file", ("a.png", b""))] * 2}, 422, "'file' only once"),
+        (
+            {"files": {"file": ("a", b"")}, "data": {"tile": 9}, "params": {"tile": 8}},
+            422,
+            "'tile'",
+        ),
+        ({"files": [("file", ("a.png", b""))] * 2}, 422, "'file'"),
         ({"files": {"file": ("a.png", bytes(3000))}}, 413, "--max-upload"),
         ({"headers": {"Host": "other.example"}}, 403, "Host"),
         ({"headers": {"Origin": "http://other.example"}}, 403, "Origin"),
@@ -144,7 +148,8 @@ def test_no_other_file_is_read_or_written(workbench):
     assert client.get("/static/workbench.js").status_code == 200
     assert client.get("/static/..%2Froutes.py").status_code == 404
     assert client.get("/static/workbench.html").status_code == 404
-    assert "plain name" in client.post("/workbench/save", json={"name": "../up"}).text
+    refusal = client.post("/workbench/save", json={"name": "../up"}).json()["error"]
+    assert refusal["kind"] == "destination"
 
 
 def test_a_connection_sends_its_reply_without_delay():

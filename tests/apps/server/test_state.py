@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import shutil
 import sys
 import time
@@ -13,7 +14,7 @@ import httpx
 import numpy as np
 import pytest
 from fastapi.testclient import TestClient
-from support import FIXTURES, shapes, snapshot, write_classes
+from support import FIXTURES, assert_mentions, refused, shapes, snapshot, write_classes
 
 import partwise
 from partwise.analysis.review.corrections_file import CorrectionsFile
@@ -45,8 +46,10 @@ class Client(TestClient):
     def queue(self, source="new"):
         return [item["path"] for item in self.do("review/find", source=source)["review"]["items"]]
 
-    def refusal(self, route, **body):
-        return self.post(route, json=body).json()["error"]["message"]
+    def assert_refuses(self, route, kind, *facts, **body):
+        error = self.post(route, json=body).json()["error"]
+        assert error["kind"] == kind
+        assert_mentions(error["message"], *facts)
 
 
 @pytest.fixture
@@ -70,10 +73,10 @@ def test_an_apply_may_bring_its_own_changes_and_no_undo_makes_an_id_mean_another
     (step,) = client.do("apply", add=[drawn], names={0: "stem"})["steps"]
     assert client.get("model").json()["edits"][0]["added"] == [3]
     client.do("apply", names={3: "mine"})
-    assert "about #3" in client.refusal("undo", step=step["id"])
+    client.assert_refuses("undo", "bad_edit", "#3", step=step["id"])
     client.do("stage", change={"kind": "ban", "part": 7})
-    assert "is gone" in client.get("state").json()["staged"][0]["note"]
-    assert "left out" in client.refusal("save", name="new")
+    assert client.get("state").json()["staged"][0]["note"]  # There is no such component.
+    assert client.kind("save", name="new") == "not_applied"
     client.do("withdraw", key="ban 7")
     for _ in range(2):
         saved = client.post("save", json={"name": "new"}).json()["model"]
@@ -93,9 +96,9 @@ def test_without_a_place_to_write_edits_go_on_and_labels_are_refused(folder, new
     folder.with_name("model-workbench").touch()
     client = Client(folder, review=[new])
     assert client.do("stage", change={"kind": "merge"})["staged"]
-    assert "won't outlast" in logged.text
+    assert "model-workbench" in logged.text
     path = client.queue()[0]
-    assert "model-workbench" in client.refusal("review/label", path=path, label="ring")
+    client.assert_refuses("review/label", "disk", "model-workbench", path=path, label="ring")
     assert client.get("state").json()["review"]["labels"] == 0
 
 
@@ -123,10 +126,10 @@ def test_review_needs_the_token_and_reads_only_its_queue(folder, photos):
     assert client.post("review/picture", json={"path": outside}).status_code == 401
     client.headers["Authorization"] = "Bearer secret"
     assert client.post("review/picture", json={"path": outside}).status_code == 409
-    assert "in the queue" in client.refusal("review/label", path=outside, label="ring")
+    assert client.kind("review/label", path=outside, label="ring") == "stale"
     assert client.post("review/image", files={"file": ("a.png", b"text")}).status_code == 422
-    assert "--review" in client.refusal("review/find", source="new")
-    with pytest.raises(partwise.InputError, match="no images in"):
+    client.assert_refuses("review/find", "no_images", "--review", source="new")
+    with refused("no_images"):
         Workbench(folder, review=[folder / "gone"])
 
 
@@ -200,14 +203,14 @@ def test_only_new_images_are_queued_and_learnt_and_the_rest_are_counted(folder, 
     table.write_text(
         f"path;label;group\n{test};bar\n{new}/copy.png;bar\ngone.png;bar\n{paths[0]};;p7"
     )
-    assert "None of the labels" in client.do("review/learn")["job"]["error"]
+    assert_mentions(client.do("review/learn")["job"]["error"], test.name, "copy.png", "gone.png")
     client.do("review/label", path=paths[0], label=Path(paths[0]).parent.name)
     reach, *left_out = client.do("review/learn")["steps"][0]["reach"]
-    assert [line.split()[2] for line in left_out] == ["2", "1"]
+    assert [re.search(r"\d+", line)[0] for line in left_out] == ["2", "1"]
     learnt = bundle_of(partwise.load(client.post("save", json={"name": "learnt"}).json()["model"]))
     assert [(row.path, row.group) for row in learnt.config.data.corrections] == [(paths[0], "p7")]
     before = bundle_of(partwise.load(folder)).history.trained
-    assert reach.startswith(f"{len(learnt.history.trained) - len(before)} of 4 labels reached")
+    assert reach.startswith(f"{len(learnt.history.trained) - len(before)} of 4 ")
 
 
 def test_messages_name_what_a_person_at_the_page_can_use(tmp_path):
@@ -215,6 +218,6 @@ def test_messages_name_what_a_person_at_the_page_can_use(tmp_path):
     error = client.do("review/find", source="doubts")["job"]["error"]
     assert "--data" in error
     assert "partwise serve" in error
-    assert client.do("apply", keep=0)["job"]["error"].startswith("“Keep” must")
+    assert "“Keep”" in client.do("apply", keep=0)["job"]["error"]
     assert "`" not in error + for_page("Pass `skip_bad=True`, or leave out `from_model`.")
     assert for_page("'`mine`' is a name.") == "'`mine`' is a name."

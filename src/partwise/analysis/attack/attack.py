@@ -128,12 +128,12 @@ def _broken_certificates(
 def _distributions(decision: Decision, groups: Mapping[str, Outputs]) -> list[Figure]:
     """Fig. 19: histograms of the winning score and of the gap, for each group of answers."""
     measured = {name: decision.margins(outputs.scores) for name, outputs in groups.items()}
-    caption = "The further the right answers lie from the others, the better a rule can part them."
+    caption = "The less the right answers overlap the others, the better a reject rule works."
     return [
         charts.histograms(
             title, caption, axis, {name: margins[i] for name, margins in measured.items()}
         )
-        for i, (title, axis) in enumerate((("The winner's score", "score"), ("The gap", "gap")))
+        for i, (title, axis) in enumerate((("The best score", "score"), ("The gap", "gap")))
     ]
 
 

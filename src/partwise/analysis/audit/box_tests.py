@@ -40,6 +40,7 @@ class BoxExample:
     image: Image.Image
     path: str
     is_hit: bool
+    badge: str
     caption: str
 
 
@@ -124,7 +125,10 @@ def _unmasked(
     has_object = [name not in unjudged for name in classes]
     needing = unseen.rows[unseen.mask(len(classes)).numpy()[:, has_object].any(axis=1)]
     if masks and (without := len(set(needing.tolist()) - {row for row, _ in masks})):
-        message = f"{without:,} of {len(needing):,} images have no mask."
+        message = (
+            f"{without:,} of {len(needing):,} images have no mask, so the place of their boxes "
+            "was not checked."
+        )
         yield Notice("no_mask", message, severity="minor")
 
 
@@ -147,25 +151,28 @@ def hits_and_misses(
     for is_hit in (False, True):
         alike = [case for case in cases if case[0].counts_as == label and case[1] == is_hit]
         # Evenly spaced, since neighbouring files often show the same object.
-        for boxed, _, caption in alike[:: max(1, len(alike) // EXAMPLES_EACH)][:EXAMPLES_EACH]:
+        for boxed, _, words in alike[:: max(1, len(alike) // EXAMPLES_EACH)][:EXAMPLES_EACH]:
             mask = masks[boxed.row, label].draw() if by_mask else None
             regions = boxed.regions[:1] if by_mask else boxed.regions
             image = _marked(display_image(data, boxed.row), regions, mask)
-            yield BoxExample(image, data.dataset.images.name(boxed.row), is_hit, caption)
+            yield BoxExample(image, data.dataset.images.name(boxed.row), is_hit, *words)
 
 
-def _effect(test: Occlusion) -> str:
+def _effect(test: Occlusion) -> tuple[str, str]:
+    """A badge and a caption."""
+    if not test.passed and test.drop < LEAST_DROP:
+        return "weak boxes", "hiding them hardly affects the answer"
     if not test.passed:
-        return "hiding these does little" if test.drop < LEAST_DROP else "random boxes matter too"
+        return "weak boxes", "hiding them matters too little, compared with random boxes"
     if test.drop > 1:
-        return "hiding these changes the label"
-    return f"hiding these costs {test.drop:.0%} of the lead"
+        return "boxes matter", "hiding them changes the answer"
+    return "boxes matter", f"hiding them costs {test.drop:.0%} of the lead"
 
 
-def _place(match: MaskMatch) -> str:
+def _place(match: MaskMatch) -> tuple[str, str]:
     if not match.boxed.regions:
-        return "no box"
-    return "on the mask" if match.overlaps else "off the mask"
+        return "no box", ""
+    return "on the mask" if match.overlaps else "off the mask", ""
 
 
 def _marked(image: Image.Image, regions: Sequence[Region], mask: np.ndarray | None) -> Image.Image:

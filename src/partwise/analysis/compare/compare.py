@@ -139,13 +139,15 @@ def _notices(
     side: str, model: ModelBundle, scored: ScoredImages, classes: Iterable[str], split: str
 ) -> Iterator[Notice]:
     if unknown := [name for name in classes if model.decision.answer_named(name) is None]:
-        message = f"The {side} model doesn't know {quoted(unknown)}, so it gets all of those wrong."
+        message = (
+            f"The {side} model has no class {quoted(unknown)}, so those images count as wrong."
+        )
         yield Notice("unknown_class", message)
     if split != VALIDATION and (seen := int(model.history.knows(scored.keys).sum())):
         yield Notice(
             "leak",
-            f"At least {seen:,} of these images went into making the {side} model, so its figures "
-            "flatter it. Compare on images that neither has seen.",
+            f"At least {seen:,} of these images were used to make the {side} model, so its figures "
+            "are too good. Compare on images that neither model has seen.",
         )
 
 
@@ -157,14 +159,14 @@ def _summary(
     fixed: int, broken: int, images: str, p_value: float, per_class: dict[str, ClassChange]
 ) -> str:
     if not fixed and not broken:
-        return f"The two models get the same ones of {images} right."
+        return f"On {images}, the two models are right and wrong in the same places."
     chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
     verdict = f"A difference of this size could be chance ({chance})."
     if p_value < 1 - CONFIDENCE:
-        verdict = f"It is {'better' if fixed > broken else 'worse'} by more than chance ({chance})."
+        verdict = f"It is significantly {'better' if fixed > broken else 'worse'} ({chance})."
     summary = f"The new model broke {broken:,} and fixed {fixed:,} of {images}. {verdict}"
     name, worst = next(iter(per_class.items()))
     if worst.new_accuracy < worst.old_accuracy:
         shares = f"from {percent(worst.old_accuracy)} to {percent(worst.new_accuracy)}"
-        summary += f" '{name}' lost most, {shares}."
+        summary += f" Accuracy fell most for '{name}', {shares}."
     return summary

@@ -84,7 +84,8 @@ def unfamiliar_images(training: Sample, batch: Sample, limit: float) -> Iterator
         typical, least = _apart(float(np.median(batch.values[images])), limit)
         message = (
             f"{_so_many(len(images), len(now.values))} unlike the training images. Their "
-            f"familiarity is typically {typical}, and the model's limit is {least}."
+            f"familiarity (similarity to the training images) is typically {typical}, and the "
+            f"model counts anything under {least} as unfamiliar."
         )
         medians = float(np.median(training.values)), float(np.median(batch.values))
         yield Difference(

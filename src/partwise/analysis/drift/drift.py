@@ -36,7 +36,7 @@ HEADLINES: dict[Verdict, str] = {
     "all_unfamiliar": "All the images are unfamiliar",
     "drifted": "The batch has drifted",
     "too_few": "Too few images to tell",
-    "harmless": "No drift that bears on the answers",
+    "harmless": "No drift that affects the answers",
     "no_drift": "No drift found",
 }
 
@@ -47,7 +47,8 @@ def drift(
     if (training := Profile.from_tensors(bundle.history.profile)) is None:
         raise InputError(
             "This model is from an earlier release, and keeps nothing to compare a batch with. "
-            f"Train on its data with {argument('from_model')} for one that does.",
+            f"Train again on its data, giving this model to {argument('from_model')}, and use the "
+            "new model.",
             kind="no_reference",
         )
     images = named(images)
@@ -111,21 +112,27 @@ def _summary(verdict: Verdict, training: Profile, batch: Profile) -> str:
     count, separate = len(batch.labels.values), batch.labels.separate
     subject = f"This batch of {counted(count, 'image')}"
     if verdict == "too_few" and separate >= FEW_IMAGES:
-        return f"{subject} has some that differ, but too few to tell whether the answers suffer."
+        return (
+            f"Some of these {count:,} images differ from the training images, but too few to tell "
+            "whether the answers are affected."
+        )
     if verdict == "too_few":
         held = counted(separate, "image" if separate == count else "distinct image")
         return f"This batch has {held}, too few to detect drift. Use at least {FEW_IMAGES}."
     if verdict == "all_unfamiliar":
-        return f"{subject} has none that is like the training images."
+        return f"No image in this batch of {count:,} is like the training images."
     if verdict == "drifted":
-        return f"{subject} differs from the training images in a way that bears on the answers."
+        return f"{subject} differs from the training images in a way that affects the answers."
     summary = (
-        f"{subject} differs from the training images, but the model's answers show no sign of it."
+        f"{subject} differs from the training images, but the answers seem unaffected."
         if verdict == "harmless"
         else f"{subject} shows no clear difference from the training images."
     )
     if training.labels.separate < FEW_IMAGES:
-        summary += f" Drift may be missed with under {FEW_IMAGES} held-out training images."
+        summary += (
+            f" Drift may be missed, since the model has under {FEW_IMAGES} validation images to "
+            "compare with."
+        )
     return summary
 
 

@@ -59,23 +59,25 @@ class Signs:
         higher = [x for x in self.signs if x.images[rows].mean() - x.usual >= LEAST_RISE]
         risen = [sign for sign in higher if self._is_beyond_chance(sign, rows, separate)]
         figures = " and ".join(
-            f"{sign.verb} {percent(sign.images[rows].mean())} of these images (and "
-            f"{percent(sign.usual)} of its own data)"
+            f"{sign.verb} {percent(sign.images[rows].mean())} of these images "
+            f"(usually {percent(sign.usual)})"
             for sign in risen or self.signs
         )
         if risen:
-            return Effect(True, f"This bears on the answers: the model {figures}.")
+            return Effect(True, f"This affects the answers: the model {figures}.")
         if difference.is_beyond_limit:
-            return Effect(True, "This bears on the answers: nothing like them has been tested.")
+            return Effect(
+                True, "The answers may be wrong: the model was never tested on such images."
+            )
         # A batch of one class has a look of its own, but not one that no training image had. And a
         # look can't have moved more answers than there are images that show it.
         if difference.is_new and 0 < moved <= len(rows):
-            cause = "since the mix of classes changed with it"
-            return Effect(True, f"This may bear on the answers, {cause}. The model {figures}.")
+            cause = "since the mix of classes has changed too"
+            return Effect(True, f"This may affect the answers, {cause}. The model {figures}.")
         if higher or separate < FEW_IMAGES:
             seen = f" The model {figures}." if higher else ""
-            return Effect(None, f"These are too few to tell whether the answers suffer.{seen}")
-        return Effect(False, f"No sign that the answers suffer: the model {figures}.")
+            return Effect(None, f"These images are too few to show an effect on the answers.{seen}")
+        return Effect(False, f"The answers seem unaffected: the model {figures}.")
 
     def _is_beyond_chance(self, sign: Sign, rows: np.ndarray, separate: int) -> bool:
         usual, now = (

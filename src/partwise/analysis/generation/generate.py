@@ -45,14 +45,15 @@ def generate(
     """Concepts and residuals that aren't given are sampled from those of the training images."""
     model, config = _generative(bundle, "generate images"), bundle.config
     if not 1 <= count <= MOST_GENERATED:
-        raise bad_setting(f"The count runs from 1 to {MOST_GENERATED:,}.")
+        raise bad_setting(f"{argument('count')} must be from 1 to {MOST_GENERATED:,}, not {count}.")
     if classes is not None and concepts_from is not None:
         raise bad_setting(
-            f"Images that give their concepts also give the class. Leave out {argument('classes')}."
+            f"The images that the concepts come from already decide the class, so leave out "
+            f"{argument('classes')}."
         )
     for value in fixed.values():
         if not abs(value) <= 1:
-            raise bad_setting(f"A concept lies from -1 to 1, not at {value}.")
+            raise bad_setting(f"A concept's value must be from -1 to 1, not {value}.")
     wanted = [classes] if isinstance(classes, str) else classes or config.task.classes
     names = [class_named(str(name), config.task.classes) for name in wanted]
     labels, given_concepts = torch.tensor([config.task.classes.index(name) for name in names]), None
@@ -92,9 +93,9 @@ def _generative(bundle: ModelBundle, purpose: str) -> Generative:
         return classifier
     if any(preview.span for preview in bundle.previews.values()):
         raise InputError(
-            f"This model has no generator, so it can't {purpose}. Photographs get one only on "
-            f"request, as it draws them blurred. Train a new model with draw=true in "
-            f"{argument('settings')}.",
+            f"This model has no generator, so it can't {purpose}. To get one, train a new model "
+            f"with draw=true in {argument('settings')}. Expect its drawings of photographs to be "
+            "blurred.",
             kind="no_generator",
         )
     raise InputError(

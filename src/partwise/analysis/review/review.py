@@ -50,8 +50,8 @@ def review_labels(
         read = encoded.dataset.images.read
         if unjudged := np.count_nonzero(encoded.survey.readable & chosen) - len(found):
             log.warning(
-                "%s can't be checked: the model has no out-of-fold prediction for them, and "
-                "their class looks too much like another.",
+                "%s can't be checked. The model trained on those images, so they could only be "
+                "compared with similar ones, and their class looks too much like another.",
                 counted(int(unjudged), "label"),
             )
         opinions = list(found.values())
@@ -102,9 +102,11 @@ def review_images(
     summary = f"Label {len(items):,} of the {counted(len(new), 'new image')} next."
     summary = summary if len(new) or not paths else "There is nothing new to label."
     if tests := np.count_nonzero(is_test):
-        summary += f" Left out as test images, from which a model must not learn: {tests:,}."
+        summary += (
+            f" Left out {counted(int(tests), 'test image')}, which must stay out of training."
+        )
     if known := len(paths) - len(new) - tests:
-        summary += f" Left out as copies, or as labelled already: {known:,}."
+        summary += f" Left out {counted(int(known), 'duplicate or already labelled image')}."
     draw = partial(_page, bundle, "Images to label next", shown)
     return Review(config.model_id, len(new), summary, items, scored.failures, _draw=draw)
 
@@ -126,13 +128,13 @@ def _in_doubt(opinion: Opinion) -> ReviewItem:
 
 def _to_label(found: Prediction, decision: Decision) -> ReviewItem:
     if not set(found.labels) <= set(decision.train_classes):
-        reason, message = "unusual", "It has an unusual region, which is no known defect."
+        reason, message = "unusual", "It has an unusual region that matches no known defect."
     elif found.reject_reason == UNFAMILIAR:
         reason, message = "unfamiliar", "It is unlike the training images."
     elif found.rejected or found.confidence < SURE_FROM:
         reason, message = "uncertain", _doubt(found, decision)
     else:
-        reason, message = "varied", "It is typical of images that no other pick resembles."
+        reason, message = "varied", "It adds variety: no other image in this list is like it."
     return ReviewItem(found.path or "", reason, None, found.label, found.confidence, message)
 
 
@@ -162,9 +164,9 @@ def _check_kept(bundle: ModelBundle, opinions: Sequence[Opinion], *, covers_all:
             kind="data_needed",
         )
     if not covers_all:
-        log.warning("Only the held-out images' labels were checked. %s to check all.", remedy)
+        log.warning("Only the validation images' labels were checked. %s to check all.", remedy)
     elif (first := Path(opinions[0].path)).is_absolute() and not first.exists():
-        log.warning("%s is gone. %s, if they have moved.", first, remedy)
+        log.warning("The training image %s is missing. %s if they have moved.", first, remedy)
 
 
 def _require_positive(limit: int | None) -> None:

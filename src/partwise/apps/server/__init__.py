@@ -35,10 +35,12 @@ def serve(workbench: Workbench, access: Access, port: int, announce: Callable[[s
     """Run until interrupted. `announce` gets the address once it accepts connections."""
     listener = listen(access.host, port)
     if not access.is_local:
-        edits = f"edits are off without {argument('token')}"
+        edits = f"Editing is off without {argument('token')}"
         if access.token:
-            edits = "edits need the token"
-        log.warning("Anyone who can reach this address can see the training crops; %s.", edits)
+            edits = "Editing needs the token"
+        log.warning(
+            "Anyone who can reach this address can see parts of your training images. %s.", edits
+        )
     with listener:
         app = create_app(workbench, access, is_stopping=lambda: server.should_exit)
         config = uvicorn.Config(

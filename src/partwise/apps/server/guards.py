@@ -58,9 +58,13 @@ class Access:
     def require_editor(self, authorization: str) -> None:
         if self.token is not None:
             if not secrets.compare_digest(authorization.encode(), f"Bearer {self.token}".encode()):
-                raise HTTPException(401, "Edits need the server's token.")
+                raise HTTPException(
+                    401, "To edit, enter the token that the server was started with."
+                )
         elif not self.is_local:
-            raise HTTPException(403, "On this address, edits need a server started with --token.")
+            raise HTTPException(
+                403, "To allow edits on this address, start the server with --token."
+            )
 
 
 class Guard:
@@ -69,7 +73,7 @@ class Guard:
     def __init__(self, app: ASGIApp, access: Access, uploads: Uploads) -> None:
         self.app, self.access, self.uploads = app, access, uploads
         limit = human_size(access.max_bytes)
-        self.too_large = f"The request is over {limit}. --max-upload raises that."
+        self.too_large = f"The upload is over {limit}. Start the server with a larger --max-upload."
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -96,9 +100,10 @@ class Guard:
     def _refusal(self, headers: Headers) -> HTTPException | None:
         host, length = headers.get("host", ""), headers.get("content-length", "")
         if not self.access.allows_host(host):
-            return HTTPException(403, "The Host header is foreign. --allow-host adds a name.")
+            remedy = "To allow that name, start the server with --allow-host."
+            return HTTPException(403, f"The request's Host header is not allowed. {remedy}")
         if headers.get("origin", f"http://{host}") not in (f"http://{host}", f"https://{host}"):
-            return HTTPException(403, "Requests from another Origin are refused.")
+            return HTTPException(403, "Requests from another site (Origin) are refused.")
         if length.isdecimal() and int(length) > self.access.max_bytes:
             return HTTPException(413, self.too_large)
         return None

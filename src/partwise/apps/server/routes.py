@@ -58,7 +58,7 @@ def create_app(
 
     @app.exception_handler(OSError)
     def unwritable(_request: Request, error: OSError) -> Response:
-        return error_response(500, "disk", f"The server's disk failed: {error}")
+        return error_response(500, "disk", f"The server couldn't read or write a file: {error}")
 
     @app.exception_handler(RequestValidationError)
     def malformed(_request: Request, error: RequestValidationError) -> Response:

@@ -25,7 +25,7 @@ TILE_FIELDS = ("tile", "overlap", "normal", "keep_blank", "false_alarms")
 Against = Annotated[str | None, Form(description="The class to compare the label with.")]
 
 _REFUSALS = {
-    403: "The Host or Origin header is foreign.",
+    403: "The Host or Origin header is not allowed.",
     408: "The upload stalled.",
     413: "The upload is too large, or has too many tiles.",
     422: "A field is missing, unknown or repeated, or the image can't be read.",
@@ -48,17 +48,17 @@ def _tiling_in(place: Callable[..., Any]) -> Any:
     async def given(
         tile: Annotated[
             str | None,
-            place(description="Answer each tile: N, HxW, or auto for the training images' size."),
+            place(description="Classify tiles of N or HxW pixels. auto is the training size."),
         ] = None,
         overlap: Annotated[
-            float | None, place(description="Between tiles, in pixels or, below 1, as a share.")
+            float | None, place(description="The overlap of tiles, in pixels or (below 1) a share.")
         ] = None,
         normal: Annotated[
-            str | None, place(description="A tile of any class but this is bad.")
+            str | None, place(description="The good class. A tile of any other class is flagged.")
         ] = None,
-        keep_blank: Annotated[bool | None, place(description="Answer blank tiles too.")] = None,
+        keep_blank: Annotated[bool | None, place(description="Classify blank tiles too.")] = None,
         false_alarms: Annotated[
-            float | None, place(description="The share of good whole images that may come out bad.")
+            float | None, place(description="The share of good whole images that may be flagged.")
         ] = None,
     ) -> dict[str, Any]:
         values = (parse_tile(tile or None), overlap, normal or None, keep_blank, false_alarms)

@@ -54,7 +54,7 @@ def legend(result: TiledPrediction, most: int | None = None) -> list[LegendRow]:
     if unlisted := len(found) - len(rows):
         rows.append(LegendRow(f"and {unlisted:,} more", None, ""))
     if discounted := sum(bool({*region.discounted} & {*region.sure_labels}) for region in regions):
-        rows.append(LegendRow("Of these, put down to chance", None, f"{discounted:,}"))
+        rows.append(LegendRow("Of these, ignored as likely false alarms", None, f"{discounted:,}"))
     areas = np.array([prod(size_of(grid.cell(region.box))) for region in regions])
     for name, colour, flags in (
         ("No label", MUTED, [not (region.labels or region.rejected) for region in regions]),
@@ -70,7 +70,7 @@ def legend(result: TiledPrediction, most: int | None = None) -> list[LegendRow]:
 
 def tiling_text(result: TiledPrediction) -> str:
     (width, height), tiles = result.size, len(result.regions) + result.blank_tiles
-    overlap = f" that overlap by {result.overlap:,}" if result.overlap else ""
+    overlap = f" that overlap by {result.overlap:,} px" if result.overlap else ""
     down, across = height_and_width(result.tile)
     shape = f"{across:,}" if across == down else f"{across:,} × {down:,}"
     return f"{width:,} × {height:,} pixels, in {counted(tiles, 'tile')} of {shape}{overlap}"

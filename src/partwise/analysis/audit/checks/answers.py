@@ -21,13 +21,13 @@ FEWEST_IN_GROUP = 5
 CLASSES = Topic(
     "classes",
     "Misses in each class",
-    f"In every class, under {TOO_MANY_MISSES:.0%} of images get a wrong label that nobody checks, "
-    "with 95% confidence. Compare the table below with what your use can bear.",
+    f"With 95% confidence, the model misses under {TOO_MANY_MISSES:.0%} of each class. That is a "
+    "low bar, so check that the rates in the table below are good enough for you.",
 )
 DEFECTS = Topic(
     "defects",
     "Missed defects",
-    f"Under {TOO_MANY_MISSES:.0%} of such defects pass as good parts, with 95% confidence.",
+    f"With 95% confidence, under {TOO_MANY_MISSES:.0%} of defects like these pass as good parts.",
 )
 FALSE_LABELS = Topic(
     "false_labels",
@@ -37,7 +37,7 @@ FALSE_LABELS = Topic(
 HANDED_OVER = Topic(
     "handed_over", "Work left to a person", "Somebody must look at that share of the images."
 )
-GROUPS = Topic("groups", "Weak groups", "No patient, part or site is known to be served worse.")
+GROUPS = Topic("groups", "Weak groups", "No patient, part or site gets clearly worse answers.")
 
 MORE_IMAGES = "Test on more labelled images, from more parts or patients."
 RECALIBRATE = "Train again with images from where the model will be used."
@@ -69,28 +69,29 @@ def check_classes(metrics: Metrics) -> Check:
 
     meaning = "Such images get a wrong label, and nobody is asked to look at them."
     remedy = (
-        f"Train with more images of these classes, or use {argument('positive')} and "
-        f"{argument('min_recall')} to hand the close calls to a person."
+        f"Train with more images of these classes. If one of them must not be missed, name it with "
+        f"{argument('positive')} and set {argument('min_recall')}, which hands its close calls to "
+        "a person."
     )
     if metrics.multi_label:
         meaning = "Such images go without that label, and nobody is asked to look for it."
     findings = []
     if surely:
-        findings.append(Finding("fail", f"It missed {some(surely, 4)}.", meaning, remedy))
+        findings.append(Finding("fail", f"The model missed {some(surely, 4)}.", meaning, remedy))
     if often:
-        message = f"It {'also ' * bool(surely)}missed {some(often, 4)}."
+        message = f"{'It also' if surely else 'The model'} missed {some(often, 4)}."
         findings.append(Finding("concerns", message, meaning, remedy))
     if unsure:
-        message = f"There are too few separate images to judge {some(unsure, 4)}."
-        meaning = f"A class with so few could be missed over {TOO_MANY_MISSES:.0%} of the time."
+        message = f"There are too few independent images to judge {some(unsure, 4)}."
+        meaning = f"With so few images, the true miss rate could be above {TOO_MANY_MISSES:.0%}."
         findings.append(Finding("concerns", message, meaning, MORE_IMAGES))
     findings += _seldom_right(metrics)
     if not misses:  # With several labels, no image need have any.
         return CLASSES.judge(findings, "")
     name = max(misses, key=lambda name: misses[name].share)
-    worst = f"{out_of(misses[name], per_class[name].images)} '{name}'"
-    otherwise = f"At worst it missed {worst} (95% interval {between(misses[name])})."
-    return CLASSES.judge(findings, otherwise if misses[name].images else "It missed no image.")
+    worst = f"'{name}', with {out_of(misses[name], per_class[name].images)} images"
+    otherwise = f"The most missed class is {worst} (95% interval {between(misses[name])})."
+    return CLASSES.judge(findings, otherwise if misses[name].images else "No image was missed.")
 
 
 def check_false_labels(metrics: Metrics) -> Check:
@@ -102,13 +103,14 @@ def check_false_labels(metrics: Metrics) -> Check:
     weak = texts[: sum(precision < 1 - TOO_MANY_MISSES for precision in given.values())]
     finding = Finding(
         "concerns",
-        f"Some labels are too seldom right when given: {some(weak, 4)}.",
+        f"These labels are often given wrongly (precision in brackets): {some(weak, 4)}.",
         "Have a person confirm those labels before anything is done about them.",
-        "Check those images' labels, and train with more that look alike but lack the label.",
+        "Check whether your images lack those labels by mistake. If not, train with more "
+        "look-alike images that don't have them.",
     )
-    otherwise = "It gave no label."
+    otherwise = "The model gave no label to any image."
     if texts:
-        otherwise = f"The label that is least often right when given is {texts[0]}."
+        otherwise = f"The label with the lowest precision is {texts[0]}."
     return FALSE_LABELS.judge([finding] if weak else [], otherwise)
 
 
@@ -116,22 +118,25 @@ def check_defects(detection: DetectionMetrics) -> Check:
     """For an anomaly model, a defect counts as found even under another defect's name."""
     meaning, findings = "Such defects pass as good parts.", []
     if (missed := detection.missed) is None:
-        message = "Detection is unmeasured: there is no defect among these images."
-        meaning, remedy = "Nothing shows that it finds any.", "Test on images of defects too."
+        message = "These images include no defects, so detection was not tested."
+        meaning, remedy = "The model may miss real defects.", "Test on images of defects too."
         return DEFECTS.judge([Finding("concerns", message, meaning, remedy)], message)
     per_kind = detection.per_kind
     kinds = [f"{n - found} of {n} '{kind}'" for kind, (found, n) in per_kind.items() if found < n]
-    message = f"It missed {out_of(missed, detection.defects)} defects"
+    message = f"The model missed {out_of(missed, detection.defects)} defects"
     which = f": {some(kinds, 4)}" if kinds and len(per_kind) > 1 else ""
     message += f" (95% interval {between(missed)}){which}."
-    remedy = f"Train with some of these defects, or allow more {argument('false_alarms')}."
+    remedy = (
+        f"Lower the threshold, with `edit` and a higher {argument('false_alarms')}. Or train with "
+        "more examples of the defects that were missed."
+    )
     is_blind = any(n >= FEWEST_IN_GROUP and found < MOSTLY * n for found, n in per_kind.values())
     if missed.interval[0] > TOO_MANY_MISSES:
         findings.append(Finding("fail", message, meaning, remedy))
     elif missed.share > TOLERATED_MISSES or is_blind:
         findings.append(Finding("concerns", message, meaning, remedy))
     elif missed.interval[1] > TOO_MANY_MISSES:
-        meaning = f"With so few, over {TOO_MANY_MISSES:.0%} of defects could still be missed."
+        meaning = f"With so few defects, the true miss rate could be above {TOO_MANY_MISSES:.0%}."
         findings.append(
             Finding(
                 "concerns", f"There are too few defects to be sure. {message}", meaning, MORE_IMAGES
@@ -149,27 +154,27 @@ def _seldom_right(metrics: Metrics) -> Iterator[Finding]:
         if right < MOSTLY and figures.missed.interval[0] <= TOO_MANY_MISSES
     ]
     if names:
-        message = f"Its best label is mostly wrong for {some(names, 4)}."
-        remedy = "Check their labels, and train with more of them."
-        yield Finding("concerns", message, "It has not learnt those classes.", remedy)
+        message = f"The model's best guess is mostly wrong for {some(names, 4)}."
+        remedy = "Check the labels of those classes, and train with more images of them."
+        yield Finding("concerns", message, "It has not learned those classes.", remedy)
 
 
 def check_handing_over(metrics: Metrics, normal: str | None = None) -> Check:
     """In use nearly all parts are good, so those decide the work, whatever the test's mix."""
     handed = {name: figures.handed_over for name, figures in metrics.per_class.items()}
-    message = f"It handed {percent(metrics.rejected_share)} of the images to a person"
+    message = f"The model handed {percent(metrics.rejected_share)} of the images to a person"
     share = metrics.rejected_share
     if share and normal is not None and (good := handed[normal]):
         share = good.share
         message += f", among them {out_of(good, metrics.per_class[normal].images)} good parts"
     if mostly := [name for name, count in handed.items() if count and count.share > MOSTLY]:
-        message += f", and most of {quoted(mostly)}"
+        message += f". That includes most images of {quoted(mostly)}"
     findings = []
     if mostly or share > TOLERATED_HANDING_OVER:
         is_new = (metrics.unfamiliar_share or 0) > metrics.rejected_share / 2
-        cause = "are unlike its training images" if is_new else "are close calls"
+        cause = "unlike the training images" if is_new else "close calls"
         remedy = RECALIBRATE if is_new else "Plan for that work, or train with more images."
-        meaning = f"It saves less work than its accuracy suggests. Most of those {cause}."
+        meaning = f"Much work is left to people. Most of those images are {cause}."
         findings.append(Finding("concerns", f"{message}.", meaning, remedy))
     return HANDED_OVER.judge(findings, f"{message}.")
 
@@ -186,8 +191,8 @@ def check_groups(metrics: Metrics) -> Iterator[Check]:
             weak.append(f"'{name}' (right on {out_of(result, group.images)})")
     finding = Finding(
         "concerns",
-        f"It does far worse than average on {some(weak)}.",
-        "Mistakes come together, so a second picture of the same thing won't catch them.",
+        f"The model does far worse than average on {some(weak)}.",
+        "Mistakes cluster in these groups, so a second image of the same part won't catch them.",
         "Look for what sets these groups apart, and train with more like them.",
     )
     tested = f"{counted(len(groups), 'group')} with {FEWEST_IN_GROUP} images or more"

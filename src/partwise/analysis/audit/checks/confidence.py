@@ -7,7 +7,7 @@ from partwise.analysis.audit.checks.verdict import Finding, Topic, out_of
 from partwise.analysis.audit.results import Check
 from partwise.core.intervals import CONFIDENCE
 from partwise.core.outputs import Outputs
-from partwise.core.wording import counted
+from partwise.core.wording import counted, percent
 from partwise.decision.abstention import UNFAMILIAR
 from partwise.decision.base import Decision
 
@@ -16,7 +16,7 @@ MISCALIBRATED_FROM = 0.05
 CONFIDENCES = Topic(
     "confidence",
     "Confidence",
-    "An answer given with 90% is right about nine times in ten, or more often.",
+    "An answer with 90% confidence is right about nine times in ten, or more often.",
 )
 UNRELIABLE = "Don't act on the confidence of a single answer."
 
@@ -32,36 +32,39 @@ def check_confidence(
     claims = (decision.reject_reasons(outputs) != UNFAMILIAR) & ~is_unusual
     left_out = ""
     if not claims.all():
-        answers = counted(int((~claims).sum()), "answer")
-        left_out = f" That leaves out {answers} for images that it says are new to it."
+        images = counted(int((~claims).sum()), "unfamiliar or unusual image")
+        left_out = f" This leaves out {images}, for which the model claims no confidence."
     if claims.sum() < FEWEST_IMAGES:
-        message = f"Confidence can't be tested on {counted(int(claims.sum()), 'image')}.{left_out}"
+        message = f"There are too few images to test confidence: {claims.sum()}.{left_out}"
         return CONFIDENCES.judge([Finding("concerns", message, UNRELIABLE, MORE_IMAGES)], message)
 
+    if left_out:
+        of_all = percent(decision.metrics(outputs, labels, groups).calibration_error)
+        left_out += f" `evaluate` and the report count every image, which here gives {of_all}."
     scores, labels = outputs.scores[claims], labels[claims]
     groups = None if groups is None else groups[claims]
     metrics = decision.metrics(outputs[claims], labels, groups)
     # Confidence is in the very label, while accuracy takes a caught defect under any name.
     overclaimed = decision.confidences(scores).mean() - decision.is_exact(scores, labels).mean()
-    side = "too sure" if overclaimed > 0 else "too modest"
-    points = 100 * metrics.calibration_error
-    message = f"Confidence is off by {points:.1f} points on average, mostly {side}."
+    message = (
+        f"Confidence is off by {percent(metrics.calibration_error)} on average (the calibration "
+        f"error), and is mostly too {'high' if overclaimed > 0 else 'low'}.{left_out}"
+    )
     findings = []
     if (metrics.calibration_error + overclaimed) / 2 > MISCALIBRATED_FROM:
         cause, remedy = "", RECALIBRATE
         if untaught := _misnamed_new_kinds(decision, scores, labels):
-            cause = (
-                f" It gave a known defect's name to {counted(untaught, 'defect')} of other kinds."
-            )
-            remedy = "Train with a few defects of those kinds, or go by pass and fail alone."
+            cause = f" The model took {counted(untaught, 'defect')} of new kinds for known kinds."
+            remedy = "Train with a few defects of the new kinds, or rely only on pass and fail."
         findings.append(Finding("concerns", message + cause, UNRELIABLE, remedy))
     if held := metrics.plausible_coverage:
         images = f"{out_of(held, metrics.images)} images"
-        sets = f"Its list of plausible classes held the right one for {images}"
+        sets = f"The list of plausible classes held the right class for {images}"
         message += f" {sets}."
         if held.interval[1] < CONFIDENCE:
-            findings.append(Finding("concerns", f"{sets}, not 95%.", UNRELIABLE, RECALIBRATE))
-    return CONFIDENCES.judge(findings, message + left_out)
+            too_few = f"{sets}, but should for {CONFIDENCE:.0%}."
+            findings.append(Finding("concerns", too_few, UNRELIABLE, RECALIBRATE))
+    return CONFIDENCES.judge(findings, message)
 
 
 def _misnamed_new_kinds(decision: Decision, scores: np.ndarray, labels: np.ndarray) -> int:

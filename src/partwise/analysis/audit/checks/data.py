@@ -18,7 +18,7 @@ SPOILT_FROM = 0.1  # The check fails once this share of the tested images has le
 LOST_FROM = 0.5
 DOUBTFUL_FROM = 0.02
 
-UNSEEN = Topic("unseen", "Leaks", "The figures say how it does on new images.")
+UNSEEN = Topic("unseen", "Leaks", "The figures show how the model does on new images.")
 SKIPPED = Topic("skipped", "Skipped files", "The figures cover all the images that were given.")
 LABELS = Topic("labels", "Doubtful labels", "Wrong labels can move the figures only a little.")
 WARNINGS = Topic("warnings", "Other warnings", "Nothing else puts the figures in doubt.")
@@ -32,33 +32,43 @@ def check_unseen(bundle: ModelBundle, data: PreparedData) -> Check:
     seen = leaked | bundle.history.knows(image_keys(data.survey.digests[unseen.rows]))
     if seen.any():
         message = (
-            f"At least {seen.sum():,} of the {counted(len(seen), 'tested image')} went into "
-            "making the model, or share a copy or a group with another split."
+            f"At least {seen.sum():,} of the {counted(len(seen), 'tested image')} are not new "
+            "to the model. They were used to make it, or have a copy or a group in another split."
         )
-        meaning = "The figures flatter it: it will do worse on new images."
+        meaning = "The figures are too good: expect the model to do worse on new images."
         remedy = "Test on images of parts or patients that the model has never seen."
         is_spoilt = seen.mean() >= SPOILT_FROM
         findings.append(Finding("fail" if is_spoilt else "concerns", message, meaning, remedy))
     elif leaks:
-        remedy = "Keep each copy and group in one split, and train again."
-        meaning = "Its thresholds were set on images that were too easy."
+        remedy = "Put all copies of an image, and all images of a group, in one split. Train again."
+        meaning = "The model's thresholds were set on images that were too easy."
         findings.append(Finding("concerns", leaks[0].message, meaning, remedy))
-    elif not _can_detect_leaks(bundle, data):
+    elif not (_has_both_splits(data) or _remembers_its_images(bundle)):
         message = (
-            "These data lack a training or a test split, so the audit can't tell whether the "
-            "model has seen them."
+            "Leaks could not be checked. This model is from an earlier release and keeps no record "
+            "of its training images, and these data are not split into training and test images."
         )
+        meaning = "If the model trained on some of these images, the figures are too good."
         remedy = "Audit a folder with the training images in train/ and the new ones in test/."
-        findings.append(Finding("concerns", message, "If it has, the figures flatter it.", remedy))
-    groups = "" if data.dataset.groups is None else ", or of a group in training"
-    message = f"No tested image is known to be a copy of a training image{groups}."
-    return UNSEEN.judge(findings, message)
+        findings.append(Finding("concerns", message, meaning, remedy))
+    if not _has_both_splits(data):
+        message = (
+            "No tested image is an exact copy of a training image. To look for near copies too, "
+            "audit a folder with both train/ and test/."
+        )
+        return UNSEEN.judge(findings, message)
+    groups = "" if data.dataset.groups is None else ", or shares a group with one"
+    return UNSEEN.judge(findings, f"No tested image is a known copy of a training image{groups}.")
 
 
-def _can_detect_leaks(bundle: ModelBundle, data: PreparedData) -> bool:
-    # With folds, every training image calibrated the model, so the model has all their digests.
-    knows_all = bundle.decision.fitted_on == "out-of-fold" and bool(bundle.history.validated)
-    return knows_all or (data.unseen_split != "train" and bool(data.training))
+def _has_both_splits(data: PreparedData) -> bool:
+    return data.unseen_split != "train" and bool(data.training)
+
+
+def _remembers_its_images(bundle: ModelBundle) -> bool:
+    # Early formats kept only the validation images' digests. With folds, those are all of them.
+    is_all_validated = bundle.decision.fitted_on == "out-of-fold" and bundle.history.validated
+    return bundle.history.trained is not None or bool(is_all_validated)
 
 
 def check_skipped(data: PreparedData) -> Check:
@@ -66,8 +76,8 @@ def check_skipped(data: PreparedData) -> Check:
     tested = (files for files in skipped if files.split == data.unseen_split)
     finding = Finding(
         "fail" if any(files.images >= LOST_FROM * files.of for files in tested) else "concerns",
-        f"It could not read {some(list(map(str, skipped)), 4)}.",
-        "The figures leave those out, and they may be the hard ones.",
+        f"The audit could not read {some(list(map(str, skipped)), 4)}.",
+        "The figures leave out those images, which may be the hard ones.",
         "Repair the files that `check` lists, and audit again.",
     )
     return SKIPPED.judge([finding] if skipped else [], "Every image was read.")
@@ -77,12 +87,13 @@ def check_labels(doubts: Sequence[DoubtfulLabel], data: PreparedData) -> Check:
     sure = [doubt for doubt in doubts if doubt.confidence >= DOUBTED_FROM]
     tested = sum(doubt.split == data.unseen_split for doubt in doubts)
     others = sum(doubt.split != data.unseen_split for doubt in sure)
-    message = f"It confidently disagrees with {tested:,} of the {len(data.unseen):,} tested labels"
-    message += f", and a second opinion with {others:,} in training." if others else "."
+    labels = counted(len(data.unseen), "tested label")
+    message = f"The model confidently disagrees with {tested:,} of the {labels}."
+    message += f" In the training data, {counted(others, 'label')} may be wrong." * bool(others)
     finding = Finding(
         "concerns",
         message,
-        "Either those labels are wrong, or it makes mistakes that its confidence doesn't warn of.",
+        "Either those labels are wrong, or the model makes mistakes with high confidence.",
         "Look at the images below, and correct the labels that are wrong.",
     )
     return LABELS.judge([finding] if tested > DOUBTFUL_FROM * len(data.unseen) else [], message)
@@ -94,4 +105,4 @@ def check_warnings(notices: Sequence[Notice]) -> Check:
     remedy = "Deal with each warning, or note why it doesn't matter here."
     messages = [notice.message for notice in notices if notice.severity != "minor"]
     findings = [Finding("concerns", message, meaning, remedy) for message in messages]
-    return WARNINGS.judge(findings, "No other warning bears on the figures.")
+    return WARNINGS.judge(findings, "No other warning affects the figures.")

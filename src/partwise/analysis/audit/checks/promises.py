@@ -12,14 +12,14 @@ from partwise.core.wording import percent
 from partwise.decision.base import Decision
 from partwise.decision.metrics import count
 
-KEPT = "These images agree with the promise that was made in training."
-ERROR = Topic("max_error", "The promised error", KEPT)
+KEPT = "On these images, the model meets the target that you set."
+ERROR = Topic("max_error", "The error target", KEPT)
 FALSE_ALARMS = Topic(
     "false_alarms",
     "False alarms",
     "These images agree with the rate that the threshold is set for.",
 )
-RECALL = Topic("min_recall", "The promised recall", KEPT)
+RECALL = Topic("min_recall", "The recall target", KEPT)
 FAR_ABOVE = 2  # times the rate of false alarms to expect
 
 
@@ -43,25 +43,26 @@ def check_promises(
             :, decision.positive
         ]
         is_positive = truth[:, decision.positive]
-        yield check(RECALL, missed, is_positive, 1 - targets.min_recall, f"'{targets.positive}'")
+        positives = f"'{targets.positive}' images"
+        yield check(RECALL, missed, is_positive, 1 - targets.min_recall, positives)
 
 
 def check_false_alarms(is_flagged: np.ndarray, groups: np.ndarray | None, rate: float) -> Check:
     """The rate is one to expect and no limit, so half of all samples are a little above it."""
     meaning, findings = "More good parts may fail than you have planned for.", []
     if (alarms := count(is_flagged, groups)) is None:
-        message = "There are no normal images to count them on."
+        message = "These images include no good parts, so false alarms were not tested."
         return FALSE_ALARMS.judge([Finding("concerns", message, meaning, MORE_IMAGES)], message)
     message = (
-        f"It flagged {out_of(alarms, len(is_flagged))} normal images (95% interval "
-        f"{between(alarms)}), where {percent(rate)} are expected."
+        f"The model flagged {out_of(alarms, len(is_flagged))} good parts (95% interval "
+        f"{between(alarms)}). Its threshold is set for {percent(rate)}."
     )
     if alarms.interval[0] > FAR_ABOVE * rate:
         findings.append(Finding("fail", message, meaning, RECALIBRATE))
     elif alarms.interval[0] > rate:
         findings.append(Finding("concerns", message, meaning, RECALIBRATE))
     elif len(is_flagged) < max(FEWEST_IMAGES, 1 / rate):
-        unsure = f"{message} That is too little to confirm it."
+        unsure = f"{message} These are too few good parts to confirm that rate."
         findings.append(Finding("concerns", unsure, meaning, MORE_IMAGES))
     return FALSE_ALARMS.judge(findings, message)
 
@@ -69,17 +70,17 @@ def check_false_alarms(is_flagged: np.ndarray, groups: np.ndarray | None, rate: 
 def _check(
     topic: Topic, wrong: np.ndarray, groups: np.ndarray | None, limit: float, what: str
 ) -> Check:
-    meaning, findings = "Don't rely on that promise.", []
+    meaning, findings = "Don't rely on the model to meet that target.", []
     if (errors := count(wrong, groups)) is None:
-        message = f"There are no {what} to test it on."
+        message = f"There are no {what} to test the target on."
         return topic.judge([Finding("concerns", message, meaning, MORE_IMAGES)], message)
     message = (
-        f"It was wrong on {out_of(errors, len(wrong))} {what} (95% interval {between(errors)}), "
-        f"where at most {percent(limit)} was asked for."
+        f"The model was wrong on {out_of(errors, len(wrong))} {what} (95% interval "
+        f"{between(errors)}). Your target is at most {percent(limit)}."
     )
     if errors.interval[0] > limit:
         findings.append(Finding("fail", message, meaning, RECALIBRATE))
     elif errors.share > limit or len(wrong) < max(FEWEST_IMAGES, 1 / limit):
-        unsure = f"{message} That is too little to confirm it."
+        unsure = f"{message} These images neither confirm the target nor rule it out."
         findings.append(Finding("concerns", unsure, meaning, MORE_IMAGES))
     return topic.judge(findings, message)

@@ -16,11 +16,13 @@ LEAST_OVERLAP = 0.7
 HIDING = Topic(
     "faithfulness", "Effect of the boxes", "A box shows something that the answer rests on."
 )
-POINTING = Topic("pointing", "Place of the boxes", "A person can start at the first box.")
+POINTING = Topic("pointing", "Place of the boxes", "The top box shows a person where to look.")
 SHORTCUTS = Topic(
-    "shortcuts", "Shortcuts", "Nothing strongly suggests that it goes by a sticker, ruler or site."
+    "shortcuts",
+    "Shortcuts",
+    "There is no strong sign that the model relies on a sticker, ruler or site.",
 )
-BIAS = Topic("bias", "Bias", "The class doesn't follow any property that was measured.")
+BIAS = Topic("bias", "Bias", "None of the measured properties gives the class away.")
 
 
 def check_hiding(
@@ -36,16 +38,16 @@ def check_hiding(
         if name not in unjudged and figures.images >= FEWEST_PER_CLASS
     }
     costs = {
-        name: f"'{name}' {percent(figures.evidence_drop)} of its lead over the next class "
-        f"(random boxes: {percent(figures.random_drop)})"
+        name: f"'{name}' loses {percent(figures.evidence_drop)} of its lead "
+        f"({percent(figures.random_drop)} with random boxes)"
         for name, figures in sorted(tested.items(), key=lambda item: item[1].evidence_drop or 0)
     }
     findings = []
     if weak := [cost for name, cost in costs.items() if not tested[name].passed]:
         sound = [name for name, figures in tested.items() if figures.passed]
-        message = "Some boxes matter too little, or little more than random ones: hiding them "
-        message += f"costs {some(weak)}." + f" The boxes of {quoted(sound, 3)} pass." * bool(sound)
-        meaning = "For those classes the boxes show only part of what it goes by, or none of it."
+        message = f"Some boxes matter too little. When they are hidden, {some(weak)}."
+        message += f" The boxes of {quoted(sound, 3)} pass." * bool(sound)
+        meaning = "For those classes, the boxes show only part of what the model relies on."
         remedy = "Look at their pictures below, and don't take a box as the only place to inspect."
         findings.append(Finding("concerns", message, meaning, remedy))
     if boxless:
@@ -57,11 +59,11 @@ def check_hiding(
         )
         findings.append(Finding("concerns", message, meaning, remedy))
     if few := [name for name in classes if name not in (*tested, *unjudged, *boxless)]:
-        message = f"There are too few answers of {quoted(few)} to test their boxes."
+        message = f"The model answered {quoted(few)} too rarely to test the boxes."
         findings.append(Finding("concerns", message, "Those boxes are unproven.", MORE_IMAGES))
-    otherwise = f"At the least, hiding the top boxes costs {next(iter(costs.values()), '')}."
+    otherwise = f"When the top boxes are hidden, even {next(iter(costs.values()), '')}."
     if unjudged:
-        otherwise += f" For {quoted(unjudged)} there is nothing to point at."
+        otherwise += f" Images of {quoted(unjudged)} have nothing to point at, and were left out."
     yield HIDING.judge(findings, otherwise)
 
 
@@ -83,10 +85,11 @@ def check_pointing(pointing: Pointing | None, masked: Collection[str]) -> Iterat
     findings = []
     if off or loose:
         message = f"The top box touches the mask in only {some(off + loose, 4)}."
-        meaning = "It may be right for the wrong reason, and its boxes would mislead a person."
+        meaning = "The model may be right for the wrong reason, and its boxes would mislead people."
         remedy = (
-            "Look at the misses below. If the masks are right, train at a larger "
-            f"{argument('image_size')}, or `edit` with {argument('ban')} what it looks at."
+            "Look at the examples below that are off the mask. If the masks are right, train at a "
+            f"larger {argument('image_size')}, or remove the components that look at the wrong "
+            f"thing, with `edit` and {argument('ban')}."
         )
         findings.append(Finding("fail" if off else "concerns", message, meaning, remedy))
     if few or not pointing.images:
@@ -94,24 +97,24 @@ def check_pointing(pointing: Pointing | None, masked: Collection[str]) -> Iterat
         message = f"Too few right answers have a mask to judge the boxes of {whose}."
         findings.append(Finding("concerns", message, "Those boxes are unproven.", MORE_IMAGES))
     hits = out_of(pointing.overlap, pointing.images) if pointing.overlap else "none of the"
-    chance = f"a random box would in {percent(pointing.overlap_chance)}"
-    otherwise = f"The top box touches the mask in {hits} right answers; {chance}."
+    chance = f"A random box would touch it in {percent(pointing.overlap_chance)}."
+    otherwise = f"The top box touches the mask in {hits} right answers. {chance}"
     yield POINTING.judge(findings, otherwise)
 
 
 def check_shortcuts(suspects: Sequence[Suspect]) -> Check:
     findings = []
     if strong := [suspect for suspect in suspects if suspect.strong]:
-        message = f"It may take a shortcut, through {_ids(strong)}. "
-        message += f"The worst is #{strong[0].id}. {strong[0].reason}"
-        meaning = "It would fail once that mark is gone, or appears on another class."
+        message = f"These components may respond to a shortcut: {_ids(strong)}. "
+        message += f"The most suspect is #{strong[0].id}. {strong[0].reason}"
+        meaning = "The model would fail once that mark is gone, or appears on another class."
         remedy = (
             "Look at the suspects below. If they don't show the object, remove them with "
             f"`edit` and {argument('ban')}."
         )
         findings.append(Finding("concerns", message, meaning, remedy))
     if blank := blank_areas(suspects):
-        meaning = "It may go by the lighting or the background, and fail when those change."
+        meaning = "The model may rely on the lighting or the background, and fail when they change."
         remedy = (
             "Look at the suspects below. Test on images of all classes that were taken in one "
             "sitting, in mixed order."
@@ -127,8 +130,8 @@ def check_bias(biases: Sequence[Bias]) -> Check:
         message = "The images are too few, or too alike, to measure a bias."
         findings.append(Finding("concerns", message, "A bias would go unnoticed.", MORE_IMAGES))
     if tied := [bias.property for bias in biases if bias.tied]:
-        meaning = "It may fail where that tie doesn't hold."
-        remedy = "If the tie is an accident of the data, add images that break it."
+        meaning = "The model may fail on images in which the two don't go together."
+        remedy = "If that is an accident of your data, add images in which they don't."
         findings.append(
             Finding("concerns", f"The class is tied to {quoted(tied)}.", meaning, remedy)
         )

@@ -15,7 +15,7 @@ OPENINGS = {
     "concerns": "These data do not yet show that this model is fit for use.",
     "pass": "This model passed every check, for images like these.",
 }
-LISTS = {"fail": "It fails {}", "concerns": "There are concerns in {}"}
+LISTS = {"fail": "The model fails {}", "concerns": "There are concerns in {}"}
 LONGEST_QUOTE = 400  # So that the verdict and the signature always fit on one page.
 
 
@@ -63,13 +63,14 @@ def summary(checks: Sequence[Check], metrics: Metrics) -> str:
                 f"{opening.format(counted(len(titles), 'check'))}: {'; '.join(titles)}."
             )
     sentences.append(
-        f"In all, of {counted(metrics.images, 'image')} it got {found:,} right and "
+        f"Of {counted(metrics.images, 'image')}, the model got {found:,} right and "
         f"{decided - found:,} wrong, and handed {metrics.images - decided:,} to a person."
     )
     if (detection := metrics.detection) and detection.missed and detection.false_alarms:
         sentences.append(
-            f"Left to decide alone, it would miss {out_of(detection.missed, detection.defects)} "
-            f"defects and flag {out_of(detection.false_alarms, detection.normal)} good parts."
+            "If it had to decide every image, it would miss "
+            f"{out_of(detection.missed, detection.defects)} defects and flag "
+            f"{out_of(detection.false_alarms, detection.normal)} good parts."
         )
     return " ".join(sentences)
 

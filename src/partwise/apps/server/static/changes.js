@@ -16,7 +16,7 @@ function item({ key, text, note }) {
 
 onState(({ staged: changes, steps, waiting, job }) => {
   if (listed !== (listed = JSON.stringify(changes))) {
-    const none = element("li", { className: "note" }, "None yet.");
+    const none = element("li", { className: "note" }, "None yet. Your changes are listed here. Apply tries them on a draft, and the served model stays as it is.");
     redraw($("pending"), changes.length ? changes.map(item) : [none], $("apply"));
   }
   for (const kind of SWITCHES) $(kind).checked = Boolean(staged(kind));

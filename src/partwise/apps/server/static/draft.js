@@ -24,7 +24,7 @@ function applied(step, isIdle) {
   return entry(step, undo);
 }
 
-const waited = (changes) => entry({ changes, notes: ["From before the server restarted. Apply does it again."] });
+const waited = (changes) => entry({ changes, notes: ["This step is from before the server restarted. Press Apply to redo it."] });
 
 onModel(({ name, earlier }) => {
   $("name").value ||= `${name}-edited`;
@@ -51,6 +51,6 @@ $("saving").onsubmit = action(() => decide("save", async ({ staged }) => {
 }));
 
 $("discard").onclick = action(() => decide("discard", async ({ staged, steps, waiting }) => {
-  const lost = `${counted(staged.length, "staged change")} and ${counted(steps.length + waiting.length, "applied step")}`;
-  return (await ask(`Discard ${lost}? Saved models and your labels stay.`, "Discard")) ? {} : null;
+  const lost = `${counted(staged.length, "unapplied change")} and ${counted(steps.length + waiting.length, "applied step")}`;
+  return (await ask(`Discard ${lost}? Saved models and your labels are kept.`, "Discard")) ? {} : null;
 }));

@@ -19,7 +19,7 @@ function showReasons() {
   const unused = store.model.parts.filter(({ id }) => !notes.has(id));
   const isHeld = ({ holds }) => holds.some((hold) => hold.label === label);
   const parts = [...[...notes.keys()].map(partWith), ...unused.sort((a, b) => isHeld(b) - isHeld(a))];
-  redraw($("reasons"), parts.map((part) => card(part, notes.get(part.id) ?? "Doesn't matter.", holdField(part, label))));
+  redraw($("reasons"), parts.map((part) => card(part, notes.get(part.id) ?? "This class hardly uses it.", holdField(part, label))));
 }
 
 onModel(({ info, shared, taught, suspects }) => {
@@ -31,7 +31,7 @@ onModel(({ info, shared, taught, suspects }) => {
   showParts();
   showReasons();
   const cards = suspects.map(({ id, reason }) => card(partWith(id), reason));
-  redraw($("suspects"), cards.length ? cards : ["There are none."]);
+  redraw($("suspects"), cards.length ? cards : ["No component looks like a shortcut."]);
 });
 
 onState(({ job }) => allow($("suggest"), !job.running));

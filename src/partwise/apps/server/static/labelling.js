@@ -65,7 +65,7 @@ function showChoices() {
   const suggested = suggestion();
   $("place").textContent = `${items().indexOf(current()) + 1} of ${items().length}${given === null ? "" : `: you labelled it “${given}”`}`;
   $("path").textContent = path;
-  $("why").textContent = [label && `The data say “${label}”.`, message, suggested && `Enter gives “${suggested}”.`].filter(Boolean).join(" ");
+  $("why").textContent = [label && `Its label in your data is “${label}”.`, message, suggested && `Enter gives “${suggested}”.`].filter(Boolean).join(" ");
   $("accept").hidden = !isMultiLabel();
   const choices = keyed();
   $("classes").replaceChildren(...choices.map((choice) => new Option(choice.label)));

@@ -6,7 +6,7 @@ import { call } from "./requests.js";
 import { onModel, onState, store } from "./store.js";
 
 const SMALL_SIDE = 100;
-const CAUTION = "The model may have trained on this image, and so may have learnt its label by heart.";
+const CAUTION = "The model may have trained on this image and memorised its label, so the explanation below may agree with a wrong label.";
 
 const nextTurn = turns();
 const listeners = [];

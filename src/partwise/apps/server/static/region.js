@@ -17,7 +17,7 @@ onState(({ region }) => {
   $("outside").hidden = !region;
   $("outside").style.maskImage = region ? `url(${region.outside})` : "";
   const whose = region?.is_staged ? "After Apply, the model will ignore" : "The model ignores";
-  $("region").textContent = region ? `${whose} what is hatched.` : "The whole image counts.";
+  $("region").textContent = region ? `${whose} the hatched area.` : "The model looks at the whole image.";
   allowStrokes();
 });
 

@@ -14,7 +14,7 @@ export async function call(route, body, signal) {
   });
   if (response.ok) return response;
   const answer = await response.json().catch(() => null);
-  const { kind, message } = answer?.error ?? { message: `The server failed (${response.status}). Its terminal says why.` };
+  const { kind, message } = answer?.error ?? { message: `The server failed (${response.status}). See the terminal in which it runs for the cause.` };
   throw Object.assign(new Error(message), { kind });
 }
 

@@ -177,7 +177,9 @@ def _line(change: Change, names: Mapping[int, str]) -> str:
         case Hold():
             return f"Hold {called(change.part)} {change.state} for “{change.label}”"
         case Add():
-            return f"Add a component for “{change.label}”, from {','.join(map(str, change.box))}"
+            return (
+                f"Add a component for “{change.label}”, from box {','.join(map(str, change.box))}"
+            )
         case Keep():
             return f"Keep {counted(change.count, 'component')}"
         case Switch():

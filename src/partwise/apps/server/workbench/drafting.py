@@ -24,7 +24,7 @@ def stage(session: Session, change: Change) -> None:
 def withdraw(session: Session, key: str) -> None:
     with session.locked() as state:
         if any(change.key == key for change in state.applying):
-            session.cancel("Stopped, since you withdrew a change. Apply does the others.")
+            session.cancel("Stopped, since you withdrew a change. Press Apply to apply the others.")
         session.update(staged=tuple(change for change in state.staged if change.key != key))
 
 
@@ -42,7 +42,7 @@ def undo(session: Session, version: str | None, step: str) -> None:
     """Remove one step, and apply the later ones again."""
     with session.idle(version) as state:
         if step not in (ids := [applied.id for applied in state.steps]):
-            raise InputError("That step is undone already.", kind="stale")
+            raise InputError("That step has already been undone.", kind="stale")
         at = ids.index(step)
         earlier, later = state.steps[:at], [kept.changes for kept in state.steps[at + 1 :]]
         # Ids from `first_new` on are assigned again, and may then belong to other components.
@@ -76,7 +76,7 @@ def save(session: Session, version: str | None, name: str, *, without_staged: bo
         if out == state.saved_as and out.exists():
             return str(out)
         if out.exists() or out.is_symlink() or out == session.workbench.home:
-            raise bad_destination(f"'{name}' exists already. Choose another name.")
+            raise bad_destination(f"'{name}' already exists. Choose another name.")
         session.draft(state).save(out)
         session.update(saved={**state.saved, state.steps[-1].id: out})
     return str(out)

@@ -82,7 +82,10 @@ class Labelling:
             places = [at for at, given in enumerate(self._history) if given[:2] == (path, label)]
             with self.file.editing() as table:
                 if not places or table.label_of(path) != label:
-                    raise InputError("That label has been changed already.", kind="stale")
+                    raise InputError(
+                        "Someone has since changed that label, so it was left as it is.",
+                        kind="stale",
+                    )
                 table.set_label(path, self._history[places[-1]].earlier, only=label)
             del self._history[places[-1]]
             self._show(table.corrections())
@@ -93,7 +96,10 @@ class Labelling:
                 raise bad_edit("There is nothing to learn from yet. Give some labels first.")
             learnt = (row for step in state.steps if step.lesson for row in step.lesson.keys)
             if any(row.path not in corrections for row in learnt):
-                raise bad_edit("The draft has learnt a label that you took back. Undo that step.")
+                raise bad_edit(
+                    "The draft has learned from a label that you took back. Undo its “Learn from” "
+                    "step, and then learn again."
+                )
             groups = {path: row.group for path, row in corrections.items() if row.group}
             learn = Learn(labels=_labels(corrections), groups=groups)
             drafting.apply(self._session, version, (learn,))
@@ -108,7 +114,7 @@ class Labelling:
         names = [find_class(name, classes) or name.strip() for name in split(text)]
         new = [name for name in names if name not in classes]
         if not all(map(_is_one_line, new)):
-            raise InputError("A label is one line of text.", kind="bad_label")
+            raise InputError("A label must be one line of text.", kind="bad_label")
         if markers := unlabelled_markers([*classes, *new]).intersection(new):
             message = f"{quoted(markers)} means no label, and can't be a class. Skip the image."
             raise InputError(message, kind="bad_label")
@@ -116,7 +122,7 @@ class Labelling:
             by_fold = {casefold(name): name for name in classes}
             close = (difflib.get_close_matches(casefold(name), by_fold, n=1) for name in new)
             meant = [by_fold[fold] for folds in close for fold in folds]
-            hint = f", though there is {quoted(meant)}" if meant else ""
+            hint = f", but there is {quoted(meant)}" if meant else ""
             raise InputError(f"There is no class {quoted(new)}{hint}.", kind="new_class")
         return joined(dict.fromkeys(names)) if decision.multi_label else names[0]
 

@@ -36,7 +36,7 @@ class Lesson:
     def left_out(self) -> Iterator[str]:
         for paths, kind in (
             (self.of_tests, "a test image"),
-            (self.unreadable, "gone or unreadable"),
+            (self.unreadable, "missing or unreadable"),
         ):
             if paths:
                 labels = counted(len(paths), "label")
@@ -46,9 +46,9 @@ class Lesson:
         """By the model's own record of what it trained on."""
         trained = np.isin(list(self.keys.values()), bundle_of(learnt).history.all_trained).sum()
         labels = counted(len(self.keys) + len(self.of_tests) + len(self.unreadable), "label")
-        reach = f"{trained:,} of {labels} reached training."
+        reach = f"{trained:,} of {labels} went into training."
         if held_out := len(self.keys) - trained:
-            reach += f" The model held out {held_out:,} to calibrate its confidence."
+            reach += f" The validation set, which calibrates confidence, took {held_out:,}."
         return [reach, *self.left_out()]
 
 
@@ -91,7 +91,7 @@ class TrainingData:
                 keys[correction] = key
         lesson = Lesson(keys, of_tests, unreadable)
         if not keys:
-            raise bad_edit(" ".join(["None of the labels can be learnt.", *lesson.left_out()]))
+            raise bad_edit(" ".join(["None of the labels can be used.", *lesson.left_out()]))
         return lesson
 
     @cached_property

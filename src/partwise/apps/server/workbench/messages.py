@@ -31,5 +31,6 @@ def for_page(message: str) -> str:
     named = {name for name, _ in _KEYWORD.findall(message)} - _CONTROLS.keys()
     message = _KEYWORD.sub(spelled, message)
     if named & _OF_SERVE:
-        return f"{message} Start “partwise serve” again with that. Your changes and labels stay."
-    return f"{message} That is done on the command line." if named else message
+        kept = "Your changes and labels are kept."
+        return f"{message} Start “partwise serve” again with that option. {kept}"
+    return f"{message} That option exists only on the command line." if named else message

@@ -25,7 +25,7 @@ from partwise.inference.inputs import Pending, pending_images
 from partwise.model import bundle_of
 from partwise.training.devices import join_processes
 
-_ADDED = "It was added to this queue."
+_ADDED = "You added this image."
 
 
 class Queue:
@@ -74,13 +74,13 @@ class Queue:
         )
         key = key_of(pending_images(content, bundle.config.preprocessing.reduce_above)[0])
         if key in self._data.test_keys:
-            message = "It is one of the model's test images, from which it must not learn."
+            message = "This is one of the model's test images, which must stay out of training."
             raise InputError(message, kind="test_image")
         if (
             bundle.history.knows(np.array(key))
             and full_name(path) not in self._session.state.labels
         ):
-            raise InputError("The model has this image and its label already.", kind="known_image")
+            raise InputError("The model has already been given this image.", kind="known_image")
         if (known := self._same_file(content)) is None:  # No file may get a second label.
             with self._session.locked():  # Of two writes to one path at once, the first may fail.
                 self._uploads.mkdir(parents=True, exist_ok=True)

@@ -52,7 +52,7 @@ class Session:
             if state.job.running:
                 raise InputError("Something is still running. Wait, or cancel it.", kind="busy")
             if version not in (None, state.version):
-                message = "Nothing was done, as another tab had changed things. Check, and repeat."
+                message = "Another tab had made changes, so nothing was done. Check and try again."
                 raise InputError(message, kind="stale")
             yield state
 

@@ -110,10 +110,12 @@ class Journal:
         except FileNotFoundError:
             return State()
         except (OSError, ValueError):
-            log.warning("%s can't be read, so its changes are left out.", self._path)
+            log.warning(
+                "%s can't be read, so the unsaved edits in it were not restored.", self._path
+            )
             return State()
         if found.model_id != self._written.model_id:
-            log.warning("%s is about another model, so its changes are left out.", self._path)
+            log.warning("%s belongs to another model, so its edits were not restored.", self._path)
             return State()
         self._written = found
         return State(staged=found.staged, waiting=found.steps)
@@ -134,4 +136,4 @@ class Journal:
                 with contextlib.suppress(OSError):
                     self._path.parent.rmdir()
         except OSError as error:
-            log.warning("Unsaved changes won't outlast this server: %s", error)
+            log.warning("Unsaved changes will be lost when the server stops: %s", error)

@@ -63,7 +63,7 @@ def _names(model: Model) -> dict[int, str]:
 def _staged(state: State, names: Mapping[int, str]) -> list[dict[str, Any]]:
     def note(change: Change) -> str:
         if not state.waiting and not parts_in([change]) <= names.keys():
-            return "that component is gone: withdraw this"
+            return "That component no longer exists. Withdraw this change."
         return "being applied" if change in state.applying else ""
 
     return [
@@ -97,7 +97,7 @@ def _compared(result: Comparison) -> list[Row]:
     def right(title: str, changes: Sequence[ClassChange]) -> Row:
         now = sum(round(change.new_accuracy * change.images) for change in changes)
         was = now + sum(change.broken - change.fixed for change in changes)
-        return f"{title}: right of {sum(x.images for x in changes):,}", f"{was:,}", f"{now:,}"
+        return f"{title}: right, of {sum(x.images for x in changes):,}", f"{was:,}", f"{now:,}"
 
     classes = result.per_class
     worse = [name for name, change in classes.items() if change.broken > change.fixed]
@@ -160,8 +160,8 @@ def _summary(model: Model) -> str:
     text = f"{classes}, {counted(info.components, info.part)}."
     if (found := model.metrics and model.metrics.detection) and found.missed and found.false_alarms:
         text += (
-            f" It missed {found.missed.images:,} of {counted(found.defects, 'defect')}, with "
-            f"{counted(found.false_alarms.images, 'false alarm')} among {found.normal:,}."
+            f" It missed {found.missed.images:,} of {counted(found.defects, 'defect')}, and "
+            f"flagged {found.false_alarms.images:,} of {counted(found.normal, 'good part')}."
         )
     if info.accuracy is not None:
         images = counted(info.scored_images, f"{info.scored_on} image")
@@ -179,7 +179,7 @@ def _reasons(bundle: ModelBundle) -> dict[str, list[dict[str, Any]]]:
 
     def reason(part: int, present: float, absent: float) -> dict[str, Any]:
         state = "present" if present >= absent else "absent"
-        note = f"Must be {state}: {percent(present + absent)} of the reasoning."
+        note = f"Must be {state}, with {percent(present + absent)} of this class's weight."
         return {"id": part, "present": present, "absent": absent, "note": note}
 
     reasons, classes = {}, bundle.decision.train_classes
