@@ -36,7 +36,7 @@ def point_rows(points: Sequence[OperatingPoint]) -> list[tuple[str, ...]]:
 def how_to_move(points: Sequence[OperatingPoint]) -> str:
     other = next(point for point in reversed(points) if not point.current)
     example = argument("false_alarms", other.expected_false_alarms)
-    return f"To use another row, pass its false alarms to expect to `edit`, as in {example}."
+    return f"To switch to another row, run `edit` with that row's expected rate, as in {example}."
 
 
 def _interval(point: OperatingPoint) -> str:

@@ -57,6 +57,13 @@ def test_a_rare_class_is_judged_on_its_own(cracks, verdict, counts, needs_more_t
     assert (check.remedy == answers.MORE_IMAGES) == needs_more_tests
 
 
+@pytest.mark.parametrize("min_recall", [None, 0.9])
+def test_a_recall_target_is_advised_only_to_those_without_one(min_recall):
+    targets = Targets(positive=min_recall and "crack", min_recall=min_recall)
+    check = next(answers.check_answers(metrics_of(0, 9), targets))
+    assert ("min_recall" in check.remedy) == (min_recall is None)
+
+
 def test_many_images_of_two_parts_are_too_little_evidence():
     groups = np.array([""] * 200 + ["one", "other"] * 20)
     assert answers.check_classes(metrics_of(40, 0, groups=groups)).verdict == "concerns"

@@ -25,6 +25,7 @@ from partwise.backbones.preparation import PreparedData
 from partwise.core.classifier import BiasChecked, Reasoned, unwrapped
 from partwise.core.examples import Examples
 from partwise.core.figures import ComponentPreview
+from partwise.core.method import Editable
 from partwise.core.notices import Subject, log_notices
 from partwise.core.results import Info, Suspect
 from partwise.core.seeding import seeded
@@ -75,11 +76,12 @@ def audit(bundle: ModelBundle, info: Info, data: PreparedData, source: Path | No
     readable = (notice for notice in notices if notice.kind != "unreadable")
     unjudged = [notice for notice in readable if not notice.is_about(Subject.LEAK)]
     is_calibrated = decision.is_calibrated  # Two checks go by confidence, which may mean nothing.
+    can_ban = isinstance(bundle.method, Editable)
     checks = worst_first(
-        *check_answers(result.metrics, decision.targets.normal),
+        *check_answers(result.metrics, decision.targets),
         *([check_confidence(decision, outputs, labels, groups)] if is_calibrated else []),
         *check_promises(decision, outputs, labels, groups),
-        *reasons.check_pointing(boxes.pointing, boxes.masked),
+        *reasons.check_pointing(boxes.pointing, boxes.masked, can_ban=can_ban),
         *reasons.check_hiding(boxes.faithfulness, boxes.judged, boxes.boxless),
         *([reasons.check_shortcuts(suspects)] if isinstance(classifier, Reasoned) else []),
         *([] if bias is None else [reasons.check_bias(bias)]),

@@ -163,7 +163,7 @@ def _effect(test: Occlusion) -> tuple[str, str]:
     if not test.passed and test.drop < LEAST_DROP:
         return "weak boxes", "hiding them hardly affects the answer"
     if not test.passed:
-        return "weak boxes", "hiding them matters too little, compared with random boxes"
+        return "weak boxes", "not much better than random boxes"
     if test.drop > 1:
         return "boxes matter", "hiding them changes the answer"
     return "boxes matter", f"hiding them costs {test.drop:.0%} of the lead"

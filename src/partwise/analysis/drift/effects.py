@@ -42,7 +42,7 @@ class Signs:
         decision, metrics = bundle.decision, bundle.scorecard.metrics
         handed_over = decision.reject_reasons(outputs) != ""
         usual = DEFAULT_RATE if metrics is None else metrics.rejected_share
-        signs = [Sign("hands over", handed_over, usual)]
+        signs = [Sign("declines to decide", handed_over, usual)]
         if decision.flagged_classes:
             before, now = (
                 decision.as_answers(profile.labels.values)[:, decision.raises_alarm].any(axis=1)

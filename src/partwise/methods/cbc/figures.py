@@ -170,7 +170,7 @@ class CBCFigures:
 
     def _detections(self, inputs: Tensor, pixels: Tensor, shown: Sequence[int]) -> ImageGrid:
         heats = self._centred(inputs, list(shown))
-        caption = "The detection probability at every position, upsampled."
+        caption = "How well each place in the image matches the component. Yellow is best."
         if self.geometry.reasoning != (1, 1):
             caption += (
                 " This model reasons by position, so the table above calls a component absent if "

@@ -9,6 +9,7 @@ from partwise.analysis.audit.results import Check
 from partwise.core.intervals import share_interval
 from partwise.core.results import Count, DetectionMetrics, Metrics
 from partwise.core.wording import argument, counted, percent, quoted, some
+from partwise.decision.targets import Targets
 
 TOLERATED_MISSES = 0.1  # Of a class's images.
 TOO_MANY_MISSES = 0.2  # A class fails if it is surely above this, and passes only if surely below.
@@ -43,15 +44,18 @@ MORE_IMAGES = "Test on more labelled images, from more parts or patients."
 RECALIBRATE = "Train again with images from where the model will be used."
 
 
-def check_answers(metrics: Metrics, normal: str | None) -> Iterator[Check]:
-    yield check_defects(metrics.detection) if metrics.detection else check_classes(metrics)
+def check_answers(metrics: Metrics, targets: Targets) -> Iterator[Check]:
+    if metrics.detection:
+        yield check_defects(metrics.detection)
+    else:
+        yield check_classes(metrics, has_recall_target=targets.min_recall is not None)
     if metrics.multi_label:
         yield check_false_labels(metrics)
-    yield check_handing_over(metrics, normal)
+    yield check_handing_over(metrics, targets.normal)
     yield from check_groups(metrics)
 
 
-def check_classes(metrics: Metrics) -> Check:
+def check_classes(metrics: Metrics, *, has_recall_target: bool = False) -> Check:
     per_class = metrics.per_class
     misses = {name: figures.missed for name, figures in per_class.items() if figures.missed}
     ranked = sorted(misses, key=lambda name: -misses[name].interval[0])
@@ -68,11 +72,12 @@ def check_classes(metrics: Metrics) -> Check:
     unsure += [f"'{name}' (no image)" for name in metrics.classes if name not in misses]
 
     meaning = "Such images get a wrong label, and nobody is asked to look at them."
-    remedy = (
-        f"Train with more images of these classes. If one of them must not be missed, name it with "
-        f"{argument('positive')} and set {argument('min_recall')}, which hands its close calls to "
-        "a person."
-    )
+    remedy = "Train with more images of these classes."
+    if not has_recall_target:
+        remedy += (
+            f" If one of them must not be missed, name it with {argument('positive')} and set "
+            f"{argument('min_recall')}, which hands its close calls to a person."
+        )
     if metrics.multi_label:
         meaning = "Such images go without that label, and nobody is asked to look for it."
     findings = []

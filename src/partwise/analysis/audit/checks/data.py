@@ -32,8 +32,8 @@ def check_unseen(bundle: ModelBundle, data: PreparedData) -> Check:
     seen = leaked | bundle.history.knows(image_keys(data.survey.digests[unseen.rows]))
     if seen.any():
         message = (
-            f"At least {seen.sum():,} of the {counted(len(seen), 'tested image')} are not new "
-            "to the model. They were used to make it, or have a copy or a group in another split."
+            f"At least {seen.sum():,} of the {counted(len(seen), 'tested image')} leaked. Such "
+            "an image was used to make the model, or has a copy or its group in another split."
         )
         meaning = "The figures are too good: expect the model to do worse on new images."
         remedy = "Test on images of parts or patients that the model has never seen."

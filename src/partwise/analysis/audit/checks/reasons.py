@@ -45,7 +45,8 @@ def check_hiding(
     findings = []
     if weak := [cost for name, cost in costs.items() if not tested[name].passed]:
         sound = [name for name, figures in tested.items() if figures.passed]
-        message = f"Some boxes matter too little. When they are hidden, {some(weak)}."
+        message = "Some boxes matter too little, or not much more than random boxes. "
+        message += f"When they are hidden, {some(weak)}."
         message += f" The boxes of {quoted(sound, 3)} pass." * bool(sound)
         meaning = "For those classes, the boxes show only part of what the model relies on."
         remedy = "Look at their pictures below, and don't take a box as the only place to inspect."
@@ -67,7 +68,9 @@ def check_hiding(
     yield HIDING.judge(findings, otherwise)
 
 
-def check_pointing(pointing: Pointing | None, masked: Collection[str]) -> Iterator[Check]:
+def check_pointing(
+    pointing: Pointing | None, masked: Collection[str], *, can_ban: bool = True
+) -> Iterator[Check]:
     """The `masked` classes are those with an object to point at."""
     if pointing is None:
         return
@@ -88,9 +91,10 @@ def check_pointing(pointing: Pointing | None, masked: Collection[str]) -> Iterat
         meaning = "The model may be right for the wrong reason, and its boxes would mislead people."
         remedy = (
             "Look at the examples below that are off the mask. If the masks are right, train at a "
-            f"larger {argument('image_size')}, or remove the components that look at the wrong "
-            f"thing, with `edit` and {argument('ban')}."
+            f"larger {argument('image_size')}."
         )
+        if can_ban:
+            remedy += f" Or remove the components at fault, with `edit` and {argument('ban')}."
         findings.append(Finding("fail" if off else "concerns", message, meaning, remedy))
     if few or not pointing.images:
         whose = quoted(few) or "any class"
