@@ -24,8 +24,8 @@ def shortfalls(
         return
     classes = {name: figures for name, figures in metrics.per_class.items() if figures.images}
     chance = 0.5 if metrics.multi_label else 1 / max(len(classes), 1)
-    is_guessing = metrics.balanced_accuracy < chance + NEAR_CHANCE * (1 - chance)
-    if is_guessing := is_guessing and len(classes) > 1:
+    barely_better = chance + NEAR_CHANCE * (1 - chance)
+    if is_guessing := len(classes) > 1 and metrics.balanced_accuracy < barely_better:
         yield _serious(
             "near_chance",
             "This model is little better than guessing: its balanced accuracy is "
