@@ -44,8 +44,8 @@ signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A forked rank has torchrun's ha
 
 def watch(owner, name, note):
     original = getattr(owner, name)
-    def watched(*given):
-        note(result := original(*given))
+    def watched(*given, **named):
+        note(result := original(*given, **named))
         return result
     setattr(owner, name, watched)
 
