@@ -1,10 +1,13 @@
-"""tests/docs runs each demo, and test_real_photographs.py the birds on the default backbone."""
+"""tests/docs runs each demo, in its tutorial."""
+
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from support import assert_mentions
 
 from partwise.apps.demo import birds
+from partwise.core.results import Evidence
 
 
 def test_two_demos_at_once_are_refused(run, tmp_path):
@@ -20,3 +23,19 @@ def test_a_birds_landmarks_follow_it_when_it_is_turned_mirrored_and_moved(seed):
     for part, colour in (("head", birds.BLUE), ("breast", birds.RED), ("belly", birds.RED)):
         found = image.getpixel((round(landmarks[part].real), round(landmarks[part].imag)))
         assert np.abs(np.subtract(found, colour)).max() < 25, part
+
+
+def test_a_part_is_named_after_what_was_drawn_where_it_is_found():
+    truth = {"part A": "tail", "part B": "head", "part C": "legs"}
+
+    def explain_each(images, **_):
+        for seed, _ in enumerate(images):
+            places = dict(zip(birds.LANDMARKS, birds.photograph("Redcap", seed)[1], strict=True))
+            yield SimpleNamespace(evidence=[look(part, places[truth[part]]) for part in truth])
+
+    def look(part, place):
+        box = (place.real - 20, place.imag - 20, place.real + 30, place.imag + 30)
+        return Evidence(0, part, "present", 1.0, 0.1, box, part=part)
+
+    model = SimpleNamespace(info=SimpleNamespace(shared_parts=truth), explain_each=explain_each)
+    assert birds.part_names(model) == truth

@@ -76,9 +76,11 @@ def quick_training(offline_hub, tmp_path, monkeypatch):
     monkeypatch.setattr("mlxtend.data.mnist.DATA_PATH", tmp_path / "digits.csv")
     for demo in ("birds", "tissue", "washers"):
         monkeypatch.setattr(f"partwise.apps.demo.{demo}.SIDE", SIDE)
-    monkeypatch.setattr("partwise.apps.demo.birds.EACH", {"train": 4, "test": 1})
-    monkeypatch.setattr("partwise.apps.demo.tissue.PATIENTS", {"train": 5, "test": 1})
-    monkeypatch.setattr("partwise.apps.demo.tissue.SLIDE", (4, 3))
+    monkeypatch.setattr("partwise.apps.demo.birds.EACH", {"train": 3, "test": 1})
+    monkeypatch.setattr("partwise.apps.demo.washers.GOOD", 3)
+    monkeypatch.setattr("partwise.apps.demo.washers.FAULTY", 1)
+    monkeypatch.setattr("partwise.apps.demo.tissue.PATIENTS", {"train": 4, "test": 1})
+    monkeypatch.setattr("partwise.apps.demo.tissue.SLIDE", (3, 2))
     monkeypatch.setattr("partwise.training.normality.turns.MOST_IMAGES", 0)  # No turned copies.
 
 

@@ -1,5 +1,6 @@
 """Reads the user docs: their commands, Python examples, inline code and tables."""
 
+import json
 import re
 import shlex
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [
     ROOT / "README.md",
     *sorted(ROOT.glob("docs/**/*.md")),
+    *sorted(ROOT.glob("docs/**/*.ipynb")),
     ROOT / "tools/site/templates/reference/settings.md",  # The only template with an example.
 ]
 
@@ -42,8 +44,21 @@ class Example:
         return shlex.split(re.split(" >>? ", self.text)[0], comments=True)
 
 
+def markdown_of(page):
+    """A notebook's code cells become fences. One that starts with ! holds a command."""
+    text = page.read_text(encoding="utf-8")
+    if page.suffix != ".ipynb":
+        return text
+    blocks = []
+    for cell in json.loads(text)["cells"]:
+        source = "".join(cell["source"])
+        fence = f"```sh\n{source[1:]}\n```" if source[0] == "!" else f"```python\n{source}\n```"
+        blocks.append(fence if cell["cell_type"] == "code" else source)
+    return "\n\n".join(blocks)
+
+
 def nodes(page, kind):
-    tokens = MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
+    tokens = MarkdownIt().enable("table").parse(markdown_of(page))
     return [node for node in SyntaxTreeNode(tokens).walk() if node.type == kind]
 
 

@@ -76,6 +76,8 @@ def run_command(example, run):
     match example.words:
         case ["cd", folder]:
             os.chdir(folder)
+        case ["mkdir", folder]:
+            Path(folder).mkdir()
         case ["python", script, *arguments]:
             with pytest.MonkeyPatch.context() as patch:
                 patch.setattr(sys, "argv", [script, *arguments])

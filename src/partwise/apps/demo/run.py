@@ -21,7 +21,7 @@ from partwise.training.devices import device_named
 class Demo:
     """`write` fills a folder, in which `data` is trained on and `example` matches what to explain.
 
-    `training` overrules the command's options. `names` gives the parts' names for `Model.edit`.
+    `training` and `explaining` are options of those steps. `names` names the model's parts.
     """
 
     write: Callable[[Path], None]
@@ -29,7 +29,7 @@ class Demo:
     example: str
     training: Mapping[str, Any] = field(default_factory=dict)
     names: Callable[[Model], dict[str, str]] | None = None
-    tile: bool | None = None
+    explaining: Mapping[str, Any] = field(default_factory=dict)
 
 
 DEMOS = {
@@ -46,7 +46,7 @@ DEMOS = {
         "patches",
         "slides/p41.tif",
         {"table": TableOptions(group_pattern=r"(p\d+)_")},
-        tile=True,
+        explaining={"tile": True},
     ),
     "digits": Demo(write_digits, "digits", "digits/test/4/*"),
 }
@@ -64,6 +64,6 @@ def run_demo(
     if names := demo.names and demo.names(model):
         model = model.edit(names=names)
         model.save(folder, force=True)
-    why = model.explain(min(out.glob(demo.example)), tile=demo.tile)
+    why = model.explain(min(out.glob(demo.example)), **demo.explaining)
     write_atomically(page, why.to_html().encode())
     return model, {name: out / demo.data, "explanation": page}

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw, ImageFilter
 SIDE = 224
 OVERSAMPLING = 3
 KINDS = ("scratch", "pit", "stain")
+GOOD, FAULTY = 20, 6  # Test images come in batches of these sizes.
 
 
 def washer(seed: int, fault: str | None = None) -> tuple[Image.Image, Image.Image]:
@@ -57,9 +58,9 @@ def write_washers(day_one: Path, later: Path) -> None:
 
     `day_one` has only good parts to train on, and `later` also has five scratched ones.
     """
-    tested = [("test", "good", range(20)), *(("test", kind, range(6)) for kind in KINDS)]
-    batches = [("train", "good", range(60)), *tested, ("train", "scratch", range(5))]
-    batches.append(("test", "good", range(20, 40)))  # An audit needs 30 to judge false alarms.
+    tested = [("test", "good", range(GOOD)), *(("test", kind, range(FAULTY)) for kind in KINDS)]
+    batches = [("train", "good", range(3 * GOOD)), *tested, ("train", "scratch", range(5))]
+    batches.append(("test", "good", range(GOOD, 2 * GOOD)))  # An audit needs 30 good parts.
     seeds = itertools.count()
     for split, label, numbers in batches:
         is_later = split == "train" and label != "good"

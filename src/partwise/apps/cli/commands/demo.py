@@ -34,7 +34,9 @@ def demo(
     if others:
         raise bad_setting("--washers, --slides and --digits are separate demos. Give only one.")
     model, paths = run_demo(name, out, epochs=epochs, device=device, force=force)
-    print_outcome(model.info, json, **paths)
-    if not json:
+    if json:
+        print_outcome(model.info, json, **paths)
+    else:
+        print_outcome(model.info, json, images=paths[name])
         say()
-        say(f"Open {paths['explanation']} in a browser.")
+        say(f"Open {paths['explanation']} in a browser, to see the model explain a new image.")
