@@ -1,5 +1,6 @@
 """tests/docs runs each demo, in its tutorial."""
 
+import itertools
 from types import SimpleNamespace
 
 import numpy as np
@@ -27,15 +28,16 @@ def test_a_birds_landmarks_follow_it_when_it_is_turned_mirrored_and_moved(seed):
 
 def test_a_part_is_named_after_what_was_drawn_where_it_is_found():
     truth = {"part A": "tail", "part B": "head", "part C": "legs"}
+    seeds = itertools.count()
 
-    def explain_each(images, **_):
-        for seed, _ in enumerate(images):
-            places = dict(zip(birds.LANDMARKS, birds.photograph("Redcap", seed)[1], strict=True))
-            yield SimpleNamespace(evidence=[look(part, places[truth[part]]) for part in truth])
+    def explain(_image):
+        _, places = birds.photograph("Redcap", next(seeds))
+        places = dict(zip(birds.LANDMARKS, places, strict=True))
+        return SimpleNamespace(evidence=[look(part, places[truth[part]]) for part in truth])
 
     def look(part, place):
         box = (place.real - 20, place.imag - 20, place.real + 30, place.imag + 30)
         return Evidence(0, part, "present", 1.0, 0.1, box, part=part)
 
-    model = SimpleNamespace(info=SimpleNamespace(shared_parts=truth), explain_each=explain_each)
+    model = SimpleNamespace(info=SimpleNamespace(shared_parts=truth), explain=explain)
     assert birds.part_names(model) == truth

@@ -59,9 +59,10 @@ def part_names(model: Model) -> dict[str, str]:
     if not parts:
         return {}
     distances = np.zeros((len(parts), len(LANDMARKS)))
-    images, landmarks = zip(*map(photograph, [*SPECIES] * 2, itertools.count()), strict=True)
-    for why, places in zip(model.explain_each(images, pictures=False), landmarks, strict=True):
-        for part, box in {x.part: x.box for x in why.evidence if x.part and x.box}.items():
+    for seed, species in enumerate([*SPECIES] * 2):
+        image, places = photograph(species, seed)
+        looks = model.explain(image).evidence
+        for part, box in {look.part: look.box for look in looks if look.part and look.box}.items():
             centre = complex(box[0] + box[2], box[1] + box[3]) / 2
             distances[parts.index(part)] += abs(places - centre)
     log.info(
