@@ -8,7 +8,6 @@ masks/. The table `speed` needs an otherwise idle machine.
 
 import argparse
 import logging
-import re
 import tempfile
 from pathlib import Path
 
@@ -35,10 +34,9 @@ def caption(table):
 
 def replace_table(page, table, text):
     """The page marks each table's place with two comments."""
-    place = re.compile(rf"(?<=<!-- table: {table} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    page, count = place.subn(lambda _: f"\n{text}\n\n", page)
-    assert count == 1, f"The page needs one place for the table '{table}'."
-    return page
+    start, end = f"<!-- table: {table} -->", "<!-- end -->"
+    before, rest = page.split(start)
+    return f"{before}{start}\n\n{text}\n\n{rest[rest.index(end) :]}"
 
 
 def main():

@@ -36,7 +36,7 @@ def detection(lab):
     for case in CASES:
         found = trained(lab, case).info.detection
         yield {
-            "Trained on": case,
+            "Trained on": str(case),
             "AUROC": f"{found.auroc:.3f}",
             "Defects found": f"{found.found.share:.0%} of {found.defects}",
             "False alarms": f"{found.false_alarms.share:.0%} of {found.normal}",
