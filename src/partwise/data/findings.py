@@ -1,6 +1,7 @@
 """`partwise.check`: what a data set holds and what is wrong with it, before any training."""
 
 import os
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +29,7 @@ class Findings(Result):
         value_range: The values taken as black and white, in images of more than 8 bits.
         problems: The warnings, and the errors that would stop training.
         marked: How many of each class's images have a mask or box, if any has.
+        groups: The number of images of each patient, part or other group, if the data name any.
     """
 
     layout: str
@@ -39,6 +41,7 @@ class Findings(Result):
     value_range: tuple[float, float] | None
     problems: tuple[Notice, ...]
     marked: dict[str, int] | None = None
+    groups: dict[str, int] | None = None
 
 
 def check(
@@ -86,4 +89,7 @@ def check(
         value_range=found.value_range,
         problems=found.problems,
         marked=counts(np.array(list(map(bool, dataset.marks)))) if dataset.marks else None,
+        groups=None
+        if dataset.groups is None
+        else dict(Counter(filter(None, dataset.groups.tolist()))),
     )

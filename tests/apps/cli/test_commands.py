@@ -149,6 +149,13 @@ def test_check(run, photos, tmp_path):
     assert {problem["kind"] for problem in printed["problems"]} == {"leak", "unreadable"}
 
 
+def test_check_counts_the_groups(run, write, tmp_path):
+    write("data/a/p1_0.png", "data/a/p1_1.png", "data/b/p2_0.png", "data/b/p3_0.png")
+    command = ("check", tmp_path / "data", "--group-pattern", r"(p\d)_")
+    assert lines(run(*command, "--json"))[0]["groups"] == {"p1": 2, "p2": 1, "p3": 1}
+    assert_mentions(run(*command).stdout, "p1 (2)")
+
+
 def test_cache(run, photos, backbone, tmp_path, monkeypatch):
     monkeypatch.setenv("PARTWISE_CACHE", str(tmp_path))
     partwise.train(photos / "test", backbone=backbone, image_size=56, epochs=1)

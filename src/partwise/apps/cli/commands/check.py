@@ -53,6 +53,8 @@ def _print_findings(findings: "partwise.Findings") -> None:
         ("Sizes", most_common(findings.sizes)),
         ("Modes", most_common(findings.modes)),
     ]
+    if findings.groups:
+        rows.append(("Groups", f"{len(findings.groups):,}: {most_common(findings.groups)}"))
     if findings.value_range is not None:
         rows.append(("Range", "{:g} to {:g} in deep images".format(*findings.value_range)))
     print_table([row for row in rows if row[1]], text_columns=2)

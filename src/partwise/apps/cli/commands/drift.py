@@ -38,7 +38,8 @@ def drift(
     if json:
         print_json(result.to_dict())
     else:
-        say(f"{result.headline}. {result.summary}")
+        say(result.headline)
+        say(result.summary)
         rows = [(cause.kind, f"{cause.message} {cause.effect}") for cause in result.causes]
         print_table(rows, text_columns=2)
     if out:

@@ -141,9 +141,12 @@ def _print_reasons(explanation: Explanation) -> None:
     say(explanation.sentence)
     items = by_part(explanation)
     shown, folded = items[:ITEMS_SHOWN], items[ITEMS_SHOWN:]
-    rows: list[tuple[str, ...]] = [("  id", "component", "is", "box", "detection", "contribution")]
-    if shown and shown[0].kind == "concept":
-        rows = [("  id", "concept", "is", "box", "value", "contribution")]
+    noun, measure = "component", "detection"
+    if any(item.part for item in shown):
+        noun, measure = "part", "similarity"
+    elif shown and shown[0].kind == "concept":
+        noun, measure = "concept", "value"
+    rows: list[tuple[str, ...]] = [("  id", noun, "is", "box", measure, "contribution")]
     for item in shown:
         box = ",".join(map(str, item.box or ()))
         figures = ("" if item.value is None else f"{item.value:.2f}", f"{item.contribution:+.4f}")
