@@ -7,6 +7,7 @@ import torch
 from support import refused, shapes
 
 import partwise
+from partwise.core.naming import ends_of
 from partwise.model import bundle_of
 from partwise.training.naming import concepts, suggestions
 from partwise.training.naming.suggestions import assign_words
@@ -68,6 +69,15 @@ def test_a_concept_is_named_by_its_two_ends_and_no_name_is_given_twice(concept_m
     found = [(part.name, part.named_by) for part in bundle_of(named).parts]
     assert found[:2] == [("mine", "user"), ("tip to stem", "model")]
     assert {named_by for _, named_by in found[2:]} <= {"default"}
+
+
+@pytest.mark.parametrize("phrase", ["ready to eat", "to scale"])
+def test_a_phrase_for_one_end_is_never_read_as_two(concept_model, monkeypatch, phrase):
+    monkeypatch.setattr(concepts, "Siglip", ByEnd)
+    named = partwise.load(concept_model).edit(words=["raw", phrase])
+    low, high = ends_of(bundle_of(named).parts[0].name)
+    assert (low, high.split("-")) == ("raw", phrase.split())
+    assert all(ends_of(name) == [name] for name in (high, f"not {high}"))
 
 
 def test_a_word_for_an_end_must_fit_nearly_all_of_its_images():

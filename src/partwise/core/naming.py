@@ -16,6 +16,17 @@ def is_valid_name(name: str) -> bool:
     return is_text and 0 < len(name) <= LONGEST_NAME
 
 
+def as_end(phrase: str) -> str:
+    """A phrase for one end of a concept, such as 'ready-to-eat', that can't be read as two."""
+    words = phrase.split()
+    return "-".join(words) if "to" in words else phrase
+
+
+def ends_of(suggested: str) -> list[str]:
+    """Of a concept's suggested name: its low and its high end, or else the whole name."""
+    return suggested.split(" to ")
+
+
 def shared_parts_of(parts: Sequence[Part]) -> list[SharedPart]:
     return sorted({part.shared for part in parts if part.shared}, key=lambda shared: shared.id)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from partwise.core.naming import ends_of
 from partwise.core.results import Defect, Evidence, Explanation, Prediction, Rarity
 from partwise.core.wording import confidence_text, counted, rejection_text, signed
 from partwise.data.normal import UNUSUAL
@@ -206,7 +207,7 @@ def _directions(concepts: Sequence[Evidence], name: str) -> str:
 
 def _end(concept: Evidence) -> str | None:
     """Of a suggested name such as 'glossy to dull', the end that applies. A user's has no form."""
-    ends = concept.name.split(" to ")
+    ends = ends_of(concept.name)
     if concept.named_by != "model" or len(ends) != 2 or concept.value is None:
         return None
     return f"“{ends[concept.state == 'high']}”"

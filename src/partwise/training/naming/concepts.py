@@ -6,6 +6,7 @@ import numpy as np
 from PIL.Image import Image
 from torch import Tensor
 
+from partwise.core.naming import as_end
 from partwise.core.outputs import Part
 from partwise.report.crops import CROPS, cells
 from partwise.store.bundle import ModelBundle
@@ -30,9 +31,10 @@ def concept_names(
     cosines -= cosines.mean(
         1, keepdim=True
     )  # A clear picture of the subject fits every word better.
+    names = list(map(as_end, words))
     for concept, of_concept in zip(concepts, cosines.chunk(len(concepts)), strict=True):
         low, high = of_concept.chunk(2)
-        lows, highs = ([words[at] for at in telling_words(*x)] for x in ((low, high), (high, low)))
+        lows, highs = ([names[at] for at in telling_words(*x)] for x in ((low, high), (high, low)))
         both = [f"{start} to {end}" for end in highs for start in lows]
         yield concept, both or highs or [f"not {word}" for word in lows]
 
