@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import assert_mentions
+from support import assert_mentions, refused
 
 from partwise.apps.demo import birds
 from partwise.core.results import Evidence
@@ -15,6 +15,17 @@ def test_two_demos_at_once_are_refused(run, tmp_path):
     result = run("demo", "--slides", "--digits", "--out", tmp_path / "out", status=2)
     assert_mentions(result.stderr, "--slides", "--digits")
     assert not list(tmp_path.iterdir())
+
+
+def test_offline_the_advice_is_a_demo_that_needs_no_download(run, tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise ConnectionError("no network")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
+    monkeypatch.setattr(birds, "EACH", {"train": 2, "test": 1})
+    with refused("backbone", "no network", "--digits") as caught:
+        run("demo", "--out", tmp_path / "out")
+    assert "--backbone" not in str(caught.value)
 
 
 @pytest.mark.parametrize("seed", range(6))

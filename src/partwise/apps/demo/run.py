@@ -10,11 +10,17 @@ from partwise.apps.demo.birds import part_names, write_birds
 from partwise.apps.demo.digits import write_digits
 from partwise.apps.demo.tissue import write_tissue
 from partwise.apps.demo.washers import write_washers
+from partwise.core.errors import InputError
 from partwise.core.files import write_atomically
 from partwise.data.sources.options import TableOptions
 from partwise.model import Model
 from partwise.store.destination import claim
 from partwise.training.devices import device_named
+
+OFFLINE = (
+    "This demo has to download a pretrained network once. Try again when you are online, or run "
+    "`partwise demo --digits`, which needs no download."
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,7 @@ DEMOS = {
         "day-1/test/stain/*",
         {"epochs": None},
     ),
-    "tissue": Demo(
+    "slides": Demo(
         write_tissue,
         "patches",
         "slides/p41.tif",
@@ -60,7 +66,13 @@ def run_demo(
     options = {"epochs": epochs, "device": str(device_named(device)), **demo.training}
     with claim(folder, force=force):  # Refuse before anything is written.
         demo.write(out)
-    model = partwise.train(out / demo.data, folder, force=force, **options)
+    try:
+        model = partwise.train(out / demo.data, folder, force=force, **options)
+    except InputError as error:
+        if error.kind != "backbone":
+            raise
+        *cause, _advice_for_train = error.lines
+        raise InputError(*cause, OFFLINE, kind=error.kind) from error
     if names := demo.names and demo.names(model):
         model = model.edit(names=names)
         model.save(folder, force=True)

@@ -26,10 +26,13 @@ def demo(
     _verbose: options.Verbose = False,
     json: options.Json = False,
 ) -> None:
-    """Draw birds of four species, train on them, and explain a new one."""
+    """Draw birds of four species, train on them, and explain a new one.
+
+    Every demo but --digits downloads a pretrained network the first time.
+    """
     from partwise.apps.demo.run import run_demo
 
-    flags = {"washers": washers, "tissue": slides, "digits": digits}
+    flags = {"washers": washers, "slides": slides, "digits": digits}
     name, *others = [name for name, is_given in flags.items() if is_given] or ["birds"]
     if others:
         raise bad_setting("--washers, --slides and --digits are separate demos. Give only one.")
