@@ -1,8 +1,10 @@
 """Helpers that several test modules share."""
 
 import os
+import re
 import sys
 from contextlib import contextmanager
+from numbers import Real
 from pathlib import Path
 
 import numpy as np
@@ -48,8 +50,15 @@ def refused(kind, *facts, error=InputError):
 
 
 def assert_mentions(message, *facts):
-    missing = [fact for fact in facts if str(fact) not in message]
+    missing = [fact for fact in facts if not _mentions(message, fact)]
     assert not missing, f"{missing} not in: {message}"
+
+
+def _mentions(message, fact):
+    """A number must stand whole: 5 isn't in 56 or 0.5."""
+    if isinstance(fact, Real):
+        return re.search(rf"(?<!\d)(?<!\d\.){re.escape(str(fact))}(?!\.?\d)", message)
+    return str(fact) in message
 
 
 def shapes(each, *, seed=0, side=28):

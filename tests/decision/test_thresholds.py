@@ -18,14 +18,20 @@ def fitted_for(rate, groups):
 @pytest.mark.parametrize(
     ("groups", "facts"),
     [
-        (np.arange(20), (" 20 ", " 40 ")),
-        (np.arange(60) // 6, (" 10 ", " 40 ")),
+        (np.arange(20), (20, 40)),
+        (np.arange(60) // 6, (10, 40)),
     ],
 )
 def test_too_few_normal_images_say_how_many_it_takes(groups, facts):
     _, (notice,) = fitted_for(0.05, groups)
     assert notice.kind == "too_few_normal"
     assert_mentions(notice.message, *facts)
+
+
+def test_without_a_normal_class_nothing_is_called_a_part():
+    targets, scores = Targets(false_alarms=0.05, alarm_class="ill"), np.linspace(-1, 0.5, 20)
+    _, (notice,) = fit_alarm_threshold(targets, scores, np.zeros(20, bool), np.arange(20))
+    assert "part" not in notice.message
 
 
 @pytest.mark.parametrize("rate", [0.001, 0.01, 0.05, 0.2])

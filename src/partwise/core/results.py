@@ -426,9 +426,9 @@ class DetectionMetrics(Result):
         missed_handed_over: How many of the missed defects were handed to a person.
         named: Of the found defects whose kind the model knows, how many got the right name and how
             many there were.
-        made_up: With no real defect to test on, how many synthetic ones were pasted into good
+        made_up: With no real defect to test on, how many made-up ones were pasted into good
             parts.
-        made_up_found: The synthetic defects that were flagged.
+        made_up_found: The made-up defects that were flagged.
     """
 
     defects: int
@@ -456,7 +456,7 @@ class OperatingPoint(Result):
             this as `false_alarms` to get this threshold.
         expected_interval: The 95% interval of the true false alarm rate.
         current: Whether this is the model's own threshold, which is at 0.
-        made_up: Whether `found` counts synthetic defects, for lack of real ones.
+        made_up: Whether `found` counts made-up defects, for lack of real ones.
     """
 
     threshold: float

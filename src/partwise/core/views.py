@@ -42,7 +42,7 @@ class Candidate(View):
 
     Attributes:
         log_loss: The probe's cross-validated log loss. None with a normal class.
-        accuracy: Its cross-validated accuracy or, with a normal class, the share of synthetic
+        accuracy: Its cross-validated accuracy or, with a normal class, the share of made-up
             defects that it found.
         images: The number of training images that it was tried on.
         chosen: Whether the model uses this view.

@@ -15,7 +15,7 @@ DEFAULT_FALSE_ALARMS, MOST_FALSE_ALARMS = 0.05, 0.9
 class Targets:
     """The options of `train` and `edit` that have these names. Classes go by name.
 
-    There are three separate promises: how much to hand over (`reject_rate` or `max_error`), the
+    There are three separate targets: how much to hand over (`reject_rate` or `max_error`), the
     recall of the `positive` class, and where the threshold lies (`false_alarms` or `miss_cost`).
     `defect_share` is a fact about the line, which only `miss_cost` needs.
     `resolved` fills in the last two fields, which say what the threshold separates: the `normal`
@@ -41,16 +41,21 @@ class Targets:
         return (self.false_alarms, self.miss_cost) != (None, None)
 
     @property
+    def negative(self) -> str:
+        """What messages call an image that the threshold should pass."""
+        return "good part" if self.alarm_class is None else "negative case"
+
+    @property
     def names_class_alone(self) -> bool:
-        """Whether `positive` comes without a promise, and so moves the kept ones to its class."""
+        """Whether `positive` comes without a target, and so moves the kept ones to its class."""
         return self.positive is not None and self.min_recall is None and not self.sets_threshold
 
     def resolved(
         self, classes: Sequence[str], normal: str | None, earlier: "Targets | None" = None
     ) -> "Targets":
-        """Checked against the classes, with each promise of `earlier` that this doesn't replace.
+        """Checked against the classes, with each target of `earlier` that this doesn't replace.
 
-        `positive` names the class of the promises that come with it or, alone, of those kept.
+        `positive` names the class of the targets that come with it or, alone, of those kept.
         """
         self._require_valid()
         kept = (earlier or Targets())._within(classes)
@@ -94,7 +99,7 @@ class Targets:
         return found
 
     def _within(self, classes: Sequence[str]) -> "Targets":
-        """Without the promises about classes that are gone."""
+        """Without the targets about classes that are gone."""
         positive, alarm_class = (
             name and find_class(name, classes) for name in (self.positive, self.alarm_class)
         )

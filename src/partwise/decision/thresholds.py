@@ -26,7 +26,7 @@ DEFAULT_RATE = 0.05
 UNFAMILIAR_SHARE, MOST_UNFAMILIAR = 0.6, 0.03
 SCORE_SHARE = 0.1
 EVEN_ODDS = 0.5  # Unless the user sets the rate, an answer that is likelier wrong is rejected.
-RISK = 1 - CONFIDENCE  # The chance that a promised error rate doesn't hold.
+RISK = 1 - CONFIDENCE  # The chance that the target for errors isn't met.
 # Reject rates in per cent, each with its part of the risk. The strictest rate gets most, because
 # a rate that passes hands its part on to all the lower ones.
 STARTS = {70: 0.6, 50: 0.1, 30: 0.1, 10: 0.1, 0: 0.1}
@@ -47,7 +47,7 @@ def fit_abstention(
     groups: np.ndarray,
     allowance: float,
 ) -> tuple[Abstention, list[Notice]]:
-    """The reject rule, and a notice for each promise that these images can't support."""
+    """The reject rule, and a notice for each target that these images can't support."""
     best, gaps, over_positive, confidence = margins
     rate = DEFAULT_RATE if targets.reject_rate is None else targets.reject_rate
     usual_limit = _lower_limit(familiarity, min(MOST_UNFAMILIAR, rate * UNFAMILIAR_SHARE))
@@ -122,9 +122,9 @@ def _gap_for_error(
     return safest, [
         Notice(
             "broken_promise",
-            f"An error rate of at most {wanted:.1%} can't be promised, because {cause}. With "
-            f"{_unseen(count_groups(groups), groups)}, the best promise is {bounds[safest]:.1%}. "
-            f"Add more images, or ask for a higher {argument('max_error')}.",
+            f"The target of at most {wanted:.1%} errors may not be met, because {cause}. With "
+            f"{_unseen(count_groups(groups), groups)}, the lowest safe target is "
+            f"{bounds[safest]:.1%}. Add more images, or ask for a higher {argument('max_error')}.",
         )
     ]
 
@@ -143,7 +143,7 @@ def _lead_for_recall(
     return float(deficits.max(initial=0)) + AT_THE_LIMIT, [
         Notice(
             "broken_promise",
-            f"A recall of {recall:.1%} can't be promised, because there is too little data: "
+            f"The target of {recall:.1%} recall may not be met, because there is too little data: "
             f"{lack}. The model catches all of those, but may catch only {reached:.1%} of new "
             f"ones. Add more images of that class, or ask for a lower {argument('min_recall')}.",
         )
@@ -165,16 +165,18 @@ def fit_alarm_threshold(
         rate, notices = rate_for_cost(normal, unusualness[is_defect], cost, targets.defect_share)
         return threshold_at(normal, rate), notices
     assert targets.false_alarms is not None
-    notices = list(_rough_rate(normal, groups[~is_defect], targets.false_alarms))
+    notices = list(_rough_rate(normal, groups[~is_defect], targets.false_alarms, targets.negative))
     return threshold_at(normal, targets.false_alarms), notices
 
 
-def _rough_rate(normal: NormalScores, groups: np.ndarray, rate: float) -> Iterator[Notice]:
+def _rough_rate(
+    normal: NormalScores, groups: np.ndarray, rate: float, negative: str
+) -> Iterator[Notice]:
     _, high = rate_interval(normal, rate)
     if high <= ROUGH_RATE * rate:
         return
     held = count_groups(groups)
-    unit = "good part" if held == len(groups) else "separate good part"
+    unit = negative if held == len(groups) else f"separate {negative}"
     needed = math.ceil(ALARMS_NEEDED / rate)
     remedy = f"Train with about {needed:,}" if needed > held else "Use groups of more even size"
     yield Notice(

@@ -35,7 +35,7 @@ class Remedies:
         option = argument("false_alarms" if targets.miss_cost is None else "miss_cost")
         defects = "more" if self.plan.has_multiple_classes else "some"
         again = self.for_poor_accuracy(f"{defects} defective images")
-        return f"A higher {option} catches more, but also flags more good parts. {again}"
+        return f"A higher {option} catches more, but also flags more {targets.negative}s. {again}"
 
     def for_collapse(self) -> str:
         rate = getattr(self.plan.recipe, "learning_rate", None)

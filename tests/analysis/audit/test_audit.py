@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 from collections import Counter
+from dataclasses import replace
 from unittest.mock import Mock
 
 import numpy as np
@@ -12,11 +13,15 @@ from support import FIXTURES, MARKUP_IN_FILE_NAME, assert_mentions, refused, sha
 
 import partwise
 from partwise.analysis.audit.boxes import top_boxes
+from partwise.analysis.audit.checks.data import check_unseen
 from partwise.analysis.audit.checks.reasons import check_shortcuts
 from partwise.core.classifier import Reasoned
 from partwise.core.examples import Examples
 from partwise.core.outputs import Part
+from partwise.data.spec import DataRequest
+from partwise.model import bundle_of
 from partwise.report.exemplars import Exemplars
+from partwise.training.devices import join_processes
 from partwise.training.diagnostics import shortcuts
 from partwise.training.diagnostics.shortcuts import find_suspects, shortcut_notices
 
@@ -145,6 +150,14 @@ def test_training_images_are_no_test(name, request, photos, tmp_path):
     checks = (*seen.checks, *new.checks)
     assert [check.verdict for check in checks if check.name == "unseen"] == ["fail", "pass"]
     assert re.search(r"<br><span [^>]*>wrong.png", new.to_html())  # It has no split to name.
+
+
+def test_groups_that_were_not_compared_stay_a_concern(scratch_model, photos):
+    bundle = bundle_of(partwise.load(scratch_model))
+    config = replace(bundle.config, data=replace(bundle.config.data, has_groups=True))
+    with bundle.encoded(DataRequest(photos / "test"), join_processes("cpu")) as data:
+        plain, grouped = (check_unseen(x, data) for x in (bundle, replace(bundle, config=config)))
+    assert (plain.verdict, grouped.verdict) == ("pass", "concerns")
 
 
 def test_leaks_stay_a_concern_for_a_model_that_kept_no_record_of_its_images(photos):

@@ -8,7 +8,7 @@ from support import assert_mentions, measured
 from partwise.analysis.audit.checks import answers
 from partwise.analysis.audit.checks.confidence import check_confidence
 from partwise.analysis.audit.checks.data import check_labels, check_warnings
-from partwise.analysis.audit.checks.promises import check_promises
+from partwise.analysis.audit.checks.targets import check_targets
 from partwise.analysis.audit.checks.verdict import OPENINGS, summary, worst_first
 from partwise.analysis.audit.results import DoubtfulLabel
 from partwise.core.notices import Notice
@@ -141,5 +141,5 @@ def test_a_promised_recall_is_tested(cracks, verdict):
     scores, labels = answered(*cracks)
     targets = Targets(positive="crack", min_recall=0.95)
     decision = SingleLabel(classes=CLASSES, targets=targets, abstention=RULE)
-    (check,) = check_promises(decision, Outputs(scores, np.ones(len(labels))), labels, None)
+    (check,) = check_targets(decision, Outputs(scores, np.ones(len(labels))), labels, None)
     assert (check.name, check.verdict) == ("min_recall", verdict)

@@ -17,7 +17,7 @@ from partwise.analysis.audit.checks.data import (
     check_unseen,
     check_warnings,
 )
-from partwise.analysis.audit.checks.promises import check_promises
+from partwise.analysis.audit.checks.targets import check_targets
 from partwise.analysis.audit.checks.verdict import summary, worst_first
 from partwise.analysis.audit.doubts import find_doubts
 from partwise.analysis.audit.results import Audit
@@ -80,7 +80,7 @@ def audit(bundle: ModelBundle, info: Info, data: PreparedData, source: Path | No
     checks = worst_first(
         *check_answers(result.metrics, decision.targets),
         *([check_confidence(decision, outputs, labels, groups)] if is_calibrated else []),
-        *check_promises(decision, outputs, labels, groups),
+        *check_targets(decision, outputs, labels, groups),
         *reasons.check_pointing(boxes.pointing, boxes.masked, can_ban=can_ban),
         *reasons.check_hiding(boxes.faithfulness, boxes.judged, boxes.boxless),
         *([reasons.check_shortcuts(suspects)] if isinstance(classifier, Reasoned) else []),

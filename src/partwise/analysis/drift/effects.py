@@ -26,7 +26,7 @@ class Effect(NamedTuple):
 class Sign:
     """Something that a model does more often when it is out of its depth."""
 
-    verb: str
+    action: str  # with {} for the images
     images: np.ndarray  # whether it does so for each image of the batch
     usual: float  # the share of unseen images for which it did when it was trained
 
@@ -42,13 +42,13 @@ class Signs:
         decision, metrics = bundle.decision, bundle.scorecard.metrics
         handed_over = decision.reject_reasons(outputs) != ""
         usual = DEFAULT_RATE if metrics is None else metrics.rejected_share
-        signs = [Sign("declines to decide", handed_over, usual)]
+        signs = [Sign("hands {} to a person", handed_over, usual)]
         if decision.flagged_classes:
             before, now = (
                 decision.as_answers(profile.labels.values)[:, decision.raises_alarm].any(axis=1)
                 for profile in (training, batch)
             )
-            signs.append(Sign("flags", np.asarray(now), float(before.mean())))
+            signs.append(Sign("flags {}", np.asarray(now), float(before.mean())))
         separate_share = batch.labels.separate / len(handed_over)
         return cls(tuple(signs), training.labels.separate, separate_share)
 
@@ -59,8 +59,8 @@ class Signs:
         higher = [x for x in self.signs if x.images[rows].mean() - x.usual >= LEAST_RISE]
         risen = [sign for sign in higher if self._is_beyond_chance(sign, rows, separate)]
         figures = " and ".join(
-            f"{sign.verb} {percent(sign.images[rows].mean())} of these images "
-            f"(usually {percent(sign.usual)})"
+            sign.action.format(f"{percent(sign.images[rows].mean())} of these images")
+            + f" (usually {percent(sign.usual)})"
             for sign in risen or self.signs
         )
         if risen:

@@ -9,7 +9,7 @@ from partwise.analysis.audit.doubts import DOUBTED_FROM
 from partwise.analysis.audit.results import Check, DoubtfulLabel
 from partwise.backbones.preparation import PreparedData
 from partwise.core.notices import Notice, Subject
-from partwise.core.wording import counted, some
+from partwise.core.wording import argument, counted, some
 from partwise.data.duplicates import image_keys
 from partwise.data.notices import skipped_images
 from partwise.store.bundle import ModelBundle
@@ -51,6 +51,17 @@ def check_unseen(bundle: ModelBundle, data: PreparedData) -> Check:
         meaning = "If the model trained on some of these images, the figures are too good."
         remedy = "Audit a folder with the training images in train/ and the new ones in test/."
         findings.append(Finding("concerns", message, meaning, remedy))
+    elif _had_groups(bundle, data) and not _can_compare_groups(data):
+        message = (
+            "The images come in groups, such as parts or patients, and the audit could not check "
+            "whether a tested image shares its group with a training image."
+        )
+        meaning = "If the model trained on other images of these groups, the figures are too good."
+        remedy = (
+            "Audit a folder with the training images in train/ and the new ones in test/, and "
+            f"name every image's group, in a table or with {argument('group_pattern')}."
+        )
+        findings.append(Finding("concerns", message, meaning, remedy))
     if not _has_both_splits(data):
         message = (
             "No tested image is an exact copy of a training image. To look for near copies too, "
@@ -63,6 +74,18 @@ def check_unseen(bundle: ModelBundle, data: PreparedData) -> Check:
 
 def _has_both_splits(data: PreparedData) -> bool:
     return data.unseen_split != "train" and bool(data.training)
+
+
+def _had_groups(bundle: ModelBundle, data: PreparedData) -> bool:
+    if bundle.config.format_version < 4:  # Those don't say, so go by the data at hand.
+        return data.dataset.groups is not None
+    return bundle.config.data.has_groups
+
+
+def _can_compare_groups(data: PreparedData) -> bool:
+    dataset, tested = data.dataset, data.unseen_split
+    are_grouped = dataset.count_grouped(tested) == len(dataset.rows(tested))
+    return _has_both_splits(data) and are_grouped and dataset.count_grouped("train") > 0
 
 
 def _remembers_its_images(bundle: ModelBundle) -> bool:

@@ -11,6 +11,7 @@ from partwise.core.outputs import Outputs
 from partwise.core.wording import percent
 from partwise.decision.base import Decision
 from partwise.decision.metrics import count
+from partwise.decision.targets import Targets
 
 KEPT = "On these images, the model meets the target that you set."
 ERROR = Topic("max_error", "The error target", KEPT)
@@ -23,7 +24,7 @@ RECALL = Topic("min_recall", "The recall target", KEPT)
 FAR_ABOVE = 2  # times the rate of false alarms to expect
 
 
-def check_promises(
+def check_targets(
     decision: Decision, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None
 ) -> Iterator[Check]:
     def check(topic: Topic, wrong: np.ndarray, among: np.ndarray, limit: float, what: str) -> Check:
@@ -34,7 +35,7 @@ def check_promises(
     if targets.false_alarms is not None:
         is_flagged, is_defect = answers @ decision.raises_alarm, truth @ decision.raises_alarm
         parts = None if groups is None else groups[~is_defect]
-        yield check_false_alarms(is_flagged[~is_defect], parts, targets.false_alarms)
+        yield _check_false_alarms(is_flagged[~is_defect], parts, targets)
     if targets.max_error is not None:
         wrong, accepted = ~decision.agrees(answers, truth), decision.reject_reasons(outputs) == ""
         yield check(ERROR, wrong, accepted, targets.max_error, "images that it decided alone")
@@ -47,14 +48,18 @@ def check_promises(
         yield check(RECALL, missed, is_positive, 1 - targets.min_recall, positives)
 
 
-def check_false_alarms(is_flagged: np.ndarray, groups: np.ndarray | None, rate: float) -> Check:
+def _check_false_alarms(
+    is_flagged: np.ndarray, groups: np.ndarray | None, targets: Targets
+) -> Check:
     """The rate is one to expect and no limit, so half of all samples are a little above it."""
-    meaning, findings = "More good parts may fail than you have planned for.", []
+    rate, negatives = targets.false_alarms, f"{targets.negative}s"
+    assert rate is not None
+    meaning, findings = f"More {negatives} may be flagged than you have planned for.", []
     if (alarms := count(is_flagged, groups)) is None:
-        message = "These images include no good parts, so false alarms were not tested."
+        message = f"These images include no {negatives}, so false alarms were not tested."
         return FALSE_ALARMS.judge([Finding("concerns", message, meaning, MORE_IMAGES)], message)
     message = (
-        f"The model flagged {out_of(alarms, len(is_flagged))} good parts (95% interval "
+        f"The model flagged {out_of(alarms, len(is_flagged))} {negatives} (95% interval "
         f"{between(alarms)}). Its threshold is set for {percent(rate)}."
     )
     if alarms.interval[0] > FAR_ABOVE * rate:
@@ -62,7 +67,7 @@ def check_false_alarms(is_flagged: np.ndarray, groups: np.ndarray | None, rate: 
     elif alarms.interval[0] > rate:
         findings.append(Finding("concerns", message, meaning, RECALIBRATE))
     elif len(is_flagged) < max(FEWEST_IMAGES, 1 / rate):
-        unsure = f"{message} These are too few good parts to confirm that rate."
+        unsure = f"{message} These are too few {negatives} to confirm that rate."
         findings.append(Finding("concerns", unsure, meaning, MORE_IMAGES))
     return FALSE_ALARMS.judge(findings, message)
 
