@@ -18,7 +18,7 @@ from sklearn.model_selection import (
 )
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
-from support import FAULTS, faulty_plates, plates, shapes
+from support import FAULTS, faulty_plates, plates, refused, shapes
 
 import partwise
 from partwise.backbones.backbone import Backbone
@@ -249,3 +249,13 @@ def test_good_parts_alone_make_it_a_detector(backbone, good, unusual):
     new = [X[0], next(plates(1, "rust"))[0]]
     assert classifier.predict(new).tolist() == [good, unusual]
     assert classifier.classes_[classifier.predict_proba(new).argmax(1)].tolist() == [good, unusual]
+
+
+def test_advice_says_what_takes_an_option_that_the_estimator_lacks(tmp_path):
+    images, labels = shapes(8)
+    (broken := tmp_path / "broken.png").write_bytes(b"no image")
+    estimator = PartwiseClassifier(epochs=8, settings={"folds": 1})
+    with refused("unreadable", "skip_bad", "partwise.train"):
+        estimator.fit([*images, broken], [*labels, "bar"])
+    with refused("unreadable", "on_error", "model_.predict"):
+        estimator.fit(images, labels).predict([images[0], broken])

@@ -20,6 +20,7 @@ from torch import nn
 from partwise.backbones.preparation import PreparedData, encode, prepare
 from partwise.core.console import silenced
 from partwise.core.processes import Workspace
+from partwise.core.wording import as_keyword, spelled
 from partwise.data.dataset import Listing
 from partwise.data.label_sets import labels_in, marked
 from partwise.data.names import TRAIN, casefold, find_class
@@ -132,7 +133,7 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             listing.groups = [label_name(group) for group in column_or_1d(groups)]
             if len(listing.groups) != len(listing):
                 raise ValueError(f"X has {len(listing)} images, but groups {len(listing.groups)}.")
-        with self._verbosity():
+        with self._verbosity(), spelled(self._in_training):
             self.model_ = train(
                 listing,
                 method=self.method,
@@ -236,7 +237,11 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         dataset = _listing(X, "unlabelled").to_dataset()
         bundle = bundle_of(self.model_)
         encoder, check = bundle.engine.encoder, CameraCheck(bundle.config)
-        with self._verbosity(), Workspace(join_processes(self.device)) as workspace:
+        with (
+            self._verbosity(),
+            spelled(self._in_prediction),
+            Workspace(join_processes(self.device)) as workspace,
+        ):
             data = prepare(dataset, encoder, workspace, skip_bad=False, classes=dataset.classes)
             for row, camera in enumerate(data.survey.cameras):
                 check.of_image(dataset.images.name(row), camera)
@@ -244,6 +249,15 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def _verbosity(self) -> AbstractContextManager[None]:
         return nullcontext() if self.verbose else silenced(logging.WARNING)
+
+    def _in_training(self, name: str, value: object) -> str:
+        """Advice may name an option that the estimator lacks, and must then say what takes it."""
+        keyword = as_keyword(name, value)
+        return keyword if name in self.get_params() else f"{keyword} (in `partwise.train`)"
+
+    def _in_prediction(self, name: str, value: object) -> str:
+        keyword = as_keyword("on_error", "keep") if name == "skip_bad" else as_keyword(name, value)
+        return keyword if name in self.get_params() else f"{keyword} (in `model_.predict`)"
 
 
 def _classes(y: ArrayLike, normal: object) -> tuple[np.ndarray, list[str], np.ndarray]:
