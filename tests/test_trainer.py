@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import SHAPES, refused, shapes, snapshot, write_classes
+from support import FIXTURES, SHAPES, refused, shapes, snapshot, write_classes
 
 import partwise
+from partwise.model import bundle_of
+from partwise.training import fitting
 
 QUICK = {"epochs": 4, "settings": {"width": 0.25, "batch_size": 8}}
 QUICK_ON_BACKBONE = {"image_size": 56, "epochs": 2, "settings": {"folds": 2}}
@@ -98,6 +100,26 @@ def test_nan_is_reported_as_divergence(tmp_path):
     with refused("diverged", "nan", "learning_rate", error=partwise.TrainingError):
         partwise.train(DATA, tmp_path / "model", epochs=3, settings=wild)
     assert not list(tmp_path.iterdir())
+
+
+def test_nan_scores_have_the_same_remedy(monkeypatch):
+    monkeypatch.setattr(fitting, "score", lambda *_: torch.tensor([[torch.nan]]))
+    with refused("diverged", "NaN", "learning_rate", error=partwise.TrainingError):
+        fitting.scored(None, None, "Checking")
+
+
+def test_the_hardware_is_that_on_which_the_model_trained(monkeypatch):
+    monkeypatch.setenv("PARTWISE_PRECISION", "bfloat16")  # From scratch, a CPU ignores that.
+    model = partwise.train(DATA, device="cpu", **QUICK)
+    hardware = bundle_of(model).config.provenance.hardware
+    assert "float32" in hardware
+    monkeypatch.setattr("partwise.training.packing._hardware", lambda _: "another machine")
+    edited = bundle_of(model.edit(data=DATA, reject_rate=0.2))
+    assert edited.config.provenance.hardware == hardware
+
+
+def test_a_model_of_good_parts_alone_had_no_epochs():
+    assert partwise.load(FIXTURES / "format-3/good-only").info.epochs == 0
 
 
 def test_one_class_for_every_image_is_reported_as_divergence(tmp_path):

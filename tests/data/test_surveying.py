@@ -183,6 +183,13 @@ def test_typical_shape_reads_only_training_headers(tmp_path, write, monkeypatch)
         typical_shape(open_dataset(([tmp_path / "train/a/empty.png"], ["a"])))
 
 
+def test_a_minor_kind_gets_one_counted_note_and_the_rest_are_details(details):
+    log_notices(Notice("duplicate", f"copy {name}", severity="minor") for name in "abc")
+    assert [record.levelname for record in details.records] == ["INFO", "DEBUG", "DEBUG"]
+    assert_mentions(details.messages[0], "copy a", 2)
+    assert details.messages[1:] == ["copy b", "copy c"]
+
+
 def test_warnings_are_a_few_per_kind_and_then_a_count(logged):
     problems = [Notice("leak", f"leak {i}") for i in range(10)]
     log_notices([*problems, Notice("unreadable", "fatal", severity="error")])

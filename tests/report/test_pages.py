@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image, ImageColor
-from support import assert_mentions, plates, shapes
+from support import FIXTURES, assert_mentions, plates, shapes
 
 import partwise
 from partwise.core.colours import GREEN, MAGENTA, ORANGE
@@ -388,3 +388,11 @@ def test_long_class_names_leave_a_grid_of_pictures_even(show):
     page = show(render("reproduce/ablation.html", shown=[grid]))
     lefts = [image.bounding_box()["x"] for image in page.locator(".tiles img").all()]
     assert np.ptp(np.diff(lefts)) < 1
+
+
+@pytest.mark.parametrize("has_crops", [False, True])
+def test_the_key_speaks_of_training_images_only_if_the_page_has_some(patch_model, has_crops):
+    model = partwise.load(patch_model if has_crops else FIXTURES / "format-2/private")
+    page = model.explain(shapes(1)[0][0]).to_html()
+    (entry,) = re.findall(r"<dt>Component</dt><dd>(.*?)</dd>", page)
+    assert ("training images" in entry) == has_crops

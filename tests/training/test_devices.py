@@ -174,6 +174,7 @@ def test_auto_passes_over_a_faulty_mps(mac, monkeypatch, logged, faulty):
     monkeypatch.setitem(mps.OPERATIONS, "cdist", faulty)
     assert join_processes("auto").device.type == "cpu"
     assert "cdist" in logged.text
+    assert ("NotImplementedError" in logged.text) == (faulty is missing)
 
 
 def test_more_processes_than_gpus_are_refused(monkeypatch):

@@ -169,4 +169,4 @@ def test_two_runs_share_one_cache(start, photos, backbone, tmp_path, monkeypatch
     assert [run.wait() for run in runs] == [0, 0]
     assert weights(tmp_path / "a") == weights(tmp_path / "b")
     partwise.train(photos, backbone=backbone, image_size=56, epochs=2, settings={"folds": 1})
-    assert "96 cached, 0 to compute" in details.text
+    assert (96, 0) in [x.args for x in details.records if x.funcName == "extract_features"]

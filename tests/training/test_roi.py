@@ -14,6 +14,7 @@ import partwise
 from partwise.apps.server.guards import Access
 from partwise.apps.server.routes import create_app
 from partwise.apps.server.workbench import Workbench
+from partwise.apps.server.workbench.messages import for_page
 from partwise.model import bundle_of
 from partwise.report.explanations import shortened
 
@@ -143,8 +144,9 @@ def test_a_new_region_unlearns_a_shortcut_and_keeps_names():
     accuracy, fresh_accuracy = (x.evaluate((clean, truth)).accuracy for x in (edited, fresh))
     assert accuracy >= fresh_accuracy - 0.04 > 0.8
     assert "upright" in [part.name for part in bundle_of(edited).parts]
-    with refused("bad_edit", "`roi`"):
+    with refused("bad_edit", "region") as caught:
         named.edit(roi=AROUND_SHAPES, ban=[0])
+    assert for_page(str(caught.value)) == str(caught.value)  # The workbench can follow the advice.
 
 
 def test_a_banned_shared_part_stays_away(parts_model):

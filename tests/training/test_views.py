@@ -84,6 +84,8 @@ def test_more_pixels_win_where_the_evidence_shrinks_away(deep_backbone, tmp_path
     assert partwise.load(tmp_path / "model").evaluate(data).accuracy == 1
     edited = model.edit(data=data, merge=True)
     assert edited.info.candidates == model.info.candidates
+    further = partwise.train(data, from_model=model, epochs=1, report=False)
+    assert further.info.candidates == model.info.candidates  # Or the losers would be advised.
 
 
 def test_no_more_pixels_are_tried_once_no_errors_remain(deep_backbone):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Literal
 
@@ -86,11 +86,28 @@ def warnings_by_kind(notices: Iterable[Notice]) -> dict[str, list[Notice]]:
     return by_kind
 
 
+def log_notice(notice: Notice) -> None:
+    if notice.severity == "minor":
+        log.info("Note: %s", notice.message)
+    else:
+        log.warning("%s", notice.message)
+
+
 def log_notices(notices: Iterable[Notice]) -> None:
-    """Warn of a few of each kind, and count the rest."""
+    """Give a few of each kind, or one of a minor kind, and count the rest."""
     for alike in warnings_by_kind(notices).values():
+        if all(notice.severity == "minor" for notice in alike):
+            _log_minor(*alike)
+            continue
         for notice in alike[:LOGGED_PER_KIND]:
-            log.warning("%s", notice.message)
+            log_notice(notice)
         if rest := len(alike[LOGGED_PER_KIND:]):
             more = counted(rest, "more problem")
             log.warning("%s like that. `partwise check` lists them all.", more)
+
+
+def _log_minor(first: Notice, *rest: Notice) -> None:
+    more = f" `partwise check` lists {len(rest):,} more like this." * bool(rest)
+    log_notice(replace(first, message=first.message + more))
+    for notice in rest:
+        log.debug("%s", notice.message)

@@ -17,6 +17,8 @@ def describe(config: Config, scorecard: Scorecard, folder: Path | None) -> Info:
     metrics, provenance, preprocessing = scorecard.metrics, config.provenance, config.preprocessing
     backbone = config.backbone.name if config.backbone else None
     targets, apart = config.decision.targets, ("name", "image_size", "backbone")
+    has_classes_to_learn = len(config.decision.train_classes) > 1
+    has_trained = has_classes_to_learn and has_epochs(method.parse_recipe(config.settings))
     view = View(
         backbone,
         provenance.view.depth,
@@ -40,7 +42,7 @@ def describe(config: Config, scorecard: Scorecard, folder: Path | None) -> Info:
         value_range=preprocessing.value_range,
         recipe=config.settings["name"],
         settings={key: value for key, value in config.settings.items() if key not in apart},
-        epochs=config.settings["epochs"] * has_epochs(method.parse_recipe(config.settings)),
+        epochs=config.settings["epochs"] if has_trained else 0,
         seed=provenance.seed,
         data=config.data.source,
         training_images=provenance.training_images,

@@ -86,8 +86,8 @@ def _calibration_notices(decision: Decision) -> Iterator[Notice]:
     if decision.fitted_on == "training":
         yield Notice(
             "uncalibrated",
-            "There are too few images to hold any out of training, so this model is untested and "
-            "its confidence will be too high. Add more images of each class.",
+            "There are too few training images to set any aside for validation, so the model's "
+            "confidence is not calibrated, and will be too high. Add more images of each class.",
         )
     elif decision.is_calibrated and decision.images < FEW_TO_CALIBRATE:
         message = (

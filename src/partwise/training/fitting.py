@@ -12,14 +12,7 @@ from partwise.core.console import silenced
 from partwise.core.errors import TrainingError
 from partwise.core.examples import Examples, Rows
 from partwise.core.learner import Learner
-from partwise.core.method import (
-    DataProfile,
-    Editable,
-    FindsConcepts,
-    PartChanges,
-    Refinable,
-    Weights,
-)
+from partwise.core.method import Editable, FindsConcepts, PartChanges, Refinable, Weights
 from partwise.core.notices import Notice
 from partwise.core.seeding import seeded
 from partwise.core.views import View
@@ -29,11 +22,12 @@ from partwise.methods.anomaly.network import Novelty
 from partwise.training import loop
 from partwise.training.checkpoints import Checkpoints
 from partwise.training.excerpts import excerpts_of
-from partwise.training.loop import score
+from partwise.training.loop import after_overflow, score
 from partwise.training.marks import MarkedCells, learns_from_marks, marked_rows
 from partwise.training.partition import Partition
-from partwise.training.plan import Plan
+from partwise.training.plan import Plan, profile_of
 from partwise.training.remedies import CHECK_THE_DATA, Remedies
+from partwise.training.time_left import StepTimer
 
 MakeLearner = Callable[[], Learner]
 
@@ -115,22 +109,12 @@ class Run:
         )
 
     def remedies(self, tried: Sequence[View] = ()) -> Remedies:
-        data, task = self.data, self.plan.task
-        height, width = TrainingSize.of(data.survey.sizes).shape or task.image_size
-        profile = DataProfile(
-            len(data.training),
-            len(task.classes),
-            height,
-            width,
-            data.encoder.preprocessing.channels,
-            multi_label=task.multi_label,
-            has_normal_class=task.normal is not None,
-            has_marks=bool(marked_rows(data.dataset)),
-        )
+        size = TrainingSize.of(self.data.survey.sizes).shape or self.plan.task.image_size
+        profile = profile_of(self.data.dataset, *size, self.data.encoder.preprocessing.channels)
         return Remedies(self.plan, profile, tried)
 
-    def fit(self, make: MakeLearner, stage: str, later_fits: float | None = None) -> Learner:
-        return self._fit(make, self.fitting.training, stage, TITLES[stage], later_fits)
+    def fit(self, make: MakeLearner, stage: str, timer: StepTimer | None = None) -> Learner:
+        return self._fit(make, self.fitting.training, stage, TITLES[stage], timer)
 
     def fit_folds(
         self, make: MakeLearner, stage: str, make_each: Sequence[MakeLearner] = ()
@@ -162,7 +146,7 @@ class Run:
         examples: Examples,
         name: str,
         title: str,
-        later_fits: float | None = None,
+        timer: StepTimer | None = None,
     ) -> Learner:
         # In cross-validation the schedule follows the training loss, so that no fold's validation
         # images influence its fit.
@@ -175,7 +159,7 @@ class Run:
             seed=(self.plan.seed, title),
             processes=self.data.workspace.processes,
             checkpoint=self.checkpoints[name],
-            later_fits=later_fits if self.plan.is_timed_by_steps else None,
+            timer=timer,
         )
 
 
@@ -189,11 +173,8 @@ def fit_model(
     """`final` and `folds` make learners that start from other weights than the plan's."""
     if not run.plan.has_multiple_classes:
         return Fit({}, [])
-    # Together, the folds train on each image once less than there are folds.
-    later_fits = (len(run.partition.folds) - 1) * run.partition.cross_validated
-    if baseline_follows and not isinstance(run.plan.method, FindsConcepts):
-        later_fits += 1  # Beside iCaps' generator, a baseline costs little.
-    learner = run.fit(final or _new_learner(run, run.fitting.training), "final", later_fits)
+    timer = StepTimer(_fits_to_come(run, baseline_follows)) if run.plan.is_timed_by_steps else None
+    learner = run.fit(final or _new_learner(run, run.fitting.training), "final", timer)
     classes = run.plan.task.classes
     with seeded(run.plan.seed):
         sample = run.fitting.training.sample_per_class(max(2, COLLAPSE_SAMPLE // len(classes)))
@@ -203,6 +184,14 @@ def fit_model(
         symptom = f"the model gives every image the class '{classes[predicted[0]]}'"
         raise _diverged(symptom, run.remedies().for_collapse())
     return refined(run, Fit(run.plan.method.weights(learner), fit_folds(run, folds), learner))
+
+
+def _fits_to_come(run: Run, baseline_follows: bool) -> int:
+    """The run's work, counted in fits of the final model."""
+    # Together, the folds train on each image once less than there are folds.
+    fits = len(run.partition.folds) if run.partition.cross_validated else 1
+    # Beside iCaps' generator, a baseline costs little.
+    return fits + (baseline_follows and not isinstance(run.plan.method, FindsConcepts))
 
 
 def _new_learner(run: Run, examples: Examples) -> MakeLearner:
@@ -260,10 +249,10 @@ def fit_folds(run: Run, make_each: Sequence[MakeLearner] = ()) -> list[Weights]:
 def scored(network: nn.Module, examples: Examples, description: str) -> Scored:
     scores = score(network, examples, description)
     if not scores.isfinite().all():
-        raise _diverged("the model's scores are NaN")
+        raise _diverged("the model's scores are NaN", after_overflow())
     return Scored(examples, scores.numpy())
 
 
-def _diverged(symptom: str, remedies: str = "") -> TrainingError:
+def _diverged(symptom: str, remedies: str) -> TrainingError:
     message = f"Training failed: {symptom}. No model was saved. {CHECK_THE_DATA} {remedies}"
     return TrainingError(message.strip(), kind="diverged")

@@ -33,12 +33,11 @@ def fit(
     watched: Examples | None = None,
     processes: ProcessGroup = SINGLE_PROCESS,
     checkpoint: Checkpoint | None = None,
-    later_fits: float | None = None,
+    timer: StepTimer | None = None,
 ) -> Learner:
     """Train a new learner, or resume it from its checkpoint, and return it on the CPU.
 
-    The loss on the `watched` examples drives the plateau schedule. Given how many fits of this size
-    will follow, it announces the time that the run has left.
+    The loss on the `watched` examples drives the plateau schedule.
     """
     with seeded(*seed):
         learner = make_learner()
@@ -56,8 +55,8 @@ def fit(
     done = sum(steps[: position.stage])
     done += position.epoch * _steps_per_epoch(stages[position.stage], examples)
     longest = max(range(position.stage, len(stages)), key=steps.__getitem__)
-    before_longest = max(done, sum(steps[:longest]))
-    timer = StepTimer((1 + (later_fits or 0)) * sum(steps) - before_longest)
+    if timer:
+        timer.expect(sum(steps), done=max(done, sum(steps[:longest])))
     with progress(title, sum(steps), done=done) as advance:
         for index, stage in list(enumerate(stages))[position.stage :]:
             peak_lrs = [group["lr"] for group in stage.optimizer.param_groups]
@@ -72,7 +71,7 @@ def fit(
                 with seeded(*seed, index, position.epoch):
                     for _ in _run_epoch(network, stage, examples, position, peak_lrs, processes):
                         advance(1)
-                        if later_fits is not None and index == longest:
+                        if timer and index == longest:
                             timer.step()
                     stage.after_epoch(position.epoch)
                 processes.follow_leader_(network)  # Batch norm statistics differ by process.
@@ -137,9 +136,14 @@ def _require_finite(loss: Tensor, position: Position) -> None:
     if not loss.isfinite():
         raise TrainingError(
             f"Training failed: the loss became {loss.item()} in epoch {position.epoch + 1}. No "
-            f"model was saved. Train again with a lower learning_rate in {argument('settings')}.",
+            f"model was saved. {after_overflow()}",
             kind="diverged",
         )
+
+
+def after_overflow() -> str:
+    """The remedy for a loss or a score that isn't finite."""
+    return f"Train again with a lower learning_rate in {argument('settings')}."
 
 
 def _lr_factor(schedule: Schedule, elapsed: float) -> float:

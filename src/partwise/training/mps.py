@@ -58,8 +58,8 @@ def mps_fault() -> str | None:
         expected = _result_and_gradient(operation, "cpu")
         try:
             found = _result_and_gradient(operation, "mps")
-        except (RuntimeError, TypeError):
-            return f"torch's {name} fails there"
+        except (RuntimeError, TypeError) as error:
+            return f"torch's {name} fails there ({type(error).__name__})"
         if not torch.allclose(found, expected, TOLERANCE, TOLERANCE):
             return f"torch's {name} is wrong there"
     return None

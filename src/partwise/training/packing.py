@@ -11,10 +11,9 @@ import numpy as np
 from partwise import __version__
 from partwise.backbones.backbone import Backbone
 from partwise.core.classifier import Classifier, Illustrated, shows_drawings
-from partwise.core.console import log
 from partwise.core.figures import Figure
 from partwise.core.naming import named_parts
-from partwise.core.notices import Notice
+from partwise.core.notices import Notice, log_notice
 from partwise.core.outputs import Part
 from partwise.core.results import Edit
 from partwise.core.seeding import seeded
@@ -67,7 +66,7 @@ class Packing:
     history: History = field(default_factory=History)  # `finish` adds the folds and the profile
     edits: tuple[Edit, ...] = ()
     ids_used: int = 0
-    training_images: int | None = None  # the parent's count, after an edit that didn't train
+    trained_as: Provenance | None = None  # the parent's, after an edit that didn't train
 
 
 def finish(run: Run, fit: Fit, packing: Packing) -> ModelBundle:
@@ -141,7 +140,7 @@ def _notices(
     notices = dict.fromkeys([*weaknesses, *packing.notices, *found, *forgets, *data_problems])
     for notice in notices:
         if notice not in data_problems:  # Those were logged when the data were read.
-            log.warning("%s", notice.message)
+            log_notice(notice)
     return tuple(notices)
 
 
@@ -166,6 +165,7 @@ def _config(run: Run, model: Calibrated, packing: Packing) -> Config:
     plan, settings, backbone = run.plan, run.plan.settings, run.data.encoder.backbone
     if packing.private:
         settings = {key: _without_folders(value) for key, value in settings.items()}
+    earlier = packing.trained_as
     return Config(
         model_id="",
         parts=named_parts(model.engine.classifier.previews(), packing.named),
@@ -184,16 +184,17 @@ def _config(run: Run, model: Calibrated, packing: Packing) -> Config:
             partwise_version=__version__,
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             seed=plan.seed,
-            training_images=packing.training_images or len(run.partition.training),
+            training_images=earlier.training_images if earlier else len(run.partition.training),
             view=packing.view.naming(settings.get("backbone")),
-            hardware=_hardware(run),
+            hardware=earlier.hardware if earlier else _hardware(run),
         ),
     )
 
 
 def _hardware(run: Run) -> str:
     processes = run.data.workspace.processes
-    precision = "mixed precision (bfloat16)" if processes.bfloat16 else "full precision (float32)"
+    is_mixed = run.data.is_rough or run.plan.fits_in_bfloat16(processes)
+    precision = "mixed precision (bfloat16)" if is_mixed else "full precision (float32)"
     shared = f", by {processes.size} processes" * (processes.size > 1)
     return f"{processes.device.type.upper()}, in {precision}{shared}"
 

@@ -26,13 +26,16 @@ from partwise.core.method import (
     Weights,
     reads_residuals,
 )
+from partwise.core.processes import ProcessGroup
 from partwise.core.schemas import type_adapter
 from partwise.core.seeding import seeded
 from partwise.core.settings import with_overrides
 from partwise.core.wording import argument
+from partwise.data.dataset import Dataset
 from partwise.data.picture import ValueRange
 from partwise.methods import method_named
 from partwise.methods.anomaly.classifier import restore_classifier
+from partwise.training.marks import marked_rows
 
 LARGEST_SIDE = 4096
 
@@ -76,6 +79,11 @@ class Plan:
     def is_timed_by_steps(self) -> bool:
         """Whether the training loop takes most of the time, and not a backbone's features."""
         return not self.task.pretrained or getattr(self.recipe, "has_generator", False)
+
+    def fits_in_bfloat16(self, processes: ProcessGroup) -> bool:
+        """On a CPU only if the recipe asks for that, and never with a generator."""
+        is_asked = getattr(self.recipe, "mixed_precision", False) or processes.device.type != "cpu"
+        return processes.bfloat16 and is_asked and not getattr(self.recipe, "has_generator", False)
 
     def learner(self) -> Learner:
         return self.method.learner(self.recipe, self.task)
@@ -161,6 +169,20 @@ class Planner:
 
     def with_options(self, **changes: Any) -> "Planner":
         return replace(self, options=replace(self.options, **changes))
+
+
+def profile_of(dataset: Dataset, height: int, width: int, channels: int) -> DataProfile:
+    """Given a typical training image's shape."""
+    return DataProfile(
+        len(dataset.rows("train")),
+        len(dataset.train_classes),
+        height,
+        width,
+        channels,
+        multi_label=dataset.multi_label,
+        has_normal_class=dataset.normal is not None,
+        has_marks=bool(marked_rows(dataset)),
+    )
 
 
 def checked_size(size: int | tuple[int, int] | None) -> tuple[int, int] | None:

@@ -18,11 +18,15 @@ def announce_time_left(least: float, most: float) -> None:
 
 
 class StepTimer:
-    """Times the first few of a run's training `steps`, and then announces the time left."""
+    """Times a few steps of the first of a run's `fits`, and then announces the time left."""
 
-    def __init__(self, steps: float) -> None:
-        self._left, self._timed, self._has_announced = steps, 0, False
+    def __init__(self, fits: int) -> None:
+        self._fits, self._left, self._timed, self._has_announced = fits, 0, 0, False
         self._started: float | None = None
+
+    def expect(self, steps: int, *, done: int) -> None:
+        """Each fit has so many `steps`, and the timing starts when some are `done`."""
+        self._left = self._fits * steps - done
 
     def step(self) -> None:
         self._left, now = self._left - 1, time.monotonic()

@@ -6,7 +6,7 @@ from functools import partial
 from partwise.backbones.backbone import Backbone
 from partwise.backbones.preparation import encode, whiten_
 from partwise.core.errors import bad_setting
-from partwise.core.method import DataProfile, RecipeOptions, TakesSeveralLabels
+from partwise.core.method import RecipeOptions, TakesSeveralLabels
 from partwise.core.wording import argument
 from partwise.data.dataset import Dataset
 from partwise.data.picture import ValueRange
@@ -18,12 +18,11 @@ from partwise.training.baseline import fit_baseline
 from partwise.training.finetuning import finetune_backbone
 from partwise.training.fitting import Run, fit_model
 from partwise.training.job import Job, opened
-from partwise.training.marks import marked_rows
 from partwise.training.normality.stage import with_normality
 from partwise.training.packing import Packing, finish
 from partwise.training.partition import partition
 from partwise.training.parts.trial import with_untested_parts
-from partwise.training.plan import Planner
+from partwise.training.plan import Planner, profile_of
 from partwise.training.views.scales import AskedTile
 from partwise.training.views.stage import choose_view
 
@@ -49,17 +48,9 @@ class TrainingOptions:
                 f"{method_named(method).title} gives each image exactly one class, so it can't "
                 f"train with {argument('multi_label', True)}. Leave out {argument('method')}."
             )
-        images, classes = len(dataset.rows("train")), dataset.train_classes
-        profile = DataProfile(
-            images,
-            len(classes),
-            *typical_shape(dataset),
-            multi_label=dataset.multi_label,
-            has_normal_class=dataset.normal is not None,
-            has_marks=bool(marked_rows(dataset)),
-        )
+        profile = profile_of(dataset, *typical_shape(dataset))
         settings = (self.recipe, self.seed, self.value_range)
-        return Planner(classes, profile, method, *settings, dataset.normal)
+        return Planner(dataset.train_classes, profile, method, *settings, dataset.normal)
 
 
 def train_afresh(job: Job, options: TrainingOptions) -> ModelBundle:

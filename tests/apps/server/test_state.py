@@ -20,7 +20,7 @@ import partwise
 from partwise.analysis.review.corrections_file import CorrectionsFile
 from partwise.apps.server.guards import Access
 from partwise.apps.server.routes import create_app
-from partwise.apps.server.workbench import Workbench
+from partwise.apps.server.workbench import Workbench, views
 from partwise.apps.server.workbench.messages import for_page
 from partwise.model import bundle_of
 
@@ -211,6 +211,12 @@ def test_only_new_images_are_queued_and_learnt_and_the_rest_are_counted(folder, 
     assert [(row.path, row.group) for row in learnt.config.data.corrections] == [(paths[0], "p7")]
     before = bundle_of(partwise.load(folder)).history.trained
     assert reach.startswith(f"{len(learnt.history.trained) - len(before)} of 4 ")
+
+
+def test_the_notes_of_earlier_edits_are_worded_for_the_page_too(monkeypatch):
+    monkeypatch.setattr(views, "remarks", lambda _edit: ["Train with `from_model`."])
+    model = partwise.load(FIXTURES / "format-2/edited")
+    assert_mentions(views.model_view(model, model)["earlier"][0]["notes"][0], "--from")
 
 
 def test_messages_name_what_a_person_at_the_page_can_use(tmp_path):

@@ -5,6 +5,7 @@ import shutil
 import socket
 import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -92,6 +93,16 @@ def gate(monkeypatch):
 
 def control(page, label):
     return page.get_by_label(label, exact=True).locator("visible=true")
+
+
+@contextmanager
+def shown_refusal(page, kind):
+    with page.expect_response(lambda response: not response.ok) as refusal:
+        yield
+    error = refusal.value.json()["error"]
+    assert error["kind"] == kind
+    expect(page.locator("#problem")).to_contain_text(error["message"])
+    expect(page.locator("#problem")).to_be_visible()
 
 
 def rename(page, part, name):
@@ -245,8 +256,8 @@ def test_save_writes_the_draft_that_is_shown_and_warns_of_what_it_leaves_out(ope
     while page.request.get(f"{page.server.url}workbench/job").json()["running"]:
         pass
     expect(page.locator("#applied")).not_to_contain_text("theirs")
-    page.click("#save")
-    expect(page.locator("#problem")).to_be_visible()
+    with shown_refusal(page, "stale"):
+        page.click("#save")
     expect(page.locator("#applied")).to_contain_text("theirs")
     assert not page.server.folder.with_name("model-edited").exists()
 
@@ -364,8 +375,8 @@ def test_a_region_is_drawn_seen_applied_and_cleared(open_workbench, inspection_m
             control(page, side).fill(str(value))
         page.click(button)
 
-    draw("#exclude", 0, 0, 56, 56)
-    expect(page.locator("#problem")).to_be_visible()
+    with shown_refusal(page, "bad_edit"):
+        draw("#exclude", 0, 0, 56, 56)
     page.select_option("#shape", "ellipse")
     draw("#only", 0, 0, 56, 56)
     page.select_option("#shape", "box")

@@ -294,9 +294,11 @@ def test_no_class_that_got_worse_is_left_out_of_the_table(worse):
         return EvaluationSummary(0.9, 200, 0, "hard", classes | {"hard": ClassSummary(20, 9, 0)})
 
     *rows, worst = before_and_after(summary(0), summary(2), "test")[3:]
-    assert rows[0] == ("Got worse, “c0” (20 images): missed", "0", "2")
+    assert_mentions(rows[0][0], "c0", 20)
+    assert rows[0][1:] == ("0", "2")
     assert sum(int(after) for _, _, after in rows) == 2 * worse
-    assert worst == ("Worst class, “hard” (20 images): missed", "9", "9")
+    assert_mentions(worst[0], "hard", 20)
+    assert worst[1:] == ("9", "9")
 
 
 def test_a_class_got_worse_even_if_its_new_mistakes_are_handed_over():
@@ -304,7 +306,9 @@ def test_a_class_got_worse_even_if_its_new_mistakes_are_handed_over():
         EvaluationSummary(0.9, 20, 0.2, "a", {"a": ClassSummary(20, 0, 4, wrong)})
         for wrong in (1, 3)
     )
-    assert before_and_after(old, new, "test")[3] == ("Got worse, “a” (20 images): wrong", "1", "3")
+    title, *counts = before_and_after(old, new, "test")[3]
+    assert_mentions(title, "“a”", 20)
+    assert counts == ["1", "3"]
 
 
 def test_more_data_are_compared_on_the_same_images_and_not_said_to_be_learnt(

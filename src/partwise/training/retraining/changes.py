@@ -84,8 +84,8 @@ def checked_changes(
     if job.roi is not None and (bans or additions or (given and not isinstance(method, Editable))):
         raise bad_edit(
             f"With a new region of interest, the model learns its {method.part}s again, and their "
-            f"ids may change. Change {argument('roi')} in an edit of its own, and then name, ban "
-            f"or add {method.part}s."
+            "ids may change. Change the region in an edit of its own, and then name, ban or add "
+            f"{method.part}s."
         )
     labels = [label for label, _, _ in holds] + [drawn.label for drawn in additions]
     if len(decision.train_classes) in labels:

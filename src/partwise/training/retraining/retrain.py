@@ -1,6 +1,6 @@
 """The one path from a parent model to a new one.
 
-All that a model promises, remembers or warns of is carried over here, so no update can lose it.
+A model's targets, history and warnings are all carried over here, so no update can lose them.
 """
 
 from collections.abc import Sequence
@@ -128,7 +128,8 @@ def _inherited(parent: ModelBundle, work: OpenJob, restored: Restored, updated: 
     ]
     view = config.provenance.view
     if run.plan.parent_id is not None:
-        view = replace(view, candidates=(), reason=f"It was kept from model {config.model_id}.")
+        # The views that were tried stay too, so that no remedy advises one that lost.
+        view = replace(view, reason=f"It was kept from model {config.model_id}.")
     return Packing(
         work.spec,
         private=private,
@@ -141,5 +142,5 @@ def _inherited(parent: ModelBundle, work: OpenJob, restored: Restored, updated: 
         history=history,
         edits=parent.edits if keeps_parts or not config.parts else (),
         ids_used=config.next_id if keeps_parts else 0,
-        training_images=None if updated.has_trained else config.provenance.training_images,
+        trained_as=None if updated.has_trained else config.provenance,
     )

@@ -39,6 +39,14 @@ COPIES = 4  # of the tiles' features: in the cache, for the search, to train on,
 CACHE_SAMPLE = 16
 
 
+def announce_disk_space(finest: Planner, plan: Plan, data: PreparedData) -> None:
+    """`finest` has the most tiles that the images may be read in."""
+    gigabytes = max(0.1, bytes_for_tiles(finest, plan, data) / 1e9)
+    lead = "The images make" if plan.task.is_tiled else "If read in tiles, the images make"
+    count = counted(count_tiles(finest, data), "tile")
+    log.info("%s up to %s, which need up to %.1f GB of disk.", lead, count, gigabytes)
+
+
 def announce_duration(
     plan: Plan,
     data: PreparedData,
@@ -59,11 +67,6 @@ def announce_duration(
         epochs_share: How much of the recipe's training will be done.
     """
     encoder, processes = data.encoder, data.workspace.processes
-    if finest is not None:
-        gigabytes = max(0.1, bytes_for_tiles(finest, plan, data) / 1e9)
-        lead = "The images make" if plan.task.is_tiled else "If read in tiles, the images make"
-        count = counted(count_tiles(finest, data), "tile")
-        log.info("%s up to %s, which need up to %.1f GB of disk.", lead, count, gigabytes)
     # A GPU's pace says little about the stages that stay on the CPU.
     if encoder.backbone is None or plan.is_timed_by_steps or processes.device.type != "cpu":
         return

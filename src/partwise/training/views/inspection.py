@@ -21,7 +21,11 @@ from partwise.core.wording import argument
 from partwise.methods import method_named
 from partwise.training.plan import Planner
 from partwise.training.views.chosen import SEARCHING, ChosenView, seen_through, view_of
-from partwise.training.views.forecast import announce_duration, has_room_for_tiles
+from partwise.training.views.forecast import (
+    announce_disk_space,
+    announce_duration,
+    has_room_for_tiles,
+)
 from partwise.training.views.kinds import Pretrainable
 from partwise.training.views.scales import finer_planners
 from partwise.training.views.small_defects import GoodParts, found_defects
@@ -96,6 +100,7 @@ def choose_inspection_view(
         return replace(default, choice=ViewChoice(backbone.depth, reason=reason))
 
     log.info(SEARCHING)
+    announce_disk_space(finest, default.plan, data)
     announce_duration(default.plan, data, finest=finest)
     cuts, shallow = [backbone], math.ceil(backbone.depth * SHALLOW_SHARE / DEPTH_SHARE)
     if may_cut and backbone.patch_size is not None and shallow < backbone.depth:

@@ -21,7 +21,11 @@ from partwise.core.views import View, ViewChoice
 from partwise.core.wording import argument, percent
 from partwise.training.plan import Plan, Planner
 from partwise.training.views.chosen import SEARCHING, ChosenView, as_prepared, seen_through, view_of
-from partwise.training.views.forecast import announce_duration, has_room_for_tiles
+from partwise.training.views.forecast import (
+    announce_disk_space,
+    announce_duration,
+    has_room_for_tiles,
+)
 from partwise.training.views.kinds import SMOOTHING, Pretrainable, may_smooth, with_shared_parts
 from partwise.training.views.probe_cv import ProbeCV, Score
 from partwise.training.views.scales import finer_planners
@@ -75,6 +79,7 @@ class ViewSearch:
         cuts, finest = self._cuts(TILE_DEPTH_SHARES), [self.planner, *self.finer][-1]
         log.info(SEARCHING)
         compared = len(trials.probe.rows)
+        announce_disk_space(finest, self.default.plan, self.data)
         announce_duration(self.default.plan, self.data, cuts, compared=compared, finest=finest)
         trials.try_tiles(self.planner, cuts)
         reason = f"{CHEAPEST} {self._try_finer(trials, helped=True)}".strip()
@@ -108,13 +113,16 @@ class ViewSearch:
 
     def _among_depths_and_sizes(self, trials: Trials, plan: Plan, encoder: Encoder) -> ChosenView:
         log.info(SEARCHING)
+        data = replace(self.data, encoder=as_prepared(encoder, self.data))
+        if finest := self.finer[-1] if self.finer else None:
+            announce_disk_space(finest, plan, data)
         announce_duration(
             plan,
-            replace(self.data, encoder=as_prepared(encoder, self.data)),
+            data,
             self.truncations,
             larger=self.larger,
             compared=len(trials.probe.rows),
-            finest=self.finer[-1] if self.finer else None,
+            finest=finest,
         )
         trials.try_whole(self.planner, self.truncations)
         why_not_larger, why_not_finer, usual = self._why_not_larger(trials, plan), "", trials.best

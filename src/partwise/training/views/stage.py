@@ -10,7 +10,7 @@ from partwise.core.wording import counted
 from partwise.training.job import OpenJob
 from partwise.training.plan import Plan, Planner
 from partwise.training.views.chosen import ChosenView, as_prepared, view_of
-from partwise.training.views.forecast import announce_duration
+from partwise.training.views.forecast import announce_disk_space, announce_duration
 from partwise.training.views.inspection import choose_inspection_view, inspecting
 from partwise.training.views.scales import AskedTile, starting_planner
 from partwise.training.views.search import ViewSearch
@@ -43,6 +43,8 @@ def choose_view(
     log.info("The model will %s, and %s.", _reading(view), _looking_for(plan))
     has_told_of_tiles = bool(chosen.choice.candidates)  # A search does, before it cuts any.
     finest = planner if planner.tiles and not has_told_of_tiles else None
+    if finest:
+        announce_disk_space(finest, plan, chosen.data)
     announce_duration(plan, chosen.data, finest=finest)
     return chosen
 

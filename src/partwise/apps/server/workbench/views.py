@@ -150,7 +150,10 @@ def model_view(model: Model, served: Model) -> dict[str, Any]:
         "taught": bundle.decision.train_classes,
         "suspects": [suspect.to_dict() for suspect in model.suspects],
         "repair": ban_verdict(last) if last else None,
-        "earlier": [{"changes": old.changes, "notes": list(remarks(old))} for old in served.edits],
+        "earlier": [
+            {"changes": old.changes, "notes": list(map(for_page, remarks(old)))}
+            for old in served.edits
+        ],
     }
 
 
