@@ -5,9 +5,10 @@ from PIL import Image
 from support import shapes
 
 import partwise
+from partwise.data.spec import DataRequest
 from partwise.model import bundle_of
 from partwise.report import crops
-from partwise.report.exemplars import _varied
+from partwise.report.exemplars import _varied, find_exemplars
 
 
 @pytest.mark.parametrize(
@@ -56,3 +57,15 @@ def test_crops_pass_over_copies_and_images_that_another_component_shows():
     clusters = np.array([0, 0, 0, *range(3, 10)])
     best = _varied(values.argsort(dim=0, descending=True, stable=True), values, clusters)
     assert best.T.tolist() == [[0, 3, 4, 5], [6, 7, 8, 9], [0, 3, 1, 2]]
+
+
+@pytest.mark.parametrize("each", [3, 12])
+def test_a_looks_crops_come_from_its_own_class(parts_model, photos, each):
+    bundle = bundle_of(partwise.load(parts_model))
+    classifier, classes = bundle.engine.classifier, bundle.config.task.classes
+    with bundle.encoded(DataRequest(photos)) as data:
+        training = data.training.sample_per_class(each)
+        found = find_exemplars(classifier, training, len(classes), data.survey.clusters)
+    for look, exemplars in zip(classifier.previews(), found, strict=True):
+        shown = exemplars.examples.labels[exemplars.best]
+        assert {classes[label] for label in shown} == {look.owner}

@@ -1,5 +1,6 @@
 """Back-projection: showing each part by the training crops in which it is detected best."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -68,16 +69,23 @@ def find_exemplars(
 
 
 def _among(classifier: Classifier, examples: Examples, clusters: np.ndarray) -> list[Exemplars]:
+    previews, inner = classifier.previews(), unwrapped(classifier)
+
     def located(batch: Examples) -> tuple[Tensor, Tensor, Tensor]:
-        inputs, inner = batch.read(), unwrapped(classifier)
+        inputs = batch.read()
         values, regions = classifier.locate(inputs)
         # A half-hidden part can match a look best of all, and makes a poor picture of it.
         merits = values * inner.clarity(inputs) ** 2 if isinstance(inner, Sighted) else values
         return values, regions, merits
 
     values, regions, merits = examples.collect(32, located, "Finding examples")
+    if isinstance(inner, Reasoned) and any(part.shared_part is not None for part in previews):
+        # A look is captioned as its class's, though another class's image may match it better.
+        owners = inner.plans()[0].argmax(0).tolist()
+        is_own = torch.stack([examples.has(owner) for owner in owners], dim=1)
+        merits = merits.masked_fill(~is_own & is_own.any(0), -torch.inf)
     ranked = merits.argsort(dim=0, descending=True, stable=True)
-    if any(part.span for part in classifier.previews()):
+    if any(part.span for part in previews):
         # A concept is shown by the two ends of its range, the low one first.
         best = torch.cat([ranked[: CROPS // 2], ranked[-CROPS // 2 :]]).flip(0)
     else:
@@ -89,11 +97,14 @@ def _among(classifier: Classifier, examples: Examples, clusters: np.ndarray) -> 
 def _varied(ranked: Tensor, values: Tensor, clusters: np.ndarray) -> Tensor:
     """Each part's best images, passing over an object that its crops, or another's, show already.
 
-    Only an image that shows the part nearly as well can take such an image's place.
+    Only an image that shows the part nearly as well can take such an image's place. An image whose
+    value is −∞ is never shown, so a part with too few others repeats them.
     """
     best, times_shown = ranked[:CROPS].clone(), Counter[int]()
-    for part, order in enumerate(ranked[:MOST_CANDIDATES].T.tolist()):
-        floor = NEARLY_AS_WELL * values[order[len(best) - 1], part]
+    for part, top in enumerate(ranked[:MOST_CANDIDATES].T.tolist()):
+        order = [position for position in top if not values[position, part].isneginf()]
+        order *= math.ceil(len(best) / len(order))
+        floor = NEARLY_AS_WELL * values[order[: len(best)], part].min()
         candidates = [position for position in order if values[position, part] >= floor]
         shown = Counter[int]()
         for place in range(len(best)):
