@@ -21,15 +21,15 @@ from PIL import Image
 from partwise.data.sources import open_dataset
 from results.large_images import write_mosaics
 
-EACH_CLASS, MOSAICS = 3, 20
+EACH_CLASS, MOSAICS = 3, 10
 
 
 def growth(lab):
     birds, tissue = open_dataset(lab.data / "birds"), lab.data / "tissue/train"
     cases = {
-        "500 photographs, then 5,000": (partial(photographs, birds), 500, 5000),
-        "50 classes, then 500": (partial(many_classes, birds), 50, 500),
-        "Images of 1.2 megapixels, then 12": (partial(in_tiles, tissue), (6, 9), (20, 27)),
+        "300 photographs, then 3,000": (partial(photographs, birds), 300, 3000),
+        "30 classes, then 300": (partial(many_classes, birds), 30, 300),
+        "Ten images of 1.2 megapixels, then 12": (partial(in_tiles, tissue), (6, 9), (20, 27)),
     }
     for title, (write, *sizes) in cases.items():
         (short, small), (long, large) = (training(write, size) for size in sizes)
