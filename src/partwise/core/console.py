@@ -66,6 +66,7 @@ def silenced(below: int = logging.ERROR) -> Iterator[None]:
 
 Listener = Callable[[str, float], None]  # Takes a step's description, and the share that is done.
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+_combined: ContextVar[Callable[[int], None] | None] = ContextVar("combined", default=None)
 
 
 @contextmanager
@@ -81,7 +82,9 @@ def listening(listener: Listener) -> Iterator[None]:
 @contextmanager
 def progress(description: str, total: int, *, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Show a bar with the time left, and yield the function that advances it."""
-    if listener := _listener.get():
+    if advance_outer := _combined.get():
+        yield advance_outer
+    elif listener := _listener.get():
 
         def advance(steps: int) -> None:
             nonlocal done
@@ -104,6 +107,17 @@ def progress(description: str, total: int, *, done: int = 0) -> Iterator[Callabl
             yield lambda steps: bars.advance(task, steps)
     else:
         yield _LoggedProgress(description, total, done)
+
+
+@contextmanager
+def combined_progress(description: str, total: int) -> Iterator[None]:
+    """One bar in place of all those that start inside, which advance it instead."""
+    with progress(description, total) as advance:
+        token = _combined.set(advance)
+        try:
+            yield
+        finally:
+            _combined.reset(token)
 
 
 def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:

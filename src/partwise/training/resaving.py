@@ -16,7 +16,7 @@ from torch import Tensor
 
 from partwise.backbones.preparation import PreparedData
 from partwise.backbones.preprocessing import as_image
-from partwise.core.console import silenced
+from partwise.core.console import combined_progress, silenced
 from partwise.core.errors import ImageError
 from partwise.core.examples import Examples
 from partwise.core.processes import Workspace
@@ -49,7 +49,11 @@ def resaved(data: PreparedData, examples: Examples, count: int) -> Resaved:
     if data.encoder.backbone is None:
         return Resaved(originals, pixels.unflatten(0, shape), None)
     rows, alone = np.arange(len(pixels)), replace(data.workspace.processes, rank=0, size=1)
-    with Workspace(alone, data.workspace.new_folder()) as workspace, silenced(logging.WARNING):
+    with (
+        Workspace(alone, data.workspace.new_folder()) as workspace,
+        combined_progress("Reading re-saved copies", len(rows)),
+        silenced(logging.INFO),
+    ):
         features = replace(data, workspace=workspace).features_of_pixels(pixels, rows)
         found = features[rows], torch.from_numpy(features.embeddings(rows))
     return Resaved(originals, *(tensor.unflatten(0, shape) for tensor in found))

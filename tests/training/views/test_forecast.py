@@ -1,9 +1,10 @@
 import itertools
 
 import pytest
-from support import shapes
+from support import plates, shapes, write_classes
 
 import partwise
+from partwise.core.console import listening
 from partwise.training import time_left
 from partwise.training.views import forecast
 
@@ -46,3 +47,21 @@ def test_from_scratch_the_first_steps_are_timed_for_all_fits(monkeypatch, announ
 )
 def test_durations_are_rounded(least, most, start):
     assert time_left._duration(least, most).startswith(start)
+
+
+def test_an_inspection_counts_its_copies_and_names_each_step_once(
+    backbone, tmp_path, monkeypatch, announced
+):
+    monkeypatch.setenv("PARTWISE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(forecast, "_seconds", lambda *_: 0)
+    monkeypatch.setattr(forecast, "_seconds_a_pass", lambda *_: 1)
+    data = write_classes(tmp_path / "data", [pixels for pixels, _ in plates(24)], ["good"] * 24)
+    heard = []
+    with listening(lambda *step: heard.append(step)):
+        partwise.train(data, backbone=backbone, image_size=56, report=False)
+    assert announced == [8 * 24 + forecast.EXTRA_IMAGES]
+    copies = [share for name, share in heard if "turned copies" in name]
+    assert copies == sorted(copies)
+    assert copies[-1] > 0.8  # Those that tested the turns are cached.
+    assert sum(name == "Computing features" for name, _ in heard) == 24
+    assert max(share for _, share in heard) == 1

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from partwise.backbones.background import shared_background
+from partwise.core.console import progress, track
 from partwise.core.examples import Examples
 
 POOL_CELLS = 196_608  # The bank is chosen from at most so many, whatever the number of images.
@@ -127,7 +128,13 @@ def draw_cells(sets: Sequence[Examples], count: int) -> Cells:
             yield Cells(unit_cells(image.read())[0, places], of_cells[places], at, rows, places)
 
     parts = (part for at, images in enumerate(sets) for part in drawn(at, images.sample(count)))
-    return Cells(*map(torch.cat, zip(*parts, strict=True)))
+    total = sum(min(len(images), count) for images in sets)
+    found = track(parts, "Collecting regions of good parts", total)
+    return Cells(*map(torch.cat, zip(*found, strict=True)))
+
+
+def bank_size(pool_cells: int) -> int:
+    return min(max(round(KEPT_SHARE * pool_cells), FEWEST_CELLS), MOST_CELLS, pool_cells)
 
 
 def build_bank(
@@ -137,8 +144,7 @@ def build_bank(
 
     The pool's features must not be whitened: that magnifies noise as much as defects.
     """
-    count = min(max(round(KEPT_SHARE * len(pool.units)), FEWEST_CELLS), MOST_CELLS)
-    chosen, covered_by = greedy_coreset(pool.units, count, precision)
+    chosen, covered_by = greedy_coreset(pool.units, bank_size(len(pool.units)), precision)
     of_cell = clusters[pool.rows]
     others = (of_cell != of_cell[chosen][covered_by]).nonzero().flatten()
     picks = torch.full_like(chosen, -1).scatter_reduce(0, covered_by[others], others, "amax")
@@ -163,17 +169,21 @@ def greedy_coreset(
     pool, nearest = units.to(precision), torch.full((len(units),), -1.0)
     chosen, covered_by = torch.arange(0), torch.zeros(len(units), dtype=torch.long)
     picks = torch.randperm(len(units))[: min(ROUND, count)]
-    while True:
-        cosines = pool @ pool[picks].T
-        best = cosines.amax(1)  # Several times faster than `max`, which finds every row's index.
-        closer = best > nearest
-        covered_by[closer] = len(chosen) + cosines[closer].argmax(1)
-        chosen, nearest = torch.cat([chosen, picks]), nearest.maximum(best)
-        if not (wanted := min(ROUND, count - len(chosen))):
-            return chosen, covered_by
-        cosines, farthest = nearest.topk(min(8 * ROUND, len(units)), largest=False)
-        among, found = units[farthest] @ units[farthest].T, []
-        for _ in range(wanted):
-            found.append(int(cosines.argmin()))
-            cosines = cosines.maximum(among[found[-1]])
-        picks = farthest[found]
+    with progress("Choosing the regions to remember", count) as advance:
+        while True:
+            cosines = pool @ pool[picks].T
+            best = cosines.amax(
+                1
+            )  # Several times faster than `max`, which finds every row's index.
+            closer = best > nearest
+            covered_by[closer] = len(chosen) + cosines[closer].argmax(1)
+            chosen, nearest = torch.cat([chosen, picks]), nearest.maximum(best)
+            advance(len(picks))
+            if not (wanted := min(ROUND, count - len(chosen))):
+                return chosen, covered_by
+            cosines, farthest = nearest.topk(min(8 * ROUND, len(units)), largest=False)
+            among, found = units[farthest] @ units[farthest].T, []
+            for _ in range(wanted):
+                found.append(int(cosines.argmin()))
+                cosines = cosines.maximum(among[found[-1]])
+            picks = farthest[found]

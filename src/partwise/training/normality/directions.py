@@ -14,6 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from partwise.backbones.preparation import PreparedData
+from partwise.core.console import combined_progress
 from partwise.core.examples import Examples
 from partwise.data.made_up_defects import with_defect
 from partwise.data.picture import Picture
@@ -50,7 +51,8 @@ class DefectDirections:
         rows = np.resize(tiles.sample(MADE_UP).rows, MADE_UP)
         clean, clusters = tiles.pixels[rows], data.clusters[rows]
         spoiled = torch.stack([_spoiled(x, FIRST_NUMBER + at) for at, x in enumerate(clean)])
-        features = data.features_of_pixels(spoiled, numbers := np.arange(MADE_UP))[numbers]
+        with combined_progress("Learning from made-up defects", MADE_UP):
+            features = data.features_of_pixels(spoiled, numbers := np.arange(MADE_UP))[numbers]
         drawn = most_changed(features, (spoiled - clean).abs().sum(1, keepdim=True))
         found = [
             bank.residuals(cell[None, :, None, None], cells.without(cluster), cells.weights)[0]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from partwise.backbones.whitening import Whitening
+from partwise.core.console import track
 from partwise.core.errors import InputError
 from partwise.core.examples import Examples, Mapped, joined
 from partwise.core.intervals import count_groups
@@ -92,7 +93,8 @@ def _learn(
         maps = (bank.novelty_in_context(residuals[row], context, others) for row in tiles[:, None])
         return bank.image_novelty(torch.cat(list(maps)).flatten(1)).max()
 
-    unseen = torch.stack([*map(novelty, validation.chunks(1))])
+    held_out = track(validation.chunks(1), "Scoring held-out parts", len(validation))
+    unseen = torch.stack([*map(novelty, held_out)])
     is_normal, scaled = validation.has(label), cells._replace(weights=scale * cells.weights)
     usual = unseen[is_normal] ** POWER
     # The threshold allows for saving again only where good parts vary less than that changes them.
@@ -125,7 +127,8 @@ def _rises_on_resaving(
     copies, rises = resaved(run.data, normal, RESAVED_IMAGES), []
     context = bank.context_shares(is_tiled=run.plan.task.is_tiled)
     precision = search_precision(run.data.workspace.processes)
-    for image, versions in zip(copies.originals.chunks(1), copies.inputs.unbind(1), strict=True):
+    pairs = zip(copies.originals.chunks(1), copies.inputs.unbind(1), strict=True)
+    for image, versions in track(pairs, "Scoring re-saved copies", len(copies.originals)):
         features, cluster = (
             torch.cat([image.read(), versions]),
             run.data.clusters[image.rows].item(),

@@ -12,12 +12,13 @@ import torch
 from torch import Tensor
 
 from partwise.backbones.preparation import PreparedData
-from partwise.core.console import log
+from partwise.core.console import combined_progress
 from partwise.core.examples import Examples, Mapped
 from partwise.methods.anomaly import bank
 
 MOST_IMAGES = 320  # with their copies, each of which costs a pass through the backbone
-TRIED_IMAGES = 8
+ALL_TURNS = 7  # of a square, with its mirror images
+TRIED_IMAGES, TRIED_TURNS = 8, 3
 # As a multiple of the novelty without the turn. Light from one side alone gives about 1.2, and
 # parts that always lie one way over 2.
 MOST_NOVELTY = 1.5
@@ -37,16 +38,23 @@ def turned_copies(data: PreparedData, normal: Examples) -> list[Examples]:
 
     Their inputs are not whitened, and nor must those of `normal` be.
     """
-    if (room := MOST_IMAGES - len(normal)) < TRIED_IMAGES * 7:
+    if not (room := most_copies(len(normal))):
         return []
-    log.debug("Trying turned and mirrored copies of the good parts")
-    turns = _harmless_turns(data, normal)
+    with combined_progress("Testing which way round good parts lie", TRIED_TURNS * TRIED_IMAGES):
+        turns = _harmless_turns(data, normal)
     each = min(len(normal), room // max(1, len(turns)))
-    # Each turn goes on through the images from where the last one stopped.
-    return [
-        _turned(data, normal[(each * index + np.arange(each)) % len(normal)], turn)
-        for index, turn in enumerate(turns)
-    ]
+    with combined_progress("Reading turned copies of good parts", each * len(turns)):
+        # Each turn goes on through the images from where the last one stopped.
+        return [
+            _turned(data, normal[(each * index + np.arange(each)) % len(normal)], turn)
+            for index, turn in enumerate(turns)
+        ]
+
+
+def most_copies(images: int) -> int:
+    """Of so many good parts, if every turn is harmless."""
+    room = MOST_IMAGES - images
+    return 0 if room < TRIED_IMAGES * ALL_TURNS else min(room, ALL_TURNS * images)
 
 
 def _harmless_turns(data: PreparedData, normal: Examples) -> list[Turn]:

@@ -19,7 +19,11 @@ from partwise.backbones.tile_pixels import MOST_PIXELS
 from partwise.backbones.tuned import runtime
 from partwise.core.console import log
 from partwise.core.wording import counted
+from partwise.inference.sensitivity import DEFECTS
+from partwise.methods.anomaly import bank
 from partwise.training.normality import turns
+from partwise.training.normality.residuals import search_precision
+from partwise.training.normality.stage import RESAVED_IMAGES
 from partwise.training.plan import Plan, Planner
 from partwise.training.time_left import announce_time_left
 
@@ -30,9 +34,10 @@ STARTING_MATCHINGS = 16  # for each training image and fit, before its epochs
 EPOCH_MATCHINGS = 1.5
 SCORING_MATCHINGS = 12  # for each image
 BOX_TEST_MATCHINGS = 2000  # for each class
-BANK_MATCHINGS = 200  # for each good part
-BANK_CELLS = 15_000_000  # Building the bank is like matching this many, whatever the data.
-BANK_PASSES = 60  # to test turned copies, and copies that were saved again
+# With a normal class, these images are read and compared with the bank besides the user's own:
+# those that test the turns, two re-saved copies of some good parts, and made-up defects.
+EXTRA_IMAGES = turns.TRIED_TURNS * turns.TRIED_IMAGES + 2 * RESAVED_IMAGES + DEFECTS
+TIMED_BANK_CELLS = 2048
 FINETUNING_PASSES = 40  # through the backbone, for each training image
 PIXEL_EXPONENT = 1.2  # Attention makes a pass grow faster than its pixels.
 COPIES = 4  # of the tiles' features: in the cache, for the search, to train on, and as residuals
@@ -79,6 +84,8 @@ def announce_duration(
     reading = passes and passes * _seconds_a_pass(encoder, backbones, processes.bfloat16)
     reading *= tiles / len(data.readable) / processes.size
     learning = matchings * _seconds_a_matching(plan) * tiles / len(data.readable)
+    if plan.task.normal is not None and epochs_share:
+        learning += _seconds_with_bank(plan, data, tiles)
     least = most = reading + learning
     area = math.prod(plan.task.image_size)
     if larger is not None:
@@ -106,12 +113,24 @@ def _work(
             matchings += BOX_TEST_MATCHINGS * len(plan.task.classes)
     if recipe.finetuning and plan.parent_id is None:
         passes += FINETUNING_PASSES * training
-    if plan.task.normal is not None:
-        matchings += BANK_MATCHINGS * training
-        if not plan.task.is_tiled:  # Beside thousands of tiles, the rest is nothing.
-            matchings += BANK_CELLS / math.prod(plan.task.input_shape[1:])
-            passes += (1 - cached) * (BANK_PASSES + max(0, turns.MOST_IMAGES - training))
+    # Beside thousands of tiles, these are nothing. Cached images don't mean that their copies are.
+    if plan.task.normal is not None and not plan.task.is_tiled:
+        passes += EXTRA_IMAGES + turns.most_copies(training)
     return passes, matchings
+
+
+def _seconds_with_bank(plan: Plan, data: PreparedData, tiles: int) -> float:
+    """To build it and to score images, both of which compare many cells with all of its own.
+
+    That is timed apart from a matching, since only some processors speed it up with bfloat16.
+    """
+    depth, height, width = plan.task.input_shape
+    learned = tiles * len(data.training) // len(data.readable)
+    pool = min((learned + turns.most_copies(learned)) * height * width, bank.POOL_CELLS)
+    image, units = torch.ones(1, depth, height, width), torch.ones(TIMED_BANK_CELLS, depth)
+    weights, precision = torch.ones(len(units)), search_precision(data.workspace.processes)
+    each = _seconds(lambda: bank.residuals(image, units, weights, precision), 3) / len(units)
+    return (pool / (height * width) + tiles + EXTRA_IMAGES) * bank.bank_size(pool) * each
 
 
 def _cached_share(data: PreparedData, backbone: Backbone) -> float:
