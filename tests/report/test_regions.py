@@ -9,7 +9,7 @@ import partwise
 from partwise.core.colours import GREEN, INK, MUTED, ORANGE
 from partwise.inference.tiles.results import grid_of
 from partwise.inference.tiles.rule import area_shares
-from partwise.report.regions.legend import FAINT, FULL, Paint, answer_colour, legend
+from partwise.report.regions.legend import FAINT, FULL, Paint, advice, answer_colour, legend
 from partwise.report.regions.scale_bar import ScaleBar
 
 MOSAIC = np.block([list(row) for row in shapes(4, seed=1)[0].reshape(4, 3, 28, 28)])
@@ -40,10 +40,10 @@ def test_a_region_that_is_handed_over_counts_for_no_class(whole):
     ]
     shares = area_shares(regions, grid_of(whole))
     result = replace(whole, regions=tuple(regions), shares=shares, bad_classes=(bad, other))
-    rows = legend(result)  # The last two are the discounted tiles, and those handed to a person.
-    assert [row.name for row in rows[:2]] == [good, bad]
-    assert [row.tiles for row in rows] == ["3", "2", "1", "7"]
-    assert [row.share for row in rows] == ["25.0%", "16.7%", "", "58.3%"]
+    rows = legend(result)  # The last has the tiles that were handed to a person.
+    assert [row.name for row in rows[:3]] == [good, bad, f"{bad}, not counted"]
+    assert [row.tiles for row in rows] == ["3", "1", "1", "7"]
+    assert [row.share for row in rows] == ["25.0%", "8.3%", "8.3%", "58.3%"]
     assert [Paint.of(region, result) for region in regions[2:7]] == [
         (GREEN, FAINT),
         (ORANGE, FULL),
@@ -113,3 +113,12 @@ def test_regions_stay_on_their_part_of_a_map_that_is_printed_over_pages(browser,
         place = [drawn.bounding_box()[axis] - frame[axis] for axis in "xy"]
         assert place == pytest.approx(np.multiply(region.box[:2], scale), abs=1)
     page.close()
+
+
+def test_a_mixed_map_says_what_to_do_and_that_no_region_decides(whole):
+    mixed = replace(whole, rejected=True, reject_reason="mixed", bad_classes=())
+    assert "normal" in advice(mixed)
+    assert "normal" not in advice(replace(mixed, bad_classes=(whole.label,)))
+    assert not advice(replace(mixed, rejected=False, reject_reason=None))
+    assert whole.reject_reason == "mixed"
+    assert "decides the answer" not in whole.to_html()

@@ -429,6 +429,7 @@ class DetectionMetrics(Result):
         made_up: With no real defect to test on, how many made-up ones were pasted into good
             parts.
         made_up_found: The made-up defects that were flagged.
+        positive: Without a normal class, the class whose images count as the defects.
     """
 
     defects: int
@@ -442,6 +443,7 @@ class DetectionMetrics(Result):
     named: tuple[int, int] | None = None
     made_up: int = 0
     made_up_found: Count | None = None
+    positive: str | None = None
 
 
 @dataclass(frozen=True)

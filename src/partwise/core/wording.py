@@ -3,12 +3,32 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
+from typing import NamedTuple
 
 
 def counted(number: int, noun: str) -> str:
     """'1 image', '2,000 images', '3 classes'."""
     ending = "" if number == 1 else "es" if noun.endswith("s") else "s"
     return f"{number:,} {noun}{ending}"
+
+
+class Nouns(NamedTuple):
+    """What to call an image that a threshold should flag, and one that it should pass."""
+
+    positive: str
+    negative: str
+
+    @classmethod
+    def of(cls, alarm_class: str | None) -> "Nouns":
+        """A model that flags one named class may read tissue, so it gets no factory's words."""
+        if alarm_class is None:
+            return cls("defect", "good part")
+        return cls(f"“{alarm_class}” image", "negative case")
+
+    @property
+    def title(self) -> str:
+        """'Defects', to begin a heading."""
+        return f"{self.positive[0].upper()}{self.positive[1:]}s"
 
 
 def some(items: Collection[str], most: int = 3) -> str:
@@ -53,7 +73,7 @@ def threshold_text(false_alarms: float | None, miss_cost: float | None, share: f
     """`share` is that of defects in use."""
     if miss_cost is None:
         return f"set for {percent(false_alarms)} false alarms"
-    defective = "" if share is None else f" and {percent(share)} of parts are defective"
+    defective = "" if share is None else f" and {percent(share)} of images should be flagged"
     return f"set for the least cost, where a miss costs {miss_cost:g} false alarms{defective}"
 
 

@@ -75,7 +75,11 @@ def check(
 
     def counts(among: np.ndarray) -> dict[str, int]:
         chosen = found.readable & among
-        return dict(zip(dataset.classes, dataset.counts(chosen).tolist(), strict=True))
+        if (kinds := dataset.kinds) is None:
+            return dict(zip(dataset.classes, dataset.counts(chosen).tolist(), strict=True))
+        # By the user's own names, and not as `unusual`.
+        names = dict.fromkeys([*dataset.train_classes, *sorted(set(kinds.tolist()))])
+        return {name: int((kinds[chosen] == name).sum()) for name in names}
 
     return Findings(
         layout=dataset.layout,

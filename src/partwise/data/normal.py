@@ -68,7 +68,10 @@ def relabelled(dataset: Dataset, train_classes: Sequence[str], normal: str) -> D
             kind="unknown_class",
         )
     if others:
-        message = "No training image shows %s, so '%s' counts as the right answer for those."
+        message = (
+            "No training image is labelled %s. Those images only test whether the model finds "
+            "defects that it has never seen, which it calls '%s'."
+        )
         log.info(message, quoted(others), UNUSUAL)
     new = np.array([position.get(casefold(name), len(train_classes)) for name in dataset.classes])
     labels, splits, problems = new[dataset.labels], dataset.splits, dataset.problems

@@ -115,7 +115,7 @@ class Anomaly(SingleLabel):
         kept, rate = self.normal_scores, self.targets.false_alarms
         return replace(
             super().metrics(outputs, labels, groups),
-            detection=detection,
+            detection=replace(detection, positive=self.targets.alarm_class),
             operating_points=operating_points(kept, rate, unusualness, is_defect) if kept else (),
             calibrated=self.is_calibrated,
         )

@@ -7,7 +7,7 @@ from scipy.special import expit, logit, ndtr
 
 from partwise.core.errors import InputError, bad_setting
 from partwise.core.notices import Notice
-from partwise.core.wording import argument, counted, percent
+from partwise.core.wording import Nouns, argument, counted, percent
 from partwise.decision.false_alarms import LEAST_RATE, threshold_at
 from partwise.decision.normal_scores import NormalScores
 
@@ -18,7 +18,7 @@ LEAST_SPREAD = 1e-4
 
 
 def rate_for_cost(
-    normal: NormalScores, defects: np.ndarray, cost: float, share: float | None
+    normal: NormalScores, defects: np.ndarray, cost: float, share: float | None, nouns: Nouns
 ) -> tuple[float, list[Notice]]:
     """The rate that minimises (1 − share) · false alarms + share · cost · misses.
 
@@ -29,15 +29,15 @@ def rate_for_cost(
     """
     if not len(defects):
         raise bad_setting(
-            f"{argument('miss_cost')} needs defective images that are held out of training, and "
+            f"{argument('miss_cost')} needs {nouns.positive}s that are held out of training, and "
             f"there are too few. Add more, or use {argument('false_alarms')} instead."
         )
     used = share or len(defects) / (len(defects) + len(normal.scores))
     missed = _missed(normal, defects)
     rate = float(RATES[((1 - used) * RATES + used * cost * missed).argmin()])
     if rate > MOST_FALSE_ALARMS:
-        raise _fails_most_parts(rate, cost, used, is_known=share is not None)
-    return rate, list(_doubts(len(defects), None if share else used))
+        raise _fails_most_parts(rate, cost, used, nouns, is_known=share is not None)
+    return rate, list(_doubts(len(defects), None if share else used, nouns))
 
 
 def _missed(normal: NormalScores, defects: np.ndarray) -> np.ndarray:
@@ -52,34 +52,37 @@ def _missed(normal: NormalScores, defects: np.ndarray) -> np.ndarray:
     return np.array([ndtr((threshold - defects) / width).mean() for threshold in thresholds])
 
 
-def _fails_most_parts(rate: float, cost: float, share: float, *, is_known: bool) -> InputError:
-    premise = f"a miss costs {cost:g} false alarms and {percent(share)} of parts are defective"
+def _fails_most_parts(
+    rate: float, cost: float, share: float, nouns: Nouns, *, is_known: bool
+) -> InputError:
+    positives, negatives = (f"{noun}s" for noun in nouns)
+    premise = f"a miss costs {cost:g} false alarms and {positives} are {percent(share)} of images"
     remedy = "Lower"
     if not is_known:
         premise += ", as in training"
         remedy = (
-            "If defects are rarer in production, give their share, as in "
+            f"If {positives} are rarer in use, give their share, as in "
             f"{argument('defect_share', 0.01)}. Otherwise lower"
         )
     return bad_setting(
-        f"The threshold with the least cost would flag {percent(rate)} of good parts. That is "
-        f"because some defects look like good parts to the model, and because {premise}. {remedy} "
-        f"{argument('miss_cost')}, train with more defects, or choose the rate yourself with "
-        f"{argument('false_alarms')}."
+        f"The threshold with the least cost would flag {percent(rate)} of {negatives}. That is "
+        f"because some {positives} look like {negatives} to the model, and because {premise}. "
+        f"{remedy} {argument('miss_cost')}, train with more {positives}, or choose the rate "
+        f"yourself with {argument('false_alarms')}."
     )
 
 
-def _doubts(defects: int, assumed_share: float | None) -> Iterator[Notice]:
+def _doubts(defects: int, assumed_share: float | None, nouns: Nouns) -> Iterator[Notice]:
     if assumed_share is not None:
         yield Notice(
             "assumed_defect_share",
-            f"The threshold assumes that {percent(assumed_share)} of parts are defective, as in "
-            "the training data. If defects are rarer in production, it flags too many good "
-            f"parts. Give the real share as {argument('defect_share')}.",
+            f"The threshold assumes that {nouns.positive}s are {percent(assumed_share)} of all "
+            "images, as in the training data. If they are rarer in use, it flags too many "
+            f"{nouns.negative}s. Give the real share as {argument('defect_share')}.",
         )
     if defects < FEW_DEFECTS:
         yield Notice(
             "few_defects",
-            f"The threshold was set from only {counted(defects, 'defect')}, so the model may miss "
-            "more faint ones than expected. More defective images would make it more reliable.",
+            f"The threshold was set from only {counted(defects, nouns.positive)}, so the model may "
+            "miss more faint ones than expected. More of them would make it more reliable.",
         )

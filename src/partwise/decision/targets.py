@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from partwise.core.errors import bad_setting
-from partwise.core.wording import argument
+from partwise.core.wording import Nouns, argument
 from partwise.data.names import class_named, find_class
 
 DEFAULT_FALSE_ALARMS, MOST_FALSE_ALARMS = 0.05, 0.9
@@ -43,7 +43,7 @@ class Targets:
     @property
     def negative(self) -> str:
         """What messages call an image that the threshold should pass."""
-        return "good part" if self.alarm_class is None else "negative case"
+        return Nouns.of(self.alarm_class).negative
 
     @property
     def names_class_alone(self) -> bool:

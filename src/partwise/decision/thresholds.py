@@ -14,7 +14,7 @@ from partwise.core.intervals import (
     upper_bound,
 )
 from partwise.core.notices import Notice
-from partwise.core.wording import argument, counted, percent
+from partwise.core.wording import Nouns, argument, counted, percent
 from partwise.decision.abstention import NEVER, Abstention, Margins
 from partwise.decision.false_alarms import normal_scores, rate_interval, threshold_at
 from partwise.decision.miss_cost import rate_for_cost
@@ -162,7 +162,8 @@ def fit_alarm_threshold(
     """The unusualness above which an image is flagged."""
     normal = normal_scores(unusualness[~is_defect], groups[~is_defect])
     if (cost := targets.miss_cost) is not None:
-        rate, notices = rate_for_cost(normal, unusualness[is_defect], cost, targets.defect_share)
+        defects, share = unusualness[is_defect], targets.defect_share
+        rate, notices = rate_for_cost(normal, defects, cost, share, Nouns.of(targets.alarm_class))
         return threshold_at(normal, rate), notices
     assert targets.false_alarms is not None
     notices = list(_rough_rate(normal, groups[~is_defect], targets.false_alarms, targets.negative))
@@ -182,6 +183,6 @@ def _rough_rate(
     yield Notice(
         "too_few_normal",
         f"With only {counted(held, unit)}, the false alarm rate may be as high as "
-        f"{percent(high)}, although the threshold is set for {percent(rate)}. {remedy} to keep it "
-        f"under {percent(ROUGH_RATE * rate)}.",
+        f"{percent(high)}, although the threshold is set for {percent(rate)}. {remedy} to be "
+        "surer of the rate.",
     )

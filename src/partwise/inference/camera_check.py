@@ -17,8 +17,9 @@ ADVICE = {
     "Crop it to show what the training images show, or train on images of this shape.",
     "other_size": "That alters fine detail, and can change a borderline answer. Use the training "
     "images' size, or add images like this one to training.",
-    "other_compression": "That may alter fine detail, and change a borderline answer. Save images "
-    "as the training images were saved, or add images like this one to training.",
+    "other_compression": "That may alter fine detail, and change a borderline answer. Don't "
+    "convert the file. If a setting of the camera or scanner changed, change it back. Otherwise "
+    "add images like this one to training.",
     "other_colour": "The model is sensitive to colour, so the answer may be wrong. Use the "
     "training images' colour mode, or add images like this one to training.",
 }

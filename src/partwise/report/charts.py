@@ -7,7 +7,7 @@ from sklearn.metrics import roc_curve
 
 from partwise.core.figures import Chart, Mark
 from partwise.core.results import OperatingPoint
-from partwise.core.wording import percent
+from partwise.core.wording import Nouns, percent
 from partwise.decision.anomaly import Anomaly
 from partwise.decision.base import Decision
 from partwise.decision.metrics import CALIBRATION_BINS, confidence_bins
@@ -42,7 +42,8 @@ def trade_off(
     (now,) = (point for point in points if point.current)
     if now.false_alarms is None or now.found is None:
         return []
-    caption = "A lower threshold finds more defects, and raises more false alarms."
+    nouns = Nouns.of(decision.targets.alarm_class)
+    caption = f"A lower threshold finds more {nouns.positive}s, and raises more false alarms."
     if now.made_up:
         rates, reached = np.transpose([(row.expected_false_alarms, row.found) for row in points])
         axes = ("false alarms to expect, in %", "made-up defects found, in %")
@@ -50,12 +51,11 @@ def trade_off(
     else:
         is_defect, unusualness = decision.raises_alarm[labels], decision.unusualness(scores)
         rates, reached, _ = roc_curve(is_defect, unusualness)
-        axes, at = ("false alarms, in %", "defects found, in %"), now.false_alarms
+        axes, at = ("false alarms, in %", f"{nouns.positive}s found, in %"), now.false_alarms
     series = {"at each threshold": 100 * reached}
     mark = Mark(f"current: {percent(now.found)} at {percent(at)}", 100 * at, 100 * now.found)
-    return [
-        Chart("Defects found against false alarms", caption, *axes, 100 * rates, series, mark=mark)
-    ]
+    title = f"{nouns.title} found against false alarms"
+    return [Chart(title, caption, *axes, 100 * rates, series, mark=mark)]
 
 
 def histograms(title: str, caption: str, axis: str, groups: Mapping[str, np.ndarray]) -> Chart:

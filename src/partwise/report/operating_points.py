@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from partwise.core.results import Info, OperatingPoint
-from partwise.core.wording import argument, percent, signed, threshold_text
+from partwise.core.results import DetectionMetrics, Info, OperatingPoint
+from partwise.core.wording import Nouns, argument, percent, signed, threshold_text
 
 
 def threshold_summary(info: Info) -> str:
@@ -16,9 +16,12 @@ def threshold_summary(info: Info) -> str:
     return f"{set_for} (95% interval {_interval(now)})"
 
 
-def point_rows(points: Sequence[OperatingPoint]) -> list[tuple[str, ...]]:
+def point_rows(
+    points: Sequence[OperatingPoint], detection: DetectionMetrics
+) -> list[tuple[str, ...]]:
     """The header, and a row for each point."""
-    found = "Made-up defects found" if points[0].made_up else "Defects found"
+    title = "Made-up defects" if points[0].made_up else Nouns.of(detection.positive).title
+    found = f"{title} found"
     header = ("", "False alarms to expect (95% interval)", "False alarms here", found, "Threshold")
     rows = (
         (

@@ -13,6 +13,7 @@ from partwise.core import colours
 from partwise.core.console import printable
 from partwise.core.figures import Tile
 from partwise.core.wording import (
+    Nouns,
     argument,
     confidence_text,
     counted,
@@ -22,7 +23,7 @@ from partwise.core.wording import (
     signed,
 )
 from partwise.report import crops, drawing, marks, operating_points
-from partwise.report.short_explanation import area_text, decision_text, state_of
+from partwise.report.short_explanation import area_text, decision_text, defect_noun, state_of
 from partwise.report.tiles import tile_image
 
 _COMMAND_OR_OPTION = re.compile(r"`([a-z_]+(?:=[\w.]+)?)`|(?<![^ ])(--[a-z][a-z-]+)")
@@ -55,6 +56,8 @@ def _environment() -> Environment:
         "corners": crops.corners,
         "counted": counted,
         "decision": decision_text,
+        "defect_noun": defect_noun,
+        "nouns": Nouns.of,
         "dots": drawing.dots,
         "form": lambda figure: type(figure).__name__,
         "how_to_move": operating_points.how_to_move,

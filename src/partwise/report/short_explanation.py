@@ -168,10 +168,17 @@ def state_text(item: Evidence) -> str:
 
 
 def decision_text(prediction: Prediction) -> str:
-    """'Fails, with 2 defects', for a model with a threshold."""
+    """'Fails, with 2 defects' or, with no normal class, 'Flagged as tumour, with 2 findings'."""
     verdicts = {"pass": "Passes", "fail": "Fails", "review": "To be reviewed"}
+    if prediction.unusualness is None:
+        verdicts |= {"pass": "Not flagged", "fail": f"Flagged as {prediction.label}"}
     verdict, count = verdicts[prediction.decision or ""], len(prediction.defects or ())
-    return f"{verdict}, with {counted(count, 'defect')}" if count else verdict
+    return f"{verdict}, with {counted(count, defect_noun(prediction))}" if count else verdict
+
+
+def defect_noun(prediction: Prediction) -> str:
+    """What an outlined place is called. Only a model with a normal class surely inspects parts."""
+    return "finding" if prediction.unusualness is None else "defect"
 
 
 def area_text(defect: Defect) -> str:

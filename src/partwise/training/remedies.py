@@ -8,7 +8,7 @@ from typing import Any
 from partwise.core.errors import InputError
 from partwise.core.method import DataProfile, Recipe, RecipeOptions, has_epochs
 from partwise.core.views import View
-from partwise.core.wording import argument
+from partwise.core.wording import Nouns, argument
 from partwise.decision.targets import Targets
 from partwise.training.plan import Plan
 
@@ -34,7 +34,7 @@ class Remedies:
     def for_missed_defects(self, targets: Targets) -> str:
         option = argument("false_alarms" if targets.miss_cost is None else "miss_cost")
         defects = "more" if self.plan.has_multiple_classes else "some"
-        again = self.for_poor_accuracy(f"{defects} defective images")
+        again = self.for_poor_accuracy(f"{defects} {Nouns.of(targets.alarm_class).positive}s")
         return f"A higher {option} catches more, but also flags more {targets.negative}s. {again}"
 
     def for_collapse(self) -> str:

@@ -1,5 +1,6 @@
 """From good parts to named defects, as a user goes."""
 
+import re
 import shutil
 
 import numpy as np
@@ -115,10 +116,7 @@ def test_the_page_shows_a_good_part_and_the_mask_has_the_images_shape(
 ):
     pixels, (left, top, right, bottom) = faulty("rust")[0]
     Image.fromarray(pixels).resize((112, 56)).save(path := tmp_path / "wide.png")
-    assert (
-        "a good part looks like this here"
-        in partwise.load(inspection_model).explain(path).to_html()
-    )
+    assert "closest match on a good part" in partwise.load(inspection_model).explain(path).to_html()
     run("explain", inspection_model, path, "--out", tmp_path / "out", "--masks")
     mask = np.array(Image.open(tmp_path / "out" / "wide.mask.png"))
     assert mask.shape == (56, 112)
@@ -145,11 +143,11 @@ def test_a_flat_folder_trains_and_says_what_it_cannot_know(good_parts, backbone,
     assert "Untested" in report
     assert all("Made-up defects found" in summary for summary in (printed, report))
     model = partwise.load(tmp_path / "m")
-    assert "has no picture of that one" in model.explain(faulty("rust")[0][0]).to_html()
+    assert "has no picture of that match" in model.explain(faulty("rust")[0][0]).to_html()
     looser = model.edit(false_alarms=0.4, data=flat)
     assert 2 <= looser.info.detection.false_alarms.images <= 8
     assert "too_few_normal" not in [notice.kind for notice in looser.info.caveats]
-    assert "has no picture of that one" in looser.explain(faulty("rust")[0][0]).to_html()
+    assert "has no picture of that match" in looser.explain(faulty("rust")[0][0]).to_html()
 
 
 def test_an_edit_moves_the_threshold_and_the_labels(model, good_parts):
@@ -267,3 +265,15 @@ def test_of_two_gross_faults_the_more_novel_gets_the_box():
         expected = 56 * engine.classifier.grid.regions(worst)[0]
         assert outputs.boxes[0, 0] == pytest.approx(expected.numpy(), abs=1)
     assert ties
+
+
+def test_check_lists_defects_that_training_lacks_by_their_own_names(good_parts):
+    assert partwise.check(good_parts).splits["test"] == {"good": 12, "crack": 5, "rust": 5}
+
+
+def test_the_report_divides_the_defects_so_that_they_add_up(inspection_model):
+    wary = partwise.load(inspection_model).edit(reject_rate=0.9, false_alarms=0.001)
+    lead = re.search(r'<p class="lead">(.*)</p>', bundle_of(wary).report.decode())[1]
+    total, flagged, passed, handed, _, also_missed = map(int, re.findall(r"\d+", lead))
+    assert flagged + passed + handed == total == 10
+    assert passed + also_missed == wary.info.detection.missed.images

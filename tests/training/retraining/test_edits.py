@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -351,3 +352,17 @@ def test_a_hold_keeps_its_weight_in_later_training(scratch_model, photos, monkey
         version.network.reasoning.negative[2, 0, 0].item() for version in (edited, trained_on)
     )
     assert 0 < before == after < 1
+
+
+def test_a_flagged_class_is_no_defect_and_before_is_what_training_said(backbone, run, tmp_path):
+    data = write_classes(tmp_path / "data", *shapes(20))
+    options = {"backbone": backbone, "image_size": 56, "epochs": 2, "reject_rate": 0.2}
+    model = partwise.train(data, tmp_path / "old", **options)
+    target = ("--positive", "ring", "--miss-cost", 1)
+    printed = run("edit", tmp_path / "old", *target, "--out", tmp_path / "new").output
+    edited = partwise.load(tmp_path / "new")
+    assert edited.edits[-1].before == summarised(model.metrics)
+    why = edited.explain(next(data.glob("ring/*")))
+    pages = bundle_of(edited).report.decode(), why.to_html()
+    for text in (printed, *(re.sub(r"(?s)<style.*?</style>|<.*?>", " ", page) for page in pages)):
+        assert not re.findall(r"(?i).{0,30}(?:defect(?!.share)|good part|fails)", text)

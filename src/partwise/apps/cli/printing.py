@@ -15,8 +15,8 @@ from rich.console import Console
 from rich.text import Text
 
 from partwise.core.console import printable
-from partwise.core.results import Count, DetectionMetrics, Info, Metrics, OperatingPoint
-from partwise.core.wording import counted, percent, recall_text
+from partwise.core.results import Count, DetectionMetrics, Info, Metrics
+from partwise.core.wording import Nouns, counted, percent, recall_text
 from partwise.report.operating_points import how_to_move, point_rows, threshold_summary
 
 
@@ -55,19 +55,22 @@ def detection_rows(detection: DetectionMetrics | None) -> list[tuple[str, str]]:
     if detection is None:
         return []
 
-    def text(count: Count | None, total: int, lacking: str = "defect") -> str:
+    nouns = Nouns.of(detection.positive)
+
+    def text(count: Count | None, total: int, lacking: str = nouns.positive) -> str:
         if count is None:
             return f"unmeasured: there was no {lacking} to test on"
         return f"{count.images:,} of {total:,}, {_with_interval(count.share, count.interval)}"
 
-    rows = [("Defects found", text(detection.found, detection.defects))]
+    rows = [(f"{nouns.title} found", text(detection.found, detection.defects))]
     if detection.missed:
         missed, handed = text(detection.missed, detection.defects), detection.missed_handed_over
-        rows.append(("Defects missed", missed + f"; {handed:,} handed to a person" * bool(handed)))
+        missed += f"; {handed:,} of them handed to a person" * bool(handed)
+        rows.append((f"{nouns.title} missed", missed))
     if detection.made_up:
         estimate = text(detection.made_up_found, detection.made_up)
         rows.append(("Made-up defects found", f"{estimate}; an estimate, as real ones may differ"))
-    rows.append(("False alarms", text(detection.false_alarms, detection.normal, "normal image")))
+    rows.append(("False alarms", text(detection.false_alarms, detection.normal, nouns.negative)))
     if len(detection.per_kind) > 1:
         kinds = (f"{kind} {found} of {of}" for kind, (found, of) in detection.per_kind.items())
         rows.append(("Found by kind", ", ".join(kinds)))
@@ -77,10 +80,10 @@ def detection_rows(detection: DetectionMetrics | None) -> list[tuple[str, str]]:
     return rows
 
 
-def print_operating_points(points: Sequence[OperatingPoint]) -> None:
-    if points:
+def print_operating_points(scored: Info | Metrics) -> None:
+    if (points := scored.operating_points) and scored.detection:
         say()
-        print_table(point_rows(points))
+        print_table(point_rows(points, scored.detection))
         say(how_to_move(points))
 
 
@@ -160,7 +163,7 @@ def print_outcome(info: Info, json: bool, **more_paths: Path) -> None:
         rows = [(name.capitalize(), place) for name, place in places.items()]
         say()
         print_table([*score_rows(info), *rows], text_columns=2)
-        print_operating_points(info.operating_points)
+        print_operating_points(info)
 
 
 def print_next_steps(model: Path) -> None:

@@ -14,8 +14,9 @@ def found_text(labels: Iterable[str], regions: int) -> str:
 
 def mixed_text(label: str, alike: int, regions: int, share: float) -> str:
     return (
-        f"The regions disagree. The most common is “{label}” in {alike:,} of "
-        f"{counted(regions, 'region')} ({percent(share)})."
+        "The regions are of several classes, and none counts as bad, so the whole image has no "
+        f"clear label. The most common is “{label}” in {alike:,} of {counted(regions, 'region')} "
+        f"({percent(share)})."
     )
 
 

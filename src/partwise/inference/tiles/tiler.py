@@ -177,7 +177,7 @@ class Tiler:
         del answer["box"], answer["discounted"]
         if answer["defects"]:
             answer["defects"] = whole_defects(list(compress(regions, verdict.causes)))
-        if answer["decision"] and answer["rejected"]:  # which regions that disagree also cause
+        if answer["decision"] and answer["rejected"]:  # which mixed regions also cause
             answer["decision"] = "review"
         return kind(
             **answer,

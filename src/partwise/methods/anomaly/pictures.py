@@ -44,12 +44,15 @@ def unusual_region_figure(
         "the whole image": Tile(pixels.numpy(), heat.numpy()),
         "its most unusual region": Tile(here.numpy()),
     }
-    caption = "Each region is compared with the most similar one in any normal training image."
+    caption = (
+        "Each region is compared with the most similar one from anywhere on any good part, and not "
+        "with the same place. So the closest match to a defect may show something else entirely."
+    )
     if patches is None:
-        caption += " This model is private, so it has no picture of that one."
+        caption += " This model is private, so it has no picture of that match."
     else:
         normal = _unpack_patch(patches, int(nearest), here.shape[1:])
-        tiles["a good part looks like this here"] = Tile(normal)
+        tiles["the closest match on a good part"] = Tile(normal)
     rows = [("", list(tiles.values()))]
     return ImageGrid("Where it is unusual", caption, list(tiles), rows, ("Normal", "unusual"))
 

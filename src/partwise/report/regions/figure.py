@@ -20,6 +20,7 @@ from partwise.report.paper_figure import draw_explanation
 from partwise.report.regions.legend import (
     Paint,
     answer_colour,
+    first_region_role,
     legend,
     region_name,
     tiling_text,
@@ -42,9 +43,7 @@ def map_figure(result: TiledExplanation, pictures: MapPictures, items: int) -> F
     canvas = Canvas()
     y = _MapPanel(canvas, result, pictures).draw() + 0.1
     canvas.axes.plot([MARGIN, RIGHT], [y, y], c=RULE, lw=0.6)
-    canvas.text(
-        MARGIN, y + 0.15, "Region A, which decides the answer for the whole image", color=MUTED
-    )
+    canvas.text(MARGIN, y + 0.15, f"Region A, which {first_region_role(result)}", color=MUTED)
     short = pictures.short(result, result.decided_by).each_label[0]
     return canvas.cut_at(draw_explanation(canvas, short, items, y + 0.2))
 

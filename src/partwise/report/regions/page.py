@@ -16,7 +16,9 @@ from partwise.report.explanations import previews_in
 from partwise.report.pages import render
 from partwise.report.regions.legend import (
     Paint,
+    advice,
     answer_colour,
+    first_region_role,
     legend,
     region_name,
     tiling_text,
@@ -60,6 +62,8 @@ class RegionsPage:
             result=result,
             group=f"m{uuid4().hex[:8]}",  # A notebook may show one map twice.
             headline=whole_headline(result),
+            advice=advice(result),
+            role=first_region_role(result),
             colour=answer_colour(result),
             scale=ScaleBar.of(result.size[0], pictures.microns_per_pixel),
             region_name=region_name,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from partwise.core.notices import Notice
 from partwise.core.results import DetectionMetrics, Metrics
-from partwise.core.wording import percent, some
+from partwise.core.wording import Nouns, percent, some
 from partwise.decision.targets import Targets
 from partwise.training.remedies import CHECK_THE_DATA, Remedies
 
@@ -57,17 +57,18 @@ def _of_detection(
     detection: DetectionMetrics, remedies: Remedies, targets: Targets
 ) -> Iterator[Notice]:
     """A threshold trades accuracy away on purpose, and a defect under another name is found."""
+    noun = Nouns.of(detection.positive).positive
     if detection.missed is None:
         estimate = ", only made-up ones" * bool(detection.made_up)
         yield Notice(
             "unmeasured",
-            f"There was no real defect to test on{estimate}, so the share of defects that this "
+            f"There was no real {noun} to test on{estimate}, so the share of {noun}s that this "
             "model finds is unmeasured. Once you have some, measure it with `evaluate`.",
         )
     elif detection.defects >= FEWEST_IMAGES and detection.missed.share > 0.5:
         yield _serious(
             "missed_class",
-            f"This model misses most defects: {detection.missed.images} of {detection.defects}. "
+            f"This model misses most {noun}s: {detection.missed.images} of {detection.defects}. "
             f"{remedies.for_missed_defects(targets)}",
         )
 

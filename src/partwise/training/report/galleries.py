@@ -78,7 +78,7 @@ class Galleries:
             f"training/report/photos/{name}.html",
             palette=Palette.of(decision),
             multi_label=decision.multi_label,
-            has_threshold=decision.normal is not None,
+            has_normal=decision.normal is not None,
             **{key: self._gallery(cases) for key, cases in lists.items()},
         )
 

@@ -52,6 +52,8 @@ def with_report(bundle: ModelBundle, data: ReportData) -> ModelBundle:
         suspects=scorecard.suspects,
         calibrated_on=config.decision.fitted_on,
         is_out_of_fold=config.decision.fitted_on == "out-of-fold" and info.scored_on != TEST,
+        has_groups=config.data.has_groups,
+        flagged=config.decision.flagged_classes,
         mistakes=mistakes,
         palette=palette,
         by_id=previews,

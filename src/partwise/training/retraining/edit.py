@@ -212,7 +212,21 @@ class Editing:
             return measure_on(run, decision, self.parent.engine, test, outputs)
         run = replace(run, decision=decision)
         calibrated = calibrate(run, add_threshold(run, old, private=self.parent.is_private))
-        return score_model(run, replace(calibrated, decision=decision)).metrics
+        again = score_model(run, replace(calibrated, decision=decision)).metrics
+        return self.parent.scorecard.metrics if self._repeats_scorecard(run, again) else again
+
+    def _repeats_scorecard(self, run: Run, metrics: Metrics | None) -> bool:
+        """Whether these are the parent's own validation images, with the same labels and answers.
+
+        Its limits for handing over are the very scores of some of those. Scored again, such an
+        image falls on either side by rounding, so only the saved figures agree with its report.
+        """
+        card, keys = self.parent.scorecard, image_keys(run.data.survey.digests)
+        if card.scored_on == TEST or card.metrics is None or metrics is None:
+            return False
+        now = {key for fold in run.partition.folds for key in keys[fold.validation.rows]}
+        before = {key for fold in self.parent.history.validated for key in fold}
+        return now == before and metrics.confusion == card.metrics.confusion
 
     def _baseline(self, run: Run) -> Baseline:
         """The parent's baseline still holds if the same images score the new model."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import astuple
 
 from partwise.core.results import ClassSummary, DetectionMetrics, Edit, EvaluationSummary, Metrics
-from partwise.core.wording import argument, counted, percent, quoted, some
+from partwise.core.wording import Nouns, argument, counted, percent, quoted, some
 
 HARMLESS_FLIP_RATE = 0.1
 MOST_CLASSES = 5  # with a row each in the table of before and after
@@ -99,11 +99,12 @@ def _summed(summary: EvaluationSummary, names: Sequence[str]) -> ClassSummary:
 
 
 def _alarms(old: DetectionMetrics, new: DetectionMetrics) -> Iterator[Row]:
+    nouns = Nouns.of(new.positive)
     for title, was, now in (
-        (f"Defects missed, of {new.defects:,}", old.missed, new.missed),
+        (f"{nouns.title} missed, of {new.defects:,}", old.missed, new.missed),
         (f"Made-up defects found, of {new.made_up:,}", old.made_up_found, new.made_up_found),
         (
-            f"False alarms, of {counted(new.normal, 'good part')}",
+            f"False alarms, of {counted(new.normal, nouns.negative)}",
             old.false_alarms,
             new.false_alarms,
         ),

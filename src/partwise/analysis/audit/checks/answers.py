@@ -8,7 +8,7 @@ from partwise.analysis.audit.checks.verdict import Finding, Topic, between, out_
 from partwise.analysis.audit.results import Check
 from partwise.core.intervals import share_interval
 from partwise.core.results import Count, DetectionMetrics, Metrics
-from partwise.core.wording import argument, counted, percent, quoted, some
+from partwise.core.wording import Nouns, argument, counted, percent, quoted, some
 from partwise.decision.targets import Targets
 
 TOLERATED_MISSES = 0.1  # Of a class's images.
@@ -24,11 +24,6 @@ CLASSES = Topic(
     "Misses in each class",
     f"With 95% confidence, the model misses under {TOO_MANY_MISSES:.0%} of each class. That is a "
     "low bar, so check that the rates in the table below are good enough for you.",
-)
-DEFECTS = Topic(
-    "defects",
-    "Missed defects",
-    f"With 95% confidence, under {TOO_MANY_MISSES:.0%} of defects like these pass as good parts.",
 )
 FALSE_LABELS = Topic(
     "false_labels",
@@ -121,19 +116,22 @@ def check_false_labels(metrics: Metrics) -> Check:
 
 def check_defects(detection: DetectionMetrics) -> Check:
     """For an anomaly model, a defect counts as found even under another defect's name."""
-    meaning, findings = "Such defects pass as good parts.", []
+    positives, negatives = (f"{noun}s" for noun in Nouns.of(detection.positive))
+    passing = f"under {TOO_MANY_MISSES:.0%} of {positives} like these pass as {negatives}"
+    topic = Topic("defects", f"Missed {positives}", f"With 95% confidence, {passing}.")
+    meaning, findings = f"Such {positives} pass as {negatives}.", []
     if (missed := detection.missed) is None:
-        message = "These images include no defects, so detection was not tested."
-        meaning, remedy = "The model may miss real defects.", "Test on images of defects too."
-        return DEFECTS.judge([Finding("concerns", message, meaning, remedy)], message)
+        message = f"These images include no {positives}, so detection was not tested."
+        meaning, remedy = f"The model may miss real {positives}.", f"Test on {positives} too."
+        return topic.judge([Finding("concerns", message, meaning, remedy)], message)
     per_kind = detection.per_kind
     kinds = [f"{n - found} of {n} '{kind}'" for kind, (found, n) in per_kind.items() if found < n]
-    message = f"The model missed {out_of(missed, detection.defects)} defects"
+    message = f"The model missed {out_of(missed, detection.defects)} {positives}"
     which = f": {some(kinds, 4)}" if kinds and len(per_kind) > 1 else ""
     message += f" (95% interval {between(missed)}){which}."
     remedy = (
         f"Lower the threshold, with `edit` and a higher {argument('false_alarms')}. Or train with "
-        "more examples of the defects that were missed."
+        f"more {positives} like those that were missed."
     )
     is_blind = any(n >= FEWEST_IN_GROUP and found < MOSTLY * n for found, n in per_kind.values())
     if missed.interval[0] > TOO_MANY_MISSES:
@@ -141,13 +139,10 @@ def check_defects(detection: DetectionMetrics) -> Check:
     elif missed.share > TOLERATED_MISSES or is_blind:
         findings.append(Finding("concerns", message, meaning, remedy))
     elif missed.interval[1] > TOO_MANY_MISSES:
-        meaning = f"With so few defects, the true miss rate could be above {TOO_MANY_MISSES:.0%}."
-        findings.append(
-            Finding(
-                "concerns", f"There are too few defects to be sure. {message}", meaning, MORE_IMAGES
-            )
-        )
-    return DEFECTS.judge(findings, message)
+        meaning = f"With so few, the true miss rate could be above {TOO_MANY_MISSES:.0%}."
+        doubt = f"There are too few {positives} to be sure. {message}"
+        findings.append(Finding("concerns", doubt, meaning, MORE_IMAGES))
+    return topic.judge(findings, message)
 
 
 def _seldom_right(metrics: Metrics) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from partwise.analysis.audit.results import Check, Verdict
 from partwise.core.results import Count, Metrics
-from partwise.core.wording import counted, percent
+from partwise.core.wording import Nouns, counted, percent
 
 WORST_FIRST: tuple[Verdict, ...] = ("fail", "concerns", "pass")
 OPENINGS = {
@@ -67,10 +67,11 @@ def summary(checks: Sequence[Check], metrics: Metrics) -> str:
         f"{decided - found:,} wrong, and handed {metrics.images - decided:,} to a person."
     )
     if (detection := metrics.detection) and detection.missed and detection.false_alarms:
+        nouns = Nouns.of(detection.positive)
         sentences.append(
             "If it had to decide every image, it would miss "
-            f"{out_of(detection.missed, detection.defects)} defects and flag "
-            f"{out_of(detection.false_alarms, detection.normal)} good parts."
+            f"{out_of(detection.missed, detection.defects)} {nouns.positive}s and flag "
+            f"{out_of(detection.false_alarms, detection.normal)} {nouns.negative}s."
         )
     return " ".join(sentences)
 

@@ -178,7 +178,7 @@ def _print_summary(entry: Edit, info: Info, out: Path) -> None:
     if entry.before and entry.after:
         say()
         print_table(before_and_after(entry.before, entry.after, entry.scored_on))
-    print_operating_points(info.operating_points)
+    print_operating_points(info)
     if lines := list(notes(entry)):  # Its setbacks have been logged as warnings.
         say()
         for line in lines:

@@ -69,7 +69,7 @@ def evaluate(
         print_json(metrics.to_dict())
     else:
         print_table(metric_rows(metrics), text_columns=2)
-        print_operating_points(metrics.operating_points)
+        print_operating_points(metrics)
         if loaded.normal is None:  # Otherwise the rows above have every kind of defect.
             _print_classes(metrics)
         _print_groups(metrics)

@@ -102,9 +102,11 @@ def explain(
 
 
 def _print_regions(result: TiledPrediction) -> None:
-    from partwise.report.regions.legend import legend, tiling_text, whole_headline
+    from partwise.report.regions.legend import advice, legend, tiling_text, whole_headline
 
     say(f"{result.path}: {'. '.join(whole_headline(result))}")
+    if remedy := advice(result):
+        say(remedy)
     say(f"{tiling_text(result)}:")
     rows = [(f"  {row.name}", row.tiles, row.share) for row in legend(result)]
     print_table([("  class", "tiles", "area"), *rows])
@@ -123,7 +125,7 @@ def _print_explanation(name: str | None, explanation: Explanation) -> None:
 
 
 def _print_decision(explanation: Explanation) -> None:
-    from partwise.report.short_explanation import area_text, decision_text
+    from partwise.report.short_explanation import area_text, decision_text, defect_noun
 
     say(decision_text(explanation) + (":" if explanation.defects else "."))
     rows = [
@@ -131,7 +133,8 @@ def _print_decision(explanation: Explanation) -> None:
         for x in explanation.defects or ()
     ]
     if rows:
-        print_table([("  defect", "box", "area", "strength"), *rows], text_columns=2)
+        header = (f"  {defect_noun(explanation)}", "box", "area", "strength")
+        print_table([header, *rows], text_columns=2)
 
 
 def _print_reasons(explanation: Explanation) -> None:

@@ -40,7 +40,7 @@ def info(
         *(("Warning", notice.message) for notice in about.caveats),
     ]
     print_table(rows, text_columns=2)
-    print_operating_points(about.operating_points)
+    print_operating_points(about)
     rows = [
         ("Made", f"{about.created}, by partwise {about.partwise_version}"),
         ("Data", counted(about.training_images, "training image") + source),

@@ -20,7 +20,7 @@ from partwise.core.method import Editable
 from partwise.core.naming import shared_parts_of
 from partwise.core.notices import Subject
 from partwise.core.outputs import SharedPart
-from partwise.core.wording import counted, percent
+from partwise.core.wording import Nouns, counted, percent
 from partwise.decision.palette import Palette
 from partwise.model import Model, bundle_of
 from partwise.report.drawing import data_uri
@@ -162,9 +162,10 @@ def _summary(model: Model) -> str:
     classes = counted(len(info.classes), "label" if info.multi_label else "class")
     text = f"{classes}, {counted(info.components, info.part)}."
     if (found := model.metrics and model.metrics.detection) and found.missed and found.false_alarms:
+        positive, negative = Nouns.of(found.positive)
         text += (
-            f" It missed {found.missed.images:,} of {counted(found.defects, 'defect')}, and "
-            f"flagged {found.false_alarms.images:,} of {counted(found.normal, 'good part')}."
+            f" It missed {found.missed.images:,} of {counted(found.defects, positive)}, and "
+            f"flagged {found.false_alarms.images:,} of {counted(found.normal, negative)}."
         )
     if info.accuracy is not None:
         images = counted(info.scored_images, f"{info.scored_on} image")
