@@ -14,9 +14,8 @@ def found_text(labels: Iterable[str], regions: int) -> str:
 
 def mixed_text(label: str, alike: int, regions: int, share: float) -> str:
     return (
-        "The regions are of several classes, and none counts as bad, so the whole image has no "
-        f"clear label. The most common is “{label}” in {alike:,} of {counted(regions, 'region')} "
-        f"({percent(share)})."
+        "The regions are of several classes, so the whole image has no clear label. The most "
+        f"common is “{label}” in {alike:,} of {counted(regions, 'region')} ({percent(share)})."
     )
 
 
