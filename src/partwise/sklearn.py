@@ -253,11 +253,11 @@ class PartwiseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def _in_training(self, name: str, value: object) -> str:
         """Advice may name an option that the estimator lacks, and must then say what takes it."""
         keyword = as_keyword(name, value)
-        return keyword if name in self.get_params() else f"{keyword} (in `partwise.train`)"
+        return keyword if name in vars(self) else f"{keyword} (in `partwise.train`)"
 
     def _in_prediction(self, name: str, value: object) -> str:
         keyword = as_keyword("on_error", "keep") if name == "skip_bad" else as_keyword(name, value)
-        return keyword if name in self.get_params() else f"{keyword} (in `model_.predict`)"
+        return keyword if name in vars(self) else f"{keyword} (in `model_.predict`)"
 
 
 def _classes(y: ArrayLike, normal: object) -> tuple[np.ndarray, list[str], np.ndarray]:

@@ -45,8 +45,8 @@ class Section:
 
 
 def _ellipse(place: complex, length: float, width: float, turn: float) -> np.ndarray:
-    upright: np.ndarray = length * CIRCLE.real + 1j * width * CIRCLE.imag
-    return place + upright * cmath.rect(1, turn)
+    upright = length * CIRCLE.real + 1j * width * CIRCLE.imag
+    return np.asarray(place + upright * cmath.rect(1, turn))
 
 
 def _stroma(section: Section) -> None:
