@@ -35,7 +35,9 @@ def readability(lab):
         terms, _ = explained(model, lab.data / name)
         present, absent = bundle_of(model).engine.classifier.plans()
         has_box = terms.regions[..., 2] > 0
-        supports = (has_box & (terms.contributions > 0)).any(1)
+        has_evidence = present.argmax(0).unique()  # Good parts may be known by what they lack.
+        is_judged = torch.isin(terms.scores.argmax(1), has_evidence)
+        supports = (has_box & (terms.contributions > 0)).any(1)[is_judged]
         yield {
             "Data": name,
             "Components": model.info.components,

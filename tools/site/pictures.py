@@ -23,7 +23,7 @@ import partwise
 DOCS = Path(__file__).parents[2] / "docs"
 FENCE = re.compile(r"^```\w+\n(.*?)^```", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^(?:\$ )?((?:partwise|cd) (?!.*--watch).*)$", re.MULTILINE)
-WIDTH, MARGIN = 1100, 11
+WIDTH, MARGIN = 1100, 4
 
 
 class Screenshot(NamedTuple):
