@@ -144,7 +144,7 @@ def test_only_the_causes_that_occurred_are_counted(patch_model, handed, unfamili
     model = partwise.load(patch_model)
     shares = {"rejected_share": handed / 24, "unfamiliar_share": unfamiliar / 24}
     context = {"metrics": replace(model.metrics, **shares), "info": model.info}
-    page = render("training/report/results.html", data={"reasons": []}, **context)
+    page = render("training/report/results.html", data={"reasons": []}, has_groups=False, **context)
     causes = re.search(r'class="cards">.*?<small>(.*?)</small>', page, re.DOTALL)[1]
     assert numbers(causes) == counts
     assert ("training" in causes) == bool(unfamiliar)

@@ -81,4 +81,4 @@ def test_missed_defects_name_the_target_that_set_the_threshold():
 
 def test_whoever_trained_with_defects_is_told_to_add_more():
     without, with_some = (remedies(classes=n).for_missed_defects(Targets()) for n in (1, 2))
-    assert ("some defective" in without, "more defective" in with_some) == (True, True)
+    assert ("some defects" in without, "more defects" in with_some) == (True, True)
