@@ -21,20 +21,20 @@ PAGE = Path(__file__).parents[1] / "docs/reference/results.md"
 
 def as_markdown(rows):
     columns = list(dict.fromkeys(column for row in rows for column in row))
-    lines = [columns, ["---"] * len(columns)]
-    lines += [[str(row.get(column, "")) for column in columns] for row in rows]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    lines = [columns, *([str(row.get(column, "")) for column in columns] for row in rows)]
+    head, *body = (f"| {' | '.join(cells)} |" for cells in lines)
+    return "\n".join([head, "|---" * len(columns) + "|", *body])
 
 
 def caption(table):
     processor = runtime.core().get_property("CPU", "FULL_DEVICE_NAME").strip()
-    precision = "with" if runtime.has_bfloat16() else "without"
-    return f"`make figures TABLES={table}`, on {processor} {precision} bfloat16."
+    precision = "bfloat16" if runtime.has_bfloat16() else "float32"
+    return f"`make figures TABLES={table}` ({processor}, {precision})"
 
 
 def replace_table(page, table, text):
     """The page marks each table's place with two comments."""
-    start, end = f"<!-- table: {table} -->", "<!-- end -->"
+    start, end = f"<!--{table}-->", "<!--end-->"
     before, rest = page.split(start)
     return f"{before}{start}\n\n{text}\n\n{rest[rest.index(end) :]}"
 
